@@ -1,0 +1,136 @@
+"""Settings: flags, then FERRUM_* variables, then the user's file; and a repository's own file."""
+
+import os
+import shlex
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, Self
+
+import platformdirs
+
+from ferrum.client.errors import InvalidArgumentError
+from ferrum.client.home import data_folder
+from ferrum.core.text import read_document
+
+FILE_NAME = "ferrum.toml"
+
+_CHOICES = {
+    "sandbox": ("auto", "bubblewrap", "landlock"),
+    "log_level": ("debug", "info", "warning", "error"),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Each field `name` is the variable FERRUM_NAME, and the key `name` in the user's file."""
+
+    home: Path
+    database_url: str = field(default="", repr=False)
+    workspace_roots: tuple[Path, ...] = ()
+    sandbox: str = "auto"
+    model: str = "HuggingFaceTB/SmolLM3-3B"
+    model_cache: Path = field(default_factory=lambda: platformdirs.user_cache_path("ferrum"))
+    daemon_idle_seconds: float = 300
+    log_level: str = "warning"
+
+    @classmethod
+    def load(cls, environ: Mapping[str, str]) -> Self:
+        """Read the settings. Raises InvalidArgumentError for a wrong name or value."""
+        file = _user_file(environ)
+        saved = _read_toml(file)
+        names = [setting.name for setting in fields(cls)]
+        _refuse_unknown(saved, names, file)
+        values: dict[str, Any] = {"home": data_folder(environ)}
+        for name in names:
+            variable = f"FERRUM_{name.upper()}"
+            if environ.get(variable):
+                values[name] = _parse(name, environ[variable], variable)
+            elif name in saved:
+                values[name] = _parse(name, saved[name], f"{name} in {file}")
+        return cls(**values)
+
+    def folder(self, name: str) -> Path:
+        """A private folder under the data folder, made on first use."""
+        self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (self.home / name).mkdir(mode=0o700, exist_ok=True)
+        return self.home / name
+
+
+@dataclass(frozen=True, kw_only=True)
+class RepositorySettings:
+    """All that a repository's file may say. None of it widens a root or says where keys go."""
+
+    test_command: tuple[str, ...] = ()
+    test_report: str = ""
+    """A glob for the JUnit XML that `test_command` writes."""
+
+    @classmethod
+    def load(cls, workspace: Path) -> Self:
+        """Read the workspace's file, if it has one."""
+        file = workspace / FILE_NAME
+        if not Path(os.path.realpath(file)).is_relative_to(workspace):
+            raise InvalidArgumentError(f"{file} is a link that leads out of the workspace")
+        saved = _read_toml(file)
+        _refuse_unknown(saved, [setting.name for setting in fields(cls)], file)
+        command, report = saved.get("test_command", []), saved.get("test_report", "")
+        if not isinstance(report, str):
+            raise InvalidArgumentError(f'test_report in {file} must be text, such as "junit.xml"')
+        return cls(test_command=_words(command, f"test_command in {file}"), test_report=report)
+
+
+def _user_file(environ: Mapping[str, str]) -> Path:
+    if base := environ.get("XDG_CONFIG_HOME"):
+        return Path(base, "ferrum", FILE_NAME)
+    return platformdirs.user_config_path("ferrum") / FILE_NAME
+
+
+def _read_toml(file: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_document(file)) if file.exists() else {}
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InvalidArgumentError(f"{file} is not valid TOML: {error}") from error
+
+
+def _refuse_unknown(saved: Mapping[str, Any], names: list[str], file: Path) -> None:
+    if unknown := [name for name in saved if name not in names]:
+        raise InvalidArgumentError(f"{file} can't set {unknown[0]!r}; it takes {', '.join(names)}")
+
+
+def _parse(name: str, value: object, source: str) -> object:
+    if name == "daemon_idle_seconds":
+        return _seconds(value, source)
+    if name == "workspace_roots" and isinstance(value, list):
+        value = os.pathsep.join(map(str, value))
+    if not isinstance(value, str):
+        raise InvalidArgumentError(f"{source} must be text, not {value!r}")
+    if name == "workspace_roots":
+        return tuple(Path(root) for root in value.split(os.pathsep) if root)
+    if name in ("home", "model_cache"):
+        return Path(value).expanduser().resolve()
+    if choices := _CHOICES.get(name):
+        if value.lower() not in choices:
+            raise InvalidArgumentError(f"{source} is {value!r}; use one of {', '.join(choices)}")
+        return value.lower()
+    return value
+
+
+def _seconds(value: object, source: str) -> float:
+    try:
+        if (seconds := float(str(value))) >= 2:
+            return seconds
+    except ValueError:
+        pass
+    raise InvalidArgumentError(f"{source} is {value!r}; use a number of seconds, at least 2")
+
+
+def _words(value: object, source: str) -> tuple[str, ...]:
+    if isinstance(value, list) and all(isinstance(word, str) for word in value):
+        return tuple(value)
+    if not isinstance(value, str):
+        raise InvalidArgumentError(f'{source} must be a command, such as "npm test"')
+    try:
+        return tuple(shlex.split(value))
+    except ValueError as error:
+        raise InvalidArgumentError(f"{source} can't be split into words: {error}") from error

@@ -1,0 +1,52 @@
+"""Which folder a call works in, and which programs may run outside the sandbox on its behalf."""
+
+import os
+import shutil
+from pathlib import Path
+
+from ferrum.client import CallContext
+from ferrum.client.errors import (
+    InvalidArgumentError,
+    NotFoundError,
+    PermissionDeniedError,
+    PreconditionError,
+)
+
+
+def choose_workspace(context: CallContext, name: str = "") -> Path:
+    """The folder that a request's `workspace` means: a root's name, or a folder under a root."""
+    if not context.roots:
+        raise PreconditionError(
+            "there is no workspace root; start Ferrum with --root DIR or set FERRUM_WORKSPACE_ROOTS"
+        )
+    listed = ", ".join(map(str, context.roots))
+    if os.path.isabs(name):
+        candidates = [Path(name)]
+    elif named := [root for root in context.roots if root.name == name]:
+        candidates = named
+    else:
+        candidates = [root / name for root in context.roots]
+    if len(candidates) > 1:
+        raise InvalidArgumentError(f"there are several roots; set `workspace` to one of {listed}")
+    folder = Path(os.path.realpath(candidates[0]))
+    if not context.reaches(folder):
+        raise PermissionDeniedError(f"the workspace {name} is outside the roots ({listed})")
+    if not os.path.isdir(folder):
+        raise NotFoundError(f"the workspace {folder} is not an existing folder")
+    return folder
+
+
+def trusted_path(context: CallContext) -> str:
+    """The caller's PATH without the folders in which a repository or a job could put a program."""
+    writable = [*context.roots, *filter(None, [context.origin])]
+    return os.pathsep.join(
+        folder
+        for folder in context.environment.get("PATH", os.defpath).split(os.pathsep)
+        if os.path.isabs(folder)
+        and not any(Path(os.path.realpath(folder)).is_relative_to(root) for root in writable)
+    )
+
+
+def find_program(name: str, context: CallContext) -> str | None:
+    """Where a program that may run outside the sandbox is, if the caller has it."""
+    return shutil.which(name, path=trusted_path(context))

@@ -1,0 +1,1 @@
+"""Dispatch, and the doors through which calls reach it."""

@@ -1,0 +1,1 @@
+"""One folder for each server. Services meet only through their generated clients."""
