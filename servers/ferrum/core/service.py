@@ -24,5 +24,8 @@ class Service:
         """Whether work goes on that no call is waiting for. It keeps the daemon alive."""
         return False
 
+    async def end_work(self) -> None:
+        """Wind up work that needs other services to end well. Called before any `aclose`."""
+
     async def aclose(self) -> None:
         """End all work, and release what the service holds."""

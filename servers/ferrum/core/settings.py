@@ -11,7 +11,7 @@ from typing import Any, Self
 import platformdirs
 
 from ferrum.client.errors import InvalidArgumentError
-from ferrum.client.home import data_folder
+from ferrum.client.home import data_folder, private_folder
 from ferrum.core.text import read_document
 
 FILE_NAME = "ferrum.toml"
@@ -53,9 +53,7 @@ class Settings:
 
     def folder(self, name: str) -> Path:
         """A private folder under the data folder, made on first use."""
-        self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        (self.home / name).mkdir(mode=0o700, exist_ok=True)
-        return self.home / name
+        return private_folder(self.home, name)
 
 
 @dataclass(frozen=True, kw_only=True)

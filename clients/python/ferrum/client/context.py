@@ -27,6 +27,10 @@ _VARIABLES = frozenset(
 _VARIABLE_PREFIXES = ("LC_", "GIT_AUTHOR_", "GIT_COMMITTER_")
 
 
+def _new_trace_id() -> str:
+    return secrets.token_hex(16)
+
+
 @dataclass(frozen=True, kw_only=True)
 class CallContext:
     """The door builds it, and nested calls only narrow it."""
@@ -42,7 +46,7 @@ class CallContext:
     """When the call fails if it hasn't ended, in seconds since the epoch."""
     patience: float | None = None
     """The seconds after which long work answers `running` and an id. None waits for its end."""
-    trace_id: str = field(default_factory=lambda: secrets.token_hex(16))
+    trace_id: str = field(default_factory=_new_trace_id)
     sandbox: str = "auto"
     environment: Mapping[str, str] = field(default_factory=dict)
     providers: Mapping[str, str] = field(default_factory=dict, repr=False)
@@ -65,6 +69,10 @@ class CallContext:
             },
             providers={name: environ[name] for name in PROVIDER_VARIABLES if environ.get(name)},
         )
+
+    def new_call(self, *, patience: float | None) -> Self:
+        """The context for one more call through the same door, under a trace of its own."""
+        return replace(self, trace_id=_new_trace_id(), patience=patience)
 
     def nested(self) -> Self:
         """The context for calls that a service makes on this caller's behalf."""

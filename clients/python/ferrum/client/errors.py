@@ -8,6 +8,10 @@ class FerrumError(Exception):
 
     status: ClassVar[str] = "UNKNOWN"
 
+    def __str__(self) -> str:
+        # A file name that isn't UTF-8 brings surrogates, which neither gRPC nor JSON can carry.
+        return super().__str__().encode(errors="backslashreplace").decode()
+
 
 class InvalidArgumentError(FerrumError):
     """The request is wrong, whatever the state of the system."""

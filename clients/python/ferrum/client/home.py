@@ -9,6 +9,8 @@ from pathlib import Path
 
 import platformdirs
 
+from ferrum.client.errors import PreconditionError
+
 
 def data_folder(environ: Mapping[str, str] = os.environ) -> Path:
     """FERRUM_HOME, or the platform's folder for user data."""
@@ -16,11 +18,34 @@ def data_folder(environ: Mapping[str, str] = os.environ) -> Path:
     return Path(folder).expanduser().resolve()
 
 
+def private_folder(home: Path, name: str = "") -> Path:
+    """The data folder, or a folder in it, made on first use for its owner alone."""
+    try:
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (home / name).mkdir(mode=0o700, exist_ok=True)
+    except OSError as error:
+        raise PreconditionError(
+            f"can't make the data folder {home / name}: {error.strerror}; "
+            "set FERRUM_HOME to a folder that you can write"
+        ) from error
+    return home / name
+
+
+class DaemonFiles:
+    """Where a data folder's daemon and its clients meet."""
+
+    def __init__(self, home: Path) -> None:
+        self.folder = home / "daemon"
+        self.lock = self.folder / "lock"
+        self.address = self.folder / "address"
+        self.log = self.folder / "log"
+
+
 def local_secret(home: Path) -> str:
     """The data folder's secret, made on first use. No sandboxed job can read it."""
     file = home / "secret"
     if not file.exists():
-        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        private_folder(home)
         # Linking a finished file means that rivals agree on one secret and never read half of it.
         with tempfile.NamedTemporaryFile("w", dir=home) as draft, suppress(FileExistsError):
             draft.write(secrets.token_urlsafe(32))

@@ -1,0 +1,158 @@
+"""Finding a data folder's daemon, and starting it when there is none."""
+
+import asyncio
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import AsyncGenerator, Iterator, Mapping
+from contextlib import aclosing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import filelock
+from google.protobuf.descriptor import MethodDescriptor
+from google.protobuf.message import Message
+
+from ferrum.client.client import Ferrum
+from ferrum.client.context import OPERATOR, PROVIDER_VARIABLES, CallContext
+from ferrum.client.errors import UnavailableError
+from ferrum.client.grpc_channel import ConnectionLostError, GrpcChannel
+from ferrum.client.home import DaemonFiles, local_secret, private_folder
+from ferrum.client.version import version
+
+_START_SECONDS = 40
+_STOP_SECONDS = 30
+_POLL_SECONDS = 0.03
+# Less than the shortest idle time allowed, so a daemon that answered this recently is still there.
+_TRUST_SECONDS = 1
+_MAX_LOG_BYTES = 5 * 1024 * 1024
+
+
+class DaemonChannel:
+    """Calls the daemon of the data folder `home`."""
+
+    def __init__(self, home: Path, environ: Mapping[str, str]) -> None:
+        self._home = home
+        self._files = DaemonFiles(home)
+        self._environ = environ
+        self._channel: GrpcChannel | None = None
+        self._trusted_until = 0.0
+        self._connecting = asyncio.Lock()
+
+    async def unary(
+        self, method: MethodDescriptor, request: Message, context: CallContext
+    ) -> Message:
+        channel = await self._connect()
+        with self._noticing_loss():
+            return await channel.unary(method, request, context)
+
+    async def stream(
+        self, method: MethodDescriptor, request: Message, context: CallContext
+    ) -> AsyncGenerator[Message, None]:
+        channel = await self._connect()
+        with self._noticing_loss():
+            async with aclosing(channel.stream(method, request, context)) as responses:
+                async for response in responses:
+                    yield response
+
+    async def aclose(self) -> None:
+        channel, self._channel = self._channel, None
+        if channel:
+            await channel.aclose()
+
+    async def running(self) -> Ferrum | None:
+        """A client of the daemon if one is running. Starts none."""
+        try:
+            if self._channel is None:
+                self._channel = GrpcChannel(
+                    self._files.address.read_text(), local_secret(self._home)
+                )
+            ferrum = Ferrum(self._channel, CallContext())
+            async with asyncio.timeout(_START_SECONDS):
+                await ferrum.daemon.get_status()
+        except (FileNotFoundError, ConnectionLostError):
+            await self.aclose()
+            return None
+        except TimeoutError:
+            raise UnavailableError(f"the daemon doesn't answer; see {self._files.log}") from None
+        return ferrum
+
+    async def stop(self) -> bool:
+        """End the daemon and wait until it has gone. False if none was running."""
+        if (ferrum := await self.running()) is None:
+            return False
+        await ferrum.using(replace(ferrum.context, scopes=frozenset({OPERATOR}))).daemon.stop()
+        await self._wait_for_exit()
+        return True
+
+    async def _connect(self) -> GrpcChannel:
+        async with self._connecting:
+            if self._channel is None or time.monotonic() > self._trusted_until:
+                ferrum = await self.running()
+                if ferrum and (await ferrum.daemon.retire(version=version())).retiring:
+                    await self.aclose()
+                if self._channel is None:
+                    await self._start()
+                self._trusted_until = time.monotonic() + _TRUST_SECONDS
+            assert self._channel
+            return self._channel
+
+    async def _start(self) -> None:
+        deadline = time.monotonic() + _START_SECONDS
+        process = None
+        while not await self.running():
+            if process and process.returncode:
+                last_words = self._files.log.read_text(errors="replace").strip().rpartition("\n")[2]
+                raise UnavailableError(f"the daemon didn't start: {last_words}")
+            if time.monotonic() > deadline:
+                raise UnavailableError(f"the daemon didn't start in time; see {self._files.log}")
+            # Of rivals, the one that gets the lock serves, and the others exit with 0.
+            if (process is None or process.returncode == 0) and not self._locked():
+                process = self._spawn()
+            await asyncio.sleep(_POLL_SECONDS)
+
+    def _spawn(self) -> subprocess.Popen[bytes]:
+        # Keys come with each call. The daemon's own environment is shared, so it holds none.
+        environ = {k: v for k, v in self._environ.items() if k not in PROVIDER_VARIABLES}
+        log = self._files.log
+        if log.exists() and log.stat().st_size > _MAX_LOG_BYTES:
+            log.replace(log.with_suffix(".old"))
+        with log.open("ab") as output:
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "ferrum.host.daemon"],
+                env=environ | {"FERRUM_HOME": str(self._home)},
+                cwd=self._home,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+        threading.Thread(target=process.wait, name="daemon-reaper", daemon=True).start()
+        return process
+
+    def _locked(self) -> bool:
+        private_folder(self._home, self._files.folder.name)
+        try:
+            with filelock.FileLock(self._files.lock, blocking=False):
+                return False
+        except filelock.Timeout:
+            return True
+
+    async def _wait_for_exit(self) -> None:
+        await self.aclose()
+        deadline = time.monotonic() + _STOP_SECONDS
+        while self._locked() and not await self.running():
+            if time.monotonic() > deadline:
+                raise UnavailableError(f"the daemon hasn't ended yet; see {self._files.log}")
+            await asyncio.sleep(_POLL_SECONDS)
+
+    @contextmanager
+    def _noticing_loss(self) -> Iterator[None]:
+        try:
+            yield
+        except ConnectionLostError:
+            self._trusted_until = 0
+            raise UnavailableError(
+                f"the daemon ended during the call; its log is {self._files.log}"
+            ) from None

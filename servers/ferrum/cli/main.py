@@ -1,0 +1,33 @@
+"""The command group. Commands exit 0 for yes, 1 for no and 2 for a wrong call."""
+
+from importlib import import_module
+
+import click
+
+# Each command is `command` in the module of its name, loaded only when it is run.
+_COMMANDS = {
+    "run": "Work the open tasks in a repository's TASKS.md.",
+    "demo": "Work a small bundled repository with the local model.",
+    "mcp": "Serve tools to an MCP client on standard input and output.",
+    "tools": "List the tools.",
+    "call": "Call one tool and print its result as JSON.",
+    "daemon": "See or stop the process that holds models and runs.",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"ferrum.cli.{cmd_name}").command if cmd_name in _COMMANDS else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_COMMANDS.items()))
+
+
+@click.group("ferrum", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="ferrum-platform", prog_name="ferrum")
+def main() -> None:
+    """Ferrum gives coding agents their tools, and checks that "done" is true."""

@@ -1,0 +1,115 @@
+"""What the commands share: settings, roots, and how a failure ends the program."""
+
+import asyncio
+import io
+import json
+import os
+import sys
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, aclosing
+from dataclasses import dataclass, replace
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ferrum.client import CallContext, InvalidArgumentError, NotFoundError, PreconditionError
+from ferrum.client.errors import LimitExceededError, PermissionDeniedError
+from ferrum.core.failures import explain
+from ferrum.core.logs import start_logging
+from ferrum.core.settings import Settings
+from ferrum.core.text import read_document
+from ferrum.host.host import Host
+
+_WRONG_CALLS = (
+    InvalidArgumentError,
+    LimitExceededError,
+    NotFoundError,
+    PermissionDeniedError,
+    PreconditionError,
+)
+
+roots_option = click.option(
+    "--root",
+    "roots",
+    multiple=True,
+    metavar="DIR",
+    help="A folder that tools may work in; repeat for more. "
+    "[default: FERRUM_WORKSPACE_ROOTS, else the working folder]",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+
+
+@dataclass(frozen=True)
+class Session:
+    """One run of the program."""
+
+    environ: dict[str, str]
+    settings: Settings
+
+    def host(self) -> AbstractAsyncContextManager[Host]:
+        return aclosing(Host(self.settings, self.environ))
+
+    def context(self, roots: Sequence[Path | str]) -> CallContext:
+        """The context of this caller, in the roots given or else the default ones."""
+        roots = roots or self.settings.workspace_roots or _working_folder()
+        return replace(CallContext.local(roots, self.environ), sandbox=self.settings.sandbox)
+
+
+def with_session(command: Callable[..., Awaitable[int | None]]) -> Callable[..., None]:
+    """Run an async command with a `Session` as its first argument; exit with what it returns."""
+
+    @click.option("--env-file", metavar="FILE", help="Read variables that aren't set from FILE.")
+    @wraps(command)
+    def run(env_file: str | None, **arguments: Any) -> None:
+        async def main() -> int | None:
+            environ = _read_env_file(env_file) | dict(os.environ)
+            settings = Settings.load(environ)
+            start_logging(settings.log_level)
+            return await command(Session(environ, settings), **arguments)
+
+        try:
+            sys.exit(asyncio.run(main()))
+        except KeyboardInterrupt:
+            sys.exit(130)
+        except (click.ClickException, BrokenPipeError):
+            raise
+        except Exception as failure:
+            error = explain(failure)
+            click.echo(f"Error: {error}", err=True)
+            if arguments.get("as_json"):
+                print_json({"error": str(error)})
+            sys.exit(2 if isinstance(error, _WRONG_CALLS) else 1)
+
+    return run
+
+
+def print_json(document: object) -> None:
+    # Bytes, because JSON is UTF-8 whatever the terminal's encoding is.
+    click.echo(json.dumps(document, indent=2, ensure_ascii=False).encode())
+
+
+def _read_env_file(name: str | None) -> dict[str, str]:
+    if name is None:
+        return {}
+    from dotenv.parser import parse_stream
+
+    variables = {}
+    for line in parse_stream(io.StringIO(read_document(Path(name)))):
+        if line.error:
+            raise InvalidArgumentError(f"line {line.original.line} of {name} is not NAME=value")
+        if line.key and line.value is not None:
+            variables[line.key] = line.value
+    return variables
+
+
+def _working_folder() -> list[Path]:
+    """Desktop clients start servers in / or the home folder, which nobody chose as a workspace."""
+    try:
+        folder = Path.cwd().resolve()
+    except FileNotFoundError:
+        return []
+    return (
+        [] if folder == folder.parent or Path.home().resolve().is_relative_to(folder) else [folder]
+    )

@@ -1,0 +1,22 @@
+"""The outermost handler: whatever went wrong leaves as a `FerrumError`."""
+
+import logging
+
+from ferrum.client import FerrumError, InternalError, UnavailableError
+from ferrum.core.logs import trace_id
+
+log = logging.getLogger(__name__)
+
+
+def explain(error: Exception) -> FerrumError:
+    """What to tell the caller. The traceback of a fault goes to the log alone."""
+    if isinstance(error, FerrumError):
+        return error
+    if isinstance(error, OSError) and error.strerror:
+        where = f": {error.filename}" if error.filename else ""
+        return UnavailableError(f"{error.strerror}{where}")
+    log.error("unexpected failure", exc_info=error)
+    trace = f" under trace {trace_id.get()}" if trace_id.get() else ""
+    return InternalError(
+        f"Ferrum failed with {type(error).__name__}; please report the traceback logged{trace}"
+    )

@@ -1,0 +1,123 @@
+"""The resident daemon: one for each data folder, started on first use, gone when idle."""
+
+import asyncio
+import os
+import shutil
+import signal
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import aclosing, contextmanager, suppress
+from pathlib import Path
+
+import filelock
+from packaging.version import InvalidVersion, Version
+
+from ferrum.api.daemon.v1 import daemon_pb2 as pb
+from ferrum.client import CallContext, FerrumError, InvalidArgumentError
+from ferrum.client.home import DaemonFiles, local_secret
+from ferrum.client.version import version
+from ferrum.core.logs import start_logging
+from ferrum.core.service import Service
+from ferrum.core.settings import Settings
+from ferrum.host.dispatch import Dispatcher
+from ferrum.host.grpc_door import local_callers, serve_grpc
+from ferrum.host.registry import SERVERS
+
+
+class Daemon(Service):
+    """Hosts every server, and is itself the servicer of DaemonService."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._dispatcher = Dispatcher(self._make_service)
+        self._files = DaemonFiles(settings.home)
+        self._ending = asyncio.Event()
+        super().__init__(settings, self._dispatcher)
+
+    async def serve(self) -> None:
+        """Serve until idle or told to stop. The caller holds the lock."""
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, self._ending.set)
+        services = [server.descriptor() for server in SERVERS.values()]
+        services += pb.DESCRIPTOR.services_by_name.values()
+        callers = local_callers(local_secret(self.settings.home))
+        with _socket_address() as address:
+            async with (
+                aclosing(self._dispatcher),
+                serve_grpc(self._dispatcher, services, address, callers),
+            ):
+                draft = self._files.address.with_suffix(".new")
+                draft.write_text(address)
+                draft.replace(self._files.address)
+                await self._until_the_end()
+                self._files.address.unlink(missing_ok=True)
+                # Work ends while the door is open, so that whoever watches it hears how it ended.
+                await self._dispatcher.end_work()
+
+    async def get_status(
+        self, request: pb.GetStatusRequest, context: CallContext
+    ) -> pb.GetStatusResponse:
+        return pb.GetStatusResponse(version=version(), pid=os.getpid(), busy=self._has_work(1))
+
+    async def retire(self, request: pb.RetireRequest, context: CallContext) -> pb.RetireResponse:
+        try:
+            newer = Version(request.version) > Version(version())
+        except InvalidVersion:
+            raise InvalidArgumentError(f"{request.version!r} is not a version") from None
+        if newer and not self._has_work(1):
+            self._ending.set()
+        return pb.RetireResponse(retiring=self._ending.is_set())
+
+    async def stop(self, request: pb.StopRequest, context: CallContext) -> pb.StopResponse:
+        self._ending.set()
+        return pb.StopResponse()
+
+    def _make_service(self, name: str) -> Service:
+        return self if name == "daemon" else SERVERS[name].servicer()(self.settings, self._channel)
+
+    def _has_work(self, own_calls: int = 0) -> bool:
+        return self._dispatcher.calls_in_flight > own_calls or self._dispatcher.background_work
+
+    async def _until_the_end(self) -> None:
+        last_busy = time.monotonic()
+        # Without its address, as when the data folder is deleted, nobody can reach it any more.
+        while not self._ending.is_set() and self._files.address.exists():
+            now = time.monotonic()
+            last_busy = (
+                now if self._has_work() else max(last_busy, self._dispatcher.last_call_ended)
+            )
+            if now - last_busy > self.settings.daemon_idle_seconds:
+                break
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._ending.wait(), timeout=1)
+        self._ending.set()
+
+
+@contextmanager
+def _socket_address() -> Iterator[str]:
+    """A socket's path may have about 100 bytes, and gRPC makes the socket itself public."""
+    folder = tempfile.mkdtemp(prefix="ferrum-", dir="/tmp" if os.access("/tmp", os.W_OK) else None)
+    try:
+        yield f"unix:{Path(folder, 'daemon.sock')}"
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def main() -> int:
+    try:
+        settings = Settings.load(os.environ)
+        start_logging(settings.log_level)
+        files = DaemonFiles(settings.home)
+        settings.folder(files.folder.name)
+        # The short wait outlasts a client that is only looking whether the lock is free.
+        with suppress(filelock.Timeout), filelock.FileLock(files.lock, timeout=0.3):
+            asyncio.run(Daemon(settings).serve())
+    except FerrumError as error:
+        print(error, file=sys.stderr)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

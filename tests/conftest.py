@@ -1,0 +1,95 @@
+import asyncio
+import os
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing
+
+import pytest
+from hypothesis import settings as hypothesis_settings
+
+from ferrum.client import CallContext, Ferrum
+from ferrum.client.daemon import DaemonChannel
+from ferrum.client.grpc_channel import GrpcChannel
+from ferrum.core.settings import Settings
+from ferrum.host.dispatch import Dispatcher
+from ferrum.host.grpc_door import local_callers, serve_grpc
+from ferrum.host.registry import SERVERS
+
+hypothesis_settings.register_profile("ferrum", derandomize=True, deadline=None, database=None)
+hypothesis_settings.load_profile("ferrum")
+
+
+@pytest.fixture(scope="session")
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    folder = tmp_path.resolve() / "workspace"
+    folder.mkdir()
+    return folder
+
+
+@pytest.fixture
+def home(tmp_path):
+    return tmp_path.resolve() / "data"
+
+
+@pytest.fixture
+def environ(tmp_path, home):
+    """The variables of a user with an empty home folder. A daemon started in the test is ended."""
+    user = tmp_path.resolve() / "user"
+    user.mkdir()
+    (user / ".gitconfig").write_text("[user]\n\tname = Test\n\temail = test@example.org\n")
+    variables = {
+        "PATH": os.environ["PATH"],
+        "HOME": str(user),
+        "XDG_CONFIG_HOME": str(user / ".config"),
+        "GIT_CONFIG_NOSYSTEM": "1",
+        "LANG": "C.UTF-8",
+        "FERRUM_HOME": str(home),
+    }
+    yield variables
+    if (home / "daemon").is_dir():
+        with ThreadPoolExecutor() as thread:  # the test's own event loop may still be open here
+            thread.submit(asyncio.run, _stop_daemon(home)).result()
+
+
+async def _stop_daemon(home):
+    async with aclosing(DaemonChannel(home, {})) as channel:
+        await channel.stop()
+
+
+@pytest.fixture
+def settings(environ):
+    return Settings.load(environ)
+
+
+@pytest.fixture
+def context(workspace, environ):
+    return CallContext.local([workspace], environ)
+
+
+@pytest.fixture
+async def dispatcher(settings):
+    """Every server, resident or not, in this process."""
+    dispatcher = Dispatcher(lambda name: SERVERS[name].servicer()(settings, dispatcher))
+    async with aclosing(dispatcher):
+        yield dispatcher
+
+
+@pytest.fixture(params=["in_process", "grpc"])
+async def ferrum(request, dispatcher, context):
+    """A client, once on each kind of channel."""
+    if request.param == "in_process":
+        yield Ferrum(dispatcher, context)
+        return
+    services = [server.descriptor() for server in SERVERS.values()]
+    with tempfile.TemporaryDirectory() as folder:
+        address = f"unix:{folder}/socket"
+        async with (
+            serve_grpc(dispatcher, services, address, local_callers("secret")),
+            aclosing(GrpcChannel(address, "secret")) as channel,
+        ):
+            yield Ferrum(channel, context)
