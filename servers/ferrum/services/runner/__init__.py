@@ -1,0 +1,1 @@
+"""Commands run in a sandbox, on a private view of the workspace."""

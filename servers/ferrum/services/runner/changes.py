@@ -1,0 +1,168 @@
+"""A job's changes: finding them, and carrying them to the workspace when asked."""
+
+import os
+import secrets
+import shutil
+import stat
+import threading
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from ferrum.api.runner.v1 import runner_pb2 as pb
+from ferrum.services.runner.layers import Entries, signature, walk
+from ferrum.services.runner.view import View
+
+_MAX_LISTED = 200
+_CHUNK_BYTES = 1024 * 1024
+
+# Otherwise one job could turn a folder into a link between another's check and its write.
+_applying = threading.Lock()
+
+
+@dataclass
+class Change:
+    path: str
+    kind: "pb.ChangeKind.ValueType"
+    is_folder: bool
+    applied: bool = False
+    refusal: str | None = None
+
+
+def find_changes(
+    workspace: Path, layer: Path, written: Entries, removed: Iterable[str]
+) -> list[Change]:
+    """The differences, in an order in which they can be applied: removals first, inside out."""
+    changes = [
+        Change(path, pb.CHANGE_KIND_DELETED, _is_folder(_status(workspace, path)))
+        for path in sorted(removed, reverse=True)
+    ]
+    for path, new in sorted(written.items()):
+        old = _status(workspace, path)
+        if old is None:
+            changes.append(Change(path, pb.CHANGE_KIND_ADDED, _is_folder(new)))
+        elif _differs(workspace / path, old, layer / path, new):
+            changes.append(Change(path, pb.CHANGE_KIND_MODIFIED, _is_folder(new)))
+    return changes
+
+
+def listed(changes: list[Change]) -> tuple[list[pb.Change], int]:
+    """The changes to show, and how many more there are. A folder is implied by what is in it."""
+    parents = {os.path.dirname(change.path) for change in changes}
+    shown = [change for change in changes if not (change.is_folder and change.path in parents)]
+    shown.sort(key=lambda change: (change.refusal is None, change.path))
+    messages = [
+        pb.Change(
+            path=printable(change.path) + "/" * change.is_folder,
+            kind=change.kind,
+            applied=change.applied,
+            refusal=change.refusal,
+        )
+        for change in shown[:_MAX_LISTED]
+    ]
+    return messages, len(shown) - len(messages)
+
+
+def printable(path: str) -> str:
+    return os.fsencode(path).decode(errors="replace")
+
+
+class Baseline:
+    """The workspace as it was before a job, so that nobody's work meanwhile is overwritten."""
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._before = {
+            path: signature(found) for path, found in walk(view.workspace, view.leaves_out)
+        }
+
+    def apply(self, changes: list[Change], layer: Path, seen_at: Path) -> None:
+        """Carry each change over from `layer`, or note on it why not."""
+        with _applying:
+            for change in changes:
+                try:
+                    change.refusal = self._apply(change, layer / change.path, seen_at)
+                except OSError as error:
+                    change.refusal = error.strerror
+                change.applied = change.refusal is None
+
+    def _apply(self, change: Change, source: Path, seen_at: Path) -> str | None:
+        workspace = self._view.workspace
+        target = workspace / change.path
+        if os.path.realpath(target.parent) != str(target.parent):
+            return "its folder is a link"
+        found = _status(workspace, change.path)
+        if (found and signature(found)) != self._before.get(change.path):
+            return "it changed in the workspace while the job ran"
+        link = None
+        if change.kind != pb.CHANGE_KIND_DELETED and source.is_symlink():
+            link = source.readlink()
+            if link.is_relative_to(seen_at):
+                link = workspace / link.relative_to(seen_at)
+            if not Path(os.path.realpath(target.parent / link)).is_relative_to(workspace):
+                return "it is a link that leads out of the workspace"
+        if _is_folder(found):
+            self._remove_folder(target)
+        elif found and (change.kind == pb.CHANGE_KIND_DELETED or change.is_folder):
+            target.unlink()
+        if change.kind == pb.CHANGE_KIND_DELETED:
+            return None
+        if change.is_folder:
+            target.mkdir()
+        else:
+            _replace(target, source, link)
+        return None
+
+    def _remove_folder(self, folder: Path) -> None:
+        # Left behind, stale bytecode would keep a removed package importable as a namespace.
+        shutil.rmtree(folder / "__pycache__", ignore_errors=True)
+        folder.rmdir()
+
+
+def _replace(target: Path, source: Path, link: Path | None) -> None:
+    draft = target.with_name(f".ferrum-{secrets.token_hex(6)}")
+    try:
+        if link:
+            draft.symlink_to(link)
+        else:
+            shutil.copyfile(source, draft)
+            os.chmod(draft, source.stat().st_mode & 0o777)
+        # Root, working in someone else's checkout, mustn't take their files from them.
+        owner = os.lstat(target if os.path.lexists(target) else target.parent)
+        if os.geteuid() == 0:
+            with suppress(OSError):
+                os.lchown(draft, owner.st_uid, owner.st_gid)
+        os.replace(draft, target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _status(workspace: Path, path: str) -> os.stat_result | None:
+    """What the workspace has at `path`, not counting what is reached through a link."""
+    place = workspace / path
+    try:
+        return place.lstat() if os.path.realpath(place.parent) == str(place.parent) else None
+    except OSError:
+        return None
+
+
+def _is_folder(found: os.stat_result | None) -> bool:
+    return found is not None and stat.S_ISDIR(found.st_mode)
+
+
+def _differs(old: Path, was: os.stat_result, new: Path, now: os.stat_result) -> bool:
+    if _is_folder(was) and _is_folder(now):
+        return False
+    if (was.st_mode, was.st_size) != (now.st_mode, now.st_size):
+        return True
+    try:
+        if stat.S_ISLNK(now.st_mode):
+            return old.readlink() != new.readlink()
+        with old.open("rb") as before, new.open("rb") as after:
+            while chunk := before.read(_CHUNK_BYTES):
+                if chunk != after.read(_CHUNK_BYTES):
+                    return True
+    except OSError:
+        return True
+    return False

@@ -1,0 +1,64 @@
+"""The variables that a job starts with, and the programs that its PATH falls back on."""
+
+import os
+import shlex
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from ferrum.services.runner.sandboxes.base import Cell
+from ferrum.services.runner.toolchain import own_pytest
+from ferrum.services.runner.view import View, system_folders
+
+_PASSED_ON = ("LANG", "LANGUAGE", "TZ", "USER", "LOGNAME", "JAVA_HOME")
+_SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin", "/sbin")
+
+
+def furnish(scratch: Path, view: View) -> None:
+    """Fill the job's home folder, and the folder of tools that it can read."""
+    # The tree may belong to another user than the job's, which git would take for a trap.
+    (scratch / "home" / ".gitconfig").write_text("[safe]\n\tdirectory = *\n")
+    programs, library = scratch / "tools" / "bin", scratch / "tools" / "pytest"
+    programs.mkdir(parents=True)
+    library.mkdir()
+    # Scripts, because Python doesn't find its environment through a link from elsewhere.
+    python = shlex.quote(sys.executable)
+    for name, command in ("python", python), ("python3", python), ("pytest", f"{python} -m pytest"):
+        (programs / name).write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+        (programs / name).chmod(0o755)
+    for name, program in view.toolchain.programs.items():
+        (programs / name).symlink_to(program)
+    for module in own_pytest():
+        (library / module.name).symlink_to(module)
+
+
+def job_environment(cell: Cell, caller: Mapping[str, str]) -> dict[str, str]:
+    path = [cell.folder / "node_modules" / ".bin", cell.private / "tools" / "bin"]
+    if cell.venv:
+        path.insert(0, cell.venv / "bin")
+    if java := caller.get("JAVA_HOME"):
+        path.append(Path(java, "bin"))
+    path += filter(_is_system, map(Path, [*caller.get("PATH", "").split(":"), *_SYSTEM_PATH]))
+    return {
+        "LANG": "C.UTF-8",
+        **{name: text for name, text in caller.items() if name in _PASSED_ON or name[:3] == "LC_"},
+        **({"VIRTUAL_ENV": str(cell.venv)} if cell.venv else {}),
+        "PATH": os.pathsep.join(map(str, dict.fromkeys(path))),
+        "HOME": str(cell.private / "home"),
+        "TMPDIR": str(cell.temporary),
+        "PWD": str(cell.folder),
+        "TERM": "dumb",
+        "NO_COLOR": "1",
+        # What a job printed before its time ran out is the best clue to why.
+        "PYTHONUNBUFFERED": "1",
+        "GIT_CONFIG_NOSYSTEM": "1",
+        "GIT_ATTR_NOSYSTEM": "1",
+        "UV_OFFLINE": "1",
+        "UV_NO_SYNC": "1",
+        "NPM_CONFIG_UPDATE_NOTIFIER": "false",
+        "FERRUM_PYTEST_PATH": str(cell.private / "tools" / "pytest"),
+    }
+
+
+def _is_system(folder: Path) -> bool:
+    return not {folder, *folder.parents}.isdisjoint(system_folders())

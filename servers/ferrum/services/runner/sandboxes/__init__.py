@@ -1,0 +1,1 @@
+"""The back ends that isolate a job, one to a module."""

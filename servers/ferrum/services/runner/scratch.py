@@ -1,0 +1,76 @@
+"""Each job's private folder, removed when the job ends or, if its process died, by a later job."""
+
+import fcntl
+import os
+import shutil
+import stat
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from ferrum.client.errors import PreconditionError
+
+
+def scratch_root() -> Path:
+    """The folder of all this user's jobs.
+
+    It isn't in the data folder, because tools search a tree's parents for settings and modules,
+    and because a socket's path must be short.
+    """
+    root = Path(os.path.realpath(tempfile.gettempdir()), f"ferrum-{os.geteuid()}-jobs")
+    root.mkdir(mode=0o700, exist_ok=True)
+    found = root.lstat()
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.geteuid() or found.st_mode & 0o077:
+        raise PreconditionError(f"{root} is not a private folder of yours; remove it or set TMPDIR")
+    return root
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    root = scratch_root()
+    _sweep(root)
+    folder = Path(tempfile.mkdtemp(prefix="", dir=root))
+    with _locked(folder, fcntl.LOCK_EX):
+        try:
+            (folder / "home").mkdir()
+            yield folder
+        finally:
+            remove_tree(folder)
+
+
+def remove_tree(folder: Path) -> None:
+    """Remove a folder, whatever modes and depth a job gave to what is in it."""
+    with suppress(OSError, RecursionError):
+        shutil.rmtree(folder)
+        return
+    # Moving each folder up to the top keeps paths short and the stack shallow.
+    pending = [folder]
+    while pending:
+        with os.scandir(pending.pop()) as entries:
+            found = list(entries)
+        for entry in found:
+            if entry.is_dir(follow_symlinks=False):
+                os.chmod(entry, 0o700)
+                pending.append(Path(tempfile.mkdtemp(dir=folder)))
+                os.replace(entry, pending[-1])
+    shutil.rmtree(folder)
+
+
+def _sweep(root: Path) -> None:
+    for folder in root.iterdir():
+        with suppress(OSError):
+            # An empty folder may be one whose maker is about to lock it.
+            if any(folder.iterdir()):
+                with _locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
+                    remove_tree(folder)
+
+
+@contextmanager
+def _locked(folder: Path, how: int) -> Iterator[None]:
+    handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(handle, how)
+        yield
+    finally:
+        os.close(handle)

@@ -1,0 +1,92 @@
+"""Files that travel with a job: inputs laid over its tree, and artifacts taken from it."""
+
+import os
+import stat
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
+
+from ferrum.api.runner.v1 import runner_pb2 as pb
+from ferrum.client.errors import InvalidArgumentError
+from ferrum.services.runner.changes import Change, printable
+from ferrum.services.runner.layers import Entries
+from ferrum.services.runner.scratch import remove_tree
+from ferrum.services.runner.view import View
+
+_MAX_ARTIFACT_BYTES = 12 * 1024 * 1024
+_MAX_ARTIFACTS = 5000
+
+
+def place_inputs(inputs: Mapping[str, bytes], layer: Path, view: View) -> set[str]:
+    """Write the inputs in place of whatever is in their way. Returns the paths that they took."""
+    taken: set[str] = set()
+    for name, content in inputs.items():
+        path = _relative(name, "an input")
+        steps = [*reversed(path.parents[:-1]), path]
+        if any(view.leaves_out(str(step)) for step in steps):
+            raise InvalidArgumentError(f"the input {name} is inside .git, a cache or a toolchain")
+        for step in steps:
+            place = layer / step
+            if place.is_symlink() or place.is_file():
+                place.unlink()
+            if step != path:
+                place.mkdir(exist_ok=True)
+            elif place.exists():
+                remove_tree(place)
+        (layer / path).write_bytes(content)
+        taken.update(map(str, steps))
+    return taken
+
+
+def without_inputs(changes: list[Change], taken: set[str]) -> list[Change]:
+    """The changes that are the job's own, with the folders that those need."""
+    own = [change for change in changes if change.path not in taken]
+    if len(own) == len(changes):
+        return own
+    needed = {str(folder) for change in own for folder in PurePosixPath(change.path).parents}
+    return [change for change in changes if change.path not in taken or change.path in needed]
+
+
+def parse_patterns(patterns: Sequence[str]) -> list[tuple[str, ...]]:
+    return [_relative(pattern, "a pattern for artifacts").parts for pattern in patterns]
+
+
+def take_artifacts(
+    patterns: list[tuple[str, ...]], layer: Path, written: Entries
+) -> list[pb.Artifact]:
+    artifacts: list[pb.Artifact] = []
+    room = _MAX_ARTIFACT_BYTES
+    for path, found in sorted(written.items()):
+        parts = tuple(path.split("/"))
+        if not stat.S_ISREG(found.st_mode) or not any(_matches(one, parts) for one in patterns):
+            continue
+        if len(artifacts) == _MAX_ARTIFACTS:
+            return [*artifacts, pb.Artifact(path=printable(path), too_large=True)]
+        artifact = pb.Artifact(path=printable(path), too_large=found.st_size > room)
+        if not artifact.too_large:
+            room -= found.st_size
+            with suppress(PermissionError):
+                artifact.content = (layer / path).read_bytes()
+        artifacts.append(artifact)
+    return artifacts
+
+
+def _matches(pattern: tuple[str, ...], parts: tuple[str, ...]) -> bool:
+    """Whether a glob matches a path; `**` stands for any number of folders."""
+    reached = {0}
+    for step in pattern:
+        if step == "**":
+            reached = set(range(min(reached), len(parts) + 1))
+        else:
+            reached = {at + 1 for at in reached if at < len(parts) and fnmatchcase(parts[at], step)}
+        if not reached:
+            return False
+    return len(parts) in reached
+
+
+def _relative(name: str, what: str) -> PurePosixPath:
+    path = PurePosixPath(name)
+    if os.path.isabs(name) or not path.parts or ".." in path.parts:
+        raise InvalidArgumentError(f"{what} must be a path inside the workspace, not {name!r}")
+    return path
