@@ -1,0 +1,58 @@
+"""What a model's name refers to."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from ferrum.client.errors import InvalidArgumentError, NotFoundError
+
+_HUB_ID = re.compile(r"(?!.*(--|\.\.))(\w([\w.-]{0,94}\w)?/)?\w([\w.-]{0,94}\w)?", re.ASCII)
+
+
+@dataclass(frozen=True)
+class HostedModel:
+    id: str
+
+
+@dataclass(frozen=True)
+class HubModel:
+    id: str
+
+    def __str__(self) -> str:
+        return self.id
+
+
+@dataclass(frozen=True)
+class FolderModel:
+    path: Path
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+
+@dataclass(frozen=True)
+class GgufModel:
+    path: Path
+
+
+LocalModel = HubModel | FolderModel | GgufModel
+
+
+def parse(name: str) -> HostedModel | LocalModel:
+    """Raises InvalidArgumentError for a malformed name, and NotFoundError for a missing path."""
+    if hosted := re.fullmatch(r"anthropic/(\S+)|(claude-[^\s/]+)", name, re.IGNORECASE):
+        return HostedModel(hosted[1] or hosted[2].lower())
+    if os.path.isabs(name):
+        path = Path(os.path.realpath(name))
+        if os.path.isdir(path):
+            return FolderModel(path)
+        if os.path.isfile(path):
+            return GgufModel(path)
+        raise NotFoundError(f"there is no model file or folder at {name}")
+    if _HUB_ID.fullmatch(name) and not name.lower().endswith((".gguf", ".git")):
+        return HubModel(name)
+    raise InvalidArgumentError(
+        f"{name!r} doesn't name a model; give a Hugging Face id such as HuggingFaceTB/SmolLM3-3B, "
+        "a hosted model such as claude-sonnet-4-6, or the absolute path of a folder or .gguf file"
+    )
