@@ -1,0 +1,82 @@
+"""A service's tables, and transactions on them."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import TypeVar
+
+from sqlalchemy import Connection, MetaData, Table
+from sqlalchemy.exc import DBAPIError, IntegrityError
+
+from ferrum.client import UnavailableError
+from ferrum.core.database.backend import Backend
+from ferrum.core.database.migrations import Migration, migrate
+from ferrum.core.database.postgres import Postgres
+from ferrum.core.database.sqlite import Sqlite
+from ferrum.core.settings import Settings
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Transaction:
+    sql: Connection
+    tables: dict[str, Table]
+    """Read from the database, so that the migrations are the only description of the schema."""
+    backend: Backend
+
+    def insert_if_new(self, table: Table, **values: object) -> None:
+        """Add a row, unless a unique key says that it is there already."""
+        self.sql.execute(self.backend.insert(table).values(**values).on_conflict_do_nothing())
+
+
+class Database:
+    """Opens and migrates on first use. Work runs in a thread, one transaction to a call."""
+
+    def __init__(self, settings: Settings, service: str, migrations: Sequence[Migration]) -> None:
+        self._backend: Backend = (
+            Postgres(settings.database_url, service)
+            if settings.database_url
+            else Sqlite(settings.folder("db") / f"{service}.sqlite3")
+        )
+        self._migrations = migrations
+        self._tables: dict[str, Table] = {}
+        self._opening = threading.Lock()
+
+    async def read(self, work: Callable[[Transaction], T]) -> T:
+        return await asyncio.to_thread(self._run, self._backend.engine.connect, work)
+
+    async def write(self, work: Callable[[Transaction], T]) -> T:
+        """Returns once the transaction has committed."""
+        return await asyncio.to_thread(self._run, self._backend.writing, work)
+
+    def close(self) -> None:
+        self._backend.engine.dispose()
+
+    def _run(
+        self,
+        begin: Callable[[], AbstractContextManager[Connection]],
+        work: Callable[[Transaction], T],
+    ) -> T:
+        try:
+            tables = self._open()
+            with begin() as connection:
+                return work(Transaction(connection, tables, self._backend))
+        except IntegrityError:
+            raise
+        except DBAPIError as error:
+            cause = str(error.orig).strip().partition("\n")[0]
+            raise UnavailableError(
+                f"the database {self._backend.location} failed: {cause}"
+            ) from error
+
+    def _open(self) -> dict[str, Table]:
+        with self._opening:
+            if not self._tables:
+                migrate(self._backend, self._migrations)
+                schema = MetaData()
+                schema.reflect(self._backend.engine)
+                self._tables = dict(schema.tables)
+            return self._tables

@@ -1,0 +1,61 @@
+"""SQLite: a file for each service, which several processes share."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from pathlib import Path
+
+import filelock
+from sqlalchemy import URL, Connection, Table, create_engine, event
+from sqlalchemy.dialects import sqlite
+
+_BUSY_SECONDS = 30
+
+
+class Sqlite:
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        self.location = str(file)
+        self.engine = create_engine(
+            URL.create("sqlite", database=str(file)),
+            connect_args={"timeout": _BUSY_SECONDS},
+            hide_parameters=True,
+        )
+        event.listen(self.engine, "connect", _configure)
+        event.listen(self.engine, "begin", _begin)
+        # A writer takes the lock at once. One that asked for it midway would fail, not wait.
+        self._writer = self.engine.execution_options(begin="BEGIN IMMEDIATE")
+
+    def writing(self) -> AbstractContextManager[Connection]:
+        return self._writer.begin()
+
+    @contextmanager
+    def migrating(self) -> Iterator[Connection]:
+        # Switching to WAL doesn't wait for a rival as other statements do, hence the lock file.
+        with filelock.FileLock(self._file.with_suffix(".lock")):
+            with self.engine.connect().execution_options(begin=None) as connection:
+                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+            with self.writing() as connection:
+                yield connection
+
+    def back_up(self, connection: Connection, version: int) -> None:
+        # SQLite won't copy from a connection that is writing. That one keeps other writers out.
+        with (
+            closing(sqlite3.connect(self._file)) as source,
+            closing(sqlite3.connect(self._file.with_suffix(f".v{version}.backup"))) as copy,
+        ):
+            source.backup(copy)
+
+    def insert(self, table: Table) -> sqlite.Insert:
+        return sqlite.insert(table)
+
+
+def _configure(connection: sqlite3.Connection, _: object) -> None:
+    connection.isolation_level = None  # the driver's own BEGIN would leave DDL outside
+    connection.execute("PRAGMA synchronous = FULL")
+    connection.execute("PRAGMA foreign_keys = ON")
+
+
+def _begin(connection: Connection) -> None:
+    if statement := connection.get_execution_options().get("begin", "BEGIN"):
+        connection.exec_driver_sql(statement)

@@ -1,0 +1,1 @@
+"""What agents have done and how it went."""
