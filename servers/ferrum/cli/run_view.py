@@ -1,0 +1,95 @@
+"""A run on the terminal: progress on standard error, and the final table on standard output."""
+
+import re
+import time
+from collections import Counter
+from typing import Self
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from ferrum.api.agent.v1 import agent_pb2 as pb
+from ferrum.client import to_json
+
+_COLOURS = {"verified": "green", "suspect": "yellow", "failed": "red", "blocked": "magenta"}
+_REPEAT_SECONDS = 10
+
+
+class RunView:
+    """A spinner on a terminal, and plain lines in a log."""
+
+    def __init__(self) -> None:
+        self._console = Console(stderr=True, soft_wrap=True)
+        self._spinner = self._console.status("starting")
+        self._said: set[str] = set()
+        self._last_stage = ""
+        self._last_time = 0.0
+
+    def __enter__(self) -> Self:
+        self._spinner.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._spinner.stop()
+
+    def show(self, run: pb.Run) -> None:
+        for note in run.notes:
+            self._say_once(_plain(note))
+        for number, task in enumerate(run.tasks, start=1):
+            heading = f"[{number}/{len(run.tasks)}] {task.id}: "
+            if task.status == pb.TASK_STATUS_RUNNING:
+                self._show_activity(heading, run.activity)
+            elif task.status != pb.TASK_STATUS_PENDING and not run.error:
+                self._say_once(_plain(heading) + _status(task))
+
+    def print_table(self, run: pb.Run) -> None:
+        table = Table(
+            Column("Task", overflow="fold"),
+            Column("Status", no_wrap=True),
+            Column("Tries", justify="right", no_wrap=True),
+            Column("Time", justify="right", no_wrap=True),
+            Column("Result", overflow="fold"),
+            box=box.SIMPLE_HEAD,
+            pad_edge=False,
+        )
+        for task in run.tasks:
+            result = _plain(task.reason)
+            if task.branch:
+                result = Text("\n").join([Text(task.branch, style="bold"), result])
+            seconds = f"{task.seconds:.0f} s"
+            table.add_row(_plain(task.id), _status(task), str(task.attempts), seconds, result)
+        console = Console()
+        if not console.is_terminal:
+            console.width = 120
+        console.print(table)
+        counts = Counter(_status(task).plain for task in run.tasks)
+        console.print(Text(", ".join(f"{counts[s]} {s}" for s in _COLOURS if counts[s]) + "."))
+        if branch := next((task.branch for task in run.tasks if task.branch), None):
+            console.print(Text(f"To see a task's work: git show {branch}"), soft_wrap=True)
+
+    def _show_activity(self, heading: str, activity: str) -> None:
+        if self._console.is_terminal:
+            self._spinner.update(_plain(heading + activity))
+            return
+        # A download reports many times a second, with only its percentage changing.
+        stage = heading + re.sub(r"\d+%", "", activity)
+        if stage != self._last_stage or time.monotonic() - self._last_time > _REPEAT_SECONDS:
+            self._last_stage, self._last_time = stage, time.monotonic()
+            self._console.print(_plain(heading + activity))
+
+    def _say_once(self, line: Text) -> None:
+        if line.plain not in self._said:
+            self._said.add(line.plain)
+            self._console.print(line)
+
+
+def _status(task: pb.Task) -> Text:
+    name = to_json(task)["status"]
+    return Text(name, style=_COLOURS.get(name, ""))
+
+
+def _plain(text: str) -> Text:
+    """Text from a task or a test, which is neither markup nor an order to the terminal."""
+    return Text(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text))

@@ -1,0 +1,1 @@
+"""Works a TASKS.md test-first."""

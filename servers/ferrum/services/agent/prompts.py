@@ -1,0 +1,96 @@
+"""What the model is asked. Every prompt is short: on a CPU, reading it is most of the wait."""
+
+import re
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+
+from ferrum.api.coding.v1.testing_pb2 import TestResult
+from ferrum.services.agent.briefing import Briefing, SourceFile
+from ferrum.services.agent.task_list import Task
+
+SYSTEM = "You are a careful programmer. Answer with code."
+_DETAIL_LINES = 12
+
+
+def fix(task: Task, briefing: Briefing, failures: Sequence[TestResult], *, retry: bool) -> str:
+    """Change the code as it stands."""
+    return _joined(
+        *(_file(file.path, file.shown()) for file in briefing.files),
+        f"Task: {task.text}",
+        _failures(briefing, failures),
+        "Earlier tries didn't work, so write a different version." if retry else "",
+        _answer_format(briefing.files),
+    )
+
+
+def rewrite(task: Task, briefing: Briefing, failures: Sequence[TestResult], name: str) -> str:
+    """Write a function afresh. A small model that sees a wrong body tends to copy it."""
+    first, *others = briefing.files
+    source = SourceFile(first.path, first.shown()).python
+    assert source
+    return _joined(
+        _file(first.path, source.without_body(name)),
+        *(_file(file.path, file.shown()) for file in others),
+        f"Task: {task.text}",
+        _failures(briefing, failures),
+        f"Write the function `{name}` from scratch, so that it does what is described above. "
+        "Reply with the function alone, in one code block, without docstring or comments.",
+    )
+
+
+def new_test(task: Task, briefing: Briefing, framework: str, complaint: str) -> str:
+    modules = [f"`{_module(file.path)}`" for file in briefing.files if file.path.endswith(".py")]
+    kind = "one unittest.TestCase" if framework == "unittest" else "one pytest function"
+    return _joined(
+        *(_file(file.path, file.shown()) for file in briefing.files),
+        f"Task: {task.text}",
+        f"Your last test was refused: {complaint}" if complaint else "",
+        f"Don't do the task. Write a test for it: {kind} that fails now and will pass once the "
+        "task is done. Assert only what the task states. "
+        + (f"Import the code under test from {' or '.join(modules)}. " if modules else "")
+        + "Reply with the test file alone, in one code block.",
+    )
+
+
+def _failures(briefing: Briefing, failures: Sequence[TestResult]) -> str:
+    details = [_detail(failure) for failure in failures[:2]]
+    return _joined(
+        f"Tests:\n{_fenced(briefing.tests)}" if briefing.tests else "",
+        "They fail with:\n" + _fenced("\n\n".join(details)),
+    )
+
+
+def _detail(failure: TestResult) -> str:
+    lines = [line[:300] for line in failure.detail.splitlines()[-_DETAIL_LINES:]]
+    if not lines or failure.message[:100] not in failure.detail:
+        lines.append(failure.message[:300])
+    return "\n".join(lines)
+
+
+def _answer_format(files: Sequence[SourceFile]) -> str:
+    if all(file.python for file in files):
+        return (
+            "Reply with the corrected or new function alone, in one code block, without docstring "
+            "or comments. Add other functions or imports only if they must change too."
+        )
+    return "Reply with each file that must change: its path, then its whole text in a code block."
+
+
+def _file(path: str, text: str) -> str:
+    if not text.strip():
+        return f"{path} is empty so far."
+    suffix = PurePosixPath(path).suffix.removeprefix(".")
+    return f"{path}:\n{_fenced(text, 'python' if suffix == 'py' else suffix)}"
+
+
+def _fenced(text: str, language: str = "") -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
+def _module(path: str) -> str:
+    return path.removeprefix("src/").removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+
+
+def _joined(*parts: str) -> str:
+    return "\n\n".join(filter(None, parts))

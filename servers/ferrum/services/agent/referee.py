@@ -1,0 +1,155 @@
+"""Runs a task's tests, and decides whether red has become green."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ferrum.api.coding.v1 import testing_pb2 as pb
+from ferrum.api.runner.v1.runner_pb2 import JOB_STATUS_EXITED
+from ferrum.client import Ferrum, PreconditionError
+from ferrum.services.agent.frozen import HeldOut, is_under
+from ferrum.services.agent.task_list import Task
+
+_TEST_SECONDS = 60
+_SUITE_SECONDS = 1800
+_FAILING = (pb.TEST_OUTCOME_FAILED, pb.TEST_OUTCOME_ERROR)
+
+
+class Results:
+    """One run of tests, less those that are held out."""
+
+    def __init__(self, run: pb.RunTestsResponse, held_out: HeldOut) -> None:
+        self.run = run
+        self.tests = {test.id: test for test in run.results if test.path not in held_out.paths}
+
+    @property
+    def complete(self) -> bool:
+        broke = self.run.status in (pb.TEST_STATUS_ERROR, pb.TEST_STATUS_TIMED_OUT)
+        return not broke and not self.run.results_omitted
+
+    @property
+    def failures(self) -> list[pb.TestResult]:
+        return [test for test in self.tests.values() if test.outcome in _FAILING]
+
+    def ids(self, outcome: pb.TestOutcome.ValueType) -> set[str]:
+        return {id for id, test in self.tests.items() if test.outcome == outcome}
+
+    def short_of(self, expected: set[str]) -> list[pb.TestResult]:
+        """What became of each expected test that didn't pass."""
+        missing = []
+        for id in sorted(expected - self.ids(pb.TEST_OUTCOME_PASSED)):
+            test = self.tests.get(id) or self.tests.get(id.partition("::")[0])
+            if test is None or test.outcome not in _FAILING:
+                fate = "was skipped" if test else f"didn't run. {self.run.message}"
+                test = pb.TestResult(id=id, message=f"This test must pass, but it {fate}")
+            missing += [test] if test not in missing else []
+        return missing
+
+
+@dataclass(frozen=True)
+class Verdict:
+    failures: Sequence[pb.TestResult] = ()
+    evidence: str = ""
+    doubt: str = ""
+
+
+def summary(failures: Sequence[pb.TestResult]) -> str:
+    first, *others = failures
+    line = ": ".join(filter(None, [first.id, first.message.partition("\n")[0][:200]]))
+    return line + (f" (and {len(others)} more)" if others else "")
+
+
+class Referee:
+    """Judges the work on one task against what the tests did before it."""
+
+    def __init__(self, ferrum: Ferrum, task: Task, held_out: HeldOut, suite: pb.RunTestsResponse):
+        self._ferrum = ferrum
+        self._check = task.check
+        self._held_out = held_out
+        self.baseline = Results(suite, held_out)
+        self._paths: Sequence[str] = ()
+        self._red = self.baseline
+
+    @staticmethod
+    async def run_suite(ferrum: Ferrum) -> pb.RunTestsResponse:
+        return await ferrum.coding.run_tests(
+            all_results=True, timeout_seconds=_SUITE_SECONDS, per_test_timeout_seconds=_TEST_SECONDS
+        )
+
+    async def see_red(self, paths: Sequence[str]) -> list[pb.TestResult]:
+        """Make `paths` the task's tests, run them on the untouched code, and give the failures."""
+        self._paths = paths
+        self._red = await self._run_own_tests()
+        if not self._red.complete and not self._red.failures:
+            raise PreconditionError(f"its tests couldn't be run: {self._red.run.message}")
+        return self._red.failures
+
+    async def judge(self) -> Verdict:
+        """For green, the task's tests and its check must pass, and no other test may break."""
+        own = await self._run_own_tests()
+        if failures := self._shortfall(own):
+            return Verdict(failures)
+        passed_before = self.baseline.ids(pb.TEST_OUTCOME_PASSED)
+        others = passed_before - own.tests.keys()
+        if others:
+            suite = Results(await self.run_suite(self._ferrum), self._held_out)
+            if broken := suite.short_of(passed_before):
+                return Verdict(broken)
+        if self._check and not await self._check_passes():
+            return Verdict([pb.TestResult(message="The tests pass, but the task's check doesn't.")])
+        return Verdict(evidence=self._evidence(own, len(others)), doubt=self._doubt(own))
+
+    def _shortfall(self, own: Results) -> list[pb.TestResult]:
+        # A result whose id is its path stands for a file that couldn't be imported.
+        files = {id for id, test in self._red.tests.items() if id == test.path}
+        expected = self._red.tests.keys() - files - self._red.ids(pb.TEST_OUTCOME_SKIPPED)
+        if failures := own.failures or own.short_of(expected):
+            return failures
+        passing = {own.tests[id].path for id in own.ids(pb.TEST_OUTCOME_PASSED)}
+        if silent := sorted(files - passing):
+            return [pb.TestResult(id=silent[0], message="No test in this file passed.")]
+        return [] if own.complete else [pb.TestResult(message=own.run.message)]
+
+    def _evidence(self, own: Results, others: int) -> str:
+        fixed = len(own.ids(pb.TEST_OUTCOME_PASSED) - self._red.ids(pb.TEST_OUTCOME_PASSED))
+        facts = [f"{fixed} test{'s' * (fixed != 1)} went from red to green"]
+        if others:
+            facts.append(f"{others} other{'s still pass' if others > 1 else ' still passes'}")
+        return "; ".join(facts + ["the check passes"] * bool(self._check))
+
+    def _doubt(self, own: Results) -> str:
+        if skipped := own.ids(pb.TEST_OUTCOME_SKIPPED) - self._red.ids(pb.TEST_OUTCOME_SKIPPED):
+            return f"{min(skipped)} was skipped"
+        if not self.baseline.complete:
+            return f"the whole suite can't be compared: {self.baseline.run.message}"
+        return ""
+
+    async def _run_own_tests(self) -> Results:
+        # Only pytest and unittest are known to take test ids, so any other command runs whole.
+        whole = self.baseline.run.framework == "junit"
+        # A fix that loops for ever shouldn't cost a minute where tests take milliseconds.
+        finished = [test.seconds for test in self.baseline.tests.values() if not test.timed_out]
+        run = await self._ferrum.coding.run_tests(
+            paths=() if whole else self._paths,
+            all_results=True,
+            timeout_seconds=_SUITE_SECONDS,
+            per_test_timeout_seconds=_TEST_SECONDS if not finished else 15 + 5 * max(finished),
+        )
+        results = Results(run, self._held_out)
+        if whole:
+            results.tests = {
+                id: test
+                for id, test in results.tests.items()
+                if not test.path or any(id == p or is_under(test.path, p) for p in self._paths)
+            }
+        return results
+
+    async def _check_passes(self) -> bool:
+        # Through a plain client, since an episode must not hold the command.
+        job = await self._ferrum.using(self._ferrum.context).runner.run_command(
+            argv=["sh", "-c", self._check],
+            timeout_seconds=_SUITE_SECONDS,
+            inputs=self._held_out.untracked,
+        )
+        if job.exit_code in (126, 127):
+            raise PreconditionError(f"its `check:` couldn't be run: {job.stderr.strip()[-200:]}")
+        return job.status == JOB_STATUS_EXITED and job.exit_code == 0

@@ -1,0 +1,146 @@
+"""One pass over a task list."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ferrum.api.agent.v1 import agent_pb2 as pb
+from ferrum.api.coding.v1.testing_pb2 import RunTestsResponse
+from ferrum.api.memory.v1.memory_pb2 import ToolCall
+from ferrum.client import CallContext, Ferrum, FerrumError, PreconditionError
+from ferrum.core.failures import explain
+from ferrum.services.agent.author import NoFailingTestError
+from ferrum.services.agent.frozen import HeldOut
+from ferrum.services.agent.model import Model, ModelError
+from ferrum.services.agent.origin import Clone, Origin
+from ferrum.services.agent.progress import Progress, conclude
+from ferrum.services.agent.recorder import Recorder
+from ferrum.services.agent.referee import Referee, summary
+from ferrum.services.agent.store import RunStore
+from ferrum.services.agent.task_list import Task
+from ferrum.services.agent.worker import Worker
+
+_TEST_RESULTS = {
+    pb.TASK_STATUS_VERIFIED: "passed",
+    pb.TASK_STATUS_SUSPECT: "passed, with doubts",
+    pb.TASK_STATUS_FAILED: "failed",
+}
+
+
+@dataclass
+class Run:
+    origin: Origin
+    tasks: Sequence[Task]
+    model: Model
+    progress: Progress
+    store: RunStore
+    clients: Callable[[CallContext], Ferrum]
+    clones: Path
+    _baselines: dict[str, RunTestsResponse] = field(default_factory=dict)
+    """What the whole suite does, by commit."""
+
+    async def work(self) -> None:
+        state = self.progress.run
+        try:
+            for task, outcome in zip(self.tasks, state.tasks, strict=True):
+                await self._settle(task, outcome)
+                await self.store.save(state)
+        except asyncio.CancelledError:
+            await self._end(pb.RUN_STATUS_CANCELLED, "the run was stopped")
+            raise
+        except ModelError as error:
+            await self._end(pb.RUN_STATUS_FAILED, str(error))
+        except Exception as error:
+            await self._end(pb.RUN_STATUS_FAILED, str(explain(error)))
+        else:
+            await self._end(pb.RUN_STATUS_FINISHED)
+
+    async def _settle(self, task: Task, outcome: pb.Task) -> None:
+        """Bring one task to its outcome."""
+        if earlier := await self._verified_before(task):
+            outcome.status, outcome.reason = pb.TASK_STATUS_VERIFIED, "verified by an earlier run"
+            outcome.branch, outcome.commit = earlier.branch, earlier.commit
+            outcome.attempts, outcome.episode_id = earlier.attempts, earlier.episode_id
+            return
+        started = time.monotonic()
+        outcome.status = pb.TASK_STATUS_RUNNING
+        self.progress.report("cloning the repository")
+        calls: list[ToolCall] = []
+        try:
+            self._check_budget(task)
+            folder = self.clones / f"{self.progress.run.id}-{task.fingerprint[:8]}"
+            async with self.origin.clone(folder, self._prerequisites(task)) as clone:
+                ferrum = Recorder(self.clients(clone.context), calls)
+                await self._work(task, outcome, clone, ferrum)
+        except NoFailingTestError as error:
+            outcome.status, outcome.reason = pb.TASK_STATUS_FAILED, str(error)
+        except FerrumError as error:
+            outcome.status, outcome.reason = pb.TASK_STATUS_BLOCKED, str(error)
+        outcome.seconds = round(time.monotonic() - started, 1)
+        await self._log_episode(task, outcome, calls)
+
+    async def _work(self, task: Task, outcome: pb.Task, clone: Clone, ferrum: Ferrum) -> None:
+        held_out = HeldOut.of(task, self.origin.folder, clone.files)
+        if clone.start not in self._baselines:
+            self.progress.report("running the whole suite, to see what passes now")
+            self._baselines[clone.start] = await Referee.run_suite(ferrum)
+        referee = Referee(ferrum, task, held_out, self._baselines[clone.start])
+        visible = set(clone.files - held_out.paths)
+        worker = Worker(ferrum, task, visible, referee, self.model, self.progress.report)
+        try:
+            verdict = await worker.work()
+        finally:
+            outcome.attempts = worker.attempts
+        if verdict.failures:
+            outcome.status, outcome.reason = pb.TASK_STATUS_FAILED, summary(verdict.failures)
+            return
+        commit = await worker.commit(verdict.evidence)
+        outcome.branch, outcome.commit = await self.origin.adopt(clone, task.id), commit
+        outcome.status = pb.TASK_STATUS_SUSPECT if verdict.doubt else pb.TASK_STATUS_VERIFIED
+        outcome.reason = verdict.doubt or verdict.evidence
+
+    async def _verified_before(self, task: Task) -> pb.Task | None:
+        for earlier in await self.store.verified(self.origin.key, task.fingerprint):
+            if await self.origin.holds(earlier.branch, earlier.commit):
+                return earlier
+        return None
+
+    def _prerequisites(self, task: Task) -> list[str]:
+        outcomes = {outcome.id: outcome for outcome in self.progress.run.tasks}
+        for id in task.after:
+            if outcomes[id].status != pb.TASK_STATUS_VERIFIED:
+                raise PreconditionError(f"it waits for {id}, which isn't verified")
+        return [outcomes[id].commit for id in task.after]
+
+    def _check_budget(self, task: Task) -> None:
+        if task.budget is not None and self.model.hosted:
+            raise PreconditionError(
+                "it has a `budget:`, and Ferrum can't cap what a hosted model costs; "
+                "use a local model, or remove the line"
+            )
+
+    async def _log_episode(self, task: Task, outcome: pb.Task, calls: list[ToolCall]) -> None:
+        episode = await self.clients(self.origin.context).memory.log_episode(
+            task=task.text,
+            tool_calls=calls,
+            test_result=f"{_TEST_RESULTS.get(outcome.status, 'blocked')}: {outcome.reason}"[:2000],
+            reward=float(outcome.status == pb.TASK_STATUS_VERIFIED),
+            seconds=outcome.seconds,
+            model=self.model.name,
+            request_id=f"{self.progress.run.id}/{task.id}",
+        )
+        outcome.episode_id = episode.id
+
+    async def _end(self, status: pb.RunStatus.ValueType, error: str = "") -> None:
+        """Watchers hear of the end only once it is stored, or has failed to be."""
+        final = self.progress.snapshot()
+        conclude(final, status, error)
+        try:
+            await self.store.save(final)
+        except FerrumError as failure:
+            conclude(final, pb.RUN_STATUS_FAILED, error or str(failure))
+        finally:
+            self.progress.run.CopyFrom(final)
+            self.progress.report("")
