@@ -50,7 +50,7 @@ def find_changes(
 def listed(changes: list[Change]) -> tuple[list[pb.Change], int]:
     """The changes to show, and how many more there are. A folder is implied by what is in it."""
     parents = {os.path.dirname(change.path) for change in changes}
-    shown = [change for change in changes if not (change.is_folder and change.path in parents)]
+    shown = [one for one in changes if one.refusal or not (one.is_folder and one.path in parents)]
     shown.sort(key=lambda change: (change.refusal is None, change.path))
     messages = [
         pb.Change(
@@ -103,7 +103,7 @@ class Baseline:
             if not Path(os.path.realpath(target.parent / link)).is_relative_to(workspace):
                 return "it is a link that leads out of the workspace"
         if _is_folder(found):
-            self._remove_folder(target)
+            _remove_folder(target)
         elif found and (change.kind == pb.CHANGE_KIND_DELETED or change.is_folder):
             target.unlink()
         if change.kind == pb.CHANGE_KIND_DELETED:
@@ -114,10 +114,11 @@ class Baseline:
             _replace(target, source, link)
         return None
 
-    def _remove_folder(self, folder: Path) -> None:
-        # Left behind, stale bytecode would keep a removed package importable as a namespace.
-        shutil.rmtree(folder / "__pycache__", ignore_errors=True)
-        folder.rmdir()
+
+def _remove_folder(folder: Path) -> None:
+    # Left behind, stale bytecode would keep a removed package importable as a namespace.
+    shutil.rmtree(folder / "__pycache__", ignore_errors=True)
+    folder.rmdir()
 
 
 def _replace(target: Path, source: Path, link: Path | None) -> None:

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import signal
 import threading
 from dataclasses import asdict, dataclass
@@ -84,7 +85,7 @@ class Job:
         timeout = self.request.timeout_seconds or DEFAULT_TIMEOUT_SECONDS
         workspace, seen_at = str(self.workspace), str(cell.folder)
         description = asdict(cell.confinement) | {
-            "argv": [_moved(word, workspace, seen_at) for word in self.request.argv],
+            "argv": [_as_seen_inside(word, workspace, seen_at) for word in self.request.argv],
             "environment": job_environment(cell, self.context.environment)
             | dict(self.request.environment),
             "folder": seen_at,
@@ -94,8 +95,8 @@ class Job:
         ending = launch(cell.command, description, timeout, self.cancelled)
         result = pb.RunCommandResponse(
             job_id=self.id,
-            stdout=ending.stdout.text().replace(printable(seen_at), printable(workspace)),
-            stderr=ending.stderr.text().replace(printable(seen_at), printable(workspace)),
+            stdout=_as_seen_outside(ending.stdout.text(), workspace, seen_at),
+            stderr=_as_seen_outside(ending.stderr.text(), workspace, seen_at),
             stdout_dropped=ending.stdout.dropped,
             stderr_dropped=ending.stderr.dropped,
             seconds=round(ending.seconds, 3),
@@ -129,10 +130,15 @@ class Job:
             raise PreconditionError(f"the sandbox failed, so the job didn't run: {reason}")
 
 
-def _moved(word: str, workspace: str, seen_at: str) -> str:
+def _as_seen_inside(word: str, workspace: str, seen_at: str) -> str:
     """An argument that is a path in the workspace, as the job must spell it."""
     inside = word == workspace or word.startswith(workspace + "/")
     return seen_at + word.removeprefix(workspace) if inside else word
+
+
+def _as_seen_outside(output: str, workspace: str, seen_at: str) -> str:
+    path = rf"(?<![\w.-]){re.escape(printable(seen_at))}(?![\w.-])"
+    return re.sub(path, lambda _: printable(workspace), output)
 
 
 def _why_not_started(program: str, number: int) -> str:

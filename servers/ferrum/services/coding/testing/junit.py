@@ -79,7 +79,7 @@ class _Places:
     seen_at: str
 
     def relative(self, text: str) -> str:
-        return text.replace(f"file://{self.seen_at}/", "").replace(f"{self.seen_at}/", "")
+        return re.sub(rf"(?<![\w.-])(file://)?{re.escape(self.seen_at)}/", "", text)
 
     def is_file(self, path: str) -> bool:
         inside = not os.path.isabs(path) and ".." not in path.split("/")

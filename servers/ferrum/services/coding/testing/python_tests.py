@@ -39,7 +39,8 @@ class PythonTests:
         request = {f"{_FOLDER}/request.json": json.dumps(vars(self)).encode()}
         return {
             "argv": [self.python, _FOLDER],
-            "inputs": _reporter_files() | request,
+            # Empty logs take the place of any that the tree has.
+            "inputs": _reporter_files() | request | {_EVENTS: b"", _STACKS: b""},
             "artifacts": [_EVENTS, _STACKS],
         }
 
@@ -97,7 +98,7 @@ class _Run:
                         path=file_of(id),
                         outcome=pb.TEST_OUTCOME_FAILED if timed_out else pb.TEST_OUTCOME_ERROR,
                         message="timed out" if timed_out else "the test process ended here",
-                        detail=hung_at,
+                        detail=hung_at or "",
                         timed_out=timed_out,
                     )
                 )

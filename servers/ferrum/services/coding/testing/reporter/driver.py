@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import glob
 import importlib.util
 import os
 import sys
 
 from .discovery import find_test_files, is_named_for_pytest, needs_pytest, uses_unittest
 from .events import FOLDER, WORKSPACE, Log
+
+_DECLARATIONS = ("*.toml", "*.ini", "setup.*", "requirements*", "environment.y*", "conftest.py")
 
 
 def main() -> None:
@@ -58,6 +61,9 @@ def _run_pytest(log: Log, paths: list[str]) -> int:
             f"the tests need pytest, and Ferrum's doesn't run on the project's Python ({error}); "
             "install pytest in the project's environment"
         )
+    if "VIRTUAL_ENV" not in os.environ and not any(map(glob.glob, _DECLARATIONS)):
+        # The plugins here are Ferrum's, not the project's, and are a third of a small run's time.
+        os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     _put_project_first()
     options = ["-p", f"{__package__}.pytest_plugin", f"--rootdir={WORKSPACE}", "--tb=short", "-q"]
     options += ["--continue-on-collection-errors", "--maxfail=0", "--color=no"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import traceback
 from collections.abc import Iterable
 from typing import Any
@@ -90,7 +91,7 @@ def _names_for(id: str) -> list[str]:
 
 
 def _tidy(text: str) -> str:
-    return text.replace(WORKSPACE + os.sep, "").strip()
+    return re.sub(rf"(?<![\w.-]){re.escape(WORKSPACE)}/", "", text).strip()
 
 
 def _shorten(text: str) -> str:
