@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 @dataclass(frozen=True)
 class Request:
-    api_key: str | None
+    api_key: str
     body: dict
     headers: dict
 
@@ -79,7 +79,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
         headers = {name.lower(): value for name, value in self.headers.items()}
-        self.server.requests.append(Request(headers.get("x-api-key"), body, headers))
+        key = headers.get("x-api-key") or headers.get("authorization", "").removeprefix("Bearer ")
+        self.server.requests.append(Request(key, body, headers))
         if self.path == "/v1/messages":
             reply = self.server.reply(body)
         else:
