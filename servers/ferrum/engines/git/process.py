@@ -63,7 +63,7 @@ async def execute(
             f"git was stopped after {TIME_LIMIT_SECONDS:g} seconds; see if it hangs in {folder}"
         ) from None
     except asyncio.CancelledError:
-        await _stop(process, output)
+        await asyncio.shield(_stop(process, output))
         raise
     if max(len(stdout), len(stderr)) > MAX_OUTPUT_BYTES:
         raise LimitExceededError(

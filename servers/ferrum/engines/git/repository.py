@@ -99,6 +99,10 @@ class Git:
         """The configuration as plain git would see it, in the order read."""
         return await self._settings_in(self.top)
 
+    async def overrides(self) -> Overrides:
+        """What is overruled in this repository's own configuration."""
+        return hardening.overrule(await self.settings())
+
     async def _attempt(self, args: tuple[str, ...], stdin: bytes, index: Path | None) -> Outcome:
         at = _command_at(args)
         command = args[at]

@@ -1,0 +1,1 @@
+"""Reads, searches, edits, tests and commits in a workspace."""

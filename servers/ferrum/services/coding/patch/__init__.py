@@ -1,0 +1,1 @@
+"""Patches, as git and as models write them."""

@@ -1,0 +1,229 @@
+"""Reads unified diffs, git diffs and the `*** Begin Patch` form.
+
+Prose, code fences and wrong counts are passed over. A line that might be a change never is.
+"""
+
+import re
+
+from ferrum.client.errors import InvalidArgumentError
+from ferrum.services.coding.lines import BOM
+from ferrum.services.coding.patch import names
+from ferrum.services.coding.patch.model import FilePatch, Hunk
+
+_FIRST_HEADER = re.compile(r"^([ \t]*)(diff --git |--- \S|\*\*\* [A-Z]).*", re.MULTILINE)
+_ACTION = re.compile(r"\*\*\* (Add|Delete|Update) File: *(.*\S)\s*")
+_RANGES = re.compile(r"@@+ *-(\d{1,9})(?:,(\d{1,9}))? +\+\d+(?:,(\d{1,9}))? *(?:@@+|$)(.*)")
+_GIT_FACT = re.compile(
+    r"((?:old|new|new file|deleted file) mode|(?:rename|copy) (?:from|to)|index"
+    r"|(?:dis)?similarity index|Binary files|GIT binary) (.*)"
+)
+_MARKERS = ("*** Begin Patch", "*** End Patch", "*** End of File")
+_FENCES = ("```", "~~~")
+
+
+def parse(text: str) -> list[FilePatch]:
+    """The patch's files, in order. Raises InvalidArgumentError if it can't be understood."""
+    patches = _Parser(_split(text)).files()
+    if not patches:
+        raise InvalidArgumentError(
+            "the patch names no file; begin each file's part with `--- a/PATH` and `+++ b/PATH`, "
+            "or with `*** Update File: PATH`"
+        )
+    return patches
+
+
+def _split(text: str) -> list[str]:
+    """The lines, less the indentation and the CRs that the patch as a whole has picked up."""
+    text = text.removeprefix(BOM)
+    lines = text.removesuffix("\n").split("\n")
+    if not (header := _FIRST_HEADER.search(text)):
+        return lines
+    end = "\r" if header[0].endswith("\r") else ""
+    return [line.removeprefix(header[1]).removesuffix(end) for line in lines]
+
+
+class _Parser:
+    def __init__(self, lines: list[str]) -> None:
+        self._lines = lines
+        self._at = 0
+        self._fenced = False
+
+    def files(self) -> list[FilePatch]:
+        patches = []
+        while self._at < len(self._lines):
+            line = self._line()
+            if line.startswith("diff --git "):
+                patches.append(self._git_file())
+            elif action := _ACTION.fullmatch(line):
+                patches.append(self._envelope_file(action[1], action[2]))
+            elif self._is_name_pair(self._at):
+                patches.append(self._plain_file())
+            elif line.startswith(("@@", "diff --cc")) or (patches and line.startswith("+")):
+                raise self._error("belongs to no file; put a `---` and a `+++` line before it")
+            elif line.startswith("Binary files "):
+                raise self._error("is about a binary file, which a patch can't change")
+            else:
+                self._fenced ^= line.startswith(_FENCES)
+                self._at += 1
+        return patches
+
+    def _git_file(self) -> FilePatch:
+        pair: tuple[str | None, str | None] = names.git_names(self._take()[len("diff --git ") :])
+        facts = {}
+        while fact := _GIT_FACT.fullmatch(self._line()):
+            facts[fact[1]] = fact[2]
+            self._at += 1
+        if self._is_name_pair(self._at):
+            pair = self._name_pair()
+        old, new, _ = names.without_prefixes(*pair)
+        for verb in ("rename", "copy"):
+            if f"{verb} from" in facts and f"{verb} to" in facts:
+                old, new = names.unquote(facts[f"{verb} from"]), names.unquote(facts[f"{verb} to"])
+        patch = FilePatch(
+            None if "new file mode" in facts else old,
+            None if "deleted file mode" in facts else new,
+            self._hunks(from_git="index" in facts),
+            moved=True,
+            copied="copy from" in facts,
+        )
+        if patch.new and ("Binary files" in facts or "GIT binary" in facts):
+            raise InvalidArgumentError(f"{patch.new} is a binary file, which a patch can't change")
+        if any(
+            re.search(r"\b1[26]0000$", facts[key]) for key in facts if key[-4:] in ("mode", "ndex")
+        ):
+            raise InvalidArgumentError(
+                f"{new or old} is a symbolic link or a submodule, which a patch can't change"
+            )
+        if mode := facts.get("new mode") or facts.get("new file mode"):
+            patch.executable = mode.strip() == "100755"
+        return patch
+
+    def _plain_file(self) -> FilePatch:
+        old, new, prefixed = names.without_prefixes(*self._name_pair())
+        return FilePatch(old, new, self._hunks(), moved=prefixed)
+
+    def _envelope_file(self, action: str, path: str) -> FilePatch:
+        self._at += 1
+        patch = FilePatch(None if action == "Add" else path, None if action == "Delete" else path)
+        if self._line().startswith("*** Move to:") and action == "Update":
+            patch.new, patch.moved = self._take().partition(":")[2].strip(), True
+        if self._is_name_pair(self._at) and self._line(2).startswith("@@"):
+            self._at += 2
+        patch.hunks = self._hunks()
+        for hunk in patch.hunks:
+            # In this form, lines that are added without a place go at the end.
+            hunk.at_end |= not (hunk.side("-") or hunk.headings or hunk.start is not None)
+        return patch
+
+    def _name_pair(self) -> tuple[str | None, str | None]:
+        return names.header_name(self._take()[4:]), names.header_name(self._take()[4:])
+
+    def _hunks(self, *, from_git: bool = False) -> list[Hunk]:
+        hunks = []
+        headings: list[str] = []
+        while True:
+            start = self._at
+            hunk = self._hunk(from_git)
+            hunk.headings = headings = headings + hunk.headings
+            if hunk.lines:
+                hunks.append(hunk)
+                headings = []
+            if self._at == start:
+                return hunks
+
+    def _hunk(self, from_git: bool) -> Hunk:
+        hunk, end = Hunk(), None
+        if self._line().startswith("@@"):
+            header = self._take()
+            heading = header.strip("@ .")
+            if ranges := _RANGES.match(header):
+                old_count, new_count = int(ranges[2] or 1), int(ranges[3] or 1)
+                hunk.start = max(0, int(ranges[1]) - bool(old_count))
+                heading = ranges[4].strip()
+                end = self._counted_end(old_count, new_count, from_git)
+            hunk.headings = [heading] if heading else []
+        end = self._apparent_end() if end is None else end
+        while self._at < end:
+            _add_line(hunk, self._take())
+        following = self._after_blanks(self._at)
+        if self._line(following - self._at).rstrip() == "*** End of File":
+            hunk.at_end, self._at = True, following + 1
+        elif self._line(following - self._at).startswith("@@"):
+            self._at = following
+        elif self._is_signature(self._at):
+            self._lines[self._at] = "*** End Patch"
+        return hunk
+
+    def _counted_end(self, old: int, new: int, from_git: bool) -> int | None:
+        """Where the hunk ends, if its counts are right."""
+        at = self._at
+        while at < len(self._lines) and (old > 0 or new > 0 or self._lines[at].startswith("\\")):
+            sign = self._lines[at][:1] or " "
+            # Only git's own counts are believed over what looks like the next file's header.
+            if sign not in " -+\\" or (not from_git and self._is_boundary(at)):
+                return None
+            old, new, at = old - (sign in " -"), new - (sign in " +"), at + 1
+        while not self._lines[at - 1]:
+            at -= 1
+        ends = self._is_boundary(self._after_blanks(at)) or self._is_signature(at)
+        return at if old == new == 0 and ends else None
+
+    def _apparent_end(self) -> int:
+        """Where the hunk ends by the look of its lines. Prose after its last change isn't in it."""
+        end = at = self._at
+        unbroken = True
+        while not self._is_boundary(at):
+            sign = self._lines[at][:1]
+            if sign in ("-", "+") or (unbroken and sign in (" ", "\\")):
+                end, unbroken = at + 1, True
+            elif sign:
+                unbroken = False
+            at += 1
+        return end
+
+    def _is_boundary(self, at: int) -> bool:
+        line = self._line(at - self._at)
+        if self._is_name_pair(at):
+            after = self._line(at + 2 - self._at)
+            return after.startswith("@@") or self._lines[at + 1].startswith(("+++ b/", "+++ /dev/"))
+        return (
+            at >= len(self._lines)
+            or line.startswith(("@@", "diff --git ", "diff -", "Index: ", *_MARKERS))
+            or bool(_ACTION.fullmatch(line))
+            or (self._fenced and line.startswith(_FENCES))
+        )
+
+    def _is_name_pair(self, at: int) -> bool:
+        return [line[:4] for line in self._lines[at : at + 2]] == ["--- ", "+++ "]
+
+    def _is_signature(self, at: int) -> bool:
+        """Whether the closing lines of `git format-patch` begin here."""
+        return bool(re.match(r"-- \n\d+\.\d", "\n".join(self._lines[at : at + 2])))
+
+    def _after_blanks(self, at: int) -> int:
+        while at < len(self._lines) and not self._lines[at]:
+            at += 1
+        return at
+
+    def _line(self, ahead: int = 0) -> str:
+        at = self._at + ahead
+        return self._lines[at] if at < len(self._lines) else ""
+
+    def _take(self) -> str:
+        self._at += 1
+        return self._lines[self._at - 1]
+
+    def _error(self, problem: str) -> InvalidArgumentError:
+        return InvalidArgumentError(
+            f"line {self._at + 1} of the patch, {self._line()[:80]!r}, {problem}"
+        )
+
+
+def _add_line(hunk: Hunk, line: str) -> None:
+    if line.startswith("\\ No newline") and hunk.lines:
+        sign, text = hunk.lines.pop()
+        hunk.lines.append((sign, text.removesuffix("\n")))
+    elif line[:1] in (" ", "-", "+"):
+        hunk.lines.append((line[0], line[1:] + "\n"))
+    else:  # context that has lost its leading space
+        hunk.lines.append((" ", line + "\n"))
