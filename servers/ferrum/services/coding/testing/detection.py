@@ -1,34 +1,19 @@
 """Which command runs a workspace's tests."""
 
-import json
 import os
-import re
 from pathlib import Path
 from typing import Any, Protocol
 
 from ferrum.api.coding.v1 import testing_pb2 as pb
 from ferrum.api.runner.v1 import runner_pb2
-from ferrum.client.errors import InvalidArgumentError, PreconditionError
+from ferrum.client.errors import InvalidArgumentError
 from ferrum.core.settings import RepositorySettings
-from ferrum.core.text import read_document
-from ferrum.services.coding.testing.junit import JUnitTests
+from ferrum.services.coding.testing.junit import SAY_HOW, JUnitTests
+from ferrum.services.coding.testing.node_tests import node_tests
 from ferrum.services.coding.testing.python_tests import PythonTests
 from ferrum.services.coding.testing.report import Report
 from ferrum.services.coding.testing.reporter.discovery import find_test_files
 from ferrum.services.coding.testing.targets import as_argument, file_of, parse_targets
-
-_REPORT = ".ferrum-junit.xml"
-_NODE_REPORTERS = (
-    f"--test-reporter=junit --test-reporter-destination={_REPORT} "
-    "--test-reporter=spec --test-reporter-destination=stdout"
-)
-_NODE_LOADER = re.compile(r"(?<= )(?:(?:--import|--require|-r|--loader)[ =]\S+|--experimental-\S+)")
-_REPORT_OPTIONS = {
-    "vitest": ["--run", "--reporter=default", "--reporter=junit", f"--outputFile.junit={_REPORT}"],
-    "mocha": ["--reporter=xunit", f"--reporter-option=output={_REPORT}"],
-}
-_SCRIPT_SUFFIXES = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx")
-_SAY_HOW = "set `command` and `report`, or test_command and test_report in ferrum.toml"
 
 
 class Tests(Protocol):
@@ -58,8 +43,8 @@ def detect_tests(request: pb.RunTestsRequest, workspace: Path) -> Tests:
         argv = [*command, *map(as_argument, targets)]
         return known or JUnitTests(argv=argv, workspace=workspace, report=report)
     if report:
-        raise InvalidArgumentError(f"a report needs the command that writes it; {_SAY_HOW}")
-    if not _has_python_tests(targets, workspace) and (node := _node_tests(targets, workspace)):
+        raise InvalidArgumentError(f"a report needs the command that writes it; {SAY_HOW}")
+    if not _has_python_tests(targets, workspace) and (node := node_tests(targets, workspace)):
         return node
     return PythonTests(targets=targets, per_test_timeout_seconds=limit)
 
@@ -91,38 +76,3 @@ def _python_command(command: list[str], targets: list[str], limit: float) -> Pyt
 def _has_python_tests(targets: list[str], workspace: Path) -> bool:
     paths = [workspace / file_of(target) for target in targets] or [workspace]
     return any(path.suffix == ".py" or any(find_test_files(str(path))) for path in paths)
-
-
-def _node_tests(targets: list[str], workspace: Path) -> JUnitTests | None:
-    files = list(dict.fromkeys(as_argument(file_of(target)) for target in targets))
-    script = _test_script(workspace)
-    if not script and not any(file.endswith(_SCRIPT_SUFFIXES) for file in files):
-        return None
-    if not script or re.search(r"\b(node|tsx)\b.* --test(?!\S)", script):
-        # The script names its own files, so only its loaders are kept when others are wanted.
-        program = "tsx" if script.startswith("tsx ") else "node"
-        loaders = " ".join(_NODE_LOADER.findall(script)).split()
-        argv = [program, *loaders, "--test", *files] if files else ["npm", "test", "--silent"]
-        environment = {"NODE_OPTIONS": _NODE_REPORTERS}
-        return JUnitTests(argv=argv, workspace=workspace, report=_REPORT, environment=environment)
-    for tool, options in _REPORT_OPTIONS.items():
-        if re.search(rf"\b{tool}\b[^&|;]*$", script):
-            argv = ["npm", "test", "--silent", "--", *options, *files]
-            return JUnitTests(argv=argv, workspace=workspace, report=_REPORT)
-    raise PreconditionError(
-        f"Ferrum can't get a JUnit report from the test script {script[:200]!r}; {_SAY_HOW}"
-    )
-
-
-def _test_script(workspace: Path) -> str:
-    file = workspace / "package.json"
-    if not file.exists() or not file.resolve().is_relative_to(workspace):
-        return ""
-    try:
-        package = json.loads(read_document(file))
-    except (ValueError, RecursionError) as error:
-        raise InvalidArgumentError(f"{file} is not valid JSON: {error}") from error
-    match package:
-        case {"scripts": {"test": str(script)}} if "no test specified" not in script:
-            return script
-    return ""

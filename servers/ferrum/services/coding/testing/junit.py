@@ -13,6 +13,8 @@ from ferrum.api.runner.v1 import runner_pb2
 from ferrum.core.text import decode
 from ferrum.services.coding.testing.report import FAILING, Report
 
+SAY_HOW = "set `command` and `report`, or test_command and test_report in ferrum.toml"
+
 _MAX_DEPTH = 100
 _MAX_NAME = 1000
 _MAX_MESSAGE = 500
@@ -40,6 +42,7 @@ class JUnitTests:
     report: str = ""
     """Left empty, every JUnit file that the command writes is read."""
     environment: Mapping[str, str] = field(default_factory=dict)
+    inputs: Mapping[str, bytes] = field(default_factory=dict)
 
     def command(self, framework: str) -> list[str]:
         return self.argv
@@ -47,6 +50,7 @@ class JUnitTests:
     def job(self) -> dict[str, Any]:
         return {
             "argv": self.argv,
+            "inputs": dict(self.inputs),
             "artifacts": [self.report or "**/*.xml"],
             "environment": {"PYTHONPATH": "src:.", **self.environment},
         }

@@ -1,0 +1,140 @@
+import json
+from dataclasses import replace
+
+import pytest
+
+from ferrum.client import PreconditionError
+from tests.support import require_program
+
+GOOD = '<testsuite><testcase classname="app.Shop" name="sells é" time="0.5"/></testsuite>'
+ENTITIES = '<!DOCTYPE a [<!ENTITY e "x">]><testsuite><testcase name="&e;"/></testsuite>'
+NODE = "const test = require('node:test'), assert = require('node:assert');\n"
+PACKAGE = {"package.json": json.dumps({"scripts": {"test": "node --test"}})}
+
+
+@pytest.fixture
+def report(run_tests):
+    """Run a command that writes the given report."""
+
+    async def run(xml, exit_code=0, **fields):
+        command = ["sh", "-c", f"mkdir out; cp given out/junit.xml; exit {exit_code}"]
+        return await run_tests({"given": xml}, command=command, all_results=True, **fields)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "xml",
+    [
+        GOOD.encode(),
+        GOOD.encode("utf-8-sig"),
+        f'<?xml version="1.0" encoding="UTF-16"?>\r\n{GOOD}'.encode("utf-16"),
+        f'\n<?xml version="1.0" encoding="ISO-8859-1"?>{GOOD}'.encode("latin-1"),
+        f'<testsuites xmlns="urn:x">\x1b[31m{GOOD}</testsuites>'.encode(),
+    ],
+    ids=["plain", "bom", "utf-16", "latin-1", "namespace-and-colour"],
+)
+async def test_a_report_is_read_however_it_was_saved(report, xml):
+    answer = await report(xml)
+
+    assert (answer["status"], answer["framework"]) == ("passed", "junit")
+    assert answer["by_id"]["app.Shop::sells é"]["seconds"] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("xml", "exit_code", "status", "reason"),
+    [
+        ("<testsuite/>", 0, "no_tests", "no test ran"),
+        (GOOD.replace("/>", "><skipped/></testcase>"), 0, "no_tests", "skipped"),
+        (GOOD.replace("/>", "><failure/></testcase>"), 0, "failed", "1 failed"),
+        (GOOD, 1, "error", "exit code 1"),
+        (GOOD.replace("<testsuite>", '<testsuite errors="10">'), 0, "error", "counts a failure"),
+        (GOOD[:-5], 0, "error", "well-formed"),
+        ("<html/>", 0, "error", "not JUnit"),
+        (ENTITIES, 0, "error", "DOCTYPE"),
+        ("<testsuite>" * 5000, 0, "error", "nested"),
+        (GOOD + " " * 13 * 2**20, 0, "error", "12 MiB"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+async def test_a_doubtful_report_is_no_pass(report, xml, exit_code, status, reason):
+    answer = await report(xml, exit_code, report="out/*.xml")
+
+    assert answer["status"] == status
+    assert reason in answer["message"]
+
+
+@pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock"])
+async def test_a_report_that_the_command_didnt_write_is_not_believed(run_tests, context, sandbox):
+    files = {"junit.xml": GOOD, "ferrum.toml": 'test_command = "true"\ntest_report = "junit.xml"'}
+    context = replace(context, sandbox=sandbox)
+
+    stale = await run_tests(files, context=context)
+    again = await run_tests(context=context, command=["sed", "-i", "", "junit.xml"])
+
+    assert (stale["status"], again["status"]) == ("error", "passed")
+    assert "wrote no JUnit report" in stale["message"]
+
+
+async def test_a_missing_command_is_an_error(run_tests):
+    answer = await run_tests(command=["absent"])
+
+    assert answer["status"] == "error"
+    assert "'absent' can't be started" in answer["message"]
+
+
+async def test_pytests_own_report_gives_the_same_ids(run_tests):
+    test = "import calc\nclass TestA:\n    def test_b(self): assert calc.ONE == 2"
+    files = {"src/calc.py": "ONE = 1", "tests/test_a.py": test}
+
+    answer = await run_tests(files, command=["pytest", "--junitxml=r.xml"], report="r.xml")
+
+    assert answer["by_id"]["tests/test_a.py::TestA::test_b"]["message"].startswith("assert 1 == 2")
+
+
+@pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock"])
+async def test_nodes_test_runner_is_detected(run_tests, context, sandbox):
+    require_program("node")
+    context = replace(context, sandbox=sandbox)
+    files = PACKAGE | {
+        "test/good.test.js": NODE + "test('good', () => {})",
+        "test/bad.test.js": NODE + "test('bad', () => assert.strictEqual(1, 2))",
+        "test/helper.js": "",
+    }
+
+    everything = await run_tests(files, context=context)
+    one = await run_tests(context=context, paths=["test/good.test.js"])
+
+    assert (everything["status"], everything["passed"], everything["failed"]) == ("failed", 1, 1)
+    assert "(test/bad.test.js:2" in everything["results"][0]["detail"]
+    assert (one["status"], one["passed"]) == ("passed", 1)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "",
+        "process.exit(0)",
+        NODE + "test('a', () => {}); test('b', (t, done) => { setTimeout(process.exit, 200, 0) })",
+    ],
+    ids=["empty", "exit-on-import", "exit-midway"],
+)
+async def test_a_node_file_whose_tests_dont_all_run_is_no_pass(run_tests, source):
+    require_program("node")
+
+    answer = await run_tests(PACKAGE | {"a.test.js": source})
+
+    assert (answer["status"], list(answer["by_id"])) == ("failed", ["a.test.js"])
+
+
+async def test_a_program_that_a_node_test_starts_may_exit(run_tests):
+    require_program("node")
+    test = "test('a', () => { require('node:child_process').execSync('node cli.js') })"
+    files = PACKAGE | {"a.test.js": NODE + test, "cli.js": "process.exit(0)"}
+
+    assert (await run_tests(files))["status"] == "passed"
+
+
+async def test_a_script_with_no_known_report_says_what_to_set(run_tests):
+    with pytest.raises(PreconditionError, match="test_command and test_report"):
+        await run_tests({"package.json": '{"scripts": {"test": "jest"}}'})

@@ -1,0 +1,74 @@
+import shlex
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from ferrum.client import Ferrum
+from ferrum.services.runner.sandboxes import landlock
+from ferrum.services.runner.sandboxes.base import UnusableError
+from ferrum.services.runner.sandboxes.bubblewrap import Bubblewrap
+from tests.services.runner.support import stub_bwrap
+from tests.support import require, require_program
+
+
+@pytest.fixture(autouse=True)
+def temporary(tmp_path, monkeypatch):
+    """A temporary folder with a short path, which holds only this test's jobs."""
+    # It asks for tmp_path so that pytest settles on its own temporary folder first.
+    with tempfile.TemporaryDirectory() as folder:
+        monkeypatch.setattr(tempfile, "tempdir", folder)
+        yield Path(folder)
+
+
+@pytest.fixture(params=["bubblewrap", "bubblewrap-copy", "landlock", "landlock-bare"])
+def variant(request):
+    """Each back end at its best, and as it is without overlays or without user namespaces."""
+    return request.param
+
+
+@pytest.fixture
+def confined(variant, context, workspace, tmp_path, monkeypatch):
+    """A context whose jobs get the variant."""
+    context = replace(context, sandbox=variant.partition("-")[0])
+    try:
+        if context.sandbox == "bubblewrap":
+            sandbox = Bubblewrap.probe(bwrap := require_program("bwrap"), workspace)
+        else:
+            sandbox = landlock.Landlock.probe()
+    except UnusableError as error:
+        require(False, f"a sandbox: {error}")
+    if variant == "bubblewrap" and not sandbox.overlays:
+        pytest.skip("needs bubblewrap 0.11 or later, for overlays")
+    if variant == "bubblewrap-copy":
+        old = f'case "$*" in *--overlay-src*) exit 1;; esac\nexec {shlex.quote(bwrap)} "$@"'
+        return stub_bwrap(context, tmp_path, old)
+    if variant == "landlock":
+        require(sandbox.namespaces, "user namespaces")
+    if variant == "landlock-bare":
+        monkeypatch.setattr(landlock, "_ask_kernel", lambda: (sandbox.abi, False))
+    return context
+
+
+@pytest.fixture
+def runner(dispatcher, confined):
+    return Ferrum(dispatcher, confined).runner
+
+
+@pytest.fixture
+def sh(runner):
+    async def run(script, *arguments, **options):
+        argv = ["sh", "-c", script, "sh", *map(str, arguments)]
+        return await runner.run_command(argv=argv, **options)
+
+    return run
+
+
+@pytest.fixture
+def python(runner):
+    async def run(source, *arguments, **options):
+        argv = ["python", "-c", source, *map(str, arguments)]
+        return await runner.run_command(argv=argv, **options)
+
+    return run

@@ -1,0 +1,201 @@
+import os
+import socket
+from dataclasses import replace
+
+import pytest
+
+from ferrum.api.runner.v1 import runner_pb2 as pb
+from ferrum.client import Ferrum, InvalidArgumentError, LimitExceededError
+from ferrum.services.runner import changes as changes_module
+from tests.services.runner.support import changes, contents
+from tests.support import write_files
+
+FILES = {"edit": "1", "same": "1", "gone": "1", "run": "1", "old/a/b": "1", "redo/x": "1"}
+FILES |= {"redo/sub/y": "1", "to-folder": "1", "to-file/z": "1"}
+SCRIPT = """set -e
+printf 2 > edit; printf 1 > same; rm gone; chmod +x run; rm -r old; ln -s edit link
+rm -r redo; mkdir -p redo/sub empty new/deep; printf 2 > redo/w; printf 2 > new/deep/file
+rm -r to-folder to-file; mkdir to-folder; printf 2 > to-folder/in; printf 2 > to-file
+mkdir __pycache__; touch __pycache__/a.pyc; mkfifo pipe
+"""
+EXPECTED = {
+    **dict.fromkeys(["edit", "run", "to-file"], "modified"),
+    **dict.fromkeys(["gone", "old/a/b", "redo/x", "redo/sub/y", "to-file/z"], "deleted"),
+    **dict.fromkeys(["link", "empty/", "new/deep/file", "redo/w", "to-folder/in"], "added"),
+}
+
+
+@pytest.fixture
+def meanwhile(monkeypatch):
+    """Do something to the workspace between a job's end and the applying of its changes."""
+
+    def arrange(action):
+        apply = changes_module.Baseline.apply
+        monkeypatch.setattr(
+            changes_module.Baseline, "apply", lambda *arguments: (action(), apply(*arguments))
+        )
+
+    return arrange
+
+
+async def test_changes_are_listed_and_discarded(sh, workspace):
+    write_files(workspace, FILES)
+    before = contents(workspace)
+
+    job = await sh(SCRIPT)
+
+    assert changes(job) == EXPECTED
+    assert contents(workspace) == before
+    assert "apply_changes" in job.message
+
+
+async def test_changes_are_applied_when_asked(sh, workspace):
+    write_files(workspace, FILES)
+
+    job = await sh(SCRIPT + "exit 1", apply_changes=True)
+
+    assert changes(job) == EXPECTED
+    assert all(change.applied for change in job.changes)
+    assert contents(workspace) == {
+        **dict.fromkeys(["empty", "new", "new/deep", "redo", "redo/sub", "to-folder"]),
+        **dict.fromkeys(["edit", "redo/w", "new/deep/file", "to-folder/in", "to-file"], b"2"),
+        "same": b"1",
+        "run": b"1",
+        "link": "edit",
+    }
+    assert os.access(workspace / "run", os.X_OK)
+
+
+async def test_a_job_that_times_out_applies_nothing(sh, workspace):
+    job = await sh("touch half; sleep 60", apply_changes=True, timeout_seconds=1)
+
+    assert job.status == pb.JOB_STATUS_TIMED_OUT
+    assert contents(workspace) == {}
+
+
+async def test_work_done_meanwhile_is_not_overwritten(sh, workspace, meanwhile):
+    write_files(workspace, {"edited": "1", "removed": "1", "kept": "1", "folder/a": "1"})
+
+    def work():
+        write_files(workspace, {"edited": "u", "added": "u", "kept": "u", "folder/b": "u"})
+        (workspace / "removed").unlink()
+
+    meanwhile(work)
+    job = await sh(
+        "printf j | tee edited removed added free; rm -r kept folder", apply_changes=True
+    )
+
+    assert contents(workspace) == {
+        **dict.fromkeys(["edited", "added", "kept", "folder/b"], b"u"),
+        "free": b"j",
+        "folder": None,
+    }
+    refused = {change.path for change in job.changes if change.refusal}
+    assert refused == {"edited", "removed", "added", "kept", "folder/"}
+
+
+async def test_nothing_is_applied_through_or_as_a_link_that_leads_out(
+    sh, workspace, tmp_path, meanwhile
+):
+    write_files(tmp_path, {"outside/file": "kept"})
+    (workspace / "folder").mkdir()
+    (workspace / "was-link").symlink_to(tmp_path / "outside")
+
+    def swap():
+        (workspace / "folder").rmdir()
+        (workspace / "folder").symlink_to(tmp_path / "outside")
+
+    meanwhile(swap)
+    job = await sh(
+        "echo x > folder/new; ln -s ../outside out; rm was-link; mkdir was-link\n"
+        "echo x > was-link/file",
+        apply_changes=True,
+    )
+
+    assert contents(tmp_path / "outside") == {"file": b"kept"}
+    assert {change.path for change in job.changes if change.refusal} == {"folder/new", "out"}
+    assert (workspace / "was-link/file").read_text() == "x\n"
+
+
+async def test_nothing_is_applied_to_any_git_folder(sh, workspace):
+    write_files(workspace, {"nested/.git/config": "kept", "nested/a": "1"})
+
+    await sh(
+        "mkdir -p .git x/.GIT nested/.git\n"
+        "echo x | tee .git/config x/.GIT/config nested/.git/config"
+        "\nrm -r nested",
+        apply_changes=True,
+    )
+
+    assert contents(workspace) == {
+        **dict.fromkeys(["nested", "nested/.git", "x"]),
+        "nested/.git/config": b"kept",
+    }
+
+
+async def test_the_list_of_changes_is_bounded_but_all_are_applied(sh, workspace):
+    job = await sh("seq 250 | xargs touch", apply_changes=True)
+
+    assert (len(job.changes), job.changes_omitted, len(contents(workspace))) == (200, 50, 250)
+
+
+async def test_a_name_that_is_not_utf8_is_listed_and_applied(python, workspace):
+    job = await python(r"open(b'caf\xe9', 'w')", apply_changes=True)
+
+    assert changes(job) == {"caf\ufffd": "added"}
+    assert os.listdir(os.fsencode(workspace)) == [b"caf\xe9"]
+
+
+async def test_a_socket_and_a_pipe_in_the_workspace_do_no_harm(sh, workspace, monkeypatch):
+    os.mkfifo(workspace / "pipe")
+    monkeypatch.chdir(workspace)
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind("socket")
+
+        job = await sh("true", apply_changes=True)
+
+    assert (job.exit_code, changes(job)) == (0, {})
+
+
+async def test_scratch_is_removed_whatever_the_job_left(python, temporary):
+    job = await python(
+        "import os\nos.makedirs('closed/inner'); os.chmod('closed', 0)\n"
+        "os.chdir(os.environ['HOME'])\n"
+        "for _ in range(1100): os.mkdir('deep'); os.chdir('deep')\nos.chmod('.', 0)"
+    )
+
+    assert job.exit_code == 0, job.stderr
+    assert list(temporary.glob("*/*")) == []
+
+
+async def test_a_workspace_too_large_to_copy_is_refused(dispatcher, context, workspace):
+    with open(workspace / "huge", "wb") as file:
+        file.truncate(5 * 1024**3)
+    runner = Ferrum(dispatcher, replace(context, sandbox="landlock")).runner
+
+    with pytest.raises(LimitExceededError, match=r"at huge it passes 2 GiB.*bubblewrap"):
+        await runner.run_command(argv=["true"])
+
+
+async def test_inputs_go_in_and_only_written_files_come_out(sh, workspace, tmp_path):
+    write_files(workspace, {"given": "old", "out/stale.xml": "old"})
+    write_files(tmp_path, {"outside/in": "kept"})
+    (workspace / "link").symlink_to(tmp_path / "outside")
+
+    job = await sh(
+        'cat given link/in > out/new.xml; ln -s "$1" out/link.xml; head -c 13M /dev/zero > big.xml',
+        tmp_path / "outside/in",
+        inputs={"given": b"a", "link/in": b"b"},
+        artifacts=["**/*.xml"],
+    )
+
+    found = {file.path: (file.content, file.too_large) for file in job.artifacts}
+    assert found == {"out/new.xml": (b"ab", False), "big.xml": (b"", True)}
+    assert set(changes(job)) == {"out/new.xml", "out/link.xml", "big.xml"}
+    assert contents(tmp_path / "outside") == {"in": b"kept"}
+
+
+@pytest.mark.parametrize("path", ["../out", "/out", ".git/config", "."])
+async def test_an_input_outside_the_tree_is_refused(dispatcher, context, path):
+    with pytest.raises(InvalidArgumentError, match="input"):
+        await Ferrum(dispatcher, context).runner.run_command(argv=["true"], inputs={path: b""})
