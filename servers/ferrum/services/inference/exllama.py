@@ -14,7 +14,7 @@ from ferrum.services.inference.engine import TOP_K, TOP_P, Prompt, Reply, StopRe
 
 T = TypeVar("T")
 Job = Any
-CacheType = Literal["fp16", "q8", "q6", "q4"]
+CacheType = Literal["fp16", "q8"]
 
 TIER = "exllamav2"
 
@@ -128,12 +128,8 @@ class _Model:
         # In 0.3.2 the path through torch's SDPA has no causal mask.
         config.no_sdpa = True
         model = exllamav2.ExLlamaV2(config)
-        cache = {
-            "fp16": exllamav2.ExLlamaV2Cache,
-            "q8": exllamav2.ExLlamaV2Cache_Q8,
-            "q6": exllamav2.ExLlamaV2Cache_Q6,
-            "q4": exllamav2.ExLlamaV2Cache_Q4,
-        }[cache_type](model, lazy=True)
+        caches = {"fp16": exllamav2.ExLlamaV2Cache, "q8": exllamav2.ExLlamaV2Cache_Q8}
+        cache = caches[cache_type](model, lazy=True)
         model.load_autosplit(cache)
         self.generator = ExLlamaV2DynamicGenerator(
             model,

@@ -76,7 +76,9 @@ def cached(id: str) -> Snapshot | None:
 def look_up(id: str) -> Snapshot:
     """Ask the hub what the model consists of. It downloads the config and the index of weights."""
     with _explained(id):
-        entries = huggingface_hub.list_repo_tree(id)
+        # This fails at once if the hub is out of reach, where the other calls retry for 23 seconds.
+        commit = huggingface_hub.model_info(id).sha
+        entries = huggingface_hub.list_repo_tree(id, revision=commit)
         sizes = {
             file.path: file.size for file in entries if isinstance(file, huggingface_hub.RepoFile)
         }

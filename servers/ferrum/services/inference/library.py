@@ -31,6 +31,8 @@ class Plan:
     context_tokens: int
     disk_bytes: int
     download_bytes: int = 0
+    modified_ns: int
+    """When its files last changed, so that a model replaced on disk is loaded again."""
 
 
 @dataclass(frozen=True)
@@ -44,11 +46,6 @@ class Progress:
 class _Source:
     checkpoint: Checkpoint
     missing_bytes: int = 0
-
-    @property
-    def bytes(self) -> int:
-        files = [file for file in self.checkpoint.files if file.exists()]
-        return self.missing_bytes + sum(file.stat().st_size for file in files)
 
 
 class Library:
@@ -140,12 +137,14 @@ class Library:
 
 
 def _plan(tier: str, path: Path, source: _Source, conversion_bytes: int) -> Plan:
+    present = [file.stat() for file in source.checkpoint.files if file.exists()]
     return Plan(
         tier=tier,
         path=path,
         ready=not (source.missing_bytes or conversion_bytes),
         context_tokens=source.checkpoint.context_tokens,
-        disk_bytes=source.bytes + conversion_bytes,
+        disk_bytes=sum(file.st_size for file in present) + source.missing_bytes + conversion_bytes,
+        modified_ns=max(file.st_mtime_ns for file in present),
         download_bytes=source.missing_bytes,
     )
 
@@ -158,6 +157,7 @@ async def _gguf_plan(file: Path) -> Plan:
         ready=True,
         context_tokens=min(trained_for, MAX_LOCAL_CONTEXT),
         disk_bytes=file.stat().st_size,
+        modified_ns=file.stat().st_mtime_ns,
     )
 
 

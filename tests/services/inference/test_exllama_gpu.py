@@ -1,0 +1,190 @@
+"""The GPU tier on a real GPU. Without one, and without the gpu extra, all of it is skipped."""
+
+import asyncio
+import contextlib
+import importlib.util
+import random
+import shutil
+import string
+
+import pytest
+
+from ferrum.client.errors import LimitExceededError, PreconditionError, UnavailableError
+from ferrum.core.settings import Settings
+from ferrum.services.inference.checkpoint import Checkpoint
+from ferrum.services.inference.engine import Prompt, StopReason, Turn
+from ferrum.services.inference.exllama import ExLlamaEngine
+from ferrum.services.inference.library import Library
+from ferrum.services.inference.local import LocalModels
+from ferrum.services.inference.names import FolderModel
+
+if not all(map(importlib.util.find_spec, ("exllamav2", "torch", "transformers"))):
+    pytest.skip("needs a CUDA GPU, the gpu extra and transformers", allow_module_level=True)
+
+import torch
+
+if not torch.cuda.is_available():
+    pytest.skip("needs a CUDA GPU", allow_module_level=True)
+
+from tests.services.inference import tiny_llama
+
+# ExLlamaV2 leaves files open, and uses parts of torch that are on their way out.
+pytestmark = pytest.mark.filterwarnings("default")
+
+WORDS = ["ferrum", "planet", "zigzag", "quartz", "abcdef", "wizard", "oxygen", "jumble"]
+
+
+@pytest.fixture(scope="module")
+def checkpoint(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tiny-llama")
+    tiny_llama.train(folder)
+    return Checkpoint(folder)
+
+
+@pytest.fixture(scope="module")
+def reference(checkpoint):
+    return tiny_llama.Reference(checkpoint.folder)
+
+
+@pytest.fixture
+async def engine(checkpoint):
+    async with contextlib.aclosing(await ExLlamaEngine.load(checkpoint)) as engine:
+        yield engine
+
+
+def ask(text, max_tokens=20, **options):
+    return Prompt(turns=(Turn("user", text),), max_tokens=max_tokens, **options)
+
+
+async def until_generating(engine):
+    async with asyncio.timeout(30):
+        while not (jobs := [job for job in engine._replies if job.new_tokens]):
+            await asyncio.sleep(0.001)
+    return jobs[0]
+
+
+async def test_a_llama_is_given_to_this_tier_unconverted(checkpoint, tmp_path):
+    settings = Settings(home=tmp_path, model_cache=tmp_path)
+    async with contextlib.aclosing(LocalModels(settings, Library(settings))) as models:
+        reply = await models.generate(FolderModel(checkpoint.folder), ask("ferrum"))
+    assert (reply.tier, reply.text) == ("exllamav2", "murref ✓")
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("cache", ["fp16", "q8"])
+async def test_greedy_replies_equal_those_of_transformers(checkpoint, reference, cache):
+    prompts = [ask(word) for word in WORDS]
+    # The longest is read in two chunks.
+    prompts += [ask("ferrum", system="." * length) for length in (5, 300, 2500)]
+    async with contextlib.aclosing(await ExLlamaEngine.load(checkpoint, cache)) as engine:
+        for prompt in prompts:
+            reply = await engine.generate(prompt)
+            assert reply.text == reference.greedy(prompt)[0] == f"{prompt.turns[0].content[::-1]} ✓"
+            assert reply.stop_reason is StopReason.END_TURN
+            assert reply.input_tokens + reply.cache_read_tokens == len(reference.prompt_ids(prompt))
+            assert reply.output_tokens == len(reply.text.encode()) + 1
+
+
+async def test_replies_to_unfamiliar_prompts_equal_those_of_transformers(checkpoint, reference):
+    # Here the model is unsure, so a slip in masks or positions shows. Near ties are left out.
+    chance = random.Random(0)
+    texts = ["".join(chance.choices(string.ascii_lowercase + " .12", k=n)) for n in range(1, 100)]
+    expected = {text: reference.greedy(ask(text, 6)) for text in texts}
+    clear = {text: reply for text, (reply, lead) in expected.items() if lead > 0.1}
+    assert len(clear) >= 30
+    async with contextlib.aclosing(await ExLlamaEngine.load(checkpoint, "fp16")) as engine:
+        assert {text: (await engine.generate(ask(text, 6))).text for text in clear} == clear
+
+
+@pytest.mark.parametrize(
+    ("prompt", "text", "reason"),
+    [
+        (ask("count", stop=("78", "456")), "0123", StopReason.STOP_SEQUENCE),
+        (ask("count", 6, stop=("45",)), "0123", StopReason.STOP_SEQUENCE),
+        (ask("count", 5, stop=("45",)), "01234", StopReason.MAX_TOKENS),
+        (ask("count", 1), "0", StopReason.MAX_TOKENS),
+        (ask("ferrum", stop=("✓",)), "murref ", StopReason.STOP_SEQUENCE),
+        (ask("ferrum", stop=(" ✓ and more",)), "murref ✓", StopReason.END_TURN),
+    ],
+)
+async def test_a_reply_stops_where_it_is_told_to(engine, prompt, text, reason):
+    reply = await engine.generate(prompt)
+    assert (reply.text, reply.stop_reason) == (text, reason)
+
+
+async def test_a_shared_prefix_is_read_from_the_cache(engine):
+    first = await engine.generate(ask("ferrum", system="." * 600))
+    second = await engine.generate(ask("planet", system="." * 600))
+    assert first.cache_read_tokens == 0
+    assert second.cache_read_tokens >= 600
+    assert second.text == "tenalp ✓"
+
+
+async def test_a_seed_repeats_a_sample(checkpoint):
+    # Each starts from an empty cache, whose contents would shift the odds a little.
+    async def sample(seed):
+        async with contextlib.aclosing(await ExLlamaEngine.load(checkpoint)) as engine:
+            return (await engine.generate(ask("?", temperature=2, seed=seed))).text
+
+    samples = [await sample(seed) for seed in range(3)]
+    assert len(set(samples)) > 1
+    assert [await sample(seed) for seed in range(3)] == samples
+
+
+async def test_concurrent_requests_each_get_their_own_reply(engine):
+    replies = await asyncio.gather(*(engine.generate(ask(word)) for word in WORDS))
+    assert [reply.text for reply in replies] == [f"{word[::-1]} ✓" for word in WORDS]
+
+
+async def test_cancelling_stops_a_running_job_and_a_queued_one(engine):
+    running = asyncio.create_task(engine.generate(ask("count", 2900)))
+    job = await until_generating(engine)
+    queued = asyncio.create_task(engine.generate(ask("count", 2900)))
+    bystander = asyncio.create_task(engine.generate(ask("ferrum")))
+    while len(engine._replies) < 3:
+        await asyncio.sleep(0.001)
+    queued.cancel()
+    running.cancel()
+    assert (await bystander).text == "murref ✓"
+    assert not job.is_finished
+    assert engine._model.generator.num_remaining_jobs() == 0
+
+
+async def test_a_prompt_past_the_context_is_refused(engine):
+    with pytest.raises(LimitExceededError, match=f"holds {tiny_llama.CONTEXT}"):
+        await engine.generate(ask("x" * tiny_llama.CONTEXT))
+    assert (await engine.generate(ask("ferrum"))).text == "murref ✓"
+
+
+async def test_a_reply_ends_where_the_context_does(engine):
+    reply = await engine.generate(ask("ferrum", 100, system="." * (tiny_llama.CONTEXT - 17)))
+    assert reply.stop_reason is StopReason.MAX_TOKENS
+    assert reply.input_tokens + reply.output_tokens == tiny_llama.CONTEXT
+
+
+async def test_a_fault_in_the_generator_fails_the_call_and_retires_the_engine(engine):
+    call = asyncio.create_task(engine.generate(ask("count", 2900)))
+    await until_generating(engine)
+    engine._model.generator.logits_pinned = None
+    with pytest.raises(UnavailableError, match="ExLlamaV2 failed"):
+        await call
+    assert not engine.alive
+
+
+async def test_closing_frees_the_gpu(checkpoint):
+    async def memory_while_loaded():
+        async with contextlib.aclosing(await ExLlamaEngine.load(checkpoint)) as engine:
+            await engine.generate(ask("ferrum"))
+            return torch.cuda.memory_allocated()
+
+    await memory_while_loaded()
+    before = torch.cuda.memory_allocated()
+    loaded = await memory_while_loaded()
+    assert torch.cuda.memory_allocated() - before < (loaded - before) / 10
+
+
+async def test_weights_that_are_cut_off_fail_to_load(checkpoint, tmp_path):
+    folder = shutil.copytree(checkpoint.folder, tmp_path / "copy")
+    (folder / "model.safetensors").write_bytes(b"\0" * 4)
+    with pytest.raises(PreconditionError, match="couldn't load"):
+        await ExLlamaEngine.load(Checkpoint(folder))

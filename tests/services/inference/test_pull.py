@@ -1,0 +1,200 @@
+import asyncio
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from ferrum.client.errors import (
+    InvalidArgumentError,
+    LimitExceededError,
+    NotFoundError,
+    PermissionDeniedError,
+    PreconditionError,
+    UnavailableError,
+)
+from ferrum.services.inference import library
+from tests.services.inference import tiny_checkpoint
+from tests.services.inference.helpers import pull, user, workers
+from tests.services.inference.hub_mock import MODEL
+from tests.support import eventually, write_files
+
+SHARDS = ["model-0.safetensors", "model-1.safetensors"]
+
+
+def weights_fetched(hub):
+    return [name for name in hub.downloads if name in SHARDS]
+
+
+async def test_a_pull_fetches_what_was_described_and_then_needs_no_hub(ferrum, hub, tmp_path):
+    before = await ferrum.inference.describe_model(model=MODEL)
+    assert (before.ready, before.hosted, before.context_tokens) == (False, False, 300)
+    assert weights_fetched(hub) == []
+    unfetched = [data for name, data in hub.files.items() if name not in hub.downloads]
+    assert before.download_bytes == sum(map(len, unfetched))
+
+    steps = await pull(ferrum, MODEL)
+    assert list(dict.fromkeys(step.stage for step in steps)) == ["downloading", "converting"]
+    for stage in ("downloading", "converting"):
+        done = [step.done_bytes for step in steps if step.stage == stage]
+        assert done == sorted(done)
+        assert {step.total_bytes for step in steps if step.stage == stage} == {done[-1]}
+    assert steps[0].total_bytes == before.download_bytes
+
+    hub.close()
+    shutil.rmtree(tmp_path / "hf")
+    after = await ferrum.inference.describe_model(model=MODEL.upper())
+    assert (after.ready, after.download_bytes, after.context_tokens) == (True, 0, 300)
+    taken = after.disk_bytes + sum(map(len, hub.files.values()))
+    assert before.disk_bytes == pytest.approx(taken, rel=0.05)
+    assert await pull(ferrum, MODEL) == []
+
+
+async def test_generate_pulls_by_itself_and_once(direct, hub):
+    calls = [direct.inference.generate(model=MODEL, messages=user("a"), max_tokens=3) for _ in "ab"]
+    assert [reply.usage.output_tokens for reply in await asyncio.gather(*calls)] == [3, 3]
+    assert weights_fetched(hub) == SHARDS
+
+
+async def test_a_downloaded_model_converts_without_the_hub(direct, hub, settings):
+    await pull(direct, MODEL)
+    hub.close()
+    shutil.rmtree(settings.model_cache)
+    assert {step.stage for step in await pull(direct, MODEL)} == {"converting"}
+
+
+async def test_two_processes_that_pull_at_once_do_the_work_once(direct, hub):
+    hub.flowing.clear()
+    pulls = asyncio.gather(pull(direct, MODEL), pull(direct, MODEL))
+    await eventually(lambda: weights_fetched(hub) and len(workers("puller")) == 2)
+    hub.flowing.set()
+    assert sorted(map(bool, await pulls)) == [False, True]
+    assert weights_fetched(hub) == SHARDS
+    assert (await direct.inference.describe_model(model=MODEL)).ready
+
+
+async def test_cancelling_stops_a_download_and_leaves_no_part(ferrum, hub, tmp_path):
+    hub.flowing.clear()
+    task = asyncio.create_task(pull(ferrum, MODEL))
+    await eventually(lambda: weights_fetched(hub))
+    assert list(tmp_path.rglob("*.incomplete"))
+    task.cancel()
+    await eventually(lambda: not workers("puller"))
+    assert not [*tmp_path.rglob("*.incomplete"), *tmp_path.rglob("*.safetensors")]
+
+
+async def test_a_killed_pull_is_an_error_and_can_be_repeated(direct, hub):
+    hub.flowing.clear()
+    task = asyncio.create_task(pull(direct, MODEL))
+    await eventually(lambda: weights_fetched(hub))
+    workers("puller")[0].kill()
+    with pytest.raises(UnavailableError, match="ended with status"):
+        await task
+    hub.flowing.set()
+    assert await pull(direct, MODEL)
+
+
+async def test_a_cut_off_download_never_passes_as_whole(direct, hub):
+    hub.cut_off = SHARDS[1]
+    with pytest.raises(UnavailableError, match="try again"):
+        await pull(direct, MODEL)
+    described = await direct.inference.describe_model(model=MODEL)
+    assert (described.ready, described.download_bytes) == (False, len(hub.files[SHARDS[1]]))
+    hub.cut_off = None
+    await pull(direct, MODEL)
+    assert weights_fetched(hub) == [*SHARDS, SHARDS[1]]
+
+
+async def test_too_little_disk_is_said_before_any_weights_are_fetched(direct, hub):
+    hub.claimed_sizes[SHARDS[1]] = 10**16
+    with pytest.raises(LimitExceededError, match=r"needs 10,000,000\.00 GB"):
+        await pull(direct, MODEL)
+    assert weights_fetched(hub) == []
+
+
+@pytest.mark.parametrize(
+    ("refused", "status", "error", "message"),
+    [
+        ("", 403, PermissionDeniedError, "HTTP 403"),
+        ("config.json", 403, PermissionDeniedError, "HTTP 403"),
+        (SHARDS[0], 403, PermissionDeniedError, "HTTP 403"),
+        ("", 503, UnavailableError, "HTTP 503"),
+    ],
+)
+async def test_a_refusal_by_the_hub_is_explained(direct, hub, refused, status, error, message):
+    hub.refusals[refused] = status
+    with pytest.raises(error, match=f"{MODEL}.*{message}"):
+        await pull(direct, MODEL)
+
+
+async def test_an_unknown_model_is_not_found(ferrum, hub):
+    with pytest.raises(NotFoundError, match="no model nobody/nothing"):
+        await ferrum.inference.describe_model(model="nobody/nothing")
+
+
+async def test_an_unreachable_hub_is_unavailable(direct, hub):
+    hub.close()
+    with pytest.raises(UnavailableError, match="check the connection"):
+        await direct.inference.describe_model(model=MODEL)
+
+
+async def test_a_silent_hub_is_given_up_on(direct, hub, monkeypatch):
+    monkeypatch.setattr(library, "LOOK_UP_SECONDS", 1)
+    hub._server.shutdown()  # It still listens.
+    with pytest.raises(UnavailableError, match="no answer"):
+        await direct.inference.describe_model(model=MODEL)
+    assert not workers("puller")
+
+
+async def test_offline_mode_is_named_as_the_cause(direct, hub, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    with pytest.raises(PreconditionError, match="HF_HUB_OFFLINE"):
+        await direct.inference.describe_model(model=MODEL)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("config.json", {"architectures": ["BertModel"]}, "architecture BertModel"),
+        ("tokenizer.json", {"model": {"type": "Unigram"}}, "byte-level tokenizers"),
+        ("tokenizer_config.json", {}, "no chat template"),
+        (SHARDS[1], None, f"has no {SHARDS[1]}"),
+    ],
+)
+async def test_an_unusable_model_costs_no_weights(direct, hub, name, content, message):
+    hub.files[name] = json.dumps(content).encode()
+    if content is None:
+        del hub.files[name]
+    with pytest.raises(PreconditionError, match=message):
+        await pull(direct, MODEL)
+    assert weights_fetched(hub) == []
+
+
+async def test_a_folder_is_converted_again_when_it_changes(direct, tiny, settings):
+    assert {step.stage for step in await pull(direct, tiny)} == {"converting"}
+    assert (await direct.inference.describe_model(model=tiny)).ready
+    write_files(tiny, tiny_checkpoint.files(max_position_embeddings=100_000))
+    assert await pull(direct, tiny)
+    assert (await direct.inference.describe_model(model=tiny)).context_tokens == 8192
+
+
+async def test_a_cache_that_cannot_be_written_is_named(direct, tiny, settings):
+    settings.model_cache.write_text("not a folder")
+    with pytest.raises(PreconditionError, match=str(settings.model_cache)):
+        await pull(direct, tiny)
+
+
+@pytest.mark.parametrize("name", ["./m", "~/m", "m.gguf", "a/m.GGUF", "a/b/c", "a b", "a/../b"])
+async def test_a_malformed_name_is_refused(ferrum, hub, name):
+    with pytest.raises(InvalidArgumentError, match="absolute path"):
+        await ferrum.inference.describe_model(model=name)
+
+
+async def test_a_path_that_is_no_model_is_refused(ferrum, tiny):
+    with pytest.raises(NotFoundError, match="no model file or folder"):
+        await ferrum.inference.describe_model(model=f"{tiny}/absent.gguf")
+    with pytest.raises(PreconditionError, match="not a GGUF model"):
+        await ferrum.inference.describe_model(model=f"{tiny}/{SHARDS[0]}")
+    Path(tiny, SHARDS[0]).unlink()
+    with pytest.raises(PreconditionError, match=f"has no {SHARDS[0]}"):
+        await ferrum.inference.describe_model(model=tiny)

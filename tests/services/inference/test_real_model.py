@@ -1,0 +1,95 @@
+"""Real generation on the CPU. It downloads 270 MB once, and is skipped if the hub refuses."""
+
+import asyncio
+import dataclasses
+import gc
+
+import pytest
+
+from ferrum.api.inference.v1 import inference_pb2 as pb
+from ferrum.client.errors import NotFoundError, PermissionDeniedError, UnavailableError
+from ferrum.services.inference.llama_cpp import LlamaCppEngine
+from tests.services.inference.helpers import pull, user
+from tests.support import eventually
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+CAPITAL = "What is the capital of France?"
+COUNTING = "Continue: " + ", ".join(map(str, range(1, 30)))
+
+
+@pytest.fixture(scope="module")
+def model_cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("models")
+
+
+@pytest.fixture
+def settings(settings, model_cache):
+    return dataclasses.replace(settings, model=MODEL, model_cache=model_cache)
+
+
+@pytest.fixture(autouse=True)
+async def pulled(direct):
+    try:
+        await pull(direct, MODEL)
+    except (NotFoundError, PermissionDeniedError, UnavailableError) as error:
+        if "Hugging Face" not in str(error):
+            raise
+        pytest.skip(f"the hub doesn't serve the model: {error}")
+
+
+async def test_the_default_model_answers_and_repeats_itself_from_the_cache(ferrum):
+    first = await ferrum.inference.generate(messages=user(CAPITAL))
+    assert "Paris" in first.text
+    assert (first.status, first.stop_reason) == (pb.STATUS_DONE, pb.STOP_REASON_END_TURN)
+    assert (first.model, first.tier, first.usage.cache_read_tokens) == (MODEL, "llama.cpp", 0)
+    # The number that the model's own tokenizer gives.
+    assert first.usage.input_tokens == 37
+
+    again = await ferrum.inference.generate(messages=user(CAPITAL))
+    assert again.text == first.text
+    assert (again.usage.cache_read_tokens, again.usage.input_tokens) == (36, 1)
+
+
+async def test_a_reply_stops_where_it_is_told_to(direct):
+    whole = await direct.inference.generate(messages=user(CAPITAL))
+    stopped = await direct.inference.generate(messages=user(CAPITAL), stop=["zzz", "Paris"])
+    assert stopped.text == whole.text.partition("Paris")[0]
+    assert stopped.stop_reason == pb.STOP_REASON_STOP_SEQUENCE
+    short = await direct.inference.generate(messages=user(CAPITAL), max_tokens=2)
+    assert (short.text, short.stop_reason) == ("The capital", pb.STOP_REASON_MAX_TOKENS)
+
+
+async def test_the_system_text_and_earlier_turns_reach_the_model(direct):
+    earlier = [
+        *user("My cat is called Zorblax."),
+        pb.Message(role=pb.ROLE_ASSISTANT, content="OK."),
+    ]
+    cat, dog = await asyncio.gather(
+        direct.inference.generate(
+            messages=[*earlier, *user("What is my cat called?")], max_tokens=20
+        ),
+        direct.inference.generate(
+            system="Your name is Quuxley.", messages=user("What is your name?"), max_tokens=20
+        ),
+    )
+    assert "Zorblax" in cat.text
+    assert "Quuxley" in dog.text
+
+
+async def test_a_caller_that_leaves_stops_its_generation(ferrum):
+    await ferrum.inference.generate(messages=user(CAPITAL), max_tokens=1)
+    [engine] = [it for it in gc.get_objects() if type(it) is LlamaCppEngine and it.alive]
+
+    async def slot(*, processing):
+        # The server looks for closed connections after a second in which it has answered nobody.
+        await asyncio.sleep(0 if processing else 1.5)
+        [state] = await engine._server.call("GET", "/slots")
+        return state if state["is_processing"] == processing else None
+
+    # The prompt has over 6,000 tokens, and the server stops long before it has read them.
+    call = asyncio.ensure_future(ferrum.inference.generate(messages=user(COUNTING * 60)))
+    await eventually(lambda: slot(processing=True))
+    call.cancel()
+    stopped = await eventually(lambda: slot(processing=False))
+    assert 0 < stopped["n_prompt_tokens"] < 6000
+    assert "Paris" in (await ferrum.inference.generate(messages=user(CAPITAL))).text
