@@ -91,15 +91,14 @@ def _find(place: Place, plain: str, old: str, *, every: bool) -> list[int]:
 def _substitute(content: str, starts: list[int], length: int, new: str) -> str:
     """Replace spans of `content` that were measured with each CRLF as one character."""
     crlfs = [found.start() - before for before, found in enumerate(re.finditer("\r\n", content))]
-    usual = lines.usual_end(content)
     parts: list[str] = []
-    done = 0
+    done, end_of_line, end = 0, -1, lines.usual_end(content)
     for start in starts:
         first, last = (at + bisect_left(crlfs, at) for at in (start, start + length))
-        end_of_line = content.find("\n", last) if "\n" in new else -1
-        end = (
-            usual if end_of_line < 0 else lines.line_end(content[end_of_line - 1 : end_of_line + 1])
-        )
+        # New lines end as the line that they are put into does.
+        if end_of_line <= last:
+            end_of_line = content.find("\n", last) + 1 or len(content)
+            end = lines.line_end(content[max(0, end_of_line - 2) : end_of_line]) or end
         parts += content[done:first], lines.with_ends_of(content[first:last], new, end)
         done = last
     return "".join([*parts, content[done:]])

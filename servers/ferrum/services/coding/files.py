@@ -4,7 +4,7 @@ import os
 import stat
 
 from ferrum.client.errors import InvalidArgumentError, LimitExceededError
-from ferrum.core.charsets import Text, decode
+from ferrum.core.charsets import HEAD_BYTES, Text, decode
 from ferrum.services.coding.paths import Place, explaining
 
 MAX_EDIT_BYTES = 32 * 1024 * 1024
@@ -42,6 +42,14 @@ def read_bytes(place: Place, status: os.stat_result) -> bytes:
         )
     with explaining(place), open(open_file(place), "rb", buffering=0) as file:
         return file.readall()
+
+
+def require_text(place: Place) -> None:
+    """Raise unless the file's head is text."""
+    stat_file(place)
+    with explaining(place), open(open_file(place), "rb") as file:
+        if decode(file.read(HEAD_BYTES), whole=False) is None:
+            raise binary_file(place)
 
 
 def as_text(place: Place, data: bytes) -> Text:

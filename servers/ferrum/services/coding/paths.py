@@ -68,6 +68,8 @@ class Reach:
     def locate_for_writing(self, path: str, *, follow: bool = True) -> Place:
         """As `locate`, and refuse a path among git's own files."""
         place = self.locate(path, follow=follow)
+        if not place.workspace.is_dir():
+            raise NotFoundError(f"the workspace {place.workspace} no longer exists")
         if os.path.basename(path) in ("", ".", ".."):
             raise InvalidArgumentError(f"{path} names a folder; give the path of a file")
         named = any(map(is_dot_git, (*Path(path).parts, *place.path.parts)))
@@ -162,13 +164,14 @@ def _resolve_parent(path: str) -> str:
 
 def _as_on_disk(path: str) -> str:
     """The path with accents composed or decomposed as they are in the names on disk."""
-    folder, name = os.path.split(path)
-    if path.isascii() or folder == path or os.path.lexists(path):
+    if path.isascii() or os.path.lexists(path):
         return path
-    folder = _as_on_disk(folder)
-    spellings = (name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name))
-    paths = [os.path.join(folder, spelling) for spelling in spellings]
-    return next(filter(os.path.lexists, paths), paths[0])
+    found = ""
+    for name in Path(path).parts:
+        spellings = (name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name))
+        paths = [os.path.join(found, spelling) for spelling in spellings]
+        found = next(filter(os.path.lexists, paths), paths[0])
+    return found
 
 
 def _is_git_folder(folder: Path) -> bool:

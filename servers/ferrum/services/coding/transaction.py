@@ -70,13 +70,14 @@ class Transaction:
                     with _writing(place):
                         drafts[place.path] = _draft(place.path, version, undo)
             for number, (place, _) in enumerate(changes, 1):
+                existed = self._stored[place.path] is not None
                 with _writing(place):
                     # The last change needs no way back, since nothing after it can fail.
-                    if number < len(changes) and self._stored[place.path]:
+                    if existed and number < len(changes):
                         backups.append(_back_up(place.path, undo))
-                    elif number < len(changes):
-                        undo.callback(place.path.unlink, missing_ok=True)
                     _install(drafts.get(place.path), place.path)
+                if not existed:
+                    undo.callback(place.path.unlink)
             undo.pop_all()
         for backup in backups:
             backup.unlink()

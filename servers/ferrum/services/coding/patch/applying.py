@@ -9,7 +9,7 @@ from ferrum.client.errors import InvalidArgumentError, LimitExceededError, Preco
 from ferrum.services.coding import files, lines
 from ferrum.services.coding.locks import locked
 from ferrum.services.coding.patch.hunks import apply_hunks
-from ferrum.services.coding.patch.model import FilePatch
+from ferrum.services.coding.patch.model import FilePatch, Hunk
 from ferrum.services.coding.patch.parsing import parse
 from ferrum.services.coding.paths import Place, Reach, missing
 from ferrum.services.coding.transaction import Transaction, Version
@@ -52,7 +52,7 @@ def _file_meant(old: str, new: str, reach: Reach) -> str:
     """The one file behind two names, such as `a.orig` and `a`, or `old/a` and `new/a`."""
 
     def exists(name: str) -> bool:
-        return os.path.lexists(reach.locate(name).path)
+        return os.path.lexists(reach.locate_for_writing(name).path)
 
     if old in (f"{new}.orig", f"{new}.bak", f"{new}~"):
         return new
@@ -73,6 +73,9 @@ def _stage(
         return _delete(transaction, old, patch)
     only_adds = patch.hunks and all(h.start == 0 and not h.side("-") for h in patch.hunks)
     if old is None or (old == new and only_adds and not transaction.read(new)):
+        # A new file has no context: such a line has only lost its `+`.
+        added = [("+", text) for hunk in patch.hunks for text in hunk.side("+")]
+        patch = replace(patch, hunks=[Hunk(added)])
         _create(transaction, new, _patched(new, Version(b""), patch))
         return PatchedFile(path=new.name, change=Change.CHANGE_ADDED)
     if old == new:

@@ -4,7 +4,7 @@ import os
 import re
 
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
-_TIME = re.compile(r" +\d{4}-\d\d-\d\d \d\d:\d\d:\d\d[.\d]*( [-+]\d{4})?$")
+_TIME = re.compile(r" \d{4}-\d\d-\d\d \d\d:\d\d:\d\d[.\d]*( [-+]\d{4})?$")
 _ESCAPE = re.compile(rb"\\([0-3][0-7][0-7]|.)")
 _ESCAPED = dict(zip(b"abfnrtv", b"\a\b\f\n\r\t\v", strict=True))
 # Git's usual pair, and those of diff.mnemonicPrefix.
@@ -14,7 +14,7 @@ _PREFIXES = ("a/", "b/", "c/", "i/", "o/", "w/")
 def header_name(text: str) -> str | None:
     """The name after `---` or `+++`, or None for the missing side of a new or deleted file."""
     name, _, time = text.partition("\t")
-    name = name if "\t" in text else _TIME.sub("", name.strip())
+    name = name if "\t" in text else _TIME.sub("", name.strip()).rstrip()
     absent = name in ("/dev/null", "a/dev/null", "b/dev/null") or time.startswith("1970-01-01 00:")
     return None if absent else unquote(name)
 

@@ -11,12 +11,14 @@ from ferrum.services.coding.patch import names
 from ferrum.services.coding.patch.model import FilePatch, Hunk
 
 _FIRST_HEADER = re.compile(r"^([ \t]*)(diff --git |--- \S|\*\*\* [A-Z]).*", re.MULTILINE)
-_ACTION = re.compile(r"\*\*\* (Add|Delete|Update) File: *(.*\S)\s*")
+_ACTION = re.compile(r"\*\*\* (Add|Delete|Update) File: *+(.+)")
 _RANGES = re.compile(r"@@+ *-(\d{1,9})(?:,(\d{1,9}))? +\+\d+(?:,(\d{1,9}))? *(?:@@+|$)(.*)")
 _GIT_FACT = re.compile(
     r"((?:old|new|new file|deleted file) mode|(?:rename|copy) (?:from|to)|index"
     r"|(?:dis)?similarity index|Binary files|GIT binary) (.*)"
 )
+_CHANGE = re.compile(r"\+|-(?!-|$| \S)")  # but not a rule or an item of a list
+_LINK_MODE, _SUBMODULE_MODE = "120000", "160000"
 _MARKERS = ("*** Begin Patch", "*** End Patch", "*** End of File")
 _FENCES = ("```", "~~~")
 
@@ -50,15 +52,20 @@ class _Parser:
 
     def files(self) -> list[FilePatch]:
         patches = []
+        in_mail = False
         while self._at < len(self._lines):
             line = self._line()
+            # In a series, the next commit's message comes between a signature and a diff.
+            in_mail = self._is_signature(self._at) or (in_mail and not line.startswith("diff "))
             if line.startswith("diff --git "):
                 patches.append(self._git_file())
             elif action := _ACTION.fullmatch(line):
-                patches.append(self._envelope_file(action[1], action[2]))
+                patches.append(self._envelope_file(action[1], action[2].rstrip()))
             elif self._is_name_pair(self._at):
                 patches.append(self._plain_file())
-            elif line.startswith(("@@", "diff --cc")) or (patches and line.startswith("+")):
+            elif line.startswith(("@@", "diff --cc")) or (
+                patches and not in_mail and _CHANGE.match(line)
+            ):
                 raise self._error("belongs to no file; put a `---` and a `+++` line before it")
             elif line.startswith("Binary files "):
                 raise self._error("is about a binary file, which a patch can't change")
@@ -88,9 +95,8 @@ class _Parser:
         )
         if patch.new and ("Binary files" in facts or "GIT binary" in facts):
             raise InvalidArgumentError(f"{patch.new} is a binary file, which a patch can't change")
-        if any(
-            re.search(r"\b1[26]0000$", facts[key]) for key in facts if key[-4:] in ("mode", "ndex")
-        ):
+        modes = {fact.rpartition(" ")[2] for fact in facts.values()}
+        if modes & {_LINK_MODE, _SUBMODULE_MODE}:
             raise InvalidArgumentError(
                 f"{new or old} is a symbolic link or a submodule, which a patch can't change"
             )
@@ -107,7 +113,7 @@ class _Parser:
         patch = FilePatch(None if action == "Add" else path, None if action == "Delete" else path)
         if self._line().startswith("*** Move to:") and action == "Update":
             patch.new, patch.moved = self._take().partition(":")[2].strip(), True
-        if self._is_name_pair(self._at) and self._line(2).startswith("@@"):
+        if self._is_name_pair(self._at) and self._line_at(self._at + 2).startswith("@@"):
             self._at += 2
         patch.hunks = self._hunks()
         for hunk in patch.hunks:
@@ -146,12 +152,10 @@ class _Parser:
         while self._at < end:
             _add_line(hunk, self._take())
         following = self._after_blanks(self._at)
-        if self._line(following - self._at).rstrip() == "*** End of File":
+        if self._line_at(following).rstrip() == "*** End of File":
             hunk.at_end, self._at = True, following + 1
-        elif self._line(following - self._at).startswith("@@"):
+        elif self._line_at(following).startswith("@@"):
             self._at = following
-        elif self._is_signature(self._at):
-            self._lines[self._at] = "*** End Patch"
         return hunk
 
     def _counted_end(self, old: int, new: int, from_git: bool) -> int | None:
@@ -165,8 +169,7 @@ class _Parser:
             old, new, at = old - (sign in " -"), new - (sign in " +"), at + 1
         while not self._lines[at - 1]:
             at -= 1
-        ends = self._is_boundary(self._after_blanks(at)) or self._is_signature(at)
-        return at if old == new == 0 and ends else None
+        return at if old == new == 0 and self._is_boundary(self._after_blanks(at)) else None
 
     def _apparent_end(self) -> int:
         """Where the hunk ends by the look of its lines. Prose after its last change isn't in it."""
@@ -182,14 +185,15 @@ class _Parser:
         return end
 
     def _is_boundary(self, at: int) -> bool:
-        line = self._line(at - self._at)
+        line = self._line_at(at)
         if self._is_name_pair(at):
-            after = self._line(at + 2 - self._at)
+            after = self._line_at(at + 2)
             return after.startswith("@@") or self._lines[at + 1].startswith(("+++ b/", "+++ /dev/"))
         return (
             at >= len(self._lines)
             or line.startswith(("@@", "diff --git ", "diff -", "Index: ", *_MARKERS))
             or bool(_ACTION.fullmatch(line))
+            or self._is_signature(at)
             or (self._fenced and line.startswith(_FENCES))
         )
 
@@ -198,15 +202,17 @@ class _Parser:
 
     def _is_signature(self, at: int) -> bool:
         """Whether the closing lines of `git format-patch` begin here."""
-        return bool(re.match(r"-- \n\d+\.\d", "\n".join(self._lines[at : at + 2])))
+        return self._line_at(at) == "-- " and bool(re.match(r"\d+\.\d", self._line_at(at + 1)))
 
     def _after_blanks(self, at: int) -> int:
         while at < len(self._lines) and not self._lines[at]:
             at += 1
         return at
 
-    def _line(self, ahead: int = 0) -> str:
-        at = self._at + ahead
+    def _line(self) -> str:
+        return self._line_at(self._at)
+
+    def _line_at(self, at: int) -> str:
         return self._lines[at] if at < len(self._lines) else ""
 
     def _take(self) -> str:

@@ -96,7 +96,7 @@ async def _search(
     """The first matches, and the folder that their paths start from."""
     folder = place
     if not os.path.isdir(place.path):
-        files.stat_file(place)
+        files.require_text(place)
         folder = Place(place.path.parent, place.workspace)
     query = {
         "pattern": re.escape(request.pattern) if request.literal else _expression(request.pattern),

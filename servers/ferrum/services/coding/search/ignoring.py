@@ -11,6 +11,7 @@ from ferrum.core.charsets import decode
 from ferrum.services.coding.search.globs import translate
 
 _MAX_FILE_BYTES = 1024 * 1024
+_MAX_RULE_LENGTH = 1024
 _EXTENSION = re.compile(r"\.([A-Za-z0-9_-]+)\Z")
 
 _Matcher = Callable[[str], re.Match[str] | None]
@@ -110,7 +111,7 @@ def _parse(line: str) -> _Rule | None:
         glob += " "
     negated, folders_only = glob.startswith("!"), glob.endswith("/")
     glob = glob.removeprefix("!").removesuffix("/")
-    if not glob or line.startswith("#"):
+    if not glob or line.startswith("#") or len(glob) > _MAX_RULE_LENGTH:
         return None
     extension = _EXTENSION.search(glob)
     expression = translate(glob.removeprefix("/"))

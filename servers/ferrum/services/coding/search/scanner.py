@@ -50,7 +50,7 @@ class Scanner:
                 break
         return found
 
-    def matching_lines(self, block: str) -> Iterator[tuple[int, str]]:
+    def _matching_lines(self, block: str) -> Iterator[tuple[int, str]]:
         """The index and the text of each line that matches."""
         if not self._clues:
             lines = _split(block)
@@ -87,7 +87,7 @@ class Scanner:
     def _hits(self, blocks: str | Iterator[str]) -> Iterator[tuple[int, str]]:
         number = 1
         for block in [blocks] if isinstance(blocks, str) else blocks:
-            for index, text in self.matching_lines(block):
+            for index, text in self._matching_lines(block):
                 yield number + index, text
             number += block.count("\n")
 
