@@ -14,6 +14,7 @@ from ferrum.core.settings import Settings
 from ferrum.host.dispatch import Dispatcher
 from ferrum.host.grpc_door import local_callers, serve_grpc
 from ferrum.host.registry import SERVERS
+from tests.postgres import postgres_server
 
 hypothesis_settings.register_profile("ferrum", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("ferrum")
@@ -93,3 +94,17 @@ async def ferrum(request, dispatcher, context):
             aclosing(GrpcChannel(address, "secret")) as channel,
         ):
             yield Ferrum(channel, context)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with postgres_server() as new_database:
+        yield new_database
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def stored_settings(request, environ):
+    """Settings, once for each database. A module makes them its own by overriding `settings`."""
+    if request.param == "postgres":
+        environ["FERRUM_DATABASE_URL"] = request.getfixturevalue("postgres")()
+    return Settings.load(environ)

@@ -1,6 +1,8 @@
 """`ferrum run`."""
 
 import asyncio
+import signal
+import sys
 from contextlib import aclosing
 from pathlib import Path
 
@@ -39,6 +41,7 @@ async def work_tasks(
     session: Session, folder: Path | str, model: str | None, *, as_json: bool
 ) -> int:
     context = session.context([folder])
+    _interrupt_on_termination()
     async with session.host() as host:
         ferrum = Ferrum(host, context)
         with RunView() as view:
@@ -67,6 +70,16 @@ async def _see_through(ferrum: Ferrum, model: str, view: RunView) -> pb.Run:
         run_id = (await starting).run_id
         await ferrum.agent.stop_run(run_id=run_id)
         return (await ferrum.agent.get_run(run_id=run_id)).run
+
+
+def _interrupt_on_termination() -> None:
+    """A closed terminal or a `kill` stops the run too, so that nothing goes on spending."""
+    task = asyncio.current_task()
+    if task and sys.platform != "win32":
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            # Under nohup, the user has asked for the opposite.
+            if signal.getsignal(number) is not signal.SIG_IGN:
+                asyncio.get_running_loop().add_signal_handler(number, task.cancel)
 
 
 def _model_name(name: str) -> str:

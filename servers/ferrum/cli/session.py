@@ -71,7 +71,7 @@ def with_session(command: Callable[..., Awaitable[int | None]]) -> Callable[...,
 
         try:
             sys.exit(asyncio.run(main()))
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, asyncio.CancelledError):
             sys.exit(130)
         except (click.ClickException, BrokenPipeError):
             raise

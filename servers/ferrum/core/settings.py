@@ -24,7 +24,7 @@ _CHOICES = {
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """Each field `name` is the variable FERRUM_NAME, and the key `name` in the user's file."""
+    """A field `name` is the variable FERRUM_NAME and, but for `home`, a key in the user's file."""
 
     home: Path
     database_url: str = field(default="", repr=False)
@@ -41,7 +41,8 @@ class Settings:
         file = _user_file(environ)
         saved = _read_toml(file)
         names = [setting.name for setting in fields(cls)]
-        _refuse_unknown(saved, names, file)
+        # Clients that read no settings must find the data folder too.
+        _refuse_unknown(saved, [name for name in names if name != "home"], file)
         values: dict[str, Any] = {"home": data_folder(environ)}
         for name in names:
             variable = f"FERRUM_{name.upper()}"

@@ -76,7 +76,7 @@ class Source:
         """The file with the `wanted` definitions of `new`, and the imports that they need."""
         nodes = [node for node in new.tree.body if _name(node) in wanted]
         merge = _Merge(self, new)
-        merge.imports({name for node in nodes for name in _used(node)})
+        merge.imports({name for node in (*nodes, *self.tree.body) for name in _used(node)})
         merge.members(self.tree, nodes)
         return self._spliced(merge.splices)
 

@@ -7,6 +7,7 @@ from typing import Any
 from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import Message
 
+from ferrum.api.coding.v1.coding_pb2 import GrepResponse
 from ferrum.api.coding.v1.testing_pb2 import RunTestsResponse
 from ferrum.api.memory.v1.memory_pb2 import ToolCall
 from ferrum.api.options.v1 import options_pb2
@@ -40,7 +41,9 @@ class Recorder(Ferrum):
 
 
 def _gist(response: Message) -> str:
-    # The details of a test run can quote held-out tests, which no later prompt may see.
+    # A search or a test run can quote held-out tests, which no later prompt may see.
+    if isinstance(response, GrepResponse):
+        return json.dumps({"matches": len(response.matches)})
     if isinstance(response, RunTestsResponse):
         counts = to_json(response)
         return json.dumps({key: counts[key] for key in ("status", "passed", "failed", "skipped")})

@@ -81,6 +81,10 @@ class Referee:
         self._red = await self._run_own_tests()
         if not self._red.complete and not self._red.failures:
             raise PreconditionError(f"its tests couldn't be run: {self._red.run.message}")
+        for test in self._red.failures:
+            never_ran = test.outcome == pb.TEST_OUTCOME_ERROR and not test.detail
+            if never_ran and "::" in test.id and test.id not in self.baseline.tests:
+                raise PreconditionError(summary([test]))
         return self._red.failures
 
     async def judge(self) -> Verdict:

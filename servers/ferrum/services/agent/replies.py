@@ -74,9 +74,10 @@ def _merge(new: Source, modules: list[tuple[SourceFile, Source]]) -> None:
     for _, source in modules:
         shares.append(unplaced & source.names())
         unplaced -= shares[-1]
-    next(filter(None, shares), shares[0]).update(unplaced)
+    first = next(filter(None, shares), shares[0])
+    first.update(unplaced)
     for (file, source), share in zip(modules, shares, strict=True):
-        if share:
+        if share or share is first:
             file.text = source.merged(new, share)
             if file.python is None:
                 raise UnusableReplyError(f"The code doesn't fit into {file.path}.")

@@ -1,0 +1,63 @@
+"""The tool list keeps to what every MCP client accepts."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+from jsonschema import Draft202012Validator
+
+from ferrum.host.catalogue import Catalogue
+from ferrum.host.registry import SERVERS
+
+TOOLS = Catalogue.of(SERVERS).tools
+every_tool = pytest.mark.parametrize("tool", [t.definition for t in TOOLS.values()], ids=TOOLS)
+
+
+def schemas_in(schema):
+    yield schema
+    inner = [*schema.get("properties", {}).values(), schema.get("items")]
+    for child in [*inner, schema.get("additionalProperties")]:
+        if isinstance(child, dict):
+            yield from schemas_in(child)
+
+
+def test_the_default_list_is_small():
+    listed = [tool.definition for tool in Catalogue.everyday().tools.values()]
+    assert len(listed) <= 32
+    assert len(json.dumps(listed, separators=(",", ":"))) <= 32_000
+
+
+def test_no_two_servers_use_one_name():
+    assert len(TOOLS) == sum(len(Catalogue.of([server]).tools) for server in SERVERS)
+
+
+@every_tool
+def test_names_and_descriptions_fit(tool):
+    assert re.fullmatch("[a-z][a-z0-9_]{0,29}", tool["name"])
+    assert 0 < len(tool["description"]) < 2048
+    assert all(argument["description"] for argument in tool["inputSchema"]["properties"].values())
+
+
+@every_tool
+@pytest.mark.parametrize("side", ["inputSchema", "outputSchema"])
+def test_schemas_are_flat_and_typed(tool, side):
+    Draft202012Validator.check_schema(tool[side])
+    assert tool[side]["type"] == "object"
+    for schema in schemas_in(tool[side]):
+        assert isinstance(schema["type"], str)
+        assert not {"$ref", "oneOf", "anyOf", "allOf"} & schema.keys()
+        assert (schema["type"] == "array") == ("items" in schema)
+        assert all(isinstance(value, str) for value in schema.get("enum", []))
+        ids = [v for k, v in schema.get("properties", {}).items() if re.search("(^|_)id$", k)]
+        assert all(id["type"] == "string" for id in ids)
+
+
+def test_the_promised_names_are_kept():
+    """`buf breaking` doesn't look into options, where a tool's name is."""
+    for line in Path(__file__).with_name("promised_tools.txt").read_text().splitlines():
+        name, required, optional, results = (set(part.split()) for part in line.split("|"))
+        tool = TOOLS[name.pop()].definition
+        assert set(tool["inputSchema"].get("required", [])) == required, line
+        assert optional <= tool["inputSchema"]["properties"].keys(), line
+        assert results <= tool["outputSchema"]["properties"].keys(), line

@@ -1,0 +1,141 @@
+import asyncio
+import os
+import signal
+from contextlib import aclosing
+from pathlib import Path
+
+import grpc
+import psutil
+import pytest
+
+from ferrum.api.coding.v1.coding_pb2 import ReadFileRequest
+from ferrum.api.coding.v1.coding_pb2_grpc import CodingServiceStub
+from ferrum.client import (
+    CallContext,
+    Ferrum,
+    PermissionDeniedError,
+    UnauthenticatedError,
+    UnavailableError,
+    connect,
+)
+from ferrum.client import daemon as daemon_client
+from ferrum.client.grpc_channel import CONTEXT_KEY, GrpcChannel
+from ferrum.client.home import DaemonFiles, local_secret
+from tests.support import eventually, run_cli
+
+
+@pytest.fixture
+async def ferrum(workspace, environ):
+    async with connect([workspace], environ) as ferrum:
+        yield ferrum
+
+
+async def pid_of(ferrum):
+    return (await ferrum.daemon.get_status()).pid
+
+
+async def is_busy(ferrum):
+    return (await ferrum.daemon.get_status()).busy
+
+
+async def test_clients_that_start_at_once_share_one_daemon(environ):
+    async def pid():
+        async with connect([], environ) as ferrum:
+            return await pid_of(ferrum)
+
+    assert len(set(await asyncio.gather(*(pid() for _ in range(4))))) == 1
+
+
+async def test_its_socket_is_private_and_short_however_long_the_data_folders_path(environ, home):
+    deep = home / ("x" * 150)
+    async with connect([], environ | {"FERRUM_HOME": str(deep)}) as ferrum:
+        await pid_of(ferrum)
+        socket = Path(DaemonFiles(deep).address.read_text().removeprefix("unix:"))
+        assert socket.parent.stat().st_mode & 0o077 == 0
+        assert await ferrum.channel.stop()
+    assert not socket.parent.exists()
+
+
+async def test_a_call_without_the_secret_is_refused(ferrum, home):
+    await pid_of(ferrum)
+    async with aclosing(GrpcChannel(DaemonFiles(home).address.read_text(), "guess")) as channel:
+        with pytest.raises(UnauthenticatedError):
+            await Ferrum(channel, CallContext()).daemon.get_status()
+
+
+async def test_a_stock_grpc_stub_works(ferrum, home, workspace):
+    (workspace / "a.txt").write_text("hello")
+    await pid_of(ferrum)
+    metadata = [
+        ("authorization", f"Bearer {local_secret(home)}"),
+        (CONTEXT_KEY, ferrum.context.to_bytes()),
+    ]
+    async with grpc.aio.insecure_channel(DaemonFiles(home).address.read_text()) as channel:
+        read_file = CodingServiceStub(channel).ReadFile
+        assert (
+            await read_file(ReadFileRequest(path="a.txt"), metadata=metadata)
+        ).content == "hello"
+        with pytest.raises(grpc.aio.AioRpcError) as raised:
+            await read_file(ReadFileRequest(path="b.txt"), metadata=metadata)
+    assert raised.value.code() == grpc.StatusCode.NOT_FOUND
+
+
+async def test_stopping_it_is_kept_for_people(ferrum, environ):
+    pid = await pid_of(ferrum)
+    with pytest.raises(PermissionDeniedError, match="operator"):
+        await ferrum.daemon.stop()
+    assert "is idle" in run_cli("daemon", "status", environ=environ).stdout
+    assert run_cli("daemon", "stop", environ=environ).stdout == "The daemon has stopped.\n"
+    await eventually(lambda: not psutil.pid_exists(pid))
+    assert run_cli("daemon", "status", environ=environ).returncode == 1
+    assert run_cli("daemon", "stop", environ=environ).returncode == 0
+
+
+async def test_it_holds_no_key_of_the_client_that_started_it(environ):
+    async with connect([], environ | {"ANTHROPIC_API_KEY": "sk-first"}) as ferrum:
+        assert "ANTHROPIC_API_KEY" not in psutil.Process(await pid_of(ferrum)).environ()
+
+
+async def test_it_ends_when_idle_but_not_while_it_has_work(workspace, environ):
+    async with connect([workspace], environ | {"FERRUM_DAEMON_IDLE_SECONDS": "2"}) as ferrum:
+        pid = await pid_of(ferrum)
+        assert (await ferrum.runner.run_command(argv=["sleep", "3.5"])).exit_code == 0
+        await eventually(lambda: not psutil.pid_exists(pid))
+        assert await pid_of(ferrum) != pid
+
+
+async def test_a_killed_daemon_fails_the_call_and_is_replaced_for_the_next(ferrum):
+    pid = await pid_of(ferrum)
+    job = asyncio.create_task(ferrum.runner.run_command(argv=["sleep", "60"]))
+    await eventually(lambda: is_busy(ferrum))
+    os.kill(pid, signal.SIGKILL)
+    with pytest.raises(UnavailableError, match="ended during the call"):
+        await job
+    assert await pid_of(ferrum) != pid
+
+
+async def test_only_a_newer_version_replaces_it_and_only_once_idle(ferrum, environ, monkeypatch):
+    async def pid_seen_by(version):
+        with monkeypatch.context() as patch:
+            patch.setattr(daemon_client, "version", lambda: version)
+            async with connect([], environ) as other:
+                return await pid_of(other)
+
+    pid = await pid_of(ferrum)
+    assert await pid_seen_by("0.0.1") == pid
+    job = asyncio.create_task(ferrum.runner.run_command(argv=["sleep", "60"]))
+    await eventually(lambda: is_busy(ferrum))
+    assert await pid_seen_by("999") == pid
+    job.cancel()
+
+    async def idle():
+        return not await is_busy(ferrum)
+
+    await eventually(idle)
+    assert await pid_seen_by("999") != pid
+
+
+async def test_a_daemon_that_cant_start_says_why(environ):
+    async with connect([], environ | {"FERRUM_LOG_LEVEL": "loud"}) as ferrum:
+        with pytest.raises(UnavailableError, match="didn't start: FERRUM_LOG_LEVEL is 'loud'"):
+            await pid_of(ferrum)

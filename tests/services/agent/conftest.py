@@ -1,0 +1,45 @@
+from dataclasses import replace
+
+import pytest
+
+from tests.anthropic_mock import AnthropicMock
+
+
+class ScriptedModel:
+    """Stands in for a hosted model. It gives its replies in turn, and the last one from then on."""
+
+    name = "claude-sonnet-4-6"
+
+    def __init__(self):
+        self.replies = []
+        self.prompts = []
+
+    def writes(self, *code):
+        self.replies += [f"Here it is:\n```python\n{text}\n```" for text in code]
+
+    def __call__(self, request):
+        self.prompts.append(request["messages"][-1]["content"])
+        reply = self.replies[min(len(self.prompts), len(self.replies)) - 1]
+        return reply() if callable(reply) else reply
+
+
+@pytest.fixture
+def model():
+    return ScriptedModel()
+
+
+@pytest.fixture
+def context(context, model):
+    with AnthropicMock(model) as api:
+        yield replace(context, providers={"ANTHROPIC_API_KEY": "k", "ANTHROPIC_BASE_URL": api.url})
+
+
+@pytest.fixture
+def work(ferrum, model):
+    """Works the workspace's TASKS.md, and returns the ended run."""
+
+    async def work(client=ferrum):
+        started = await client.agent.start_run(model=model.name)
+        return [update.run async for update in client.agent.watch_run(run_id=started.run_id)][-1]
+
+    return work

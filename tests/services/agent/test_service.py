@@ -1,0 +1,115 @@
+"""The life of a run, on both channels and both databases."""
+
+import threading
+from contextlib import aclosing
+
+import pytest
+
+from ferrum.api.agent.v1 import agent_pb2 as pb
+from ferrum.client import Ferrum, InvalidArgumentError, NotFoundError, PreconditionError
+from ferrum.host.dispatch import Dispatcher
+from ferrum.host.registry import SERVERS
+from tests.anthropic_mock import Failure
+from tests.services.agent.samples import CALC, FIX, PROJECT, statuses
+from tests.support import eventually, git, make_repository, write_files
+
+
+@pytest.fixture
+def settings(stored_settings):
+    return stored_settings
+
+
+@pytest.fixture
+async def stalled_run(ferrum, workspace, model):
+    """A run that is waiting for the model."""
+    make_repository(workspace, PROJECT)
+    release = threading.Event()
+    model.replies.append(lambda: release.wait(60) and "nothing")
+    started = await ferrum.agent.start_run(model=model.name)
+    await eventually(lambda: model.prompts)
+    yield started.run_id
+    release.set()
+
+
+async def test_a_task_becomes_a_branch_and_an_episode_and_isnt_redone(
+    ferrum, workspace, home, model, work
+):
+    make_repository(workspace, PROJECT)
+    model.writes(FIX)
+    run = await work()
+
+    (task,) = run.tasks
+    assert (run.status, statuses(run), task.attempts) == (pb.RUN_STATUS_FINISHED, ["verified"], 1)
+    assert task.reason == "1 test went from red to green; 1 other still passes"
+    assert git(workspace, "rev-parse", "ferrum/fix-add") == task.commit
+    assert (
+        git(workspace, "show", "ferrum/fix-add:calc.py") == CALC.replace("a - b", "a + b").strip()
+    )
+    assert git(workspace, "diff", "--name-only", "main", task.branch) == "calc.py"
+    assert list((home / "clones").iterdir()) == []
+    assert (await ferrum.agent.get_run(run_id=run.id)).run == run
+
+    logged = await ferrum.memory.get_episode(id=task.episode_id)
+    assert (logged.episode.task, logged.episode.reward) == ("Fix `add`", 1)
+    assert logged.episode.run_id == run.id
+    steps = [call.name for call in logged.tool_calls]
+    assert steps.index("run_tests") < steps.index("generate") < steps.index("git_commit")
+
+    (again,) = (await work()).tasks
+    assert (again.status, again.commit) == (pb.TASK_STATUS_VERIFIED, task.commit)
+    assert len(model.prompts) == 1
+
+
+async def test_stopping_a_run_leaves_no_branch_and_no_clone(ferrum, workspace, home, stalled_run):
+    assert (await ferrum.agent.stop_run(run_id=stalled_run)).status == pb.RUN_STATUS_CANCELLED
+    assert statuses((await ferrum.agent.get_run(run_id=stalled_run)).run) == ["blocked"]
+    assert git(workspace, "branch", "--list", "ferrum/*") == ""
+    assert list((home / "clones").iterdir()) == []
+    assert (await ferrum.agent.stop_run(run_id=stalled_run)).status == pb.RUN_STATUS_CANCELLED
+
+
+async def test_a_run_goes_on_when_its_watcher_leaves_and_keeps_out_a_second(
+    ferrum, model, stalled_run
+):
+    async with aclosing(ferrum.agent.watch_run(run_id=stalled_run)) as updates:
+        assert (await anext(updates)).run.activity == "attempt 1 of 3: writing code"
+    with pytest.raises(PreconditionError, match=f"{stalled_run} is working"):
+        await ferrum.agent.start_run(model=model.name)
+
+
+async def test_a_later_daemon_reports_an_unfinished_run_as_cancelled(
+    settings, context, stalled_run
+):
+    later = Dispatcher(lambda name: SERVERS[name].servicer()(settings, later))
+    async with aclosing(later):
+        run = (await Ferrum(later, context).agent.get_run(run_id=stalled_run)).run
+    assert (run.status, run.error) == (pb.RUN_STATUS_CANCELLED, "its daemon was killed")
+
+
+async def test_a_model_that_fails_ends_the_run_with_one_message(workspace, model, work):
+    make_repository(workspace, PROJECT | {"TASKS.md": "- [ ] Fix add\n- [ ] Fix more\n"})
+    model.replies.append(Failure(401, "authentication_error", "invalid key"))
+    run = await work()
+    assert (run.status, statuses(run)) == (pb.RUN_STATUS_FAILED, ["blocked", "blocked"])
+    assert "refused the key" in run.error
+    assert len(model.prompts) == 1
+
+
+async def test_what_cant_be_worked_is_refused_before_anything_begins(ferrum, workspace, model):
+    async def refusal(kind=PreconditionError, **arguments):
+        with pytest.raises(kind) as raised:
+            await ferrum.agent.start_run(model=model.name, **arguments)
+        return str(raised.value)
+
+    assert "not in a git repository" in await refusal()
+    git(workspace, "init")
+    assert "no commit yet" in await refusal()
+    make_repository(workspace, {"src/a.py": ""})
+    assert "has no TASKS.md" in await refusal()
+    assert "not the top of a repository" in await refusal(workspace="src")
+    write_files(workspace, {"TASKS.md": ""})
+    assert "has no open task" in await refusal()
+    write_files(workspace, {"TASKS.md": "\n- [ ] A\n  after: b\n"})
+    assert "line 2" in await refusal(InvalidArgumentError)
+    with pytest.raises(NotFoundError):
+        await ferrum.agent.get_run(run_id="run-1")
