@@ -1,4 +1,5 @@
 import asyncio
+import os
 import subprocess
 
 import pytest
@@ -97,6 +98,35 @@ async def test_a_cancelled_commit_leaves_no_lock(coding, workspace, tmp_path, co
     assert git(workspace, "status", "--porcelain") == "?? f"
 
 
+async def test_what_the_user_staged_is_committed_as_they_staged_it(coding, workspace):
+    make_repository(workspace, {".gitattributes": "*.key filter=crypt", "d/.env": "private"})
+    git(workspace, "config", "filter.crypt.clean", "tr a-z A-Z")
+    write_files(workspace, {"d/a.key": "plain", "d/.gitignore": ".env", "other": ""})
+    os.utime(workspace / "d/a.key", (1, 1))
+    git(workspace, "rm", "--cached", "d/.env")
+    git(workspace, "add", "d/a.key", "other")
+    await coding.git_commit(message="Keys", paths=["d"])
+    assert git(workspace, "ls-tree", "--name-only", "HEAD:d").split() == [".gitignore", "a.key"]
+    assert git(workspace, "show", "HEAD:d/a.key") == "PLAIN"
+
+
+@pytest.mark.parametrize(
+    "setup",
+    [
+        "update-index --split-index",
+        "update-index --index-version=4",
+        "sparse-checkout set --sparse-index d",
+    ],
+)
+async def test_other_forms_of_the_index_work(coding, workspace, setup):
+    git(make_repository(workspace, {"d/f": "1\n", "e/f": "1\n"}), *setup.split())
+    write_files(workspace, {"d/f": "2\n", "d/new": "3\n", "staged": ""})
+    git(workspace, "add", "staged")
+    assert (await coding.git_diff()).diff.count("diff --git") == 3
+    assert (await coding.git_commit(message="D", paths=["d"])).paths == ["d/f", "d/new"]
+    assert git(workspace, "status", "--porcelain") == "A  staged"
+
+
 async def test_parallel_commits_all_land(coding, workspace):
     write_files(make_repository(workspace, {}), dict.fromkeys("abc", ""))
     done = await asyncio.gather(*(coding.git_commit(message=name, paths=[name]) for name in "abc"))
@@ -122,8 +152,10 @@ async def test_a_merge_is_concluded_once_its_markers_are_gone(coding, workspace,
     assert "+<<<<<<<" in (await coding.git_diff()).diff
     with pytest.raises(PreconditionError, match="f still has conflict markers"):
         await coding.git_commit(message="Merge")
-    write_files(workspace, {"f": "both\n"})
-    assert (await coding.git_commit(message="Merge")).paths == ["f"]
+    write_files(workspace, {"f": "both\n", "g": ""})
+    with pytest.raises(PreconditionError, match="committed whole"):
+        await coding.git_commit(message="Merge", paths=["g"])
+    assert (await coding.git_commit(message="Merge", paths=["f"])).paths == ["f"]
     assert git(workspace, "rev-parse", "HEAD^2") == git(workspace, "rev-parse", "theirs")
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from ferrum.api.coding.v1.coding_pb2 import GitCommitRequest, GitCommitResponse
 from ferrum.client.errors import InvalidArgumentError, PreconditionError
 from ferrum.engines.git import Git
-from ferrum.services.coding.git.index import locked_index
+from ferrum.services.coding.git.index import copied_index, empty_object, locked_index, set_entries
 from ferrum.services.coding.git.scope import Scope
 from ferrum.services.coding.git.status import Changed, Status, read_status, skipped_settings
 from ferrum.services.coding.paths import Reach
@@ -62,24 +62,47 @@ async def _commit(scope: Scope, message: str) -> tuple[Status, str]:
         changes = [change for change in status.changes if not change.is_nested_repository]
         _refuse_conflicts(scope, changes)
         await _stage(scope, [c.path for c in changes if c.unstaged != "."], index.copy)
-        await _require_changes(scope, index.copy)
-        # What is staged elsewhere stays staged, and out of this commit.
-        only = [] if scope.is_everything else ["--only", *scope.pathspec]
-        try:
-            await git.run(*_COMMIT, *only, stdin=message.encode(), index=index.copy)
-        finally:
-            # Git may have been stopped just after it moved the branch; the index must follow.
-            commit = await _head(git)
-            index.keep = commit != status.commit
+        staged = await _staged_paths(scope, index.copy)
+        with copied_index(index.copy) as chosen:
+            await _leave_out_the_rest(git, staged, status.commit, chosen)
+            try:
+                await git.run(*_COMMIT, stdin=message.encode(), index=chosen)
+            finally:
+                # Git may have been stopped just after it moved the branch; the index must follow.
+                commit = await _head(git)
+                index.keep = commit != status.commit
     return status, commit
+
+
+async def _leave_out_the_rest(git: Git, paths: set[str], head: str, index: Path) -> None:
+    """Put what is staged elsewhere back to HEAD.
+
+    `git commit --only` would do so too, but it reads the files again and so undoes what the user
+    staged with `git rm --cached` or through a filter.
+    """
+    base = head or await empty_object(git, "tree")
+    listed = await git.run(
+        "diff-index", "--cached", "-z", "--ignore-submodules=none", base, index=index
+    )
+    fields = os.fsdecode(listed).split("\0")[:-1]
+    # A record is ":OLD_MODE NEW_MODE OLD_ID NEW_ID STATE".
+    records = zip((field[1:].split() for field in fields[::2]), fields[1::2], strict=True)
+    rest = [(record[0], record[2], path) for record, path in records if path not in paths]
+    if rest and any((git.git_dir / name).exists() for name in ("MERGE_HEAD", "CHERRY_PICK_HEAD")):
+        raise PreconditionError(
+            "a merge or cherry-pick is in progress, and it has changes outside these paths; "
+            "it must be committed whole"
+        )
+    if rest:
+        await set_entries(git, index, rest)
 
 
 async def _head(git: Git) -> str:
     return await git.text("rev-list", "--ignore-missing", "--max-count=1", "HEAD", "--")
 
 
-async def _require_changes(scope: Scope, index: Path) -> None:
-    """Git's own complaint would list changed files outside the roots too."""
+async def _staged_paths(scope: Scope, index: Path) -> set[str]:
+    """Refuses an empty commit, since git's own refusal would list files outside the roots too."""
     changes = [c for c in (await read_status(scope, index=index)).changes if c.staged != "."]
     if not changes and not (scope.git.git_dir / "MERGE_HEAD").exists():
         names = ", ".join(place.name for place in scope.places[:5])
@@ -96,6 +119,7 @@ async def _require_changes(scope: Scope, index: Path) -> None:
                 f"{place.name} doesn't exist, is ignored by git or is inside another repository; "
                 "leave it out of `paths`"
             )
+    return {change.path for change in changes}
 
 
 def _refuse_conflicts(scope: Scope, changes: list[Changed]) -> None:

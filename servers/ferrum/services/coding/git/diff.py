@@ -1,13 +1,12 @@
 """git_diff."""
 
-import os
 from pathlib import Path
 
 from ferrum.api.coding.v1.coding_pb2 import GitDiffRequest, GitDiffResponse
 from ferrum.client.errors import NotFoundError, PreconditionError
 from ferrum.core.charsets import decode_mixed
 from ferrum.engines.git import Git
-from ferrum.services.coding.git.index import copied_index
+from ferrum.services.coding.git.index import copied_index, empty_object, set_entries
 from ferrum.services.coding.git.scope import Scope
 from ferrum.services.coding.git.status import read_status, skipped_settings
 from ferrum.services.coding.paging import PAGE_BYTES, page_of_text
@@ -24,7 +23,7 @@ _CUT = "… [line cut; read_file shows all of it]\n"
 async def git_diff(request: GitDiffRequest, reach: Reach) -> GitDiffResponse:
     scope = await Scope.around(request.path, reach)
     base = await _base(scope.git, request.base)
-    with copied_index(scope.git) as index:
+    with copied_index(scope.git.git_dir / "index") as index:
         if not request.staged:
             await _mention_new_files(scope, index)
         options = [*(["--cached"] if request.staged else []), *_path_options(scope)]
@@ -50,7 +49,7 @@ async def _base(git: Git, name: str) -> str:
         if name:
             raise NotFoundError(f"`base` is {name!r}, which is no branch, tag or commit") from None
     # Before the first commit, everything is new.
-    return await git.text("hash-object", "-t", "tree", "--stdin")
+    return await empty_object(git, "tree")
 
 
 async def _mention_new_files(scope: Scope, index: Path) -> None:
@@ -60,11 +59,8 @@ async def _mention_new_files(scope: Scope, index: Path) -> None:
     """
     changes = (await read_status(scope)).changes
     if new := [c.path for c in changes if c.unstaged == "?" and not c.is_nested_repository]:
-        empty = await scope.git.text("hash-object", "--stdin")
-        entries = os.fsencode("".join(f"100644 {empty}\t{path}\0" for path in new))
-        await scope.git.run(
-            "update-index", "--no-split-index", "-z", "--index-info", stdin=entries, index=index
-        )
+        empty = await empty_object(scope.git, "blob")
+        await set_entries(scope.git, index, [("100644", empty, path) for path in new])
 
 
 def _path_options(scope: Scope) -> list[str]:

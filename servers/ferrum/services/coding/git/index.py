@@ -17,13 +17,13 @@ LOCK_WAIT_SECONDS = 15.0
 
 
 @contextmanager
-def copied_index(git: Git) -> Iterator[Path]:
+def copied_index(original: Path) -> Iterator[Path]:
     """A copy that is thrown away."""
     with tempfile.TemporaryDirectory(prefix="ferrum-index-") as folder:
         copy = Path(folder, "index")
         # Git compares the index's own time with its files' to see which entries it can't trust.
         with suppress(FileNotFoundError):
-            shutil.copy2(git.git_dir / "index", copy)
+            shutil.copy2(original, copy)
         yield copy
 
 
@@ -43,7 +43,7 @@ async def locked_index(git: Git) -> AsyncIterator[LockedIndex]:
     await _acquire(lock)
     with ExitStack() as release:
         release.callback(lock.unlink)
-        with copied_index(git) as copy:
+        with copied_index(git.git_dir / "index") as copy:
             index = LockedIndex(copy)
             try:
                 yield index
@@ -52,6 +52,19 @@ async def locked_index(git: Git) -> AsyncIterator[LockedIndex]:
                     shutil.copy2(copy, lock)
                     os.replace(lock, git.git_dir / "index")
                     release.pop_all()
+
+
+async def set_entries(git: Git, index: Path, entries: list[tuple[str, str, str]]) -> None:
+    """Give paths a mode and an object each; the mode 000000 removes one. No file is read."""
+    lines = os.fsencode("".join(f"{mode} {id}\t{path}\0" for mode, id, path in entries))
+    await git.run(
+        "update-index", "--no-split-index", "-z", "--index-info", stdin=lines, index=index
+    )
+
+
+async def empty_object(git: Git, kind: str) -> str:
+    """The id of the empty blob or tree, which depends on the repository's hash function."""
+    return await git.text("hash-object", "-t", kind, "--stdin")
 
 
 async def _acquire(lock: Path) -> None:

@@ -48,10 +48,6 @@ class Scope:
         return cls(await Git.open(folder, reach.context), places, hidden)
 
     @property
-    def is_everything(self) -> bool:
-        return not self.hidden and any(place.path == self.git.top for place in self.places)
-
-    @property
     def pathspec(self) -> list[str]:
         """The last arguments of a command. The names in them are never read as patterns."""
         included = [f":(literal){self.from_top(place.path)}" for place in self.places]
