@@ -16,9 +16,15 @@ patterns = st.recursive(
 
 
 @settings(max_examples=600, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(patterns, st.sampled_from([0, re.I]), st.lists(st.text("aAsSkKiéÉſİ ", max_size=5)))
-def test_the_short_cuts_find_what_re_finds_line_by_line(tmp_path, pattern, flags, lines):
+@given(
+    patterns,
+    st.sampled_from([0, re.I]),
+    st.lists(st.text("aAsSkKiéÉſİ ", max_size=5)),
+    st.sampled_from([[], ["-" * 400] * 9]),  # clues are dense without it and sparse with it
+)
+def test_the_short_cuts_find_what_re_finds_line_by_line(tmp_path, pattern, flags, lines, padding):
     assume(lines)
+    lines = [*lines, *padding]
     (tmp_path / "f").write_bytes("".join(f"{line}\r\n" for line in lines).encode())
     found = Scanner(pattern, flags, context=0).scan([str(tmp_path / "f")], wanted=1000)
     expected = [(n, line) for n, line in enumerate(lines, 1) if re.search(pattern, line, flags)]

@@ -10,13 +10,14 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import compress, count, islice
 
 from ferrum.core.charsets import HEAD_BYTES, decode, decode_stream
 from ferrum.services.coding.search.literals import find_clues, fold
 
 MAX_WIDTH = 500
 _FIRST_READ = 64 * 1024
+_CHARACTERS_PER_CLUE = 150
 _MAX_LINE = 16 * 1024 * 1024
 _FLAGS = os.O_RDONLY | sum(
     getattr(os, name, 0) for name in ("O_NONBLOCK", "O_NOFOLLOW", "O_BINARY")
@@ -32,6 +33,8 @@ class Scanner:
     def __init__(self, pattern: str, flags: int, context: int) -> None:
         self._search = re.compile(pattern, flags).search
         self._clues, self._folded = find_clues(pattern, flags)
+        # The clue that last ruled a file out is likely to be the rarest in this tree.
+        self._decisive = self._clues[0] if self._clues else None
         self._context = context
 
     def scan(self, paths: Iterable[str], wanted: int) -> list[Found]:
@@ -50,33 +53,32 @@ class Scanner:
                 break
         return found
 
-    def _matching_lines(self, block: str) -> Iterator[tuple[int, str]]:
-        """The index and the text of each line that matches."""
-        if not self._clues:
-            lines = _split(block)
-            for index, match in enumerate(map(self._search, lines)):
-                if match:
-                    yield index, _clip(lines[index], match.start())
-            return
-        index = counted = 0
-        for start in self._lines_with_a_clue(block):
-            end = block.find("\n", start)
-            line = block[start:] if end < 0 else block[start:end].removesuffix("\r")
-            if match := self._search(line):
-                index, counted = index + block.count("\n", counted, start), start
-                yield index, _clip(line, match.start())
-
     def _is_ruled_out(self, text: str) -> bool:
         holds = (fold(text) if self._folded else text).__contains__
-        for clue in self._clues:  # noqa: SIM110 (a generator would cost as much as the test)
+        for clue in self._clues:
             if not any(map(holds, clue)):
+                self._decisive = clue
                 return True
         return False
 
-    def _lines_with_a_clue(self, block: str) -> list[int]:
+    def _hits(self, blocks: str | Iterator[str]) -> Iterator[tuple[int, str]]:
+        number = 1
+        for block in [blocks] if isinstance(blocks, str) else blocks:
+            starts = self._lines_with_a_clue(block)
+            tried = self._try_all(block) if starts is None else self._try_some(block, starts)
+            for index, match in tried:
+                yield number + index, _clip(match.string, match.start())
+            number += block.count("\n")
+
+    def _lines_with_a_clue(self, block: str) -> list[int] | None:
+        """Where they start; None if they are so many that trying every line is quicker."""
+        if self._decisive is None:
+            return None
         haystack = fold(block) if self._folded else block
+        if sum(map(haystack.count, self._decisive)) * _CHARACTERS_PER_CLUE > len(block):
+            return None
         starts = set()
-        for text in self._clues[0]:
+        for text in self._decisive:
             at = haystack.find(text)
             while at >= 0:
                 starts.add(haystack.rfind("\n", 0, at) + 1)
@@ -84,12 +86,18 @@ class Scanner:
                 at = -1 if end < 0 else haystack.find(text, end + 1)
         return sorted(starts)
 
-    def _hits(self, blocks: str | Iterator[str]) -> Iterator[tuple[int, str]]:
-        number = 1
-        for block in [blocks] if isinstance(blocks, str) else blocks:
-            for index, text in self._matching_lines(block):
-                yield number + index, text
-            number += block.count("\n")
+    def _try_all(self, block: str) -> Iterator[tuple[int, re.Match[str]]]:
+        matches = list(map(self._search, _split(block)))
+        return zip(compress(count(), matches), filter(None, matches), strict=True)
+
+    def _try_some(self, block: str, starts: list[int]) -> Iterator[tuple[int, re.Match[str]]]:
+        index = counted = 0
+        for start in starts:
+            end = block.find("\n", start)
+            line = block[start:] if end < 0 else block[start:end].removesuffix("\r")
+            if match := self._search(line):
+                index, counted = index + block.count("\n", counted, start), start
+                yield index, match
 
     def _with_context(self, path: str, hits: list[tuple[int, str]]) -> list[Found]:
         if not (self._context and hits):
@@ -145,7 +153,9 @@ def _pick_lines(path: str, numbers: set[int]) -> dict[int, str]:
 
 
 def _split(block: str) -> list[str]:
-    return block.replace("\r\n", "\n").removesuffix("\n").split("\n") if block else []
+    if "\r" in block:
+        block = block.replace("\r\n", "\n")
+    return block.removesuffix("\n").split("\n") if block else []
 
 
 def _clip(line: str, focus: int) -> str:
