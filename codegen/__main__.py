@@ -17,9 +17,9 @@ API = PYTHON / "ferrum/api"
 REFERENCE = ROOT / "docs/reference"
 
 
-def generate(only: list[str]) -> dict[Path, str]:
+def generate() -> dict[Path, str]:
     """The text of every generated file."""
-    protos = sorted(p for p in PROTOS.rglob("*.proto") if not only or p.parts[-3] in only)
+    protos = sorted(PROTOS.rglob("*.proto"))
     with tempfile.TemporaryDirectory() as scratch:
         contract = compile_protos([PROTOS], protos, Path(scratch))
         files = {
@@ -37,9 +37,7 @@ def generate(only: list[str]) -> dict[Path, str]:
         files[API / server / "v1" / f"{server}_client.py"] = service_client(contract, service)
         files[API / server / "v1" / "tools.json"] = catalogue(contract, service)
         files[REFERENCE / f"{server}.md"] = reference(contract, service)
-    files[API / "clients.py"] = all_clients(
-        ["agent", "coding", "daemon", "inference", "memory", "runner"]
-    )
+    files[API / "clients.py"] = all_clients(sorted(map(server_name, contract.services)))
     files[API / "__init__.py"] = '"""Messages and stubs, generated from the protos."""\n'
     files[API / "py.typed"] = ""
     return files
@@ -47,11 +45,10 @@ def generate(only: list[str]) -> dict[Path, str]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m codegen", description=__doc__)
-    parser.add_argument("only", nargs="*")
     parser.add_argument("--check", action="store_true", help="only report files that are stale")
     arguments = parser.parse_args()
     try:
-        files = generate(arguments.only)
+        files = generate()
     except ContractError as error:
         print(error, file=sys.stderr)
         return 1
@@ -59,7 +56,7 @@ def main() -> int:
         path: path.read_text()
         for folder in (API, REFERENCE)
         for path in folder.rglob("*")
-        if path.is_file() and "__pycache__" not in path.parts and not arguments.only
+        if path.is_file() and "__pycache__" not in path.parts
     }
     stale = sorted(path for path in {*files, *present} if files.get(path) != present.get(path))
     for path in stale:

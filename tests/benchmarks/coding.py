@@ -8,7 +8,6 @@ Needs npm and rg, and quiet cores. Exits 1 if a target is missed.
 import json
 import os
 import random
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -23,7 +22,12 @@ from tests.support import FERRUM, git
 PEER = "@modelcontextprotocol/server-filesystem@2026.8.31"
 ROUNDS, CALLS_PER_ROUND, WARM_UP, STARTS, SEARCHES = 10, 300, 500, 9, 9
 FOLDERS, FILES_PER_FOLDER = 500, 100
-PATTERNS = {"a rare word": "needle_7", "an expression": r"def \w+_99\d\d\(", "no match": "absent"}
+PATTERNS = {
+    "a rare word": "needle_7",
+    "an expression": r"def \w+_99\d\d\(",
+    "nothing": "absent",
+    "a pattern without plain text": r"\b[A-Z]{30}\d\b",
+}
 
 
 class Server(subprocess.Popen):
@@ -141,13 +145,11 @@ def main():
             row("resident memory, MB", *memory, most=120),
             row("start to first tools/list, ms", *measure_starts(commands, environ), ratio=3.5),
         ]
-        (only_git := scratch / "bin").mkdir()
-        (only_git / "git").symlink_to(shutil.which("git"))
-        for name, path in {"rg on PATH": environ["PATH"], "no rg": str(only_git)}.items():
-            with Server([FERRUM, "mcp", "--root", tree], environ | {"PATH": path}) as server:
-                for kind, pattern in PATTERNS.items():
-                    times = measure_search(server, tree, pattern)
-                    met.append(row(f"grep, {name}, {kind}, ms", *times, ratio=2))
+        with Server([FERRUM, "mcp", "--root", tree], environ) as server:
+            for kind, pattern in PATTERNS.items():
+                met.append(
+                    row(f"grep for {kind}, ms", *measure_search(server, tree, pattern), ratio=2)
+                )
     sys.exit(0 if all(met) else 1)
 
 
