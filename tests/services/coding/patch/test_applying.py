@@ -27,6 +27,9 @@ SPELLINGS = {
     "no hunk header": HEAD + BODY,
     "fence and prose": f"Here it is:\n\n```diff\n{DIFF}```\n\nChanges:\n- upper case\n",
     "prose without a fence": f"{DIFF}\nThat fixes it.\n",
+    "a list without a fence": f"{DIFF}\nChanges:\n- upper case\n",
+    "padding": f"{DIFF}   \n",
+    "padding without counts": f"{HEAD}@@\n{BODY}   \n",
     "indented": textwrap.indent(DIFF, "    "),
     "crlf throughout": DIFF.replace("\n", "\r\n"),
     "no last newline": DIFF.rstrip(),
@@ -110,6 +113,11 @@ REFUSALS = {
     "file and folder": ("*** Add File: n\n+x\n*** Add File: n/m\n+y\n", "can't write n"),
     "change outside a hunk": ("*** End Patch\n+stray\n", "belongs to no file"),
     "removal outside a hunk": ("*** End Patch\n-    pass\n", "belongs to no file"),
+    "number against heading": (f"{HEAD}@@ -6 +6 @@ class A:\n{PASS}", "line 6.*and at line 3"),
+    "new text without +": ("--- /dev/null\n+++ b/n\n@@ -0,0 +1,2 @@\n+a\nb\n", "'b', follows new"),
+    "the same after a gap": ("--- /dev/null\n+++ b/n\n@@ -0,0 +1,3 @@\n+a\n\nb\n", "has no `\\+`"),
+    "the same in an envelope": ("*** Add File: n\n+a\n\nb\n*** End Patch\n", "has no `\\+`"),
+    "cut off": ("*** Begin Patch\n*** Update File: g\n-g\n+h", "cut off"),
     "nul in a name": ('--- /dev/null\n+++ "b/\\000"\n@@\n+x\n', "NUL"),
 }
 

@@ -87,8 +87,9 @@ class _Target:
         if not starts:
             nearest = lines.describe_nearest(self._views[0], [lines.bare(line) for line in old])
             raise _MisfitError(f"doesn't match the file. {nearest}")
-        if hunk.start is not None and hunk.start + self._drift in starts:
-            return hunk.start + self._drift
+        if hunk.start is not None and (numbered := hunk.start + self._drift) in starts:
+            self._check_heading(hunk, numbered, starts)
+            return numbered
         fitting = starts
         if blocks := self._blocks(hunk.headings):
             within = [start for start in starts if any(start in block for block in blocks)]
@@ -105,6 +106,17 @@ class _Target:
                 f"fits in {len(fitting)} places (lines {numbers}); give it more lines of context"
             )
         return fitting[0]
+
+    def _check_heading(self, hunk: Hunk, numbered: int, starts: list[int]) -> None:
+        """Diff programs name the last heading above a hunk, so another must be the writer's."""
+        blocks = self._blocks(hunk.headings)
+        inside = [start for start in starts if any(start in block for block in blocks)]
+        above = [n for n in range(numbered) if self._lines[n][:1].isidentifier()][-1:]
+        if inside and numbered not in inside and not any(b.start in above for b in blocks):
+            raise _MisfitError(
+                f"fits at line {numbered + 1}, as its number says, and at line {inside[0] + 1}, as "
+                "its heading says; give it more lines of context"
+            )
 
     def _place_without_context(self, hunk: Hunk) -> int:
         if hunk.at_end or not self._lines:

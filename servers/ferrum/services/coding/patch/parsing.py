@@ -18,6 +18,7 @@ _GIT_FACT = re.compile(
     r"|(?:dis)?similarity index|Binary files|GIT binary) (.*)"
 )
 _CHANGE = re.compile(r"\+|-(?!-|$| \S)")  # but not a rule or an item of a list
+_SENTENCE = re.compile(r"[*#]* ?[A-Z][\w\s,'`-]*[.:]\**")
 _LINK_MODE, _SUBMODULE_MODE = "120000", "160000"
 _MARKERS = ("*** Begin Patch", "*** End Patch", "*** End of File")
 _FENCES = ("```", "~~~")
@@ -25,7 +26,11 @@ _FENCES = ("```", "~~~")
 
 def parse(text: str) -> list[FilePatch]:
     """The patch's files, in order. Raises InvalidArgumentError if it can't be understood."""
-    patches = _Parser(_split(text)).files()
+    lines = _split(text)
+    markers = {line.strip() for line in lines if line.startswith(_MARKERS)}
+    if "*** Begin Patch" in markers and "*** End Patch" not in markers:
+        raise InvalidArgumentError("the patch has no `*** End Patch`, so it may have been cut off")
+    patches = _Parser(lines).files()
     if not patches:
         raise InvalidArgumentError(
             "the patch names no file; begin each file's part with `--- a/PATH` and `+++ b/PATH`, "
@@ -49,6 +54,8 @@ class _Parser:
         self._lines = lines
         self._at = 0
         self._fenced = False
+        # Blank lines from here on are padding, unless a hunk's counts take them in.
+        self._padding = max((n for n, line in enumerate(lines, 1) if line.strip()), default=0)
 
     def files(self) -> list[FilePatch]:
         patches = []
@@ -134,29 +141,45 @@ class _Parser:
             if hunk.lines:
                 hunks.append(hunk)
                 headings = []
-            if self._at == start:
+            if self._at == start or (hunks and self._prose_follows(self._at)):
                 return hunks
 
     def _hunk(self, from_git: bool) -> Hunk:
-        hunk, end = Hunk(), None
+        hunk, end, promised = Hunk(), None, 0
         if self._line().startswith("@@"):
             header = self._take()
             heading = header.strip("@ .")
             if ranges := _RANGES.match(header):
                 old_count, new_count = int(ranges[2] or 1), int(ranges[3] or 1)
                 hunk.start = max(0, int(ranges[1]) - bool(old_count))
-                heading = ranges[4].strip()
+                heading, promised = ranges[4].strip(), new_count
                 end = self._counted_end(old_count, new_count, from_git)
             hunk.headings = [heading] if heading else []
+        counted = end is not None
         end = self._apparent_end() if end is None else end
         while self._at < end:
             _add_line(hunk, self._take())
+        # With no context to match, nothing else would show that new text has lost its last lines.
+        if not counted and hunk.lines and not hunk.side("-"):
+            self._refuse_unsigned_text(may_be_prose=len(hunk.lines) >= promised)
         following = self._after_blanks(self._at)
         if self._line_at(following).rstrip() == "*** End of File":
             hunk.at_end, self._at = True, following + 1
         elif self._line_at(following).startswith("@@"):
             self._at = following
         return hunk
+
+    def _refuse_unsigned_text(self, *, may_be_prose: bool) -> None:
+        """Prose stands apart from a patch, and outside its fence or envelope."""
+        following = self._after_blanks(self._at)
+        if self._is_boundary(following):
+            return
+        enclosed = self._fenced or any(
+            line.startswith(_MARKERS) for line in self._lines[following:]
+        )
+        if following == self._at or enclosed or not may_be_prose:
+            self._at = following
+            raise self._error("follows new text but has no `+`; begin each new line with `+`")
 
     def _counted_end(self, old: int, new: int, from_git: bool) -> int | None:
         """Where the hunk ends, if its counts are right."""
@@ -169,7 +192,13 @@ class _Parser:
             old, new, at = old - (sign in " -"), new - (sign in " +"), at + 1
         while not self._lines[at - 1]:
             at -= 1
-        return at if old == new == 0 and self._is_boundary(self._after_blanks(at)) else None
+        ends_here = self._is_boundary(self._after_blanks(at)) or self._prose_follows(at)
+        return at if old == new == 0 and ends_here else None
+
+    def _prose_follows(self, at: int) -> bool:
+        """After a blank line, a sentence begins prose, in which a list's dashes remove nothing."""
+        following = self._after_blanks(at)
+        return following > at and bool(_SENTENCE.fullmatch(self._line_at(following)))
 
     def _apparent_end(self) -> int:
         """Where the hunk ends by the look of its lines. Prose after its last change isn't in it."""
@@ -182,7 +211,7 @@ class _Parser:
             elif sign:
                 unbroken = False
             at += 1
-        return end
+        return min(end, self._padding)
 
     def _is_boundary(self, at: int) -> bool:
         line = self._line_at(at)
@@ -205,7 +234,7 @@ class _Parser:
         return self._line_at(at) == "-- " and bool(re.match(r"\d+\.\d", self._line_at(at + 1)))
 
     def _after_blanks(self, at: int) -> int:
-        while at < len(self._lines) and not self._lines[at]:
+        while at < len(self._lines) and (at >= self._padding or not self._lines[at]):
             at += 1
         return at
 
