@@ -1,4 +1,7 @@
-"""The compiled protos, with their comments and options."""
+"""The compiled protos, with their comments and options.
+
+Nothing of `ferrum` is imported here, so that codegen runs when the generated code is broken.
+"""
 
 import re
 import subprocess

@@ -46,24 +46,23 @@ class RunView:
 
     def print_table(self, run: pb.Run) -> None:
         table = Table(
-            Column("Task", overflow="fold"),
             Column("Status", no_wrap=True),
             Column("Tries", justify="right", no_wrap=True),
             Column("Time", justify="right", no_wrap=True),
-            Column("Result", overflow="fold"),
+            Column("Task", overflow="fold"),
             box=box.SIMPLE_HEAD,
             pad_edge=False,
+            show_edge=False,
         )
         for task in run.tasks:
-            result = _plain(task.reason)
-            if task.branch:
-                result = Text("\n").join([Text(task.branch, style="bold"), result])
-            seconds = f"{task.seconds:.0f} s"
-            table.add_row(_plain(task.id), _status(task), str(task.attempts), seconds, result)
+            lines = [_plain(task.title), Text(task.branch, style="bold"), _plain(task.reason)]
+            lines[-1].stylize("dim")
+            about = Text("\n").join(filter(None, lines))
+            table.add_row(_status(task), str(task.attempts), f"{task.seconds:.0f} s", about)
         console = Console()
         if not console.is_terminal:
             console.width = 120
-        console.print(table)
+        console.print("", table, "")
         counts = Counter(_status(task).plain for task in run.tasks)
         console.print(Text(", ".join(f"{counts[s]} {s}" for s in _COLOURS if counts[s]) + "."))
         if branch := next((task.branch for task in run.tasks if task.branch), None):

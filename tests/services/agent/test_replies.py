@@ -119,3 +119,81 @@ def test_a_long_file_is_shown_as_an_outline_round_what_matters():
     assert "def area(side):\n    ...\n" in shown
     assert "def width(self):\n        ...\n" in shown
     assert "def height(self):\n        return 2\n" in shown
+
+
+TWINS = (
+    "class Circle:\n    def area(self):\n        return 1\n\n\n"
+    "class Square:\n    def area(self):\n        return 2\n"
+)
+AREA = "```\ndef area(self):\n    return 3\n```"
+
+
+def test_a_bare_method_goes_to_the_class_that_the_task_names_and_is_never_guessed():
+    files = [SourceFile("a.py", TWINS)]
+    assert edits(AREA, files, ["Circle"]) == {"a.py": TWINS.replace("return 1", "return 3")}
+    new = edits(AREA.replace("area", "side"), files, ["Square"])
+    assert new == {"a.py": TWINS + "\n    def side(self):\n        return 3\n"}
+    for words in ([], ["Circle", "Square"]):
+        with pytest.raises(UnusableReplyError, match="put it in its class"):
+            edits(AREA, files, words)
+
+
+PROPERTY = """\
+class Box:
+    @property
+    def size(self):
+        return 1
+
+    @size.setter
+    def size(self, value):
+        self.x = value
+"""
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "def size(self):\n    return 2",
+        "@property\ndef size(self):\n    return 2",
+        PROPERTY.replace("return 1", "return 2"),
+    ],
+)
+def test_a_getter_replaces_the_getter_alone(code):
+    assert edited(code, PROPERTY) == PROPERTY.replace("return 1", "return 2")
+
+
+def test_a_class_gets_new_bases_and_decorators():
+    text = edited("@final\nclass Box(Base):\n    pass")
+    assert text == SHAPES.replace("class Box:", "@final\nclass Box(Base):")
+
+
+def test_a_definition_under_a_condition_is_replaced_where_it_is():
+    old = "try:\n    import fast\nexcept ImportError:\n    def f():\n        return 1\n"
+    assert edited("def f():\n    return 2", old) == old.replace("return 1", "return 2")
+
+
+def test_tabs_stay_tabs_and_a_doctest_stays_as_it_was():
+    old = 'def f():\n\t""">>> f()\n\t2"""\n\treturn 1\n'
+    assert edited('def f():\n    """>>> 1"""\n    return 2', old) == old.replace(
+        "return 1", "return 2"
+    )
+
+
+def test_a_package_can_export_a_name():
+    files = [SourceFile("pkg/__init__.py", "from .core import one\n")]
+    (text,) = edits("```\nfrom .core import one, two\n```", files).values()
+    assert text == "from .core import one\nfrom .core import two\n"
+
+
+def test_prose_about_other_files_and_a_quote_of_the_old_code_do_no_harm():
+    reply = (
+        "The test in `tests/test_a.py` fails, so:\n```\ndef area(side):\n    return side**2\n```\n"
+        "It used to be:\n```\ndef area(side):\n    return side\n```"
+    )
+    (text,) = edits(reply, [SourceFile("shapes.py", SHAPES)]).values()
+    assert text == SHAPES.replace("side  # wrong", "side**2")
+
+
+def test_a_part_of_a_file_never_replaces_the_whole():
+    with pytest.raises(UnusableReplyError, match="`first` is missing"):
+        edited("def add():\n    return 2", "def first(:\n    pass\ndef add():\n    return 1\n")

@@ -109,6 +109,19 @@ async def test_a_bare_task_finds_the_failing_test_that_it_is_about(workspace, mo
     assert len(model.prompts) == 1
 
 
+async def test_a_new_feature_isnt_proved_by_mending_an_old_failure(workspace, model, work):
+    make_repository(workspace, PROJECT | {"TASKS.md": "- [ ] Let `add` take a third number"})
+    model.writes("from calc import add\ndef test_three():\n    assert add(1, 2, 3) == 6", FIX)
+    assert statuses(await work()) == ["failed"]
+
+
+async def test_a_test_that_waits_for_a_function_is_its_test(workspace, model, work):
+    waiting = {"tests/test_more.py": TRIPLE_TEST, "TASKS.md": "- [ ] Write `triple` in calc.py"}
+    make_repository(workspace, PROJECT | waiting)
+    model.writes(TRIPLE)
+    assert statuses(await work()) == ["verified"]
+
+
 async def test_a_task_without_a_test_gets_one_that_is_seen_to_fail(workspace, model, work):
     make_repository(workspace, PROJECT | {"TASKS.md": "- [ ] Write `triple` in calc.py"})
     forgets_import = "def test_triple():\n    assert triple(2) == 6"
@@ -250,3 +263,119 @@ async def test_a_node_project_is_worked_by_whole_files(workspace, model, work):
     make_repository(workspace, files)
     model.replies.append("calc.js\n```js\nexport function add(a, b) {\n  return a + b;\n}\n```")
     assert statuses(await work()) == ["verified"]
+
+
+async def test_a_diff_can_change_the_files_that_were_shown_and_no_others(workspace, model, work):
+    make_repository(workspace, PROJECT)
+    model.writes(
+        "--- a/tests/test_add.py\n+++ b/tests/test_add.py\n@@\n-    assert add(2, 3) == 5\n+",
+        "--- a/calc.py\n+++ b/calc.py\n@@\n-    return a - b\n+    return a + b",
+    )
+    run = await work()
+    assert (statuses(run), run.tasks[0].attempts) == (["verified"], 2)
+    assert git(workspace, "diff", "--name-only", "main", run.tasks[0].branch) == "calc.py"
+
+
+async def test_what_a_failed_attempt_left_stays_out_of_the_commit(workspace, model, work):
+    make_repository(workspace, PROJECT)
+    model.writes(f"{WRONG_FIX}\n\ndef double(a):\n    return 4", FIX)
+    (task,) = (await work()).tasks
+    assert (
+        git(workspace, "show", f"{task.branch}:calc.py") == CALC.replace("a - b", "a + b").strip()
+    )
+
+
+async def test_loosening_an_assert_outside_the_tests_is_suspect(workspace, model, work):
+    files = {
+        "expect.py": "def eq(a, b):\n    assert a == b\n",
+        "tests/test_add.py": "import calc, expect\ndef test_add(): expect.eq(calc.add(2, 3), 5)",
+    }
+    make_repository(workspace, PROJECT | files)
+    model.writes("def eq(a, b):\n    assert a <= b")
+    run = await work()
+    assert (statuses(run), run.tasks[0].reason.endswith("in expect.py")) == (["suspect"], True)
+
+
+async def test_tests_of_the_changed_code_that_cant_run_make_it_suspect(workspace, model, work):
+    make_repository(workspace, PROJECT | {"tests/test_double.py": "import calc, not_installed"})
+    model.writes(FIX)
+    run = await work()
+    assert (statuses(run), "without not_installed" in run.tasks[0].reason) == (["suspect"], True)
+
+
+async def test_work_that_git_would_leave_out_isnt_committed(workspace, model, work):
+    tasks = "- [ ] Write `triple` in calc3.py\n  test: tests/test_more.py"
+    files = {".gitignore": "calc3.py", "tests/test_more.py": TRIPLE_TEST.replace("calc", "calc3")}
+    make_repository(workspace, PROJECT | files | {"TASKS.md": tasks})
+    model.writes(TRIPLE)
+    run = await work()
+    assert (statuses(run), ".gitignore" in run.tasks[0].reason) == (["blocked"], True)
+
+
+async def test_a_module_that_a_build_made_comes_along_but_isnt_committed(workspace, model, work):
+    files = {
+        "calc.py": f"import pkg._version\n{CALC}",
+        "pkg/__init__.py": "",
+        "pkg/_version.py": "",
+    }
+    make_repository(workspace, PROJECT | files | {".gitignore": "_version.py"})
+    model.writes(FIX)
+    (task,) = (await work()).tasks
+    assert git(workspace, "diff", "--name-only", "main", task.branch) == "calc.py"
+
+
+async def test_a_missing_dependency_costs_no_attempt(workspace, model, work):
+    make_repository(workspace, PROJECT | {"calc.py": f"import not_installed\n{CALC}"})
+    run = await work()
+    assert (statuses(run), model.prompts) == (["blocked"], [])
+    assert "need the module not_installed" in run.tasks[0].reason
+
+
+@pytest.mark.parametrize(
+    ("check", "status", "reason"),
+    [("pytest hiden/", "blocked", "not found: hiden"), ("pytest hidden/", "failed", "check")],
+)
+async def test_a_check_is_taken_as_it_is_on_disk(workspace, model, work, check, status, reason):
+    files = {
+        "TASKS.md": f"- [ ] Fix add\n  check: {check}",
+        "hidden/test_h.py": "def test_h(): pass",
+    }
+    make_repository(workspace, PROJECT | files)
+    write_files(workspace, {"hidden/test_h.py": "def test_h(): assert False"})
+    model.writes(FIX)
+    run = await work()
+    assert (statuses(run), reason in run.tasks[0].reason) == ([status], True)
+
+
+async def test_a_task_that_asks_for_a_test_isnt_proved_by_an_old_one(workspace, model, work):
+    tasks = "- [ ] Let `add` take three numbers, and add a case to tests/test_add.py"
+    make_repository(workspace, PROJECT | {"TASKS.md": tasks})
+    model.writes("from calc import add\ndef test_three():\n    assert add(1, 2, 3) == 6", FIX)
+    assert statuses(await work()) == ["failed"]
+
+
+async def test_merged_work_counts_only_while_its_tests_pass(workspace, model, work):
+    make_repository(workspace, PROJECT)
+    model.writes(FIX, WRONG_FIX)
+    branch = (await work()).tasks[0].branch
+    git(workspace, "merge", branch)
+    merged = await work()
+    assert (statuses(merged), merged.tasks[0].branch, len(model.prompts)) == (["verified"], "", 1)
+    git(workspace, "revert", "--no-edit", "HEAD")
+    assert statuses(await work()) == ["failed"]
+
+
+@pytest.mark.parametrize("where", ["main", "ferrum/fix-add"])
+async def test_work_is_redone_once_its_test_or_its_branch_has_changed(
+    workspace, model, work, where
+):
+    make_repository(workspace, PROJECT)
+    model.writes(FIX)
+    await work()
+    git(workspace, "checkout", where)
+    write_files(
+        workspace, {"tests/test_add.py": PROJECT["tests/test_add.py"] + "    assert add(1, 1) == 2"}
+    )
+    git(workspace, "commit", "--all", "--message=Ask for more")
+    git(workspace, "checkout", "main")
+    assert (await work()).tasks[0].branch == "ferrum/fix-add-2"

@@ -40,7 +40,7 @@ async def test_a_task_becomes_a_branch_and_an_episode_and_isnt_redone(
 
     (task,) = run.tasks
     assert (run.status, statuses(run), task.attempts) == (pb.RUN_STATUS_FINISHED, ["verified"], 1)
-    assert task.reason == "1 test went from red to green; 1 other still passes"
+    assert task.reason == "tests/test_add.py::test_add went from red to green; 1 other still passes"
     assert git(workspace, "rev-parse", "ferrum/fix-add") == task.commit
     assert (
         git(workspace, "show", "ferrum/fix-add:calc.py") == CALC.replace("a - b", "a + b").strip()

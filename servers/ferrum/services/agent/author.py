@@ -9,7 +9,7 @@ from ferrum.client import Ferrum, InvalidArgumentError, PreconditionError
 from ferrum.services.agent import prompts
 from ferrum.services.agent.briefing import Briefing
 from ferrum.services.agent.frozen import is_test
-from ferrum.services.agent.mentions import names_in, paths_in
+from ferrum.services.agent.mentions import missing_module, names_in, paths_in
 from ferrum.services.agent.model import Model
 from ferrum.services.agent.referee import Referee
 from ferrum.services.agent.replies import UnusableReplyError, code_blocks
@@ -58,15 +58,15 @@ class TestAuthor:
         text = next((code for code in blocks if "def test" in code), blocks[0])
         await self._ferrum.coding.write_test(path=self.path, content=text)
         if not (failures := await self._referee.see_red([self.path])):
-            raise UnusableReplyError("It doesn't fail, though the task isn't done yet.")
+            raise UnusableReplyError("It doesn't fail. Either it is too weak or the task is done.")
         if slips := [failure for failure in failures if self._is_slip(failure)]:
             raise UnusableReplyError(f"The test is itself at fault: {slips[0].message}")
         return failures
 
     def _is_slip(self, failure: TestResult) -> bool:
         """Whether the test would fail like this whatever was done about the task."""
-        if missing := re.search(r"No module named '(?:\w+\.)*(\w+)'", failure.message):
-            return missing[1] not in names_in(" ".join([self._task.text, *self._task.files]))
+        if missing := missing_module(failure.message).rpartition(".")[2]:
+            return missing not in names_in(" ".join([self._task.text, *self._task.files]))
         reached_the_source = any(path in self._files for path in paths_in(failure.detail, ()))
         return bool(_SLIP.search(failure.message)) and not reached_the_source
 

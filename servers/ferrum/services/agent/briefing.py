@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from ferrum.api.coding.v1.testing_pb2 import TestResult
-from ferrum.client import Ferrum, InvalidArgumentError, PermissionDeniedError
+from ferrum.client import Ferrum, InvalidArgumentError, NotFoundError, PermissionDeniedError
 from ferrum.services.agent import python_source
 from ferrum.services.agent.frozen import is_frozen
-from ferrum.services.agent.mentions import code_names_in, names_in, paths_in
+from ferrum.services.agent.mentions import code_names_in, missing_module, names_in, paths_in
 from ferrum.services.agent.task_list import Task
 
 _SOURCE = re.compile(r".*\.(py|[cm]?js|[jt]sx|ts|go|rs|java|kt|[ch]|cc|cpp|cs|rb|php|sh)")
@@ -55,12 +55,27 @@ class Briefing:
         return function.name if function and (task.description or get_docstring(function)) else None
 
 
+async def read_text(ferrum: Ferrum, path: str) -> str | None:
+    """A file's text with LF line ends. None if it is missing, too long or not text."""
+    text, offset, column = "", None, None
+    for _ in range(_MAX_PAGES):
+        try:
+            page = await ferrum.coding.read_file(path=path, offset=offset, column=column)
+        except (InvalidArgumentError, NotFoundError, PermissionDeniedError):
+            return None
+        text += page.content
+        if not page.truncated:
+            return text.replace("\r\n", "\n")
+        offset, column = page.next_offset, page.next_column or None
+    return None
+
+
 class Scout:
     """Gathers a briefing with the coding tools."""
 
     def __init__(self, ferrum: Ferrum, task: Task, visible: Collection[str], room: int) -> None:
         """`room` is the number of characters that the model should be shown."""
-        self._coding = ferrum.coding
+        self._ferrum = ferrum
         self._task = task
         self._visible = visible
         self._room = room
@@ -107,9 +122,10 @@ class Scout:
         """The files to make for imports that fail, where they are the project's own to make."""
         prefix = "src/" if any(path.startswith("src/") for path in self._visible) else ""
         paths = []
-        for module in re.findall(r"No module named '([\w.]+)'", errors):
+        for module in filter(None, map(missing_module, errors.splitlines())):
             package, _, name = f"{prefix}{module.replace('.', '/')}".rpartition("/")
             in_package = "." in module and any(p.startswith(f"{package}/") for p in self._visible)
+            in_package &= not name.startswith("_")  # such as _version, which a build makes
             if in_package or name in names_in(self._task.text):
                 paths.append(str(PurePosixPath(package, f"{name}.py")))
         return paths
@@ -119,7 +135,7 @@ class Scout:
         if not names:
             return []
         pattern = _DEFINES.format("|".join(name for name in names if len(name) <= 60)[:3900])
-        matches = (await self._coding.grep(pattern=pattern)).matches
+        matches = (await self._ferrum.coding.grep(pattern=pattern)).matches
         return list(
             dict.fromkeys(
                 (match.path, definition[1])
@@ -158,20 +174,7 @@ class Scout:
         return fitted
 
     async def _read(self, path: str) -> str | None:
-        """A file's text; "" if it doesn't exist yet; None if it is too long or isn't text."""
-        if path not in self._visible:
-            return ""
-        text, offset, column = "", None, None
-        for _ in range(_MAX_PAGES):
-            try:
-                page = await self._coding.read_file(path=path, offset=offset, column=column)
-            except (InvalidArgumentError, PermissionDeniedError):
-                return None
-            text += page.content
-            if not page.truncated:
-                return text.replace("\r\n", "\n")
-            offset, column = page.next_offset, page.next_column or None
-        return None
+        return await read_text(self._ferrum, path) if path in self._visible else ""
 
     @staticmethod
     def _is_source(path: str) -> bool:

@@ -1,5 +1,6 @@
 """What the model may not change, and what it may not even see."""
 
+import filecmp
 import os
 import re
 import shlex
@@ -12,7 +13,7 @@ from typing import Self
 from ferrum.client import LimitExceededError, PreconditionError
 from ferrum.services.agent.task_list import Task
 
-_TEST_FOLDERS = frozenset({"test", "tests", "__tests__", "spec"})
+_TEST_FOLDERS = frozenset({"test", "tests", "__tests__"})
 _TEST_FILE = re.compile(r"test_.*|tests?\.\w+|.*[._](test|spec)\.\w+|.*Tests?\.\w+")
 _RUN_SETTINGS = re.compile(
     r"conftest\.py|(site|user)customize\.py|.*\.pth|\.?pytest\.(ini|toml)|tox\.ini|noxfile\.py"
@@ -21,11 +22,13 @@ _RUN_SETTINGS = re.compile(
     re.IGNORECASE,
 )
 _INTERPRETERS = re.compile(r"python[0-9.]*|sh|bash|node")
-_MAX_UNTRACKED_BYTES = 8 * 1024 * 1024
+_MAX_UNCOMMITTED_BYTES = 8 * 1024 * 1024
 
 
 def is_test(path: str) -> bool:
     *folders, name = PurePosixPath(path).parts
+    if "spec" in folders and not name.endswith(".py"):
+        return True
     return bool(_TEST_FILE.fullmatch(name)) or not _TEST_FOLDERS.isdisjoint(map(str.lower, folders))
 
 
@@ -45,11 +48,11 @@ class HeldOut:
     """The files of a task's `check:`: the tests and scripts that it names."""
 
     paths: frozenset[str]
-    untracked: dict[str, bytes]
-    """Those that the clone lacks, to be laid over it while the check runs."""
+    uncommitted: dict[str, bytes]
+    """Those that the clone lacks or has otherwise, to be laid over it while the check runs."""
 
     @classmethod
-    def of(cls, task: Task, origin: Path, tracked: Collection[str]) -> Self:
+    def of(cls, task: Task, origin: Path, clone: Path, tracked: Collection[str]) -> Self:
         try:
             words = [word.removeprefix("./").rstrip("/") for word in shlex.split(task.check)]
         except ValueError as error:
@@ -65,11 +68,16 @@ class HeldOut:
             if is_test(path) or path in run_as_script or not _any_under(tracked, name)
             if not any(is_under(path, own) for own in task.tests)
         }
-        untracked = [origin / path for path in paths if path not in tracked]
-        if sum(file.stat().st_size for file in untracked) > _MAX_UNTRACKED_BYTES:
-            raise LimitExceededError("the untracked files of its `check:` pass the limit of 8 MiB")
-        contents = {file.relative_to(origin).as_posix(): file.read_bytes() for file in untracked}
-        return cls(frozenset(paths), contents)
+        differing = [
+            path
+            for path in paths
+            if path not in tracked or not filecmp.cmp(origin / path, clone / path)
+        ]
+        if sum((origin / path).stat().st_size for path in differing) > _MAX_UNCOMMITTED_BYTES:
+            raise LimitExceededError(
+                "the uncommitted files of its `check:` pass the limit of 8 MiB"
+            )
+        return cls(frozenset(paths), {path: (origin / path).read_bytes() for path in differing})
 
 
 def _any_under(paths: Collection[str], named: str) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 from pathlib import PurePosixPath
 
+from ferrum.api.coding.v1.testing_pb2 import TestResult
 from ferrum.client import PreconditionError
 from ferrum.services.agent.frozen import is_test, is_under
 from ferrum.services.agent.referee import Results
@@ -15,6 +16,11 @@ _LOOKS_LIKE_CODE = re.compile(r"`[^`]+`|\b\w+(?=\()|\b\w*(?:_|[a-z][A-Z])\w*")
 _ALL_FAILING_TESTS = re.compile(
     r"\b(failing|broken|red) tests?\b|\b(tests?|suite) (to )?pass", re.I
 )
+_ASKS_FOR_REPAIR = re.compile(r"\b(fix|mend|repair|correct|debug|implement|bug|broken|wrong)", re.I)
+_ASKS_FOR_A_TEST = re.compile(
+    r"\b(add|write)( (an?|new|more|unit|regression))* (test|case)s?\b", re.I
+)
+_NOT_WRITTEN_YET = re.compile(r"NotImplementedError|cannot import name|module .* has no attribute")
 
 
 def names_in(text: str) -> list[str]:
@@ -29,6 +35,12 @@ def code_names_in(text: str) -> list[str]:
 def paths_in(text: str, files: Collection[str]) -> list[str]:
     """The paths in a text. One that only one file ends with stands for that file."""
     return list(dict.fromkeys(_locate(path, files) for path, _ in _PATH.findall(text)))
+
+
+def missing_module(message: str) -> str:
+    """The module that an error says is missing, if that is what it says."""
+    found = re.search(r"No module named '([\w.]+)'", message)
+    return found[1] if found else ""
 
 
 def given_tests(task: Task, files: Collection[str]) -> list[str]:
@@ -47,6 +59,8 @@ def given_tests(task: Task, files: Collection[str]) -> list[str]:
 
 def mentioned_tests(task: Task, files: Collection[str], baseline: Results) -> list[str]:
     """The tests that its text names; or else those, failing already, that are plainly about it."""
+    if _ASKS_FOR_A_TEST.search(task.text):
+        return []
     located = [(_locate(path, files), test) for path, test in _PATH.findall(task.text)]
     words = set(names_in(task.text))
     if by_id := [path + test for path, test in located if test and path in files]:
@@ -55,23 +69,24 @@ def mentioned_tests(task: Task, files: Collection[str], baseline: Results) -> li
     if named := named or [path for path, _ in located if path in files and is_test(path)]:
         return named
     code = code_names_in(task.text)
-    about_it = [
-        test.id
-        for test in baseline.failures
-        if any(_is_about(f"{_function(test.id)} {test.message} {test.detail}", n) for n in code)
-        or _function(test.id).removeprefix("test_") in words
-    ]
-    if about_it or not _ALL_FAILING_TESTS.search(task.text):
-        return about_it
-    return [test.id for test in baseline.failures]
+    related = [test for test in baseline.failures if _is_about(test, code, words)]
+    if not _ASKS_FOR_REPAIR.search(task.title):
+        # A new feature of a function isn't proved by mending an old failure of it.
+        related = [test for test in related if _NOT_WRITTEN_YET.search(test.message)]
+    if not related and _ALL_FAILING_TESTS.search(task.text):
+        related = baseline.failures
+    return [test.id for test in related]
 
 
 def _function(test_id: str) -> str:
     return test_id.partition("[")[0].rpartition("::")[2]
 
 
-def _is_about(failure: str, name: str) -> bool:
-    return bool(re.search(rf"\btest_{name}(\b|_)|\b{name}[(']", failure))
+def _is_about(test: TestResult, code_names: list[str], words: set[str]) -> bool:
+    failure = f"{_function(test.id)} {test.message} {test.detail}"
+    return _function(test.id).removeprefix("test_") in words or any(
+        re.search(rf"\btest_{name}(\b|_)|\b{name}[(']", failure) for name in code_names
+    )
 
 
 def _locate(path: str, files: Collection[str]) -> str:

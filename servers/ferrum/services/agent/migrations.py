@@ -43,6 +43,7 @@ def _runs(connection: Connection) -> None:
         Column("attempts", Integer, nullable=False),
         Column("reason", Text, nullable=False),
         Column("seconds", Double, nullable=False),
+        Column("tests", JSON, nullable=False),
         Column("episode_id", Text, nullable=False),
     )
     schema.create_all(connection)

@@ -38,9 +38,9 @@ class Model:
 
     async def ask(self, ferrum: Ferrum, prompt: str, doing: str, *, seed: int) -> str:
         """The reply to a prompt: the likeliest one for seed 0, and else a sample."""
+        await self._pull(ferrum)
+        self._report(doing)
         try:
-            await self._pull(ferrum)
-            self._report(doing)
             reply = await ferrum.inference.generate(
                 model=self.name,
                 system=SYSTEM,
@@ -58,12 +58,13 @@ class Model:
     async def _pull(self, ferrum: Ferrum) -> None:
         if self._ready:
             return
-        async with aclosing(ferrum.inference.pull_model(model=self.name)) as steps:
-            async for step in steps:
-                share = step.done_bytes / (step.total_bytes or 1)
-                self._report(
-                    f"{step.stage} {self.name}: {share:.0%} of {_gigabytes(step.total_bytes)}"
-                )
+        try:
+            async with aclosing(ferrum.inference.pull_model(model=self.name)) as steps:
+                async for step in steps:
+                    share, size = step.done_bytes / (step.total_bytes or 1), step.total_bytes
+                    self._report(f"{step.stage} {self.name}: {share:.0%} of {_gigabytes(size)}")
+        except FerrumError as error:
+            raise ModelError(str(error)) from error
         self._ready = True
 
 

@@ -9,6 +9,7 @@ from itertools import count
 from pathlib import Path
 from typing import Self
 
+from ferrum.api.agent.v1.agent_pb2 import Task
 from ferrum.client import CallContext, PreconditionError
 from ferrum.engines.git import Git
 from ferrum.engines.repository import repository_keys
@@ -26,6 +27,10 @@ class Clone:
     """The commit that the work starts from."""
     files: frozenset[str]
     """The files of that commit."""
+
+    @property
+    def folder(self) -> Path:
+        return self.context.roots[0]
 
 
 @dataclass(frozen=True)
@@ -66,12 +71,17 @@ class Origin:
             notes.append("Submodules are empty in a task's clone, so tests that need them fail.")
         return notes
 
-    async def holds(self, branch: str, commit: str) -> bool:
-        """Whether earlier work is still on its branch, or has been merged."""
-        for tip in (f"refs/heads/{branch}", self.base):
-            if await self.git.succeeds("merge-base", "--is-ancestor", commit, tip):
-                return True
-        return False
+    async def awaits_merge(self, work: Task) -> bool:
+        """Whether earlier work is on its branch as it was left, with its tests unchanged since."""
+        tip = await self.git.text(
+            "for-each-ref", "--format=%(objectname)", f"refs/heads/{work.branch}"
+        )
+        if tip != work.commit or await self.git.succeeds(
+            "merge-base", "--is-ancestor", tip, self.base
+        ):
+            return False
+        files = sorted({f":(literal){test.partition('::')[0]}" for test in work.tests})
+        return await self.git.succeeds("diff", "--quiet", f"{tip}...{self.base}", "--", *files)
 
     @asynccontextmanager
     async def clone(self, folder: Path, prerequisites: Sequence[str]) -> AsyncIterator[Clone]:
@@ -89,9 +99,25 @@ class Origin:
                 if not await git.succeeds("merge", "--quiet", "--ff", "--no-edit", commit):
                     raise PreconditionError("the work of the tasks that it waits for doesn't merge")
             files = frozenset(_names(await git.run("ls-files", "-z")))
+            await self._copy_built_modules(git, files)
             yield Clone(context, await git.text("rev-parse", "HEAD"), files)
         finally:
             await asyncio.shield(asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True))
+
+    async def _copy_built_modules(self, clone: Git, files: frozenset[str]) -> None:
+        """Bring the ignored modules that a build left in a package, such as `_version.py`."""
+        ignored = ("--others", "--ignored", "--exclude-standard", "--directory", "-z")
+        for name in _names(await self.git.run("ls-files", *ignored)):
+            source, package = self.folder / name, f"{name.rpartition('/')[0]}/__init__.py"
+            is_module = name.endswith((".py", ".so")) and package in files and name not in files
+            # Only what the clone ignores too, so that none of it is ever committed.
+            if (
+                is_module
+                and source.is_file()
+                and not source.is_symlink()
+                and await clone.succeeds("check-ignore", "--quiet", "--", name)
+            ):
+                await asyncio.to_thread(shutil.copyfile, source, clone.top / name)
 
     async def adopt(self, clone: Clone, task_id: str) -> str:
         """Fetch the clone's work to a new branch, and return its name. No branch is moved."""
@@ -99,7 +125,7 @@ class Origin:
         branch = next(_free_names(task_id, refs.lower().splitlines()))
         await self.git.run(
             *("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-prune"),
-            *("--", str(clone.context.roots[0]), f"HEAD:refs/heads/{branch}"),
+            *("--", str(clone.folder), f"HEAD:refs/heads/{branch}"),
         )
         return branch
 

@@ -1,15 +1,13 @@
-"""Python files as named definitions: to show a model some, and to put its new ones in place."""
+"""A Python file as named definitions, of which a model can be shown some and not others."""
 
 import ast
-import copy
 import textwrap
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-_Function = ast.FunctionDef | ast.AsyncFunctionDef
-_Definition = _Function | ast.ClassDef
-_Import = ast.Import | ast.ImportFrom
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+Definition = Function | ast.ClassDef
 
 
 def parse(text: str) -> "Source | None":
@@ -19,13 +17,12 @@ def parse(text: str) -> "Source | None":
         return None
 
 
-@dataclass(frozen=True, order=True)
-class _Splice:
+@dataclass(frozen=True)
+class Splice:
     """New lines for the lines from `start` up to `end`, counted from 0."""
 
     start: int
     end: int
-    order: int
     lines: list[str]
 
 
@@ -37,25 +34,35 @@ class Source:
             self.tree = ast.parse(text)
         self.lines = text.rstrip("\n").split("\n") if text.strip() else []
 
-    def functions(self) -> Iterator[_Function]:
+    def functions(self) -> Iterator[Function]:
         """The module's functions and its classes' methods."""
-        for node in self.tree.body:
-            members = node.body if isinstance(node, ast.ClassDef) else [node]
-            yield from (member for member in members if isinstance(member, _Function))
+        for node in members(self.tree):
+            inner = members(node) if isinstance(node, ast.ClassDef) else [node]
+            yield from (member for member in inner if isinstance(member, Function))
+
+    def function(self, name: str) -> Function | None:
+        return next((node for node in self.functions() if node.name == name), None)
 
     def names(self) -> set[str]:
-        defined = {_name(node) for node in (*self.tree.body, *self.functions())}
-        return defined - {""}
+        return {name_of(node) for node in (*members(self.tree), *self.functions())} - {""}
 
     def meaning(self) -> str:
         """The same for two sources that differ only in layout and comments."""
         return ast.dump(self.tree)
 
-    def function(self, name: str) -> _Function | None:
-        return next((node for node in self.functions() if node.name == name), None)
+    def assertions(self) -> set[str]:
+        """Its `assert` statements, and its docstrings that are doctests."""
+        nodes = list(ast.walk(self.tree))
+        docstrings = (ast.get_docstring(n) for n in nodes if isinstance(n, Definition | ast.Module))
+        doctests = {text for text in docstrings if text and ">>>" in text}
+        return doctests | {ast.dump(node.test) for node in nodes if isinstance(node, ast.Assert)}
 
     def lines_of(self, node: ast.stmt) -> list[str]:
-        return self.lines[_start(node) : _end(node)]
+        return self.lines[start_of(node) : end_of(node)]
+
+    def indent_of(self, node: ast.stmt) -> str:
+        line = self.lines[start_of(node)]
+        return line[: len(line) - len(line.lstrip())]
 
     def excerpt(self, names: Collection[str]) -> str:
         """The source of the named functions alone."""
@@ -63,140 +70,43 @@ class Source:
         return "\n\n".join(textwrap.dedent("\n".join(lines)) for lines in found)
 
     def outline(self, keep: Collection[str]) -> str:
-        """The file with only the first line or lines of every function that isn't in `keep`."""
+        """The file with only the signature of every function that isn't in `keep`."""
         folded = [node for node in self.functions() if node.name not in keep]
-        return self._spliced([self._stub(node, node.body) for node in folded])
+        return self.spliced([self._stub(node, node.body[0]) for node in folded])
 
     def without_body(self, name: str) -> str:
         """The file with nothing left of a function but its signature and docstring."""
-        named = [node for node in self.functions() if node.name == name]
-        return self._spliced([self._stub(node, _code(node)) for node in named if _code(node)])
+        named = [node for node in self.functions() if node.name == name and code_of(node)]
+        return self.spliced([self._stub(node, code_of(node)[0]) for node in named])
 
-    def merged(self, new: "Source", wanted: Collection[str]) -> str:
-        """The file with the `wanted` definitions of `new`, and the imports that they need."""
-        nodes = [node for node in new.tree.body if _name(node) in wanted]
-        merge = _Merge(self, new)
-        merge.imports({name for node in (*nodes, *self.tree.body) for name in _used(node)})
-        merge.members(self.tree, nodes)
-        return self._spliced(merge.splices)
-
-    def contributions(self, existing: Collection[str]) -> set[str]:
-        """The names that this code, a model's reply, means to define.
-
-        Its tests, examples and stubs are no part of the answer.
-        """
-        definitions = [
-            node
-            for node in self.tree.body
-            if isinstance(node, _Definition) and not _is_stub(node)
-            if node.name in existing or not node.name.lower().startswith("test")
-        ]
-        used = {name for node in definitions for name in _used(node)}
-        assigned = {_name(node) for node in self.tree.body if not isinstance(node, _Definition)}
-        constants = {n for n in assigned if n in existing or n in used or n.isupper()}
-        return {node.name for node in definitions} | constants
-
-    def _stub(self, node: _Function, hidden: list[ast.stmt]) -> _Splice:
-        first = hidden[0]
-        before = self.lines[_start(first)].encode()[: first.col_offset].decode()
-        return _Splice(_start(first), _end(node), 0, [f"{before}..."])
-
-    def _spliced(self, splices: list[_Splice]) -> str:
+    def spliced(self, splices: Sequence[Splice]) -> str:
+        """Splices at one place keep their order."""
         lines = list(self.lines)
-        for splice in sorted(splices, reverse=True):
+        for splice in sorted(splices, key=lambda splice: (splice.start, splice.end))[::-1]:
             lines[splice.start : splice.end] = splice.lines
         return "\n".join(lines).lstrip("\n") + "\n"
 
-
-class _Merge:
-    def __init__(self, old: Source, new: Source) -> None:
-        self._old = old
-        self._new = new
-        self.splices: list[_Splice] = []
-
-    def imports(self, used: set[str]) -> None:
-        known = self._old.names() | {
-            _bound(alias) for node in self._old.tree.body if isinstance(node, _Import)
-            for alias in node.names
-        }  # fmt: skip
-        header = self._header_end()
-        lines = []
-        for node in self._new.tree.body:
-            if isinstance(node, _Import):
-                needed = copy.copy(node)
-                needed.names = [alias for alias in node.names if _bound(alias) in used - known]
-                lines += [ast.unparse(needed)] if needed.names else []
-        if lines and header < len(self._old.lines) and self._old.lines[header].strip():
-            lines += ["", ""]
-        self._add(header, header, lines)
-
-    def members(self, parent: ast.Module | ast.ClassDef, nodes: list[ast.stmt]) -> None:
-        # Of two versions in one reply, the later is the model's last word.
-        for node in {_name(node): node for node in nodes}.values():
-            old = self._counterpart(parent, node)
-            if isinstance(old, ast.ClassDef) and isinstance(node, ast.ClassDef):
-                # A reply may show only the part of a class that changes.
-                self.members(old, [m for m in node.body if _name(m) and not _is_stub(m)])
-            elif old:
-                self._replace(old, node)
-            else:
-                self._append(parent, node)
-
-    def _counterpart(self, parent: ast.Module | ast.ClassDef, node: ast.stmt) -> ast.stmt | None:
-        same = [old for old in parent.body if _name(old) == _name(node)]
-        if not same and isinstance(parent, ast.Module) and _is_method(node):
-            same = [old for old in self._old.functions() if old.name == _name(node)]
-        return same[-1] if same else None
-
-    def _replace(self, old: ast.stmt, node: ast.stmt) -> None:
-        lines = self._indented(node, _indent(self._old, old))
-        start = _start(old)
-        if isinstance(old, _Function) and isinstance(node, _Function):
-            # The model is asked for neither the docstring nor the decorators, so they stay.
-            if not node.decorator_list:
-                start = old.lineno - 1
-            has_own_line = node.body[0].lineno > node.lineno and old.body[0].lineno > old.lineno
-            if ast.get_docstring(old) and not ast.get_docstring(node) and has_own_line:
-                at = _start(node.body[0]) - _start(node)
-                docstring = self._old.lines_of(old.body[0])
-                lines[at:at] = [_leading(lines[at]) + docstring[0].lstrip(), *docstring[1:]]
-        self._add(start, _end(old), lines)
-
-    def _append(self, parent: ast.Module | ast.ClassDef, node: ast.stmt) -> None:
-        if isinstance(parent, ast.ClassDef):
-            lines = self._indented(node, _indent(self._old, parent.body[0]))
-            self._add(_end(parent), _end(parent), ["", *lines])
-            return
-        # A definition goes after the last one, before any code that runs it; a constant, first.
-        last = [_end(old) for old in parent.body if isinstance(old, _Definition)][-1:]
-        if isinstance(node, _Definition) or _used(node) & (self._old.names() | self._new.names()):
-            at, gap = (last[0] if last else len(self._old.lines)), ["", ""]
-        else:
-            at, gap = self._header_end(), [""]
-        self._add(at, at, [*gap, *self._new.lines_of(node)])
-
-    def _header_end(self) -> int:
-        """The line after the module's opening comments, docstring and imports."""
-        lines, body = self._old.lines, self._old.tree.body
-        end = next((n for n, line in enumerate(lines) if not line.startswith("#")), len(lines))
-        for index, node in enumerate(body):
-            if not (
-                isinstance(node, _Import) or (index == 0 and ast.get_docstring(self._old.tree))
-            ):
-                break
-            end = _end(node)
-        return end
-
-    def _indented(self, node: ast.stmt, indent: str) -> list[str]:
-        own = _indent(self._new, node)
-        lines = self._new.lines_of(node)
-        return [indent + line.removeprefix(own) if line.strip() else line for line in lines]
-
-    def _add(self, start: int, end: int, lines: list[str]) -> None:
-        self.splices.append(_Splice(start, end, len(self.splices), lines))
+    def _stub(self, node: Function, first_hidden: ast.stmt) -> Splice:
+        line = start_of(first_hidden)
+        before = self.lines[line].encode()[: first_hidden.col_offset].decode()
+        return Splice(line, end_of(node), [f"{before}..."])
 
 
-def _name(node: ast.stmt) -> str:
+def members(scope: ast.Module | ast.ClassDef) -> list[ast.stmt]:
+    """A scope's statements, and the definitions under its `if` and `try` statements."""
+
+    def conditional(nodes: Iterable[ast.AST]) -> Iterator[ast.stmt]:
+        for node in nodes:
+            if isinstance(node, Definition):
+                yield node
+            elif isinstance(node, ast.If | ast.Try | ast.ExceptHandler):
+                yield from conditional(ast.iter_child_nodes(node))
+
+    return [member for node in scope.body for member in list(conditional([node])) or [node]]
+
+
+def name_of(node: ast.stmt) -> str:
+    """What a definition or a plain assignment binds."""
     match node:
         case ast.FunctionDef(name) | ast.AsyncFunctionDef(name) | ast.ClassDef(name):
             return name
@@ -205,39 +115,20 @@ def _name(node: ast.stmt) -> str:
     return ""
 
 
-def _used(node: ast.stmt) -> set[str]:
-    names = (child for child in ast.walk(node) if isinstance(child, ast.Name))
+def names_used(nodes: Iterable[ast.stmt]) -> set[str]:
+    names = (child for node in nodes for child in ast.walk(node) if isinstance(child, ast.Name))
     return {name.id for name in names if isinstance(name.ctx, ast.Load)}
 
 
-def _bound(alias: ast.alias) -> str:
-    return alias.asname or alias.name.partition(".")[0]
-
-
-def _code(node: _Definition) -> list[ast.stmt]:
+def code_of(node: Definition) -> list[ast.stmt]:
+    """A body without its docstring."""
     return node.body[1:] if ast.get_docstring(node) is not None else node.body
 
 
-def _is_stub(node: ast.stmt) -> bool:
-    return isinstance(node, _Function) and all(ast.unparse(s) == "..." for s in _code(node))
-
-
-def _is_method(node: ast.stmt) -> bool:
-    return isinstance(node, _Function) and any(a.arg in ("self", "cls") for a in node.args.args[:1])
-
-
-def _start(node: ast.stmt) -> int:
-    decorators = node.decorator_list if isinstance(node, _Definition) else []
+def start_of(node: ast.stmt) -> int:
+    decorators = node.decorator_list if isinstance(node, Definition) else []
     return min([node.lineno, *(decorator.lineno for decorator in decorators)]) - 1
 
 
-def _end(node: ast.stmt) -> int:
+def end_of(node: ast.stmt) -> int:
     return node.end_lineno or node.lineno
-
-
-def _indent(source: Source, node: ast.stmt) -> str:
-    return _leading(source.lines[_start(node)])
-
-
-def _leading(line: str) -> str:
-    return line[: len(line) - len(line.lstrip())]

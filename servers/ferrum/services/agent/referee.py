@@ -30,13 +30,21 @@ class Results:
     def failures(self) -> list[pb.TestResult]:
         return [test for test in self.tests.values() if test.outcome in _FAILING]
 
-    def ids(self, outcome: pb.TestOutcome.ValueType) -> set[str]:
+    @property
+    def passed(self) -> set[str]:
+        return self._ids(pb.TEST_OUTCOME_PASSED)
+
+    @property
+    def skipped(self) -> set[str]:
+        return self._ids(pb.TEST_OUTCOME_SKIPPED)
+
+    def _ids(self, outcome: pb.TestOutcome.ValueType) -> set[str]:
         return {id for id, test in self.tests.items() if test.outcome == outcome}
 
     def short_of(self, expected: set[str]) -> list[pb.TestResult]:
         """What became of each expected test that didn't pass."""
         missing = []
-        for id in sorted(expected - self.ids(pb.TEST_OUTCOME_PASSED)):
+        for id in sorted(expected - self.passed):
             test = self.tests.get(id) or self.tests.get(id.partition("::")[0])
             if test is None or test.outcome not in _FAILING:
                 fate = "was skipped" if test else f"didn't run. {self.run.message}"
@@ -48,14 +56,21 @@ class Results:
 @dataclass(frozen=True)
 class Verdict:
     failures: Sequence[pb.TestResult] = ()
+    complaint: str = ""
+    """Why the last reply couldn't be used."""
+    mended: Sequence[str] = ()
+    """The tests that went from red to green."""
     evidence: str = ""
     doubt: str = ""
 
-
-def summary(failures: Sequence[pb.TestResult]) -> str:
-    first, *others = failures
-    line = ": ".join(filter(None, [first.id, first.message.partition("\n")[0][:200]]))
-    return line + (f" (and {len(others)} more)" if others else "")
+    @property
+    def reason(self) -> str:
+        if not self.failures:
+            return self.doubt or self.evidence
+        first, *others = self.failures
+        line = ": ".join(filter(None, [first.id, first.message.partition("\n")[0][:200]]))
+        line += f" (and {len(others)} more)" if others else ""
+        return f"{line}. {self.complaint[:300]}" if self.complaint else line
 
 
 class Referee:
@@ -80,11 +95,14 @@ class Referee:
         self._paths = paths
         self._red = await self._run_own_tests()
         if not self._red.complete and not self._red.failures:
-            raise PreconditionError(f"its tests couldn't be run: {self._red.run.message}")
+            last_words = " ".join(self._red.run.output.split())[-300:]
+            raise PreconditionError(
+                f"its tests couldn't be run: {self._red.run.message}: {last_words}"
+            )
         for test in self._red.failures:
             never_ran = test.outcome == pb.TEST_OUTCOME_ERROR and not test.detail
             if never_ran and "::" in test.id and test.id not in self.baseline.tests:
-                raise PreconditionError(summary([test]))
+                raise PreconditionError(Verdict([test]).reason)
         return self._red.failures
 
     async def judge(self) -> Verdict:
@@ -92,7 +110,7 @@ class Referee:
         own = await self._run_own_tests()
         if failures := self._shortfall(own):
             return Verdict(failures)
-        passed_before = self.baseline.ids(pb.TEST_OUTCOME_PASSED)
+        passed_before = self.baseline.passed
         others = passed_before - own.tests.keys()
         if others:
             suite = Results(await self.run_suite(self._ferrum), self._held_out)
@@ -100,28 +118,42 @@ class Referee:
                 return Verdict(broken)
         if self._check and not await self._check_passes():
             return Verdict([pb.TestResult(message="The tests pass, but the task's check doesn't.")])
-        return Verdict(evidence=self._evidence(own, len(others)), doubt=self._doubt(own))
+        mended = sorted(own.passed - self._red.passed)
+        evidence = self._evidence(mended, len(others))
+        return Verdict(mended=mended, evidence=evidence, doubt=self._doubt(own))
+
+    async def still_green(self, tests: Sequence[str]) -> bool:
+        """Whether tests that an earlier run mended, and the check, pass on the untouched code."""
+        return set(tests) <= self.baseline.passed and (
+            not self._check or await self._check_passes()
+        )
+
+    def owns(self, test: pb.TestResult) -> bool:
+        """Whether a test is one of the task's."""
+        return test.id in self._red.tests
 
     def _shortfall(self, own: Results) -> list[pb.TestResult]:
         # A result whose id is its path stands for a file that couldn't be imported.
         files = {id for id, test in self._red.tests.items() if id == test.path}
-        expected = self._red.tests.keys() - files - self._red.ids(pb.TEST_OUTCOME_SKIPPED)
+        expected = self._red.tests.keys() - files - self._red.skipped
         if failures := own.failures or own.short_of(expected):
             return failures
-        passing = {own.tests[id].path for id in own.ids(pb.TEST_OUTCOME_PASSED)}
+        passing = {own.tests[id].path for id in own.passed}
         if silent := sorted(files - passing):
             return [pb.TestResult(id=silent[0], message="No test in this file passed.")]
-        return [] if own.complete else [pb.TestResult(message=own.run.message)]
+        if not own.complete or own.passed <= self._red.passed:
+            return [pb.TestResult(message=f"No failing test is known to pass. {own.run.message}")]
+        return []
 
-    def _evidence(self, own: Results, others: int) -> str:
-        fixed = len(own.ids(pb.TEST_OUTCOME_PASSED) - self._red.ids(pb.TEST_OUTCOME_PASSED))
-        facts = [f"{fixed} test{'s' * (fixed != 1)} went from red to green"]
+    def _evidence(self, mended: list[str], others: int) -> str:
+        first, *more = mended
+        facts = [f"{first}{f' and {len(more)} more' if more else ''} went from red to green"]
         if others:
             facts.append(f"{others} other{'s still pass' if others > 1 else ' still passes'}")
         return "; ".join(facts + ["the check passes"] * bool(self._check))
 
     def _doubt(self, own: Results) -> str:
-        if skipped := own.ids(pb.TEST_OUTCOME_SKIPPED) - self._red.ids(pb.TEST_OUTCOME_SKIPPED):
+        if skipped := own.skipped - self._red.skipped:
             return f"{min(skipped)} was skipped"
         if not self.baseline.complete:
             return f"the whole suite can't be compared: {self.baseline.run.message}"
@@ -152,8 +184,10 @@ class Referee:
         job = await self._ferrum.using(self._ferrum.context).runner.run_command(
             argv=["sh", "-c", self._check],
             timeout_seconds=_SUITE_SECONDS,
-            inputs=self._held_out.untracked,
+            inputs=self._held_out.uncommitted,
         )
-        if job.exit_code in (126, 127):
-            raise PreconditionError(f"its `check:` couldn't be run: {job.stderr.strip()[-200:]}")
+        # The shell's codes for a missing program, and pytest's for a wrong path and for no tests.
+        if job.exit_code in (126, 127) or (job.exit_code in (4, 5) and "pytest" in self._check):
+            last_words = (job.stderr.strip() or job.stdout.strip())[-200:]
+            raise PreconditionError(f"its `check:` couldn't be run: {last_words}")
         return job.status == JOB_STATUS_EXITED and job.exit_code == 0

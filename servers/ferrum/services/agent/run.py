@@ -17,11 +17,12 @@ from ferrum.services.agent.model import Model, ModelError
 from ferrum.services.agent.origin import Clone, Origin
 from ferrum.services.agent.progress import Progress, conclude
 from ferrum.services.agent.recorder import Recorder
-from ferrum.services.agent.referee import Referee, summary
+from ferrum.services.agent.referee import Referee
 from ferrum.services.agent.store import RunStore
 from ferrum.services.agent.task_list import Task
 from ferrum.services.agent.worker import Worker
 
+_MAX_LISTED_TESTS = 20
 _TEST_RESULTS = {
     pb.TASK_STATUS_VERIFIED: "passed",
     pb.TASK_STATUS_SUSPECT: "passed, with doubts",
@@ -59,11 +60,12 @@ class Run:
 
     async def _settle(self, task: Task, outcome: pb.Task) -> None:
         """Bring one task to its outcome."""
-        if earlier := await self._verified_before(task):
-            outcome.status, outcome.reason = pb.TASK_STATUS_VERIFIED, "verified by an earlier run"
-            outcome.branch, outcome.commit = earlier.branch, earlier.commit
-            outcome.attempts, outcome.episode_id = earlier.attempts, earlier.episode_id
-            return
+        earlier = await self.store.verified(self.origin.key, task.fingerprint)
+        for work in earlier:
+            if await self.origin.awaits_merge(work):
+                work.id, work.seconds, work.reason = task.id, 0, "verified by an earlier run"
+                outcome.CopyFrom(work)
+                return
         started = time.monotonic()
         outcome.status = pb.TASK_STATUS_RUNNING
         self.progress.report("cloning the repository")
@@ -73,39 +75,45 @@ class Run:
             folder = self.clones / f"{self.progress.run.id}-{task.fingerprint[:8]}"
             async with self.origin.clone(folder, self._prerequisites(task)) as clone:
                 ferrum = Recorder(self.clients(clone.context), calls)
-                await self._work(task, outcome, clone, ferrum)
+                await self._work(task, outcome, clone, ferrum, earlier)
         except NoFailingTestError as error:
             outcome.status, outcome.reason = pb.TASK_STATUS_FAILED, str(error)
         except FerrumError as error:
             outcome.status, outcome.reason = pb.TASK_STATUS_BLOCKED, str(error)
         outcome.seconds = round(time.monotonic() - started, 1)
-        await self._log_episode(task, outcome, calls)
+        # A task found to be merged took no work, so it earns no reward.
+        if outcome.attempts or outcome.status != pb.TASK_STATUS_VERIFIED:
+            await self._log_episode(task, outcome, calls)
 
-    async def _work(self, task: Task, outcome: pb.Task, clone: Clone, ferrum: Ferrum) -> None:
-        held_out = HeldOut.of(task, self.origin.folder, clone.files)
+    async def _baseline(self, clone: Clone, ferrum: Ferrum) -> RunTestsResponse:
         if clone.start not in self._baselines:
             self.progress.report("running the whole suite, to see what passes now")
             self._baselines[clone.start] = await Referee.run_suite(ferrum)
-        referee = Referee(ferrum, task, held_out, self._baselines[clone.start])
+        return self._baselines[clone.start]
+
+    async def _work(
+        self, task: Task, outcome: pb.Task, clone: Clone, ferrum: Ferrum, earlier: list[pb.Task]
+    ) -> None:
+        held_out = HeldOut.of(task, self.origin.folder, clone.folder, clone.files)
+        referee = Referee(ferrum, task, held_out, await self._baseline(clone, ferrum))
+        if earlier and await referee.still_green(earlier[0].tests):
+            outcome.status, outcome.commit = pb.TASK_STATUS_VERIFIED, clone.start
+            outcome.reason = "verified by an earlier run; its tests now pass, so tick its box"
+            outcome.tests.extend(earlier[0].tests)
+            return
         visible = set(clone.files - held_out.paths)
         worker = Worker(ferrum, task, visible, referee, self.model, self.progress.report)
         try:
-            verdict = await worker.work()
+            verdict, commit = await worker.work()
         finally:
             outcome.attempts = worker.attempts
-        if verdict.failures:
-            outcome.status, outcome.reason = pb.TASK_STATUS_FAILED, summary(verdict.failures)
-            return
-        commit = await worker.commit(verdict.evidence)
-        outcome.branch, outcome.commit = await self.origin.adopt(clone, task.id), commit
-        outcome.status = pb.TASK_STATUS_SUSPECT if verdict.doubt else pb.TASK_STATUS_VERIFIED
-        outcome.reason = verdict.doubt or verdict.evidence
-
-    async def _verified_before(self, task: Task) -> pb.Task | None:
-        for earlier in await self.store.verified(self.origin.key, task.fingerprint):
-            if await self.origin.holds(earlier.branch, earlier.commit):
-                return earlier
-        return None
+        if commit:
+            outcome.branch, outcome.commit = await self.origin.adopt(clone, task.id), commit
+            outcome.status = pb.TASK_STATUS_SUSPECT if verdict.doubt else pb.TASK_STATUS_VERIFIED
+        else:
+            outcome.status = pb.TASK_STATUS_FAILED
+        outcome.reason = verdict.reason
+        outcome.tests.extend(verdict.mended[:_MAX_LISTED_TESTS])
 
     def _prerequisites(self, task: Task) -> list[str]:
         outcomes = {outcome.id: outcome for outcome in self.progress.run.tasks}

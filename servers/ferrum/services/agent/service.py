@@ -38,7 +38,7 @@ class AgentService(Service):
         run = await self._prepare(await Origin.open(folder, context), request.model)
         if rivals := [other for other, live in self._live.items() if live.origin.folder == folder]:
             raise PreconditionError(
-                f"{rivals[0]} is working {folder} already; wait for it, or end it with agent_stop"
+                f"{rivals[0]} is working {folder} already; wait for it, or stop it"
             )
         self._live[id] = run
         try:

@@ -80,11 +80,12 @@ class RunStore:
         return await self._database.read(read)
 
     async def verified(self, repository: str, fingerprint: str) -> list[Task]:
-        """The times that a task was verified in a repository, the latest first."""
+        """The work on a task that was verified in a repository, the latest first."""
 
         def read(transaction: Transaction) -> list[Task]:
             runs, tasks = transaction.tables["runs"], transaction.tables["tasks"]
             query = select(tasks).filter_by(fingerprint=fingerprint, status="verified").join(runs)
+            query = query.where(tasks.c.branch != "")
             query = query.where(runs.c.repository == repository).order_by(
                 runs.c.started_at_us.desc()
             )

@@ -156,6 +156,7 @@ class Task(_message.Message):
     REASON_FIELD_NUMBER: _builtins.int
     SECONDS_FIELD_NUMBER: _builtins.int
     EPISODE_ID_FIELD_NUMBER: _builtins.int
+    TESTS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Its `id:`, or else one made from its text."""
     title: _builtins.str
@@ -163,7 +164,7 @@ class Task(_message.Message):
     status: Global___TaskStatus.ValueType
     """Where it stands."""
     branch: _builtins.str
-    """The branch that holds the work, if the task is verified or suspect."""
+    """The branch that holds the work, if the task is verified or suspect and not merged yet."""
     commit: _builtins.str
     """The commit at the tip of that branch."""
     attempts: _builtins.int
@@ -174,6 +175,10 @@ class Task(_message.Message):
     """How long it took."""
     episode_id: _builtins.str
     """The episode that records the work."""
+    @_builtins.property
+    def tests(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The first 20 tests that went from failing to passing."""
+
     def __init__(
         self,
         *,
@@ -186,10 +191,11 @@ class Task(_message.Message):
         reason: _builtins.str = ...,
         seconds: _builtins.float = ...,
         episode_id: _builtins.str = ...,
+        tests: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "branch", b"branch", "commit", b"commit", "episode_id", b"episode_id", "id", b"id", "reason", b"reason", "seconds", b"seconds", "status", b"status", "title", b"title"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "branch", b"branch", "commit", b"commit", "episode_id", b"episode_id", "id", b"id", "reason", b"reason", "seconds", b"seconds", "status", b"status", "tests", b"tests", "title", b"title"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
