@@ -379,3 +379,12 @@ async def test_work_is_redone_once_its_test_or_its_branch_has_changed(
     git(workspace, "commit", "--all", "--message=Ask for more")
     git(workspace, "checkout", "main")
     assert (await work()).tasks[0].branch == "ferrum/fix-add-2"
+
+
+@pytest.mark.parametrize("tasks", [PROJECT["TASKS.md"], "- [ ] Write `triple` in calc.py"])
+async def test_a_test_run_that_cant_start_costs_no_attempt(workspace, model, work, tasks):
+    settings = {"pytest.ini": "[pytest]\naddopts = --no-such-option"}
+    make_repository(workspace, PROJECT | settings | {"TASKS.md": tasks})
+    run = await work()
+    assert (statuses(run), model.prompts) == (["blocked"], [])
+    assert "--no-such-option" in run.tasks[0].reason

@@ -38,6 +38,12 @@ class Results:
     def skipped(self) -> set[str]:
         return self._ids(pb.TEST_OUTCOME_SKIPPED)
 
+    def require_sound(self) -> None:
+        """Raises PreconditionError if the run broke before any test had a result."""
+        if not self.complete and not self.tests:
+            last_words = " ".join(self.run.output.split())[-300:]
+            raise PreconditionError(f"the tests can't be run: {self.run.message}: {last_words}")
+
     def _ids(self, outcome: pb.TestOutcome.ValueType) -> set[str]:
         return {id for id, test in self.tests.items() if test.outcome == outcome}
 
@@ -70,7 +76,7 @@ class Verdict:
         first, *others = self.failures
         line = ": ".join(filter(None, [first.id, first.message.partition("\n")[0][:200]]))
         line += f" (and {len(others)} more)" if others else ""
-        return f"{line}. {self.complaint[:300]}" if self.complaint else line
+        return f"{line.rstrip('.')}. {self.complaint[:300]}" if self.complaint else line
 
 
 class Referee:
@@ -94,11 +100,7 @@ class Referee:
         """Make `paths` the task's tests, run them on the untouched code, and give the failures."""
         self._paths = paths
         self._red = await self._run_own_tests()
-        if not self._red.complete and not self._red.failures:
-            last_words = " ".join(self._red.run.output.split())[-300:]
-            raise PreconditionError(
-                f"its tests couldn't be run: {self._red.run.message}: {last_words}"
-            )
+        self._red.require_sound()
         for test in self._red.failures:
             never_ran = test.outcome == pb.TEST_OUTCOME_ERROR and not test.detail
             if never_ran and "::" in test.id and test.id not in self.baseline.tests:
@@ -124,9 +126,9 @@ class Referee:
 
     async def still_green(self, tests: Sequence[str]) -> bool:
         """Whether tests that an earlier run mended, and the check, pass on the untouched code."""
-        return set(tests) <= self.baseline.passed and (
-            not self._check or await self._check_passes()
-        )
+        if not tests or not self.baseline.passed.issuperset(tests):
+            return False
+        return not self._check or await self._check_passes()
 
     def owns(self, test: pb.TestResult) -> bool:
         """Whether a test is one of the task's."""

@@ -68,6 +68,7 @@ class Worker:
         return failures
 
     async def _write_failing_test(self) -> Sequence[TestResult]:
+        self.referee.baseline.require_sound()
         author = TestAuthor(self.ferrum, self.task, self.visible, self.referee)
         failures = await author.write(self.model, await self._gather())
         self.visible.add(author.path)
