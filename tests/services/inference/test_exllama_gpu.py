@@ -71,12 +71,11 @@ async def test_a_llama_is_given_to_this_tier_unconverted(checkpoint, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-@pytest.mark.parametrize("cache", ["fp16", "q8"])
-async def test_greedy_replies_equal_those_of_transformers(checkpoint, reference, cache):
+async def test_greedy_replies_equal_those_of_transformers(checkpoint, reference):
     prompts = [ask(word) for word in WORDS]
     # The longest is read in two chunks.
     prompts += [ask("ferrum", system="." * length) for length in (5, 300, 2500)]
-    async with contextlib.aclosing(await ExLlamaEngine.load(checkpoint, cache)) as engine:
+    async with contextlib.aclosing(await ExLlamaEngine.load(checkpoint)) as engine:
         for prompt in prompts:
             reply = await engine.generate(prompt)
             assert reply.text == reference.greedy(prompt)[0] == f"{prompt.turns[0].content[::-1]} ✓"
@@ -92,7 +91,7 @@ async def test_replies_to_unfamiliar_prompts_equal_those_of_transformers(checkpo
     expected = {text: reference.greedy(ask(text, 6)) for text in texts}
     clear = {text: reply for text, (reply, lead) in expected.items() if lead > 0.1}
     assert len(clear) >= 30
-    async with contextlib.aclosing(await ExLlamaEngine.load(checkpoint, "fp16")) as engine:
+    async with contextlib.aclosing(await ExLlamaEngine.load(checkpoint)) as engine:
         assert {text: (await engine.generate(ask(text, 6))).text for text in clear} == clear
 
 
@@ -120,11 +119,9 @@ async def test_a_shared_prefix_is_read_from_the_cache(engine):
     assert second.text == "tenalp ✓"
 
 
-async def test_a_seed_repeats_a_sample(checkpoint):
-    # Each starts from an empty cache, whose contents would shift the odds a little.
+async def test_a_seed_repeats_a_sample(engine):
     async def sample(seed):
-        async with contextlib.aclosing(await ExLlamaEngine.load(checkpoint)) as engine:
-            return (await engine.generate(ask("?", temperature=2, seed=seed))).text
+        return (await engine.generate(ask("?", temperature=2, seed=seed))).text
 
     samples = [await sample(seed) for seed in range(3)]
     assert len(set(samples)) > 1

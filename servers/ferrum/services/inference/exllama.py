@@ -5,7 +5,7 @@ import importlib.util
 import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from ferrum.client.errors import PreconditionError, UnavailableError
 from ferrum.services.inference.chat_template import ChatTemplate
@@ -14,7 +14,6 @@ from ferrum.services.inference.engine import TOP_K, TOP_P, Prompt, Reply, StopRe
 
 T = TypeVar("T")
 Job = Any
-CacheType = Literal["fp16", "q8"]
 
 TIER = "exllamav2"
 
@@ -52,11 +51,11 @@ class ExLlamaEngine:
         self._stepper: asyncio.Task[None] | None = None
 
     @classmethod
-    async def load(cls, checkpoint: Checkpoint, cache: CacheType = "q8") -> Self:
+    async def load(cls, checkpoint: Checkpoint) -> Self:
         """Load the model. Raises PreconditionError if the kernels don't build or it doesn't fit."""
         worker = ThreadPoolExecutor(1, thread_name_prefix=TIER)
         try:
-            return cls(await asyncio.wrap_future(worker.submit(_Model, checkpoint, cache)), worker)
+            return cls(await asyncio.wrap_future(worker.submit(_Model, checkpoint)), worker)
         except BaseException as error:
             worker.shutdown(wait=False)
             # ExLlamaV2 has no exceptions of its own: it asserts, or lets torch's through.
@@ -103,7 +102,7 @@ class ExLlamaEngine:
 class _Model:
     """All that touches ExLlamaV2, which isn't thread-safe: only the worker thread calls it."""
 
-    def __init__(self, checkpoint: Checkpoint, cache_type: CacheType) -> None:
+    def __init__(self, checkpoint: Checkpoint) -> None:
         # The first import ever compiles the kernels, which takes minutes.
         import exllamav2
         import tokenizers
@@ -128,8 +127,8 @@ class _Model:
         # In 0.3.2 the path through torch's SDPA has no causal mask.
         config.no_sdpa = True
         model = exllamav2.ExLlamaV2(config)
-        caches = {"fp16": exllamav2.ExLlamaV2Cache, "q8": exllamav2.ExLlamaV2Cache_Q8}
-        cache = caches[cache_type](model, lazy=True)
+        # On this path its quantised caches change most replies of which the model is unsure.
+        cache = exllamav2.ExLlamaV2Cache(model, lazy=True)
         model.load_autosplit(cache)
         self.generator = ExLlamaV2DynamicGenerator(
             model,
