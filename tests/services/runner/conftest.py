@@ -39,8 +39,8 @@ def confined(variant, context, workspace, tmp_path, monkeypatch):
             sandbox = landlock.Landlock.probe()
     except UnusableError as error:
         require(False, f"a sandbox: {error}")
-    if variant == "bubblewrap" and not sandbox.overlays:
-        pytest.skip("needs bubblewrap 0.11 or later, for overlays")
+    if variant == "bubblewrap":
+        require(sandbox.overlays, "bubblewrap 0.11 or later, for overlays")
     if variant == "bubblewrap-copy":
         old = f'case "$*" in *--overlay-src*) exit 1;; esac\nexec {shlex.quote(bwrap)} "$@"'
         return stub_bwrap(context, tmp_path, old)
