@@ -128,6 +128,7 @@ async def test_a_task_without_a_test_gets_one_that_is_seen_to_fail(workspace, mo
     model.writes("def test_nothing():\n    assert True", forgets_import, TRIPLE_TEST, TRIPLE)
     run = await work()
     assert (statuses(run), run.tasks[0].attempts) == (["verified"], 1)
+    assert ["def double" in prompt for prompt in model.prompts[:2]] == [False, True]
     assert "doesn't fail" in model.prompts[1]
     assert "NameError" in model.prompts[2]
     changed = git(workspace, "diff", "--name-only", "main", run.tasks[0].branch).split()

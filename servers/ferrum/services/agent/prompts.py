@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 
 from ferrum.api.coding.v1.testing_pb2 import TestResult
 from ferrum.services.agent.briefing import Briefing, SourceFile
+from ferrum.services.agent.mentions import code_names_in
 from ferrum.services.agent.referee import Verdict
 from ferrum.services.agent.task_list import Task
 
@@ -44,12 +45,16 @@ def rewrite(task: Task, briefing: Briefing, last: Verdict, name: str) -> str:
 def new_test(task: Task, briefing: Briefing, framework: str, complaint: str) -> str:
     modules = [f"`{_module(file.path)}`" for file in briefing.files if file.path.endswith(".py")]
     kind = "one unittest.TestCase" if framework == "unittest" else "one pytest function"
+    # Shown other functions, a small model works them into the test of a new one.
+    is_new = code_names_in(task.title) and not any(file.focus for file in briefing.files)
+    shown = briefing.files if complaint or not is_new else []
     return _joined(
-        *(_file(file.path, file.shown()) for file in briefing.files),
+        *(_file(file.path, file.shown()) for file in shown),
         f"Task: {task.text}",
         f"Your last test was refused: {complaint}" if complaint else "",
         f"Don't do the task. Write a test for it: {kind} that fails now and will pass once the "
-        "task is done. Assert only what the task states. "
+        "task is done. Keep it short: call only the code that the task is about, and assert only "
+        "what the task states. "
         + (f"Import the code under test from {' or '.join(modules)}. " if modules else "")
         + "Reply with the test file alone, in one code block.",
     )
