@@ -96,6 +96,15 @@ async def test_it_holds_no_key_of_the_client_that_started_it(environ):
         assert "ANTHROPIC_API_KEY" not in psutil.Process(await pid_of(ferrum)).environ()
 
 
+async def test_each_client_has_its_own_default_model(environ):
+    first = environ | {"FERRUM_MODEL": "claude-first", "ANTHROPIC_API_KEY": "k"}
+    async with connect([], first) as ferrum:
+        assert (await ferrum.inference.describe_model()).model == "claude-first"
+        assert "FERRUM_MODEL" not in psutil.Process(await pid_of(ferrum)).environ()
+    second = run_cli("call", "model_describe", environ=first | {"FERRUM_MODEL": "claude-second"})
+    assert '"model": "claude-second"' in second.stdout
+
+
 async def test_it_ends_when_idle_but_not_while_it_has_work(workspace, environ):
     async with connect([workspace], environ | {"FERRUM_DAEMON_IDLE_SECONDS": "2"}) as ferrum:
         pid = await pid_of(ferrum)

@@ -54,7 +54,8 @@ class Session:
     def context(self, roots: Sequence[Path | str]) -> CallContext:
         """The context of this caller, in the roots given or else the default ones."""
         roots = roots or self.settings.workspace_roots or _working_folder()
-        return replace(CallContext.local(roots, self.environ), sandbox=self.settings.sandbox)
+        context = CallContext.local(roots, self.environ)
+        return replace(context, sandbox=self.settings.sandbox, model=self.settings.model)
 
 
 def with_session(command: Callable[..., Awaitable[int | None]]) -> Callable[..., None]:

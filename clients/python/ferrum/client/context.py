@@ -48,6 +48,8 @@ class CallContext:
     """The seconds after which long work answers `running` and an id. None waits for its end."""
     trace_id: str = field(default_factory=_new_trace_id)
     sandbox: str = "auto"
+    model: str = ""
+    """The caller's choice for requests that name none."""
     environment: Mapping[str, str] = field(default_factory=dict)
     providers: Mapping[str, str] = field(default_factory=dict, repr=False)
     """Keys and addresses of hosted models, by variable name. Never stored or logged."""
@@ -62,6 +64,7 @@ class CallContext:
         return cls(
             roots=tuple(dict.fromkeys(_existing_folder(root) for root in roots)),
             sandbox=environ.get("FERRUM_SANDBOX", "").lower() or "auto",
+            model=environ.get("FERRUM_MODEL", ""),
             environment={
                 name: value
                 for name, value in environ.items()

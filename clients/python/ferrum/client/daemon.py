@@ -113,8 +113,9 @@ class DaemonChannel:
             await asyncio.sleep(_POLL_SECONDS)
 
     def _spawn(self) -> subprocess.Popen[bytes]:
-        # Keys come with each call. The daemon's own environment is shared, so it holds none.
-        environ = {k: v for k, v in self._environ.items() if k not in PROVIDER_VARIABLES}
+        # These come with each call. The daemon is shared, so one caller's must not be its default.
+        per_call = {*PROVIDER_VARIABLES, "FERRUM_MODEL"}
+        environ = {k: v for k, v in self._environ.items() if k not in per_call}
         log = self._files.log
         if log.exists() and log.stat().st_size > _MAX_LOG_BYTES:
             log.replace(log.with_suffix(".old"))

@@ -29,7 +29,7 @@ class InferenceService(Service):
         self, request: pb.GenerateRequest, context: CallContext
     ) -> pb.GenerateResponse:
         id = self._generations.new_id()
-        work = self._answer(self._name(request.model), _prompt(request), context)
+        work = self._answer(self._name(request.model, context), _prompt(request), context)
         return _state(id, await self._generations.run(id, work, context))
 
     async def wait_generation(
@@ -47,7 +47,7 @@ class InferenceService(Service):
     async def describe_model(
         self, request: pb.DescribeModelRequest, context: CallContext
     ) -> pb.DescribeModelResponse:
-        name = self._name(request.model)
+        name = self._name(request.model, context)
         model = names.parse(name)
         if isinstance(model, names.HostedModel):
             hosted.Account.of(context.providers, model.id)
@@ -71,7 +71,7 @@ class InferenceService(Service):
     async def pull_model(
         self, request: pb.PullModelRequest, context: CallContext
     ) -> AsyncIterator[pb.PullModelResponse]:
-        model = names.parse(self._name(request.model))
+        model = names.parse(self._name(request.model, context))
         if isinstance(model, names.HostedModel):
             return
         async with aclosing(self._library.pull(model)) as steps:
@@ -88,8 +88,8 @@ class InferenceService(Service):
         await self._generations.aclose()
         await self._local.aclose()
 
-    def _name(self, requested: str) -> str:
-        return requested.strip() or self.settings.model
+    def _name(self, requested: str, context: CallContext) -> str:
+        return requested.strip() or context.model or self.settings.model
 
     async def _answer(self, name: str, prompt: Prompt, context: CallContext) -> pb.GenerateResponse:
         model = names.parse(name)
