@@ -1,6 +1,7 @@
 import asyncio
 import os
 import signal
+import tempfile
 from contextlib import aclosing
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 
 from ferrum.api.coding.v1.coding_pb2 import ReadFileRequest
 from ferrum.api.coding.v1.coding_pb2_grpc import CodingServiceStub
+from ferrum.api.daemon.v1.daemon_pb2 import DESCRIPTOR, StopRequest
 from ferrum.client import (
     CallContext,
     Ferrum,
@@ -21,6 +23,9 @@ from ferrum.client import (
 from ferrum.client import daemon as daemon_client
 from ferrum.client.grpc_channel import CONTEXT_KEY, GrpcChannel
 from ferrum.client.home import DaemonFiles, local_secret
+from ferrum.host.daemon import Daemon
+from ferrum.host.dispatch import Dispatcher
+from ferrum.host.grpc_door import local_callers, serve_grpc
 from tests.support import eventually, run_cli
 
 
@@ -142,6 +147,22 @@ async def test_only_a_newer_version_replaces_it_and_only_once_idle(ferrum, envir
 
     await eventually(idle)
     assert await pid_seen_by("999") != pid
+
+
+async def test_one_that_is_ending_but_still_answers_is_not_running(settings, home):
+    daemon = Daemon(settings)
+    await daemon.stop(StopRequest(), CallContext())
+    services = DESCRIPTOR.services_by_name.values()
+    with tempfile.TemporaryDirectory() as folder:
+        address = f"unix:{folder}/socket"
+        (settings.folder("daemon") / "address").write_text(address)
+        callers = local_callers(local_secret(home))
+        async with (
+            serve_grpc(Dispatcher(lambda _: daemon), services, address, callers),
+            aclosing(GrpcChannel(address, local_secret(home))) as direct,
+        ):
+            assert (await Ferrum(direct, CallContext()).daemon.get_status()).ending
+            assert await daemon_client.DaemonChannel(home, {}).running() is None
 
 
 async def test_a_daemon_that_cant_start_says_why(environ):

@@ -58,7 +58,9 @@ class Daemon(Service):
     async def get_status(
         self, request: pb.GetStatusRequest, context: CallContext
     ) -> pb.GetStatusResponse:
-        return pb.GetStatusResponse(version=version(), pid=os.getpid(), busy=self._has_work(1))
+        return pb.GetStatusResponse(
+            version=version(), pid=os.getpid(), busy=self._has_work(1), ending=self._ending.is_set()
+        )
 
     async def retire(self, request: pb.RetireRequest, context: CallContext) -> pb.RetireResponse:
         try:

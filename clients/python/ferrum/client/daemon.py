@@ -62,7 +62,7 @@ class DaemonChannel:
             await channel.aclose()
 
     async def running(self) -> Ferrum | None:
-        """A client of the daemon if one is running. Starts none."""
+        """A client of the daemon if one is running and not about to end. Starts none."""
         try:
             if self._channel is None:
                 self._channel = GrpcChannel(
@@ -70,13 +70,14 @@ class DaemonChannel:
                 )
             ferrum = Ferrum(self._channel, CallContext())
             async with asyncio.timeout(_START_SECONDS):
-                await ferrum.daemon.get_status()
+                if not (await ferrum.daemon.get_status()).ending:
+                    return ferrum
         except (FileNotFoundError, ConnectionLostError):
-            await self.aclose()
-            return None
+            pass
         except TimeoutError:
             raise UnavailableError(f"the daemon doesn't answer; see {self._files.log}") from None
-        return ferrum
+        await self.aclose()
+        return None
 
     async def stop(self) -> bool:
         """End the daemon and wait until it has gone. False if none was running."""
@@ -89,14 +90,21 @@ class DaemonChannel:
     async def _connect(self) -> GrpcChannel:
         async with self._connecting:
             if self._channel is None or time.monotonic() > self._trusted_until:
-                ferrum = await self.running()
-                if ferrum and (await ferrum.daemon.retire(version=version())).retiring:
-                    await self.aclose()
-                if self._channel is None:
+                if not await self._staying():
                     await self._start()
                 self._trusted_until = time.monotonic() + _TRUST_SECONDS
             assert self._channel
             return self._channel
+
+    async def _staying(self) -> bool:
+        """Whether a daemon runs that this version can't or needn't replace."""
+        try:
+            ferrum = await self.running()
+            return (
+                ferrum is not None and not (await ferrum.daemon.retire(version=version())).retiring
+            )
+        except ConnectionLostError:
+            return False
 
     async def _start(self) -> None:
         deadline = time.monotonic() + _START_SECONDS

@@ -42,22 +42,26 @@ class GetStatusResponse(_message.Message):
     VERSION_FIELD_NUMBER: _builtins.int
     PID_FIELD_NUMBER: _builtins.int
     BUSY_FIELD_NUMBER: _builtins.int
+    ENDING_FIELD_NUMBER: _builtins.int
     version: _builtins.str
     """The version of Ferrum that it runs."""
     pid: _builtins.int
     """Its process id."""
     busy: _builtins.bool
     """Whether a run, a job or another call is under way."""
+    ending: _builtins.bool
+    """Whether it is winding up, and answers only so that callers hear how their work ended."""
     def __init__(
         self,
         *,
         version: _builtins.str = ...,
         pid: _builtins.int = ...,
         busy: _builtins.bool = ...,
+        ending: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["busy", b"busy", "pid", b"pid", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["busy", b"busy", "ending", b"ending", "pid", b"pid", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
