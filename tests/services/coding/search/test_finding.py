@@ -50,7 +50,7 @@ async def test_files_are_searched_as_read_file_shows_them(coding, workspace, pat
         ({"pattern": "^$"}, [3]),
         ({"pattern": r"^[[:upper:]]+\b"}, [2]),
         ({"pattern": "--force"}, [4]),
-        ({"pattern": r"\)\s+TODO"}, []),
+        ({"pattern": r"\)\s+LATER"}, []),
     ],
 )
 async def test_options_and_syntax(coding, workspace, arguments, numbers):

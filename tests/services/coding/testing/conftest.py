@@ -6,7 +6,7 @@ from ferrum.api.coding.v1 import testing_pb2 as pb
 from ferrum.client import Ferrum, to_json
 from ferrum.services.coding.testing.runs import TestRuns
 from tests.services.runner.support import make_venv
-from tests.support import write_files
+from tests.support import require_program, write_files
 
 
 @pytest.fixture
@@ -25,6 +25,13 @@ def run_tests(runs, context, workspace):
         return answer | {"by_id": {result["id"]: result for result in answer["results"]}}
 
     return run
+
+
+@pytest.fixture(params=["bubblewrap", "landlock"])
+def sandbox(request):
+    if request.param == "bubblewrap":
+        require_program("bwrap")
+    return request.param
 
 
 @pytest.fixture(params=["pytest", "unittest"])

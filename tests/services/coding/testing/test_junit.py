@@ -64,7 +64,6 @@ async def test_a_doubtful_report_is_no_pass(report, xml, exit_code, status, reas
     assert reason in answer["message"]
 
 
-@pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock"])
 async def test_a_report_that_the_command_didnt_write_is_not_believed(run_tests, context, sandbox):
     files = {"junit.xml": GOOD, "ferrum.toml": 'test_command = "true"\ntest_report = "junit.xml"'}
     context = replace(context, sandbox=sandbox)
@@ -92,7 +91,6 @@ async def test_pytests_own_report_gives_the_same_ids(run_tests):
     assert answer["by_id"]["tests/test_a.py::TestA::test_b"]["message"].startswith("assert 1 == 2")
 
 
-@pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock"])
 async def test_nodes_test_runner_is_detected(run_tests, context, sandbox):
     require_program("node")
     context = replace(context, sandbox=sandbox)

@@ -24,7 +24,6 @@ def outcomes(answer):
     return {id: result["outcome"] for id, result in answer["by_id"].items()}
 
 
-@pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock"])
 async def test_a_failure_shows_its_values_and_source(run_tests, context, workspace, sandbox):
     test = "from calc import add\ndef test_add():\n    print('clue')\n    assert add(1, 2) == 3\n"
     files = CALC | {"tests/test_calc.py": test + PASSING}
