@@ -13,6 +13,7 @@ import pytest
 
 PROJECT = Path(__file__).parent.parent
 FERRUM = str(Path(sys.executable).with_name("ferrum"))
+PROGRAMS = PROJECT / ".programs/bin"
 
 _GIT_ENVIRON = {
     "PATH": os.environ["PATH"],
@@ -32,6 +33,12 @@ def require(condition, missing):
 def require_program(name):
     require(path := shutil.which(name), f"the program {name}")
     return path
+
+
+def require_installed(name):
+    """A program from scripts/programs. Those that run on Node.js need PROGRAMS first in PATH."""
+    require((PROGRAMS / name).exists(), f"{name}, which scripts/programs installs")
+    return str(PROGRAMS / name)
 
 
 def git(folder, *arguments):
