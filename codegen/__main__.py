@@ -35,7 +35,7 @@ def generate() -> dict[Path, str]:
     for service in contract.services:
         server = server_name(service)
         files[API / server / "v1" / f"{server}_client.py"] = service_client(contract, service)
-        files[API / server / "v1" / "tools.json"] = catalogue(contract, service)
+        files[API / server / "v1" / "catalogue.json"] = catalogue(contract, service)
         files[REFERENCE / f"{server}.md"] = reference(contract, service)
     files[API / "clients.py"] = all_clients(sorted(map(server_name, contract.services)))
     files[API / "__init__.py"] = '"""Messages and stubs, generated from the protos."""\n'

@@ -10,8 +10,9 @@ from google.protobuf.descriptor import (
     ServiceDescriptor,
 )
 
-from codegen.catalogue import enum_names
 from codegen.contract import TIMESTAMP, VALUE, Contract, map_value, server_name
+from codegen.routes import route_of
+from codegen.schemas import enum_names
 
 _PLAIN = {TIMESTAMP: "time", VALUE: "any JSON"}
 _SCALARS = {
@@ -57,6 +58,8 @@ class _Page:
         yield from self._contract.comment(method.full_name)
         if self._contract.option(method, "operator_only"):
             yield "Needs the operator scope."
+        if route := route_of(self._contract, method):
+            yield f"Also at `{' '.join(route)}`."
         if method.input_type.fields:
             yield self._fields(method.input_type, "Argument")
         if method.output_type.fields:

@@ -47,7 +47,7 @@ def generate(tmp_path):
 
 
 def test_comments_and_rules_become_the_tools_schema(generate):
-    (tool,) = json.loads(generate(catalogue))
+    (tool,) = json.loads(generate(catalogue))["tools"]
     assert tool["definition"]["description"] == "Play with a toy."
     schema = tool["definition"]["inputSchema"]
     assert (schema["required"], schema["additionalProperties"]) == (["name"], False)

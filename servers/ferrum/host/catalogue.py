@@ -1,11 +1,9 @@
 """The tools, as codegen described them. Listing them loads no stub and no service."""
 
 import difflib
-import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from importlib import resources
 from typing import Any
 
 from google.protobuf.descriptor import MethodDescriptor
@@ -38,10 +36,11 @@ class Tool:
 
 
 class Catalogue:
-    """A choice of tools."""
+    """A choice of tools. Those that are `unlisted` answer only a caller who knows their name."""
 
-    def __init__(self, tools: Iterable[Tool]) -> None:
+    def __init__(self, tools: Iterable[Tool], unlisted: Iterable[Tool] = ()) -> None:
         self.tools = {tool.name: tool for tool in tools}
+        self._unlisted = {tool.name: tool for tool in unlisted}
 
     @classmethod
     def of(cls, servers: Iterable[str]) -> "Catalogue":
@@ -53,7 +52,18 @@ class Catalogue:
         servers = [server for server in SERVERS.values() if server.everyday]
         return cls(tool for server in servers for tool in _tools(server) if tool.everyday)
 
+    def besides(self, other: "Catalogue") -> "Catalogue":
+        """This catalogue, with the tools of `other` callable though unlisted."""
+        return Catalogue(self.tools.values(), other.tools.values())
+
+    def listing(self, allowed: Callable[[MethodDescriptor], bool]) -> "Catalogue":
+        """This catalogue, listing only what is allowed. A call of the rest is told why not."""
+        listed = [tool for tool in self.tools.values() if allowed(tool.method)]
+        return Catalogue(listed, [*self.tools.values(), *self._unlisted.values()])
+
     def find(self, name: str) -> Tool:
+        if name in self._unlisted:
+            return self._unlisted[name]
         if name not in self.tools:
             close = difflib.get_close_matches(name[:100].lower(), self.tools, n=1)
             hint = f"did you mean {close[0]}?" if close else f"use one of {', '.join(self.tools)}"
@@ -62,8 +72,7 @@ class Catalogue:
 
 
 def _tools(server: Server) -> list[Tool]:
-    file = resources.files("ferrum.api").joinpath(server.name, "v1", "tools.json")
     return [
         Tool(server, entry["rpc"], entry["everyday"], entry["definition"])
-        for entry in json.loads(file.read_bytes())
+        for entry in server.offers()["tools"]
     ]

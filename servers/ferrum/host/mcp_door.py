@@ -28,7 +28,8 @@ def mcp_server(catalogue: Catalogue, channel: Channel, context: CallContext) -> 
     async def call_tool(
         request: ServerRequestContext[Any], params: mcp_types.CallToolRequestParams
     ) -> mcp_types.CallToolResult:
-        ferrum = Ferrum(channel, context.new_call(patience=PATIENCE_SECONDS))
+        call = context.new_call(patience=PATIENCE_SECONDS, traceparent=_traceparent(request))
+        ferrum = Ferrum(channel, call)
         try:
             result = await catalogue.find(params.name).call(ferrum, params.arguments or {})
         except FerrumError as error:
@@ -47,6 +48,12 @@ def mcp_server(catalogue: Catalogue, channel: Channel, context: CallContext) -> 
     # The SDK's own tracing costs a tenth of a small call, and dispatch has the trace.
     server.middleware.clear()
     return server
+
+
+def _traceparent(request: ServerRequestContext[Any]) -> object:
+    """MCP has it in `_meta`, and HTTP in a header."""
+    headers = request.request.headers if request.request else {}
+    return (request.meta or {}).get("traceparent") or headers.get("traceparent")
 
 
 def _text(text: str) -> mcp_types.TextContent:

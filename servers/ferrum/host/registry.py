@@ -1,7 +1,9 @@
 """The servers. Each is a proto and a folder of the same name, found by convention."""
 
+import json
 from dataclasses import dataclass
-from importlib import import_module
+from importlib import import_module, resources
+from typing import Any
 
 from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
 
@@ -21,6 +23,12 @@ class Server:
         stubs = import_module(f"ferrum.api.{self.name}.v1.{self.name}_pb2")
         service: ServiceDescriptor = stubs.DESCRIPTOR.services_by_name[self._class_name]
         return service
+
+    def offers(self) -> dict[str, list[dict[str, Any]]]:
+        """What codegen wrote of its tools and routes. Reading it loads no stub."""
+        file = resources.files("ferrum.api").joinpath(self.name, "v1", "catalogue.json")
+        offers: dict[str, list[dict[str, Any]]] = json.loads(file.read_bytes())
+        return offers
 
     def servicer(self) -> type[Service]:
         module = import_module(f"ferrum.services.{self.name}.service")

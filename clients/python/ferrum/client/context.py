@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -25,6 +26,7 @@ _VARIABLES = frozenset(
     | {"SYSTEMROOT", "USERPROFILE", "PATHEXT"}
 )
 _VARIABLE_PREFIXES = ("LC_", "GIT_AUTHOR_", "GIT_COMMITTER_")
+_TRACEPARENT = re.compile(r"00-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-[0-9a-f]{2}")
 
 
 def _new_trace_id() -> str:
@@ -47,6 +49,8 @@ class CallContext:
     patience: float | None = None
     """The seconds after which long work answers `running` and an id. None waits for its end."""
     trace_id: str = field(default_factory=_new_trace_id)
+    span_id: str = ""
+    """The span within that trace which makes the call, if spans are recorded."""
     sandbox: str = "auto"
     model: str = ""
     """The caller's choice for requests that name none."""
@@ -73,9 +77,14 @@ class CallContext:
             providers={name: environ[name] for name in PROVIDER_VARIABLES if environ.get(name)},
         )
 
-    def new_call(self, *, patience: float | None) -> Self:
-        """The context for one more call through the same door, under a trace of its own."""
-        return replace(self, trace_id=_new_trace_id(), patience=patience)
+    def new_call(self, *, patience: float | None, traceparent: object = None) -> Self:
+        """The context for one more call through the same door.
+
+        It has a trace of its own, unless the caller sent a valid W3C `traceparent`.
+        """
+        parent = _TRACEPARENT.fullmatch(traceparent) if isinstance(traceparent, str) else None
+        trace_id, span_id = parent.groups() if parent else (_new_trace_id(), "")
+        return replace(self, trace_id=trace_id, span_id=span_id, patience=patience)
 
     def nested(self) -> Self:
         """The context for calls that a service makes on this caller's behalf."""

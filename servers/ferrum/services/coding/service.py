@@ -1,6 +1,7 @@
 """The coding server."""
 
 import asyncio
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -45,6 +46,12 @@ class CodingService(Service):
     ) -> pb.ApplyPatchResponse:
         reach = self._reach(request.workspace, context)
         return await asyncio.to_thread(applying.apply_patch, request.patch, reach, self._locks())
+
+    async def list_roots(
+        self, request: pb.ListRootsRequest, context: CallContext
+    ) -> pb.ListRootsResponse:
+        shown = [os.fsencode(root).decode(errors="backslashreplace") for root in context.roots]
+        return pb.ListRootsResponse(roots=shown)
 
     async def grep(self, request: pb.GrepRequest, context: CallContext) -> pb.GrepResponse:
         return await finding.grep(request, self._reach(request.workspace, context))

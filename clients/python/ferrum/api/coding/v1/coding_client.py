@@ -156,6 +156,15 @@ class CodingClient:
         )
         return await self._caller.unary(_METHODS["ListDir"], _request)
 
+    async def list_roots(
+        self,
+    ) -> coding_pb2.ListRootsResponse:
+        """List the folders that tools may work in. With several, each call names one in
+        `workspace`."""
+        _request = coding_pb2.ListRootsRequest(
+        )
+        return await self._caller.unary(_METHODS["ListRoots"], _request)
+
     async def write_test(
         self,
         *,

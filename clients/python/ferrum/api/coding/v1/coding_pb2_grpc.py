@@ -75,6 +75,11 @@ class CodingServiceStub:
                 request_serializer=ferrum_dot_api_dot_coding_dot_v1_dot_coding__pb2.ListDirRequest.SerializeToString,
                 response_deserializer=ferrum_dot_api_dot_coding_dot_v1_dot_coding__pb2.ListDirResponse.FromString,
                 _registered_method=True)
+        self.ListRoots = channel.unary_unary(
+                '/ferrum.api.coding.v1.CodingService/ListRoots',
+                request_serializer=ferrum_dot_api_dot_coding_dot_v1_dot_coding__pb2.ListRootsRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_coding_dot_v1_dot_coding__pb2.ListRootsResponse.FromString,
+                _registered_method=True)
         self.WriteTest = channel.unary_unary(
                 '/ferrum.api.coding.v1.CodingService/WriteTest',
                 request_serializer=ferrum_dot_api_dot_coding_dot_v1_dot_coding__pb2.WriteTestRequest.SerializeToString,
@@ -183,6 +188,13 @@ class CodingServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListRoots(self, request, context):
+        """List the folders that tools may work in. With several, each call names one in `workspace`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def WriteTest(self, request, context):
         """Write a test file. Refuses a path that isn't named as a test, and Python with a syntax error
         or without a test.
@@ -268,6 +280,11 @@ def add_CodingServiceServicer_to_server(servicer, server):
                     servicer.ListDir,
                     request_deserializer=ferrum_dot_api_dot_coding_dot_v1_dot_coding__pb2.ListDirRequest.FromString,
                     response_serializer=ferrum_dot_api_dot_coding_dot_v1_dot_coding__pb2.ListDirResponse.SerializeToString,
+            ),
+            'ListRoots': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListRoots,
+                    request_deserializer=ferrum_dot_api_dot_coding_dot_v1_dot_coding__pb2.ListRootsRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_coding_dot_v1_dot_coding__pb2.ListRootsResponse.SerializeToString,
             ),
             'WriteTest': grpc.unary_unary_rpc_method_handler(
                     servicer.WriteTest,
@@ -489,6 +506,33 @@ class CodingService:
             '/ferrum.api.coding.v1.CodingService/ListDir',
             ferrum_dot_api_dot_coding_dot_v1_dot_coding__pb2.ListDirRequest.SerializeToString,
             ferrum_dot_api_dot_coding_dot_v1_dot_coding__pb2.ListDirResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListRoots(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.coding.v1.CodingService/ListRoots',
+            ferrum_dot_api_dot_coding_dot_v1_dot_coding__pb2.ListRootsRequest.SerializeToString,
+            ferrum_dot_api_dot_coding_dot_v1_dot_coding__pb2.ListRootsResponse.FromString,
             options,
             channel_credentials,
             insecure,

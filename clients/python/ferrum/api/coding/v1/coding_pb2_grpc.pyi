@@ -84,6 +84,8 @@ class CodingServiceStub:
 
     NOT_FOUND if there is no such folder. INVALID_ARGUMENT if the path is a file.
     """
+    ListRoots: _grpc.UnaryUnaryMultiCallable[_coding_pb2.ListRootsRequest, _coding_pb2.ListRootsResponse]
+    """List the folders that tools may work in. With several, each call names one in `workspace`."""
     WriteTest: _grpc.UnaryUnaryMultiCallable[_coding_pb2.WriteTestRequest, _coding_pb2.WriteTestResponse]
     """Write a test file. Refuses a path that isn't named as a test, and Python with a syntax error
     or without a test.
@@ -168,6 +170,8 @@ class CodingServiceAsyncStub(CodingServiceStub):
 
     NOT_FOUND if there is no such folder. INVALID_ARGUMENT if the path is a file.
     """
+    ListRoots: _aio.UnaryUnaryMultiCallable[_coding_pb2.ListRootsRequest, _coding_pb2.ListRootsResponse]  # type: ignore[assignment]
+    """List the folders that tools may work in. With several, each call names one in `workspace`."""
     WriteTest: _aio.UnaryUnaryMultiCallable[_coding_pb2.WriteTestRequest, _coding_pb2.WriteTestResponse]  # type: ignore[assignment]
     """Write a test file. Refuses a path that isn't named as a test, and Python with a syntax error
     or without a test.
@@ -291,6 +295,14 @@ class CodingServiceServicer(metaclass=_abc_1.ABCMeta):
 
         NOT_FOUND if there is no such folder. INVALID_ARGUMENT if the path is a file.
         """
+
+    @_abc_1.abstractmethod
+    def ListRoots(
+        self,
+        request: _coding_pb2.ListRootsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_coding_pb2.ListRootsResponse, _abc.Awaitable[_coding_pb2.ListRootsResponse]]:
+        """List the folders that tools may work in. With several, each call names one in `workspace`."""
 
     @_abc_1.abstractmethod
     def WriteTest(

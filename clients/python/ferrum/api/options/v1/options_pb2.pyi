@@ -61,6 +61,36 @@ class Tool(_message.Message):
 Global___Tool: _TypeAlias = Tool  # noqa: Y015
 
 @_typing.final
+class Route(_message.Message):
+    """Where `ferrum serve` offers an RPC as JSON. A `{field}` in the path is that field of the request.
+    An RPC that streams answers with server-sent events.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    GET_FIELD_NUMBER: _builtins.int
+    POST_FIELD_NUMBER: _builtins.int
+    get: _builtins.str
+    """Takes its other arguments from the query. Only for an RPC that changes nothing."""
+    post: _builtins.str
+    """Takes its other arguments from the body."""
+    def __init__(
+        self,
+        *,
+        get: _builtins.str = ...,
+        post: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["get", b"get", "method", b"method", "post", b"post"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["get", b"get", "method", b"method", "post", b"post"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_method: _TypeAlias = _typing.Literal["get", "post"]  # noqa: Y015
+    _WhichOneofArgType_method: _TypeAlias = _typing.Literal["method", b"method"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_method) -> _WhichOneofReturnType_method | None: ...
+
+Global___Route: _TypeAlias = Route  # noqa: Y015
+
+@_typing.final
 class Rules(_message.Message):
     """The rules of one field."""
 
@@ -125,6 +155,7 @@ Global___Rules: _TypeAlias = Rules  # noqa: Y015
 
 TOOL_FIELD_NUMBER: _builtins.int
 OPERATOR_ONLY_FIELD_NUMBER: _builtins.int
+ROUTE_FIELD_NUMBER: _builtins.int
 RULES_FIELD_NUMBER: _builtins.int
 tool: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.MethodOptions, Global___Tool]
 """Offers the RPC as a tool. The first paragraph of the RPC's comment is the description that a
@@ -132,5 +163,7 @@ model reads, and the comments of the request's fields describe the arguments.
 """
 operator_only: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.MethodOptions, _builtins.bool]
 """Keeps the RPC for people: it needs the operator scope, and can't be a tool."""
+route: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.MethodOptions, Global___Route]
+"""Also serves the RPC at a plain HTTP route."""
 rules: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.FieldOptions, Global___Rules]
 """What a value must satisfy. Checked before every call, and stated in the tool's schema."""
