@@ -38,7 +38,7 @@ class Settings:
     @classmethod
     def load(cls, environ: Mapping[str, str]) -> Self:
         """Read the settings. Raises InvalidArgumentError for a wrong name or value."""
-        file = _user_file(environ)
+        file = user_file(environ)
         saved = _read_toml(file)
         names = [setting.name for setting in fields(cls)]
         # Clients that read no settings must find the data folder too.
@@ -79,7 +79,7 @@ class RepositorySettings:
         return cls(test_command=_words(command, f"test_command in {file}"), test_report=report)
 
 
-def _user_file(environ: Mapping[str, str]) -> Path:
+def user_file(environ: Mapping[str, str]) -> Path:
     if base := environ.get("XDG_CONFIG_HOME"):
         return Path(base, "ferrum", FILE_NAME)
     return platformdirs.user_config_path("ferrum") / FILE_NAME
