@@ -9,11 +9,13 @@ from codegen.catalogue import catalogue
 from codegen.contract import ContractError, compile_protos, server_name
 from codegen.python_client import all_clients, service_client
 from codegen.reference import reference
+from codegen.typescript import typescript_modules
 
 ROOT = Path(__file__).parent.parent
 PROTOS = ROOT / "proto"
 PYTHON = ROOT / "clients/python"
 API = PYTHON / "ferrum/api"
+TYPESCRIPT = ROOT / "clients/typescript/src/generated"
 REFERENCE = ROOT / "docs/reference"
 
 
@@ -40,6 +42,7 @@ def generate() -> dict[Path, str]:
     files[API / "clients.py"] = all_clients(sorted(map(server_name, contract.services)))
     files[API / "__init__.py"] = '"""Messages and stubs, generated from the protos."""\n'
     files[API / "py.typed"] = ""
+    files |= {TYPESCRIPT / name: text for name, text in typescript_modules(contract).items()}
     return files
 
 
@@ -54,7 +57,7 @@ def main() -> int:
         return 1
     present = {
         path: path.read_text()
-        for folder in (API, REFERENCE)
+        for folder in (API, TYPESCRIPT, REFERENCE)
         for path in folder.rglob("*")
         if path.is_file() and "__pycache__" not in path.parts
     }

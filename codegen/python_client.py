@@ -1,9 +1,7 @@
-"""The typed Python clients: a class for each service, and one that gathers them."""
+"""The typed Python clients, async and sync: a class for each service, and one for them all."""
 
 import keyword
-from pathlib import Path
 
-import jinja2
 from google.protobuf.descriptor import (
     Descriptor,
     EnumDescriptor,
@@ -13,14 +11,8 @@ from google.protobuf.descriptor import (
 )
 
 from codegen.contract import Contract, ContractError, map_value, snake_case
+from codegen.rendering import render
 
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    keep_trailing_newline=True,
-)
 _SCALARS = {
     FieldDescriptor.TYPE_BOOL: "bool",
     FieldDescriptor.TYPE_BYTES: "bytes",
@@ -32,7 +24,7 @@ _SCALARS = {
 
 def all_clients(servers: list[str]) -> str:
     """The text of api/clients.py."""
-    return _TEMPLATES.get_template("clients.py.jinja").render(servers=servers)
+    return render("clients.py", servers=servers)
 
 
 def service_client(contract: Contract, service: ServiceDescriptor) -> str:
@@ -53,7 +45,8 @@ def service_client(contract: Contract, service: ServiceDescriptor) -> str:
         }
         for method in service.methods
     ]
-    return _TEMPLATES.get_template("client.py.jinja").render(
+    return render(
+        "client.py",
         service=service.name,
         module=names.module(service.file),
         methods=methods,

@@ -2,19 +2,20 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Generator
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from google.protobuf.descriptor import MethodDescriptor
     from google.protobuf.message import Message
 
-    from ferrum.api.agent.v1.agent_client import AgentClient
-    from ferrum.api.coding.v1.coding_client import CodingClient
-    from ferrum.api.daemon.v1.daemon_client import DaemonClient
-    from ferrum.api.inference.v1.inference_client import InferenceClient
-    from ferrum.api.memory.v1.memory_client import MemoryClient
-    from ferrum.api.runner.v1.runner_client import RunnerClient
+    from ferrum.api.access.v1.access_client import AccessClient, SyncAccessClient
+    from ferrum.api.agent.v1.agent_client import AgentClient, SyncAgentClient
+    from ferrum.api.coding.v1.coding_client import CodingClient, SyncCodingClient
+    from ferrum.api.daemon.v1.daemon_client import DaemonClient, SyncDaemonClient
+    from ferrum.api.inference.v1.inference_client import InferenceClient, SyncInferenceClient
+    from ferrum.api.memory.v1.memory_client import MemoryClient, SyncMemoryClient
+    from ferrum.api.runner.v1.runner_client import RunnerClient, SyncRunnerClient
 
 
 class Caller(ABC):
@@ -25,6 +26,12 @@ class Caller(ABC):
 
     @abstractmethod
     def stream(self, method: MethodDescriptor, request: Message) -> AsyncGenerator[Any, None]: ...
+
+    @property
+    def access(self) -> AccessClient:
+        from ferrum.api.access.v1.access_client import AccessClient
+
+        return AccessClient(self)
 
     @property
     def agent(self) -> AgentClient:
@@ -61,3 +68,55 @@ class Caller(ABC):
         from ferrum.api.runner.v1.runner_client import RunnerClient
 
         return RunnerClient(self)
+
+
+class SyncCaller(ABC):
+    """The same clients, with methods that block."""
+
+    @abstractmethod
+    def unary(self, method: MethodDescriptor, request: Message) -> Any: ...
+
+    @abstractmethod
+    def stream(self, method: MethodDescriptor, request: Message) -> Generator[Any, None, None]: ...
+
+    @property
+    def access(self) -> SyncAccessClient:
+        from ferrum.api.access.v1.access_client import SyncAccessClient
+
+        return SyncAccessClient(self)
+
+    @property
+    def agent(self) -> SyncAgentClient:
+        from ferrum.api.agent.v1.agent_client import SyncAgentClient
+
+        return SyncAgentClient(self)
+
+    @property
+    def coding(self) -> SyncCodingClient:
+        from ferrum.api.coding.v1.coding_client import SyncCodingClient
+
+        return SyncCodingClient(self)
+
+    @property
+    def daemon(self) -> SyncDaemonClient:
+        from ferrum.api.daemon.v1.daemon_client import SyncDaemonClient
+
+        return SyncDaemonClient(self)
+
+    @property
+    def inference(self) -> SyncInferenceClient:
+        from ferrum.api.inference.v1.inference_client import SyncInferenceClient
+
+        return SyncInferenceClient(self)
+
+    @property
+    def memory(self) -> SyncMemoryClient:
+        from ferrum.api.memory.v1.memory_client import SyncMemoryClient
+
+        return SyncMemoryClient(self)
+
+    @property
+    def runner(self) -> SyncRunnerClient:
+        from ferrum.api.runner.v1.runner_client import SyncRunnerClient
+
+        return SyncRunnerClient(self)

@@ -2,6 +2,9 @@
 
 async with connect(roots=["."]) as ferrum:
     reply = await ferrum.coding.read_file(path="README.md")
+
+with connect_sync(roots=["."]) as ferrum:
+    reply = ferrum.coding.read_file(path="README.md")
 """
 
 from ferrum.client.channel import Channel
@@ -22,6 +25,7 @@ from ferrum.client.errors import (
 )
 from ferrum.client.json_reader import from_json
 from ferrum.client.json_writer import to_json
+from ferrum.client.sync import SyncFerrum, connect_sync
 
 __all__ = [
     "CallContext",
@@ -35,10 +39,12 @@ __all__ = [
     "NotFoundError",
     "PermissionDeniedError",
     "PreconditionError",
+    "SyncFerrum",
     "UnauthenticatedError",
     "UnavailableError",
     "UnimplementedError",
     "connect",
+    "connect_sync",
     "from_json",
     "to_json",
 ]
