@@ -17,8 +17,10 @@ from google.protobuf.descriptor import (
     MethodDescriptor,
     ServiceDescriptor,
 )
-from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
+from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet, MethodOptions
 
+CONTENT = "ferrum.api.common.v1.Content"
+PROGRESS = "ferrum.api.common.v1.Progress"
 VALUE = "ferrum.api.common.v1.Value"
 TIMESTAMP = "google.protobuf.Timestamp"
 
@@ -55,6 +57,10 @@ class Contract:
         extension = self._pool.FindExtensionByName(f"ferrum.api.options.v1.{name}")
         parsed: Any = message_factory.GetMessageClass(kind).FromString(options.SerializeToString())
         return parsed.Extensions[extension]
+
+    def changes_nothing(self, method: MethodDescriptor) -> bool:
+        level = method.GetOptions().idempotency_level
+        return self.option(method, "tool").read_only or level == MethodOptions.NO_SIDE_EFFECTS
 
 
 def compile_protos(includes: list[Path], files: list[Path], out: Path) -> Contract:

@@ -11,6 +11,7 @@ from google.protobuf.descriptor import (
 )
 
 from codegen.contract import TIMESTAMP, VALUE, Contract, map_value, server_name
+from codegen.offers import mime_type
 from codegen.routes import route_of
 from codegen.schemas import enum_names
 
@@ -60,6 +61,13 @@ class _Page:
             yield "Needs the operator scope."
         if route := route_of(self._contract, method):
             yield f"Also at `{' '.join(route)}`."
+        for resource in self._contract.option(method, "resource"):
+            kind = mime_type(method, resource)
+            yield f"MCP resource `{resource.name}`, at `{resource.uri}` ({kind})."
+        if prompt := self._contract.option(method, "prompt").name:
+            yield f"MCP prompt `{prompt}`."
+        if watcher := self._contract.option(method, "tool").progress_from:
+            yield f"Reports the progress of {watcher} to an MCP client that waits for it."
         if method.input_type.fields:
             yield self._fields(method.input_type, "Argument")
         if method.output_type.fields:

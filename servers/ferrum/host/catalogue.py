@@ -1,78 +1,78 @@
-"""The tools, as codegen described them. Listing them loads no stub and no service."""
+"""The tools, resources and prompts that a door offers. Listing them loads no stub or service."""
 
 import difflib
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 from google.protobuf.descriptor import MethodDescriptor
-from google.protobuf.message_factory import GetMessageClass
 
-from ferrum.client import Ferrum, InvalidArgumentError, from_json, to_json
+from ferrum.client import InvalidArgumentError
+from ferrum.host.offers import Offer, Prompt, Resource, Tool
 from ferrum.host.registry import SERVERS, Server, server_named
 
+__all__ = ["Catalogue", "Tool", "offers_of"]
 
-@dataclass(frozen=True)
-class Tool:
-    server: Server
-    rpc: str
-    everyday: bool
-    definition: dict[str, Any]
-    """The tool as MCP lists it."""
-
-    @property
-    def name(self) -> str:
-        return str(self.definition["name"])
-
-    @cached_property
-    def method(self) -> MethodDescriptor:
-        method: MethodDescriptor = self.server.descriptor().methods_by_name[self.rpc]
-        return method
-
-    async def call(self, ferrum: Ferrum, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        request = from_json(arguments, GetMessageClass(self.method.input_type))
-        return to_json(await ferrum.unary(self.method, request))
+T = TypeVar("T", bound=Offer)
 
 
 class Catalogue:
-    """A choice of tools. Those that are `unlisted` answer only a caller who knows their name."""
+    """A choice of offers. Those that are `unlisted` answer only a caller who knows their name."""
 
-    def __init__(self, tools: Iterable[Tool], unlisted: Iterable[Tool] = ()) -> None:
-        self.tools = {tool.name: tool for tool in tools}
-        self._unlisted = {tool.name: tool for tool in unlisted}
+    def __init__(self, listed: Iterable[Offer], unlisted: Iterable[Offer] = ()) -> None:
+        self._listed = list(listed)
+        self._known = {(type(offer), offer.name): offer for offer in (*unlisted, *self._listed)}
+        self.tools = _by_name(Tool, self._listed)
+        self.resources = _by_name(Resource, self._listed)
+        self.prompts = _by_name(Prompt, self._listed)
 
     @classmethod
     def of(cls, servers: Iterable[str]) -> "Catalogue":
-        """Every tool of the named servers."""
-        return cls(tool for name in servers for tool in _tools(server_named(name)))
+        """All that the named servers offer."""
+        return cls(offer for name in servers for offer in offers_of(server_named(name)))
 
     @classmethod
     def everyday(cls) -> "Catalogue":
+        """Only tools take up a model's context, so only they are picked among."""
         servers = [server for server in SERVERS.values() if server.everyday]
-        return cls(tool for server in servers for tool in _tools(server) if tool.everyday)
+        offers = [offer for server in servers for offer in offers_of(server)]
+        return cls(offer for offer in offers if not isinstance(offer, Tool) or offer.everyday)
 
     def besides(self, other: "Catalogue") -> "Catalogue":
-        """This catalogue, with the tools of `other` callable though unlisted."""
-        return Catalogue(self.tools.values(), other.tools.values())
+        """This catalogue, with what `other` lists usable though unlisted."""
+        return Catalogue(self._listed, other._listed)
 
     def listing(self, allowed: Callable[[MethodDescriptor], bool]) -> "Catalogue":
         """This catalogue, listing only what is allowed. A call of the rest is told why not."""
-        listed = [tool for tool in self.tools.values() if allowed(tool.method)]
-        return Catalogue(listed, [*self.tools.values(), *self._unlisted.values()])
+        listed = [offer for offer in self._listed if allowed(offer.method)]
+        return Catalogue(listed, self._known.values())
 
     def find(self, name: str) -> Tool:
-        if name in self._unlisted:
-            return self._unlisted[name]
-        if name not in self.tools:
-            close = difflib.get_close_matches(name[:100].lower(), self.tools, n=1)
-            hint = f"did you mean {close[0]}?" if close else f"use one of {', '.join(self.tools)}"
-            raise InvalidArgumentError(f"there is no tool {name[:100]!r}; {hint}")
-        return self.tools[name]
+        return self._find(Tool, name)
+
+    def find_prompt(self, name: str) -> Prompt:
+        return self._find(Prompt, name)
+
+    def known_resources(self) -> Iterable[Resource]:
+        """The unlisted ones too."""
+        return _by_name(Resource, self._known.values()).values()
+
+    def _find(self, kind: type[T], name: str) -> T:
+        if isinstance(found := self._known.get((kind, name)), kind):
+            return found
+        names = _by_name(kind, self._listed)
+        if close := difflib.get_close_matches(name[:100].lower(), names, n=1):
+            hint = f"did you mean {close[0]}?"
+        else:
+            hint = f"use one of {', '.join(names)}" if names else "none is offered here"
+        raise InvalidArgumentError(f"there is no {kind.__name__.lower()} {name[:100]!r}; {hint}")
 
 
-def _tools(server: Server) -> list[Tool]:
-    return [
-        Tool(server, entry["rpc"], entry["everyday"], entry["definition"])
-        for entry in server.offers()["tools"]
-    ]
+def offers_of(server: Server) -> Iterator[Offer]:
+    entries = server.offers()
+    for section, kind in (("tools", Tool), ("resources", Resource), ("prompts", Prompt)):
+        for entry in entries[section]:
+            yield kind(server=server, **entry)
+
+
+def _by_name(kind: type[T], offers: Iterable[Offer]) -> dict[str, T]:
+    return {offer.name: offer for offer in offers if isinstance(offer, kind)}

@@ -6,51 +6,90 @@ serves them itself.
 """
 
 import asyncio
-import json
 import os
 import signal
 import stat
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Protocol
 
+import anyio
+from anyio.abc import ObjectReceiveStream, ObjectSendStream
 from mcp.server import Server
-from mcp.server.stdio import stdio_server
+from mcp.shared.message import SessionMessage
+from mcp_types import JSONRPCMessage
 
-# Well above the limit on a request, so that most oversized ones get an error that has their id.
-MAX_LINE_BYTES = 64 * 1024 * 1024
-_TOO_LONG = {
-    "jsonrpc": "2.0",
-    "id": None,
-    "error": {"code": -32600, "message": "the message is longer than the limit of 64 MiB"},
-}
+from ferrum.host.jsonrpc import EDGE_BYTES, MAX_LINE_BYTES, RefusedError, parse, too_long
+
+
+class _Wire(Protocol):
+    async def read(self) -> bytes:
+        """A line, or part of one that is past the limit. Empty at the end of the input."""
+
+    async def write(self, line: bytes) -> None: ...
 
 
 async def serve_stdio(server: Server[Any]) -> None:
     """Serve until the client closes its end or sends SIGTERM."""
-    if sys.platform == "win32" or not (_is_pipe(0) and _is_pipe(1)):
-        await _serve(server)
-        return
-    async with _pipes() as pipes:
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-            asyncio.get_running_loop().add_signal_handler(number, pipes.stop_reading)
-        await _serve(server, pipes)
+    received, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
+    outgoing, to_send = anyio.create_memory_object_stream[SessionMessage]()
+    async with _wire() as wire, anyio.create_task_group() as tasks:
+        tasks.start_soon(_receive, wire, received)
+        tasks.start_soon(_send, wire, to_send)
+        async with incoming, outgoing:
+            await server.run(incoming, outgoing, server.create_initialization_options())
 
 
-async def _serve(server: Server[Any], pipes: Any = None) -> None:
-    async with stdio_server(pipes, pipes) as (incoming, outgoing):
-        await server.run(incoming, outgoing, server.create_initialization_options())
+async def _receive(wire: _Wire, received: ObjectSendStream[SessionMessage | Exception]) -> None:
+    async with received:
+        while line := await wire.read():
+            try:
+                if len(line) > MAX_LINE_BYTES:
+                    raise too_long(line, await _skip_to_tail(wire, line))
+                if not line.isspace():
+                    await received.send(SessionMessage(parse(line)))
+            except RefusedError as refusal:
+                await wire.write(_line(refusal.reply()))
 
 
-def _is_pipe(descriptor: int) -> bool:
-    mode = os.fstat(descriptor).st_mode
-    return stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
+async def _skip_to_tail(wire: _Wire, tail: bytes) -> bytes:
+    while not tail.endswith(b"\n") and (more := await wire.read()):
+        tail = tail[-EDGE_BYTES:] + more[-EDGE_BYTES:]
+    return tail
+
+
+async def _send(wire: _Wire, to_send: ObjectReceiveStream[SessionMessage]) -> None:
+    async with to_send:
+        async for item in to_send:
+            await wire.write(_line(item.message))
+
+
+def _line(message: JSONRPCMessage) -> bytes:
+    return message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n"
+
+
+class _Files:
+    """Streams that the event loop can't watch: files, a terminal, anything on Windows."""
+
+    def __init__(self, source: BinaryIO, sink: BinaryIO) -> None:
+        self._source = source
+        self._sink = sink
+
+    async def read(self) -> bytes:
+        return await anyio.to_thread.run_sync(
+            self._source.readline, MAX_LINE_BYTES + 1, abandon_on_cancel=True
+        )
+
+    async def write(self, line: bytes) -> None:
+        await anyio.to_thread.run_sync(self._write, line)
+
+    def _write(self, line: bytes) -> None:
+        self._sink.write(line)
+        self._sink.flush()
 
 
 class _Pipes:
-    """Both streams, with the methods that the SDK uses of a text file."""
-
     def __init__(
         self,
         reader: asyncio.StreamReader,
@@ -61,39 +100,31 @@ class _Pipes:
         self._source = source
         self._writer = writer
 
-    async def __aiter__(self) -> AsyncIterator[str]:
-        skipping = False
-        while True:
-            try:
-                line = await self._reader.readuntil(b"\n")
-            except asyncio.LimitOverrunError as overrun:
-                await self._reader.readexactly(overrun.consumed)
-                skipping = True
-                continue
-            except (asyncio.IncompleteReadError, ConnectionError):
-                return
-            if skipping:
-                skipping = False
-                await self.write(json.dumps(_TOO_LONG) + "\n")
-            elif not line.isspace():
-                yield line.decode("utf-8-sig", errors="replace")
+    async def read(self) -> bytes:
+        try:
+            return await self._reader.readuntil(b"\n")
+        except asyncio.LimitOverrunError as overrun:
+            return await self._reader.readexactly(overrun.consumed)
+        except asyncio.IncompleteReadError as end:
+            return end.partial
+        except ConnectionError:
+            return b""
 
-    async def write(self, text: str) -> None:
-        self._writer.write(text.encode())
-
-    async def flush(self) -> None:
+    async def write(self, line: bytes) -> None:
+        self._writer.write(line)
         try:
             await self._writer.drain()
         except ConnectionError:
-            self.stop_reading()
-
-    def stop_reading(self) -> None:
-        self._source.close()
+            self._source.close()
 
 
 @asynccontextmanager
-async def _pipes() -> AsyncIterator[_Pipes]:
+async def _wire() -> AsyncIterator[_Wire]:
+    pipes = sys.platform != "win32" and _is_pipe(0) and _is_pipe(1)
     wire_in, wire_out = _claim_standard_streams()
+    if not pipes:
+        yield _Files(wire_in, wire_out)
+        return
     loop = asyncio.get_running_loop()
     reader = asyncio.StreamReader(limit=MAX_LINE_BYTES)
     source, _ = await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), wire_in)
@@ -101,6 +132,8 @@ async def _pipes() -> AsyncIterator[_Pipes]:
         lambda: asyncio.StreamReaderProtocol(asyncio.StreamReader()), wire_out
     )
     writer = asyncio.StreamWriter(sink, flow, None, loop)
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        loop.add_signal_handler(number, source.close)
     try:
         yield _Pipes(reader, source, writer)
     finally:
@@ -110,9 +143,14 @@ async def _pipes() -> AsyncIterator[_Pipes]:
             await asyncio.wait_for(writer.wait_closed(), timeout=2)
 
 
+def _is_pipe(descriptor: int) -> bool:
+    mode = os.fstat(descriptor).st_mode
+    return stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
+
+
 def _claim_standard_streams() -> tuple[BinaryIO, BinaryIO]:
     """Keep the wire for JSON-RPC: anything else now writes to standard error and reads nothing."""
-    wire = os.fdopen(os.dup(0), "rb", 0), os.fdopen(os.dup(1), "wb", 0)
+    wire = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), 0)
     os.dup2(2, 1)

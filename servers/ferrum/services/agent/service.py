@@ -14,6 +14,7 @@ from ferrum.core.workspace import choose_workspace
 from ferrum.services.agent.model import Model
 from ferrum.services.agent.origin import Origin
 from ferrum.services.agent.progress import Progress, conclude
+from ferrum.services.agent.report import report, summary
 from ferrum.services.agent.run import Run
 from ferrum.services.agent.store import Owner, RunStore
 from ferrum.services.agent.task_list import read_tasks
@@ -58,12 +59,18 @@ class AgentService(Service):
             )
         return pb.GetRunResponse(run=progress.snapshot())
 
+    async def get_report(
+        self, request: pb.GetReportRequest, context: CallContext
+    ) -> pb.GetReportResponse:
+        progress = await self._find(request.run_id, context)
+        return pb.GetReportResponse(markdown=report(progress.run))
+
     async def watch_run(
         self, request: pb.WatchRunRequest, context: CallContext
     ) -> AsyncGenerator[pb.WatchRunResponse, None]:
         async with aclosing((await self._find(request.run_id, context)).watch()) as states:
             async for state in states:
-                yield pb.WatchRunResponse(run=state)
+                yield pb.WatchRunResponse(run=state, progress=summary(state))
 
     async def stop_run(
         self, request: pb.StopRunRequest, context: CallContext

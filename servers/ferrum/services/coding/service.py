@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ferrum.api.coding.v1 import coding_pb2 as pb
-from ferrum.api.coding.v1.testing_pb2 import RunTestsRequest, RunTestsResponse
+from ferrum.api.coding.v1 import testing_pb2
 from ferrum.client import CallContext
 from ferrum.core.service import Service
-from ferrum.services.coding import editing, listing, new_tests, reading
+from ferrum.core.workspace import choose_workspace
+from ferrum.services.coding import editing, listing, new_tests, prompts, reading
 from ferrum.services.coding.git import commit, diff, status
 from ferrum.services.coding.patch import applying
 from ferrum.services.coding.paths import Reach
@@ -71,12 +72,26 @@ class CodingService(Service):
         reach = self._reach(request.workspace, context)
         return await asyncio.to_thread(new_tests.write_test, request, reach, self._locks())
 
-    async def run_tests(self, request: RunTestsRequest, context: CallContext) -> RunTestsResponse:
+    async def run_tests(
+        self, request: testing_pb2.RunTestsRequest, context: CallContext
+    ) -> testing_pb2.RunTestsResponse:
         if self._runs is None:
             from ferrum.services.coding.testing.runs import TestRuns
 
             self._runs = TestRuns(self.clients)
         return await self._runs.run(request, context)
+
+    async def get_fix_prompt(
+        self, request: testing_pb2.GetFixPromptRequest, context: CallContext
+    ) -> testing_pb2.GetFixPromptResponse:
+        text = prompts.fix_tests(request.tests, choose_workspace(context, request.workspace))
+        return testing_pb2.GetFixPromptResponse(text=text)
+
+    async def get_test_first_prompt(
+        self, request: testing_pb2.GetTestFirstPromptRequest, context: CallContext
+    ) -> testing_pb2.GetTestFirstPromptResponse:
+        text = prompts.test_first(request.task, choose_workspace(context, request.workspace))
+        return testing_pb2.GetTestFirstPromptResponse(text=text)
 
     async def git_status(
         self, request: pb.GitStatusRequest, context: CallContext

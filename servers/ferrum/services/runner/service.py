@@ -38,6 +38,15 @@ class RunnerService(Service):
         result = _result(request.job_id, await self._jobs.wait(request.job_id, context))
         return pb.GetJobResponse.FromString(result.SerializeToString())
 
+    async def get_job_output(
+        self, request: pb.GetJobOutputRequest, context: CallContext
+    ) -> pb.GetJobOutputResponse:
+        job = _result(request.job_id, await self._jobs.wait(request.job_id, context))
+        if job.status == pb.JOB_STATUS_RUNNING:
+            raise PreconditionError(job.message)
+        text = job.stdout if request.stream == pb.OUTPUT_STREAM_STDOUT else job.stderr
+        return pb.GetJobOutputResponse(text=text)
+
     async def cancel_job(
         self, request: pb.CancelJobRequest, context: CallContext
     ) -> pb.CancelJobResponse:

@@ -46,6 +46,11 @@ class AgentServiceStub:
                 request_serializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.GetRunRequest.SerializeToString,
                 response_deserializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.GetRunResponse.FromString,
                 _registered_method=True)
+        self.GetReport = channel.unary_unary(
+                '/ferrum.api.agent.v1.AgentService/GetReport',
+                request_serializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.GetReportRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.GetReportResponse.FromString,
+                _registered_method=True)
         self.WatchRun = channel.unary_stream(
                 '/ferrum.api.agent.v1.AgentService/WatchRun',
                 request_serializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.WatchRunRequest.SerializeToString,
@@ -84,6 +89,15 @@ class AgentServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetReport(self, request, context):
+        """A run's report: each task's outcome, evidence and branch.
+
+        NOT_FOUND if there is no such run under the caller's roots.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def WatchRun(self, request, context):
         """Streams the run's state: at once, then on every change, until the run ends. Leaving the stream
         doesn't stop the run.
@@ -115,6 +129,11 @@ def add_AgentServiceServicer_to_server(servicer, server):
                     servicer.GetRun,
                     request_deserializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.GetRunRequest.FromString,
                     response_serializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.GetRunResponse.SerializeToString,
+            ),
+            'GetReport': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetReport,
+                    request_deserializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.GetReportRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.GetReportResponse.SerializeToString,
             ),
             'WatchRun': grpc.unary_stream_rpc_method_handler(
                     servicer.WatchRun,
@@ -183,6 +202,33 @@ class AgentService:
             '/ferrum.api.agent.v1.AgentService/GetRun',
             ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.GetRunRequest.SerializeToString,
             ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.GetRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetReport(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.agent.v1.AgentService/GetReport',
+            ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.GetReportRequest.SerializeToString,
+            ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.GetReportResponse.FromString,
             options,
             channel_credentials,
             insecure,

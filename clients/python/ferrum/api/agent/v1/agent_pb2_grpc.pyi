@@ -48,6 +48,11 @@ class AgentServiceStub:
 
     NOT_FOUND if there is no such run under the caller's roots.
     """
+    GetReport: _grpc.UnaryUnaryMultiCallable[_agent_pb2.GetReportRequest, _agent_pb2.GetReportResponse]
+    """A run's report: each task's outcome, evidence and branch.
+
+    NOT_FOUND if there is no such run under the caller's roots.
+    """
     WatchRun: _grpc.UnaryStreamMultiCallable[_agent_pb2.WatchRunRequest, _agent_pb2.WatchRunResponse]
     """Streams the run's state: at once, then on every change, until the run ends. Leaving the stream
     doesn't stop the run.
@@ -77,6 +82,11 @@ class AgentServiceAsyncStub(AgentServiceStub):
     """
     GetRun: _aio.UnaryUnaryMultiCallable[_agent_pb2.GetRunRequest, _agent_pb2.GetRunResponse]  # type: ignore[assignment]
     """Get the state of a run and of each of its tasks.
+
+    NOT_FOUND if there is no such run under the caller's roots.
+    """
+    GetReport: _aio.UnaryUnaryMultiCallable[_agent_pb2.GetReportRequest, _agent_pb2.GetReportResponse]  # type: ignore[assignment]
+    """A run's report: each task's outcome, evidence and branch.
 
     NOT_FOUND if there is no such run under the caller's roots.
     """
@@ -118,6 +128,17 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_agent_pb2.GetRunResponse, _abc.Awaitable[_agent_pb2.GetRunResponse]]:
         """Get the state of a run and of each of its tasks.
+
+        NOT_FOUND if there is no such run under the caller's roots.
+        """
+
+    @_abc_1.abstractmethod
+    def GetReport(
+        self,
+        request: _agent_pb2.GetReportRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_agent_pb2.GetReportResponse, _abc.Awaitable[_agent_pb2.GetReportResponse]]:
+        """A run's report: each task's outcome, evidence and branch.
 
         NOT_FOUND if there is no such run under the caller's roots.
         """

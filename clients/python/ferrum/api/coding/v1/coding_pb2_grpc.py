@@ -90,6 +90,16 @@ class CodingServiceStub:
                 request_serializer=ferrum_dot_api_dot_coding_dot_v1_dot_testing__pb2.RunTestsRequest.SerializeToString,
                 response_deserializer=ferrum_dot_api_dot_coding_dot_v1_dot_testing__pb2.RunTestsResponse.FromString,
                 _registered_method=True)
+        self.GetFixPrompt = channel.unary_unary(
+                '/ferrum.api.coding.v1.CodingService/GetFixPrompt',
+                request_serializer=ferrum_dot_api_dot_coding_dot_v1_dot_testing__pb2.GetFixPromptRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_coding_dot_v1_dot_testing__pb2.GetFixPromptResponse.FromString,
+                _registered_method=True)
+        self.GetTestFirstPrompt = channel.unary_unary(
+                '/ferrum.api.coding.v1.CodingService/GetTestFirstPrompt',
+                request_serializer=ferrum_dot_api_dot_coding_dot_v1_dot_testing__pb2.GetTestFirstPromptRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_coding_dot_v1_dot_testing__pb2.GetTestFirstPromptResponse.FromString,
+                _registered_method=True)
         self.GitStatus = channel.unary_unary(
                 '/ferrum.api.coding.v1.CodingService/GitStatus',
                 request_serializer=ferrum_dot_api_dot_coding_dot_v1_dot_coding__pb2.GitStatusRequest.SerializeToString,
@@ -214,6 +224,20 @@ class CodingServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetFixPrompt(self, request, context):
+        """Find why tests fail and fix the code, without weakening the tests.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetTestFirstPrompt(self, request, context):
+        """Make a change test-first: write a test, see it fail, then make it pass.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GitStatus(self, request, context):
         """Show the branch and the changed, new and conflicted files.
 
@@ -295,6 +319,16 @@ def add_CodingServiceServicer_to_server(servicer, server):
                     servicer.RunTests,
                     request_deserializer=ferrum_dot_api_dot_coding_dot_v1_dot_testing__pb2.RunTestsRequest.FromString,
                     response_serializer=ferrum_dot_api_dot_coding_dot_v1_dot_testing__pb2.RunTestsResponse.SerializeToString,
+            ),
+            'GetFixPrompt': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetFixPrompt,
+                    request_deserializer=ferrum_dot_api_dot_coding_dot_v1_dot_testing__pb2.GetFixPromptRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_coding_dot_v1_dot_testing__pb2.GetFixPromptResponse.SerializeToString,
+            ),
+            'GetTestFirstPrompt': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetTestFirstPrompt,
+                    request_deserializer=ferrum_dot_api_dot_coding_dot_v1_dot_testing__pb2.GetTestFirstPromptRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_coding_dot_v1_dot_testing__pb2.GetTestFirstPromptResponse.SerializeToString,
             ),
             'GitStatus': grpc.unary_unary_rpc_method_handler(
                     servicer.GitStatus,
@@ -587,6 +621,60 @@ class CodingService:
             '/ferrum.api.coding.v1.CodingService/RunTests',
             ferrum_dot_api_dot_coding_dot_v1_dot_testing__pb2.RunTestsRequest.SerializeToString,
             ferrum_dot_api_dot_coding_dot_v1_dot_testing__pb2.RunTestsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetFixPrompt(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.coding.v1.CodingService/GetFixPrompt',
+            ferrum_dot_api_dot_coding_dot_v1_dot_testing__pb2.GetFixPromptRequest.SerializeToString,
+            ferrum_dot_api_dot_coding_dot_v1_dot_testing__pb2.GetFixPromptResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetTestFirstPrompt(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.coding.v1.CodingService/GetTestFirstPrompt',
+            ferrum_dot_api_dot_coding_dot_v1_dot_testing__pb2.GetTestFirstPromptRequest.SerializeToString,
+            ferrum_dot_api_dot_coding_dot_v1_dot_testing__pb2.GetTestFirstPromptResponse.FromString,
             options,
             channel_credentials,
             insecure,

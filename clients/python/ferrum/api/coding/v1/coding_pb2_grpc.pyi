@@ -97,6 +97,10 @@ class CodingServiceStub:
 
     Tests that ran and failed are a result, not an error, and "no tests ran" is never a pass.
     """
+    GetFixPrompt: _grpc.UnaryUnaryMultiCallable[_testing_pb2.GetFixPromptRequest, _testing_pb2.GetFixPromptResponse]
+    """Find why tests fail and fix the code, without weakening the tests."""
+    GetTestFirstPrompt: _grpc.UnaryUnaryMultiCallable[_testing_pb2.GetTestFirstPromptRequest, _testing_pb2.GetTestFirstPromptResponse]
+    """Make a change test-first: write a test, see it fail, then make it pass."""
     GitStatus: _grpc.UnaryUnaryMultiCallable[_coding_pb2.GitStatusRequest, _coding_pb2.GitStatusResponse]
     """Show the branch and the changed, new and conflicted files.
 
@@ -183,6 +187,10 @@ class CodingServiceAsyncStub(CodingServiceStub):
 
     Tests that ran and failed are a result, not an error, and "no tests ran" is never a pass.
     """
+    GetFixPrompt: _aio.UnaryUnaryMultiCallable[_testing_pb2.GetFixPromptRequest, _testing_pb2.GetFixPromptResponse]  # type: ignore[assignment]
+    """Find why tests fail and fix the code, without weakening the tests."""
+    GetTestFirstPrompt: _aio.UnaryUnaryMultiCallable[_testing_pb2.GetTestFirstPromptRequest, _testing_pb2.GetTestFirstPromptResponse]  # type: ignore[assignment]
+    """Make a change test-first: write a test, see it fail, then make it pass."""
     GitStatus: _aio.UnaryUnaryMultiCallable[_coding_pb2.GitStatusRequest, _coding_pb2.GitStatusResponse]  # type: ignore[assignment]
     """Show the branch and the changed, new and conflicted files.
 
@@ -326,6 +334,22 @@ class CodingServiceServicer(metaclass=_abc_1.ABCMeta):
 
         Tests that ran and failed are a result, not an error, and "no tests ran" is never a pass.
         """
+
+    @_abc_1.abstractmethod
+    def GetFixPrompt(
+        self,
+        request: _testing_pb2.GetFixPromptRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_testing_pb2.GetFixPromptResponse, _abc.Awaitable[_testing_pb2.GetFixPromptResponse]]:
+        """Find why tests fail and fix the code, without weakening the tests."""
+
+    @_abc_1.abstractmethod
+    def GetTestFirstPrompt(
+        self,
+        request: _testing_pb2.GetTestFirstPromptRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_testing_pb2.GetTestFirstPromptResponse, _abc.Awaitable[_testing_pb2.GetTestFirstPromptResponse]]:
+        """Make a change test-first: write a test, see it fail, then make it pass."""
 
     @_abc_1.abstractmethod
     def GitStatus(

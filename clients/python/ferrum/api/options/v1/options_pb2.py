@@ -25,17 +25,21 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import descriptor_pb2 as google_dot_protobuf_dot_descriptor__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#ferrum/api/options/v1/options.proto\x12\x15\x66\x65rrum.api.options.v1\x1a google/protobuf/descriptor.proto\"v\n\x04Tool\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08\x65veryday\x18\x02 \x01(\x08\x12\x11\n\tread_only\x18\x03 \x01(\x08\x12\x13\n\x0b\x64\x65structive\x18\x04 \x01(\x08\x12\x12\n\nidempotent\x18\x05 \x01(\x08\x12\x12\n\nopen_world\x18\x06 \x01(\x08\"0\n\x05Route\x12\r\n\x03get\x18\x01 \x01(\tH\x00\x12\x0e\n\x04post\x18\x02 \x01(\tH\x00\x42\x08\n\x06method\"\xd1\x01\n\x05Rules\x12\x10\n\x08required\x18\x01 \x01(\x08\x12\x17\n\nmax_length\x18\x02 \x01(\rH\x00\x88\x01\x01\x12\x16\n\tmax_items\x18\x03 \x01(\rH\x01\x88\x01\x01\x12\x14\n\x07minimum\x18\x04 \x01(\x01H\x02\x88\x01\x01\x12\x14\n\x07maximum\x18\x05 \x01(\x01H\x03\x88\x01\x01\x12\x11\n\tallow_nul\x18\x06 \x01(\x08\x12\x11\n\tgrpc_only\x18\x07 \x01(\x08\x42\r\n\x0b_max_lengthB\x0c\n\n_max_itemsB\n\n\x08_minimumB\n\n\x08_maximum:K\n\x04tool\x12\x1e.google.protobuf.MethodOptions\x18\xb9\x8e\x03 \x01(\x0b\x32\x1b.ferrum.api.options.v1.Tool:7\n\roperator_only\x12\x1e.google.protobuf.MethodOptions\x18\xba\x8e\x03 \x01(\x08:M\n\x05route\x12\x1e.google.protobuf.MethodOptions\x18\xbb\x8e\x03 \x01(\x0b\x32\x1c.ferrum.api.options.v1.Route:L\n\x05rules\x12\x1d.google.protobuf.FieldOptions\x18\xb9\x8e\x03 \x01(\x0b\x32\x1c.ferrum.api.options.v1.Rulesb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#ferrum/api/options/v1/options.proto\x12\x15\x66\x65rrum.api.options.v1\x1a google/protobuf/descriptor.proto\"\x8d\x01\n\x04Tool\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08\x65veryday\x18\x02 \x01(\x08\x12\x11\n\tread_only\x18\x03 \x01(\x08\x12\x13\n\x0b\x64\x65structive\x18\x04 \x01(\x08\x12\x12\n\nidempotent\x18\x05 \x01(\x08\x12\x12\n\nopen_world\x18\x06 \x01(\x08\x12\x15\n\rprogress_from\x18\x07 \x01(\t\"G\n\x08Resource\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uri\x18\x02 \x01(\t\x12\r\n\x05\x66ield\x18\x03 \x01(\t\x12\x11\n\tmime_type\x18\x04 \x01(\t\"%\n\x06Prompt\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x66ield\x18\x02 \x01(\t\"0\n\x05Route\x12\r\n\x03get\x18\x01 \x01(\tH\x00\x12\x0e\n\x04post\x18\x02 \x01(\tH\x00\x42\x08\n\x06method\"\xd1\x01\n\x05Rules\x12\x10\n\x08required\x18\x01 \x01(\x08\x12\x17\n\nmax_length\x18\x02 \x01(\rH\x00\x88\x01\x01\x12\x16\n\tmax_items\x18\x03 \x01(\rH\x01\x88\x01\x01\x12\x14\n\x07minimum\x18\x04 \x01(\x01H\x02\x88\x01\x01\x12\x14\n\x07maximum\x18\x05 \x01(\x01H\x03\x88\x01\x01\x12\x11\n\tallow_nul\x18\x06 \x01(\x08\x12\x11\n\tgrpc_only\x18\x07 \x01(\x08\x42\r\n\x0b_max_lengthB\x0c\n\n_max_itemsB\n\n\x08_minimumB\n\n\x08_maximum:K\n\x04tool\x12\x1e.google.protobuf.MethodOptions\x18\xb9\x8e\x03 \x01(\x0b\x32\x1b.ferrum.api.options.v1.Tool:7\n\roperator_only\x12\x1e.google.protobuf.MethodOptions\x18\xba\x8e\x03 \x01(\x08:M\n\x05route\x12\x1e.google.protobuf.MethodOptions\x18\xbb\x8e\x03 \x01(\x0b\x32\x1c.ferrum.api.options.v1.Route:S\n\x08resource\x12\x1e.google.protobuf.MethodOptions\x18\xbc\x8e\x03 \x03(\x0b\x32\x1f.ferrum.api.options.v1.Resource:O\n\x06prompt\x12\x1e.google.protobuf.MethodOptions\x18\xbd\x8e\x03 \x01(\x0b\x32\x1d.ferrum.api.options.v1.Prompt:L\n\x05rules\x12\x1d.google.protobuf.FieldOptions\x18\xb9\x8e\x03 \x01(\x0b\x32\x1c.ferrum.api.options.v1.Rulesb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'ferrum.api.options.v1.options_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_TOOL']._serialized_start=96
-  _globals['_TOOL']._serialized_end=214
-  _globals['_ROUTE']._serialized_start=216
-  _globals['_ROUTE']._serialized_end=264
-  _globals['_RULES']._serialized_start=267
-  _globals['_RULES']._serialized_end=476
+  _globals['_TOOL']._serialized_start=97
+  _globals['_TOOL']._serialized_end=238
+  _globals['_RESOURCE']._serialized_start=240
+  _globals['_RESOURCE']._serialized_end=311
+  _globals['_PROMPT']._serialized_start=313
+  _globals['_PROMPT']._serialized_end=350
+  _globals['_ROUTE']._serialized_start=352
+  _globals['_ROUTE']._serialized_end=400
+  _globals['_RULES']._serialized_start=403
+  _globals['_RULES']._serialized_end=612
 # @@protoc_insertion_point(module_scope)

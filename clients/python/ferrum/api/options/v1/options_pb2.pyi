@@ -6,6 +6,7 @@ isort:skip_file
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import descriptor_pb2 as _descriptor_pb2
 from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import extension_dict as _extension_dict
 import builtins as _builtins
 import sys
@@ -20,7 +21,9 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class Tool(_message.Message):
-    """How an RPC appears to MCP clients."""
+    """How an RPC appears to MCP clients. If the RPC streams, its messages report their `progress`, and
+    the last is the result. Streaming or not, it must end within the patience of the call's context.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -30,6 +33,7 @@ class Tool(_message.Message):
     DESTRUCTIVE_FIELD_NUMBER: _builtins.int
     IDEMPOTENT_FIELD_NUMBER: _builtins.int
     OPEN_WORLD_FIELD_NUMBER: _builtins.int
+    PROGRESS_FROM_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Lower case letters, digits and underscores; at most 30 characters."""
     everyday: _builtins.bool
@@ -42,6 +46,10 @@ class Tool(_message.Message):
     """A second call with the same arguments has no further effect."""
     open_world: _builtins.bool
     """May reach beyond this machine."""
+    progress_from: _builtins.str
+    """A streaming RPC of the same service that reports progress while this one is waited for. Its
+    request is made of this request's fields of the same names.
+    """
     def __init__(
         self,
         *,
@@ -51,14 +59,77 @@ class Tool(_message.Message):
         destructive: _builtins.bool = ...,
         idempotent: _builtins.bool = ...,
         open_world: _builtins.bool = ...,
+        progress_from: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["destructive", b"destructive", "everyday", b"everyday", "idempotent", b"idempotent", "name", b"name", "open_world", b"open_world", "read_only", b"read_only"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["destructive", b"destructive", "everyday", b"everyday", "idempotent", b"idempotent", "name", b"name", "open_world", b"open_world", "progress_from", b"progress_from", "read_only", b"read_only"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Tool: _TypeAlias = Tool  # noqa: Y015
+
+@_typing.final
+class Resource(_message.Message):
+    """Something that an MCP client can read by its URI."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    URI_FIELD_NUMBER: _builtins.int
+    FIELD_FIELD_NUMBER: _builtins.int
+    MIME_TYPE_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Lower case letters, digits and underscores; at most 40 characters."""
+    uri: _builtins.str
+    """Such as "ferrum://episodes/{id}{?workspace}". Each variable is that field of the request:
+    `{a}` is one segment, `{+a}` is several, and a last `{?a,b}` is an optional query.
+    """
+    field: _builtins.str
+    """The string or bytes field of the response to give. By default, the whole response as JSON."""
+    mime_type: _builtins.str
+    """The type of `field`. By default, text/plain or application/octet-stream."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        uri: _builtins.str = ...,
+        field: _builtins.str = ...,
+        mime_type: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["field", b"field", "mime_type", b"mime_type", "name", b"name", "uri", b"uri"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Resource: _TypeAlias = Resource  # noqa: Y015
+
+@_typing.final
+class Prompt(_message.Message):
+    """Words that the user of an MCP client can pick to send to their model."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    FIELD_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Lower case letters, digits and underscores; at most 40 characters."""
+    field: _builtins.str
+    """The field of the response that holds them: a string, a Content, or a list of Content."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        field: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["field", b"field", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Prompt: _TypeAlias = Prompt  # noqa: Y015
 
 @_typing.final
 class Route(_message.Message):
@@ -156,6 +227,8 @@ Global___Rules: _TypeAlias = Rules  # noqa: Y015
 TOOL_FIELD_NUMBER: _builtins.int
 OPERATOR_ONLY_FIELD_NUMBER: _builtins.int
 ROUTE_FIELD_NUMBER: _builtins.int
+RESOURCE_FIELD_NUMBER: _builtins.int
+PROMPT_FIELD_NUMBER: _builtins.int
 RULES_FIELD_NUMBER: _builtins.int
 tool: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.MethodOptions, Global___Tool]
 """Offers the RPC as a tool. The first paragraph of the RPC's comment is the description that a
@@ -165,5 +238,11 @@ operator_only: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.MethodO
 """Keeps the RPC for people: it needs the operator scope, and can't be a tool."""
 route: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.MethodOptions, Global___Route]
 """Also serves the RPC at a plain HTTP route."""
+resource: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.MethodOptions, _containers.RepeatedCompositeFieldContainer[Global___Resource]]
+"""Offers the RPC's result as an MCP resource. Only for an RPC that changes nothing."""
+prompt: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.MethodOptions, Global___Prompt]
+"""Offers the RPC's result as an MCP prompt, whose arguments are the request's fields. Only for an
+RPC that changes nothing.
+"""
 rules: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.FieldOptions, Global___Rules]
 """What a value must satisfy. Checked before every call, and stated in the tool's schema."""

@@ -45,6 +45,11 @@ class RunnerServiceStub:
                 request_serializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.GetJobRequest.SerializeToString,
                 response_deserializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.GetJobResponse.FromString,
                 _registered_method=True)
+        self.GetJobOutput = channel.unary_unary(
+                '/ferrum.api.runner.v1.RunnerService/GetJobOutput',
+                request_serializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.GetJobOutputRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.GetJobOutputResponse.FromString,
+                _registered_method=True)
         self.CancelJob = channel.unary_unary(
                 '/ferrum.api.runner.v1.RunnerService/CancelJob',
                 request_serializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.CancelJobRequest.SerializeToString,
@@ -77,6 +82,16 @@ class RunnerServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetJobOutput(self, request, context):
+        """What a job of run_command wrote to its standard output or standard error.
+
+        Waits for the job as GetJob does. FAILED_PRECONDITION: it is still running. NOT_FOUND: as for
+        GetJob. Safe to retry.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def CancelJob(self, request, context):
         """Stop a running job and discard its changes.
 
@@ -99,6 +114,11 @@ def add_RunnerServiceServicer_to_server(servicer, server):
                     servicer.GetJob,
                     request_deserializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.GetJobRequest.FromString,
                     response_serializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.GetJobResponse.SerializeToString,
+            ),
+            'GetJobOutput': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetJobOutput,
+                    request_deserializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.GetJobOutputRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.GetJobOutputResponse.SerializeToString,
             ),
             'CancelJob': grpc.unary_unary_rpc_method_handler(
                     servicer.CancelJob,
@@ -161,6 +181,33 @@ class RunnerService:
             '/ferrum.api.runner.v1.RunnerService/GetJob',
             ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.GetJobRequest.SerializeToString,
             ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.GetJobResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetJobOutput(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.runner.v1.RunnerService/GetJobOutput',
+            ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.GetJobOutputRequest.SerializeToString,
+            ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.GetJobOutputResponse.FromString,
             options,
             channel_credentials,
             insecure,

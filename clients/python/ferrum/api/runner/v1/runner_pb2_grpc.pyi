@@ -46,6 +46,12 @@ class RunnerServiceStub:
 
     NOT_FOUND: the job is unknown to this process, or is another caller's. Safe to retry.
     """
+    GetJobOutput: _grpc.UnaryUnaryMultiCallable[_runner_pb2.GetJobOutputRequest, _runner_pb2.GetJobOutputResponse]
+    """What a job of run_command wrote to its standard output or standard error.
+
+    Waits for the job as GetJob does. FAILED_PRECONDITION: it is still running. NOT_FOUND: as for
+    GetJob. Safe to retry.
+    """
     CancelJob: _grpc.UnaryUnaryMultiCallable[_runner_pb2.CancelJobRequest, _runner_pb2.CancelJobResponse]
     """Stop a running job and discard its changes.
 
@@ -70,6 +76,12 @@ class RunnerServiceAsyncStub(RunnerServiceStub):
     """Wait for a job that run_command left running, and get its result.
 
     NOT_FOUND: the job is unknown to this process, or is another caller's. Safe to retry.
+    """
+    GetJobOutput: _aio.UnaryUnaryMultiCallable[_runner_pb2.GetJobOutputRequest, _runner_pb2.GetJobOutputResponse]  # type: ignore[assignment]
+    """What a job of run_command wrote to its standard output or standard error.
+
+    Waits for the job as GetJob does. FAILED_PRECONDITION: it is still running. NOT_FOUND: as for
+    GetJob. Safe to retry.
     """
     CancelJob: _aio.UnaryUnaryMultiCallable[_runner_pb2.CancelJobRequest, _runner_pb2.CancelJobResponse]  # type: ignore[assignment]
     """Stop a running job and discard its changes.
@@ -104,6 +116,18 @@ class RunnerServiceServicer(metaclass=_abc_1.ABCMeta):
         """Wait for a job that run_command left running, and get its result.
 
         NOT_FOUND: the job is unknown to this process, or is another caller's. Safe to retry.
+        """
+
+    @_abc_1.abstractmethod
+    def GetJobOutput(
+        self,
+        request: _runner_pb2.GetJobOutputRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_runner_pb2.GetJobOutputResponse, _abc.Awaitable[_runner_pb2.GetJobOutputResponse]]:
+        """What a job of run_command wrote to its standard output or standard error.
+
+        Waits for the job as GetJob does. FAILED_PRECONDITION: it is still running. NOT_FOUND: as for
+        GetJob. Safe to retry.
         """
 
     @_abc_1.abstractmethod
