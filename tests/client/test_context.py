@@ -19,7 +19,20 @@ def test_a_context_survives_the_wire(context, workspace):
     assert CallContext.from_bytes(sent.to_bytes()) == sent
 
 
-@pytest.mark.parametrize("data", [b"", b"[]", b"{}", b'{"scopes": 1, "roots": []}'])
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"",
+        b"[]",
+        b"[" * 9999,
+        b'{"scopes": 1}',
+        b'{"roots": ["\\u0000"]}',
+        b'{"deadline": NaN}',
+        b'{"trace_id": "x"}',
+        b'{"model": 1}',
+    ],
+    ids=lambda data: data[:20],
+)
 def test_a_malformed_context_is_refused(data):
     with pytest.raises(InvalidArgumentError, match="malformed"):
         CallContext.from_bytes(data)

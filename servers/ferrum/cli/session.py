@@ -15,12 +15,14 @@ from typing import Any
 import click
 
 from ferrum.client import CallContext, InvalidArgumentError, NotFoundError, PreconditionError
-from ferrum.client.errors import LimitExceededError, PermissionDeniedError
+from ferrum.client.errors import LimitExceededError, PermissionDeniedError, UnauthenticatedError
 from ferrum.core.failures import explain
 from ferrum.core.logs import start_logging
 from ferrum.core.settings import Settings
 from ferrum.core.text import read_document
+from ferrum.core.traces import start_tracing
 from ferrum.host.host import Host
+from ferrum.host.registry import SERVERS
 
 _WRONG_CALLS = (
     InvalidArgumentError,
@@ -28,6 +30,7 @@ _WRONG_CALLS = (
     NotFoundError,
     PermissionDeniedError,
     PreconditionError,
+    UnauthenticatedError,
 )
 
 roots_option = click.option(
@@ -53,9 +56,24 @@ class Session:
 
     def context(self, roots: Sequence[Path | str]) -> CallContext:
         """The context of this caller, in the roots given or else the default ones."""
-        roots = roots or self.settings.workspace_roots or _working_folder()
-        context = CallContext.local(roots, self.environ)
-        return replace(context, sandbox=self.settings.sandbox, model=self.settings.model)
+        return self.context_in(roots or self.settings.workspace_roots or _working_folder())
+
+    def context_in(self, roots: Sequence[Path | str]) -> CallContext:
+        """The context of this caller, in just these roots."""
+        placements = self.settings.placements()
+        movable = [name for name in SERVERS if name != "access"]
+        for name in placements.keys() - movable:
+            raise InvalidArgumentError(
+                f"the setting FERRUM_{name.upper()}_ADDRESS names no server that can be placed "
+                f"elsewhere; those are {', '.join(movable)}"
+            )
+        environ = {k: v for k, v in self.environ.items() if k not in self.settings.placing}
+        return replace(
+            CallContext.local(roots, environ),
+            sandbox=self.settings.sandbox,
+            model=self.settings.model,
+            placements=placements,
+        )
 
 
 def with_session(command: Callable[..., Awaitable[int | None]]) -> Callable[..., None]:
@@ -68,6 +86,7 @@ def with_session(command: Callable[..., Awaitable[int | None]]) -> Callable[...,
             environ = _read_env_file(env_file) | dict(os.environ)
             settings = Settings.load(environ)
             start_logging(settings.log_level)
+            start_tracing(settings, environ)
             return await command(Session(environ, settings), **arguments)
 
         try:

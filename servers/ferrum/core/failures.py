@@ -1,5 +1,6 @@
 """The outermost handler: whatever went wrong leaves as a `FerrumError`."""
 
+import asyncio
 import logging
 
 from ferrum.client import FerrumError, InternalError, UnavailableError
@@ -20,3 +21,10 @@ def explain(error: Exception) -> FerrumError:
     return InternalError(
         f"Ferrum failed with {type(error).__name__}; please report the traceback logged{trace}"
     )
+
+
+def status_of(error: BaseException | None) -> str:
+    """The name of the gRPC status with which a call ended."""
+    if isinstance(error, asyncio.CancelledError | GeneratorExit):
+        return "CANCELLED"
+    return error.status if isinstance(error, FerrumError) else "INTERNAL" if error else "OK"

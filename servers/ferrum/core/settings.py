@@ -12,6 +12,7 @@ import platformdirs
 
 from ferrum.client.errors import InvalidArgumentError
 from ferrum.client.home import data_folder, private_folder
+from ferrum.client.remote import PLACEMENT_VARIABLE, Remote, placements
 from ferrum.core.text import read_document
 
 FILE_NAME = "ferrum.toml"
@@ -33,17 +34,28 @@ class Settings:
     model: str = "HuggingFaceTB/SmolLM3-3B"
     model_cache: Path = field(default_factory=lambda: platformdirs.user_cache_path("ferrum"))
     daemon_idle_seconds: float = 300
-    log_level: str = "warning"
+    log_level: str = ""
+    otlp_endpoint: str = ""
+    token: str = field(default="", repr=False)
+    ca_file: str = ""
+    placing: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """FERRUM_NAME_ADDRESS and FERRUM_NAME_TOKEN, for any server's name."""
 
     @classmethod
     def load(cls, environ: Mapping[str, str]) -> Self:
         """Read the settings. Raises InvalidArgumentError for a wrong name or value."""
         file = user_file(environ)
         saved = _read_toml(file)
-        names = [setting.name for setting in fields(cls)]
+        names = [setting.name for setting in fields(cls) if setting.name != "placing"]
+        placing = {
+            variable: str(_parse(key, saved.pop(key), f"{key} in {file}"))
+            for key in list(saved)
+            if PLACEMENT_VARIABLE.fullmatch(variable := f"FERRUM_{key.upper()}")
+        }
+        placing |= {k: v for k, v in environ.items() if v and PLACEMENT_VARIABLE.fullmatch(k)}
         # Clients that read no settings must find the data folder too.
         _refuse_unknown(saved, [name for name in names if name != "home"], file)
-        values: dict[str, Any] = {"home": data_folder(environ)}
+        values: dict[str, Any] = {"home": data_folder(environ), "placing": placing}
         for name in names:
             variable = f"FERRUM_{name.upper()}"
             if environ.get(variable):
@@ -51,6 +63,13 @@ class Settings:
             elif name in saved:
                 values[name] = _parse(name, saved[name], f"{name} in {file}")
         return cls(**values)
+
+    def remote(self, address: str) -> Remote:
+        return Remote.at(address, {}, self.token, self.ca_file)
+
+    def placements(self) -> dict[str, Remote]:
+        shared = {"FERRUM_TOKEN": self.token, "FERRUM_CA_FILE": self.ca_file}
+        return placements({**shared, **self.placing})
 
     def folder(self, name: str) -> Path:
         """A private folder under the data folder, made on first use."""

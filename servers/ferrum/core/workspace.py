@@ -16,9 +16,12 @@ from ferrum.client.errors import (
 def choose_workspace(context: CallContext, name: str = "") -> Path:
     """The folder that a request's `workspace` means: a root's name, or a folder under a root."""
     if not context.roots:
-        raise PreconditionError(
-            "there is no workspace root; start Ferrum with --root DIR or set FERRUM_WORKSPACE_ROOTS"
+        remedy = (
+            "start Ferrum with --root DIR or set FERRUM_WORKSPACE_ROOTS"
+            if context.principal == "local"
+            else "the folder must be on the server, under a --root of `ferrum serve` and the token"
         )
+        raise PreconditionError(f"there is no workspace root; {remedy}")
     listed = ", ".join(map(str, context.roots))
     if os.path.isabs(name):
         candidates = [Path(name)]

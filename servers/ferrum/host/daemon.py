@@ -7,11 +7,13 @@ import signal
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, contextmanager, suppress
 from pathlib import Path
 
 import filelock
+from google.protobuf.descriptor import MethodDescriptor
+from google.protobuf.message import Message
 from packaging.version import InvalidVersion, Version
 
 from ferrum.api.daemon.v1 import daemon_pb2 as pb
@@ -21,19 +23,65 @@ from ferrum.client.version import version
 from ferrum.core.logs import start_logging
 from ferrum.core.service import Service
 from ferrum.core.settings import Settings
-from ferrum.host.dispatch import Dispatcher
+from ferrum.core.traces import start_tracing
 from ferrum.host.grpc_door import local_callers, serve_grpc
+from ferrum.host.host import Host
 from ferrum.host.registry import SERVERS
+
+
+class _Resident(Host):
+    """Runs every server itself, and keeps track of whether any has work."""
+
+    def __init__(self, settings: Settings, daemon: Service) -> None:
+        super().__init__(settings, {})
+        self._own_service = daemon
+        self._calls = 0
+        self.last_call_ended = time.monotonic()
+
+    async def unary(
+        self, method: MethodDescriptor, request: Message, context: CallContext
+    ) -> Message:
+        with self._counted():
+            return await super().unary(method, request, context)
+
+    async def stream(
+        self, method: MethodDescriptor, request: Message, context: CallContext
+    ) -> AsyncGenerator[Message, None]:
+        with self._counted():
+            async with aclosing(super().stream(method, request, context)) as responses:
+                async for response in responses:
+                    yield response
+
+    def has_work(self, own_calls: int = 0) -> bool:
+        return self._calls > own_calls or self._here.background_work
+
+    async def end_work(self) -> None:
+        await self._here.end_work()
+
+    def _make_service(self, name: str) -> Service:
+        return self._own_service if name == "daemon" else super()._make_service(name)
+
+    def _runs_here(self, name: str) -> bool:
+        return True
+
+    @contextmanager
+    def _counted(self) -> Iterator[None]:
+        self._calls += 1
+        try:
+            yield
+        finally:
+            self._calls -= 1
+            self.last_call_ended = time.monotonic()
 
 
 class Daemon(Service):
     """Hosts every server, and is itself the servicer of DaemonService."""
 
     def __init__(self, settings: Settings) -> None:
-        self._dispatcher = Dispatcher(self._make_service)
+        self._host = _Resident(settings, self)
         self._files = DaemonFiles(settings.home)
         self._ending = asyncio.Event()
-        super().__init__(settings, self._dispatcher)
+        super().__init__(settings, self._host)
 
     async def serve(self) -> None:
         """Serve until idle or told to stop. The caller holds the lock."""
@@ -44,8 +92,8 @@ class Daemon(Service):
         callers = local_callers(local_secret(self.settings.home))
         with _socket_address() as address:
             async with (
-                aclosing(self._dispatcher),
-                serve_grpc(self._dispatcher, services, address, callers),
+                aclosing(self._host),
+                serve_grpc(self._host, services, address, callers),
             ):
                 draft = self._files.address.with_suffix(".new")
                 draft.write_text(address)
@@ -53,13 +101,16 @@ class Daemon(Service):
                 await self._until_the_end()
                 self._files.address.unlink(missing_ok=True)
                 # Work ends while the door is open, so that whoever watches it hears how it ended.
-                await self._dispatcher.end_work()
+                await self._host.end_work()
 
     async def get_status(
         self, request: pb.GetStatusRequest, context: CallContext
     ) -> pb.GetStatusResponse:
         return pb.GetStatusResponse(
-            version=version(), pid=os.getpid(), busy=self._has_work(1), ending=self._ending.is_set()
+            version=version(),
+            pid=os.getpid(),
+            busy=self._host.has_work(1),
+            ending=self._ending.is_set(),
         )
 
     async def retire(self, request: pb.RetireRequest, context: CallContext) -> pb.RetireResponse:
@@ -67,7 +118,7 @@ class Daemon(Service):
             newer = Version(request.version) > Version(version())
         except InvalidVersion:
             raise InvalidArgumentError(f"{request.version!r} is not a version") from None
-        if newer and not self._has_work(1):
+        if newer and not self._host.has_work(1):
             self._ending.set()
         return pb.RetireResponse(retiring=self._ending.is_set())
 
@@ -75,20 +126,12 @@ class Daemon(Service):
         self._ending.set()
         return pb.StopResponse()
 
-    def _make_service(self, name: str) -> Service:
-        return self if name == "daemon" else SERVERS[name].servicer()(self.settings, self._channel)
-
-    def _has_work(self, own_calls: int = 0) -> bool:
-        return self._dispatcher.calls_in_flight > own_calls or self._dispatcher.background_work
-
     async def _until_the_end(self) -> None:
         last_busy = time.monotonic()
         # Without its address, as when the data folder is deleted, nobody can reach it any more.
         while not self._ending.is_set() and self._files.address.exists():
             now = time.monotonic()
-            last_busy = (
-                now if self._has_work() else max(last_busy, self._dispatcher.last_call_ended)
-            )
+            last_busy = now if self._host.has_work() else max(last_busy, self._host.last_call_ended)
             if now - last_busy > self.settings.daemon_idle_seconds:
                 break
             with suppress(TimeoutError):
@@ -110,6 +153,7 @@ def main() -> int:
     try:
         settings = Settings.load(os.environ)
         start_logging(settings.log_level)
+        start_tracing(settings, os.environ)
         files = DaemonFiles(settings.home)
         settings.folder(files.folder.name)
         # The short wait outlasts a client that is only looking whether the lock is free.

@@ -1,6 +1,7 @@
 """The one path of every call: scopes, validation, limits, trace, the servicer, errors."""
 
 import asyncio
+import logging
 import time
 from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import aclosing, contextmanager
@@ -10,16 +11,18 @@ from typing import Any
 from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import Message
 
-from ferrum.api.options.v1 import options_pb2
-from ferrum.client import CallContext, DeadlineExceededError, FerrumError, PermissionDeniedError
+from ferrum.client import CallContext, DeadlineExceededError, FerrumError
 from ferrum.client.channel import check_size
-from ferrum.client.context import OPERATOR, USE
 from ferrum.client.fields import snake_case
 from ferrum.core.failures import explain
 from ferrum.core.logs import trace_id
 from ferrum.core.service import Service
+from ferrum.core.traces import span
 from ferrum.host.registry import server_name
+from ferrum.host.scopes import authorize
 from ferrum.host.validation import validate
+
+log = logging.getLogger(__name__)
 
 
 class Dispatcher:
@@ -28,8 +31,6 @@ class Dispatcher:
     def __init__(self, make_service: Callable[[str], Service]) -> None:
         self._make_service = make_service
         self._services: dict[str, Service] = {}
-        self.calls_in_flight = 0
-        self.last_call_ended = time.monotonic()
 
     @property
     def background_work(self) -> bool:
@@ -38,14 +39,14 @@ class Dispatcher:
     async def unary(
         self, method: MethodDescriptor, request: Message, context: CallContext
     ) -> Message:
-        with self._in_flight():
+        with _traced(method, context) as context:
             handler = self._admit(method, request, context)
             return await _step(method, context, lambda: handler(request, context))
 
     async def stream(
         self, method: MethodDescriptor, request: Message, context: CallContext
     ) -> AsyncGenerator[Message, None]:
-        with self._in_flight():
+        with _traced(method, context) as context:
             handler = self._admit(method, request, context)
             async with aclosing(handler(request, context)) as responses:
                 while True:
@@ -65,34 +66,32 @@ class Dispatcher:
             await self._services.popitem()[1].aclose()
 
     def _admit(self, method: MethodDescriptor, request: Message, context: CallContext) -> Any:
-        server, handler, scope = _route(method)
-        if scope not in context.scopes:
-            raise PermissionDeniedError(f"{method.name} needs the {scope} scope")
+        authorize(context, method, request)
         check_size(request, "request")
         validate(request)
+        server, handler = _route(method)
         if server not in self._services:
             self._services[server] = self._make_service(server)
         return getattr(self._services[server], handler)
 
-    @contextmanager
-    def _in_flight(self) -> Iterator[None]:
-        self.calls_in_flight += 1
+
+@cache
+def _route(method: MethodDescriptor) -> tuple[str, str]:
+    return server_name(method), snake_case(method.name)
+
+
+@contextmanager
+def _traced(method: MethodDescriptor, context: CallContext) -> Iterator[CallContext]:
+    if log.isEnabledFor(logging.DEBUG):
+        fields = {"svc": server_name(method), "trace": context.trace_id}
+        log.debug("%s called", method.name, extra={"fields": fields})
+    with span(method, context) as inner:
         try:
-            yield
+            yield inner
         except FerrumError:
             raise
         except Exception as error:
             raise explain(error) from error
-        finally:
-            self.calls_in_flight -= 1
-            self.last_call_ended = time.monotonic()
-
-
-@cache
-def _route(method: MethodDescriptor) -> tuple[str, str, str]:
-    options: Any = method.GetOptions().Extensions
-    scope = OPERATOR if options[options_pb2.operator_only] else USE
-    return server_name(method), snake_case(method.name), scope
 
 
 async def _step(

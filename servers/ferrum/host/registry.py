@@ -48,6 +48,7 @@ SERVERS = {
         Server("memory", everyday=True),
         Server("agent", everyday=True, resident=True),
         Server("inference", resident=True),
+        Server("access"),
     )
 }
 

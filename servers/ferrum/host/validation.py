@@ -21,7 +21,9 @@ def validate(message: Message, prefix: str = "") -> None:
             check.whole(given[field], prefix + field.name)
         elif check.rules.required:
             detail = "" if field.has_presence else " and can't be empty"
-            raise InvalidArgumentError(f"`{prefix}{field.name}` is required{detail}")
+            raise InvalidArgumentError(
+                f"`{prefix}{field.name}` is required{detail}", field=prefix + field.name
+            )
 
 
 @cache
@@ -41,7 +43,8 @@ class _Check:
             return
         if self.rules.HasField("max_items") and len(value) > self.rules.max_items:
             raise LimitExceededError(
-                f"`{path}` has {len(value):,} entries, and the limit is {self.rules.max_items:,}"
+                f"`{path}` has {len(value):,} entries, and the limit is {self.rules.max_items:,}",
+                field=path,
             )
         for key, item in value.items() if self.entry else enumerate(value):
             self._single(item, f"{path}[{key}]")
@@ -53,17 +56,20 @@ class _Check:
             validate(value, f"{path}.")
         elif enum := (self.entry or self.field).enum_type:
             if value not in enum_names(enum):
-                raise InvalidArgumentError(f"`{path}` is {value}, which is no {enum.name}")
+                raise InvalidArgumentError(
+                    f"`{path}` is {value}, which is no {enum.name}", field=path
+                )
         elif isinstance(value, int | float):
             self._number(value, path)
 
     def _text(self, text: str, path: str) -> None:
-        if self.rules.HasField("max_length") and len(text) > self.rules.max_length:
+        if self.rules.HasField("max_length") and len(text) > (most := self.rules.max_length):
             raise LimitExceededError(
-                f"`{path}` has {len(text):,} characters, and the limit is {self.rules.max_length:,}"
+                f"`{path}` has {len(text):,} characters, and the limit is {most:,}",
+                field=path,
             )
         if not self.rules.allow_nul and "\0" in text:
-            raise InvalidArgumentError(f"`{path}` can't hold the NUL character")
+            raise InvalidArgumentError(f"`{path}` can't hold the NUL character", field=path)
 
     def _number(self, number: float, path: str) -> None:
         if not math.isfinite(number):
@@ -74,4 +80,4 @@ class _Check:
             wanted = f"at most {self.rules.maximum:,.15g}"
         else:
             return
-        raise InvalidArgumentError(f"`{path}` must be {wanted}, not {number}")
+        raise InvalidArgumentError(f"`{path}` must be {wanted}, not {number}", field=path)

@@ -11,8 +11,9 @@ from google.protobuf.message import Message
 
 from ferrum.api.clients import Caller
 from ferrum.client.channel import Channel
-from ferrum.client.context import CallContext
+from ferrum.client.context import OPERATOR, USE, CallContext
 from ferrum.client.home import data_folder
+from ferrum.client.remote import Remote
 
 
 class Ferrum(Caller):
@@ -35,15 +36,32 @@ class Ferrum(Caller):
 
 @asynccontextmanager
 async def connect(
-    roots: Iterable[Path | str] = (), environ: Mapping[str, str] = os.environ
+    roots: Iterable[Path | str] = (),
+    environ: Mapping[str, str] = os.environ,
+    *,
+    address: str | None = None,
+    token: str | None = None,
+    ca_file: Path | str | None = None,
 ) -> AsyncIterator[Ferrum]:
-    """A client of this machine's daemon, which starts on the first call.
+    """A client of this machine's daemon, which starts on the first call, or of `ferrum serve`.
+
+    `address` is HOST:PORT, or grpcs://HOST:PORT for TLS. With it, `token` and `ca_file` default to
+    FERRUM_TOKEN and FERRUM_CA_FILE, and `roots` are folders on the server that narrow the token's.
 
     Raises:
-        InvalidArgumentError: A root isn't a folder.
+        InvalidArgumentError: A root isn't a folder, the address isn't one, or the token is missing.
     """
-    from ferrum.client.daemon import DaemonChannel  # loads gRPC
+    # These load gRPC.
+    from ferrum.client.daemon import DaemonChannel
+    from ferrum.client.grpc_channel import RemoteChannel
 
-    context = CallContext.local(roots, environ)
-    async with aclosing(DaemonChannel(data_folder(environ), environ)) as channel:
+    channel: Channel
+    if address is None:
+        context = CallContext.local(roots, environ)
+        channel = DaemonChannel(data_folder(environ), environ)
+    else:
+        # The token decides which of these scopes the calls really have.
+        context = CallContext(scopes=frozenset({USE, OPERATOR}), roots=tuple(map(Path, roots)))
+        channel = RemoteChannel(Remote.at(address, environ, token, ca_file))
+    async with aclosing(channel):
         yield Ferrum(channel, context)

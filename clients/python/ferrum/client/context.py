@@ -1,15 +1,17 @@
 """What every call carries besides its request: who calls, and what they may reach."""
 
 import json
+import math
 import os
 import re
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from ferrum.client.errors import InvalidArgumentError, PermissionDeniedError
+from ferrum.client.remote import Remote, placements
 
 USE = "use"
 """The scope for every RPC that isn't kept for people."""
@@ -39,6 +41,11 @@ class CallContext:
 
     principal: str = "local"
     scopes: frozenset[str] = frozenset({USE})
+    servers: frozenset[str] | None = None
+    """The servers that the caller may call, if not all."""
+    read_only: bool = False
+    namespaces: frozenset[str] | None = None
+    """The namespaces that the caller may use, if not all."""
     roots: tuple[Path, ...] = ()
     """The folders that the caller may work in, with symlinks resolved."""
     origin: Path | None = None
@@ -57,6 +64,10 @@ class CallContext:
     environment: Mapping[str, str] = field(default_factory=dict)
     providers: Mapping[str, str] = field(default_factory=dict, repr=False)
     """Keys and addresses of hosted models, by variable name. Never stored or logged."""
+    placements: Mapping[str, Remote] = field(default_factory=dict)
+    """The servers that this caller has at other addresses, by name."""
+    forwarded_to: str = ""
+    """The server whose placement brought the call here, so that it isn't sent on in a circle."""
 
     @classmethod
     def local(cls, roots: Iterable[Path | str], environ: Mapping[str, str] = os.environ) -> Self:
@@ -66,7 +77,7 @@ class CallContext:
             InvalidArgumentError: A root isn't a folder.
         """
         return cls(
-            roots=tuple(dict.fromkeys(_existing_folder(root) for root in roots)),
+            roots=tuple(dict.fromkeys(existing_folder(root) for root in roots)),
             sandbox=environ.get("FERRUM_SANDBOX", "").lower() or "auto",
             model=environ.get("FERRUM_MODEL", ""),
             environment={
@@ -75,6 +86,7 @@ class CallContext:
                 if name in _VARIABLES or name.startswith(_VARIABLE_PREFIXES)
             },
             providers={name: environ[name] for name in PROVIDER_VARIABLES if environ.get(name)},
+            placements=placements(environ),
         )
 
     def new_call(self, *, patience: float | None, traceparent: object = None) -> Self:
@@ -87,7 +99,13 @@ class CallContext:
         return replace(self, trace_id=trace_id, span_id=span_id, patience=patience)
 
     def nested(self) -> Self:
-        """The context for calls that a service makes on this caller's behalf."""
+        """The context for calls that a service makes on this caller's behalf.
+
+        `servers` and `read_only` say what a caller may ask for, not what doing that takes.
+        """
+        return replace(self.without_operator(), servers=None, read_only=False)
+
+    def without_operator(self) -> Self:
         return replace(self, scopes=self.scopes - {OPERATOR})
 
     def within(self, folder: Path) -> Self:
@@ -106,24 +124,60 @@ class CallContext:
 
     def to_bytes(self) -> bytes:
         """The context as gRPC metadata."""
-        fields = vars(self) | {"scopes": sorted(self.scopes)}
-        return json.dumps(fields, default=os.fspath).encode()
+        return json.dumps(vars(self), default=_plain).encode()
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         """Read what `to_bytes` wrote, passing over fields that a newer version added."""
         try:
             sent = json.loads(data)
-            known = {name: sent[name] for name in cls.__dataclass_fields__ if name in sent}
-            known["scopes"] = frozenset(sent["scopes"])
-            known["roots"] = tuple(map(Path, sent["roots"]))
-            known["origin"] = Path(sent["origin"]) if sent.get("origin") else None
-        except (ValueError, KeyError, TypeError) as error:
-            raise InvalidArgumentError(f"the call's context is malformed: {error!r}") from error
-        return cls(**known)
+            known = {k: v for k, v in sent.items() if k in _READERS and v is not None}
+            return cls(**{name: _READERS[name](value) for name, value in known.items()})
+        except (ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+            raise InvalidArgumentError(f"the call's context is malformed: {error}") from error
 
 
-def _existing_folder(root: Path | str) -> Path:
+def _plain(value: Any) -> object:
+    if isinstance(value, Remote):
+        return vars(value)
+    return sorted(value) if isinstance(value, frozenset) else os.fspath(value)
+
+
+def _matching(pattern: str) -> Callable[[Any], str]:
+    match = re.compile(pattern).fullmatch
+
+    def read(value: Any) -> str:
+        if not match(value):
+            raise ValueError(f"{value[:80]!r} doesn't match {pattern}")
+        return str(value)
+
+    return read
+
+
+def _seconds(value: Any) -> float:
+    if not math.isfinite(value):
+        raise ValueError(f"{value} is no number of seconds")
+    return float(value)
+
+
+_text = _matching(r"[^\x00]*")
+_name = _matching(r"[^\x00\ud800-\udfff]{0,4096}")
+
+_READERS: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(("principal", "run_id", "sandbox", "model", "forwarded_to"), _name),
+    **dict.fromkeys(("scopes", "servers", "namespaces"), lambda v: frozenset(map(_name, v))),
+    **dict.fromkeys(("deadline", "patience"), _seconds),
+    **dict.fromkeys(("environment", "providers"), dict),
+    "read_only": bool,
+    "roots": lambda paths: tuple(Path(_text(path)) for path in paths),
+    "origin": lambda path: Path(_text(path)),
+    "trace_id": _matching("[0-9a-f]{32}"),
+    "span_id": _matching("([0-9a-f]{16})?"),
+    "placements": lambda remotes: {name: Remote(**fields) for name, fields in remotes.items()},
+}
+
+
+def existing_folder(root: Path | str) -> Path:
     folder = Path(os.path.realpath(os.path.expanduser(root)))
     if not os.path.isdir(folder):
         problem = "is not a folder" if os.path.exists(folder) else "does not exist"

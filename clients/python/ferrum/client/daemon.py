@@ -19,6 +19,7 @@ from ferrum.client.context import OPERATOR, PROVIDER_VARIABLES, CallContext
 from ferrum.client.errors import UnavailableError
 from ferrum.client.grpc_channel import ConnectionLostError, GrpcChannel
 from ferrum.client.home import DaemonFiles, local_secret, private_folder
+from ferrum.client.remote import PLACEMENT_VARIABLE
 from ferrum.client.version import version
 
 _START_SECONDS = 40
@@ -122,7 +123,8 @@ class DaemonChannel:
 
     def _spawn(self) -> subprocess.Popen[bytes]:
         # These come with each call. The daemon is shared, so one caller's must not be its default.
-        per_call = {*PROVIDER_VARIABLES, "FERRUM_MODEL"}
+        per_call = {*PROVIDER_VARIABLES, "FERRUM_MODEL", "FERRUM_TOKEN"}
+        per_call.update(filter(PLACEMENT_VARIABLE.fullmatch, self._environ))
         environ = {k: v for k, v in self._environ.items() if k not in per_call}
         log = self._files.log
         if log.exists() and log.stat().st_size > _MAX_LOG_BYTES:

@@ -8,6 +8,11 @@ class FerrumError(Exception):
 
     status: ClassVar[str] = "UNKNOWN"
 
+    def __init__(self, message: str = "", *, field: str = "") -> None:
+        super().__init__(message)
+        self.field = field
+        """The argument that is at fault, such as `argv[2]`, if the error is about one."""
+
     def __str__(self) -> str:
         # A file name that isn't UTF-8 brings surrogates, which neither gRPC nor JSON can carry.
         return super().__str__().encode(errors="backslashreplace").decode()
@@ -73,7 +78,7 @@ class InternalError(FerrumError):
     status = "INTERNAL"
 
 
-def error_for(status: str, message: str) -> FerrumError:
+def error_for(status: str, message: str, field: str = "") -> FerrumError:
     """The error that a gRPC status name stands for."""
     kinds = {kind.status: kind for kind in FerrumError.__subclasses__()}
-    return kinds.get(status, FerrumError)(message)
+    return kinds.get(status, FerrumError)(message, field=field)

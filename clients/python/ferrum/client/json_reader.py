@@ -57,7 +57,8 @@ def _fields(data: Mapping[str, Any], message: Descriptor, prefix: str) -> dict[s
             hint = f" (did you mean `{close[0]}`?)" if close else ""
             raise InvalidArgumentError(
                 f"unknown argument {_shown(prefix + name)}{hint}; "
-                f"the arguments are: {', '.join(known) or 'none'}"
+                f"the arguments are: {', '.join(known) or 'none'}",
+                field=(prefix + name).encode(errors="replace").decode(),
             )
     return {
         name: _field(value, known[name], prefix + name)
@@ -178,7 +179,7 @@ def _typed(value: Any, kind: type | tuple[type, ...], wanted: str, path: str) ->
 
 
 def _wrong(value: Any, wanted: str, path: str) -> InvalidArgumentError:
-    return InvalidArgumentError(f"`{path}` must be {wanted}, not {_shown(value)}")
+    return InvalidArgumentError(f"`{path}` must be {wanted}, not {_shown(value)}", field=path)
 
 
 def _shown(value: Any) -> str:

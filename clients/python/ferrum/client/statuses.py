@@ -1,0 +1,37 @@
+"""Errors as gRPC carries them: a `google.rpc.Status` with typed details."""
+
+from google.protobuf.message import DecodeError
+from google.rpc import code_pb2, error_details_pb2, status_pb2  # type: ignore[import-untyped]
+
+from ferrum.client.errors import FerrumError, error_for
+
+DETAILS_KEY = "grpc-status-details-bin"
+_DOMAIN = "ferrum"
+
+
+def to_status(error: FerrumError, message: str, trace_id: str) -> bytes:
+    status = status_pb2.Status(code=code_pb2.Code.Value(error.status), message=message)
+    info = error_details_pb2.ErrorInfo(reason=error.status, domain=_DOMAIN)
+    if trace_id:
+        info.metadata["trace_id"] = trace_id
+    status.details.add().Pack(info)
+    if error.field:
+        request = error_details_pb2.BadRequest()
+        request.field_violations.add(field=error.field[:200], description=message[:200])
+        status.details.add().Pack(request)
+    return bytes(status.SerializeToString())
+
+
+def from_status(details: bytes) -> FerrumError | None:
+    """The error that Ferrum sent, or None if the status is someone else's."""
+    info, request = error_details_pb2.ErrorInfo(), error_details_pb2.BadRequest()
+    try:
+        status = status_pb2.Status.FromString(details)
+        for detail in status.details:
+            detail.Unpack(info) or detail.Unpack(request)
+    except DecodeError:
+        return None
+    if info.domain != _DOMAIN:
+        return None
+    field = request.field_violations[0].field if request.field_violations else ""
+    return error_for(info.reason, status.message, field)

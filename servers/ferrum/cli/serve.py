@@ -1,0 +1,133 @@
+"""`ferrum serve`."""
+
+import asyncio
+import logging
+import signal
+from contextlib import AsyncExitStack, aclosing, suppress
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from ferrum.cli.session import Session, json_option, print_json, with_session
+from ferrum.client import CallContext, InvalidArgumentError
+from ferrum.core.logs import start_logging
+from ferrum.host.gate import Gate
+from ferrum.host.grpc_network import serve_grpc_on_tcp
+from ferrum.host.http.replies import unless
+from ferrum.host.http.server import serve_http
+from ferrum.host.listening import Address, Tls
+from ferrum.host.registry import server_named
+
+_DEFAULT_DOORS = {"http": "127.0.0.1:7430", "grpc": "127.0.0.1:7431"}
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+log = logging.getLogger("ferrum.serve")
+
+
+@click.command("serve")
+@click.argument("servers", nargs=-1, metavar="[SERVER]...")
+@click.option(
+    "--root",
+    "roots",
+    multiple=True,
+    metavar="DIR",
+    help="A folder that callers may work in; repeat for more. "
+    "[default: FERRUM_WORKSPACE_ROOTS; never the working folder]",
+)
+@click.option("--http", metavar="HOST:PORT", help="Where to serve MCP and REST.")
+@click.option("--grpc", metavar="HOST:PORT", help="Where to serve gRPC.")
+@click.option("--tls-cert", type=_FILE, help="A certificate chain in PEM, for both doors.")
+@click.option("--tls-key", type=_FILE, help="Its key, if that is in another file.")
+@click.option(
+    "--allow-host",
+    "hosts",
+    multiple=True,
+    metavar="NAME",
+    help="A name by which HTTP clients reach this server; repeat for more.",
+)
+@click.option(
+    "--drain-seconds",
+    type=click.FloatRange(0, 86400),
+    default=50,
+    show_default=True,
+    help="How long SIGTERM waits for calls in flight.",
+)
+@json_option
+@with_session
+async def command(
+    session: Session,
+    servers: tuple[str, ...],
+    roots: tuple[str, ...],
+    http: str | None,
+    grpc: str | None,
+    tls_cert: Path | None,
+    tls_key: Path | None,
+    hosts: tuple[str, ...],
+    drain_seconds: float,
+    as_json: bool,
+) -> None:
+    """Serve MCP, REST and gRPC on the network: every server, or those that are named.
+
+    HTTP is on 127.0.0.1:7430 and gRPC on 127.0.0.1:7431. With --http or --grpc, only the doors
+    that are given open. Callers need a token from `ferrum token create NAME`.
+    """
+    start_logging(session.settings.log_level or "info")
+    if tls_key and not tls_cert:
+        raise InvalidArgumentError("--tls-key needs --tls-cert")
+    tls = Tls(tls_cert, tls_key or tls_cert) if tls_cert else None
+    given = {door: text for door, text in (("http", http), ("grpc", grpc)) if text is not None}
+    doors = {door: Address.parse(text) for door, text in (given or _DEFAULT_DOORS).items()}
+    context = replace(
+        session.context_in(roots or session.settings.workspace_roots),
+        servers=frozenset(server_named(name).name for name in servers) or None,
+    )
+    signals = _signals()
+    async with AsyncExitStack() as stack:
+        host = await stack.enter_async_context(session.host())
+        gate = await stack.enter_async_context(aclosing(Gate(session.settings, host, context)))
+        await _warn(gate, context, [] if tls else list(doors.values()))
+        opened = {}
+        if address := doors.get("http"):
+            address = await stack.enter_async_context(serve_http(gate, address, tls, hosts))
+            opened["http"] = f"{'https' if tls else 'http'}://{address}"
+        if address := doors.get("grpc"):
+            address = await stack.enter_async_context(serve_grpc_on_tcp(gate, address, tls))
+            opened["grpc"] = f"grpcs://{address}" if tls else str(address)
+        _announce(opened, as_json)
+        await signals.get()
+        log.info("draining: new calls are refused, and a second signal ends those in flight")
+        with suppress(TimeoutError):
+            await asyncio.wait_for(unless(signals.get(), gate.drain()), drain_seconds)
+        await gate.cut_off()
+
+
+def _signals() -> asyncio.Queue[None]:
+    loop, heard = asyncio.get_running_loop(), asyncio.Queue[None]()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        try:
+            loop.add_signal_handler(number, heard.put_nowait, None)
+        except NotImplementedError:  # Windows
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(heard.put_nowait, None))
+    return heard
+
+
+async def _warn(gate: Gate, context: CallContext, unencrypted: list[Address]) -> None:
+    if not await gate.has_tokens():
+        log.warning("nobody can call yet; issue a token with `ferrum token create NAME`")
+    if not context.roots:
+        log.warning("there is no --root, so only a token with roots of its own reaches any file")
+    for address in unencrypted:
+        if not address.is_loopback:
+            log.warning("%s has no TLS, so tokens cross the network in the clear", address)
+
+
+def _announce(opened: dict[str, str], as_json: bool) -> None:
+    log.info("listening", extra={"fields": opened})
+    if as_json:
+        print_json(opened)
+        return
+    if url := opened.get("http"):
+        click.echo(f"MCP   {url}/mcp\nREST  {url}/tools/TOOL")
+    if address := opened.get("grpc"):
+        click.echo(f"gRPC  {address}")

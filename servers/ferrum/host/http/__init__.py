@@ -1,0 +1,1 @@
+"""The HTTP door: MCP, REST, health and metrics in one Starlette app."""

@@ -1,0 +1,87 @@
+"""The Starlette app."""
+
+from collections.abc import AsyncIterator, Iterable
+from contextlib import aclosing, asynccontextmanager
+
+from prometheus_client.exposition import choose_encoder
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from ferrum.client import FerrumError, InvalidArgumentError, NotFoundError
+from ferrum.client.version import version
+from ferrum.core.failures import explain
+from ferrum.host.gate import Gate
+from ferrum.host.http.guard import Guard
+from ferrum.host.http.mcp import McpDoor
+from ferrum.host.http.openapi import openapi
+from ferrum.host.http.replies import error_response
+from ferrum.host.http.rest import RestDoor
+from ferrum.host.scopes import allows
+
+
+def http_app(gate: Gate, hosts: Iterable[str] = ()) -> Starlette:
+    """Serves the gate's servers to requests for loopback, an IP address or one of `hosts`.
+
+    Whoever runs it calls `app.state.end_streams()` before waiting for its connections to close.
+    """
+    mcp, rest = McpDoor(gate), RestDoor(gate)
+
+    async def health(request: Request) -> Response:
+        status, code = ("draining", 503) if gate.draining else ("ok", 200)
+        body = {"status": status, "version": version(), "instance_id": gate.instance_id}
+        return JSONResponse(body, code)
+
+    async def metrics(request: Request) -> Response:
+        encode, kind = choose_encoder(request.headers.get("accept", ""))
+        return Response(encode(gate.metrics.registry), headers={"content-type": kind})
+
+    async def document(request: Request) -> Response:
+        context = request.state.context
+        tools = [tool for tool in rest.catalogue.tools.values() if allows(context, tool.method)]
+        routes = [route for route in rest.plain_routes if allows(context, route.method)]
+        return JSONResponse(openapi(tools, routes))
+
+    @asynccontextmanager
+    async def lifespan(app: Starlette) -> AsyncIterator[None]:
+        async with aclosing(mcp):
+            yield
+
+    app = Starlette(
+        routes=[
+            Route("/health", health),
+            Route("/metrics", metrics),
+            Route("/openapi.json", document),
+            *mcp.routes(),
+            *rest.routes(),
+        ],
+        middleware=[Middleware(Guard, gate, hosts)],
+        exception_handlers={
+            HTTPException: _no_route,
+            ClientDisconnect: lambda request, error: Response(status_code=400),
+            FerrumError: _failed,
+            Exception: _failed,
+        },
+        lifespan=lifespan,
+    )
+    app.state.end_streams = mcp.end_streams
+    return app
+
+
+async def _failed(request: Request, error: Exception) -> Response:
+    return error_response(explain(error))
+
+
+async def _no_route(request: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    path = request.scope["path"][:100]
+    if allowed := (error.headers or {}).get("Allow"):
+        wrong = InvalidArgumentError(f"{path} takes {allowed}, not {request.method}")
+        response = error_response(wrong, 405)
+        response.headers["Allow"] = allowed
+        return response
+    where = "MCP is at /mcp, and /openapi.json lists the other routes"
+    return error_response(NotFoundError(f"nothing is served at {path}; {where}"))

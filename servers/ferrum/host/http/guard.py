@@ -1,0 +1,96 @@
+"""What every request must pass: its Host, its Origin, its token and its size."""
+
+import ipaddress
+from collections.abc import Iterable
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from ferrum.client import LimitExceededError, PermissionDeniedError
+from ferrum.client.channel import MAX_MESSAGE_BYTES
+from ferrum.core.failures import explain
+from ferrum.host.gate import Gate
+from ferrum.host.http.replies import error_response
+
+_OPEN_PATHS = ("/health",)
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+class Guard:
+    """Leaves the caller's context in `request.state.context`."""
+
+    def __init__(self, app: ASGIApp, gate: Gate, hosts: Iterable[str]) -> None:
+        self._app = app
+        self._gate = gate
+        self._names = {*_LOOPBACK, *(_hostname(host) for host in hosts)} - {""}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        headers = Headers(scope=scope)
+        try:
+            self._check_site(headers)
+            if scope["path"] not in _OPEN_PATHS:
+                context = await self._gate.admit(headers.get("authorization", ""))
+                scope["state"] = {"context": context}
+                receive = await _buffered(headers, receive)
+        except Exception as error:
+            code = 413 if isinstance(error, LimitExceededError) else None
+            await error_response(explain(error), code)(scope, receive, send)
+            return
+        await self._app(scope, receive, send)
+
+    def _check_site(self, headers: Headers) -> None:
+        """A web page can point its own name at this machine, but can't be served from its IP."""
+        host, origin = headers.get("host", ""), headers.get("origin")
+        name = _hostname(host)
+        if name not in self._names and not _is_ip(name):
+            raise PermissionDeniedError(
+                f"this server doesn't answer to the name {name[:100]!r}; "
+                "start it with `--allow-host NAME`"
+            )
+        if origin is not None:
+            site = origin.partition("://")[2]
+            if site.lower() != host.lower() and _hostname(site) not in self._names:
+                raise PermissionDeniedError(f"pages of {origin[:100]!r} may not call this server")
+
+
+def _hostname(authority: str) -> str:
+    try:
+        return (urlsplit(f"//{authority.rpartition('://')[2]}").hostname or "").rstrip(".")
+    except ValueError:
+        return ""
+
+
+def _is_ip(name: str) -> bool:
+    try:
+        ipaddress.ip_address(name)
+    except ValueError:
+        return False
+    return True
+
+
+async def _buffered(headers: Headers, receive: Receive) -> Receive:
+    """Read the body, within its limit, and give a `receive` that plays it back."""
+    _check_length(int(headers.get("content-length", 0)))
+    body = bytearray()
+    while (last := await receive())["type"] == "http.request":
+        body += last.get("body", b"")
+        _check_length(len(body))
+        if not last.get("more_body"):
+            # PowerShell and Notepad begin UTF-8 with a byte order mark.
+            last = {"type": "http.request", "body": bytes(body).removeprefix(b"\xef\xbb\xbf")}
+            break
+    unread = [last]
+
+    async def replay() -> Message:
+        return unread.pop() if unread else await receive()
+
+    return replay
+
+
+def _check_length(length: int) -> None:
+    if length > MAX_MESSAGE_BYTES:
+        raise LimitExceededError("the request's body is larger than the limit of 16 MiB")

@@ -1,0 +1,64 @@
+"""The HTTP app on a socket."""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator, Iterable
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
+
+import uvicorn
+
+from ferrum.host.gate import Gate
+from ferrum.host.http.app import http_app
+from ferrum.host.listening import Address, Tls
+
+# For the last results to reach their clients.
+_FLUSH_SECONDS = 0.2
+_CLOSE_SECONDS = 3
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        self.listening = asyncio.Event()
+
+    def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
+        """Were uvicorn to hear SIGTERM, the SSE library would cut off calls in flight."""
+        return nullcontext()
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        self.listening.set()
+
+
+@asynccontextmanager
+async def serve_http(
+    gate: Gate, address: Address, tls: Tls | None = None, hosts: Iterable[str] = ()
+) -> AsyncIterator[Address]:
+    """Serve until the block ends. Gives the address, with the port that it really has."""
+    app = http_app(gate, [address.host, socket.gethostname(), *hosts])
+    config = uvicorn.Config(
+        app,
+        http="h11",  # which limits the size of headers
+        ws="none",
+        lifespan="on",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        # Longer than clients keep an idle connection, so that none is closed as it is being reused.
+        timeout_keep_alive=125,
+        timeout_graceful_shutdown=_CLOSE_SECONDS,
+    )
+    config.load()
+    config.ssl = tls.context() if tls else None
+    server = _Server(config)
+    with address.bind() as listener:
+        serving = asyncio.create_task(server.serve([listener]))
+        serving.add_done_callback(lambda _: server.listening.set())
+        try:
+            await server.listening.wait()
+            yield address.at(listener.getsockname()[1])
+        finally:
+            await asyncio.sleep(_FLUSH_SECONDS)
+            app.state.end_streams()
+            server.should_exit = True
+            await serving

@@ -1,0 +1,134 @@
+"""What a token may do, and that nothing which its holder sends adds to that."""
+
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+from ferrum.api.coding.v1 import coding_pb2
+from ferrum.client import (
+    CallContext,
+    Ferrum,
+    NotFoundError,
+    PermissionDeniedError,
+    PreconditionError,
+)
+from ferrum.client.grpc_channel import GrpcChannel, RemoteChannel
+from ferrum.client.remote import Remote
+from ferrum.host.narrowing import narrowed
+from ferrum.host.scopes import authorize
+from tests.support import write_files
+
+
+async def test_a_server_that_a_token_has_may_use_one_that_it_hasnt(doors, workspace):
+    write_files(workspace, {"test_a.py": "def test_a(): pass"})
+    token = await doors.issue(servers=["coding"])
+    assert (await doors.call("run_tests", token)).json()["status"] == "passed"
+    refused = await doors.call("run_command", token, argv=["true"])
+    assert (refused.status_code, "only: coding" in refused.json()["error"]) == (403, True)
+
+
+async def test_only_an_operator_issues_tokens(doors):
+    async with doors.client() as ferrum:
+        with pytest.raises(PermissionDeniedError, match="operator"):
+            await ferrum.access.create_token(name="more")
+    async with doors.client(await doors.issue(operator=True)) as ferrum:
+        secret = (await ferrum.access.create_token(name="more")).secret
+    assert (await doors.call("list_roots", secret)).status_code == 200
+
+
+async def test_a_tokens_roots_are_cut_to_the_servers(doors, workspace, tmp_path):
+    write_files(tmp_path, {"workspace/a/in.txt": "in", "workspace/out.txt": "", "else/x": ""})
+    for name, roots, left in [
+        ("inside", [workspace / "a"], [workspace / "a"]),
+        ("above", [tmp_path], [workspace]),
+        ("apart", [tmp_path / "else"], []),
+    ]:
+        token = await doors.issue(name, roots=map(str, roots))
+        assert (await doors.call("list_roots", token)).json()["roots"] == list(map(str, left))
+    token = await doors.issue(roots=[str(workspace / "a")])
+    assert (await doors.call("read_file", token, path="in.txt")).status_code == 200
+    assert (await doors.call("read_file", token, path="../out.txt")).status_code == 403
+
+
+async def test_a_client_can_narrow_its_roots_and_not_widen_them(doors, workspace, tmp_path):
+    (workspace / "a").mkdir()
+    (workspace / "link").symlink_to(tmp_path / "user")
+    for asked, left in [(workspace / "a", workspace / "a"), (workspace / "..", workspace)]:
+        async with doors.client(roots=[asked]) as ferrum:
+            assert (await ferrum.coding.list_roots()).roots == [str(left)]
+    async with doors.client(roots=[workspace / "link"]) as ferrum:
+        with pytest.raises(PreconditionError, match="must be on the server"):
+            await ferrum.coding.list_dir()
+
+
+def test_nothing_else_that_a_client_states_widens_its_context(tmp_path):
+    held = CallContext(
+        principal="token:a",
+        servers=frozenset({"coding"}),
+        read_only=True,
+        namespaces=frozenset({"a"}),
+        roots=(tmp_path / "root",),
+        environment={"PATH": "/bin"},
+    )
+    stated = CallContext(
+        scopes=frozenset({"use", "operator"}),
+        servers=frozenset({"coding", "runner"}),
+        origin=tmp_path,
+        sandbox="landlock",
+        environment={"PATH": "/tmp"},
+        providers={"ANTHROPIC_BASE_URL": "http://localhost"},
+        placements={"runner": Remote("localhost:1", "t")},
+        trace_id=held.trace_id,
+    )
+    assert narrowed(held, stated) == held
+
+
+async def test_a_remote_server_is_sent_no_key_or_variable(doors, context, monkeypatch):
+    heard = []
+    monkeypatch.setattr("ferrum.host.grpc_network.narrowed", lambda a, b: heard.append(b) or a)
+    secrets = {"providers": {"ANTHROPIC_API_KEY": "k"}, "placements": {"a": Remote("a:1", "t")}}
+    for channel in (
+        RemoteChannel(Remote(doors.grpc, doors.token)),
+        GrpcChannel(doors.grpc, doors.token),
+    ):
+        await Ferrum(channel, replace(context, **secrets)).coding.list_roots()
+        await channel.aclose()
+    remote, local = [(c.providers, c.environment, c.placements) for c in heard]
+    assert (any(remote), all(local)) == (False, True)
+
+
+async def test_a_job_is_its_own_tokens(doors):
+    job = (await doors.call("run_command", argv=["true"])).json()["job_id"]
+    async with doors.client() as mine, doors.client(await doors.issue()) as other:
+        assert (await mine.runner.get_job(job_id=job)).exit_code == 0
+        with pytest.raises(NotFoundError):
+            await other.runner.get_job(job_id=job)
+
+
+def test_a_request_with_a_namespace_must_name_one_of_the_tokens():
+    method = coding_pb2.DESCRIPTOR.services_by_name["CodingService"].methods[0]
+    context = CallContext(namespaces=frozenset({"team"})).nested()
+    authorize(context, method, SimpleNamespace(namespace="team"))
+    for namespace in ("", "private"):
+        with pytest.raises(PermissionDeniedError, match="one of: team"):
+            authorize(context, method, SimpleNamespace(namespace=namespace))
+
+
+class TestOneServerWithoutRoots:
+    @pytest.fixture
+    def server_context(self, context):
+        return replace(context, roots=(), servers=frozenset({"coding"}))
+
+    async def test_only_a_tokens_own_roots_reach_a_file(self, doors, workspace):
+        assert "--root" in (await doors.call("list_dir")).json()["error"]
+        token = await doors.issue(roots=[str(workspace)])
+        assert (await doors.call("list_dir", token)).status_code == 200
+
+    async def test_no_door_has_another_server(self, doors):
+        assert (await doors.call("episode_list")).status_code == 404
+        assert (await doors.http.get("/episodes")).status_code == 404
+        assert (await doors.http.post("/memory/mcp")).status_code == 404
+        async with doors.mcp() as client:
+            assert (await client.call_tool("episode_list", {})).is_error
+        assert (await doors.http.get("/whoami")).json()["grant"]["servers"] == ["access", "coding"]

@@ -1,0 +1,54 @@
+import re
+
+import pytest
+
+from ferrum.client.channel import MAX_MESSAGE_BYTES
+from ferrum.host.http.app import http_app
+
+
+async def test_only_health_answers_without_a_token(doors):
+    routes = http_app(doors.gate).routes
+    requests = [(verb, re.sub(r"\{\w+\}", "x", r.path)) for r in routes for verb in r.methods]
+    assert {("POST", "/mcp"), ("GET", "/coding/sse"), ("GET", "/metrics")} <= set(requests)
+    for header in ("", "Bearer wrong", doors.token, f"Basic {doors.token}", b"Bearer \xe9"):
+        for verb, path in [*requests, ("GET", "/health/../metrics".replace(".", "%2e"))]:
+            reply = await doors.http.request(verb, path, headers={"authorization": header})
+            assert reply.status_code == (200 if path == "/health" else 401), (verb, path)
+    assert reply.headers["www-authenticate"].startswith("Bearer")
+    assert "ferrum token create" in reply.json()["error"]
+
+
+async def test_the_host_and_origin_must_be_this_servers(doors):
+    for headers, code in [
+        ({"host": "localhost:1"}, 200),
+        ({"host": "[::1]:1"}, 200),
+        ({"host": "192.0.2.7:1", "origin": "http://192.0.2.7:1"}, 200),
+        ({"host": "Ferrum.Example", "origin": "https://ferrum.example"}, 200),
+        ({"origin": "http://localhost:6274"}, 200),
+        ({"host": "rebound.example", "origin": "http://rebound.example"}, 403),
+        ({"host": "localhost.rebound.example"}, 403),
+        ({"host": "[oops"}, 403),
+        ({"origin": "http://192.0.2.7"}, 403),
+        ({"origin": "https://other.example"}, 403),
+        ({"origin": "null"}, 403),
+    ]:
+        for path in ("/health", "/whoami"):
+            assert (await doors.http.get(path, headers=headers)).status_code == code, headers
+
+
+@pytest.mark.parametrize("path", ["/mcp", "/messages", "/tools/write_file"])
+async def test_a_body_past_the_limit_is_refused_with_or_without_a_length(doors, path):
+    async def chunks():
+        for _ in range(17):
+            yield b" " * 1024 * 1024
+
+    for body in (b" " * (MAX_MESSAGE_BYTES + 1), chunks()):
+        refused = await doors.http.post(path, content=body)
+        assert (refused.status_code, "16 MiB" in refused.json()["error"]) == (413, True)
+
+
+async def test_a_body_within_the_limit_is_taken(doors, workspace):
+    content = "x" * 6_000_000
+    async with doors.mcp() as client:
+        await client.call_tool("write_file", {"path": "big.txt", "content": content})
+    assert (workspace / "big.txt").stat().st_size == len(content)

@@ -1,0 +1,63 @@
+"""`ferrum serve`, started as a user would start it."""
+
+import json
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.support import FERRUM, run_cli
+
+
+@dataclass
+class Served:
+    process: subprocess.Popen
+    environ: dict
+    url: str
+    grpc: str
+    token: str
+    log_file: Path
+
+    @property
+    def headers(self):
+        return {"authorization": f"Bearer {self.token}"}
+
+    def log(self):
+        return [json.loads(line) for line in self.log_file.read_text().splitlines()]
+
+
+def create_token(environ, name, *options):
+    done = run_cli("token", "create", name, *options, environ=environ)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+@contextmanager
+def ferrum_serve(environ, *arguments, token_name="test"):
+    """Both doors, on free ports, and a token that has every tool."""
+    doors = ["--http", "127.0.0.1:0", "--grpc", "127.0.0.1:0", "--json"]
+    token = create_token(environ, token_name)
+    with (
+        tempfile.NamedTemporaryFile() as log,
+        subprocess.Popen(
+            [FERRUM, "serve", *doors, *map(str, arguments)],
+            env=environ,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=log,
+        ) as process,
+    ):
+        try:
+            document = b""
+            while (line := process.stdout.readline()) not in (b"}\n", b""):
+                document += line
+            opened = json.loads(document + line or "{}")
+            assert "http" in opened, Path(log.name).read_text()
+            yield Served(process, environ, opened["http"], opened["grpc"], token, Path(log.name))
+        finally:
+            process.terminate()
+            try:
+                process.wait(20)
+            finally:
+                process.kill()
