@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from ferrum.cli.names import tool_argument
 from ferrum.cli.session import Session, json_option, print_json, roots_option, with_session
 from ferrum.client import Ferrum, InvalidArgumentError
 from ferrum.core.text import decode
@@ -14,7 +15,7 @@ from ferrum.host.registry import SERVERS
 
 
 @click.command("call")
-@click.argument("tool")
+@tool_argument
 @click.argument("arguments", default="{}", metavar="[JSON]")
 @roots_option
 @json_option

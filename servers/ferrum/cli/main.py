@@ -3,11 +3,17 @@
 from importlib import import_module
 
 import click
+from click.shell_completion import CompletionItem
 
 # Each command is `command` in the module of its name, loaded only when it is run.
 _COMMANDS = {
     "run": "Work the open tasks in a repository's TASKS.md.",
     "demo": "Work a small bundled repository with the local model.",
+    "connect": "Add Ferrum to an MCP client, such as Claude Desktop.",
+    "disconnect": "Take Ferrum out of an MCP client.",
+    "roots": "Add, list or remove the folders that tools may work in.",
+    "bundle": "Write an .mcpb extension for Claude Desktop.",
+    "doctor": "Try the set-up, and say how to mend what fails.",
     "mcp": "Serve tools to an MCP client on standard input and output.",
     "serve": "Serve MCP, REST and gRPC on the network.",
     "token": "Create, list or revoke the tokens that network callers need.",
@@ -15,6 +21,8 @@ _COMMANDS = {
     "tools": "List the tools.",
     "call": "Call one tool and print its result as JSON.",
     "daemon": "See or stop the process that holds models and runs.",
+    "completion": "Print or install completion for bash, zsh or fish.",
+    "uninstall": "Undo the set-up, and say where the data is.",
 }
 
 
@@ -24,6 +32,12 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return import_module(f"ferrum.cli.{cmd_name}").command if cmd_name in _COMMANDS else None
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        # Click's own would load every command for its help.
+        names = [name for name in _COMMANDS if name.startswith(incomplete)]
+        options = click.Command.shell_complete(self, ctx, incomplete)
+        return [CompletionItem(name, help=_COMMANDS[name]) for name in names] + options
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

@@ -4,13 +4,14 @@ from itertools import groupby
 
 import click
 
+from ferrum.cli.names import servers_argument
 from ferrum.cli.session import Session, json_option, print_json, with_session
 from ferrum.host.catalogue import Catalogue, Tool
 from ferrum.host.registry import SERVERS
 
 
 @click.command("tools")
-@click.argument("servers", nargs=-1, metavar="[SERVER]...")
+@servers_argument
 @json_option
 @with_session
 async def command(session: Session, servers: tuple[str, ...], as_json: bool) -> None:

@@ -1,0 +1,17 @@
+"""What `ferrum doctor` tries. A check is an async generator of findings, listed in `CHECKS`."""
+
+from collections.abc import AsyncIterator, Callable
+
+from ferrum.cli.checks import clients, data, git, model, sandbox
+from ferrum.cli.checks.finding import Finding
+from ferrum.cli.session import Session
+
+CHECKS: dict[str, Callable[[Session], AsyncIterator[Finding]]] = {
+    "data": data.check_folder,
+    "database": data.check_database,
+    "roots": data.check_roots,
+    "git": git.check,
+    "sandbox": sandbox.check,
+    "model": model.check,
+    "clients": clients.check,
+}

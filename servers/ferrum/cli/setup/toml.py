@@ -1,0 +1,86 @@
+"""Edits of TOML that leave all other text as it is."""
+
+import difflib
+import tomllib
+from contextlib import suppress
+from functools import reduce
+from itertools import takewhile
+from operator import getitem
+from typing import Any
+
+import tomlkit
+from tomlkit.items import Array
+
+NAME = "TOML"
+
+Keys = tuple[str, ...]
+
+
+def loads(text: str) -> Any:
+    """Raises ValueError, which names the line."""
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        last = f"line {len(text.splitlines())}, the last"
+        raise ValueError(str(error).replace("end of document", last)) from None
+
+
+def put(text: str, keys: Keys, value: object) -> str:
+    """Set a key of a table that exists."""
+    if isinstance(value, dict):
+        # Where tomlkit would put a table, it could part the next one from the comment above it.
+        with suppress(tomllib.TOMLDecodeError):
+            tomllib.loads(appended := _append(text, keys, value))
+            return appended
+        inline = tomlkit.inline_table()
+        inline.update(value)
+        value = inline
+    document = tomlkit.parse(text)
+    table = _table(document, keys[:-1])
+    if isinstance(value, list) and isinstance(table.get(keys[-1]), Array):
+        _revise(table[keys[-1]], value)
+    else:
+        table[keys[-1]] = value
+    return document.as_string()
+
+
+def remove(text: str, keys: Keys) -> str:
+    """Take a key out. Comments after a table stay, since they are about the next one."""
+    document = tomlkit.parse(text)
+    del _table(document, keys[:-1])[keys[-1]]
+    old, new = text.splitlines(keepends=True), document.as_string().splitlines(keepends=True)
+    kept = []
+    for kind, start, end, new_start, new_end in difflib.SequenceMatcher(
+        None, old, new, autojunk=False
+    ).get_opcodes():
+        kept += new[new_start:new_end]
+        if kind != "equal":
+            tail = takewhile(lambda line: line.lstrip()[:1] in ("", "#"), reversed(old[start:end]))
+            kept.append("".join(reversed([*tail])).lstrip("\r\n"))
+    rest = "".join(kept).rstrip("\n")
+    return rest and rest + _ending(text)
+
+
+def _append(text: str, keys: Keys, table: dict[str, Any]) -> str:
+    nested = reduce(lambda inner, key: {key: inner}, reversed(keys), table)
+    block = tomlkit.dumps(nested).strip("\n")
+    return text.rstrip("\n") + f"\n\n{block}{_ending(text)}" if text.strip() else f"{block}\n"
+
+
+def _revise(array: Array, wanted: list[Any]) -> None:
+    """Items that stay keep their spelling and their comments."""
+    opcodes = difflib.SequenceMatcher(None, [*map(repr, array.unwrap())], [*map(repr, wanted)])
+    for kind, start, end, new_start, new_end in reversed(opcodes.get_opcodes()):
+        if kind != "equal":
+            for index in reversed(range(start, end)):
+                del array[index]
+            for offset, item in enumerate(wanted[new_start:new_end]):
+                array.insert(start + offset, item)
+
+
+def _table(document: Any, keys: Keys) -> Any:
+    return reduce(getitem, keys, document)
+
+
+def _ending(text: str) -> str:
+    return text[len(text.rstrip("\n")) :]

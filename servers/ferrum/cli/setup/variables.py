@@ -1,0 +1,46 @@
+"""Which of the user's variables a server needs, since clients pass on few or none."""
+
+import os
+import re
+from collections.abc import Mapping
+
+ROOTS = "FERRUM_WORKSPACE_ROOTS"
+TOKEN = "FERRUM_TOKEN"
+HIDDEN = "********"
+
+_PREFIXES = ("FERRUM_", "OTEL_")
+_NAMES = frozenset(
+    {"XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME", "JAVA_HOME"}
+    | {"HF_HOME", "HF_HUB_CACHE", "HF_ENDPOINT", "HF_TOKEN"}
+    | {"ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "SSL_CERT_FILE"}
+)
+_PATH_SUFFIXES = ("_HOME", "_CACHE", "_FILE")
+_SECRET_NAME = r"(?:TOKEN|KEY|SECRET|PASSWORD|HEADERS|AUTHORIZATION)"
+_PASSWORD = re.compile(r"(://[^/:@\s\"]*:|password=)[^@&\s\"]+", re.IGNORECASE)
+_ASSIGNMENT = re.compile(
+    rf"""({_SECRET_NAME}[\w-]{{0,40}}["']?\s*[:=]\s*(["']))(?!\$)(?:\\.|(?!\2).)+""", re.IGNORECASE
+)
+
+
+def needed(environ: Mapping[str, str]) -> dict[str, str]:
+    """The variables that change what Ferrum does, with paths made absolute. Roots aren't one."""
+    return {
+        name: os.path.abspath(os.path.expanduser(value)) if name.endswith(_PATH_SUFFIXES) else value
+        for name, value in sorted(environ.items())
+        if value and name != ROOTS and (name in _NAMES or name.startswith(_PREFIXES))
+    }
+
+
+def search_path(environ: Mapping[str, str]) -> list[str]:
+    """The user's PATH, less the folders that depend on where a program starts."""
+    folders = environ.get("PATH", os.defpath).split(os.pathsep)
+    return list(dict.fromkeys(filter(os.path.isabs, folders)))
+
+
+def is_secret(name: str, value: str) -> bool:
+    return bool(re.search(_SECRET_NAME, name, re.IGNORECASE) or _PASSWORD.search(value))
+
+
+def hide_secrets(text: str) -> str:
+    """Part of a settings file, fit to show. It may hold other servers' keys too."""
+    return _PASSWORD.sub(rf"\1{HIDDEN}", _ASSIGNMENT.sub(rf"\1{HIDDEN}", text))

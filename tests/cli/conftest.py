@@ -1,0 +1,30 @@
+import logging
+import os
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from ferrum.cli.main import main
+
+
+@pytest.fixture
+def user(environ):
+    """The user's home folder."""
+    return Path(environ["HOME"])
+
+
+@pytest.fixture
+def cli(environ, workspace, monkeypatch):
+    """Runs a command in this process and in the workspace, with no variables but `environ`."""
+    monkeypatch.chdir(workspace)
+    # The command would send the log to a stream that is closed once it ends.
+    monkeypatch.setattr(logging.getLogger(), "handlers", [])
+
+    def run(*arguments, code=0, **variables):
+        env = dict.fromkeys(os.environ) | environ | variables
+        done = CliRunner().invoke(main, list(map(str, arguments)), env=env, catch_exceptions=False)
+        assert done.exit_code == code, done.output
+        return done
+
+    return run
