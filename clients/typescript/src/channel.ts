@@ -32,7 +32,7 @@ export class Channel {
       throw new FerrumError("UNAUTHENTICATED", `${problem}; ${remedy}`);
     }
     const credentials = tls
-      ? grpc.credentials.createSsl(caFile ? readFileSync(caFile) : null)
+      ? grpc.credentials.createSsl(authorities(caFile || process.env.FERRUM_CA_FILE))
       : grpc.credentials.createInsecure();
     this.#address = address;
     this.#metadata.set("authorization", `Bearer ${token}`);
@@ -40,6 +40,9 @@ export class Channel {
       "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
       "grpc.max_send_message_length": MAX_MESSAGE_BYTES,
       "grpc.enable_http_proxy": 0,
+      "grpc.max_reconnect_backoff_ms": 1000,
+      // Notices a machine that vanished during a long call.
+      "grpc.keepalive_time_ms": 60_000,
     });
   }
 
@@ -85,6 +88,18 @@ export class Channel {
     this.#closed = true;
     this.#client.close();
   }
+}
+
+function authorities(file: string | undefined): Buffer | null {
+  if (!file) return null;
+  let text: string;
+  try {
+    text = readFileSync(file, "utf8");
+  } catch (error) {
+    throw wrong(`can't read the certificates: ${(error as Error).message}`);
+  }
+  if (!text.includes("BEGIN CERTIFICATE")) throw wrong(`${file} holds no certificate in PEM`);
+  return Buffer.from(text.trimStart()); // also drops a byte order mark
 }
 
 function wrong(problem: string): FerrumError {

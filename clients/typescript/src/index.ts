@@ -12,7 +12,7 @@ export interface ConnectOptions {
   address?: string;
   /** From `ferrum token create NAME`. By default the variable FERRUM_TOKEN. */
   token?: string;
-  /** A PEM file of the certificates to trust, in place of Node's own. */
+  /** A PEM file of the certificates to trust, in place of Node's. By default FERRUM_CA_FILE. */
   caFile?: string;
 }
 

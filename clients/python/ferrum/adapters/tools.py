@@ -12,7 +12,15 @@ from typing import Any
 
 from google.protobuf.message_factory import GetMessageClass
 
-from ferrum.client import Ferrum, InvalidArgumentError, SyncFerrum, background, from_json, to_json
+from ferrum.client import (
+    Ferrum,
+    InternalError,
+    InvalidArgumentError,
+    SyncFerrum,
+    background,
+    from_json,
+    to_json,
+)
 
 
 @dataclass(frozen=True)
@@ -33,10 +41,12 @@ class Tool:
         method = service.methods_by_name[self.rpc]
         request = from_json(arguments, GetMessageClass(method.input_type))
         if method.server_streaming:
-            result = GetMessageClass(method.output_type)()
+            result = None
             async with aclosing(ferrum.stream(method, request)) as responses:
                 async for response in responses:
                     result = response
+            if result is None:
+                raise InternalError(f"{method.name} ended without a result")
         else:
             result = await ferrum.unary(method, request)
         return json.dumps(to_json(result), ensure_ascii=False, separators=(",", ":"))

@@ -1,7 +1,6 @@
-"""The event loop on which synchronous clients do their work.
+"""The event loop that synchronous clients share.
 
-It has a thread of its own, so a caller needs no loop and may already be in one. All clients share
-it, because gRPC logs stray errors when several loops wait for it at once.
+It has a thread of its own, so a caller needs no loop and may already be in one.
 """
 
 import asyncio
