@@ -1,10 +1,12 @@
 """MCP for every tool, resource and prompt in a catalogue. None has MCP code of its own."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import asyncio
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
 import mcp_types
+from anyio.lowlevel import checkpoint_if_cancelled
 from mcp import MCPError
 from mcp.server import Server, ServerRequestContext
 from mcp.shared.uri_template import UriTemplate
@@ -71,8 +73,8 @@ class _Bridge:
     ) -> mcp_types.CallToolResult:
         try:
             tool = self._catalogue.find(params.name)
-            with _progress(request, expects_news=tool.reports_progress) as on_progress:
-                result = await tool.call(self._client(request), params.arguments or {}, on_progress)
+            async with self._call(request, expects_news=tool.reports_progress) as (ferrum, report):
+                result = await tool.call(ferrum, params.arguments or {}, report)
         except FerrumError as error:
             return mcp_types.CallToolResult(content=blocks(str(error)), is_error=True)
         return tool_result(tool, result)
@@ -124,13 +126,28 @@ class _Bridge:
         )
         return mcp_types.CompleteResult(completion=completion)
 
-    def _client(self, request: Request) -> Ferrum:
-        call = self._context.new_call(patience=PATIENCE_SECONDS, traceparent=_traceparent(request))
-        return Ferrum(self._channel, call)
-
     async def _read(self, request: Request, offer: Readable, arguments: Mapping[str, Any]) -> Any:
-        with _progress(request, expects_news=False):
-            return await offer.read(self._client(request), arguments)
+        async with self._call(request) as (ferrum, _):
+            return await offer.read(ferrum, arguments)
+
+    @asynccontextmanager
+    async def _call(
+        self, request: Request, *, expects_news: bool = False
+    ) -> AsyncIterator[tuple[Ferrum, OnProgress | None]]:
+        """A client for this request, and where to report progress if that was asked for."""
+        call = self._context.new_call(patience=PATIENCE_SECONDS, traceparent=_traceparent(request))
+        ferrum = Ferrum(self._channel, call)
+        try:
+            if (request.meta or {}).get("progress_token") is None:
+                yield ferrum, None
+            else:
+                with Reporter(request.session, expects_news=expects_news) as reporter:
+                    yield ferrum, reporter.report
+        except asyncio.CancelledError:
+            # gRPC raises a CancelledError of its own making. The SDK wouldn't know it for the one
+            # that it sent, and would end the whole session.
+            await checkpoint_if_cancelled()
+            raise
 
     def _resource_at(self, uri: str) -> tuple[Resource, Mapping[str, Any]]:
         # A fixed URI goes before a template that would match it too.
@@ -152,15 +169,6 @@ class _Bridge:
         raise InvalidArgumentError(
             f"there is no resource template {ref.uri[:100]!r}; see resources/templates/list"
         )
-
-
-@contextmanager
-def _progress(request: Request, *, expects_news: bool) -> Iterator[OnProgress | None]:
-    if (request.meta or {}).get("progress_token") is None:
-        yield None
-        return
-    with Reporter(request.session, expects_news=expects_news) as reporter:
-        yield reporter.report
 
 
 @contextmanager
