@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 from jsonschema import Draft202012Validator
+from mcp.shared.uri_template import UriTemplate
 
-from ferrum.host.catalogue import Catalogue
+from ferrum.host.catalogue import Catalogue, offers_of
 from ferrum.host.registry import SERVERS
 
 TOOLS = Catalogue.of(SERVERS).tools
@@ -28,8 +29,15 @@ def test_the_default_list_is_small():
     assert len(json.dumps(listed, separators=(",", ":"))) <= 32_000
 
 
-def test_no_two_servers_use_one_name():
-    assert len(TOOLS) == sum(len(Catalogue.of([server]).tools) for server in SERVERS)
+def test_no_two_offers_share_a_name_or_a_uri():
+    offers = [offer for server in SERVERS.values() for offer in offers_of(server)]
+    assert len({(type(offer), offer.name) for offer in offers}) == len(offers)
+    resources = Catalogue(offers).resources.values()
+    for resource in resources:
+        template = UriTemplate.parse(resource.template)
+        uri = template.expand(dict.fromkeys(template.variable_names, "a"))
+        matching = [r for r in resources if UriTemplate.parse(r.template).match(uri) is not None]
+        assert matching == [resource]
 
 
 @every_tool

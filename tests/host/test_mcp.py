@@ -17,6 +17,8 @@ BROKEN = {
     "TASKS.md": "- [ ] Fix add\n",
 }
 
+every_era = pytest.mark.parametrize("mode", ["legacy", "2026-07-28"])
+
 
 def stdio(*arguments, environ, cwd="/", mode="auto"):
     command = StdioServerParameters(
@@ -38,7 +40,7 @@ async def refusal(client, tool, **arguments):
     return result.content[0].text
 
 
-@pytest.mark.parametrize("mode", ["legacy", "2026-07-28"])
+@every_era
 async def test_a_client_fixes_a_failing_test_and_commits(workspace, environ, mode):
     make_repository(workspace, BROKEN)
     async with stdio("--root", workspace, environ=environ, mode=mode) as client:
