@@ -37,9 +37,9 @@ def compile_strictly(project, name, text):
     run("node", "node_modules/.bin/tsc", *options, name, cwd=project)
 
 
-def certificate(file):
-    """A self-signed certificate for this machine, with its key."""
-    subject = ("-subj", "/CN=localhost", "-addext", "subjectAltName=DNS:localhost,IP:127.0.0.1")
+def certificate(file, name):
+    """A self-signed certificate, with its key."""
+    subject = ("-subj", "/CN=test", "-addext", f"subjectAltName={name}")
     key = ("-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", file)
     run("openssl", "req", "-x509", *subject, *key, "-out", file, cwd=file.parent)
     return str(file)
@@ -64,7 +64,7 @@ def project(package, tmp_path):
 def test_the_client_against_a_server_with_tls(project, workspace, environ, tmp_path):
     cases = Path(__file__).with_name("typescript.test.mts")
     compile_strictly(project, cases.name, cases.read_text())
-    pem = certificate(tmp_path / "server.pem")
+    pem = certificate(tmp_path / "server.pem", "IP:127.0.0.1")
     saved_on_windows = tmp_path / "authority.pem"
     public = "".join(Path(pem).read_text().partition("-----BEGIN CERTIFICATE")[1:])
     saved_on_windows.write_text(public, encoding="utf-8-sig", newline="\r\n")
@@ -76,7 +76,7 @@ def test_the_client_against_a_server_with_tls(project, workspace, environ, tmp_p
             "ADDRESS": server.grpc,
             "FERRUM_TOKEN": server.token,
             "FERRUM_CA_FILE": str(saved_on_windows),
-            "STRANGER": certificate(tmp_path / "stranger.pem"),
+            "STRANGER": certificate(tmp_path / "stranger.pem", "DNS:ferrum.invalid"),
             "WORKSPACE": str(workspace),
         }
         tap = run("node", "--test-reporter=tap", f"{cases.stem}.mjs", cwd=project, env=variables)

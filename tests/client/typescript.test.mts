@@ -1,13 +1,13 @@
 // Run by test_typescript.py, against `ferrum serve` with TLS.
 import assert from "node:assert/strict";
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { test } from "node:test";
 import { promisify } from "node:util";
 
 import * as grpc from "@grpc/grpc-js";
 import { type coding, connect, FerrumError, type Status, type Value } from "ferrum-platform";
 
-const { ADDRESS: address, WORKSPACE: workspace } = process.env;
+const { ADDRESS: address, WORKSPACE: workspace, STRANGER: stranger = "" } = process.env;
 const ferrum = connect({ address });
 const slow = { argv: ["sleep", "100"] };
 
@@ -112,13 +112,23 @@ test("a deadline or a signal ends a call", async () => {
 
 test("a wrong token, authority or address is refused", async () => {
   await failure(connect({ address, token: "wrong" }).coding.listDir(), "UNAUTHENTICATED");
-  await failure(connect({ address, caFile: process.env.STRANGER }).coding.listDir(), "UNAVAILABLE");
+  await failure(connect({ address, caFile: stranger }).coding.listDir(), "UNAVAILABLE");
   assert.throws(() => connect({ address, token: "" }), /ferrum token create/);
   assert.throws(() => connect({ address: "http://localhost:7430" }), /is not HOST:PORT/);
   assert.throws(() => connect({ address, caFile: "package.json" }), /no certificate/);
   const closed = connect({ address });
   closed.close();
   await failure(closed.coding.listDir(), "FAILED_PRECONDITION");
+});
+
+test("a trusted certificate for another name is refused", async (t) => {
+  const server = new grpc.Server();
+  t.after(() => server.forceShutdown());
+  const pem = readFileSync(stranger);
+  const tls = grpc.ServerCredentials.createSsl(null, [{ private_key: pem, cert_chain: pem }]);
+  const port = await promisify(server.bindAsync.bind(server))("127.0.0.1:0", tls);
+  const { coding } = connect({ address: `grpcs://127.0.0.1:${port}`, caFile: stranger });
+  assert.match((await failure(coding.listDir(), "UNAVAILABLE")).message, /does not match/);
 });
 
 test("a wrong field fails in the compiler, and again at run time", async () => {

@@ -1,7 +1,9 @@
 // Calls over @grpc/grpc-js, as promises and async iterables.
 
 import { readFileSync } from "node:fs";
+import { isIP } from "node:net";
 import { PassThrough } from "node:stream";
+import { checkServerIdentity } from "node:tls";
 
 import type { DescMethod } from "@bufbuild/protobuf";
 import * as grpc from "@grpc/grpc-js";
@@ -31,8 +33,11 @@ export class Channel {
       const remedy = "pass one from `ferrum token create NAME`, or set FERRUM_TOKEN";
       throw new FerrumError("UNAUTHENTICATED", `${problem}; ${remedy}`);
     }
+    const host = target.replace(/^\[|\]?:\d+$/g, "");
     const credentials = tls
-      ? grpc.credentials.createSsl(authorities(caFile || process.env.FERRUM_CA_FILE))
+      ? grpc.credentials.createSsl(authorities(caFile || process.env.FERRUM_CA_FILE), null, null, {
+          checkServerIdentity: (_, certificate) => checkServerIdentity(host, certificate),
+        })
       : grpc.credentials.createInsecure();
     this.#address = address;
     this.#metadata.set("authorization", `Bearer ${token}`);
@@ -43,6 +48,9 @@ export class Channel {
       "grpc.max_reconnect_backoff_ms": 1000,
       // Notices a machine that vanished during a long call.
       "grpc.keepalive_time_ms": 60_000,
+      // grpc-js would send an IP address as TLS's server name, which newer versions of Node refuse.
+      // The certificate is still checked against the address, above.
+      ...(tls && isIP(host) ? { "grpc.ssl_target_name_override": "ferrum.invalid" } : {}),
     });
   }
 
