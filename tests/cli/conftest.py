@@ -1,4 +1,3 @@
-import logging
 import os
 from pathlib import Path
 
@@ -19,7 +18,7 @@ def cli(environ, workspace, monkeypatch):
     """Runs a command in this process and in the workspace, with no variables but `environ`."""
     monkeypatch.chdir(workspace)
     # The command would send the log to a stream that is closed once it ends.
-    monkeypatch.setattr(logging.getLogger(), "handlers", [])
+    monkeypatch.setattr("ferrum.cli.session.start_logging", lambda *_: None)
 
     def run(*arguments, code=0, **variables):
         env = dict.fromkeys(os.environ) | environ | variables

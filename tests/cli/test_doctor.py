@@ -53,11 +53,16 @@ def test_each_entry_is_started_as_its_client_would(cli, doctor, workspace):
     assert f"tools, in {workspace}" in vscode
 
 
-def test_a_remote_entry_is_tried_with_the_clients_token(cli, doctor, environ, workspace):
+def test_remote_servers_are_tried_with_their_tokens(cli, doctor, environ, workspace):
     with ferrum_serve(environ, "--root", workspace) as server:
         cli("connect", "codex", "--connect", server.grpc)
         assert f"in {workspace}" in doctor("clients", FERRUM_TOKEN=server.token)[0]
         assert "is its token" in doctor("clients", code=1, FERRUM_TOKEN="wrong")[0]
+
+        environ["FERRUM_RUNNER_ADDRESS"] = server.grpc
+        found = doctor("sandbox", "placed", FERRUM_TOKEN=server.token)
+        assert [line.partition(":")[0] for line in found] == ["note sandbox", "ok placed"]
+        assert "FERRUM_RUNNER_ADDRESS" in doctor("placed", code=1, FERRUM_TOKEN="wrong")[0]
 
 
 @pytest.mark.parametrize(

@@ -113,6 +113,11 @@ def _notes(session: Session, config: Config, choice: Choice, new: Entry) -> Iter
         yield config.flaw
     if not (choice.roots or choice.address):
         yield _default_roots(session, client)
+    if new.get("required"):
+        yield (
+            f"{client.title} waits for Ferrum, and won't start if Ferrum can't; "
+            "`required = false` in the entry changes that."
+        )
     for name in choice.secrets:
         if name == variables.TOKEN and session.settings.token and name not in session.environ:
             continue  # it is in the user's ferrum.toml

@@ -11,6 +11,7 @@ from contextlib import closing
 from pathlib import Path
 
 from ferrum.cli.checks.finding import Finding
+from ferrum.cli.checks.placed import elsewhere
 from ferrum.cli.session import Session
 from ferrum.client import Ferrum, FerrumError
 from ferrum.client.home import private_folder
@@ -42,6 +43,9 @@ async def check_database(session: Session) -> AsyncIterator[Finding]:
         for file, damage in damaged.items():
             remedy = "Put a backup in its place, or move it away to start afresh."
             yield Finding("failed", f"{file} is damaged: {damage}", remedy)
+        return
+    if placed := elsewhere(session, "memory"):
+        yield placed
         return
     try:
         with tempfile.TemporaryDirectory() as folder:

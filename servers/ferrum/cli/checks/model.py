@@ -6,6 +6,7 @@ from contextlib import aclosing, contextmanager
 
 from ferrum.api.inference.v1.inference_pb2 import DescribeModelRequest
 from ferrum.cli.checks.finding import Finding
+from ferrum.cli.checks.placed import elsewhere
 from ferrum.cli.session import Session
 from ferrum.client import CallContext, PreconditionError
 from ferrum.services.inference import names
@@ -14,6 +15,9 @@ _FIRST_USE = "The first `ferrum run` or `ferrum demo` does that."
 
 
 async def check(session: Session) -> AsyncIterator[Finding]:
+    if placed := elsewhere(session, "inference"):
+        yield placed
+        return
     # They load Hugging Face's and Anthropic's libraries.
     from ferrum.services.inference import hub
     from ferrum.services.inference.service import InferenceService

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 
 from ferrum.cli.checks.finding import Finding
+from ferrum.cli.checks.placed import elsewhere
 from ferrum.cli.session import Session
 from ferrum.client import Ferrum
 from ferrum.client.home import private_folder
@@ -38,6 +39,9 @@ _REMEDY = "Set FERRUM_SANDBOX to the other of bubblewrap and landlock, and repor
 
 
 async def check(session: Session) -> AsyncIterator[Finding]:
+    if placed := elsewhere(session, "runner"):
+        yield placed
+        return
     with (
         tempfile.TemporaryDirectory() as folder,
         tempfile.NamedTemporaryFile(dir=private_folder(session.settings.home)) as private,

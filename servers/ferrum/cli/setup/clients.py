@@ -130,8 +130,8 @@ CLIENTS = {
             project_file=".codex/config.toml",
             table="mcp_servers",
             is_toml=True,
-            # Some versions wait 10 seconds, which a first start on a busy machine can pass.
-            defaults={"startup_timeout_sec": 30},
+            # It begins without the tools of an optional server that takes over a second to start.
+            defaults={"required": True, "startup_timeout_sec": 30},
             in_terminal=True,
             forward_key="env_vars",
             next_step="Start Codex again; /mcp lists its servers.",

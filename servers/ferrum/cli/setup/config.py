@@ -78,8 +78,8 @@ class Config:
         if not servers and record["made_table"]:
             del wanted[table]
         text = file.text if servers == self.servers else self._document.text_for(wanted)
-        unused = self.recorded and record["made_file"] and text.strip() in ("", "{}")
-        gone = unused or (file.data is None and not text)
+        made = self.recorded and record["made_file"] and not self.path.is_symlink()
+        gone = (made or file.data is None) and text.strip() in ("", "{}")
         # A copy in a project could be committed, with other servers' keys in it.
         backups = data_folder(self.environ) / "backups" if self.in_project else self.path.parent
         all_ours = gone and all(map(self.as_written, self.servers))
