@@ -22,7 +22,7 @@ async def check(session: Session) -> AsyncIterator[Finding]:
     from ferrum.services.inference import hub
     from ferrum.services.inference.service import InferenceService
 
-    name = session.settings.model
+    name = session.settings.model or names.DEFAULT
     model = names.parse(name)
     request, context = DescribeModelRequest(model=name), CallContext.local([], session.environ)
     try:
