@@ -78,4 +78,5 @@ async def check(session: Session) -> AsyncIterator[Finding]:
     )
     if job.isolation_gaps:
         remedy = "Bubblewrap has fewer gaps; install it and allow user namespaces."
-        yield Finding("warning", "; ".join(job.isolation_gaps), remedy)
+        gaps = "; ".join(job.isolation_gaps)
+        yield Finding("warning", f"what {job.isolation} can't stop here: {gaps}", remedy)
