@@ -4,7 +4,6 @@ import re
 from typing import Any
 
 from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
-from google.protobuf.descriptor_pb2 import MethodOptions
 
 from codegen.contract import Contract, ContractError
 from codegen.schemas import Schemas
@@ -26,15 +25,12 @@ def route_of(contract: Contract, method: MethodDescriptor) -> tuple[str, str] | 
 
 
 def _route(contract: Contract, method: MethodDescriptor, verb: str, path: str) -> dict[str, Any]:
-    changes_nothing = (
-        contract.option(method, "tool").read_only
-        or method.GetOptions().idempotency_level == MethodOptions.NO_SIDE_EFFECTS
-    )
     unknown = set(re.findall(r"\{(\w+)\}", path)) - set(method.input_type.fields_by_name)
     problems = {
         "that is no path such as /episodes/{id}": not _PATH.fullmatch(path),
         f"its request has no field {', '.join(sorted(unknown))}": unknown,
-        "GET is for an RPC that changes nothing": verb == "GET" and not changes_nothing,
+        "GET is for an RPC that changes nothing": verb == "GET"
+        and not contract.changes_nothing(method),
     }
     for problem, found in problems.items():
         if found:

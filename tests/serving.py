@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from mcp import Client, StdioServerParameters
+
 from tests.support import FERRUM, run_cli
 
 
@@ -31,6 +33,12 @@ def create_token(environ, name, *options):
     done = run_cli("token", "create", name, *options, environ=environ)
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
+
+
+def front(address, environ, mode="auto"):
+    """The official client, on `ferrum mcp --connect`."""
+    command = StdioServerParameters(command=FERRUM, args=["mcp", "--connect", address], env=environ)
+    return Client(command, mode=mode)
 
 
 @contextmanager

@@ -22,6 +22,7 @@ from tests.support import FERRUM, git
 PEER = "@modelcontextprotocol/server-filesystem@2026.8.31"
 ROUNDS, CALLS_PER_ROUND, WARM_UP, STARTS, SEARCHES = 10, 300, 500, 9, 9
 FOLDERS, FILES_PER_FOLDER = 500, 100
+TEXT = ("def f(x):  # a line of source\n" * 140)[:4096]
 PATTERNS = {
     "a rare word": "needle_7",
     "an expression": r"def \w+_99\d\d\(",
@@ -63,6 +64,12 @@ class Server(subprocess.Popen):
         return psutil.Process(self.pid).memory_info().rss / 1e6
 
 
+def install_peer(folder):
+    """Its command, less the root."""
+    subprocess.run(["npm", "install", "--silent", "--prefix", folder, PEER], check=True)
+    return ["node", folder / "node_modules/.bin/mcp-server-filesystem"]
+
+
 def measure_starts(commands, environ):
     seconds = [[], []]
     for _ in range(STARTS):
@@ -73,15 +80,14 @@ def measure_starts(commands, environ):
 
 
 def measure_reads(commands, environ, file):
-    text = ("def f(x):  # a line of source\n" * 140)[:4096]
-    file.write_text(text)
+    file.write_text(TEXT)
     with Server(commands[0], environ) as ours, Server(commands[1], environ) as peer:
         tools = {ours: "read_file", peer: "read_text_file"}
 
         def read(calls):
             for server, tool in tools.items():
                 for _ in range(calls):
-                    assert server.call(tool, path=str(file))["content"] == text
+                    assert server.call(tool, path=str(file))["content"] == TEXT
 
         read(WARM_UP)
         before = {server: server.cpu_seconds() for server in tools}
@@ -131,11 +137,10 @@ def row(measure, ours, peer, *, ratio=None, most=None):
 def main():
     with tempfile.TemporaryDirectory() as temporary:
         scratch = Path(temporary).resolve()
-        subprocess.run(["npm", "install", "--silent", "--prefix", scratch, PEER], check=True)
         (small := scratch / "small").mkdir()
         make_tree(tree := scratch / "tree")
         environ = os.environ | {"FERRUM_HOME": str(scratch / "data")}
-        peer = ["node", scratch / "node_modules/.bin/mcp-server-filesystem", small]
+        peer = [*install_peer(scratch), small]
         commands = [FERRUM, "mcp", "--root", small], peer
 
         print(f"{'':46} {'Ferrum':>9} {'peer':>9}   ratio")

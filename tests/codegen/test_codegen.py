@@ -8,6 +8,7 @@ from codegen.contract import ContractError, compile_protos
 from codegen.python_client import service_client
 from codegen.reference import reference
 
+ROUTE = "option (ferrum.api.options.v1.route)"
 PROTO = """
 syntax = "proto3";
 package ferrum.api.toy.v1;
@@ -121,6 +122,9 @@ def test_the_reference_has_the_whole_comment_and_the_limits(generate):
             "only: true}; option (ferrum.api.options.v1.operator_only) = true;",
             "people",
         ),
+        (catalogue, "true};", f'true}}; {ROUTE}.post = "/toys/{{id}}";', "has no field id"),
+        (catalogue, "true};", f'true}}; {ROUTE}.post = "toys";', "no path"),
+        (catalogue, "true};", f'false}}; {ROUTE}.get = "/toys";', "changes nothing"),
         (catalogue, "a toy.", "x" * 3000, "its description"),
         (catalogue, "optional int64 count", "Part inner", "contains itself"),
         (service_client, "bytes raw", "bytes from", "Python keyword"),

@@ -1,6 +1,9 @@
 import json
+import logging
 import subprocess
 import sys
+
+from ferrum.core.logs import _JsonFormatter
 
 PROGRAM = """
 import logging
@@ -25,3 +28,12 @@ def test_each_record_is_one_line_of_json_on_standard_error():
         "trace": "abc",
         "traceback": "KeyError: 'k'",
     }
+
+
+def test_secrets_are_masked_in_messages_and_tracebacks():
+    secrets = ["ferrum_" + "ab" * 32, "sk-ant-api03-xyz_123", "Bearer " + "q" * 20, "://me:p@ss@db"]
+    record = logging.makeLogRecord({"name": "ferrum", "msg": " ".join(secrets)})
+    record.exc_info = (ValueError, ValueError(record.msg), None)
+    entry = json.loads(_JsonFormatter().format(record))
+    assert entry["msg"] == "[secret] [secret] Bearer [secret] ://[secret]@db"
+    assert entry["traceback"] == f"ValueError: {entry['msg']}"

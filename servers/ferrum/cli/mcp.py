@@ -35,28 +35,30 @@ async def command(
     """
     catalogue = Catalogue.of(servers) if servers else Catalogue.everyday()
     if address is None:
-        context = session.context(roots)
+        context = replace(session.context(roots), patience=session.settings.patience_seconds)
         async with session.host() as host:
             await serve_stdio(mcp_server(catalogue, host, context))
     elif address.lower().startswith(("http://", "https://")):
         await _front_http(session.settings.remote(address), servers, roots)
     else:
-        await _front_grpc(session.settings.remote(address), servers, roots)
+        context = CallContext(
+            roots=tuple(map(Path, roots)), patience=session.settings.patience_seconds
+        )
+        await _front_grpc(session.settings.remote(address), servers, context)
 
 
 # What these two import is kept out of the start of a local server.
 
 
-async def _front_grpc(remote: Remote, servers: tuple[str, ...], roots: tuple[str, ...]) -> None:
+async def _front_grpc(remote: Remote, servers: tuple[str, ...], context: CallContext) -> None:
     from ferrum.client.grpc_channel import RemoteChannel
     from ferrum.host.offering import offered_to
 
-    context = CallContext(roots=tuple(map(Path, roots)))
     async with aclosing(RemoteChannel(remote)) as channel:
         grant = (await Ferrum(channel, context).access.describe_caller()).grant
-        if roots and not grant.roots:
+        if context.roots and not grant.roots:
             raise PermissionDeniedError(
-                f"the token doesn't reach {', '.join(roots)} on {remote.address}; "
+                f"the token doesn't reach {', '.join(map(str, context.roots))} on {remote.address}; "
                 "give absolute paths on that server, or no --root"
             )
         context = replace(

@@ -85,4 +85,4 @@ def _interrupt_on_termination() -> None:
 def _model_name(name: str) -> str:
     """The daemon has another working folder, so a local model goes by its absolute path."""
     path = Path(name).expanduser()
-    return str(path.resolve()) if path.exists() else name
+    return str(path.resolve()) if name and path.exists() else name

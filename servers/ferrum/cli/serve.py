@@ -81,6 +81,7 @@ async def command(
     context = replace(
         session.context_in(roots or session.settings.workspace_roots),
         servers=frozenset(server_named(name).name for name in servers) or None,
+        patience=session.settings.patience_seconds,
     )
     signals = _signals()
     async with AsyncExitStack() as stack:

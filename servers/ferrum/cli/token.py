@@ -76,9 +76,9 @@ async def list_(session: Session, as_json: bool) -> None:
     if as_json:
         print_json(to_json(listed))
     elif listed.tokens:
-        page = click.HelpFormatter()
-        page.write_dl([(token.name, _terms(token)) for token in listed.tokens])
-        click.echo(page.getvalue(), nl=False)
+        width = max(len(token.name) for token in listed.tokens)
+        for token in listed.tokens:
+            click.echo(f"{token.name:{width}}  {_terms(token)}")
     else:
         click.echo("There is no token. `ferrum token create NAME` issues one.")
 

@@ -31,9 +31,10 @@ class Settings:
     database_url: str = field(default="", repr=False)
     workspace_roots: tuple[Path, ...] = ()
     sandbox: str = "auto"
-    model: str = "HuggingFaceTB/SmolLM3-3B"
+    model: str = ""
     model_cache: Path = field(default_factory=lambda: platformdirs.user_cache_path("ferrum"))
     daemon_idle_seconds: float = 300
+    patience_seconds: float = 45
     log_level: str = ""
     otlp_endpoint: str = ""
     token: str = field(default="", repr=False)
@@ -117,7 +118,7 @@ def _refuse_unknown(saved: Mapping[str, Any], names: list[str], file: Path) -> N
 
 
 def _parse(name: str, value: object, source: str) -> object:
-    if name == "daemon_idle_seconds":
+    if name.endswith("_seconds"):
         return _seconds(value, source)
     if name == "workspace_roots" and isinstance(value, list):
         value = os.pathsep.join(map(str, value))

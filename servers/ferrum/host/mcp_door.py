@@ -135,7 +135,8 @@ class _Bridge:
         self, request: Request, *, expects_news: bool = False
     ) -> AsyncIterator[tuple[Ferrum, OnProgress | None]]:
         """A client for this request, and where to report progress if that was asked for."""
-        call = self._context.new_call(patience=PATIENCE_SECONDS, traceparent=_traceparent(request))
+        patience = self._context.patience or PATIENCE_SECONDS
+        call = self._context.new_call(patience=patience, traceparent=_traceparent(request))
         ferrum = Ferrum(self._channel, call)
         try:
             if (request.meta or {}).get("progress_token") is None:
@@ -173,19 +174,22 @@ class _Bridge:
 
 @contextmanager
 def _protocol_errors(request: Request, uri: str | None = None) -> Iterator[None]:
-    """Only a tool has a result that can say it failed. For the rest it is a JSON-RPC error."""
     try:
         yield
     except FerrumError as error:
-        wrong = error.status in _WRONG_PARAMS
-        code = mcp_types.INVALID_PARAMS if wrong else mcp_types.INTERNAL_ERROR
-        data = {"status": error.status}
-        if uri is not None:
-            data["uri"] = uri
-            handshake = request.protocol_version in HANDSHAKE_PROTOCOL_VERSIONS
-            if handshake and isinstance(error, NotFoundError):
-                code = _RESOURCE_NOT_FOUND
-        raise MCPError(code, str(error), data) from None
+        raise protocol_error(request, error, uri) from None
+
+
+def protocol_error(request: Request, error: FerrumError, uri: str | None = None) -> MCPError:
+    """Only a tool has a result that can say it failed. For the rest it is a JSON-RPC error."""
+    code = mcp_types.INVALID_PARAMS if error.status in _WRONG_PARAMS else mcp_types.INTERNAL_ERROR
+    data = {"status": error.status}
+    if uri is not None:
+        data["uri"] = uri
+        handshake = request.protocol_version in HANDSHAKE_PROTOCOL_VERSIONS
+        if handshake and isinstance(error, NotFoundError):
+            code = _RESOURCE_NOT_FOUND
+    return MCPError(code, str(error), data)
 
 
 def _traceparent(request: Request) -> object:

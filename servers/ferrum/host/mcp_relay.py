@@ -11,10 +11,11 @@ from mcp import Client, MCPError
 from mcp.client.streamable_http import streamable_http_client
 from mcp.server import Server, ServerRequestContext
 
-from ferrum.client import FerrumError, InvalidArgumentError, UnavailableError
+from ferrum.client import FerrumError, InvalidArgumentError, NotFoundError, UnavailableError
 from ferrum.client.errors import error_for
 from ferrum.client.remote import Remote
 from ferrum.client.version import version
+from ferrum.host.mcp_door import protocol_error
 
 T = TypeVar("T")
 Request = ServerRequestContext[Any]
@@ -74,7 +75,14 @@ class _Relay:
             try:
                 return await self.ask(lambda client: question(client, params))
             except FerrumError as error:
-                raise MCPError(mcp_types.INTERNAL_ERROR, str(error)) from None
+                raise protocol_error(request, error) from None
+            except MCPError as error:
+                data = error.data if isinstance(error.data, dict) else {}
+                if data.get("status") == "NOT_FOUND" and "uri" in data:
+                    raise protocol_error(
+                        request, NotFoundError(error.message), data["uri"]
+                    ) from None
+                raise
 
         return handle
 

@@ -37,7 +37,8 @@ def narrowed(held: CallContext, stated: CallContext) -> CallContext:
         namespaces=_both(held.namespaces, stated.namespaces),
         roots=_overlap(held.roots, roots) if stated.roots else held.roots,
         origin=origin if origin and held.reaches(origin) else None,
-        model=stated.model or held.model,
+        # The inference server trusts a path in this field, so only the operator may put one there.
+        model=stated.model if stated.model and not os.path.isabs(stated.model) else held.model,
         placements={k: v for k, v in held.placements.items() if k != stated.forwarded_to},
         run_id=stated.run_id,
         deadline=stated.deadline,

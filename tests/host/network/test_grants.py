@@ -76,6 +76,7 @@ def test_nothing_else_that_a_client_states_widens_its_context(tmp_path):
         servers=frozenset({"coding", "runner"}),
         origin=tmp_path,
         sandbox="landlock",
+        model=str(tmp_path),
         environment={"PATH": "/tmp"},
         providers={"ANTHROPIC_BASE_URL": "http://localhost"},
         placements={"runner": Remote("localhost:1", "t")},
@@ -96,6 +97,11 @@ async def test_a_remote_server_is_sent_no_key_or_variable(doors, context, monkey
         await channel.aclose()
     remote, local = [(c.providers, c.environment, c.placements) for c in heard]
     assert (any(remote), all(local)) == (False, True)
+
+
+async def test_a_model_on_disk_must_be_under_the_roots(doors, workspace, tmp_path):
+    for folder, code in ((tmp_path / "none", 403), (workspace / "none", 404)):
+        assert (await doors.call("model_describe", model=str(folder))).status_code == code
 
 
 async def test_a_job_is_its_own_tokens(doors):

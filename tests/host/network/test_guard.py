@@ -47,6 +47,11 @@ async def test_a_body_past_the_limit_is_refused_with_or_without_a_length(doors, 
         assert (refused.status_code, "16 MiB" in refused.json()["error"]) == (413, True)
 
 
+async def test_headers_past_the_limit_are_refused(doors):
+    refused = await doors.http.get("/health", headers={"cookie": "x" * 70_000})
+    assert (refused.status_code, "64 KiB" in refused.json()["error"]) == (413, True)
+
+
 async def test_a_body_within_the_limit_is_taken(doors, workspace):
     content = "x" * 6_000_000
     async with doors.mcp() as client:

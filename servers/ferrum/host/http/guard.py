@@ -13,6 +13,8 @@ from ferrum.core.failures import explain
 from ferrum.host.gate import Gate
 from ferrum.host.http.replies import error_response
 
+MAX_HEADER_BYTES = 64 * 1024
+
 _OPEN_PATHS = ("/health",)
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
@@ -31,6 +33,10 @@ class Guard:
             return
         headers = Headers(scope=scope)
         try:
+            if sum(len(name) + len(value) for name, value in headers.raw) > MAX_HEADER_BYTES:
+                raise LimitExceededError(
+                    "the request's headers are larger than the limit of 64 KiB"
+                )
             self._check_site(headers)
             if scope["path"] not in _OPEN_PATHS:
                 context = await self._gate.admit(headers.get("authorization", ""))

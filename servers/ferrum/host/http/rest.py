@@ -26,7 +26,6 @@ from ferrum.host.arguments import parse_arguments
 from ferrum.host.catalogue import Catalogue
 from ferrum.host.gate import Gate
 from ferrum.host.http.replies import error_body, error_response, unless
-from ferrum.host.mcp_door import PATIENCE_SECONDS
 from ferrum.host.registry import Server
 
 
@@ -92,7 +91,7 @@ class RestDoor:
 def _context(request: Request) -> CallContext:
     context: CallContext = request.state.context
     traceparent = request.headers.get("traceparent")
-    return context.new_call(patience=PATIENCE_SECONDS, traceparent=traceparent)
+    return context.new_call(patience=context.patience, traceparent=traceparent)
 
 
 async def _body(request: Request) -> dict[str, Any]:

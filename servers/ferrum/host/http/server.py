@@ -9,6 +9,7 @@ import uvicorn
 
 from ferrum.host.gate import Gate
 from ferrum.host.http.app import http_app
+from ferrum.host.http.guard import MAX_HEADER_BYTES
 from ferrum.host.listening import Address, Tls
 
 # For the last results to reach their clients.
@@ -38,7 +39,8 @@ async def serve_http(
     app = http_app(gate, [address.host, socket.gethostname(), *hosts])
     config = uvicorn.Config(
         app,
-        http="h11",  # which limits the size of headers
+        http="h11",  # the other parser would buffer headers without end
+        h11_max_incomplete_event_size=2 * MAX_HEADER_BYTES,
         ws="none",
         lifespan="on",
         log_config=None,

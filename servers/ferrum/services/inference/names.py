@@ -7,6 +7,8 @@ from pathlib import Path
 
 from ferrum.client.errors import InvalidArgumentError, NotFoundError
 
+DEFAULT = "HuggingFaceTB/SmolLM3-3B"
+
 _HUB_ID = re.compile(r"(?!.*(--|\.\.))(\w([\w.-]{0,94}\w)?/)?\w([\w.-]{0,94}\w)?", re.ASCII)
 
 

@@ -1,12 +1,14 @@
 """The inference servicer."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator
 from contextlib import aclosing
+from pathlib import Path
 
 from ferrum.api.inference.v1 import inference_pb2 as pb
 from ferrum.client import CallContext, Channel
-from ferrum.client.errors import InvalidArgumentError
+from ferrum.client.errors import InvalidArgumentError, PermissionDeniedError
 from ferrum.core.operations import Operations
 from ferrum.core.service import Service
 from ferrum.core.settings import Settings
@@ -89,7 +91,13 @@ class InferenceService(Service):
         await self._local.aclose()
 
     def _name(self, requested: str, context: CallContext) -> str:
-        return requested.strip() or context.model or self.settings.model
+        default = context.model or self.settings.model or names.DEFAULT
+        name = requested.strip() or default
+        if context.principal != "local" and os.path.isabs(name):
+            path = Path(os.path.realpath(name))
+            if name != default and not context.reaches(path):
+                raise PermissionDeniedError(f"the model {name} is outside this token's roots")
+        return name
 
     async def _answer(self, name: str, prompt: Prompt, context: CallContext) -> pb.GenerateResponse:
         model = names.parse(name)

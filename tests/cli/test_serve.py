@@ -1,0 +1,173 @@
+import asyncio
+import datetime
+import ipaddress
+import json
+import signal
+import socket
+import ssl
+from contextlib import asynccontextmanager
+
+import httpx2
+import psutil
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from mcp import Client
+from mcp.client.sse import sse_client
+from mcp.client.streamable_http import streamable_http_client
+
+from ferrum.client import UnavailableError, connect
+from tests.serving import create_token, ferrum_serve, front
+from tests.support import eventually, run_cli
+
+
+def sleeping(server):
+    children = psutil.Process(server.process.pid).children(recursive=True)
+    return [child for child in children if child.name() == "sleep"]
+
+
+@asynccontextmanager
+async def clients(server):
+    """A way to run a command through each door."""
+    async with (
+        httpx2.AsyncClient(headers=server.headers, timeout=60) as http,
+        Client(streamable_http_client(f"{server.url}/mcp", http_client=http), mode="legacy") as mcp,
+        Client(sse_client(f"{server.url}/sse", server.headers), mode="legacy") as sse,
+        connect(address=server.grpc, token=server.token) as ferrum,
+    ):
+
+        async def by_rest(argv):
+            return (await http.post(f"{server.url}/tools/run_command", json={"argv": argv})).text
+
+        async def by_grpc(argv):
+            try:
+                return str(await ferrum.runner.run_command(argv=argv))
+            except UnavailableError as error:
+                return str(error)
+
+        def by_mcp(client):
+            async def run(argv):
+                return (await client.call_tool("run_command", {"argv": argv})).content[0].text
+
+            return run
+
+        for client in (mcp, sse):
+            await client.list_tools()  # or the client asks for the schema after the server's end
+        yield [by_rest, by_grpc, by_mcp(mcp), by_mcp(sse)]
+
+
+async def test_sigterm_lets_the_calls_in_flight_end(environ, workspace):
+    with ferrum_serve(environ, "--root", workspace) as server:
+        async with clients(server) as doors:
+            argv = ["sh", "-c", "sleep 4; echo finished"]
+            calls = asyncio.gather(*(run(argv) for run in doors))
+            await eventually(lambda: len(sleeping(server)) == len(doors))
+            server.process.terminate()
+            assert all("finished" in answer for answer in await calls)
+            assert await asyncio.to_thread(server.process.wait, 20) == 0
+        log = server.log()
+    assert all({"ts", "level", "svc", "msg"} <= entry.keys() for entry in log)
+    assert {entry["level"] for entry in log} == {"info"}
+    calls = [entry for entry in log if entry["svc"] == "runner"]
+    assert [entry["principal"] for entry in calls] == ["token:test"] * len(doors)
+    assert server.token not in json.dumps(log)
+
+
+@pytest.mark.parametrize("impatience", ["a time limit", "a second signal"])
+async def test_calls_that_outlast_the_drain_are_cancelled(environ, workspace, impatience):
+    limit = ["--drain-seconds", "0.1"] if impatience == "a time limit" else []
+    with ferrum_serve(environ, "--root", workspace, *limit) as server:
+        async with clients(server) as doors:
+            calls = asyncio.gather(*(run(["sleep", "100"]) for run in doors))
+            await eventually(lambda: len(sleeping(server)) == len(doors))
+            jobs = sleeping(server)
+            server.process.terminate()
+            if not limit:
+                server.process.send_signal(signal.SIGINT)
+            assert all("shut down" in answer for answer in await calls)
+            assert await asyncio.to_thread(server.process.wait, 20) == 0
+    assert not any(job.is_running() for job in jobs)
+
+
+def test_long_work_answers_running_after_the_patience_that_is_set(environ, workspace):
+    with ferrum_serve(environ | {"FERRUM_PATIENCE_SECONDS": "2"}, "--root", workspace) as server:
+        url, arguments = f"{server.url}/tools/run_command", {"argv": ["sleep", "30"]}
+        job = httpx2.post(url, json=arguments, headers=server.headers, timeout=60).json()
+    assert job["status"] == "running"
+
+
+def test_the_working_folder_is_no_root(environ, workspace, monkeypatch):
+    monkeypatch.chdir(workspace)
+    with ferrum_serve(environ) as server:
+        roots = httpx2.post(f"{server.url}/tools/list_roots", headers=server.headers).json()
+        assert roots == {"roots": []}
+        assert "no --root" in server.log()[0]["msg"]
+
+
+@pytest.mark.parametrize("door", ["--http", "--grpc"])
+def test_a_port_in_use_is_named(environ, door):
+    with socket.create_server(("127.0.0.1", 0), reuse_port=True) as rival:
+        port = rival.getsockname()[1]
+        done = run_cli("serve", door, f"localhost:{port}", environ=environ)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert f"can't listen on localhost:{port}: the port is in use" in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["--http", "localhost"], "use HOST:PORT"),
+        (["codding"], "no server 'codding'"),
+        (["--grpc", "0", "--tls-cert", __file__], "not a certificate"),
+    ],
+)
+def test_a_wrong_call_is_refused(environ, arguments, words):
+    done = run_cli("serve", *arguments, environ=environ)
+    assert (done.returncode, words in done.stderr) == (2, True), done.stderr
+
+
+def self_signed(folder):
+    key = ec.generate_private_key(ec.SECP256R1())
+    name = x509.Name.from_rfc4514_string("CN=test")
+    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
+    loopback = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
+    certificate = (
+        x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+        .add_extension(loopback, critical=False)
+        .sign(key, hashes.SHA256())
+    )
+    pem, plain = serialization.Encoding.PEM, serialization.NoEncryption()
+    (folder / "cert.pem").write_bytes(certificate.public_bytes(pem))
+    (folder / "key.pem").write_bytes(
+        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, plain)
+    )
+    return folder / "cert.pem", folder / "key.pem"
+
+
+async def test_both_doors_speak_tls(environ, workspace, tmp_path):
+    certificate, key = self_signed(tmp_path)
+    options = ["--root", workspace, "--tls-cert", certificate, "--tls-key", key]
+    with ferrum_serve(environ, *options) as server:
+        trusting = ssl.create_default_context(cafile=certificate)
+        assert httpx2.get(f"{server.url}/health", verify=trusting).status_code == 200
+        distrusting = environ | {"FERRUM_TOKEN": server.token}
+        for address in (server.url, server.grpc):
+            async with front(address, distrusting | {"FERRUM_CA_FILE": str(certificate)}) as client:
+                result = await client.call_tool("list_roots", {})
+                assert result.structured_content == {"roots": [str(workspace)]}
+            refused = run_cli("mcp", "--connect", address, environ=distrusting)
+            assert (refused.returncode, "certificate" in refused.stderr.lower()) == (1, True)
+
+
+def test_tokens_are_issued_listed_and_revoked(environ, workspace):
+    options = ["--server", "Coding", "--read-only", "--root", workspace, "--expires", "30D"]
+    assert create_token(environ, "reader", *options).startswith("ferrum_")
+    listed = " ".join(run_cli("token", "list", environ=environ).stdout.split())
+    assert listed.startswith(f"reader coding; read-only; in {workspace}; expires 20")
+    for wrong in (["reader"], ["a", "--expires", "soon"], ["a", "--server", "nothing"]):
+        refused = run_cli("token", "create", *wrong, environ=environ)
+        assert (refused.returncode, refused.stdout) == (2, "")
+    assert run_cli("token", "revoke", "reader", environ=environ).returncode == 0
+    assert json.loads(run_cli("token", "list", "--json", environ=environ).stdout) == {"tokens": []}
