@@ -151,7 +151,7 @@ def main():
     early, late = mean(memory[:10]), mean(memory[-10:])
     print(f"{CLIENTS} clients: {outcomes['calls']:,} calls, {outcomes['errors']} errors")
     print(f"resident memory: {early:.1f} MB in the first ten seconds, {late:.1f} MB in the last")
-    too_dear = cpu["stdio, then the daemon"] > DAEMON_TARGET * cpu["the peer"]
+    too_dear = any(cpu[way] > DAEMON_TARGET * cpu["the peer"] for way in cpu if "stdio" in way)
     return int(too_dear or outcomes["errors"] > 0 or late > GROWTH_TARGET * early)
 
 

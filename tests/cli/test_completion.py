@@ -1,4 +1,3 @@
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -55,8 +54,7 @@ def test_a_new_bash_completes_commands_clients_servers_and_tools(cli, environ, u
     ],
 )
 def test_other_shells_load_it(cli, shell, name, script, expected):
-    if not (program := shutil.which(name)):
-        pytest.skip(f"needs the program {name}")
+    program = require_program(name)
     cli("completion", name, "--install")
     assert shell(program, "-ic", script)[-1].split() == [expected]
 

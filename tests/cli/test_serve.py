@@ -97,7 +97,8 @@ def test_long_work_answers_running_after_the_patience_that_is_set(environ, works
     assert job["status"] == "running"
 
 
-def test_the_working_folder_is_no_root(environ, workspace, monkeypatch):
+def test_the_working_folder_and_the_saved_roots_are_not_served(environ, workspace, monkeypatch):
+    assert run_cli("roots", "add", workspace, environ=environ).returncode == 0
     monkeypatch.chdir(workspace)
     with ferrum_serve(environ) as server:
         roots = httpx2.post(f"{server.url}/tools/list_roots", headers=server.headers).json()

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from ferrum.cli.names import servers_argument
 from ferrum.cli.session import Session, roots_option, with_session
 from ferrum.client import CallContext, Ferrum, InvalidArgumentError, PermissionDeniedError
 from ferrum.client.remote import Remote
@@ -15,7 +16,7 @@ from ferrum.host.stdio import serve_stdio
 
 
 @click.command("mcp")
-@click.argument("servers", nargs=-1, metavar="[SERVER]...")
+@servers_argument
 @roots_option
 @click.option(
     "--connect",
@@ -57,8 +58,9 @@ async def _front_grpc(remote: Remote, servers: tuple[str, ...], context: CallCon
     async with aclosing(RemoteChannel(remote)) as channel:
         grant = (await Ferrum(channel, context).access.describe_caller()).grant
         if context.roots and not grant.roots:
+            wanted = ", ".join(map(str, context.roots))
             raise PermissionDeniedError(
-                f"the token doesn't reach {', '.join(map(str, context.roots))} on {remote.address}; "
+                f"the token doesn't reach {wanted} on {remote.address}; "
                 "give absolute paths on that server, or no --root"
             )
         context = replace(

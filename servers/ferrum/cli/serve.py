@@ -9,6 +9,7 @@ from pathlib import Path
 
 import click
 
+from ferrum.cli.names import servers_argument
 from ferrum.cli.session import Session, json_option, print_json, with_session
 from ferrum.client import CallContext, InvalidArgumentError
 from ferrum.core.logs import start_logging
@@ -26,14 +27,14 @@ log = logging.getLogger("ferrum.serve")
 
 
 @click.command("serve")
-@click.argument("servers", nargs=-1, metavar="[SERVER]...")
+@servers_argument
 @click.option(
     "--root",
     "roots",
     multiple=True,
     metavar="DIR",
-    help="A folder that callers may work in; repeat for more. "
-    "[default: FERRUM_WORKSPACE_ROOTS; never the working folder]",
+    type=click.Path(file_okay=False),
+    help="A folder that callers may work in; repeat for more. [default: FERRUM_WORKSPACE_ROOTS]",
 )
 @click.option("--http", metavar="HOST:PORT", help="Where to serve MCP and REST.")
 @click.option("--grpc", metavar="HOST:PORT", help="Where to serve gRPC.")
@@ -78,8 +79,12 @@ async def command(
     tls = Tls(tls_cert, tls_key or tls_cert) if tls_cert else None
     given = {door: text for door, text in (("http", http), ("grpc", grpc)) if text is not None}
     doors = {door: Address.parse(text) for door, text in (given or _DEFAULT_DOORS).items()}
+    # Not the working folder, nor the saved roots: nobody chose those with the network in mind.
+    by_variable = (
+        session.settings.workspace_roots if session.environ.get("FERRUM_WORKSPACE_ROOTS") else ()
+    )
     context = replace(
-        session.context_in(roots or session.settings.workspace_roots),
+        session.context_in(roots or by_variable),
         servers=frozenset(server_named(name).name for name in servers) or None,
         patience=session.settings.patience_seconds,
     )

@@ -38,8 +38,9 @@ roots_option = click.option(
     "roots",
     multiple=True,
     metavar="DIR",
+    type=click.Path(file_okay=False, readable=False),
     help="A folder that tools may work in; repeat for more. "
-    "[default: FERRUM_WORKSPACE_ROOTS, else the working folder]",
+    "[default: FERRUM_WORKSPACE_ROOTS, else those of `ferrum roots`, else the working folder]",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 

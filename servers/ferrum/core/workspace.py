@@ -17,7 +17,7 @@ def choose_workspace(context: CallContext, name: str = "") -> Path:
     """The folder that a request's `workspace` means: a root's name, or a folder under a root."""
     if not context.roots:
         remedy = (
-            "start Ferrum with --root DIR or set FERRUM_WORKSPACE_ROOTS"
+            "start Ferrum with --root DIR, or run `ferrum roots add DIR`"
             if context.principal == "local"
             else "the folder must be on the server, under a --root of `ferrum serve` and the token"
         )

@@ -201,7 +201,9 @@ def _traceparent(request: Request) -> object:
 def _instructions(context: CallContext) -> str:
     match context.roots:
         case ():
-            text = "No workspace root is set. Ask the user to add `--root DIR` to Ferrum's command."
+            text = (
+                "No workspace root is set. The user sets one by `--root DIR` or `ferrum roots add`."
+            )
         case (root,):
             text = f"Paths are relative to the workspace, {root}."
         case roots:

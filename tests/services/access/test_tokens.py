@@ -39,7 +39,8 @@ async def test_a_token_works_until_it_is_revoked(access, store, workspace, home)
     grant = Grant(servers=["coding"], read_only=True, roots=[str(workspace)], namespaces=["a"])
     issued = await access.create_token(name="CI", grant=grant)
     assert (issued.token.name, issued.token.grant) == ("ci", grant)
-    assert await store.check(issued.secret) == issued.token
+    for _ in range(3):  # the last from the cache, on SQLite
+        assert await store.check(issued.secret) == issued.token
     assert (await access.list_tokens()).tokens == [issued.token]
     assert not any(issued.secret[7:].encode() in file.read_bytes() for file in home.glob("db/*"))
     await access.revoke_token(name="Ci")

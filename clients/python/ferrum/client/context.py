@@ -123,8 +123,9 @@ class CallContext:
         return any(path.is_relative_to(root) for root in self.roots)
 
     def to_bytes(self) -> bytes:
-        """The context as gRPC metadata."""
-        return json.dumps(vars(self), default=_plain).encode()
+        """The context as gRPC metadata, without the fields that have their default."""
+        stated = {name: value for name, value in vars(self).items() if value != _DEFAULTS[name]}
+        return json.dumps(stated, default=_plain).encode()
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
@@ -135,6 +136,9 @@ class CallContext:
             return cls(**{name: _READERS[name](value) for name, value in known.items()})
         except (ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
             raise InvalidArgumentError(f"the call's context is malformed: {error}") from error
+
+
+_DEFAULTS = vars(CallContext(trace_id=""))
 
 
 def _plain(value: Any) -> object:

@@ -23,5 +23,10 @@ class Backend(Protocol):
     def back_up(self, connection: Connection, version: int) -> None:
         """Keep a copy of the data as it is at `version`."""
 
+    def stamp(self) -> int | None:
+        """A number that changes with every commit, if one can be had without waiting."""
+
+    def close(self) -> None: ...
+
     def insert(self, table: Table) -> postgresql.Insert | sqlite.Insert:
         """An INSERT that can say what to do on a conflict."""

@@ -52,8 +52,15 @@ class Database:
         """Returns once the transaction has committed."""
         return await asyncio.to_thread(self._run, self._backend.writing, work)
 
+    def stamp(self) -> int | None:
+        """What was read after a stamp was taken still holds while that stamp stays the same.
+
+        None if there is no telling. It costs microseconds, where `read` costs a millisecond.
+        """
+        return self._backend.stamp() if self._tables else None
+
     def close(self) -> None:
-        self._backend.engine.dispose()
+        self._backend.close()
 
     def _run(
         self,

@@ -54,6 +54,12 @@ class Postgres:
             name = connection.dialect.identifier_preparer.quote(table)
             connection.exec_driver_sql(f"CREATE TABLE {copy}.{name} AS TABLE {name}")
 
+    def stamp(self) -> None:
+        return None
+
+    def close(self) -> None:
+        self.engine.dispose()
+
     def insert(self, table: Table) -> postgresql.Insert:
         return postgresql.insert(table)
 

@@ -15,6 +15,7 @@ _BUSY_SECONDS = 30
 class Sqlite:
     def __init__(self, file: Path) -> None:
         self._file = file
+        self._observer: sqlite3.Connection | None = None
         self.location = str(file)
         self.engine = create_engine(
             URL.create("sqlite", database=str(file)),
@@ -45,6 +46,20 @@ class Sqlite:
             closing(sqlite3.connect(self._file.with_suffix(f".v{version}.backup"))) as copy,
         ):
             source.backup(copy)
+
+    def stamp(self) -> int | None:
+        # The figure counts only the commits of other connections, so this one never writes.
+        try:
+            if self._observer is None:
+                self._observer = sqlite3.connect(self._file, timeout=0, check_same_thread=False)
+            return int(self._observer.execute("PRAGMA data_version").fetchone()[0])
+        except sqlite3.Error:
+            return None
+
+    def close(self) -> None:
+        self.engine.dispose()
+        if self._observer:
+            self._observer.close()
 
     def insert(self, table: Table) -> sqlite.Insert:
         return sqlite.insert(table)

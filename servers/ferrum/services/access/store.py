@@ -22,6 +22,7 @@ from ferrum.services.access.migrations import MIGRATIONS
 class TokenStore:
     def __init__(self, settings: Settings) -> None:
         self._database = Database(settings, "access", MIGRATIONS)
+        self._seen: dict[str, tuple[int, Token]] = {}
 
     async def issue(self, wanted: CreateTokenRequest) -> tuple[Token, str]:
         """The new token and its secret. It takes the place of an expired one of the same name."""
@@ -65,15 +66,13 @@ class TokenStore:
         await self._database.write(delete)
 
     async def check(self, secret: str) -> Token:
-        """The token in force that has this secret. Nothing is cached, so revoking acts at once."""
-        row = await self._database.read(lambda transaction: _find(transaction, secret))
-        if row is None:
+        """The token in force that has this secret. A revocation counts at once."""
+        if (token := await self._look_up(secret)) is None:
             raise UnauthenticatedError(
                 "the token is unknown or revoked; "
                 "`ferrum token create NAME` on the server issues one"
             )
-        token = _token(row)
-        if token.HasField("expires_at") and row["expires_at_us"] <= _now():
+        if token.HasField("expires_at") and token.expires_at.ToMicroseconds() <= _now():
             raise UnauthenticatedError(
                 f"the token {token.name} expired at {token.expires_at.ToJsonString()}; "
                 f"`ferrum token create {token.name}` on the server issues another"
@@ -82,6 +81,18 @@ class TokenStore:
 
     def close(self) -> None:
         self._database.close()
+
+    async def _look_up(self, secret: str) -> Token | None:
+        digest, stamp = _digest(secret), self._database.stamp()
+        if (seen := self._seen.get(digest)) and seen[0] == stamp:
+            return seen[1]
+        row = await self._database.read(lambda transaction: _find(transaction, secret))
+        if row is None:
+            return None
+        token = _token(row)
+        if stamp is not None:
+            self._seen[digest] = stamp, token
+        return token
 
 
 def _find(transaction: Transaction, secret: str) -> RowMapping | None:
