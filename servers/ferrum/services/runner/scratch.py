@@ -31,7 +31,7 @@ def scratch_folder() -> Iterator[Path]:
     root = scratch_root()
     _sweep(root)
     folder = Path(tempfile.mkdtemp(prefix="", dir=root))
-    with _locked(folder, fcntl.LOCK_EX):
+    with locked(folder, fcntl.LOCK_EX):
         try:
             (folder / "home").mkdir()
             yield folder
@@ -62,12 +62,12 @@ def _sweep(root: Path) -> None:
         with suppress(OSError):
             # An empty folder may be one whose maker is about to lock it.
             if any(folder.iterdir()):
-                with _locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
+                with locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
                     remove_tree(folder)
 
 
 @contextmanager
-def _locked(folder: Path, how: int) -> Iterator[None]:
+def locked(folder: Path, how: int) -> Iterator[None]:
     handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         fcntl.flock(handle, how)

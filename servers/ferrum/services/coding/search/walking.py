@@ -8,8 +8,8 @@ from itertools import islice
 from operator import attrgetter
 from pathlib import Path
 
+from ferrum.engines.ignoring import Layers, enter, inherited, is_ignored, repository_top
 from ferrum.services.coding.paths import Reach
-from ferrum.services.coding.search.ignoring import Layers, enter, is_ignored
 
 BATCH_FILES = 500
 
@@ -71,16 +71,10 @@ class Walk:
 
     def _inherited_layers(self) -> Layers:
         """The rules from above `start`, up to the top of its repository or else of its root."""
-        chain = [self.start, *self.start.parents]
-        tops = [folder for folder in chain if os.path.lexists(folder / ".git")]
-        top = (tops or [folder for folder in chain if folder in self.reach.context.roots])[0]
-        layers: Layers = []
-        for depth in range(chain.index(top), 0, -1):
-            layers = enter(layers, str(chain[depth]))
-            # Whoever names an ignored folder wants to see what is in it.
-            if is_ignored(layers, chain[depth - 1].name, True):
-                layers = []
-        return [] if self.include_ignored else layers
+        if self.include_ignored:
+            return []
+        roots = filter(self.reach.context.roots.__contains__, (self.start, *self.start.parents))
+        return inherited(self.start, repository_top(self.start) or next(roots))
 
     def _is_wanted_link(self, entry: os.DirEntry[str]) -> bool:
         return (

@@ -6,9 +6,11 @@ import stat
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from hashlib import sha256
+from pathlib import Path
 
 from ferrum.core.charsets import decode
-from ferrum.services.coding.search.globs import translate
+from ferrum.engines.globs import translate
 
 _MAX_FILE_BYTES = 1024 * 1024
 _MAX_RULE_LENGTH = 1024
@@ -36,6 +38,7 @@ class _Rules:
     """
 
     def __init__(self, text: str) -> None:
+        self.digest = sha256(text.encode(errors="surrogatepass")).digest()
         self._rules = [rule for line in reversed(text.split("\n")) if (rule := _parse(line))]
         self._extensions = {rule.extension for rule in self._rules}
         self._matchers: dict[tuple[bool, str | None], tuple[_Matcher, _Matcher]] = {}
@@ -78,6 +81,27 @@ def enter(layers: Layers, folder: str, *, has_git: bool = True, has_rules: bool 
     if has_git and os.path.lexists(os.path.join(folder, ".git")):
         layers = _load(os.path.join(folder, ".git", "info", "exclude"))
     return _load(os.path.join(folder, ".gitignore")) + layers if has_rules else layers
+
+
+def inherited(folder: Path, top: Path) -> Layers:
+    """The layers of `folder`'s parent, from the rules at `top` and below."""
+    chain = [folder, *folder.parents]
+    layers: Layers = []
+    for depth in range(chain.index(top), 0, -1):
+        layers = enter(layers, str(chain[depth]))
+        # Whoever names an ignored folder wants to see what is in it.
+        if is_ignored(layers, chain[depth - 1].name, True):
+            layers = []
+    return layers
+
+
+def repository_top(folder: Path) -> Path | None:
+    return next((one for one in (folder, *folder.parents) if os.path.lexists(one / ".git")), None)
+
+
+def fingerprint(layers: Layers) -> bytes:
+    """Equal for layers that give the same verdicts."""
+    return b"".join(rules.digest + os.fsencode(way) + b"\0" for rules, way in layers)
 
 
 def is_ignored(layers: Layers, name: str, is_folder: bool) -> bool:
