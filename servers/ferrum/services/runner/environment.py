@@ -39,9 +39,12 @@ def job_environment(cell: Cell, caller: Mapping[str, str]) -> dict[str, str]:
     if java := caller.get("JAVA_HOME"):
         path.append(Path(java, "bin"))
     path += filter(_is_system, map(Path, [*caller.get("PATH", "").split(":"), *_SYSTEM_PATH]))
+    if "PATH" in cell.variables:
+        path[1:] = map(Path, cell.variables["PATH"].split(":"))
     return {
         "LANG": "C.UTF-8",
         **{name: text for name, text in caller.items() if name in _PASSED_ON or name[:3] == "LC_"},
+        **cell.variables,
         **({"VIRTUAL_ENV": str(cell.venv)} if cell.venv else {}),
         "PATH": os.pathsep.join(map(str, dict.fromkeys(path))),
         "HOME": str(cell.private / "home"),
@@ -53,7 +56,7 @@ def job_environment(cell: Cell, caller: Mapping[str, str]) -> dict[str, str]:
         "PYTHONUNBUFFERED": "1",
         "GIT_CONFIG_NOSYSTEM": "1",
         "GIT_ATTR_NOSYSTEM": "1",
-        "UV_OFFLINE": "1",
+        **({} if cell.confinement.network else {"UV_OFFLINE": "1"}),
         "UV_NO_SYNC": "1",
         "NPM_CONFIG_UPDATE_NOTIFIER": "false",
         "FERRUM_PYTEST_PATH": str(cell.private / "tools" / "pytest"),

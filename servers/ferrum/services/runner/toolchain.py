@@ -74,15 +74,6 @@ def own_pytest() -> tuple[Path, ...]:
     return tuple(file.parent if file.name == "__init__.py" else file for file in files)
 
 
-def links_to(path: Path) -> Iterator[Path]:
-    """Every symbolic link that is followed on the way to an existing `path`."""
-    for step in (*reversed(path.parents), path):
-        if step.is_symlink():
-            link = Path(os.path.realpath(step.parent), step.name)
-            yield link
-            yield from links_to(link.parent / os.readlink(link))
-
-
 @cache
 def _own_python() -> tuple[Path, ...]:
     prefixes = dict.fromkeys([Path(sys.prefix), Path(sys.base_prefix)])

@@ -3,35 +3,17 @@
 import ctypes
 import errno
 import os
-import signal
 import struct
 
-TYPE_CHECKING = False  # importing `typing` would add a quarter to the launcher's start
+TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import TypedDict
-
-    class Description(TypedDict):
-        """A job, as Ferrum describes it to the launcher."""
-
-        argv: list[str]
-        environment: dict[str, str]
-        folder: str
-        memory_bytes: int
-        file_bytes: int
-        landlock: bool
-        """Whether to confine the job to `readable` and `writable` with Landlock."""
-        readable: list[str]
-        writable: list[str]
-        namespaces: bool
-        """Whether the launcher makes the job's namespaces itself."""
-        loopback: bool
-        """Whether the job has a network namespace, in which IP sockets reach only itself."""
-
+    from ferrum.services.runner.launcher.description import Description
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
 _PR_SET_PDEATHSIG, _PR_SET_DUMPABLE, _PR_SET_SECCOMP = 1, 4, 22
 _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 36, 38
+_SIGKILL = 9
 _CAPABILITY_VERSION_3 = 0x20080522
 
 # Calls numbered from 424 are the same on every architecture.
@@ -48,7 +30,7 @@ _SCOPE_SIGNALS_AND_ABSTRACT_SOCKETS = 3
 
 _AF_UNIX, _AF_INET, _AF_INET6, _AF_NETLINK = 1, 2, 10, 16
 _NEW_MOUNTS, _NEW_IPC, _NEW_USER, _NEW_NETWORK = 0x20000, 0x8000000, 0x10000000, 0x40000000
-_MS_BIND, _AT_FDCWD, _AT_RECURSIVE, _MOUNT_READ_ONLY = 0x1000, -100, 0x8000, 1
+_MS_BIND_ALL, _AT_FDCWD, _AT_RECURSIVE, _MOUNT_READ_ONLY = 0x5000, -100, 0x8000, 1
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 
 
@@ -60,33 +42,49 @@ def landlock_abi() -> int:
         return 0
 
 
-def can_filter_calls() -> bool:
+def probe() -> None:
+    """Print Landlock's ABI version, and whether a job can have namespaces of its own."""
+    try:
+        enter_namespaces([])
+        namespaces = 1
+    except OSError:
+        namespaces = 0
+    print(landlock_abi() if _can_filter_calls() else 0, namespaces)
+
+
+def _can_filter_calls() -> bool:
     return os.uname().machine in _ARCHITECTURES
 
 
 def adopt_orphans() -> None:
     """Become the parent of every descendant whose own parent ends, and one they can't inspect."""
-    _call("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     _call("prctl", _PR_SET_DUMPABLE, 0, 0, 0, 0)
+    try:
+        _call("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    except OSError as error:
+        # Older gVisor lacks it. There, every process ends with the sandbox.
+        if error.errno != errno.EINVAL:
+            raise
 
 
-def enter_namespaces(writable: list[str]) -> None:
+def enter_namespaces(writable: list[str], network: bool = False) -> None:
     """Get a private loopback and /dev/shm, and make all else but `writable` read-only.
 
     Landlock alone can't stop chmod or utime on the user's files; a read-only mount does.
     """
     user, group = os.geteuid(), os.getegid()
-    _call("unshare", _NEW_USER | _NEW_NETWORK | _NEW_MOUNTS | _NEW_IPC)
+    _call("unshare", _NEW_USER | _NEW_MOUNTS | _NEW_IPC | (0 if network else _NEW_NETWORK))
     _write("/proc/self/setgroups", "deny")
     _write("/proc/self/uid_map", f"{user} {user} 1")
     _write("/proc/self/gid_map", f"{group} {group} 1")
-    socket = _call("socket", _AF_INET, 2, 0)
-    _call("ioctl", socket, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
-    os.close(socket)
+    if not network:
+        socket = _call("socket", _AF_INET, 2, 0)
+        _call("ioctl", socket, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
+        os.close(socket)
     _set_mount(b"/", _AT_RECURSIVE, add=_MOUNT_READ_ONLY)
     for folder in map(os.fsencode, writable):
-        if not folder.startswith(b"/dev/"):
-            _call("mount", folder, folder, None, _MS_BIND, None)
+        if not folder.startswith(b"/dev/") and os.path.exists(folder):
+            _call("mount", folder, folder, None, _MS_BIND_ALL, None)
             _set_mount(folder, 0, remove=_MOUNT_READ_ONLY)
     _call("mount", b"tmpfs", b"/dev/shm", b"tmpfs", 0, b"size=1g")
 
@@ -95,11 +93,12 @@ def confine(job: "Description") -> None:
     """Give up, for this process and all that it starts, what the job may not have."""
     _call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
     _call("capset", struct.pack("Ii", _CAPABILITY_VERSION_3, 0), bytes(24))
-    _call("prctl", _PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+    _call("prctl", _PR_SET_PDEATHSIG, _SIGKILL, 0, 0, 0)
     if job["landlock"]:
         _restrict_paths(job["readable"], job["writable"])
-    if can_filter_calls():
-        _filter_calls([_AF_UNIX, *([_AF_INET, _AF_INET6, _AF_NETLINK] if job["loopback"] else [])])
+    if _can_filter_calls():
+        internet = [_AF_INET, _AF_INET6, _AF_NETLINK] if job["loopback"] or job["network"] else []
+        _filter_calls([_AF_UNIX, *internet])
 
 
 def _restrict_paths(readable: list[str], writable: list[str]) -> None:

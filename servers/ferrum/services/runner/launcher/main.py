@@ -6,81 +6,124 @@ dies, the job is killed.
 """
 
 import _thread
+import errno
 import marshal
 import os
 import resource
-import signal
 import sys
 
-from ferrum.services.runner.launcher import kernel
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+
+    from ferrum.services.runner.launcher.description import Description
+else:
+    import _signal as signal  # `signal` only adds enums, which take a quarter of the start
+
+if sys.platform == "linux":
+    from ferrum.services.runner.launcher import kernel as system
+else:
+    from ferrum.services.runner.launcher import darwin as system
 
 _LIFELINE = 0
 
 
 def main() -> None:
-    job = marshal.load(sys.stdin.buffer)
+    # Unbuffered, or an order to stop that came with the description would be lost.
+    job = marshal.load(open(_LIFELINE, "rb", buffering=0, closefd=False))  # noqa: SIM115
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
-        if job["namespaces"]:
-            kernel.enter_namespaces(job["writable"])
-        kernel.adopt_orphans()
+        if sys.platform == "linux" and job["namespaces"]:
+            system.enter_namespaces(job["writable"], job["network"])
+        adopt_orphans()
         ending = _supervise(job)
     except OSError as error:
         ending = f"broken {error}"
-    _kill_descendants()
-    os.write(_LIFELINE, ending.encode())
+    os.write(_LIFELINE, ending.encode(errors="replace"))
     os._exit(0)
 
 
-def probe() -> None:
-    """Print Landlock's ABI version, and whether a job can have namespaces of its own."""
+def adopt_orphans() -> None:
+    if sys.platform == "linux":
+        system.adopt_orphans()
+
+
+def kill_descendants(leader: int) -> None:
+    """Kill all that this process started: on macOS, only the process group of its child."""
+    if sys.platform != "linux":
+        _kill(-leader)
+        return
+    # A killed child's children become ours, so this goes on until there are none.
     try:
-        kernel.enter_namespaces([])
-        namespaces = 1
-    except OSError:
-        namespaces = 0
-    print(kernel.landlock_abi() if kernel.can_filter_calls() else 0, namespaces)
+        while True:
+            if os.waitpid(-1, os.WNOHANG)[0] == 0:
+                children = _children()
+                for child in children:
+                    _kill(child)
+                for child in children:
+                    os.waitpid(child, 0)
+    except ChildProcessError:
+        return
 
 
-def _supervise(job: "kernel.Description") -> str:
+def _supervise(job: "Description") -> str:
     failures, failure = os.pipe()
     child = os.fork()
     if child == 0:
         try:
-            os.write(failure, _become(job).encode())
+            os.write(failure, _become(job).encode(errors="replace"))
         finally:
             os._exit(127)
     os.close(failure)
-    _thread.start_new_thread(_kill_when_abandoned, (child,))
-    # A successful exec closes the pipe with nothing written.
-    if reason := os.read(failures, 4096):
-        return reason.decode()
-    while (ended := os.wait())[0] != child:
-        pass
+    try:
+        _thread.start_new_thread(_kill_when_abandoned, (child,))
+        # A successful exec closes the pipe with nothing written.
+        if reason := os.read(failures, 4096):
+            return reason.decode(errors="replace")
+        while (ended := os.wait())[0] != child:
+            pass
+    finally:
+        kill_descendants(child)
     code = os.waitstatus_to_exitcode(ended[1])
     return f"exited {code}" if code >= 0 else f"signaled {-code}"
 
 
-def _become(job: "kernel.Description") -> str:
+def _become(job: "Description") -> str:
     """Turn this process into the job's program. Returns only to say why it couldn't."""
     try:
         os.setsid()
         os.dup2(os.open(os.devnull, os.O_RDONLY), _LIFELINE)
         os.chdir(job["folder"])
-        kernel.confine(job)
+        if job["confined"]:
+            system.confine(job)
         _limit(resource.RLIMIT_CORE, 0)
         _limit(resource.RLIMIT_FSIZE, job["file_bytes"])
         # A limit on address space would stop node and Java, which reserve far more than they use.
-        _limit(resource.RLIMIT_DATA, job["memory_bytes"])
+        # macOS refuses any limit below what is mapped already, which is hundreds of GiB.
+        if sys.platform == "linux":
+            _limit(resource.RLIMIT_DATA, job["memory_bytes"])
+        if job["tasks"]:
+            _limit(resource.RLIMIT_NPROC, job["tasks"])
     except OSError as error:
         return f"broken {error}"
     # Python ignores these two, and a program would inherit that.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
-    try:
-        os.execvpe(job["argv"][0], job["argv"], job["environment"])
-    except OSError as error:
-        return f"not_started {error.errno}"
+    return f"not_started {_execute(job['argv'], job['environment'])}"
+
+
+def _execute(argv: list[str], environment: dict[str, str]) -> "int | None":
+    """`os.execvpe`, without the modules that it imports. Returns the number of the error."""
+    folders = [""] if "/" in argv[0] else environment.get("PATH", os.defpath).split(":")
+    reason: int | None = errno.ENOENT
+    for folder in folders:
+        try:
+            os.execve(os.path.join(folder, argv[0]), argv, environment)
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        except OSError as error:
+            reason = error.errno
+    return reason
 
 
 def _limit(kind: int, value: int) -> None:
@@ -97,26 +140,12 @@ def _kill_when_abandoned(child: int) -> None:
         _kill(child)
 
 
-def _kill_descendants() -> None:
-    """A killed child's children become ours, so this goes on until there are none."""
-    try:
-        while True:
-            if os.waitpid(-1, os.WNOHANG)[0] == 0:
-                children = _children()
-                for child in children:
-                    _kill(child)
-                for child in children:
-                    os.waitpid(child, 0)
-    except ChildProcessError:
-        return
-
-
 def _children() -> list[int]:
     processes = [int(name) for name in os.listdir("/proc") if name.isdigit()]
     return [process for process in processes if _parent(process) == os.getpid()]
 
 
-def _parent(process: int) -> int | None:
+def _parent(process: int) -> "int | None":
     try:
         with open(f"/proc/{process}/stat", "rb") as file:
             return int(file.read().rpartition(b")")[2].split()[1])
@@ -127,5 +156,5 @@ def _parent(process: int) -> int | None:
 def _kill(process: int) -> None:
     try:
         os.kill(process, signal.SIGKILL)
-    except ProcessLookupError:
+    except (ProcessLookupError, PermissionError):
         return

@@ -1,27 +1,34 @@
 """The bubblewrap back end: new namespaces, and a root that holds only what the view allows."""
 
 import os
-import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
-from ferrum.services.runner.layers import Copy, Overlay
+from ferrum.services.runner.layers import Layer, Overlay, copy_of
+from ferrum.services.runner.limits import Limits
 from ferrum.services.runner.sandboxes.base import (
-    LAUNCHER,
-    LAUNCHER_PLACE,
+    NETWORK_GAP,
     Cell,
     Confinement,
     UnusableError,
+    ask,
     launcher_command,
+    task_backstop,
+)
+from ferrum.services.runner.sandboxes.mounts import (
+    LIBRARY,
+    Mount,
+    mounted_cell,
+    with_copy,
+    without_tree,
 )
 from ferrum.services.runner.scratch import scratch_folder
-from ferrum.services.runner.toolchain import links_to
 from ferrum.services.runner.view import View
 
-_PRIVATE = Path("/run/ferrum")
 _TEMPORARY_BYTES = 2 * 1024**3
 # Root keeps its capabilities unless they are dropped. As process 1 the launcher can't be killed
 # by the job, and takes every other process with it when it ends.
@@ -30,8 +37,7 @@ _ISOLATION = (
     *("--die-with-parent", "--new-session", "--as-pid-1"),
 )
 
-Word = str | Path
-Mount = tuple[Path, list[Word]]
+Step = tuple[str, list[str]]
 """A place in the job's root, and the options before it that fill it."""
 
 
@@ -43,9 +49,13 @@ class Bubblewrap:
     overlays: bool
     name = "bubblewrap"
 
-    @property
-    def gaps(self) -> list[str]:
-        return [] if self.recent else ["filling memory through /tmp"]
+    def gaps(self, view: View) -> list[str]:
+        gaps = {
+            "filling memory through /tmp": not self.recent,
+            NETWORK_GAP: view.network,
+            "connecting to this machine's abstract Unix sockets, such as X11's": view.network,
+        }
+        return [gap for gap, is_open in gaps.items() if is_open]
 
     @classmethod
     def probe(cls, program: str | None, workspace: Path) -> Self:
@@ -55,85 +65,58 @@ class Bubblewrap:
         recent = _is_recent(program)
         return cls(program, recent, _can_overlay(program, workspace))
 
-    def prepare(self, view: View, scratch: Path) -> Cell:
-        # The tree goes where the toolchain expects the project, so that an editable install or a
-        # workspace link leads to the code under test.
-        layer: Overlay | Copy
-        tree: list[Word]
+    @contextmanager
+    def cell(self, view: View, limits: Limits, scratch: Path) -> Iterator[Cell]:
+        with self.root(view, limits, scratch) as (layer, steps):
+            steps.append(("/dev/shm", self._tmpfs(limits)))
+            command = self.command(steps, view.network) + launcher_command(library=LIBRARY)
+            tasks = task_backstop(limits)
+            confinement = Confinement(loopback=True, network=view.network, tasks=tasks)
+            yield mounted_cell(view, layer, command, confinement)
+
+    @contextmanager
+    def root(self, view: View, limits: Limits, scratch: Path) -> Iterator[tuple[Layer, list[Step]]]:
+        """The job's layer, and the steps that make its root, but for /proc and /dev."""
+        temporary = ("/tmp", self._tmpfs(limits))
         if self.overlays:
-            layer = Overlay(view, scratch)
-            tree = ["--overlay-src", view.workspace, "--overlay", layer.folder, layer.work]
+            layer, mounts = Overlay(view, scratch), without_tree(view, scratch)
+            yield layer, [temporary, *self.steps(mounts), *self._overlaid(view, layer)]
         else:
-            layer = Copy(view, scratch, seen_at=view.checkout)
-            tree = ["--bind", layer.folder]
-        mounts = [*self._surroundings(scratch), *_shown(view), (view.checkout, tree)]
-        mounts += self._in_tree(view)
-        words: list[Word] = [self.program, *_ISOLATION, *["--disable-userns"] * self.recent]
-        for place, options in sorted(mounts, key=lambda mount: len(mount[0].parts)):
-            words += [*options, place]
-        words += ["--remount-ro", "/dev", "--remount-ro", "/", "--"]
-        return Cell(
-            command=[*map(str, words), *launcher_command(_PRIVATE / "library")],
-            confinement=Confinement(loopback=True),
-            layer=layer,
-            folder=view.checkout,
-            venv=view.toolchain.venv,
-            private=_PRIVATE,
-            temporary=Path("/tmp"),
-        )
+            with copy_of(view, scratch, seen_at=view.checkout) as copy:
+                yield copy, [temporary, *self.steps(with_copy(view, scratch, copy))]
 
-    def _surroundings(self, scratch: Path) -> list[Mount]:
-        tmpfs: list[Word] = [*["--size", str(_TEMPORARY_BYTES)] * self.recent, "--tmpfs"]
-        return [
-            (Path("/proc"), ["--proc"]),
-            (Path("/dev"), ["--dev"]),
-            (Path("/dev/shm"), tmpfs),
-            (Path("/tmp"), tmpfs),
-            (_PRIVATE / "home", ["--bind", scratch / "home"]),
-            (_PRIVATE / "tools", ["--ro-bind", scratch / "tools"]),
-            (_PRIVATE / "library" / LAUNCHER_PLACE, ["--ro-bind", LAUNCHER]),
-        ]
+    def steps(self, mounts: Iterable[Mount]) -> Iterator[Step]:
+        options = {"read": "--ro-bind", "write": "--bind", "link": "--symlink"}
+        for mount in mounts:
+            if mount.kind == "empty":
+                yield mount.place, [*["--size", "4096"] * self.recent, "--tmpfs"]
+            else:
+                yield mount.place, [options[mount.kind], mount.source]
 
-    def _in_tree(self, view: View) -> Iterator[Mount]:
-        git = view.workspace / ".git"
-        if git.exists() and not git.is_symlink():
-            yield view.checkout / ".git", ["--ro-bind", git]
+    def command(self, steps: Iterable[Step], network: bool, *options: str) -> list[str]:
+        """All that goes before the program to run."""
+        words = [self.program, *_ISOLATION, *options]
+        words += ["--disable-userns"] * self.recent + ["--share-net"] * network
+        words += ["--proc", "/proc", "--dev", "/dev"]
+        for place, filling in sorted(steps, key=lambda step: step[0].count("/")):
+            words += [*filling, place]
+        return [*words, "--remount-ro", "/dev", "--remount-ro", "/", "--"]
+
+    def _tmpfs(self, limits: Limits) -> list[str]:
+        size = min(_TEMPORARY_BYTES, limits.memory, limits.disk)
+        return [*["--size", str(size)] * self.recent, "--tmpfs"]
+
+    def _overlaid(self, view: View, layer: Overlay) -> Iterator[Step]:
+        layers = ["--overlay-src", view.workspace, "--overlay", layer.folder, layer.work]
+        yield str(view.checkout), list(map(str, layers))
+        if view.checkout == view.workspace:
+            return
         for folder in view.borrowed.values():
             # Test tools keep caches in node_modules, so a throwaway layer beats a refusal.
-            if self.overlays and view.checkout == view.workspace:
-                continue
-            if self.overlays and _can_overlay(self.program, folder):
-                yield folder, ["--overlay-src", folder, "--tmp-overlay"]
+            if _can_overlay(self.program, folder):
+                yield str(folder), ["--overlay-src", str(folder), "--tmp-overlay"]
             else:
-                yield folder, ["--ro-bind", folder]
-        for folder in view.hidden:
-            if view.workspace in folder.parents and folder.is_dir():
-                yield view.checkout / folder.relative_to(view.workspace), ["--tmpfs"]
-
-
-def _shown(view: View) -> Iterator[Mount]:
-    """Each readable path at its real place, the links that lead there, and covers for the rest."""
-    paths = [path for path in view.readable if path != view.workspace / ".git"]
-    real = {os.path.realpath(path) for path in paths}
-    borrowed = set(map(str, view.borrowed.values()))
-    covered = {str(folder) for folder in view.hidden if folder.is_dir()} | {str(view.checkout)}
-
-    def is_shown(path: str) -> bool:
-        """Whether the nearest folder above `path` that is either shown or covered is shown."""
-        while (path := os.path.dirname(path)) != "/":
-            if path in real or path in covered:
-                return path in real
-        return False
-
-    for path in sorted(real - borrowed):
-        if not is_shown(path):
-            yield Path(path), ["--ro-bind", path]
-    for path in sorted(covered):
-        if is_shown(path):
-            yield Path(path), ["--tmpfs"]
-    for link in sorted({link for path in paths for link in links_to(path)}):
-        if not is_shown(str(link)) and not link.is_relative_to(view.checkout):
-            yield link, ["--symlink", os.readlink(link)]
+                yield str(folder), ["--ro-bind", str(folder)]
 
 
 @lru_cache
@@ -162,18 +145,10 @@ def _can_overlay(program: str, folder: Path) -> bool:
         return not scratch.is_relative_to(folder) and _failure(program, *layers) is None
 
 
-def _failure(program: str, *options: Word) -> str | None:
+def _failure(program: str, *options: str | Path) -> str | None:
     root = ("--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev")
     try:
-        tried = subprocess.run(
-            [program, *_ISOLATION, *root, *options, "/bin/sh", "-c", ":"],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            env={},
-            timeout=30,
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
+        ask([program, *_ISOLATION, *root, *options, "/bin/sh", "-c", ":"])
+    except UnusableError as error:
         return str(error)
-    if tried.returncode == 0:
-        return None
-    return tried.stderr.decode(errors="replace").strip()[-300:] or f"exit code {tried.returncode}"
+    return None
