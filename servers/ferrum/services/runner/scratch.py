@@ -11,6 +11,9 @@ from pathlib import Path
 
 from ferrum.client.errors import PreconditionError
 
+IDLE_PREFIX = "idle-"
+"""Begins the name of a folder in the root that is kept between jobs."""
+
 
 def scratch_root() -> Path:
     """The folder of all this user's jobs.
@@ -45,6 +48,7 @@ def remove_tree(folder: Path) -> None:
         shutil.rmtree(folder)
         return
     # Moving each folder up to the top keeps paths short and the stack shallow.
+    os.chmod(folder, 0o700)
     pending = [folder]
     while pending:
         with os.scandir(pending.pop()) as entries:
@@ -61,7 +65,7 @@ def _sweep(root: Path) -> None:
     for folder in root.iterdir():
         with suppress(OSError):
             # An empty folder may be one whose maker is about to lock it.
-            if any(folder.iterdir()):
+            if not folder.name.startswith(IDLE_PREFIX) and any(folder.iterdir()):
                 with locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
                     remove_tree(folder)
 

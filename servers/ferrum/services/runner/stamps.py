@@ -27,14 +27,3 @@ def stamps(statuses: Iterable[os.stat_result]) -> "array[int]":
 def settled_before() -> int:
     """The ctime below which a status that is read from now on can be trusted."""
     return time.time_ns() - int(SETTLING_SECONDS * 1e9)
-
-
-def statuses(names: Iterable[str], folder: int) -> dict[str, os.stat_result]:
-    """The status of each name in an open folder, less those that have vanished."""
-    found = {}
-    for name in names:
-        try:  # noqa: SIM105 - `suppress` would cost a quarter as much as the call
-            found[name] = os.lstat(name, dir_fd=folder)
-        except FileNotFoundError:
-            pass
-    return found

@@ -4,8 +4,8 @@ import os
 import stat
 import threading
 from array import array
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from hashlib import sha256
 from pathlib import Path
@@ -14,7 +14,8 @@ from ferrum.client.errors import LimitExceededError, UnavailableError
 from ferrum.engines import ignoring
 from ferrum.services.runner.snapshots.cache import Known
 from ferrum.services.runner.snapshots.tracked import Tracked
-from ferrum.services.runner.stamps import settled_before, stamp, stamps, statuses
+from ferrum.services.runner.stamps import settled_before, stamp, stamps
+from ferrum.services.runner.walking import Entries, opened, statuses, wanted
 
 MAX_FILE_BYTES = 64 * 1024**2
 MAX_TREE_BYTES = 2 * 1024**3
@@ -22,6 +23,7 @@ MAX_ENTRIES = 300_000
 
 TOO_LARGE = f"larger than {MAX_FILE_BYTES >> 20} MiB"
 UNREADABLE = "unreadable"
+IGNORED = "ignored"
 
 
 @dataclass(slots=True)
@@ -68,8 +70,8 @@ class Scan:
             self.check_cancelled()
             folder = pending.pop()
             try:
-                with self.opened(folder) as (handle, own):
-                    found = statuses(self._wanted(folder, handle, own), handle)
+                with self.opened(folder) as handle:
+                    found = statuses(self._wanted(folder, handle), handle)
             except OSError as error:
                 if not folder.path:
                     raise
@@ -79,16 +81,8 @@ class Scan:
                 done.append(folder)
         return done
 
-    @contextmanager
-    def opened(self, folder: Folder) -> Iterator[tuple[int, os.stat_result]]:
-        """The very folder that its parent listed, and not one that a new link leads to."""
-        handle = os.open(folder.path or ".", os.O_RDONLY | os.O_DIRECTORY, dir_fd=self._handle)
-        try:
-            if (own := os.fstat(handle)).st_ino != folder.inode:
-                raise FileNotFoundError
-            yield handle, own
-        finally:
-            os.close(handle)
+    def opened(self, folder: Folder) -> AbstractContextManager[int]:
+        return opened(folder.path, self._handle, folder.inode)
 
     def note_failure(self, path: str, error: OSError) -> None:
         if not isinstance(error, FileNotFoundError):
@@ -98,38 +92,38 @@ class Scan:
         if self._cancelled and self._cancelled.is_set():
             raise UnavailableError("the snapshot was cancelled")
 
-    def _wanted(self, folder: Folder, handle: int, own: os.stat_result) -> list[str]:
+    def _wanted(self, folder: Folder, handle: int) -> list[str]:
         names = sorted(os.listdir(handle))
-        place, prefix, leaves_out = self._prefix + folder.path, folder.path, self._leaves_out
+        place = self._prefix + folder.path
         if has_git := ".git" in names:
             folder.tracked, folder.is_ignored = Tracked(Path(place)), False
         folder.layers = ignoring.enter(
             folder.layers, place[:-1], has_git=has_git, has_rules=".gitignore" in names
         )
-        ignored = set(names if folder.is_ignored else self._matched(folder, names, own))
-        names = [name for name in names if not leaves_out(prefix + name)]
+        ignored = set(names if folder.is_ignored else self._matched(folder, names, handle))
+        names = wanted(names, folder.path, self._leaves_out)
         if not ignored:
             return names
-        wanted = []
+        kept = []
         for name in names:
             if name not in ignored or (folder.tracked and folder.tracked.holds(place + name)):
-                wanted.append(name)
+                kept.append(name)
             else:
-                self.left_out[prefix + name + "/" * _is_folder(place + name)] = "ignored"
-        return wanted
+                self.left_out[folder.path + name + "/" * _is_folder(place + name)] = IGNORED
+        return kept
 
-    def _matched(self, folder: Folder, names: list[str], own: os.stat_result) -> list[str]:
+    def _matched(self, folder: Folder, names: list[str], handle: int) -> list[str]:
         """The names that the rules ignore. Matching costs as much as all the rest, so it's kept."""
         if not folder.layers:
             return []
-        if own.st_ctime_ns < self.settled_before:
+        if (own := os.fstat(handle)).st_ctime_ns < self.settled_before:
             about = b"%d %s" % (stamp(own), ignoring.fingerprint(folder.layers))
             folder.rules = sha256(about + os.fsencode("/".join(names))).digest()
         known = self.known.get(folder.path)
         if known and folder.rules and known.rules == folder.rules:
             folder.ignored = known.ignored
         else:
-            with os.scandir(self._prefix + folder.path) as entries:
+            with os.scandir(handle) as entries:
                 folder.ignored = b"".join(
                     os.fsencode(one.name) + b"\0"
                     for one in entries
@@ -139,7 +133,7 @@ class Scan:
                 )
         return os.fsdecode(folder.ignored).split("\0")[:-1]
 
-    def _admit(self, folder: Folder, found: dict[str, os.stat_result]) -> list[Folder]:
+    def _admit(self, folder: Folder, found: Entries) -> list[Folder]:
         """Fill in the folder, and give the folders in it."""
         inner, size = [], 0
         ignored = set(os.fsdecode(folder.ignored).split("\0"))

@@ -23,7 +23,7 @@ from ferrum.services.runner.snapshots.objects import (
 from ferrum.services.runner.snapshots.scanning import Folder, Scan
 from ferrum.services.runner.stamps import UNSETTLED, stamp
 
-MAX_LEFT_OUT = 100
+MAX_LEFT_OUT = 1000
 _BATCH_BYTES = 8 * 1024**2
 _READ_ATTEMPTS = 3
 _RENEWAL_SECONDS = 60
@@ -83,7 +83,7 @@ class Take:
         self, folder: Folder, inner: dict[str, Known | None], earlier: dict[tuple[str, int], Entry]
     ) -> tuple[list[Entry], "array[int]"]:
         entries, stamps = [], array("q")
-        with suppress(FileNotFoundError), self._scan.opened(folder) as (handle, _):
+        with suppress(FileNotFoundError), self._scan.opened(folder) as handle:
             for name, now in zip(folder.names, folder.stamps, strict=True):
                 entry = earlier.get((name, now))
                 if entry is None or name in inner:
@@ -165,12 +165,11 @@ def _read(name: str, folder: int) -> tuple[bytes, os.stat_result]:
 
 
 def _bounded(left_out: dict[str, str]) -> dict[str, str]:
-    """The most telling entries, in a form that any encoder takes."""
-    paths = sorted(left_out, key=lambda path: (left_out[path] == "ignored", path.count("/"), path))
-    shown = {
-        os.fsencode(path).decode(errors="replace"): left_out[path]
-        for path in sorted(paths[:MAX_LEFT_OUT])
-    }
+    """The entries that are the most likely to be missed."""
+    paths = sorted(
+        left_out, key=lambda path: (left_out[path] == scanning.IGNORED, path.count("/"), path)
+    )
+    shown = {path: left_out[path] for path in sorted(paths[:MAX_LEFT_OUT])}
     if len(paths) > MAX_LEFT_OUT:
         shown["..."] = f"{len(paths) - MAX_LEFT_OUT:,} more"
     return shown
