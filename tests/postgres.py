@@ -30,7 +30,8 @@ def postgres_server():
             connection.execute(f"CREATE DATABASE {name}")
         return f"{server}/{name}"
 
-    with tempfile.TemporaryDirectory() as folder:
+    # Not under a test's own temporary folder, which its user couldn't enter.
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
 
         def control(*arguments):
             command = [pg_ctl, "--silent", f"--pgdata={folder}/data", *arguments]

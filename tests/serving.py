@@ -3,10 +3,11 @@
 import json
 import subprocess
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
 from mcp import Client, StdioServerParameters
 
 from tests.support import FERRUM, run_cli
@@ -24,6 +25,14 @@ class Served:
     @property
     def headers(self):
         return {"authorization": f"Bearer {self.token}"}
+
+    def sleepers(self):
+        """Its jobs' processes that run `sleep`."""
+        found = []
+        for child in psutil.Process(self.process.pid).children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                found += [child] * (child.name() == "sleep")
+        return found
 
     def log(self):
         return [json.loads(line) for line in self.log_file.read_text().splitlines()]

@@ -14,6 +14,8 @@ _COMMANDS = {
     "roots": "Add, list or remove the folders that tools may work in.",
     "bundle": "Write an .mcpb extension for Claude Desktop.",
     "doctor": "Try the set-up, and say how to mend what fails.",
+    "job": "Run a command in the sandbox; list, show and replay jobs.",
+    "allow": "Let a repository's jobs have the network, variables or paths.",
     "mcp": "Serve tools to an MCP client on standard input and output.",
     "serve": "Serve MCP, REST and gRPC on the network.",
     "token": "Create, list or revoke the tokens that network callers need.",

@@ -39,13 +39,13 @@ async def command(
         context = replace(session.context(roots), patience=session.settings.patience_seconds)
         async with session.host() as host:
             await serve_stdio(mcp_server(catalogue, host, context))
-    elif address.lower().startswith(("http://", "https://")):
-        await _front_http(session.settings.remote(address), servers, roots)
+    elif (remote := session.settings.remote(address)).is_http:
+        await _front_http(remote, servers, roots)
     else:
         context = CallContext(
             roots=tuple(map(Path, roots)), patience=session.settings.patience_seconds
         )
-        await _front_grpc(session.settings.remote(address), servers, context)
+        await _front_grpc(remote, servers, context)
 
 
 # What these two import is kept out of the start of a local server.
@@ -63,6 +63,12 @@ async def _front_grpc(remote: Remote, servers: tuple[str, ...], context: CallCon
                 f"the token doesn't reach {wanted} on {remote.address}; "
                 "give absolute paths on that server, or no --root"
             )
+        for name in servers if grant.servers else ():
+            if name.lower() not in grant.servers:
+                raise PermissionDeniedError(
+                    f"{remote.address} doesn't offer this token {name}, "
+                    f"only: {', '.join(grant.servers)}"
+                )
         context = replace(
             context,
             roots=tuple(map(Path, grant.roots)),

@@ -25,7 +25,7 @@ _folders_argument = click.argument(
 def command() -> None:
     """Choose the folders that Claude Desktop, Cursor and VS Code may work in.
 
-    They are also the default of `ferrum mcp`, `ferrum call` and `ferrum serve`.
+    They are also the default of `ferrum mcp` and `ferrum call`, but not of `ferrum serve`.
     """
 
 

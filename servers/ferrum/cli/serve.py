@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 from ferrum.cli.names import servers_argument
-from ferrum.cli.session import Session, json_option, print_json, with_session
+from ferrum.cli.session import Session, complete_folder, json_option, print_json, with_session
 from ferrum.client import CallContext, InvalidArgumentError
 from ferrum.core.logs import start_logging
 from ferrum.host.gate import Gate
@@ -33,7 +33,7 @@ log = logging.getLogger("ferrum.serve")
     "roots",
     multiple=True,
     metavar="DIR",
-    type=click.Path(file_okay=False),
+    shell_complete=complete_folder,
     help="A folder that callers may work in; repeat for more. [default: FERRUM_WORKSPACE_ROOTS]",
 )
 @click.option("--http", metavar="HOST:PORT", help="Where to serve MCP and REST.")

@@ -13,8 +13,10 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.shell_completion import CompletionItem
 
 from ferrum.client import CallContext, InvalidArgumentError, NotFoundError, PreconditionError
+from ferrum.client.context import OPERATOR, USE
 from ferrum.client.errors import LimitExceededError, PermissionDeniedError, UnauthenticatedError
 from ferrum.core.failures import explain
 from ferrum.core.logs import start_logging
@@ -33,12 +35,19 @@ _WRONG_CALLS = (
     UnauthenticatedError,
 )
 
+
+def complete_folder(
+    context: click.Context, option: click.Parameter, start: str
+) -> list[CompletionItem]:
+    return [CompletionItem(start, type="dir")]
+
+
 roots_option = click.option(
     "--root",
     "roots",
     multiple=True,
     metavar="DIR",
-    type=click.Path(file_okay=False, readable=False),
+    shell_complete=complete_folder,
     help="A folder that tools may work in; repeat for more. "
     "[default: FERRUM_WORKSPACE_ROOTS, else those of `ferrum roots`, else the working folder]",
 )
@@ -58,6 +67,18 @@ class Session:
     def context(self, roots: Sequence[Path | str]) -> CallContext:
         """The context of this caller, in the roots given or else the default ones."""
         return self.context_in(roots or self.settings.workspace_roots or _working_folder())
+
+    def operator(self, roots: Sequence[Path | str]) -> CallContext:
+        """The context for what only a person may do. Whoever can open the data folder is one."""
+        return replace(self.context_in(roots), scopes=frozenset({USE, OPERATOR}))
+
+    def working_folder(self) -> Path:
+        """For a command that is about the folder in which it is typed."""
+        if not (folders := _working_folder()):
+            raise InvalidArgumentError(
+                "/ and the home folder aren't projects; go to one, or name it"
+            )
+        return folders[0]
 
     def context_in(self, roots: Sequence[Path | str]) -> CallContext:
         """The context of this caller, in just these roots."""

@@ -12,8 +12,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from ferrum.api.access.v1.access_client import AccessClient
 from ferrum.api.access.v1.access_pb2 import Grant, Token
 from ferrum.cli.session import Session, json_option, print_json, with_session
-from ferrum.client import CallContext, Ferrum, InvalidArgumentError, to_json
-from ferrum.client.context import OPERATOR
+from ferrum.client import Ferrum, InvalidArgumentError, to_json
 from ferrum.host.registry import server_named
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -99,9 +98,8 @@ async def revoke(session: Session, name: str, as_json: bool) -> None:
 
 @asynccontextmanager
 async def _access(session: Session) -> AsyncIterator[AccessClient]:
-    """Whoever can open the data folder is its operator."""
     async with session.host() as host:
-        yield Ferrum(host, CallContext(scopes=frozenset({OPERATOR}))).access
+        yield Ferrum(host, session.operator([])).access
 
 
 def _text(argument: str) -> str:

@@ -17,8 +17,12 @@ from ferrum.core.text import read_document
 
 FILE_NAME = "ferrum.toml"
 
+STRONGER_SANDBOXES = ("gvisor", "microvm", "docker", "podman")
+"""Those that a request may ask for."""
+SANDBOXES = ("auto", "bubblewrap", "landlock", "seatbelt", *STRONGER_SANDBOXES, "unconfined")
+
 _CHOICES = {
-    "sandbox": ("auto", "bubblewrap", "landlock"),
+    "sandbox": SANDBOXES,
     "log_level": ("debug", "info", "warning", "error"),
 }
 

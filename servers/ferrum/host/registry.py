@@ -1,13 +1,14 @@
 """The servers. Each is a proto and a folder of the same name, found by convention."""
 
 import json
+import sys
 from dataclasses import dataclass
 from importlib import import_module, resources
 from typing import Any
 
 from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
 
-from ferrum.client import InvalidArgumentError
+from ferrum.client import InvalidArgumentError, PreconditionError
 from ferrum.core.service import Service
 
 
@@ -16,6 +17,8 @@ class Server:
     name: str
     resident: bool = False
     """Holds a model or outlives its client, so it lives in the daemon."""
+    runs_commands: bool = False
+    """Needs a sandbox, of which Windows has none."""
     everyday: bool = False
     """Offered by `ferrum mcp` when no server is named."""
 
@@ -31,6 +34,8 @@ class Server:
         return offers
 
     def servicer(self) -> type[Service]:
+        if self.runs_commands and sys.platform == "win32":
+            raise PreconditionError("Ferrum has no sandbox for Windows; run commands in WSL2")
         module = import_module(f"ferrum.services.{self.name}.service")
         servicer: type[Service] = getattr(module, self._class_name)
         return servicer
@@ -44,7 +49,7 @@ SERVERS = {
     server.name: server
     for server in (
         Server("coding", everyday=True),
-        Server("runner", everyday=True),
+        Server("runner", everyday=True, runs_commands=True),
         Server("memory", everyday=True),
         Server("agent", everyday=True, resident=True),
         Server("inference", resident=True),

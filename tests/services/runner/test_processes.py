@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 
 from ferrum.api.runner.v1 import runner_pb2 as pb
 from ferrum.client import Ferrum
-from ferrum.services.runner import job as job_module
-from ferrum.services.runner.process import Output
+from ferrum.services.runner.output import Output
 from tests.services.runner.support import contents, processes_with
 from tests.support import FERRUM, eventually, write_files
 
@@ -113,24 +112,16 @@ async def test_endless_output_is_capped(sh):
 
 @given(st.lists(st.integers(0, 40_000), max_size=6))
 def test_output_keeps_its_head_and_tail_however_it_arrives(sizes):
-    output, chunks = Output(), [bytes([number]) * size for number, size in enumerate(sizes)]
+    output, chunks = (
+        Output(32 * 1024),
+        [bytes([number]) * size for number, size in enumerate(sizes)],
+    )
     for chunk in chunks:
         output.add(chunk)
     whole = b"".join(chunks)
 
     assert output.dropped == max(0, len(whole) - 32 * 1024)
     assert output.head + output.tail == whole[: 16 * 1024] + whole[16 * 1024 + output.dropped :]
-
-
-async def test_memory_and_file_size_have_ceilings(python, runner, monkeypatch):
-    monkeypatch.setattr(job_module, "MEMORY_BYTES", 200 * 1024**2)
-    monkeypatch.setattr(job_module, "FILE_BYTES", 1024**2)
-
-    memory = await python("bytes(2**20); print('small'); bytearray(300 * 2**20)")
-    file = await runner.run_command(argv=["dd", "if=/dev/zero", "of=big", "bs=1M", "count=2"])
-
-    assert (memory.stdout, memory.stderr.split()[-1]) == ("small\n", "MemoryError")
-    assert file.signal == "SIGXFSZ"
 
 
 async def test_process_pools_and_threads_work(runner, workspace):

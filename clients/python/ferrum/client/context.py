@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from ferrum.client.errors import InvalidArgumentError, PermissionDeniedError
+from ferrum.client.home import variables_for_jobs
 from ferrum.client.remote import Remote, placements
 
 USE = "use"
@@ -64,6 +65,8 @@ class CallContext:
     environment: Mapping[str, str] = field(default_factory=dict)
     providers: Mapping[str, str] = field(default_factory=dict, repr=False)
     """Keys and addresses of hosted models, by variable name. Never stored or logged."""
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Those that the policy may let a job have. Never stored or logged."""
     placements: Mapping[str, Remote] = field(default_factory=dict)
     """The servers that this caller has at other addresses, by name."""
     forwarded_to: str = ""
@@ -86,6 +89,7 @@ class CallContext:
                 if name in _VARIABLES or name.startswith(_VARIABLE_PREFIXES)
             },
             providers={name: environ[name] for name in PROVIDER_VARIABLES if environ.get(name)},
+            variables=variables_for_jobs(environ),
             placements=placements(environ),
         )
 
@@ -171,7 +175,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("principal", "run_id", "sandbox", "model", "forwarded_to"), _name),
     **dict.fromkeys(("scopes", "servers", "namespaces"), lambda v: frozenset(map(_name, v))),
     **dict.fromkeys(("deadline", "patience"), _seconds),
-    **dict.fromkeys(("environment", "providers"), dict),
+    **dict.fromkeys(("environment", "providers", "variables"), dict),
     "read_only": bool,
     "roots": lambda paths: tuple(Path(_text(path)) for path in paths),
     "origin": lambda path: Path(_text(path)),

@@ -109,7 +109,10 @@ class GrpcChannel:
         for key, value in error.trailing_metadata() or ():
             if key == DETAILS_KEY and isinstance(value, bytes) and (sent := from_status(value)):
                 return sent
-        status, details = error.code().name, error.details() or ""
+        return self._failure(error.code().name, error.details() or "")
+
+    def _failure(self, status: str, details: str) -> FerrumError:
+        """For a status that Ferrum didn't send."""
         if status in ("UNAVAILABLE", "CANCELLED"):
             return ConnectionLostError(f"no connection to Ferrum at {self._address}: {details}")
         if status == "UNIMPLEMENTED":
@@ -124,9 +127,16 @@ class RemoteChannel(GrpcChannel):
         target, secure = remote.grpc_target()
         tls = grpc.ssl_channel_credentials(remote.authorities()) if secure else None
         super().__init__(target, remote.token, tls)
+        self._remote = remote
+
+    def _failure(self, status: str, details: str) -> FerrumError:
+        # What answers in HTTP/1 gets the status that its code suggests, which would mislead.
+        if status == "UNAVAILABLE" or "HTTP" in details:
+            return super()._failure("UNAVAILABLE", f"{details}; {self._remote.remedy(details)}")
+        return super()._failure(status, details)
 
     def _stated(self, context: CallContext) -> CallContext:
-        return replace(context, environment={}, providers={}, placements={})
+        return replace(context, environment={}, providers={}, variables={}, placements={})
 
 
 class ConnectionLostError(UnavailableError):

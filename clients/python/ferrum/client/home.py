@@ -1,10 +1,13 @@
 """The data folder, and the secret in it with which local programs prove who they are."""
 
+import json
 import os
 import secrets
 import tempfile
+import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import platformdirs
@@ -29,6 +32,24 @@ def private_folder(home: Path, name: str = "") -> Path:
             "set FERRUM_HOME to a folder that you can write"
         ) from error
     return home / name
+
+
+def policy_file(home: Path) -> Path:
+    """It is in the data folder because no tool and no job can reach that."""
+    return home / "policy.toml"
+
+
+def variables_for_jobs(environ: Mapping[str, str]) -> dict[str, str]:
+    """The variables that the policy lets the jobs of any repository have. No other leaves here."""
+    try:
+        saved = policy_file(data_folder(environ)).read_bytes()
+        policy = tomllib.loads(saved.decode(json.detect_encoding(saved), errors="replace"))
+        tables = [policy, *policy.get("repository", {}).values()]
+        listed = [table.get("variables", []) for table in tables]
+        patterns = [one for some in listed for one in ([some] if isinstance(some, str) else some)]
+        return {k: v for k, v in environ.items() if any(fnmatchcase(k, p) for p in patterns)}
+    except (OSError, ValueError, TypeError, AttributeError, RecursionError):
+        return {}  # the runner says what is wrong with the file
 
 
 class DaemonFiles:

@@ -8,7 +8,9 @@ from pathlib import Path
 from ferrum.client.errors import InvalidArgumentError
 
 PLACEMENT_VARIABLE = re.compile(r"FERRUM_([A-Z]+)_(ADDRESS|TOKEN)")
-_ADDRESS = re.compile(r"(?:(grpcs?)://)?((?:[\w.-]+|\[[0-9a-f:.]+\]):([0-9]{1,5}))/?", re.I)
+_HOST = r"(?:[\w.-]+|\[[0-9a-f:.]+\])"
+_ADDRESS = re.compile(rf"(?:(grpcs?)://)?({_HOST}:([0-9]{{1,5}}))/?", re.I)
+_URL = re.compile(rf"(https?://{_HOST}(?::([0-9]{{1,5}}))?)((?:/[^\s?#]*)?)", re.I)
 
 
 @dataclass(frozen=True)
@@ -48,9 +50,35 @@ class Remote:
         parts = _ADDRESS.fullmatch(self.address)
         if parts is None or not 0 < int(parts[3]) < 65536:
             raise InvalidArgumentError(
-                f"{self.address!r} is no gRPC address; use HOST:PORT, or grpcs://HOST:PORT for TLS"
+                f"{self.address!r} is no gRPC address; use HOST:PORT, or grpcs://HOST:PORT for "
+                "TLS. `ferrum mcp --connect` also takes a URL that begins with http://"
             )
         return parts[2], (parts[1] or "").lower() == "grpcs"
+
+    @property
+    def is_http(self) -> bool:
+        return self.address.lower().startswith(("http://", "https://"))
+
+    def mcp_url(self) -> str:
+        """The address may also be the server's base URL, or that of its older transport."""
+        parts = _URL.fullmatch(self.address)
+        if parts is None or not 0 < int(parts[2] or 80) < 65536:
+            raise InvalidArgumentError(
+                "the address must be a URL such as http://HOST:7430/mcp, with no login or query "
+                "in it; the token goes in FERRUM_TOKEN"
+            )
+        return parts[1] + parts[3].rstrip("/").removesuffix("/mcp").removesuffix("/sse") + "/mcp"
+
+    def remedy(self, failure: str) -> str:
+        """What to try, given a library's words for a connection that failed."""
+        if re.search("certificate", failure, re.I):
+            return "set FERRUM_CA_FILE to the authority that signed the server's certificate"
+        if re.search("refused|attempts failed|resol|name or service|timed? ?out", failure, re.I):
+            return "is `ferrum serve` running there?"
+        return (
+            "use the address that `ferrum serve` printed: http:// or https:// for its HTTP port, "
+            "and HOST:PORT or grpcs:// for its gRPC port"
+        )
 
     def authorities(self) -> bytes | None:
         try:

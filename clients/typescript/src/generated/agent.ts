@@ -172,6 +172,11 @@ export interface Task {
   episodeId: string;
   /** The first 20 tests that went from failing to passing. */
   tests: string[];
+  /**
+   * The jobs in which its tests failed and then passed, and the same for the whole suite if that
+   * has other tests. They can be replayed until the branch is merged or deleted.
+   */
+  jobIds: string[];
 }
 
 /** Where a task stands. */

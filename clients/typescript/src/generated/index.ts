@@ -40,6 +40,9 @@ export interface Servers {
    * it when it moves.
    */
   readonly memory: memory.Client;
-  /** Runs commands in a sandbox, on a private view of the workspace. */
+  /**
+   * Runs commands in a sandbox, under the user's policy, on a private view of the workspace. Each
+   * job leaves a record from which it can be replayed.
+   */
   readonly runner: runner.Client;
 }

@@ -3,19 +3,27 @@ import type { CallOptions } from "../types.js";
 
 export interface Client {
   /**
-   * Run a program in a sandbox with no network, in the workspace. Files it writes are listed in
-   * `changes` and discarded unless `apply_changes` is set. If the status is `running`, call
-   * get_job.
+   * Run a program in a sandbox in the workspace, by default with no network. Files it writes are
+   * listed in `changes` and discarded unless `apply_changes` is set. If the status is `running`,
+   * call get_job.
    *
-   * A program that fails, times out or can't start is a result, not an error. FAILED_PRECONDITION:
-   * no sandbox works on this machine. RESOURCE_EXHAUSTED: too many jobs are running, or the
-   * workspace is too large to copy. Safe to retry without `apply_changes`.
+   * A program that fails, passes a limit, can't start or is denied is a result, not an error.
+   * FAILED_PRECONDITION: no sandbox works on this machine. RESOURCE_EXHAUSTED: too many jobs are
+   * running, or the workspace is too large to copy. Safe to retry without `apply_changes`.
    */
   runCommand(request: RunCommandRequest, options?: CallOptions): Promise<RunCommandResponse>;
   /**
-   * Wait for a job that run_command left running, and get its result.
+   * Runs a command as RunCommand does, and streams all of its output as it comes.
    *
-   * NOT_FOUND: the job is unknown to this process, or is another caller's. Safe to retry.
+   * The first message has the job's id, and the last its result. A reader that lags holds the job
+   * up, as a full pipe would. Leaving the stream cancels the job.
+   */
+  streamCommand(request: StreamCommandRequest, options?: CallOptions): AsyncIterableIterator<StreamCommandResponse>;
+  /**
+   * Get a job's result, waiting for it if it is still running.
+   *
+   * NOT_FOUND: there is no such job, it is another caller's, or its record has been collected. Safe
+   * to retry.
    */
   getJob(request: GetJobRequest, options?: CallOptions): Promise<GetJobResponse>;
   /**
@@ -32,13 +40,55 @@ export interface Client {
    * for GetJob. Safe to retry.
    */
   cancelJob(request: CancelJobRequest, options?: CallOptions): Promise<CancelJobResponse>;
+  /**
+   * Run a job of run_command or run_tests again on the files that it had, and say whether it does
+   * the same. Changes nothing. If the status is `running`, call again with `replay_id`.
+   *
+   * The policy and the toolchain are today's. FAILED_PRECONDITION: the job didn't run to its end,
+   * or has no snapshot. NOT_FOUND: as for GetJob. Safe to retry.
+   */
+  replayJob(request: ReplayJobRequest, options?: CallOptions): Promise<ReplayJobResponse>;
+  /**
+   * List recent jobs, newest first.
+   *
+   * An operator sees everybody's. INVALID_ARGUMENT for a page token that this RPC didn't give.
+   */
+  listJobs(request?: ListJobsRequest, options?: CallOptions): Promise<ListJobsResponse>;
+  /**
+   * All that is recorded of a job: its request, its result, and their digests.
+   *
+   * NOT_FOUND: as for GetJob.
+   */
+  getRecord(request: GetRecordRequest, options?: CallOptions): Promise<GetRecordResponse>;
+  /**
+   * Marks jobs as the evidence for a branch. They stay replayable until it is merged or deleted.
+   *
+   * NOT_FOUND: as for GetJob, and nothing is marked. Safe to retry.
+   */
+  keepJobs(request: KeepJobsRequest, options?: CallOptions): Promise<KeepJobsResponse>;
+  /** Drops old records and snapshots now, as happens unasked when the store passes its cap. */
+  collectJobs(request?: CollectJobsRequest, options?: CallOptions): Promise<CollectJobsResponse>;
+  /**
+   * Say what the user's policy lets a job in this workspace do.
+   *
+   * INVALID_ARGUMENT names the fault in a policy file that can't be read.
+   */
+  getPolicy(request?: GetPolicyRequest, options?: CallOptions): Promise<GetPolicyResponse>;
+  /**
+   * Grants one workspace, and the folders in it, more than the policy's defaults; or takes that
+   * back.
+   *
+   * The rest of the policy file keeps its text. INVALID_ARGUMENT for a name or path that can't be
+   * granted, and nothing is changed. Safe to retry.
+   */
+  allow(request?: AllowRequest, options?: CallOptions): Promise<AllowResponse>;
 }
 
 /** A command to run. */
 export interface RunCommandRequest {
   /** The program and its arguments. For a shell line: ["sh", "-c", "..."]. */
   argv: readonly string[];
-  /** Default 120. */
+  /** Default 120. The policy may lower it. */
   timeoutSeconds?: number;
   /** Write the job's changes to the workspace if it exits. */
   applyChanges?: boolean;
@@ -46,10 +96,16 @@ export interface RunCommandRequest {
   workspace?: string;
   /** Files to lay over the job's view of the workspace, by relative path. They aren't changes. */
   inputs?: Record<string, Uint8Array>;
-  /** Globs, relative to the workspace, for files to return. Only files that the job wrote match. */
+  /** Globs for files that the job writes and that should be returned. */
   artifacts?: readonly string[];
   /** Variables to set for the job. */
   environment?: Record<string, string>;
+  /** For stronger isolation: gvisor, microvm, docker or podman. */
+  isolation?: string;
+  /** Makes it a test job: the artifacts are its reports, which a replay compares test by test. */
+  reportsTests?: boolean;
+  /** An id for the job, for a caller that must know it beforehand: `job-` and 12 new hex digits. */
+  jobId?: string;
 }
 
 /** A job, ended or still running. */
@@ -61,7 +117,8 @@ export interface RunCommandResponse {
   /** The program's exit code. Absent unless the status is `exited`. */
   exitCode?: number;
   /**
-   * Standard output. Past 32 KiB, its head and tail around a line that says how much was dropped.
+   * Standard output. Past `max_output`, its head and tail around a line that says how much was
+   * dropped.
    */
   stdout: string;
   /** Standard error, capped in the same way. */
@@ -74,7 +131,7 @@ export interface RunCommandResponse {
   changes: Change[];
   /** How many more changes there were. */
   changesOmitted: number;
-  /** The sandbox that the job ran in: "bubblewrap" or "landlock". */
+  /** The sandbox that the job ran in, such as "bubblewrap". */
   isolation: string;
   /** What that sandbox can't stop on this machine. */
   isolationGaps: string[];
@@ -88,6 +145,26 @@ export interface RunCommandResponse {
   artifacts: Artifact[];
   /** The path at which the job saw the workspace, which paths inside artifacts may begin with. */
   workingFolder: string;
+  /** The rule of the policy that denied or ended the job, such as `max_memory`. */
+  rule: string;
+}
+
+/** A command whose output to stream. */
+export interface StreamCommandRequest {
+  /** The command. */
+  command: RunCommandRequest;
+}
+
+/** One event of a job. */
+export interface StreamCommandResponse {
+  /** The job has this id. */
+  jobId?: string;
+  /** It wrote this to standard output. */
+  stdout?: Uint8Array;
+  /** It wrote this to standard error. */
+  stderr?: Uint8Array;
+  /** It has ended. */
+  result?: RunCommandResponse;
 }
 
 /** Which job to wait for. */
@@ -105,7 +182,8 @@ export interface GetJobResponse {
   /** The program's exit code. Absent unless the status is `exited`. */
   exitCode?: number;
   /**
-   * Standard output. Past 32 KiB, its head and tail around a line that says how much was dropped.
+   * Standard output. Past `max_output`, its head and tail around a line that says how much was
+   * dropped.
    */
   stdout: string;
   /** Standard error, capped in the same way. */
@@ -118,7 +196,7 @@ export interface GetJobResponse {
   changes: Change[];
   /** How many more changes there were. */
   changesOmitted: number;
-  /** The sandbox that the job ran in: "bubblewrap" or "landlock". */
+  /** The sandbox that the job ran in, such as "bubblewrap". */
   isolation: string;
   /** What that sandbox can't stop on this machine. */
   isolationGaps: string[];
@@ -132,6 +210,8 @@ export interface GetJobResponse {
   artifacts: Artifact[];
   /** The path at which the job saw the workspace, which paths inside artifacts may begin with. */
   workingFolder: string;
+  /** The rule of the policy that denied or ended the job, such as `max_memory`. */
+  rule: string;
 }
 
 /** Which output to get. */
@@ -162,6 +242,131 @@ export interface CancelJobResponse {
   status: JobStatus;
 }
 
+/** Which job to replay. */
+export interface ReplayJobRequest {
+  /** From run_command or run_tests. */
+  jobId: string;
+}
+
+/** How a job compares with its replay. */
+export interface ReplayJobResponse {
+  /** The job that was replayed. */
+  jobId: string;
+  /** The replay, which is a job too. */
+  replayId: string;
+  /** Whether and how the replay ended. */
+  status: JobStatus;
+  /** Whether the exit, the changes and the output all agree. Absent while the replay runs. */
+  matches?: boolean;
+  /** The status, exit code and signal are the same. */
+  exitMatches: boolean;
+  /** The same files got the same content, caches and test reports aside. */
+  changesMatch: boolean;
+  /**
+   * The output is the same but for durations and temporary paths. For a test job: each test had the
+   * same outcome.
+   */
+  outputMatches: boolean;
+  /** The exit, the changes and the output are the same to the byte, with nothing masked. */
+  byteIdentical: boolean;
+  /** What differs, the first few of each kind. */
+  differences: string[];
+  /** What wasn't the same for the two runs, such as the toolchain. */
+  notes: string[];
+}
+
+/** Which jobs to list. */
+export interface ListJobsRequest {
+  /** How many; 20 by default. */
+  limit?: number;
+  /** The last page's next_page_token. */
+  pageToken?: string;
+}
+
+/** A page of the jobs under the caller's roots; for an operator without roots, of all jobs. */
+export interface ListJobsResponse {
+  /** Newest first. */
+  jobs: JobSummary[];
+  /** Fetches the next page; empty on the last. */
+  nextPageToken: string;
+}
+
+/** Which record to get. */
+export interface GetRecordRequest {
+  /** The job's id. */
+  jobId: string;
+}
+
+/** A job's record. */
+export interface GetRecordResponse {
+  /** The record, without the bytes of inputs and artifacts. */
+  record?: JobRecord;
+}
+
+/** Which jobs to keep. */
+export interface KeepJobsRequest {
+  /** The jobs. */
+  jobIds?: readonly string[];
+  /** A branch of the repository that they belong to. */
+  branch: string;
+}
+
+/** The jobs are marked. */
+export type KeepJobsResponse = Record<string, never>;
+
+/** How much to collect. */
+export interface CollectJobsRequest {
+  /** Drop all but the evidence of unmerged work, and not only what is over the cap. */
+  everything?: boolean;
+}
+
+/** What was collected. */
+export interface CollectJobsResponse {
+  /** How many records were dropped. */
+  recordsDropped: number;
+  /** The bytes freed. */
+  freedBytes: bigint;
+  /** The bytes that records and snapshots still take. */
+  storedBytes: bigint;
+  /** How many jobs were kept as evidence. */
+  evidenceKept: number;
+}
+
+/** Which workspace's policy to get. */
+export interface GetPolicyRequest {
+  /** The folder, if there are several roots. */
+  workspace?: string;
+}
+
+/** The policy in force for a workspace. */
+export interface GetPolicyResponse {
+  /** The file that it comes from, which needn't exist. */
+  file: string;
+  /** What jobs may reach beyond the default. */
+  allowed?: Allowance;
+  /** If there are any, a command must begin as one of these does. */
+  allowedCommands: string[];
+  /** Commands that don't run. */
+  deniedCommands: string[];
+  /** Each ceiling by its rule's name, in seconds, processes or bytes. */
+  limits: Record<string, bigint>;
+  /** The sandbox that the policy asks for, if any. */
+  sandbox: string;
+}
+
+/** A change of one workspace's allowance. */
+export interface AllowRequest {
+  /** The folder, if there are several roots. */
+  workspace?: string;
+  /** What to add to it. */
+  allowance?: AllowanceInput;
+  /** Take that away instead; everything, if `allowance` is empty. */
+  revoke?: boolean;
+}
+
+/** The policy file is saved. */
+export type AllowResponse = Record<string, never>;
+
 /** Whether and how a job ended. */
 export type JobStatus =
   /** Never sent. */
@@ -177,7 +382,13 @@ export type JobStatus =
   /** A signal ended the program. */
   | "signaled"
   /** The program is missing or can't be executed. */
-  | "not_started";
+  | "not_started"
+  /** The policy doesn't let the command run. `rule` says which part of it. */
+  | "denied"
+  /** The job passed the ceiling that `rule` names, and was killed. */
+  | "limit_exceeded"
+  /** The process that ran the job died, and the job with it. */
+  | "lost";
 
 /** One difference between the workspace and the job's view of it. */
 export interface Change {
@@ -197,8 +408,12 @@ export interface Artifact {
   path: string;
   /** The file's bytes. Empty if it is too large. */
   content: Uint8Array;
-  /** The file didn't fit in the 12 MiB that a job's artifacts share. */
+  /** The file didn't fit in `max_artifacts`, which a job's artifacts share. */
   tooLarge: boolean;
+  /** The file as text, if it is UTF-8 and fits in `max_output`, which a job's artifacts share. */
+  text?: string;
+  /** Its size in bytes. */
+  size: bigint;
 }
 
 /** One of a job's two streams of output. */
@@ -210,6 +425,86 @@ export type OutputStream =
   /** Standard error. */
   | "stderr";
 
+/** A job, in short. */
+export interface JobSummary {
+  /** The job's id. */
+  jobId: string;
+  /** When it began. */
+  startedAt?: Date;
+  /** The start of its command, quoted as for a shell. */
+  command: string;
+  /** Whether and how it ended. */
+  status: JobStatus;
+  /** Its exit code, if it exited. */
+  exitCode?: number;
+  /** How long it ran. */
+  seconds: number;
+  /** The folder that it belongs to. */
+  checkout: string;
+  /** The branch whose evidence it is. */
+  evidenceFor: string;
+}
+
+/** What is kept of a job. */
+export interface JobRecord {
+  /** The job's id. */
+  jobId: string;
+  /** When it began. */
+  startedAt?: Date;
+  /** Who asked for it. */
+  principal: string;
+  /** The run that it was part of. */
+  runId: string;
+  /** The folder that it belongs to: its workspace or, for a task's clone, the checkout. */
+  checkout: string;
+  /** What was asked. */
+  request?: RunCommandRequest;
+  /** What came of it. */
+  result?: RunCommandResponse;
+  /** The SHA-256 of the snapshot of its files. Empty if it has none. */
+  inputDigest: string;
+  /** Why it can't be replayed, if it can't. */
+  notReplayable: string;
+  /** A digest of `toolchain`. */
+  toolchainFingerprint: string;
+  /** What it ran on and with, besides its files: a version or a short digest for each part. */
+  toolchain: Record<string, string>;
+  /** Digests of what it did. */
+  digests?: ResultDigests;
+  /** The branch whose evidence it is. */
+  evidenceFor: string;
+  /** The job that it is a replay of. */
+  replayOf: string;
+  /** For a replay, what it had that no snapshot holds. */
+  notes: string[];
+  /** Where it ran, as the file system spells it. */
+  site?: Site;
+}
+
+/** What jobs may reach beyond the default. */
+export interface Allowance {
+  /** The machine's network. */
+  network: boolean;
+  /** The names of the caller's variables that they get. `*` stands for any text. */
+  variables: string[];
+  /** Absolute paths that they may read. */
+  readable: string[];
+  /** Absolute paths that they may change directly. */
+  writable: string[];
+}
+
+/** What jobs may reach beyond the default. */
+export interface AllowanceInput {
+  /** The machine's network. */
+  network?: boolean;
+  /** The names of the caller's variables that they get. `*` stands for any text. */
+  variables?: readonly string[];
+  /** Absolute paths that they may read. */
+  readable?: readonly string[];
+  /** Absolute paths that they may change directly. */
+  writable?: readonly string[];
+}
+
 /** What a job did to a path. */
 export type ChangeKind =
   /** Never sent. */
@@ -220,3 +515,53 @@ export type ChangeKind =
   | "modified"
   /** The path is gone. */
   | "deleted";
+
+/** A command to run. */
+export interface RunCommandRequest {
+  /** The program and its arguments. For a shell line: ["sh", "-c", "..."]. */
+  argv: string[];
+  /** Default 120. The policy may lower it. */
+  timeoutSeconds?: number;
+  /** Write the job's changes to the workspace if it exits. */
+  applyChanges: boolean;
+  /** The folder to work in, if there are several roots. */
+  workspace: string;
+  /** Files to lay over the job's view of the workspace, by relative path. They aren't changes. */
+  inputs: Record<string, Uint8Array>;
+  /** Globs for files that the job writes and that should be returned. */
+  artifacts: string[];
+  /** Variables to set for the job. */
+  environment: Record<string, string>;
+  /** For stronger isolation: gvisor, microvm, docker or podman. */
+  isolation: string;
+  /** Makes it a test job: the artifacts are its reports, which a replay compares test by test. */
+  reportsTests: boolean;
+  /** An id for the job, for a caller that must know it beforehand: `job-` and 12 new hex digits. */
+  jobId: string;
+}
+
+/** SHA-256 digests of a job's effects. */
+export interface ResultDigests {
+  /** Of all its standard output, dropped bytes included. */
+  stdout: string;
+  /** Of all its standard error. */
+  stderr: string;
+  /** Of its changes: each path, with its mode and content. */
+  changes: string;
+  /** Of both streams, with durations and temporary paths masked. */
+  maskedOutput: string;
+  /** Of its changes, test reports aside. */
+  comparedChanges: string;
+  /** A short digest for each of the first 1,000 of those. */
+  paths: Record<string, string>;
+}
+
+/** The folders of a job. */
+export interface Site {
+  /** The tree under test. */
+  workspace: Uint8Array;
+  /** Where the toolchain believes the project is. */
+  checkout: Uint8Array;
+  /** The highest folder in which a toolchain was looked for. */
+  top: Uint8Array;
+}

@@ -68,6 +68,8 @@ class Verdict:
     """The tests that went from red to green."""
     evidence: str = ""
     doubt: str = ""
+    jobs: Sequence[str] = ()
+    """The runs of tests that showed the red, and then the green."""
 
     @property
     def reason(self) -> str:
@@ -114,15 +116,18 @@ class Referee:
             return Verdict(failures)
         passed_before = self.baseline.passed
         others = passed_before - own.tests.keys()
+        runs = [self._red, own]
         if others:
             suite = Results(await self.run_suite(self._ferrum), self._held_out)
             if broken := suite.short_of(passed_before):
                 return Verdict(broken)
+            runs += [self.baseline, suite]
         if self._check and not await self._check_passes():
             return Verdict([pb.TestResult(message="The tests pass, but the task's check doesn't.")])
         mended = sorted(own.passed - self._red.passed)
         evidence = self._evidence(mended, len(others))
-        return Verdict(mended=mended, evidence=evidence, doubt=self._doubt(own))
+        jobs = [results.run.job_id for results in runs]
+        return Verdict(mended=mended, evidence=evidence, doubt=self._doubt(own), jobs=jobs)
 
     async def still_green(self, tests: Sequence[str]) -> bool:
         """Whether tests that an earlier run mended, and the check, pass on the untouched code."""

@@ -109,11 +109,20 @@ class Run:
             outcome.attempts = worker.attempts
         if commit:
             outcome.branch, outcome.commit = await self.origin.adopt(clone, task.id), commit
+            await self._keep_evidence(outcome, verdict.jobs)
             outcome.status = pb.TASK_STATUS_SUSPECT if verdict.doubt else pb.TASK_STATUS_VERIFIED
         else:
             outcome.status = pb.TASK_STATUS_FAILED
         outcome.reason = verdict.reason
         outcome.tests.extend(verdict.mended[:_MAX_LISTED_TESTS])
+
+    async def _keep_evidence(self, outcome: pb.Task, jobs: Sequence[str]) -> None:
+        runner = self.clients(self.origin.context).runner
+        try:
+            await runner.keep_jobs(job_ids=jobs, branch=outcome.branch)
+        except FerrumError as error:
+            self.progress.run.notes.append(f"The jobs of {outcome.id} may not replay: {error}")
+        outcome.job_ids.extend(jobs)
 
     def _prerequisites(self, task: Task) -> list[str]:
         outcomes = {outcome.id: outcome for outcome in self.progress.run.tasks}

@@ -6,54 +6,49 @@ import selectors
 import signal
 import socket
 import subprocess
-import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import Protocol
 
-_KEPT_BYTES = 16 * 1024
 _POLL_SECONDS = 0.05
+_HOLD_SECONDS = 0.002
 _GRACE_SECONDS = 10
+_MAX_REPORT_BYTES = 4096
 
 
-@dataclass
-class Output:
-    """The head and the tail of a stream."""
+class Overseer(Protocol):
+    def hear(self, stream: str, data: bytes) -> None:
+        """Take what the job wrote to `stdout` or `stderr`."""
 
-    head: bytes = b""
-    tail: bytes = b""
-    dropped: int = 0
+    def is_ready(self) -> bool:
+        """Whether there is room for more of that."""
 
-    def add(self, data: bytes) -> None:
-        room = _KEPT_BYTES - len(self.head)
-        self.head += data[:room]
-        tail = self.tail + data[room:]
-        self.tail = tail[-_KEPT_BYTES:]
-        self.dropped += len(tail) - len(self.tail)
-
-    def text(self) -> str:
-        gap = f"\n[{self.dropped} bytes dropped]\n".encode() if self.dropped else b""
-        return (self.head + gap + self.tail).decode(errors="replace")
+    def reason_to_stop(self, pid: int) -> str:
+        """Why the job under this process must be killed now, if it must."""
 
 
 @dataclass
 class Ending:
-    stdout: Output = field(default_factory=Output)
-    stderr: Output = field(default_factory=Output)
-    report: Output = field(default_factory=Output)
+    report: bytes = b""
     """The launcher's line."""
-    stopped: bool = False
-    """The job was told to stop, by its time limit or a cancellation."""
+    stopped: str = ""
+    """The overseer's reason, if it had one."""
     launcher_code: int = 0
     seconds: float = 0
 
 
-def launch(
-    command: list[str], job: Mapping[str, object], timeout: float, cancelled: threading.Event
-) -> Ending:
+def launch(command: list[str], job: Mapping[str, object], overseer: Overseer) -> Ending:
     """Run `command`, which starts the launcher, and hand it the job."""
     ending, started = Ending(), time.monotonic()
+
+    def hear(stream: str, data: bytes) -> None:
+        if stream == "report":
+            ending.report = (ending.report + data)[:_MAX_REPORT_BYTES]
+        else:
+            overseer.hear(stream, data)
+
     lifeline, theirs = socket.socketpair()
     with lifeline:
         with theirs:
@@ -69,33 +64,42 @@ def launch(
         with process, selectors.DefaultSelector() as streams:
             assert process.stdout
             assert process.stderr
-            streams.register(process.stdout, selectors.EVENT_READ, ending.stdout)
-            streams.register(process.stderr, selectors.EVENT_READ, ending.stderr)
-            streams.register(lifeline, selectors.EVENT_READ, ending.report)
+            streams.register(process.stdout, selectors.EVENT_READ, "stdout")
+            streams.register(process.stderr, selectors.EVENT_READ, "stderr")
+            streams.register(lifeline, selectors.EVENT_READ, "report")
             try:
                 # A launcher that failed to start has said why on its standard error.
                 with suppress(ConnectionError):
                     lifeline.sendall(marshal.dumps(dict(job)))
-                ending.stopped = not _read(streams, started + timeout, cancelled)
+                while streams.get_map() and not ending.report and not ending.stopped:
+                    if overseer.is_ready() or _has_reported(streams, lifeline):
+                        _read(streams, hear)
+                    ending.stopped = "" if ending.report else overseer.reason_to_stop(process.pid)
             finally:
-                lifeline.shutdown(socket.SHUT_WR)
-                if not _read(streams, time.monotonic() + _GRACE_SECONDS, threading.Event()):
+                with suppress(OSError):  # macOS objects if the other end has closed
+                    lifeline.shutdown(socket.SHUT_WR)
+                deadline = time.monotonic() + _GRACE_SECONDS
+                while streams.get_map() and time.monotonic() < deadline:
+                    _read(streams, hear)
+                if streams.get_map():
                     os.killpg(process.pid, signal.SIGKILL)
     ending.launcher_code, ending.seconds = process.returncode, time.monotonic() - started
     return ending
 
 
-def _read(streams: selectors.BaseSelector, deadline: float, cancelled: threading.Event) -> bool:
-    """Read until every stream has ended. Returns False if the wait was cut short."""
-    while streams.get_map():
-        if cancelled.is_set() or time.monotonic() > deadline:
-            return False
-        for key, _ in streams.select(_POLL_SECONDS):
-            try:
-                data = os.read(key.fd, 65536)
-            except ConnectionError:
-                data = b""
-            key.data.add(data)
-            if not data:
-                streams.unregister(key.fileobj)
-    return True
+def _has_reported(streams: selectors.BaseSelector, lifeline: socket.socket) -> bool:
+    """A job that has ended isn't to time out because its reader is slow."""
+    time.sleep(_HOLD_SECONDS)
+    return any(key.fileobj is lifeline for key, _ in streams.select(0))
+
+
+def _read(streams: selectors.BaseSelector, hear: Callable[[str, bytes], None]) -> None:
+    for key, _ in streams.select(_POLL_SECONDS):
+        try:
+            data = os.read(key.fd, 65536)
+        except ConnectionError:
+            data = b""
+        if data:
+            hear(key.data, data)
+        else:
+            streams.unregister(key.fileobj)

@@ -1,47 +1,71 @@
 """The runner's servicer."""
 
 import asyncio
-import sys
-import threading
-from concurrent.futures import ThreadPoolExecutor
+import os
+import re
+from collections.abc import AsyncGenerator
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from ferrum.api.runner.v1 import runner_pb2 as pb
-from ferrum.client import CallContext, Channel
-from ferrum.client.errors import PreconditionError
-from ferrum.core.operations import MAX_RUNNING, Operations
+from ferrum.client import CallContext, Channel, InvalidArgumentError, PreconditionError
+from ferrum.client.home import policy_file
 from ferrum.core.service import Service
-from ferrum.core.settings import Settings
+from ferrum.core.settings import STRONGER_SANDBOXES, Settings
 from ferrum.core.workspace import choose_workspace
+from ferrum.services.runner import layers, retention
+from ferrum.services.runner.allowing import allow
+from ferrum.services.runner.changes import printable
+from ferrum.services.runner.comparison import compare
+from ferrum.services.runner.job import Job
+from ferrum.services.runner.jobs import Jobs
+from ferrum.services.runner.output import Tap
+from ferrum.services.runner.policy_file import load_policy
+from ferrum.services.runner.view import Site
+
+_STILL_RUNNING = "the job is still running; call get_job to wait for it, or cancel_job"
 
 
 class RunnerService(Service):
     def __init__(self, settings: Settings, channel: Channel) -> None:
         super().__init__(settings, channel)
-        self._jobs: Operations[pb.RunCommandResponse] = Operations("job")
-        self._threads = ThreadPoolExecutor(MAX_RUNNING, thread_name_prefix="job")
+        self._jobs = Jobs(settings)
+        self._policy_file = policy_file(settings.home)
 
     async def run_command(
         self, request: pb.RunCommandRequest, context: CallContext
     ) -> pb.RunCommandResponse:
-        if sys.platform != "linux":
-            raise PreconditionError(
-                "commands run only in a sandbox, and Ferrum has none for this system; "
-                "run it on Linux, in WSL2 or in a Linux virtual machine"
-            )
-        workspace = choose_workspace(context, request.workspace)
-        id = self._jobs.new_id()
-        work = self._run(id, request, workspace, context)
-        return _result(id, await self._jobs.run(id, work, context))
+        return _result(await self._jobs.run(await self._job(request, context)))
+
+    async def stream_command(
+        self, request: pb.StreamCommandRequest, context: CallContext
+    ) -> AsyncGenerator[pb.StreamCommandResponse, None]:
+        tap = Tap()
+        job = await self._job(request.command, replace(context, patience=None), tap=tap)
+        running = asyncio.create_task(self._jobs.run(job))
+        running.add_done_callback(lambda _: tap.arrived.set())
+        try:
+            yield pb.StreamCommandResponse(job_id=job.id)
+            while (chunk := tap.take()) or not running.done():
+                if chunk:
+                    output: dict[str, Any] = dict([chunk])
+                    yield pb.StreamCommandResponse(**output)
+                else:
+                    await tap.arrived.wait()
+            yield pb.StreamCommandResponse(result=running.result().result)
+        finally:
+            if running.cancel():
+                await asyncio.wait([running])
 
     async def get_job(self, request: pb.GetJobRequest, context: CallContext) -> pb.GetJobResponse:
-        result = _result(request.job_id, await self._jobs.wait(request.job_id, context))
+        result = _result(await self._jobs.wait(request.job_id, context))
         return pb.GetJobResponse.FromString(result.SerializeToString())
 
     async def get_job_output(
         self, request: pb.GetJobOutputRequest, context: CallContext
     ) -> pb.GetJobOutputResponse:
-        job = _result(request.job_id, await self._jobs.wait(request.job_id, context))
+        job = _result(await self._jobs.wait(request.job_id, context))
         if job.status == pb.JOB_STATUS_RUNNING:
             raise PreconditionError(job.message)
         text = job.stdout if request.stream == pb.OUTPUT_STREAM_STDOUT else job.stderr
@@ -50,8 +74,85 @@ class RunnerService(Service):
     async def cancel_job(
         self, request: pb.CancelJobRequest, context: CallContext
     ) -> pb.CancelJobResponse:
-        result = _result(request.job_id, await self._jobs.cancel(request.job_id, context))
-        return pb.CancelJobResponse(job_id=result.job_id, status=result.status)
+        record = await self._jobs.cancel(request.job_id, context)
+        return pb.CancelJobResponse(job_id=record.job_id, status=record.result.status)
+
+    async def replay_job(
+        self, request: pb.ReplayJobRequest, context: CallContext
+    ) -> pb.ReplayJobResponse:
+        named = await self._jobs.wait(request.job_id, replace(context, patience=0))
+        if named.replay_of:
+            replay = await self._jobs.wait(named.job_id, context)
+            original = await self._jobs.stored(named.replay_of, context)
+        else:
+            original, replay = named, await self._jobs.run(self._replay_of(named, context))
+        if (status := replay.result.status) == pb.JOB_STATUS_RUNNING:
+            return pb.ReplayJobResponse(
+                job_id=original.job_id, replay_id=replay.job_id, status=status
+            )
+        return await asyncio.to_thread(compare, original, replay)
+
+    async def list_jobs(
+        self, request: pb.ListJobsRequest, context: CallContext
+    ) -> pb.ListJobsResponse:
+        if not re.fullmatch(r"[0-9]{0,18}", request.page_token):
+            raise InvalidArgumentError("`page_token` isn't one that list_jobs gave")
+        before, limit = int(request.page_token) if request.page_token else None, request.limit or 20
+        found = await self._jobs.store.newest(context, before=before, limit=limit + 1)
+        page = dict(list(found.items())[:limit])
+        for job in page.values():
+            if job.status == pb.JOB_STATUS_RUNNING:
+                job.status = (await self._jobs.stored(job.job_id, context)).result.status
+        token = str(min(page)) if len(found) > limit else ""
+        return pb.ListJobsResponse(jobs=page.values(), next_page_token=token)
+
+    async def get_record(
+        self, request: pb.GetRecordRequest, context: CallContext
+    ) -> pb.GetRecordResponse:
+        record = await self._jobs.stored(request.job_id, context)
+        record.request.inputs.update(dict.fromkeys(record.request.inputs, b""))
+        for artifact in record.result.artifacts:
+            artifact.ClearField("content")
+        return pb.GetRecordResponse(record=record)
+
+    async def keep_jobs(
+        self, request: pb.KeepJobsRequest, context: CallContext
+    ) -> pb.KeepJobsResponse:
+        await self._jobs.store.keep(list(request.job_ids), request.branch, context)
+        return pb.KeepJobsResponse()
+
+    async def collect_jobs(
+        self, request: pb.CollectJobsRequest, context: CallContext
+    ) -> pb.CollectJobsResponse:
+        cap = 0 if request.everything else load_policy(self._policy_file).storage
+        collected = await retention.collect(self._jobs.store, self._jobs.snapshots, cap, context)
+        collected.freed_bytes += await asyncio.to_thread(layers.drop_idle_copies)
+        return collected
+
+    async def get_policy(
+        self, request: pb.GetPolicyRequest, context: CallContext
+    ) -> pb.GetPolicyResponse:
+        policy = load_policy(self._policy_file, _site(request.workspace, context).checkout)
+        return pb.GetPolicyResponse(
+            file=printable(str(self._policy_file)),
+            allowed=pb.Allowance(
+                network=policy.network,
+                variables=policy.variables,
+                readable=[printable(str(path)) for path in policy.readable],
+                writable=[printable(str(path)) for path in policy.writable],
+            ),
+            allowed_commands=policy.allowed_commands,
+            denied_commands=policy.denied_commands,
+            limits={f"max_{name}": value for name, value in vars(policy.limits).items()},
+            sandbox=policy.sandbox,
+        )
+
+    async def allow(self, request: pb.AllowRequest, context: CallContext) -> pb.AllowResponse:
+        checkout = _site(request.workspace, context).checkout
+        await asyncio.to_thread(
+            allow, self._policy_file, checkout, request.allowance, revoke=request.revoke
+        )
+        return pb.AllowResponse()
 
     @property
     def busy(self) -> bool:
@@ -59,30 +160,51 @@ class RunnerService(Service):
 
     async def aclose(self) -> None:
         await self._jobs.aclose()
-        self._threads.shutdown()
 
-    async def _run(
-        self, id: str, request: pb.RunCommandRequest, workspace: Path, context: CallContext
-    ) -> pb.RunCommandResponse:
-        # Loaded late because it needs modules that only Linux has.
-        from ferrum.services.runner.job import Job
+    async def _job(
+        self, request: pb.RunCommandRequest, context: CallContext, tap: Tap | None = None
+    ) -> Job:
+        site, id = _site(request.workspace, context), request.job_id
+        if id and (not re.fullmatch(r"job-[0-9a-f]{12}", id) or await self._jobs.is_taken(id)):
+            raise InvalidArgumentError("`job_id` must be job- and 12 hex digits that no job has")
+        return Job(
+            id=id or self._jobs.new_id(),
+            request=request,
+            site=site,
+            context=context,
+            data_folder=self.settings.home,
+            snapshots=self._jobs.snapshots,
+            tap=tap,
+        )
 
-        # A data folder that appeared while the job ran wouldn't be hidden from it.
-        self.settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        job = Job(id, request, workspace, context, self.settings.home.resolve(), threading.Event())
-        result = asyncio.wrap_future(self._threads.submit(job.run))
-        try:
-            return await asyncio.shield(result)
-        except asyncio.CancelledError:
-            # A cancelled job still has a result: its output so far.
-            job.cancelled.set()
-            return await result
+    def _replay_of(self, original: pb.JobRecord, context: CallContext) -> Job:
+        running = original.result.status == pb.JOB_STATUS_RUNNING
+        if reason := "it is still running" if running else original.not_replayable:
+            raise PreconditionError(f"{original.job_id} can't be replayed: {reason}")
+        request = pb.RunCommandRequest()
+        request.CopyFrom(original.request)
+        request.apply_changes, request.job_id = False, ""
+        if original.result.isolation in STRONGER_SANDBOXES:
+            request.isolation = original.result.isolation
+        folders = (original.site.workspace, original.site.checkout, original.site.top)
+        site = Site(*(Path(os.fsdecode(folder)) for folder in folders))
+        return Job(
+            id=self._jobs.new_id(),
+            request=request,
+            site=site,
+            # No program of the job's own folders may run outside the sandbox.
+            context=replace(context, origin=site.top),
+            data_folder=self.settings.home,
+            snapshots=self._jobs.snapshots,
+            original=original,
+        )
 
 
-def _result(id: str, task: asyncio.Task[pb.RunCommandResponse]) -> pb.RunCommandResponse:
-    if not task.done():
-        message = "the job is still running; call get_job to wait for it, or cancel_job"
-        return pb.RunCommandResponse(job_id=id, status=pb.JOB_STATUS_RUNNING, message=message)
-    if task.cancelled():
-        return pb.RunCommandResponse(job_id=id, status=pb.JOB_STATUS_CANCELLED)
-    return task.result()
+def _site(workspace: str, context: CallContext) -> Site:
+    return Site.of(choose_workspace(context, workspace), context)
+
+
+def _result(record: pb.JobRecord) -> pb.RunCommandResponse:
+    if record.result.status == pb.JOB_STATUS_RUNNING:
+        record.result.message = _STILL_RUNNING
+    return record.result

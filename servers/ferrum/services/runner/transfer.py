@@ -11,10 +11,10 @@ from ferrum.api.runner.v1 import runner_pb2 as pb
 from ferrum.client.errors import InvalidArgumentError
 from ferrum.services.runner.changes import Change, printable
 from ferrum.services.runner.layers import Entries
+from ferrum.services.runner.limits import Limits
 from ferrum.services.runner.scratch import remove_tree
 from ferrum.services.runner.view import View
 
-_MAX_ARTIFACT_BYTES = 12 * 1024 * 1024
 _MAX_ARTIFACTS = 5000
 
 
@@ -53,21 +53,26 @@ def parse_patterns(patterns: Sequence[str]) -> list[tuple[str, ...]]:
 
 
 def take_artifacts(
-    patterns: list[tuple[str, ...]], layer: Path, written: Entries
+    patterns: list[tuple[str, ...]], layer: Path, written: Entries, limits: Limits
 ) -> list[pb.Artifact]:
     artifacts: list[pb.Artifact] = []
-    room = _MAX_ARTIFACT_BYTES
+    room, room_for_text = limits.artifacts, limits.output
     for path, found in sorted(written.items()):
         parts = tuple(path.split("/"))
         if not stat.S_ISREG(found.st_mode) or not any(_matches(one, parts) for one in patterns):
             continue
         if len(artifacts) == _MAX_ARTIFACTS:
             return [*artifacts, pb.Artifact(path=printable(path), too_large=True)]
-        artifact = pb.Artifact(path=printable(path), too_large=found.st_size > room)
+        artifact = pb.Artifact(
+            path=printable(path), size=found.st_size, too_large=found.st_size > room
+        )
         if not artifact.too_large:
             room -= found.st_size
-            with suppress(PermissionError):
+            with suppress(PermissionError, UnicodeDecodeError):
                 artifact.content = (layer / path).read_bytes()
+                if found.st_size <= room_for_text:
+                    artifact.text = artifact.content.decode()
+                    room_for_text -= found.st_size
         artifacts.append(artifact)
     return artifacts
 

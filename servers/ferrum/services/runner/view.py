@@ -5,9 +5,11 @@ import os
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
+from typing import Self
 
 from ferrum.client import CallContext
 from ferrum.client.errors import PermissionDeniedError
+from ferrum.services.runner.policy import Policy
 from ferrum.services.runner.toolchain import Toolchain, find_toolchain
 
 _SYSTEM = "/usr /bin /sbin /lib /lib32 /lib64 /opt /nix/store /sys/devices/system/cpu"
@@ -17,9 +19,27 @@ _ETC = (
     "timezone os-release debian_version mime.types locale.alias terminfo fonts ssl/certs "
     "ssl/openssl.cnf pki/ca-trust crypto-policies python* perl java* maven/m2.conf maven/logging"
 )
+_ETC_FOR_THE_NETWORK = ("resolv.conf", "gai.conf", "host.conf", "ssl/cert.pem", "pki/tls/certs")
 _CACHES = frozenset(
     {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", ".nox"}
 )
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a job was asked to run."""
+
+    workspace: Path
+    checkout: Path
+    """The workspace or, if that is in a task's clone, the same folder of the clone's origin."""
+    top: Path
+    """The highest folder in which a toolchain is looked for."""
+
+    @classmethod
+    def of(cls, workspace: Path, context: CallContext) -> Self:
+        root = next(root for root in context.roots if workspace.is_relative_to(root))
+        top = context.origin or root
+        return cls(workspace, top / workspace.relative_to(root), top)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +53,12 @@ class View:
     """The toolchain's folders, by their place in the tree. A job never changes them."""
     git: Path | None
     """The workspace's git folder."""
+    git_entry: Path | None
+    """The `.git` that leads there: that folder itself, or a linked worktree's file."""
     readable: tuple[Path, ...]
+    writable: tuple[Path, ...] = ()
+    """Places outside the workspace that a job changes directly."""
+    network: bool = False
     hidden: tuple[Path, ...]
     """Folders that stay out of sight even if they lie inside a readable one, or the workspace."""
 
@@ -53,30 +78,46 @@ class View:
         return frozenset(map(str, [*self.borrowed, *inside]))
 
 
-def view_of(workspace: Path, context: CallContext, private: tuple[Path, ...]) -> View:
-    """The view for a job in `workspace`, which shows nothing else of the `private` folders."""
+def view_of(
+    workspace: Path, site: Site, context: CallContext, policy: Policy, private: tuple[Path, ...]
+) -> View:
+    """The view of `workspace`: the site's own or, in a replay, a snapshot of it.
+
+    It shows nothing else of the `private` folders.
+    """
     if workspace in private:
         raise PermissionDeniedError(f"{workspace} holds Ferrum's own data; use another workspace")
-    root = next(root for root in context.roots if workspace.is_relative_to(root))
-    top = context.origin or root
-    checkout = top / workspace.relative_to(root)
+    checkout, top = site.checkout, site.top
     toolchain = find_toolchain(checkout, top, context)
     borrowed = {
         place: checkout / place
         for place in toolchain.folders
         if checkout == workspace or _is_vacant(workspace / place)
     }
-    git = _git_folders(workspace)
-    hidden = [*private, top, workspace]
+    with_git = site.workspace if site.workspace.is_dir() else checkout
+    git = _git_folders(with_git)
+    # What a grant names in these would open them.
+    closed = (*private, workspace, checkout)
+    granted, writable = (
+        [path for path in paths if path.exists() and not any(map(path.is_relative_to, closed))]
+        for paths in (policy.readable, policy.writable)
+    )
+    hidden = [top, site.workspace]
     if home := context.environment.get("HOME"):
         hidden.append(Path(os.path.realpath(home)))
+    hidden = [*private, workspace, *(path for path in hidden if path not in (*granted, *writable))]
+    if policy.network:
+        granted += filter(Path.exists, (Path("/etc", name) for name in _ETC_FOR_THE_NETWORK))
     return View(
         workspace=workspace,
         checkout=checkout,
         toolchain=toolchain,
         borrowed=borrowed,
         git=git[0] if git else None,
-        readable=(*system_folders(), *toolchain.readable, *borrowed.values(), *git),
+        git_entry=with_git / ".git" if git else None,
+        readable=(*system_folders(), *toolchain.readable, *borrowed.values(), *git, *granted),
+        writable=tuple(writable),
+        network=policy.network,
         hidden=tuple(dict.fromkeys(hidden)),
     )
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,12 +10,12 @@ from xml.etree import ElementTree
 
 from ferrum.api.coding.v1 import testing_pb2 as pb
 from ferrum.api.runner.v1 import runner_pb2
-from ferrum.core.text import decode
+from ferrum.engines import junit
+from ferrum.engines.junit import ReportError
 from ferrum.services.coding.testing.report import FAILING, Report
 
 SAY_HOW = "set `command` and `report`, or test_command and test_report in ferrum.toml"
 
-_MAX_DEPTH = 100
 _MAX_NAME = 1000
 _MAX_MESSAGE = 500
 _MAX_DETAIL = 3000
@@ -23,16 +23,9 @@ _OUTCOMES = {
     "error": pb.TEST_OUTCOME_ERROR,
     "failure": pb.TEST_OUTCOME_FAILED,
     "skipped": pb.TEST_OUTCOME_SKIPPED,
+    "passed": pb.TEST_OUTCOME_PASSED,
 }
-_NOT_RUN = ("notrun", "disabled", "skipped")
-_SUITES = ("testsuites", "testsuite")
-# XML forbids these, but test tools let colour codes through.
-_CONTROLS = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b\x0c\x0e-\x1f]")
 _NODE_TEST_FILE = re.compile(r"(^|/)(test-[^/]*|[^/]*[-_.](test|spec)|test)\.[cm]?[jt]s$")
-
-
-class ReportError(Exception):
-    """A file isn't a JUnit report that can be trusted."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,8 +63,8 @@ class JUnitTests:
         for file in files:
             try:
                 if file.too_large:
-                    raise ReportError("passes the limit of 12 MiB for a run's reports")
-                _add(report, _parse(file.content), _Places(self.workspace, job.working_folder))
+                    raise ReportError("passes the policy's max_artifacts, by default 12 MiB")
+                _add(report, junit.parse(file.content), _Places(self.workspace, job.working_folder))
             except ReportError as error:
                 report.broken = f"the report {file.path} {error}"
         return report
@@ -101,40 +94,10 @@ class _Places:
         return path if self.is_file(path) else "", [classname] if classname else []
 
 
-class _GuardedBuilder(ElementTree.TreeBuilder):
-    depth = 0
-
-    def doctype(self, name: str, public_id: str, system_id: str) -> None:
-        raise ReportError("has a DOCTYPE, which is refused because it can define entities")
-
-    def start(self, tag: str, attrs: dict[str, str], /) -> ElementTree.Element:
-        self.depth += 1
-        if self.depth > _MAX_DEPTH:
-            raise ReportError(f"is nested more than {_MAX_DEPTH} deep")
-        return super().start(tag.rpartition("}")[2], attrs)
-
-    def end(self, tag: str, /) -> ElementTree.Element:
-        self.depth -= 1
-        return super().end(tag.rpartition("}")[2])
-
-
-def _parse(content: bytes) -> ElementTree.Element:
-    if (text := decode(content)) is None:
-        raise ReportError("is not text")
-    try:
-        parser = ElementTree.XMLParser(target=_GuardedBuilder())
-        root = ElementTree.fromstring(_CONTROLS.sub("", text.content).lstrip(), parser)
-    except ElementTree.ParseError as error:
-        raise ReportError(f"is not well-formed XML ({error})") from error
-    if root.tag not in _SUITES:
-        raise ReportError(f"is not JUnit XML: it begins with <{root.tag[:50]}>")
-    return root
-
-
 def _add(report: Report, root: ElementTree.Element, places: _Places) -> None:
-    results = [_result(case, file, places) for case, file in _cases(root, "")]
+    results = [_result(case, file, places) for case, file in junit.cases(root)]
     report.results += results
-    suites = [element for element in root.iter() if element.tag in _SUITES]
+    suites = [element for element in root.iter() if element.tag in junit.SUITES]
     if not any(result.outcome in FAILING for result in results) and any(map(_has_failed, suites)):
         report.incomplete = "the report counts a failure that none of its tests shows"
 
@@ -144,32 +107,21 @@ def _has_failed(suite: ElementTree.Element) -> bool:
     return counted or any(child.tag in ("failure", "error") for child in suite)
 
 
-def _cases(suite: ElementTree.Element, file: str) -> Iterator[tuple[ElementTree.Element, str]]:
-    for child in suite:
-        if child.tag == "testcase":
-            yield child, child.get("file", suite.get("file", file))
-        elif child.tag in _SUITES:
-            yield from _cases(child, suite.get("file", file))
-
-
 def _result(case: ElementTree.Element, file: str, places: _Places) -> pb.TestResult:
     name = places.relative(case.get("name", ""))[:_MAX_NAME]
     path, scopes = places.locate(file, case.get("classname", "")[:_MAX_NAME])
+    outcome = junit.outcome(case)
     result = pb.TestResult(
         id="::".join(filter(None, [path, *scopes, name])),
         path=path,
-        outcome=pb.TEST_OUTCOME_SKIPPED
-        if case.get("status") in _NOT_RUN
-        else pb.TEST_OUTCOME_PASSED,
+        outcome=_OUTCOMES[outcome],
         seconds=_seconds(case.get("time", "")),
     )
-    for tag, outcome in _OUTCOMES.items():
-        if (note := case.find(tag)) is not None:
-            detail = places.relative(note.text or "").strip()
-            message = places.relative(note.get("message", "")) or detail.partition("\n")[0]
-            result.outcome, result.detail = outcome, detail[:_MAX_DETAIL]
-            result.message = " ".join(message[:_MAX_MESSAGE].split())
-            break
+    if (note := case.find(outcome)) is not None:
+        detail = places.relative(note.text or "").strip()
+        message = places.relative(note.get("message", "")) or detail.partition("\n")[0]
+        result.detail = detail[:_MAX_DETAIL]
+        result.message = " ".join(message[:_MAX_MESSAGE].split())
     if name.endswith(("js", "ts")) and places.is_file(name):
         # Node reports a file in which no test ran as one test, named for the file, that passed.
         result.id = result.path = name

@@ -49,7 +49,8 @@ class PythonTests:
         events = files.get(_EVENTS, runner_pb2.Artifact())
         run = _Run(self.framework or "pytest")
         if events.too_large:
-            return Report(run.framework, broken="the results pass 12 MiB; run fewer tests at once")
+            too_many = "the results pass max_artifacts, by default 12 MiB; run fewer tests at once"
+            return Report(run.framework, broken=too_many)
         try:
             for line in events.content.split(b"\n")[:-1]:
                 run.take(json.loads(line))

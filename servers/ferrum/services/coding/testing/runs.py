@@ -19,7 +19,7 @@ DEFAULT_TIMEOUT_SECONDS = 600
 class TestRuns:
     def __init__(self, clients: Callable[[CallContext], Ferrum]) -> None:
         self._clients = clients
-        self._runs: Operations[pb.RunTestsResponse] = Operations("run")
+        self._runs: Operations[pb.RunTestsResponse] = Operations("job")
 
     async def run(self, request: pb.RunTestsRequest, context: CallContext) -> pb.RunTestsResponse:
         """Start a run, or wait for or cancel the one that `job_id` names."""
@@ -32,7 +32,7 @@ class TestRuns:
             task = await self._runs.wait(id, context)
         else:
             workspace, id = choose_workspace(context, request.workspace), self._runs.new_id()
-            task = await self._runs.run(id, self._run(request, workspace, context), context)
+            task = await self._runs.run(id, self._run(id, request, workspace, context), context)
         response = _response(task)
         response.job_id = id
         return response
@@ -45,12 +45,14 @@ class TestRuns:
         await self._runs.aclose()
 
     async def _run(
-        self, request: pb.RunTestsRequest, workspace: Path, context: CallContext
+        self, id: str, request: pb.RunTestsRequest, workspace: Path, context: CallContext
     ) -> pb.RunTestsResponse:
         tests = await asyncio.to_thread(detect_tests, request, workspace)
         # The run has its own time limit, and goes on after the call that started it has answered.
         runner = self._clients(replace(context, patience=None, deadline=None)).runner
         job = await runner.run_command(
+            job_id=id,
+            reports_tests=True,
             workspace=str(workspace),
             timeout_seconds=request.timeout_seconds or DEFAULT_TIMEOUT_SECONDS,
             **tests.job(),

@@ -158,6 +158,7 @@ class Task(_message.Message):
     SECONDS_FIELD_NUMBER: _builtins.int
     EPISODE_ID_FIELD_NUMBER: _builtins.int
     TESTS_FIELD_NUMBER: _builtins.int
+    JOB_IDS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Its `id:`, or else one made from its text."""
     title: _builtins.str
@@ -180,6 +181,12 @@ class Task(_message.Message):
     def tests(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The first 20 tests that went from failing to passing."""
 
+    @_builtins.property
+    def job_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The jobs in which its tests failed and then passed, and the same for the whole suite if that has
+        other tests. They can be replayed until the branch is merged or deleted.
+        """
+
     def __init__(
         self,
         *,
@@ -193,10 +200,11 @@ class Task(_message.Message):
         seconds: _builtins.float = ...,
         episode_id: _builtins.str = ...,
         tests: _abc.Iterable[_builtins.str] | None = ...,
+        job_ids: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "branch", b"branch", "commit", b"commit", "episode_id", b"episode_id", "id", b"id", "reason", b"reason", "seconds", b"seconds", "status", b"status", "tests", b"tests", "title", b"title"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "branch", b"branch", "commit", b"commit", "episode_id", b"episode_id", "id", b"id", "job_ids", b"job_ids", "reason", b"reason", "seconds", b"seconds", "status", b"status", "tests", b"tests", "title", b"title"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

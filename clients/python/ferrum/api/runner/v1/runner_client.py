@@ -25,10 +25,13 @@ class RunnerClient:
         inputs: Mapping[str, bytes] | None = None,
         artifacts: Iterable[str] | None = None,
         environment: Mapping[str, str] | None = None,
+        isolation: str | None = None,
+        reports_tests: bool | None = None,
+        job_id: str | None = None,
     ) -> runner_pb2.RunCommandResponse:
-        """Run a program in a sandbox with no network, in the workspace. Files it writes are listed
-        in `changes` and discarded unless `apply_changes` is set. If the status is `running`,
-        call get_job."""
+        """Run a program in a sandbox in the workspace, by default with no network. Files it writes
+        are listed in `changes` and discarded unless `apply_changes` is set. If the status is
+        `running`, call get_job."""
         _request = runner_pb2.RunCommandRequest(
             argv=argv,
             timeout_seconds=timeout_seconds,
@@ -37,15 +40,29 @@ class RunnerClient:
             inputs=inputs,
             artifacts=artifacts,
             environment=environment,
+            isolation=isolation,
+            reports_tests=reports_tests,
+            job_id=job_id,
         )
         return await self._caller.unary(_METHODS["RunCommand"], _request)
+
+    def stream_command(
+        self,
+        *,
+        command: runner_pb2.RunCommandRequest,
+    ) -> AsyncGenerator[runner_pb2.StreamCommandResponse, None]:
+        """Runs a command as RunCommand does, and streams all of its output as it comes."""
+        _request = runner_pb2.StreamCommandRequest(
+            command=command,
+        )
+        return self._caller.stream(_METHODS["StreamCommand"], _request)
 
     async def get_job(
         self,
         *,
         job_id: str,
     ) -> runner_pb2.GetJobResponse:
-        """Wait for a job that run_command left running, and get its result."""
+        """Get a job's result, waiting for it if it is still running."""
         _request = runner_pb2.GetJobRequest(
             job_id=job_id,
         )
@@ -75,6 +92,94 @@ class RunnerClient:
         )
         return await self._caller.unary(_METHODS["CancelJob"], _request)
 
+    async def replay_job(
+        self,
+        *,
+        job_id: str,
+    ) -> runner_pb2.ReplayJobResponse:
+        """Run a job of run_command or run_tests again on the files that it had, and say whether it
+        does the same. Changes nothing. If the status is `running`, call again with `replay_id`."""
+        _request = runner_pb2.ReplayJobRequest(
+            job_id=job_id,
+        )
+        return await self._caller.unary(_METHODS["ReplayJob"], _request)
+
+    async def list_jobs(
+        self,
+        *,
+        limit: int | None = None,
+        page_token: str | None = None,
+    ) -> runner_pb2.ListJobsResponse:
+        """List recent jobs, newest first."""
+        _request = runner_pb2.ListJobsRequest(
+            limit=limit,
+            page_token=page_token,
+        )
+        return await self._caller.unary(_METHODS["ListJobs"], _request)
+
+    async def get_record(
+        self,
+        *,
+        job_id: str,
+    ) -> runner_pb2.GetRecordResponse:
+        """All that is recorded of a job: its request, its result, and their digests."""
+        _request = runner_pb2.GetRecordRequest(
+            job_id=job_id,
+        )
+        return await self._caller.unary(_METHODS["GetRecord"], _request)
+
+    async def keep_jobs(
+        self,
+        *,
+        job_ids: Iterable[str] | None = None,
+        branch: str,
+    ) -> runner_pb2.KeepJobsResponse:
+        """Marks jobs as the evidence for a branch. They stay replayable until it is merged or
+        deleted."""
+        _request = runner_pb2.KeepJobsRequest(
+            job_ids=job_ids,
+            branch=branch,
+        )
+        return await self._caller.unary(_METHODS["KeepJobs"], _request)
+
+    async def collect_jobs(
+        self,
+        *,
+        everything: bool | None = None,
+    ) -> runner_pb2.CollectJobsResponse:
+        """Drops old records and snapshots now, as happens unasked when the store passes its cap."""
+        _request = runner_pb2.CollectJobsRequest(
+            everything=everything,
+        )
+        return await self._caller.unary(_METHODS["CollectJobs"], _request)
+
+    async def get_policy(
+        self,
+        *,
+        workspace: str | None = None,
+    ) -> runner_pb2.GetPolicyResponse:
+        """Say what the user's policy lets a job in this workspace do."""
+        _request = runner_pb2.GetPolicyRequest(
+            workspace=workspace,
+        )
+        return await self._caller.unary(_METHODS["GetPolicy"], _request)
+
+    async def allow(
+        self,
+        *,
+        workspace: str | None = None,
+        allowance: runner_pb2.Allowance | None = None,
+        revoke: bool | None = None,
+    ) -> runner_pb2.AllowResponse:
+        """Grants one workspace, and the folders in it, more than the policy's defaults; or takes
+        that back."""
+        _request = runner_pb2.AllowRequest(
+            workspace=workspace,
+            allowance=allowance,
+            revoke=revoke,
+        )
+        return await self._caller.unary(_METHODS["Allow"], _request)
+
 
 class SyncRunnerClient:
     """Calls RunnerService. A failed call raises a `ferrum.client.FerrumError`."""
@@ -92,10 +197,13 @@ class SyncRunnerClient:
         inputs: Mapping[str, bytes] | None = None,
         artifacts: Iterable[str] | None = None,
         environment: Mapping[str, str] | None = None,
+        isolation: str | None = None,
+        reports_tests: bool | None = None,
+        job_id: str | None = None,
     ) -> runner_pb2.RunCommandResponse:
-        """Run a program in a sandbox with no network, in the workspace. Files it writes are listed
-        in `changes` and discarded unless `apply_changes` is set. If the status is `running`,
-        call get_job."""
+        """Run a program in a sandbox in the workspace, by default with no network. Files it writes
+        are listed in `changes` and discarded unless `apply_changes` is set. If the status is
+        `running`, call get_job."""
         _request = runner_pb2.RunCommandRequest(
             argv=argv,
             timeout_seconds=timeout_seconds,
@@ -104,15 +212,29 @@ class SyncRunnerClient:
             inputs=inputs,
             artifacts=artifacts,
             environment=environment,
+            isolation=isolation,
+            reports_tests=reports_tests,
+            job_id=job_id,
         )
         return self._caller.unary(_METHODS["RunCommand"], _request)
+
+    def stream_command(
+        self,
+        *,
+        command: runner_pb2.RunCommandRequest,
+    ) -> Generator[runner_pb2.StreamCommandResponse, None, None]:
+        """Runs a command as RunCommand does, and streams all of its output as it comes."""
+        _request = runner_pb2.StreamCommandRequest(
+            command=command,
+        )
+        return self._caller.stream(_METHODS["StreamCommand"], _request)
 
     def get_job(
         self,
         *,
         job_id: str,
     ) -> runner_pb2.GetJobResponse:
-        """Wait for a job that run_command left running, and get its result."""
+        """Get a job's result, waiting for it if it is still running."""
         _request = runner_pb2.GetJobRequest(
             job_id=job_id,
         )
@@ -141,3 +263,91 @@ class SyncRunnerClient:
             job_id=job_id,
         )
         return self._caller.unary(_METHODS["CancelJob"], _request)
+
+    def replay_job(
+        self,
+        *,
+        job_id: str,
+    ) -> runner_pb2.ReplayJobResponse:
+        """Run a job of run_command or run_tests again on the files that it had, and say whether it
+        does the same. Changes nothing. If the status is `running`, call again with `replay_id`."""
+        _request = runner_pb2.ReplayJobRequest(
+            job_id=job_id,
+        )
+        return self._caller.unary(_METHODS["ReplayJob"], _request)
+
+    def list_jobs(
+        self,
+        *,
+        limit: int | None = None,
+        page_token: str | None = None,
+    ) -> runner_pb2.ListJobsResponse:
+        """List recent jobs, newest first."""
+        _request = runner_pb2.ListJobsRequest(
+            limit=limit,
+            page_token=page_token,
+        )
+        return self._caller.unary(_METHODS["ListJobs"], _request)
+
+    def get_record(
+        self,
+        *,
+        job_id: str,
+    ) -> runner_pb2.GetRecordResponse:
+        """All that is recorded of a job: its request, its result, and their digests."""
+        _request = runner_pb2.GetRecordRequest(
+            job_id=job_id,
+        )
+        return self._caller.unary(_METHODS["GetRecord"], _request)
+
+    def keep_jobs(
+        self,
+        *,
+        job_ids: Iterable[str] | None = None,
+        branch: str,
+    ) -> runner_pb2.KeepJobsResponse:
+        """Marks jobs as the evidence for a branch. They stay replayable until it is merged or
+        deleted."""
+        _request = runner_pb2.KeepJobsRequest(
+            job_ids=job_ids,
+            branch=branch,
+        )
+        return self._caller.unary(_METHODS["KeepJobs"], _request)
+
+    def collect_jobs(
+        self,
+        *,
+        everything: bool | None = None,
+    ) -> runner_pb2.CollectJobsResponse:
+        """Drops old records and snapshots now, as happens unasked when the store passes its cap."""
+        _request = runner_pb2.CollectJobsRequest(
+            everything=everything,
+        )
+        return self._caller.unary(_METHODS["CollectJobs"], _request)
+
+    def get_policy(
+        self,
+        *,
+        workspace: str | None = None,
+    ) -> runner_pb2.GetPolicyResponse:
+        """Say what the user's policy lets a job in this workspace do."""
+        _request = runner_pb2.GetPolicyRequest(
+            workspace=workspace,
+        )
+        return self._caller.unary(_METHODS["GetPolicy"], _request)
+
+    def allow(
+        self,
+        *,
+        workspace: str | None = None,
+        allowance: runner_pb2.Allowance | None = None,
+        revoke: bool | None = None,
+    ) -> runner_pb2.AllowResponse:
+        """Grants one workspace, and the folders in it, more than the policy's defaults; or takes
+        that back."""
+        _request = runner_pb2.AllowRequest(
+            workspace=workspace,
+            allowance=allowance,
+            revoke=revoke,
+        )
+        return self._caller.unary(_METHODS["Allow"], _request)

@@ -6,6 +6,7 @@ isort:skip_file
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 import builtins as _builtins
@@ -39,6 +40,12 @@ class _JobStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_JobStatus.V
     """A signal ended the program."""
     JOB_STATUS_NOT_STARTED: _JobStatus.ValueType  # 6
     """The program is missing or can't be executed."""
+    JOB_STATUS_DENIED: _JobStatus.ValueType  # 7
+    """The policy doesn't let the command run. `rule` says which part of it."""
+    JOB_STATUS_LIMIT_EXCEEDED: _JobStatus.ValueType  # 8
+    """The job passed the ceiling that `rule` names, and was killed."""
+    JOB_STATUS_LOST: _JobStatus.ValueType  # 9
+    """The process that ran the job died, and the job with it."""
 
 class JobStatus(_JobStatus, metaclass=_JobStatusEnumTypeWrapper):
     """Whether and how a job ended."""
@@ -57,6 +64,12 @@ JOB_STATUS_SIGNALED: JobStatus.ValueType  # 5
 """A signal ended the program."""
 JOB_STATUS_NOT_STARTED: JobStatus.ValueType  # 6
 """The program is missing or can't be executed."""
+JOB_STATUS_DENIED: JobStatus.ValueType  # 7
+"""The policy doesn't let the command run. `rule` says which part of it."""
+JOB_STATUS_LIMIT_EXCEEDED: JobStatus.ValueType  # 8
+"""The job passed the ceiling that `rule` names, and was killed."""
+JOB_STATUS_LOST: JobStatus.ValueType  # 9
+"""The process that ran the job died, and the job with it."""
 Global___JobStatus: _TypeAlias = JobStatus  # noqa: Y015
 
 class _OutputStream:
@@ -156,24 +169,34 @@ class Artifact(_message.Message):
     PATH_FIELD_NUMBER: _builtins.int
     CONTENT_FIELD_NUMBER: _builtins.int
     TOO_LARGE_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    SIZE_FIELD_NUMBER: _builtins.int
     path: _builtins.str
     """Relative to the workspace."""
     content: _builtins.bytes
     """The file's bytes. Empty if it is too large."""
     too_large: _builtins.bool
-    """The file didn't fit in the 12 MiB that a job's artifacts share."""
+    """The file didn't fit in `max_artifacts`, which a job's artifacts share."""
+    text: _builtins.str
+    """The file as text, if it is UTF-8 and fits in `max_output`, which a job's artifacts share."""
+    size: _builtins.int
+    """Its size in bytes."""
     def __init__(
         self,
         *,
         path: _builtins.str = ...,
         content: _builtins.bytes = ...,
         too_large: _builtins.bool = ...,
+        text: _builtins.str | None = ...,
+        size: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_text", b"_text", "text", b"text"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "path", b"path", "too_large", b"too_large"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_text", b"_text", "content", b"content", "path", b"path", "size", b"size", "text", b"text", "too_large", b"too_large"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__text: _TypeAlias = _typing.Literal["text"]  # noqa: Y015
+    _WhichOneofArgType__text: _TypeAlias = _typing.Literal["_text", b"_text"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__text) -> _WhichOneofReturnType__text | None: ...
 
 Global___Artifact: _TypeAlias = Artifact  # noqa: Y015
 
@@ -230,12 +253,21 @@ class RunCommandRequest(_message.Message):
     INPUTS_FIELD_NUMBER: _builtins.int
     ARTIFACTS_FIELD_NUMBER: _builtins.int
     ENVIRONMENT_FIELD_NUMBER: _builtins.int
+    ISOLATION_FIELD_NUMBER: _builtins.int
+    REPORTS_TESTS_FIELD_NUMBER: _builtins.int
+    JOB_ID_FIELD_NUMBER: _builtins.int
     timeout_seconds: _builtins.float
-    """Default 120."""
+    """Default 120. The policy may lower it."""
     apply_changes: _builtins.bool
     """Write the job's changes to the workspace if it exits."""
     workspace: _builtins.str
     """The folder to work in, if there are several roots."""
+    isolation: _builtins.str
+    """For stronger isolation: gvisor, microvm, docker or podman."""
+    reports_tests: _builtins.bool
+    """Makes it a test job: the artifacts are its reports, which a replay compares test by test."""
+    job_id: _builtins.str
+    """An id for the job, for a caller that must know it beforehand: `job-` and 12 new hex digits."""
     @_builtins.property
     def argv(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The program and its arguments. For a shell line: ["sh", "-c", "..."]."""
@@ -246,7 +278,7 @@ class RunCommandRequest(_message.Message):
 
     @_builtins.property
     def artifacts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Globs, relative to the workspace, for files to return. Only files that the job wrote match."""
+        """Globs for files that the job writes and that should be returned."""
 
     @_builtins.property
     def environment(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
@@ -262,10 +294,13 @@ class RunCommandRequest(_message.Message):
         inputs: _abc.Mapping[_builtins.str, _builtins.bytes] | None = ...,
         artifacts: _abc.Iterable[_builtins.str] | None = ...,
         environment: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        isolation: _builtins.str = ...,
+        reports_tests: _builtins.bool = ...,
+        job_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_timeout_seconds", b"_timeout_seconds", "timeout_seconds", b"timeout_seconds"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_timeout_seconds", b"_timeout_seconds", "apply_changes", b"apply_changes", "argv", b"argv", "artifacts", b"artifacts", "environment", b"environment", "inputs", b"inputs", "timeout_seconds", b"timeout_seconds", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_timeout_seconds", b"_timeout_seconds", "apply_changes", b"apply_changes", "argv", b"argv", "artifacts", b"artifacts", "environment", b"environment", "inputs", b"inputs", "isolation", b"isolation", "job_id", b"job_id", "reports_tests", b"reports_tests", "timeout_seconds", b"timeout_seconds", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__timeout_seconds: _TypeAlias = _typing.Literal["timeout_seconds"]  # noqa: Y015
     _WhichOneofArgType__timeout_seconds: _TypeAlias = _typing.Literal["_timeout_seconds", b"_timeout_seconds"]  # noqa: Y015
@@ -295,6 +330,7 @@ class RunCommandResponse(_message.Message):
     SECONDS_FIELD_NUMBER: _builtins.int
     ARTIFACTS_FIELD_NUMBER: _builtins.int
     WORKING_FOLDER_FIELD_NUMBER: _builtins.int
+    RULE_FIELD_NUMBER: _builtins.int
     job_id: _builtins.str
     """Names the job in GetJob and CancelJob."""
     status: Global___JobStatus.ValueType
@@ -302,7 +338,7 @@ class RunCommandResponse(_message.Message):
     exit_code: _builtins.int
     """The program's exit code. Absent unless the status is `exited`."""
     stdout: _builtins.str
-    """Standard output. Past 32 KiB, its head and tail around a line that says how much was dropped."""
+    """Standard output. Past `max_output`, its head and tail around a line that says how much was dropped."""
     stderr: _builtins.str
     """Standard error, capped in the same way."""
     stdout_dropped: _builtins.int
@@ -312,7 +348,7 @@ class RunCommandResponse(_message.Message):
     changes_omitted: _builtins.int
     """How many more changes there were."""
     isolation: _builtins.str
-    """The sandbox that the job ran in: "bubblewrap" or "landlock"."""
+    """The sandbox that the job ran in, such as "bubblewrap"."""
     message: _builtins.str
     """Why the status isn't `exited`, or what became of the changes."""
     signal: _builtins.str
@@ -321,6 +357,8 @@ class RunCommandResponse(_message.Message):
     """How long the program ran."""
     working_folder: _builtins.str
     """The path at which the job saw the workspace, which paths inside artifacts may begin with."""
+    rule: _builtins.str
+    """The rule of the policy that denied or ended the job, such as `max_memory`."""
     @_builtins.property
     def changes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Change]:
         """The first 200 of the job's changes to the workspace, refused ones first."""
@@ -352,10 +390,11 @@ class RunCommandResponse(_message.Message):
         seconds: _builtins.float = ...,
         artifacts: _abc.Iterable[Global___Artifact] | None = ...,
         working_folder: _builtins.str = ...,
+        rule: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "exit_code", b"exit_code"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "artifacts", b"artifacts", "changes", b"changes", "changes_omitted", b"changes_omitted", "exit_code", b"exit_code", "isolation", b"isolation", "isolation_gaps", b"isolation_gaps", "job_id", b"job_id", "message", b"message", "seconds", b"seconds", "signal", b"signal", "status", b"status", "stderr", b"stderr", "stderr_dropped", b"stderr_dropped", "stdout", b"stdout", "stdout_dropped", b"stdout_dropped", "working_folder", b"working_folder"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "artifacts", b"artifacts", "changes", b"changes", "changes_omitted", b"changes_omitted", "exit_code", b"exit_code", "isolation", b"isolation", "isolation_gaps", b"isolation_gaps", "job_id", b"job_id", "message", b"message", "rule", b"rule", "seconds", b"seconds", "signal", b"signal", "status", b"status", "stderr", b"stderr", "stderr_dropped", b"stderr_dropped", "stdout", b"stdout", "stdout_dropped", b"stdout_dropped", "working_folder", b"working_folder"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015
@@ -407,6 +446,7 @@ class GetJobResponse(_message.Message):
     SECONDS_FIELD_NUMBER: _builtins.int
     ARTIFACTS_FIELD_NUMBER: _builtins.int
     WORKING_FOLDER_FIELD_NUMBER: _builtins.int
+    RULE_FIELD_NUMBER: _builtins.int
     job_id: _builtins.str
     """Names the job in GetJob and CancelJob."""
     status: Global___JobStatus.ValueType
@@ -414,7 +454,7 @@ class GetJobResponse(_message.Message):
     exit_code: _builtins.int
     """The program's exit code. Absent unless the status is `exited`."""
     stdout: _builtins.str
-    """Standard output. Past 32 KiB, its head and tail around a line that says how much was dropped."""
+    """Standard output. Past `max_output`, its head and tail around a line that says how much was dropped."""
     stderr: _builtins.str
     """Standard error, capped in the same way."""
     stdout_dropped: _builtins.int
@@ -424,7 +464,7 @@ class GetJobResponse(_message.Message):
     changes_omitted: _builtins.int
     """How many more changes there were."""
     isolation: _builtins.str
-    """The sandbox that the job ran in: "bubblewrap" or "landlock"."""
+    """The sandbox that the job ran in, such as "bubblewrap"."""
     message: _builtins.str
     """Why the status isn't `exited`, or what became of the changes."""
     signal: _builtins.str
@@ -433,6 +473,8 @@ class GetJobResponse(_message.Message):
     """How long the program ran."""
     working_folder: _builtins.str
     """The path at which the job saw the workspace, which paths inside artifacts may begin with."""
+    rule: _builtins.str
+    """The rule of the policy that denied or ended the job, such as `max_memory`."""
     @_builtins.property
     def changes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Change]:
         """The first 200 of the job's changes to the workspace, refused ones first."""
@@ -464,10 +506,11 @@ class GetJobResponse(_message.Message):
         seconds: _builtins.float = ...,
         artifacts: _abc.Iterable[Global___Artifact] | None = ...,
         working_folder: _builtins.str = ...,
+        rule: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "exit_code", b"exit_code"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "artifacts", b"artifacts", "changes", b"changes", "changes_omitted", b"changes_omitted", "exit_code", b"exit_code", "isolation", b"isolation", "isolation_gaps", b"isolation_gaps", "job_id", b"job_id", "message", b"message", "seconds", b"seconds", "signal", b"signal", "status", b"status", "stderr", b"stderr", "stderr_dropped", b"stderr_dropped", "stdout", b"stdout", "stdout_dropped", b"stdout_dropped", "working_folder", b"working_folder"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "artifacts", b"artifacts", "changes", b"changes", "changes_omitted", b"changes_omitted", "exit_code", b"exit_code", "isolation", b"isolation", "isolation_gaps", b"isolation_gaps", "job_id", b"job_id", "message", b"message", "rule", b"rule", "seconds", b"seconds", "signal", b"signal", "status", b"status", "stderr", b"stderr", "stderr_dropped", b"stderr_dropped", "stdout", b"stdout", "stdout_dropped", b"stdout_dropped", "working_folder", b"working_folder"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015
@@ -570,3 +613,801 @@ class CancelJobResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___CancelJobResponse: _TypeAlias = CancelJobResponse  # noqa: Y015
+
+@_typing.final
+class StreamCommandRequest(_message.Message):
+    """A command whose output to stream."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COMMAND_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def command(self) -> Global___RunCommandRequest:
+        """The command."""
+
+    def __init__(
+        self,
+        *,
+        command: Global___RunCommandRequest | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["command", b"command"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StreamCommandRequest: _TypeAlias = StreamCommandRequest  # noqa: Y015
+
+@_typing.final
+class StreamCommandResponse(_message.Message):
+    """One event of a job."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    JOB_ID_FIELD_NUMBER: _builtins.int
+    STDOUT_FIELD_NUMBER: _builtins.int
+    STDERR_FIELD_NUMBER: _builtins.int
+    RESULT_FIELD_NUMBER: _builtins.int
+    job_id: _builtins.str
+    """The job has this id."""
+    stdout: _builtins.bytes
+    """It wrote this to standard output."""
+    stderr: _builtins.bytes
+    """It wrote this to standard error."""
+    @_builtins.property
+    def result(self) -> Global___RunCommandResponse:
+        """It has ended."""
+
+    def __init__(
+        self,
+        *,
+        job_id: _builtins.str = ...,
+        stdout: _builtins.bytes = ...,
+        stderr: _builtins.bytes = ...,
+        result: Global___RunCommandResponse | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["event", b"event", "job_id", b"job_id", "result", b"result", "stderr", b"stderr", "stdout", b"stdout"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["event", b"event", "job_id", b"job_id", "result", b"result", "stderr", b"stderr", "stdout", b"stdout"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["job_id", "stdout", "stderr", "result"]  # noqa: Y015
+    _WhichOneofArgType_event: _TypeAlias = _typing.Literal["event", b"event"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_event) -> _WhichOneofReturnType_event | None: ...
+
+Global___StreamCommandResponse: _TypeAlias = StreamCommandResponse  # noqa: Y015
+
+@_typing.final
+class ReplayJobRequest(_message.Message):
+    """Which job to replay."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    JOB_ID_FIELD_NUMBER: _builtins.int
+    job_id: _builtins.str
+    """From run_command or run_tests."""
+    def __init__(
+        self,
+        *,
+        job_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["job_id", b"job_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReplayJobRequest: _TypeAlias = ReplayJobRequest  # noqa: Y015
+
+@_typing.final
+class ReplayJobResponse(_message.Message):
+    """How a job compares with its replay."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    JOB_ID_FIELD_NUMBER: _builtins.int
+    REPLAY_ID_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
+    MATCHES_FIELD_NUMBER: _builtins.int
+    EXIT_MATCHES_FIELD_NUMBER: _builtins.int
+    CHANGES_MATCH_FIELD_NUMBER: _builtins.int
+    OUTPUT_MATCHES_FIELD_NUMBER: _builtins.int
+    BYTE_IDENTICAL_FIELD_NUMBER: _builtins.int
+    DIFFERENCES_FIELD_NUMBER: _builtins.int
+    NOTES_FIELD_NUMBER: _builtins.int
+    job_id: _builtins.str
+    """The job that was replayed."""
+    replay_id: _builtins.str
+    """The replay, which is a job too."""
+    status: Global___JobStatus.ValueType
+    """Whether and how the replay ended."""
+    matches: _builtins.bool
+    """Whether the exit, the changes and the output all agree. Absent while the replay runs."""
+    exit_matches: _builtins.bool
+    """The status, exit code and signal are the same."""
+    changes_match: _builtins.bool
+    """The same files got the same content, caches and test reports aside."""
+    output_matches: _builtins.bool
+    """The output is the same but for durations and temporary paths. For a test job: each test had the
+    same outcome.
+    """
+    byte_identical: _builtins.bool
+    """The exit, the changes and the output are the same to the byte, with nothing masked."""
+    @_builtins.property
+    def differences(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What differs, the first few of each kind."""
+
+    @_builtins.property
+    def notes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What wasn't the same for the two runs, such as the toolchain."""
+
+    def __init__(
+        self,
+        *,
+        job_id: _builtins.str = ...,
+        replay_id: _builtins.str = ...,
+        status: Global___JobStatus.ValueType = ...,
+        matches: _builtins.bool | None = ...,
+        exit_matches: _builtins.bool = ...,
+        changes_match: _builtins.bool = ...,
+        output_matches: _builtins.bool = ...,
+        byte_identical: _builtins.bool = ...,
+        differences: _abc.Iterable[_builtins.str] | None = ...,
+        notes: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_matches", b"_matches", "matches", b"matches"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_matches", b"_matches", "byte_identical", b"byte_identical", "changes_match", b"changes_match", "differences", b"differences", "exit_matches", b"exit_matches", "job_id", b"job_id", "matches", b"matches", "notes", b"notes", "output_matches", b"output_matches", "replay_id", b"replay_id", "status", b"status"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__matches: _TypeAlias = _typing.Literal["matches"]  # noqa: Y015
+    _WhichOneofArgType__matches: _TypeAlias = _typing.Literal["_matches", b"_matches"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__matches) -> _WhichOneofReturnType__matches | None: ...
+
+Global___ReplayJobResponse: _TypeAlias = ReplayJobResponse  # noqa: Y015
+
+@_typing.final
+class JobRecord(_message.Message):
+    """What is kept of a job."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class ToolchainEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    JOB_ID_FIELD_NUMBER: _builtins.int
+    STARTED_AT_FIELD_NUMBER: _builtins.int
+    PRINCIPAL_FIELD_NUMBER: _builtins.int
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    CHECKOUT_FIELD_NUMBER: _builtins.int
+    REQUEST_FIELD_NUMBER: _builtins.int
+    RESULT_FIELD_NUMBER: _builtins.int
+    INPUT_DIGEST_FIELD_NUMBER: _builtins.int
+    NOT_REPLAYABLE_FIELD_NUMBER: _builtins.int
+    TOOLCHAIN_FINGERPRINT_FIELD_NUMBER: _builtins.int
+    TOOLCHAIN_FIELD_NUMBER: _builtins.int
+    DIGESTS_FIELD_NUMBER: _builtins.int
+    EVIDENCE_FOR_FIELD_NUMBER: _builtins.int
+    REPLAY_OF_FIELD_NUMBER: _builtins.int
+    NOTES_FIELD_NUMBER: _builtins.int
+    SITE_FIELD_NUMBER: _builtins.int
+    job_id: _builtins.str
+    """The job's id."""
+    principal: _builtins.str
+    """Who asked for it."""
+    run_id: _builtins.str
+    """The run that it was part of."""
+    checkout: _builtins.str
+    """The folder that it belongs to: its workspace or, for a task's clone, the checkout."""
+    input_digest: _builtins.str
+    """The SHA-256 of the snapshot of its files. Empty if it has none."""
+    not_replayable: _builtins.str
+    """Why it can't be replayed, if it can't."""
+    toolchain_fingerprint: _builtins.str
+    """A digest of `toolchain`."""
+    evidence_for: _builtins.str
+    """The branch whose evidence it is."""
+    replay_of: _builtins.str
+    """The job that it is a replay of."""
+    @_builtins.property
+    def started_at(self) -> _timestamp_pb2.Timestamp:
+        """When it began."""
+
+    @_builtins.property
+    def request(self) -> Global___RunCommandRequest:
+        """What was asked."""
+
+    @_builtins.property
+    def result(self) -> Global___RunCommandResponse:
+        """What came of it."""
+
+    @_builtins.property
+    def toolchain(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """What it ran on and with, besides its files: a version or a short digest for each part."""
+
+    @_builtins.property
+    def digests(self) -> Global___ResultDigests:
+        """Digests of what it did."""
+
+    @_builtins.property
+    def notes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For a replay, what it had that no snapshot holds."""
+
+    @_builtins.property
+    def site(self) -> Global___Site:
+        """Where it ran, as the file system spells it."""
+
+    def __init__(
+        self,
+        *,
+        job_id: _builtins.str = ...,
+        started_at: _timestamp_pb2.Timestamp | None = ...,
+        principal: _builtins.str = ...,
+        run_id: _builtins.str = ...,
+        checkout: _builtins.str = ...,
+        request: Global___RunCommandRequest | None = ...,
+        result: Global___RunCommandResponse | None = ...,
+        input_digest: _builtins.str = ...,
+        not_replayable: _builtins.str = ...,
+        toolchain_fingerprint: _builtins.str = ...,
+        toolchain: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        digests: Global___ResultDigests | None = ...,
+        evidence_for: _builtins.str = ...,
+        replay_of: _builtins.str = ...,
+        notes: _abc.Iterable[_builtins.str] | None = ...,
+        site: Global___Site | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["digests", b"digests", "request", b"request", "result", b"result", "site", b"site", "started_at", b"started_at"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkout", b"checkout", "digests", b"digests", "evidence_for", b"evidence_for", "input_digest", b"input_digest", "job_id", b"job_id", "not_replayable", b"not_replayable", "notes", b"notes", "principal", b"principal", "replay_of", b"replay_of", "request", b"request", "result", b"result", "run_id", b"run_id", "site", b"site", "started_at", b"started_at", "toolchain", b"toolchain", "toolchain_fingerprint", b"toolchain_fingerprint"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___JobRecord: _TypeAlias = JobRecord  # noqa: Y015
+
+@_typing.final
+class Site(_message.Message):
+    """The folders of a job."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORKSPACE_FIELD_NUMBER: _builtins.int
+    CHECKOUT_FIELD_NUMBER: _builtins.int
+    TOP_FIELD_NUMBER: _builtins.int
+    workspace: _builtins.bytes
+    """The tree under test."""
+    checkout: _builtins.bytes
+    """Where the toolchain believes the project is."""
+    top: _builtins.bytes
+    """The highest folder in which a toolchain was looked for."""
+    def __init__(
+        self,
+        *,
+        workspace: _builtins.bytes = ...,
+        checkout: _builtins.bytes = ...,
+        top: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkout", b"checkout", "top", b"top", "workspace", b"workspace"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Site: _TypeAlias = Site  # noqa: Y015
+
+@_typing.final
+class ResultDigests(_message.Message):
+    """SHA-256 digests of a job's effects."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class PathsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    STDOUT_FIELD_NUMBER: _builtins.int
+    STDERR_FIELD_NUMBER: _builtins.int
+    CHANGES_FIELD_NUMBER: _builtins.int
+    MASKED_OUTPUT_FIELD_NUMBER: _builtins.int
+    COMPARED_CHANGES_FIELD_NUMBER: _builtins.int
+    PATHS_FIELD_NUMBER: _builtins.int
+    stdout: _builtins.str
+    """Of all its standard output, dropped bytes included."""
+    stderr: _builtins.str
+    """Of all its standard error."""
+    changes: _builtins.str
+    """Of its changes: each path, with its mode and content."""
+    masked_output: _builtins.str
+    """Of both streams, with durations and temporary paths masked."""
+    compared_changes: _builtins.str
+    """Of its changes, test reports aside."""
+    @_builtins.property
+    def paths(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """A short digest for each of the first 1,000 of those."""
+
+    def __init__(
+        self,
+        *,
+        stdout: _builtins.str = ...,
+        stderr: _builtins.str = ...,
+        changes: _builtins.str = ...,
+        masked_output: _builtins.str = ...,
+        compared_changes: _builtins.str = ...,
+        paths: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "compared_changes", b"compared_changes", "masked_output", b"masked_output", "paths", b"paths", "stderr", b"stderr", "stdout", b"stdout"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ResultDigests: _TypeAlias = ResultDigests  # noqa: Y015
+
+@_typing.final
+class GetRecordRequest(_message.Message):
+    """Which record to get."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    JOB_ID_FIELD_NUMBER: _builtins.int
+    job_id: _builtins.str
+    """The job's id."""
+    def __init__(
+        self,
+        *,
+        job_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["job_id", b"job_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetRecordRequest: _TypeAlias = GetRecordRequest  # noqa: Y015
+
+@_typing.final
+class GetRecordResponse(_message.Message):
+    """A job's record."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RECORD_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def record(self) -> Global___JobRecord:
+        """The record, without the bytes of inputs and artifacts."""
+
+    def __init__(
+        self,
+        *,
+        record: Global___JobRecord | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["record", b"record"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["record", b"record"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetRecordResponse: _TypeAlias = GetRecordResponse  # noqa: Y015
+
+@_typing.final
+class ListJobsRequest(_message.Message):
+    """Which jobs to list."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LIMIT_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    limit: _builtins.int
+    """How many; 20 by default."""
+    page_token: _builtins.str
+    """The last page's next_page_token."""
+    def __init__(
+        self,
+        *,
+        limit: _builtins.int | None = ...,
+        page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_limit", b"_limit", "limit", b"limit"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_limit", b"_limit", "limit", b"limit", "page_token", b"page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__limit: _TypeAlias = _typing.Literal["limit"]  # noqa: Y015
+    _WhichOneofArgType__limit: _TypeAlias = _typing.Literal["_limit", b"_limit"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__limit) -> _WhichOneofReturnType__limit | None: ...
+
+Global___ListJobsRequest: _TypeAlias = ListJobsRequest  # noqa: Y015
+
+@_typing.final
+class ListJobsResponse(_message.Message):
+    """A page of the jobs under the caller's roots; for an operator without roots, of all jobs."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    JOBS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Fetches the next page; empty on the last."""
+    @_builtins.property
+    def jobs(self) -> _containers.RepeatedCompositeFieldContainer[Global___JobSummary]:
+        """Newest first."""
+
+    def __init__(
+        self,
+        *,
+        jobs: _abc.Iterable[Global___JobSummary] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["jobs", b"jobs", "next_page_token", b"next_page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListJobsResponse: _TypeAlias = ListJobsResponse  # noqa: Y015
+
+@_typing.final
+class JobSummary(_message.Message):
+    """A job, in short."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    JOB_ID_FIELD_NUMBER: _builtins.int
+    STARTED_AT_FIELD_NUMBER: _builtins.int
+    COMMAND_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
+    EXIT_CODE_FIELD_NUMBER: _builtins.int
+    SECONDS_FIELD_NUMBER: _builtins.int
+    CHECKOUT_FIELD_NUMBER: _builtins.int
+    EVIDENCE_FOR_FIELD_NUMBER: _builtins.int
+    job_id: _builtins.str
+    """The job's id."""
+    command: _builtins.str
+    """The start of its command, quoted as for a shell."""
+    status: Global___JobStatus.ValueType
+    """Whether and how it ended."""
+    exit_code: _builtins.int
+    """Its exit code, if it exited."""
+    seconds: _builtins.float
+    """How long it ran."""
+    checkout: _builtins.str
+    """The folder that it belongs to."""
+    evidence_for: _builtins.str
+    """The branch whose evidence it is."""
+    @_builtins.property
+    def started_at(self) -> _timestamp_pb2.Timestamp:
+        """When it began."""
+
+    def __init__(
+        self,
+        *,
+        job_id: _builtins.str = ...,
+        started_at: _timestamp_pb2.Timestamp | None = ...,
+        command: _builtins.str = ...,
+        status: Global___JobStatus.ValueType = ...,
+        exit_code: _builtins.int | None = ...,
+        seconds: _builtins.float = ...,
+        checkout: _builtins.str = ...,
+        evidence_for: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "exit_code", b"exit_code", "started_at", b"started_at"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "checkout", b"checkout", "command", b"command", "evidence_for", b"evidence_for", "exit_code", b"exit_code", "job_id", b"job_id", "seconds", b"seconds", "started_at", b"started_at", "status", b"status"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
+    _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__exit_code) -> _WhichOneofReturnType__exit_code | None: ...
+
+Global___JobSummary: _TypeAlias = JobSummary  # noqa: Y015
+
+@_typing.final
+class KeepJobsRequest(_message.Message):
+    """Which jobs to keep."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    JOB_IDS_FIELD_NUMBER: _builtins.int
+    BRANCH_FIELD_NUMBER: _builtins.int
+    branch: _builtins.str
+    """A branch of the repository that they belong to."""
+    @_builtins.property
+    def job_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The jobs."""
+
+    def __init__(
+        self,
+        *,
+        job_ids: _abc.Iterable[_builtins.str] | None = ...,
+        branch: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["branch", b"branch", "job_ids", b"job_ids"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___KeepJobsRequest: _TypeAlias = KeepJobsRequest  # noqa: Y015
+
+@_typing.final
+class KeepJobsResponse(_message.Message):
+    """The jobs are marked."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___KeepJobsResponse: _TypeAlias = KeepJobsResponse  # noqa: Y015
+
+@_typing.final
+class CollectJobsRequest(_message.Message):
+    """How much to collect."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EVERYTHING_FIELD_NUMBER: _builtins.int
+    everything: _builtins.bool
+    """Drop all but the evidence of unmerged work, and not only what is over the cap."""
+    def __init__(
+        self,
+        *,
+        everything: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["everything", b"everything"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CollectJobsRequest: _TypeAlias = CollectJobsRequest  # noqa: Y015
+
+@_typing.final
+class CollectJobsResponse(_message.Message):
+    """What was collected."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RECORDS_DROPPED_FIELD_NUMBER: _builtins.int
+    FREED_BYTES_FIELD_NUMBER: _builtins.int
+    STORED_BYTES_FIELD_NUMBER: _builtins.int
+    EVIDENCE_KEPT_FIELD_NUMBER: _builtins.int
+    records_dropped: _builtins.int
+    """How many records were dropped."""
+    freed_bytes: _builtins.int
+    """The bytes freed."""
+    stored_bytes: _builtins.int
+    """The bytes that records and snapshots still take."""
+    evidence_kept: _builtins.int
+    """How many jobs were kept as evidence."""
+    def __init__(
+        self,
+        *,
+        records_dropped: _builtins.int = ...,
+        freed_bytes: _builtins.int = ...,
+        stored_bytes: _builtins.int = ...,
+        evidence_kept: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["evidence_kept", b"evidence_kept", "freed_bytes", b"freed_bytes", "records_dropped", b"records_dropped", "stored_bytes", b"stored_bytes"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CollectJobsResponse: _TypeAlias = CollectJobsResponse  # noqa: Y015
+
+@_typing.final
+class GetPolicyRequest(_message.Message):
+    """Which workspace's policy to get."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORKSPACE_FIELD_NUMBER: _builtins.int
+    workspace: _builtins.str
+    """The folder, if there are several roots."""
+    def __init__(
+        self,
+        *,
+        workspace: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["workspace", b"workspace"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetPolicyRequest: _TypeAlias = GetPolicyRequest  # noqa: Y015
+
+@_typing.final
+class GetPolicyResponse(_message.Message):
+    """The policy in force for a workspace."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class LimitsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    FILE_FIELD_NUMBER: _builtins.int
+    ALLOWED_FIELD_NUMBER: _builtins.int
+    ALLOWED_COMMANDS_FIELD_NUMBER: _builtins.int
+    DENIED_COMMANDS_FIELD_NUMBER: _builtins.int
+    LIMITS_FIELD_NUMBER: _builtins.int
+    SANDBOX_FIELD_NUMBER: _builtins.int
+    file: _builtins.str
+    """The file that it comes from, which needn't exist."""
+    sandbox: _builtins.str
+    """The sandbox that the policy asks for, if any."""
+    @_builtins.property
+    def allowed(self) -> Global___Allowance:
+        """What jobs may reach beyond the default."""
+
+    @_builtins.property
+    def allowed_commands(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """If there are any, a command must begin as one of these does."""
+
+    @_builtins.property
+    def denied_commands(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Commands that don't run."""
+
+    @_builtins.property
+    def limits(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
+        """Each ceiling by its rule's name, in seconds, processes or bytes."""
+
+    def __init__(
+        self,
+        *,
+        file: _builtins.str = ...,
+        allowed: Global___Allowance | None = ...,
+        allowed_commands: _abc.Iterable[_builtins.str] | None = ...,
+        denied_commands: _abc.Iterable[_builtins.str] | None = ...,
+        limits: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+        sandbox: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["allowed", b"allowed"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowed", b"allowed", "allowed_commands", b"allowed_commands", "denied_commands", b"denied_commands", "file", b"file", "limits", b"limits", "sandbox", b"sandbox"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetPolicyResponse: _TypeAlias = GetPolicyResponse  # noqa: Y015
+
+@_typing.final
+class Allowance(_message.Message):
+    """What jobs may reach beyond the default."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NETWORK_FIELD_NUMBER: _builtins.int
+    VARIABLES_FIELD_NUMBER: _builtins.int
+    READABLE_FIELD_NUMBER: _builtins.int
+    WRITABLE_FIELD_NUMBER: _builtins.int
+    network: _builtins.bool
+    """The machine's network."""
+    @_builtins.property
+    def variables(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The names of the caller's variables that they get. `*` stands for any text."""
+
+    @_builtins.property
+    def readable(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Absolute paths that they may read."""
+
+    @_builtins.property
+    def writable(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Absolute paths that they may change directly."""
+
+    def __init__(
+        self,
+        *,
+        network: _builtins.bool = ...,
+        variables: _abc.Iterable[_builtins.str] | None = ...,
+        readable: _abc.Iterable[_builtins.str] | None = ...,
+        writable: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["network", b"network", "readable", b"readable", "variables", b"variables", "writable", b"writable"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Allowance: _TypeAlias = Allowance  # noqa: Y015
+
+@_typing.final
+class AllowRequest(_message.Message):
+    """A change of one workspace's allowance."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORKSPACE_FIELD_NUMBER: _builtins.int
+    ALLOWANCE_FIELD_NUMBER: _builtins.int
+    REVOKE_FIELD_NUMBER: _builtins.int
+    workspace: _builtins.str
+    """The folder, if there are several roots."""
+    revoke: _builtins.bool
+    """Take that away instead; everything, if `allowance` is empty."""
+    @_builtins.property
+    def allowance(self) -> Global___Allowance:
+        """What to add to it."""
+
+    def __init__(
+        self,
+        *,
+        workspace: _builtins.str = ...,
+        allowance: Global___Allowance | None = ...,
+        revoke: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["allowance", b"allowance"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowance", b"allowance", "revoke", b"revoke", "workspace", b"workspace"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AllowRequest: _TypeAlias = AllowRequest  # noqa: Y015
+
+@_typing.final
+class AllowResponse(_message.Message):
+    """The policy file is saved."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AllowResponse: _TypeAlias = AllowResponse  # noqa: Y015

@@ -26,7 +26,8 @@ if _version_not_supported:
 
 
 class RunnerServiceStub:
-    """Runs commands in a sandbox, on a private view of the workspace.
+    """Runs commands in a sandbox, under the user's policy, on a private view of the workspace. Each job
+    leaves a record from which it can be replayed.
     """
 
     def __init__(self, channel):
@@ -39,6 +40,11 @@ class RunnerServiceStub:
                 '/ferrum.api.runner.v1.RunnerService/RunCommand',
                 request_serializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.RunCommandRequest.SerializeToString,
                 response_deserializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.RunCommandResponse.FromString,
+                _registered_method=True)
+        self.StreamCommand = channel.unary_stream(
+                '/ferrum.api.runner.v1.RunnerService/StreamCommand',
+                request_serializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.StreamCommandRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.StreamCommandResponse.FromString,
                 _registered_method=True)
         self.GetJob = channel.unary_unary(
                 '/ferrum.api.runner.v1.RunnerService/GetJob',
@@ -55,17 +61,53 @@ class RunnerServiceStub:
                 request_serializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.CancelJobRequest.SerializeToString,
                 response_deserializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.CancelJobResponse.FromString,
                 _registered_method=True)
+        self.ReplayJob = channel.unary_unary(
+                '/ferrum.api.runner.v1.RunnerService/ReplayJob',
+                request_serializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.ReplayJobRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.ReplayJobResponse.FromString,
+                _registered_method=True)
+        self.ListJobs = channel.unary_unary(
+                '/ferrum.api.runner.v1.RunnerService/ListJobs',
+                request_serializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.ListJobsRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.ListJobsResponse.FromString,
+                _registered_method=True)
+        self.GetRecord = channel.unary_unary(
+                '/ferrum.api.runner.v1.RunnerService/GetRecord',
+                request_serializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.GetRecordRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.GetRecordResponse.FromString,
+                _registered_method=True)
+        self.KeepJobs = channel.unary_unary(
+                '/ferrum.api.runner.v1.RunnerService/KeepJobs',
+                request_serializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.KeepJobsRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.KeepJobsResponse.FromString,
+                _registered_method=True)
+        self.CollectJobs = channel.unary_unary(
+                '/ferrum.api.runner.v1.RunnerService/CollectJobs',
+                request_serializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.CollectJobsRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.CollectJobsResponse.FromString,
+                _registered_method=True)
+        self.GetPolicy = channel.unary_unary(
+                '/ferrum.api.runner.v1.RunnerService/GetPolicy',
+                request_serializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.GetPolicyRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.GetPolicyResponse.FromString,
+                _registered_method=True)
+        self.Allow = channel.unary_unary(
+                '/ferrum.api.runner.v1.RunnerService/Allow',
+                request_serializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.AllowRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.AllowResponse.FromString,
+                _registered_method=True)
 
 
 class RunnerServiceServicer:
-    """Runs commands in a sandbox, on a private view of the workspace.
+    """Runs commands in a sandbox, under the user's policy, on a private view of the workspace. Each job
+    leaves a record from which it can be replayed.
     """
 
     def RunCommand(self, request, context):
-        """Run a program in a sandbox with no network, in the workspace. Files it writes are listed in
+        """Run a program in a sandbox in the workspace, by default with no network. Files it writes are listed in
         `changes` and discarded unless `apply_changes` is set. If the status is `running`, call get_job.
 
-        A program that fails, times out or can't start is a result, not an error.
+        A program that fails, passes a limit, can't start or is denied is a result, not an error.
         FAILED_PRECONDITION: no sandbox works on this machine. RESOURCE_EXHAUSTED: too many jobs are
         running, or the workspace is too large to copy. Safe to retry without `apply_changes`.
         """
@@ -73,10 +115,21 @@ class RunnerServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
-    def GetJob(self, request, context):
-        """Wait for a job that run_command left running, and get its result.
+    def StreamCommand(self, request, context):
+        """Runs a command as RunCommand does, and streams all of its output as it comes.
 
-        NOT_FOUND: the job is unknown to this process, or is another caller's. Safe to retry.
+        The first message has the job's id, and the last its result. A reader that lags holds the job
+        up, as a full pipe would. Leaving the stream cancels the job.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetJob(self, request, context):
+        """Get a job's result, waiting for it if it is still running.
+
+        NOT_FOUND: there is no such job, it is another caller's, or its record has been collected. Safe
+        to retry.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -102,6 +155,70 @@ class RunnerServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ReplayJob(self, request, context):
+        """Run a job of run_command or run_tests again on the files that it had, and say whether it does
+        the same. Changes nothing. If the status is `running`, call again with `replay_id`.
+
+        The policy and the toolchain are today's. FAILED_PRECONDITION: the job didn't run to its end, or
+        has no snapshot. NOT_FOUND: as for GetJob. Safe to retry.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListJobs(self, request, context):
+        """List recent jobs, newest first.
+
+        An operator sees everybody's. INVALID_ARGUMENT for a page token that this RPC didn't give.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetRecord(self, request, context):
+        """All that is recorded of a job: its request, its result, and their digests.
+
+        NOT_FOUND: as for GetJob.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def KeepJobs(self, request, context):
+        """Marks jobs as the evidence for a branch. They stay replayable until it is merged or deleted.
+
+        NOT_FOUND: as for GetJob, and nothing is marked. Safe to retry.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CollectJobs(self, request, context):
+        """Drops old records and snapshots now, as happens unasked when the store passes its cap.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetPolicy(self, request, context):
+        """Say what the user's policy lets a job in this workspace do.
+
+        INVALID_ARGUMENT names the fault in a policy file that can't be read.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Allow(self, request, context):
+        """Grants one workspace, and the folders in it, more than the policy's defaults; or takes that back.
+
+        The rest of the policy file keeps its text. INVALID_ARGUMENT for a name or path that can't be
+        granted, and nothing is changed. Safe to retry.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_RunnerServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -109,6 +226,11 @@ def add_RunnerServiceServicer_to_server(servicer, server):
                     servicer.RunCommand,
                     request_deserializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.RunCommandRequest.FromString,
                     response_serializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.RunCommandResponse.SerializeToString,
+            ),
+            'StreamCommand': grpc.unary_stream_rpc_method_handler(
+                    servicer.StreamCommand,
+                    request_deserializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.StreamCommandRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.StreamCommandResponse.SerializeToString,
             ),
             'GetJob': grpc.unary_unary_rpc_method_handler(
                     servicer.GetJob,
@@ -125,6 +247,41 @@ def add_RunnerServiceServicer_to_server(servicer, server):
                     request_deserializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.CancelJobRequest.FromString,
                     response_serializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.CancelJobResponse.SerializeToString,
             ),
+            'ReplayJob': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReplayJob,
+                    request_deserializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.ReplayJobRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.ReplayJobResponse.SerializeToString,
+            ),
+            'ListJobs': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListJobs,
+                    request_deserializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.ListJobsRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.ListJobsResponse.SerializeToString,
+            ),
+            'GetRecord': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetRecord,
+                    request_deserializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.GetRecordRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.GetRecordResponse.SerializeToString,
+            ),
+            'KeepJobs': grpc.unary_unary_rpc_method_handler(
+                    servicer.KeepJobs,
+                    request_deserializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.KeepJobsRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.KeepJobsResponse.SerializeToString,
+            ),
+            'CollectJobs': grpc.unary_unary_rpc_method_handler(
+                    servicer.CollectJobs,
+                    request_deserializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.CollectJobsRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.CollectJobsResponse.SerializeToString,
+            ),
+            'GetPolicy': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetPolicy,
+                    request_deserializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.GetPolicyRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.GetPolicyResponse.SerializeToString,
+            ),
+            'Allow': grpc.unary_unary_rpc_method_handler(
+                    servicer.Allow,
+                    request_deserializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.AllowRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.AllowResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'ferrum.api.runner.v1.RunnerService', rpc_method_handlers)
@@ -134,7 +291,8 @@ def add_RunnerServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class RunnerService:
-    """Runs commands in a sandbox, on a private view of the workspace.
+    """Runs commands in a sandbox, under the user's policy, on a private view of the workspace. Each job
+    leaves a record from which it can be replayed.
     """
 
     @staticmethod
@@ -154,6 +312,33 @@ class RunnerService:
             '/ferrum.api.runner.v1.RunnerService/RunCommand',
             ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.RunCommandRequest.SerializeToString,
             ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.RunCommandResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def StreamCommand(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/ferrum.api.runner.v1.RunnerService/StreamCommand',
+            ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.StreamCommandRequest.SerializeToString,
+            ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.StreamCommandResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -235,6 +420,195 @@ class RunnerService:
             '/ferrum.api.runner.v1.RunnerService/CancelJob',
             ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.CancelJobRequest.SerializeToString,
             ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.CancelJobResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReplayJob(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.runner.v1.RunnerService/ReplayJob',
+            ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.ReplayJobRequest.SerializeToString,
+            ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.ReplayJobResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListJobs(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.runner.v1.RunnerService/ListJobs',
+            ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.ListJobsRequest.SerializeToString,
+            ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.ListJobsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetRecord(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.runner.v1.RunnerService/GetRecord',
+            ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.GetRecordRequest.SerializeToString,
+            ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.GetRecordResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def KeepJobs(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.runner.v1.RunnerService/KeepJobs',
+            ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.KeepJobsRequest.SerializeToString,
+            ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.KeepJobsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CollectJobs(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.runner.v1.RunnerService/CollectJobs',
+            ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.CollectJobsRequest.SerializeToString,
+            ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.CollectJobsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetPolicy(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.runner.v1.RunnerService/GetPolicy',
+            ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.GetPolicyRequest.SerializeToString,
+            ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.GetPolicyResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Allow(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.runner.v1.RunnerService/Allow',
+            ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.AllowRequest.SerializeToString,
+            ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.AllowResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -27,24 +27,33 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class RunnerServiceStub:
-    """Runs commands in a sandbox, on a private view of the workspace."""
+    """Runs commands in a sandbox, under the user's policy, on a private view of the workspace. Each job
+    leaves a record from which it can be replayed.
+    """
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> RunnerServiceAsyncStub: ...
     RunCommand: _grpc.UnaryUnaryMultiCallable[_runner_pb2.RunCommandRequest, _runner_pb2.RunCommandResponse]
-    """Run a program in a sandbox with no network, in the workspace. Files it writes are listed in
+    """Run a program in a sandbox in the workspace, by default with no network. Files it writes are listed in
     `changes` and discarded unless `apply_changes` is set. If the status is `running`, call get_job.
 
-    A program that fails, times out or can't start is a result, not an error.
+    A program that fails, passes a limit, can't start or is denied is a result, not an error.
     FAILED_PRECONDITION: no sandbox works on this machine. RESOURCE_EXHAUSTED: too many jobs are
     running, or the workspace is too large to copy. Safe to retry without `apply_changes`.
     """
-    GetJob: _grpc.UnaryUnaryMultiCallable[_runner_pb2.GetJobRequest, _runner_pb2.GetJobResponse]
-    """Wait for a job that run_command left running, and get its result.
+    StreamCommand: _grpc.UnaryStreamMultiCallable[_runner_pb2.StreamCommandRequest, _runner_pb2.StreamCommandResponse]
+    """Runs a command as RunCommand does, and streams all of its output as it comes.
 
-    NOT_FOUND: the job is unknown to this process, or is another caller's. Safe to retry.
+    The first message has the job's id, and the last its result. A reader that lags holds the job
+    up, as a full pipe would. Leaving the stream cancels the job.
+    """
+    GetJob: _grpc.UnaryUnaryMultiCallable[_runner_pb2.GetJobRequest, _runner_pb2.GetJobResponse]
+    """Get a job's result, waiting for it if it is still running.
+
+    NOT_FOUND: there is no such job, it is another caller's, or its record has been collected. Safe
+    to retry.
     """
     GetJobOutput: _grpc.UnaryUnaryMultiCallable[_runner_pb2.GetJobOutputRequest, _runner_pb2.GetJobOutputResponse]
     """What a job of run_command wrote to its standard output or standard error.
@@ -58,24 +67,68 @@ class RunnerServiceStub:
     Answers once the job's processes are gone. A job that has ended keeps its result.
     NOT_FOUND: as for GetJob. Safe to retry.
     """
+    ReplayJob: _grpc.UnaryUnaryMultiCallable[_runner_pb2.ReplayJobRequest, _runner_pb2.ReplayJobResponse]
+    """Run a job of run_command or run_tests again on the files that it had, and say whether it does
+    the same. Changes nothing. If the status is `running`, call again with `replay_id`.
+
+    The policy and the toolchain are today's. FAILED_PRECONDITION: the job didn't run to its end, or
+    has no snapshot. NOT_FOUND: as for GetJob. Safe to retry.
+    """
+    ListJobs: _grpc.UnaryUnaryMultiCallable[_runner_pb2.ListJobsRequest, _runner_pb2.ListJobsResponse]
+    """List recent jobs, newest first.
+
+    An operator sees everybody's. INVALID_ARGUMENT for a page token that this RPC didn't give.
+    """
+    GetRecord: _grpc.UnaryUnaryMultiCallable[_runner_pb2.GetRecordRequest, _runner_pb2.GetRecordResponse]
+    """All that is recorded of a job: its request, its result, and their digests.
+
+    NOT_FOUND: as for GetJob.
+    """
+    KeepJobs: _grpc.UnaryUnaryMultiCallable[_runner_pb2.KeepJobsRequest, _runner_pb2.KeepJobsResponse]
+    """Marks jobs as the evidence for a branch. They stay replayable until it is merged or deleted.
+
+    NOT_FOUND: as for GetJob, and nothing is marked. Safe to retry.
+    """
+    CollectJobs: _grpc.UnaryUnaryMultiCallable[_runner_pb2.CollectJobsRequest, _runner_pb2.CollectJobsResponse]
+    """Drops old records and snapshots now, as happens unasked when the store passes its cap."""
+    GetPolicy: _grpc.UnaryUnaryMultiCallable[_runner_pb2.GetPolicyRequest, _runner_pb2.GetPolicyResponse]
+    """Say what the user's policy lets a job in this workspace do.
+
+    INVALID_ARGUMENT names the fault in a policy file that can't be read.
+    """
+    Allow: _grpc.UnaryUnaryMultiCallable[_runner_pb2.AllowRequest, _runner_pb2.AllowResponse]
+    """Grants one workspace, and the folders in it, more than the policy's defaults; or takes that back.
+
+    The rest of the policy file keeps its text. INVALID_ARGUMENT for a name or path that can't be
+    granted, and nothing is changed. Safe to retry.
+    """
 
 @_typing.type_check_only
 class RunnerServiceAsyncStub(RunnerServiceStub):
-    """Runs commands in a sandbox, on a private view of the workspace."""
+    """Runs commands in a sandbox, under the user's policy, on a private view of the workspace. Each job
+    leaves a record from which it can be replayed.
+    """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     RunCommand: _aio.UnaryUnaryMultiCallable[_runner_pb2.RunCommandRequest, _runner_pb2.RunCommandResponse]  # type: ignore[assignment]
-    """Run a program in a sandbox with no network, in the workspace. Files it writes are listed in
+    """Run a program in a sandbox in the workspace, by default with no network. Files it writes are listed in
     `changes` and discarded unless `apply_changes` is set. If the status is `running`, call get_job.
 
-    A program that fails, times out or can't start is a result, not an error.
+    A program that fails, passes a limit, can't start or is denied is a result, not an error.
     FAILED_PRECONDITION: no sandbox works on this machine. RESOURCE_EXHAUSTED: too many jobs are
     running, or the workspace is too large to copy. Safe to retry without `apply_changes`.
     """
-    GetJob: _aio.UnaryUnaryMultiCallable[_runner_pb2.GetJobRequest, _runner_pb2.GetJobResponse]  # type: ignore[assignment]
-    """Wait for a job that run_command left running, and get its result.
+    StreamCommand: _aio.UnaryStreamMultiCallable[_runner_pb2.StreamCommandRequest, _runner_pb2.StreamCommandResponse]  # type: ignore[assignment]
+    """Runs a command as RunCommand does, and streams all of its output as it comes.
 
-    NOT_FOUND: the job is unknown to this process, or is another caller's. Safe to retry.
+    The first message has the job's id, and the last its result. A reader that lags holds the job
+    up, as a full pipe would. Leaving the stream cancels the job.
+    """
+    GetJob: _aio.UnaryUnaryMultiCallable[_runner_pb2.GetJobRequest, _runner_pb2.GetJobResponse]  # type: ignore[assignment]
+    """Get a job's result, waiting for it if it is still running.
+
+    NOT_FOUND: there is no such job, it is another caller's, or its record has been collected. Safe
+    to retry.
     """
     GetJobOutput: _aio.UnaryUnaryMultiCallable[_runner_pb2.GetJobOutputRequest, _runner_pb2.GetJobOutputResponse]  # type: ignore[assignment]
     """What a job of run_command wrote to its standard output or standard error.
@@ -89,9 +142,46 @@ class RunnerServiceAsyncStub(RunnerServiceStub):
     Answers once the job's processes are gone. A job that has ended keeps its result.
     NOT_FOUND: as for GetJob. Safe to retry.
     """
+    ReplayJob: _aio.UnaryUnaryMultiCallable[_runner_pb2.ReplayJobRequest, _runner_pb2.ReplayJobResponse]  # type: ignore[assignment]
+    """Run a job of run_command or run_tests again on the files that it had, and say whether it does
+    the same. Changes nothing. If the status is `running`, call again with `replay_id`.
+
+    The policy and the toolchain are today's. FAILED_PRECONDITION: the job didn't run to its end, or
+    has no snapshot. NOT_FOUND: as for GetJob. Safe to retry.
+    """
+    ListJobs: _aio.UnaryUnaryMultiCallable[_runner_pb2.ListJobsRequest, _runner_pb2.ListJobsResponse]  # type: ignore[assignment]
+    """List recent jobs, newest first.
+
+    An operator sees everybody's. INVALID_ARGUMENT for a page token that this RPC didn't give.
+    """
+    GetRecord: _aio.UnaryUnaryMultiCallable[_runner_pb2.GetRecordRequest, _runner_pb2.GetRecordResponse]  # type: ignore[assignment]
+    """All that is recorded of a job: its request, its result, and their digests.
+
+    NOT_FOUND: as for GetJob.
+    """
+    KeepJobs: _aio.UnaryUnaryMultiCallable[_runner_pb2.KeepJobsRequest, _runner_pb2.KeepJobsResponse]  # type: ignore[assignment]
+    """Marks jobs as the evidence for a branch. They stay replayable until it is merged or deleted.
+
+    NOT_FOUND: as for GetJob, and nothing is marked. Safe to retry.
+    """
+    CollectJobs: _aio.UnaryUnaryMultiCallable[_runner_pb2.CollectJobsRequest, _runner_pb2.CollectJobsResponse]  # type: ignore[assignment]
+    """Drops old records and snapshots now, as happens unasked when the store passes its cap."""
+    GetPolicy: _aio.UnaryUnaryMultiCallable[_runner_pb2.GetPolicyRequest, _runner_pb2.GetPolicyResponse]  # type: ignore[assignment]
+    """Say what the user's policy lets a job in this workspace do.
+
+    INVALID_ARGUMENT names the fault in a policy file that can't be read.
+    """
+    Allow: _aio.UnaryUnaryMultiCallable[_runner_pb2.AllowRequest, _runner_pb2.AllowResponse]  # type: ignore[assignment]
+    """Grants one workspace, and the folders in it, more than the policy's defaults; or takes that back.
+
+    The rest of the policy file keeps its text. INVALID_ARGUMENT for a name or path that can't be
+    granted, and nothing is changed. Safe to retry.
+    """
 
 class RunnerServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Runs commands in a sandbox, on a private view of the workspace."""
+    """Runs commands in a sandbox, under the user's policy, on a private view of the workspace. Each job
+    leaves a record from which it can be replayed.
+    """
 
     @_abc_1.abstractmethod
     def RunCommand(
@@ -99,12 +189,24 @@ class RunnerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _runner_pb2.RunCommandRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_runner_pb2.RunCommandResponse, _abc.Awaitable[_runner_pb2.RunCommandResponse]]:
-        """Run a program in a sandbox with no network, in the workspace. Files it writes are listed in
+        """Run a program in a sandbox in the workspace, by default with no network. Files it writes are listed in
         `changes` and discarded unless `apply_changes` is set. If the status is `running`, call get_job.
 
-        A program that fails, times out or can't start is a result, not an error.
+        A program that fails, passes a limit, can't start or is denied is a result, not an error.
         FAILED_PRECONDITION: no sandbox works on this machine. RESOURCE_EXHAUSTED: too many jobs are
         running, or the workspace is too large to copy. Safe to retry without `apply_changes`.
+        """
+
+    @_abc_1.abstractmethod
+    def StreamCommand(
+        self,
+        request: _runner_pb2.StreamCommandRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_runner_pb2.StreamCommandResponse], _abc.AsyncIterator[_runner_pb2.StreamCommandResponse]]:
+        """Runs a command as RunCommand does, and streams all of its output as it comes.
+
+        The first message has the job's id, and the last its result. A reader that lags holds the job
+        up, as a full pipe would. Leaving the stream cancels the job.
         """
 
     @_abc_1.abstractmethod
@@ -113,9 +215,10 @@ class RunnerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _runner_pb2.GetJobRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_runner_pb2.GetJobResponse, _abc.Awaitable[_runner_pb2.GetJobResponse]]:
-        """Wait for a job that run_command left running, and get its result.
+        """Get a job's result, waiting for it if it is still running.
 
-        NOT_FOUND: the job is unknown to this process, or is another caller's. Safe to retry.
+        NOT_FOUND: there is no such job, it is another caller's, or its record has been collected. Safe
+        to retry.
         """
 
     @_abc_1.abstractmethod
@@ -140,6 +243,83 @@ class RunnerServiceServicer(metaclass=_abc_1.ABCMeta):
 
         Answers once the job's processes are gone. A job that has ended keeps its result.
         NOT_FOUND: as for GetJob. Safe to retry.
+        """
+
+    @_abc_1.abstractmethod
+    def ReplayJob(
+        self,
+        request: _runner_pb2.ReplayJobRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_runner_pb2.ReplayJobResponse, _abc.Awaitable[_runner_pb2.ReplayJobResponse]]:
+        """Run a job of run_command or run_tests again on the files that it had, and say whether it does
+        the same. Changes nothing. If the status is `running`, call again with `replay_id`.
+
+        The policy and the toolchain are today's. FAILED_PRECONDITION: the job didn't run to its end, or
+        has no snapshot. NOT_FOUND: as for GetJob. Safe to retry.
+        """
+
+    @_abc_1.abstractmethod
+    def ListJobs(
+        self,
+        request: _runner_pb2.ListJobsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_runner_pb2.ListJobsResponse, _abc.Awaitable[_runner_pb2.ListJobsResponse]]:
+        """List recent jobs, newest first.
+
+        An operator sees everybody's. INVALID_ARGUMENT for a page token that this RPC didn't give.
+        """
+
+    @_abc_1.abstractmethod
+    def GetRecord(
+        self,
+        request: _runner_pb2.GetRecordRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_runner_pb2.GetRecordResponse, _abc.Awaitable[_runner_pb2.GetRecordResponse]]:
+        """All that is recorded of a job: its request, its result, and their digests.
+
+        NOT_FOUND: as for GetJob.
+        """
+
+    @_abc_1.abstractmethod
+    def KeepJobs(
+        self,
+        request: _runner_pb2.KeepJobsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_runner_pb2.KeepJobsResponse, _abc.Awaitable[_runner_pb2.KeepJobsResponse]]:
+        """Marks jobs as the evidence for a branch. They stay replayable until it is merged or deleted.
+
+        NOT_FOUND: as for GetJob, and nothing is marked. Safe to retry.
+        """
+
+    @_abc_1.abstractmethod
+    def CollectJobs(
+        self,
+        request: _runner_pb2.CollectJobsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_runner_pb2.CollectJobsResponse, _abc.Awaitable[_runner_pb2.CollectJobsResponse]]:
+        """Drops old records and snapshots now, as happens unasked when the store passes its cap."""
+
+    @_abc_1.abstractmethod
+    def GetPolicy(
+        self,
+        request: _runner_pb2.GetPolicyRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_runner_pb2.GetPolicyResponse, _abc.Awaitable[_runner_pb2.GetPolicyResponse]]:
+        """Say what the user's policy lets a job in this workspace do.
+
+        INVALID_ARGUMENT names the fault in a policy file that can't be read.
+        """
+
+    @_abc_1.abstractmethod
+    def Allow(
+        self,
+        request: _runner_pb2.AllowRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_runner_pb2.AllowResponse, _abc.Awaitable[_runner_pb2.AllowResponse]]:
+        """Grants one workspace, and the folders in it, more than the policy's defaults; or takes that back.
+
+        The rest of the policy file keeps its text. INVALID_ARGUMENT for a name or path that can't be
+        granted, and nothing is changed. Safe to retry.
         """
 
 def add_RunnerServiceServicer_to_server(servicer: RunnerServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -1,0 +1,179 @@
+"""`ferrum job`."""
+
+import sys
+from collections.abc import AsyncIterator, Sequence
+from contextlib import aclosing, asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from ferrum.api.runner.v1 import runner_pb2 as pb
+from ferrum.api.runner.v1.runner_client import RunnerClient
+from ferrum.cli import job_view
+from ferrum.cli.session import Session, json_option, print_json, with_session
+from ferrum.client import Ferrum, InvalidArgumentError, to_json
+from ferrum.core.settings import SANDBOXES
+
+_root_option = click.option(
+    "--root",
+    metavar="DIR",
+    type=click.Path(file_okay=False),
+    help="The workspace. [default: the working folder]",
+)
+_id_argument = click.argument("job_id", metavar="ID")
+
+
+@click.group("job")
+def command() -> None:
+    """Run a command in the sandbox; list, show and replay the jobs of every client."""
+
+
+@command.command(context_settings={"allow_interspersed_args": False})
+@click.argument("argv", nargs=-1, required=True, metavar="[--] COMMAND [ARGUMENT]...")
+@_root_option
+@click.option("--apply", is_flag=True, help="Write the job's changes to the workspace.")
+@click.option("--timeout", type=float, metavar="SECONDS", help="[default: 120]")
+@click.option(
+    "--sandbox",
+    type=click.Choice(SANDBOXES, case_sensitive=False),
+    metavar="NAME",
+    help=f"One of {', '.join(SANDBOXES)}.",
+)
+@click.option("--artifact", "artifacts", multiple=True, metavar="GLOB", help="Files to collect.")
+@click.option(
+    "--artifacts-to",
+    "folder",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Save the artifacts in this folder.",
+)
+@json_option
+@with_session
+async def run(
+    session: Session,
+    argv: tuple[str, ...],
+    root: str | None,
+    apply: bool,
+    timeout: float | None,
+    sandbox: str | None,
+    artifacts: tuple[str, ...],
+    folder: Path | None,
+    as_json: bool,
+) -> int:
+    """Run a command in the sandbox, and show its output as it comes.
+
+    Exits 0 if the command does, and 1 otherwise. The command has no standard input.
+    """
+    try:
+        request = pb.RunCommandRequest(
+            argv=argv, timeout_seconds=timeout, apply_changes=apply, artifacts=artifacts
+        )
+    except UnicodeError:
+        raise InvalidArgumentError("the command must be text in UTF-8") from None
+    context = session.context_in([root or session.working_folder()])
+    async with session.host() as host:
+        runner = Ferrum(host, replace(context, sandbox=sandbox or context.sandbox)).runner
+        async with aclosing(runner.stream_command(command=request)) as events:
+            async for event in events:
+                if not as_json:
+                    for stream, data in ((sys.stdout, event.stdout), (sys.stderr, event.stderr)):
+                        stream.buffer.write(data)
+                        stream.buffer.flush()
+    if folder:
+        _save(event.result.artifacts, folder)
+    if as_json:
+        print_json(to_json(event.result))
+    else:
+        job_view.say(job_view.ending(event.result), err=True)
+    return int(event.result.status != pb.JOB_STATUS_EXITED or event.result.exit_code != 0)
+
+
+@command.command("list")
+@_root_option
+@click.option("--all", "everywhere", is_flag=True, help="The jobs of every workspace.")
+@click.option("--limit", type=click.IntRange(1, 200), default=20, show_default=True)
+@json_option
+@with_session
+async def list_(
+    session: Session, root: str | None, everywhere: bool, limit: int, as_json: bool
+) -> None:
+    """List the newest jobs of the workspace."""
+    async with _runner(session, [] if everywhere else [root or "."]) as runner:
+        listed = await runner.list_jobs(limit=limit)
+    if as_json:
+        print_json(to_json(listed))
+    else:
+        hint = "There is no job." if everywhere else "There is no job here; --all lists every job."
+        job_view.say(job_view.table(listed.jobs, everywhere) or [hint])
+
+
+@command.command()
+@_id_argument
+@json_option
+@with_session
+async def show(session: Session, job_id: str, as_json: bool) -> None:
+    """Show a job's record."""
+    async with _runner(session) as runner:
+        record = (await runner.get_record(job_id=job_id)).record
+    if as_json:
+        print_json(to_json(record))
+    else:
+        job_view.say(job_view.record(record))
+
+
+@command.command()
+@_id_argument
+@json_option
+@with_session
+async def replay(session: Session, job_id: str, as_json: bool) -> int:
+    """Run a job again on its snapshot. Exits 0 if it does the same, and 1 if not."""
+    async with _runner(session) as runner:
+        compared = await runner.replay_job(job_id=job_id)
+    if as_json:
+        print_json(to_json(compared))
+    else:
+        job_view.say(job_view.comparison(compared))
+    return int(not compared.matches)
+
+
+@command.command()
+@_id_argument
+@json_option
+@with_session
+async def cancel(session: Session, job_id: str, as_json: bool) -> None:
+    """Stop a job, whichever client started it."""
+    async with _runner(session) as runner:
+        ended = await runner.cancel_job(job_id=job_id)
+    if as_json:
+        print_json(to_json(ended))
+    else:
+        job_view.say([f"{ended.job_id}: {job_view.status(ended.status)}"])
+
+
+@command.command()
+@click.option("--all", "everything", is_flag=True, help="Not only what is over the cap.")
+@json_option
+@with_session
+async def gc(session: Session, everything: bool, as_json: bool) -> None:
+    """Drop old records, snapshots and copies. The evidence of unmerged work always stays."""
+    async with _runner(session) as runner:
+        collected = await runner.collect_jobs(everything=everything)
+    if as_json:
+        print_json(to_json(collected))
+    else:
+        job_view.say([job_view.collection(collected)])
+
+
+@asynccontextmanager
+async def _runner(session: Session, roots: Sequence[str] = ()) -> AsyncIterator[RunnerClient]:
+    async with session.host() as host:
+        yield Ferrum(host, session.operator(roots)).runner
+
+
+def _save(artifacts: Sequence[pb.Artifact], folder: Path) -> None:
+    for artifact in artifacts:
+        file = (folder / artifact.path).resolve()
+        if not artifact.too_large and file.is_relative_to(folder.resolve()):
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(artifact.content)

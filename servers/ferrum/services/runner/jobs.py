@@ -1,0 +1,170 @@
+"""Jobs from their start until their record is stored, whichever process runs them."""
+
+import asyncio
+import logging
+import math
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+
+from ferrum.api.runner.v1 import runner_pb2 as pb
+from ferrum.client import CallContext, FerrumError, NotFoundError
+from ferrum.client.home import private_folder
+from ferrum.core.operations import MAX_RUNNING, Operations
+from ferrum.core.settings import Settings
+from ferrum.services.runner import retention
+from ferrum.services.runner.job import Job
+from ferrum.services.runner.presence import Presence
+from ferrum.services.runner.snapshots import Snapshots
+from ferrum.services.runner.store import JobStore
+
+# A job that ends sooner is recorded by one write, and not by two.
+_ANNOUNCE_SECONDS = 0.25
+_POLL_SECONDS = 0.1
+_COLLECT_EVERY = 200
+_COLLECT_SECONDS = 60
+
+log = logging.getLogger(__name__)
+
+
+class Jobs:
+    def __init__(self, settings: Settings) -> None:
+        self._home = settings.home
+        self.store = JobStore(settings)
+        self.snapshots = Snapshots(settings.home / "snapshots")
+        self._operations: Operations[pb.JobRecord] = Operations("job")
+        self._running: dict[str, Job] = {}
+        self._threads = ThreadPoolExecutor(MAX_RUNNING, thread_name_prefix="job")
+        self._collecting: asyncio.Task[None] | None = None
+        self._collected_at = -math.inf
+
+    def new_id(self) -> str:
+        return self._operations.new_id()
+
+    async def is_taken(self, id: str) -> bool:
+        return await self.store.has(id) or id in self._running
+
+    async def run(self, job: Job) -> pb.JobRecord:
+        """Its record, once it has ended or the caller's patience has. Leaving cancels it."""
+        self._running[job.id] = job
+        try:
+            task = await self._operations.run(job.id, self._work(job), job.context)
+        except BaseException:
+            self._running.pop(job.id, None)
+            raise
+        return self._state(job.id, task)
+
+    async def wait(self, id: str, context: CallContext) -> pb.JobRecord:
+        try:
+            task = await self._operations.wait(id, context)
+        except NotFoundError:
+            return await self._wait_for_another_process(id, context)
+        return self._state(id, task)
+
+    async def cancel(self, id: str, context: CallContext) -> pb.JobRecord:
+        try:
+            await self._operations.cancel(id, context)
+        except NotFoundError:
+            if (await self.stored(id, context)).result.status == pb.JOB_STATUS_RUNNING:
+                self._presence(id).ask_to_cancel()
+        return await self.wait(id, replace(context, patience=None))
+
+    async def stored(self, id: str, context: CallContext) -> pb.JobRecord:
+        record = await self.store.get(id, context)
+        if record.result.status == pb.JOB_STATUS_RUNNING and not self._presence(id).is_held():
+            # It may have ended since it was read, and is stored before it lets go.
+            record = await self.store.get(id, context)
+            if record.result.status == pb.JOB_STATUS_RUNNING:
+                record.result.status = pb.JOB_STATUS_LOST
+                record.result.message = "the process that ran the job died"
+                record.not_replayable = "it didn't run to its end"
+        return record
+
+    @property
+    def busy(self) -> bool:
+        return self._operations.busy
+
+    async def aclose(self) -> None:
+        await self._operations.aclose()
+        if self._collecting:
+            await self._collecting
+        self._threads.shutdown()
+        self.snapshots.close()
+        self.store.close()
+
+    async def _wait_for_another_process(self, id: str, context: CallContext) -> pb.JobRecord:
+        end = time.monotonic() + (math.inf if context.patience is None else context.patience)
+        record = await self.stored(id, context)
+        while record.result.status == pb.JOB_STATUS_RUNNING and time.monotonic() < end:
+            await asyncio.sleep(_POLL_SECONDS)
+            if not self._presence(id).is_held():
+                record = await self.stored(id, context)
+        return record
+
+    def _state(self, id: str, task: asyncio.Task[pb.JobRecord]) -> pb.JobRecord:
+        if not task.done():
+            job = self._running[id]
+            return pb.JobRecord(job_id=id, replay_of=job.record.replay_of, result=job.so_far())
+        if task.cancelled():  # before it began
+            result = pb.RunCommandResponse(job_id=id, status=pb.JOB_STATUS_CANCELLED)
+            return pb.JobRecord(job_id=id, result=result, not_replayable="it never began")
+        return task.result()
+
+    async def _work(self, job: Job) -> pb.JobRecord:
+        with ExitStack() as held:
+            held.callback(self._running.pop, job.id)
+            ending = asyncio.create_task(self._see_through(job, held))
+            try:
+                return await asyncio.shield(ending)
+            except asyncio.CancelledError:
+                # A cancelled job still has a result, its output so far, and a record.
+                job.cancelled.set()
+                return await ending
+
+    async def _see_through(self, job: Job, held: ExitStack) -> pb.JobRecord:
+        outcome = asyncio.wrap_future(self._threads.submit(job.run))
+        await asyncio.wait([outcome], timeout=_ANNOUNCE_SECONDS)
+        announced = not outcome.done() and await self._announce(job, held)
+        while not outcome.done():
+            await asyncio.wait([outcome], timeout=_POLL_SECONDS)
+            if announced and self._presence(job.id).cancellation_asked:
+                job.cancelled.set()
+        if announced and outcome.exception():
+            with suppress(FerrumError):
+                await self.store.drop([job.id])
+        record = outcome.result()
+        try:
+            self._collect_if_due(await self.store.save(record), job)
+        except FerrumError as error:
+            # The job has run, and its changes may be applied, so its caller must hear the result.
+            record.not_replayable = f"it couldn't be recorded: {error}"
+            record.result.message = f"{record.result.message}; {record.not_replayable}".lstrip("; ")
+        return record
+
+    async def _announce(self, job: Job, held: ExitStack) -> bool:
+        try:
+            held.enter_context(self._presence(job.id).held())
+            await self.store.save(job.record)
+        except (FerrumError, OSError) as error:
+            log.warning("other processes won't see %s while it runs: %s", job.id, error)
+            return False
+        return True
+
+    def _presence(self, id: str) -> Presence:
+        return Presence(private_folder(self._home, "running"), id)
+
+    def _collect_if_due(self, number: int, job: Job) -> None:
+        cap, now = job.policy.storage, time.monotonic()
+        full = self.snapshots.size() > cap * (1 - retention.RECORDS_SHARE)
+        rested = now > self._collected_at + _COLLECT_SECONDS
+        idle = self._collecting is None or self._collecting.done()
+        if idle and (number % _COLLECT_EVERY == 0 or (full and rested)):
+            self._collected_at = now
+            self._collecting = asyncio.create_task(self._collect(cap, job.context))
+
+    async def _collect(self, cap: int, context: CallContext) -> None:
+        try:
+            await retention.collect(self.store, self.snapshots, cap, context)
+        except (FerrumError, OSError) as error:
+            log.warning("old jobs couldn't be collected: %s", error)

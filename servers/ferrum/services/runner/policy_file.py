@@ -1,0 +1,148 @@
+"""The policy file: keys for every job, and a table for each repository that differs."""
+
+import difflib
+import os
+import re
+import shlex
+import tomllib
+from collections.abc import Callable, Mapping
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+from ferrum.client import InvalidArgumentError
+from ferrum.core.settings import SANDBOXES
+from ferrum.core.text import read_document
+from ferrum.services.runner.limits import KIB, MIB, Limits
+from ferrum.services.runner.policy import Policy
+
+REPOSITORIES = "repository"
+
+_SIZE = re.compile(r"(\d+(?:\.\d+)?) ?(?:([kmgt])(i?))?b?")
+# Both streams and the artifacts travel in one message, and replacement characters take 3 bytes.
+_HIGHEST = {"max_output": 512 * KIB, "max_artifacts": 12 * MIB, "max_seconds": 86400}
+
+
+def load_policy(file: Path, checkout: Path | None = None) -> Policy:
+    """The policy for jobs in `checkout`. Raises InvalidArgumentError, naming the fault."""
+    return parse_policy(read_document(file) if os.path.lexists(file) else "", file, checkout)
+
+
+def parse_policy(text: str, file: Path, checkout: Path | None) -> Policy:
+    try:
+        shared = tomllib.loads(text)
+        repositories = _repositories(shared.pop(REPOSITORIES, {}))
+        policy = _with(Policy(), shared)
+        for folder, table in sorted(repositories, key=lambda entry: entry[0]):
+            if "storage" in table:
+                raise ValueError("storage is for all repositories together; put it at the top")
+            changed = _with(policy, table)  # every table is checked, whichever applies
+            if checkout and checkout.is_relative_to(folder):
+                policy = changed
+    except (ValueError, RecursionError) as error:
+        raise InvalidArgumentError(f"the policy {file} is wrong: {error}") from None
+    return policy
+
+
+def real_path(text: str) -> Path:
+    """Raises ValueError unless the path is absolute, or begins with ~."""
+    if not os.path.isabs(path := os.path.expanduser(text)):
+        raise ValueError(f"{text!r} must be an absolute path")
+    return Path(os.path.realpath(path))
+
+
+def _repositories(tables: object) -> list[tuple[Path, dict[str, Any]]]:
+    if not isinstance(tables, dict) or not all(isinstance(t, dict) for t in tables.values()):
+        raise ValueError(f'a repository\'s keys go under [{REPOSITORIES}."/its/path"]')
+    return [(real_path(folder), table) for folder, table in tables.items()]
+
+
+def _with(policy: Policy, table: Mapping[str, object]) -> Policy:
+    """A list adds to what is there, and any other value replaces it."""
+    for key, saved in table.items():
+        if key not in _READERS:
+            close = difflib.get_close_matches(key.lower(), _READERS, n=1)
+            hint = f"did you mean {close[0]}?" if close else f"the keys are {', '.join(_READERS)}"
+            raise ValueError(f"there is no key {key!r}; {hint}")
+        try:
+            value = _READERS[key](saved)
+        except ValueError as error:
+            raise ValueError(f"{key}: {error}") from None
+        if key in _HIGHEST and value > _HIGHEST[key]:
+            raise ValueError(f"{key} can be at most {_HIGHEST[key]:,}")
+        if key.startswith("max_"):
+            policy = replace(policy, limits=replace(policy.limits, **{key[4:]: value}))
+        else:
+            merged: Any = (*getattr(policy, key), *value) if isinstance(value, tuple) else value
+            policy = replace(policy, **{key: merged})
+    return policy
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str):
+        raise ValueError(f"{value!r} must be text")
+    return value
+
+
+def _flag(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError(f"{value!r} must be true or false, without quotes")
+    return value
+
+
+def _count(value: object) -> int:
+    if not isinstance(value, int) or isinstance(value, bool) or not 0 < value < 2**62:
+        raise ValueError(f"{value!r} must be a whole number above 0")
+    return value
+
+
+def _size(value: object) -> int:
+    if not isinstance(value, str):
+        return _count(value)
+    if not (parts := _SIZE.fullmatch(value.strip().lower()[:30])):
+        raise ValueError(f'{value!r} must be a size such as "512 MiB" or "2 GB"')
+    power = " kmgt".index(parts[2] or " ")
+    return _count(int(float(parts[1]) * (1024 if parts[3] else 1000) ** power))
+
+
+def _command(text: str) -> str:
+    if not shlex.split(text):
+        raise ValueError("a command can't be empty")
+    return text
+
+
+def _variable(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_*][\w*]*", text):
+        shown = text.partition("=")[0]
+        raise ValueError(f"{shown!r} must be a variable's name alone, such as DATABASE_URL")
+    return text
+
+
+def _sandbox(value: object) -> str:
+    if (name := _text(value).lower()) not in SANDBOXES:
+        raise ValueError(f"{value!r} must be one of {', '.join(SANDBOXES)}")
+    return name
+
+
+def _list_of(read: Callable[[str], object]) -> Callable[[object], tuple[object, ...]]:
+    def read_all(value: object) -> tuple[object, ...]:
+        return tuple(read(_text(item)) for item in (value if isinstance(value, list) else [value]))
+
+    return read_all
+
+
+_READERS: dict[str, Callable[[object], Any]] = {
+    "allowed_commands": _list_of(_command),
+    "denied_commands": _list_of(_command),
+    "network": _flag,
+    "variables": _list_of(_variable),
+    "readable": _list_of(real_path),
+    "writable": _list_of(real_path),
+    **{f"max_{limit.name}": _size for limit in fields(Limits)},
+    "max_seconds": _count,
+    "max_processes": _count,
+    "sandbox": _sandbox,
+    "image": _text,
+    "kernel": lambda value: str(real_path(_text(value))),
+    "storage": _size,
+}

@@ -1,0 +1,71 @@
+"""The tree for a replay: the job's snapshot, and today's version of what that left out."""
+
+import os
+import shutil
+import stat
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from ferrum.api.runner.v1 import runner_pb2 as pb
+from ferrum.client import NotFoundError, PreconditionError
+from ferrum.services.runner.changes import printable
+from ferrum.services.runner.layers import is_ordinary, walk
+from ferrum.services.runner.limits import GIB
+from ferrum.services.runner.snapshots import Snapshots
+from ferrum.services.runner.view import Site, View
+
+_MAX_LENT_BYTES = 1 * GIB
+_MAX_LENT_FILES = 50_000
+_NAMED = 10
+
+
+def restore(job: pb.JobRecord, snapshots: Snapshots, tree: Path) -> list[str]:
+    """Fill the empty folder `tree`. Returns the paths that the snapshot left out."""
+    try:
+        return list(snapshots.restore(job.input_digest, tree).left_out)
+    except NotFoundError as error:
+        raise PreconditionError(f"{job.job_id} can't be replayed: {error}") from None
+
+
+def lend(left_out: list[str], site: Site, view: View) -> list[str]:
+    """Copy ignored files, which a job sees though no snapshot holds them. Returns notes on that."""
+    lent, missing, room = [], [], _MAX_LENT_BYTES
+    for path in sorted(left_out):
+        entries = _entries(site.workspace, path.rstrip("/"), view)
+        size = sum(found.st_size for found in entries.values())
+        if not entries or size > room or len(entries) > _MAX_LENT_FILES:
+            missing.append(path)
+            continue
+        room -= size
+        lent.append(path)
+        for name, found in entries.items():
+            with suppress(FileNotFoundError, FileExistsError, PermissionError):
+                if stat.S_ISDIR(found.st_mode):
+                    (view.workspace / name).mkdir()
+                else:
+                    shutil.copy2(
+                        site.workspace / name, view.workspace / name, follow_symlinks=False
+                    )
+    notes = {"taken as they are now": lent, "left out, being gone or too large": missing}
+    return [
+        f"not in the snapshot, and {fate}: {_listed(paths)}"
+        for fate, paths in notes.items()
+        if paths
+    ]
+
+
+def _entries(workspace: Path, path: str, view: View) -> dict[str, os.stat_result]:
+    place = workspace / path
+    # A folder on the way may since have become a link to somewhere private.
+    if os.path.realpath(place.parent) != str(place.parent) or not os.path.lexists(place):
+        return {}
+    entries = {path: place.lstat()}
+    if stat.S_ISDIR(entries[path].st_mode):
+        entries |= islice(walk(workspace, view.leaves_out, start=path), _MAX_LENT_FILES)
+    return {name: found for name, found in entries.items() if is_ordinary(found)}
+
+
+def _listed(paths: list[str]) -> str:
+    more = f" and {len(paths) - _NAMED} more" if len(paths) > _NAMED else ""
+    return ", ".join(map(printable, paths[:_NAMED])) + more

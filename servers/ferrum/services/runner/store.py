@@ -1,0 +1,180 @@
+"""The records of jobs."""
+
+import os
+import shlex
+import zlib
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote_to_bytes
+
+from sqlalchemy import ColumnElement, Table, false, func, or_, select, true
+
+from ferrum.api.runner.v1 import runner_pb2 as pb
+from ferrum.client import CallContext, NotFoundError
+from ferrum.client.context import OPERATOR
+from ferrum.core.database import Database, Transaction
+from ferrum.core.settings import Settings
+from ferrum.services.runner.migrations import MIGRATIONS
+
+_SUMMARY_CHARACTERS = 200
+_DELETED_AT_ONCE = 500
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What retention needs to know of a job."""
+
+    id: str
+    checkout: Path
+    snapshot: str
+    evidence_for: str
+    size: int
+
+
+class JobStore:
+    def __init__(self, settings: Settings) -> None:
+        self._database = Database(settings, "runner", MIGRATIONS)
+
+    async def save(self, record: pb.JobRecord) -> int:
+        """Add a record, or replace that of the job while it ran. Returns its number in the log."""
+
+        def write(transaction: Transaction) -> int:
+            jobs = transaction.tables["jobs"]
+            packed = zlib.compress(record.SerializeToString(), 1)
+            state = {
+                "snapshot": record.input_digest,
+                "size": len(packed),
+                "summary": _summary(record).SerializeToString(),
+                "record": packed,
+            }
+            insert = transaction.backend.insert(jobs).values(
+                id=record.job_id,
+                principal=record.principal,
+                workspace=_uri(record.site.workspace),
+                checkout=_uri(record.site.checkout),
+                evidence_for="",
+                **state,
+            )
+            upsert = insert.on_conflict_do_update(index_elements=["id"], set_=state)
+            return int(transaction.sql.scalar(upsert.returning(jobs.c.number)))
+
+        return await self._database.write(write)
+
+    async def has(self, id: str) -> bool:
+        def read(transaction: Transaction) -> bool:
+            jobs = transaction.tables["jobs"]
+            return bool(transaction.sql.scalar(select(jobs.c.id).filter_by(id=id)))
+
+        return await self._database.read(read)
+
+    async def get(self, id: str, context: CallContext) -> pb.JobRecord:
+        def read(transaction: Transaction) -> pb.JobRecord:
+            jobs = transaction.tables["jobs"]
+            query = select(jobs.c.record, jobs.c.evidence_for).filter_by(id=id)
+            if (row := transaction.sql.execute(query.where(_own(jobs, context))).first()) is None:
+                raise _unknown(id)
+            record = pb.JobRecord.FromString(zlib.decompress(row.record))
+            record.evidence_for = row.evidence_for
+            return record
+
+        return await self._database.read(read)
+
+    async def newest(
+        self, context: CallContext, *, before: int | None, limit: int
+    ) -> dict[int, pb.JobSummary]:
+        """The jobs under the caller's roots by their number in the log, newest first."""
+
+        def read(transaction: Transaction) -> dict[int, pb.JobSummary]:
+            jobs = transaction.tables["jobs"]
+            query = select(jobs.c.number, jobs.c.summary, jobs.c.evidence_for)
+            query = query.where(
+                _own(jobs, context), _under(jobs, context) if context.roots else true()
+            )
+            if before is not None:
+                query = query.where(jobs.c.number < before)
+            found = {}
+            for row in transaction.sql.execute(query.order_by(jobs.c.number.desc()).limit(limit)):
+                found[row.number] = pb.JobSummary.FromString(row.summary)
+                found[row.number].evidence_for = row.evidence_for
+            return found
+
+        return await self._database.read(read)
+
+    async def keep(self, ids: Collection[str], branch: str, context: CallContext) -> None:
+        def write(transaction: Transaction) -> None:
+            jobs = transaction.tables["jobs"]
+            update = jobs.update().where(jobs.c.id.in_(ids), _own(jobs, context))
+            marked = transaction.sql.scalars(
+                update.values(evidence_for=branch).returning(jobs.c.id)
+            )
+            if missing := set(ids) - set(marked):
+                raise _unknown(min(missing))
+
+        await self._database.write(write)
+
+    async def entries(self) -> list[Entry]:
+        """Every job, newest first."""
+
+        def read(transaction: Transaction) -> list[Entry]:
+            jobs = transaction.tables["jobs"].c
+            query = select(jobs.id, jobs.checkout, jobs.snapshot, jobs.evidence_for, jobs.size)
+            rows = transaction.sql.execute(query.order_by(jobs.number.desc()))
+            return [Entry(id, _path(checkout), *rest) for id, checkout, *rest in rows]
+
+        return await self._database.read(read)
+
+    async def drop(self, ids: Sequence[str]) -> None:
+        def write(transaction: Transaction) -> None:
+            jobs = transaction.tables["jobs"]
+            for start in range(0, len(ids), _DELETED_AT_ONCE):
+                some = ids[start : start + _DELETED_AT_ONCE]
+                transaction.sql.execute(jobs.delete().where(jobs.c.id.in_(some)))
+
+        await self._database.write(write)
+
+    def close(self) -> None:
+        self._database.close()
+
+
+def _own(jobs: Table, context: CallContext) -> ColumnElement[bool]:
+    if OPERATOR in context.scopes:
+        return true()
+    return (jobs.c.principal == context.principal) & _under(jobs, context)
+
+
+def _under(jobs: Table, context: CallContext) -> ColumnElement[bool]:
+    # Not LIKE, which in SQLite ignores letter case.
+    prefixes = [_uri(bytes(root)) for root in context.roots]
+    places = (jobs.c.workspace, jobs.c.checkout)
+    return or_(false(), *(func.substr(c, 1, len(p)) == p for p in prefixes for c in places))
+
+
+def _uri(path: bytes) -> str:
+    return Path(os.fsdecode(path)).as_uri().rstrip("/") + "/"
+
+
+def _path(uri: str) -> Path:
+    return Path(os.fsdecode(unquote_to_bytes(uri.removeprefix("file://"))))
+
+
+def _unknown(id: str) -> NotFoundError:
+    return NotFoundError(
+        f"there is no job {id!r} under the workspace roots; old records make way for new ones"
+    )
+
+
+def _summary(record: pb.JobRecord) -> pb.JobSummary:
+    result = record.result
+    command = shlex.join(word[:_SUMMARY_CHARACTERS] for word in record.request.argv[:100])
+    return pb.JobSummary(
+        job_id=record.job_id,
+        started_at=record.started_at,
+        command=command
+        if len(command) <= _SUMMARY_CHARACTERS
+        else command[: _SUMMARY_CHARACTERS - 1] + "…",
+        status=result.status,
+        exit_code=result.exit_code if result.HasField("exit_code") else None,
+        seconds=result.seconds,
+        checkout=record.checkout,
+    )
