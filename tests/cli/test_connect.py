@@ -151,12 +151,23 @@ def test_connecting_again_keeps_what_the_user_added(cli, user):
 
 
 def test_a_dry_run_shows_the_diff_without_secrets_and_writes_nothing(cli, user, tmp_path):
-    other = '{"mcpServers": {"a": {"env": {"GITHUB_TOKEN": "hush", "U": "pg://u:hush@h"}}}}'
+    env = {"GITHUB_TOKEN": "hush", "U": "pg://u:hush@h", "GITHUB_PAT": "hush"}
+    args = ["--header", "Authorization: Bearer hush", "--api-key", "hush", "https://h?k=hush"]
+    other = json.dumps({"mcpServers": {"a": {"env": env, "args": args}}})
     write_files(user, {".cursor/mcp.json": other})
     before = snapshot(tmp_path)
     shown = cli("connect", "cursor", "--dry-run", "--env", "HF_TOKEN=hush").stdout
     assert f'"command": "{FERRUM}"' in shown.partition('\n+{"mcpServers"')[2]
     assert ("hush" in shown, snapshot(tmp_path)) == (False, before)
+
+
+def test_a_port_is_no_password_and_a_token_is_asked_for_only_where_it_is_used(cli, user):
+    endpoint = {"OTEL_EXPORTER_OTLP_ENDPOINT": "http://localhost:4318"}
+    said = cli("connect", "claude-desktop", FERRUM_TOKEN="t", **endpoint).stdout
+    assert endpoint.items() <= entry(user, "claude-desktop")["env"].items()
+    assert "FERRUM_TOKEN" not in said
+    placed = {"FERRUM_RUNNER_ADDRESS": "grpcs://localhost:1", "FERRUM_TOKEN": "t"}
+    assert "FERRUM_TOKEN is a secret" in cli("connect", "claude-desktop", **placed).stdout
 
 
 @pytest.mark.parametrize(
@@ -257,7 +268,7 @@ def test_a_broken_file_is_refused_untouched(cli, user, command, client, content,
         (["cursor", "--env", "UNSET"], "UNSET isn't set"),
         (["cursor", "--connect", "127.0.0.1:1", "--root", "."], "absolute path on the remote"),
         (["cursor", "coding", "--connect", "http://127.0.0.1:1"], "takes no SERVER"),
-        (["cursor", "--connect", "http://me:hush@127.0.0.1:1"], "no password"),
+        (["cursor", "--connect", "http://me:hush@127.0.0.1:1"], "no login"),
         (["cursor", "--connect", "nonsense"], "nonsense"),
         (["cursor", "--root", "not\udcffutf8"], "can't hold"),
         (["gemini", "--root", "$HOME"], "for a variable"),

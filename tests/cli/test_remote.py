@@ -3,7 +3,6 @@
 import asyncio
 import json
 
-import psutil
 import pytest
 from mcp import MCPError
 
@@ -34,10 +33,6 @@ def elsewhere(environ, server, tmp_path):
 
 
 async def test_a_front_offers_what_the_server_does(server, address, elsewhere, workspace, tmp_path):
-    def jobs():
-        children = psutil.Process(server.process.pid).children(recursive=True)
-        return [child for child in children if child.name() == "sleep"]
-
     async with front(address, elsewhere, mode="legacy") as client:
         everyday = Catalogue.everyday()
         assert [tool.name for tool in (await client.list_tools()).tools] == list(everyday.tools)
@@ -52,9 +47,9 @@ async def test_a_front_offers_what_the_server_does(server, address, elsewhere, w
         assert "no.txt" in (await client.call_tool("read_file", {"path": "no.txt"})).content[0].text
 
         call = asyncio.create_task(client.call_tool("run_command", {"argv": ["sleep", "100"]}))
-        await eventually(jobs)
+        await eventually(server.sleepers)
         call.cancel()
-        await eventually(lambda: not jobs())
+        await eventually(lambda: not server.sleepers())
 
         server.process.terminate()
         server.process.wait()
@@ -86,6 +81,21 @@ async def test_a_front_lists_what_its_token_has_and_says_why_it_cant_start(
         done = run_cli("mcp", "--connect", where, environ=elsewhere | {"FERRUM_TOKEN": token})
         assert (done.stdout, words in done.stderr, "Traceback" in done.stderr) == ("", True, False)
         assert done.returncode
+
+
+def test_a_wrong_address_is_told_what_to_use(server, elsewhere):
+    http = server.url.removeprefix("http://")
+    for arguments, words in [
+        ([http], "for its HTTP port"),
+        ([f"http://{server.grpc}"], "for its gRPC port"),
+        ([f"grpcs://{server.grpc}"], "the address that `ferrum serve` printed"),
+        ([f"{http}/mcp"], "begins with http://"),
+        (["http://127.0.0.1:99999"], "must be a URL"),
+        ([f"http://me:hush@{http}"], "no login"),
+        ([server.grpc, "--root", "/elsewhere"], "doesn't reach /elsewhere"),
+    ]:
+        said = run_cli("mcp", "--connect", *arguments, environ=elsewhere).stderr
+        assert (words in said, said.count("\n"), "hush" in said) == (True, 1, False), said
 
 
 def calls_of(server, name):

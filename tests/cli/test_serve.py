@@ -8,7 +8,6 @@ import ssl
 from contextlib import asynccontextmanager
 
 import httpx2
-import psutil
 import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -20,11 +19,6 @@ from mcp.client.streamable_http import streamable_http_client
 from ferrum.client import UnavailableError, connect
 from tests.serving import create_token, ferrum_serve, front
 from tests.support import eventually, run_cli
-
-
-def sleeping(server):
-    children = psutil.Process(server.process.pid).children(recursive=True)
-    return [child for child in children if child.name() == "sleep"]
 
 
 @asynccontextmanager
@@ -62,7 +56,7 @@ async def test_sigterm_lets_the_calls_in_flight_end(environ, workspace):
         async with clients(server) as doors:
             argv = ["sh", "-c", "sleep 4; echo finished"]
             calls = asyncio.gather(*(run(argv) for run in doors))
-            await eventually(lambda: len(sleeping(server)) == len(doors))
+            await eventually(lambda: len(server.sleepers()) == len(doors))
             server.process.terminate()
             assert all("finished" in answer for answer in await calls)
             assert await asyncio.to_thread(server.process.wait, 20) == 0
@@ -80,8 +74,8 @@ async def test_calls_that_outlast_the_drain_are_cancelled(environ, workspace, im
     with ferrum_serve(environ, "--root", workspace, *limit) as server:
         async with clients(server) as doors:
             calls = asyncio.gather(*(run(["sleep", "100"]) for run in doors))
-            await eventually(lambda: len(sleeping(server)) == len(doors))
-            jobs = sleeping(server)
+            await eventually(lambda: len(server.sleepers()) == len(doors))
+            jobs = server.sleepers()
             server.process.terminate()
             if not limit:
                 server.process.send_signal(signal.SIGINT)
@@ -159,7 +153,7 @@ async def test_both_doors_speak_tls(environ, workspace, tmp_path):
                 result = await client.call_tool("list_roots", {})
                 assert result.structured_content == {"roots": [str(workspace)]}
             refused = run_cli("mcp", "--connect", address, environ=distrusting)
-            assert (refused.returncode, "certificate" in refused.stderr.lower()) == (1, True)
+            assert (refused.returncode, "FERRUM_CA_FILE" in refused.stderr) == (1, True)
 
 
 def test_tokens_are_issued_listed_and_revoked(environ, workspace):

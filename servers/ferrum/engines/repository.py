@@ -10,12 +10,14 @@ async def repository_keys(workspace: Path, context: CallContext) -> list[str]:
     """The keys under which a workspace's records are kept. New ones go under the first.
 
     A repository is known by its first commit. Until it has one, or outside git, only the path
-    is there to go by.
+    is there to go by. So it is for a caller who reaches only a part of the repository.
     """
     by_path = [workspace.as_uri()]
     try:
         git = await Git.open(workspace, context)
     except PreconditionError:
+        return by_path
+    if not context.reaches(git.top):
         return by_path
     first = await git.text(
         "rev-list", "--first-parent", "--max-parents=0", "--ignore-missing", "HEAD", "--"

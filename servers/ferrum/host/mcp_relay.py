@@ -11,7 +11,7 @@ from mcp import Client, MCPError
 from mcp.client.streamable_http import streamable_http_client
 from mcp.server import Server, ServerRequestContext
 
-from ferrum.client import FerrumError, InvalidArgumentError, NotFoundError, UnavailableError
+from ferrum.client import FerrumError, NotFoundError, UnavailableError
 from ferrum.client.errors import error_for
 from ferrum.client.remote import Remote
 from ferrum.client.version import version
@@ -34,7 +34,7 @@ async def relay_server(remote: Remote) -> AsyncIterator[Server[Any]]:
         timeout=httpx2.Timeout(120, connect=10),
         event_hooks={"response": [_raise_refusal]},
     ) as http:
-        relay = _Relay(_mcp_url(remote.address), http)
+        relay = _Relay(remote, http)
         described = await relay.ask(lambda client: client.session.send_discover(_PROTOCOL))
         yield Server(
             "ferrum",
@@ -53,8 +53,9 @@ async def relay_server(remote: Remote) -> AsyncIterator[Server[Any]]:
 
 
 class _Relay:
-    def __init__(self, url: str, http: httpx2.AsyncClient) -> None:
-        self._url = url
+    def __init__(self, remote: Remote, http: httpx2.AsyncClient) -> None:
+        self._remote = remote
+        self._url = remote.mcp_url()
         self._http = http
 
     async def ask(self, question: Callable[[Client], Awaitable[T]]) -> T:
@@ -106,7 +107,8 @@ class _Relay:
             return self._explain(error.exceptions[0])
         if isinstance(error, httpx2.HTTPError):
             cause = str(error) or type(error).__name__
-            return UnavailableError(f"no connection to Ferrum at {self._url}: {cause}")
+            remedy = self._remote.remedy(cause)
+            return UnavailableError(f"no connection to Ferrum at {self._url}: {cause}; {remedy}")
         return error
 
 
@@ -123,13 +125,3 @@ async def _raise_refusal(response: httpx2.Response) -> None:
         raise error_for(str(body["status"]), str(body["error"]))
     if "jsonrpc" not in body:
         raise UnavailableError(f"{response.url} answered {response.status_code}; is Ferrum there?")
-
-
-def _mcp_url(address: str) -> str:
-    """The server's base URL will do, and so will that of its older transport."""
-    try:
-        url = httpx2.URL(address)
-    except httpx2.InvalidURL as error:
-        raise InvalidArgumentError(f"{address!r} is no URL: {error}") from None
-    base = url.path.rstrip("/").removesuffix("/mcp").removesuffix("/sse")
-    return str(url.copy_with(path=f"{base}/mcp"))

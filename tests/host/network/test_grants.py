@@ -17,7 +17,7 @@ from ferrum.client.grpc_channel import GrpcChannel, RemoteChannel
 from ferrum.client.remote import Remote
 from ferrum.host.narrowing import narrowed
 from ferrum.host.scopes import authorize
-from tests.support import write_files
+from tests.support import make_repository, write_files
 
 
 async def test_a_server_that_a_token_has_may_use_one_that_it_hasnt(doors, workspace):
@@ -102,6 +102,15 @@ async def test_a_remote_server_is_sent_no_key_or_variable(doors, context, monkey
 async def test_a_model_on_disk_must_be_under_the_roots(doors, workspace, tmp_path):
     for folder, code in ((tmp_path / "none", 403), (workspace / "none", 404)):
         assert (await doors.call("model_describe", model=str(folder))).status_code == code
+
+
+async def test_a_token_for_part_of_a_repository_has_none_of_its_episodes(doors, workspace):
+    make_repository(workspace, {"docs/a.md": ""})
+    id = (await doors.call("episode_log", task="private")).json()["id"]
+    narrow, whole = await doors.issue(roots=[str(workspace / "docs")]), await doors.issue("whole")
+    assert (await doors.call("episode_list", narrow)).json()["episodes"] == []
+    assert (await doors.call("episode_get", narrow, id=id)).status_code == 404
+    assert (await doors.call("episode_get", whole, id=id, workspace="docs")).status_code == 200
 
 
 async def test_a_job_is_its_own_tokens(doors):

@@ -1,4 +1,5 @@
 import re
+from contextlib import aclosing
 
 import pytest
 
@@ -45,6 +46,17 @@ async def test_a_body_past_the_limit_is_refused_with_or_without_a_length(doors, 
     for body in (b" " * (MAX_MESSAGE_BYTES + 1), chunks()):
         refused = await doors.http.post(path, content=body)
         assert (refused.status_code, "16 MiB" in refused.json()["error"]) == (413, True)
+
+
+async def test_a_trailing_slash_and_a_proxys_prefix_are_understood(doors):
+    assert (await doors.http.get("/health/", headers={"authorization": ""})).status_code == 200
+    assert (await doors.http.post("/tools/list_roots/")).status_code == 200
+    for prefix, endpoint in (("/ferrum/", "/ferrum/messages?"), ("//elsewhere", "/messages?")):
+        async with (
+            doors.http.stream("GET", "/sse", headers={"x-forwarded-prefix": prefix}) as stream,
+            aclosing(stream.aiter_text()) as events,
+        ):
+            assert f"data: {endpoint}" in await anext(events)
 
 
 async def test_headers_past_the_limit_are_refused(doors):

@@ -53,7 +53,9 @@ class Choice:
             return []
         if self.address:
             return [name for name in [variables.TOKEN] if name not in self.stated]
-        return [name for name in variables.needed(self.environ) if name not in self.written]
+        names = [name for name in variables.needed(self.environ) if name not in self.written]
+        placing = any(name.endswith("_ADDRESS") for name in self.written)
+        return [name for name in names if name != variables.TOKEN or placing]
 
 
 def program() -> Path:

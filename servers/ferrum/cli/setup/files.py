@@ -88,7 +88,7 @@ class Change:
         name = str(self.file.path)
         old, new = self.file.text.splitlines(), (self.text or "").splitlines()
         return "".join(
-            f"{line}\n" for line in difflib.unified_diff(old, new, name, name, n=2, lineterm="")
+            f"{line}\n" for line in difflib.unified_diff(old, new, name, name, n=0, lineterm="")
         )
 
     def apply(self) -> Path | None:

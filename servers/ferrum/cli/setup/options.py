@@ -1,7 +1,6 @@
 """The arguments that `connect`, `disconnect` and `bundle` share, and their checks."""
 
 import os
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
@@ -92,11 +91,9 @@ def existing_folders(names: Iterable[str]) -> tuple[Path, ...]:
 
 def _check_remote(address: str, servers: Sequence[str], roots: Sequence[str]) -> None:
     """Refuse now what `ferrum mcp` would refuse later, where nobody sees it."""
-    if not address.lower().startswith(("http://", "https://")):
-        Remote(address, token="unused").grpc_target()
-    elif not re.fullmatch(r"\w+://[^/@\s]+(/\S*)?", address):
-        raise InvalidArgumentError("the URL must be like https://HOST:PORT/mcp, with no password")
-    elif servers or roots:
+    if not (remote := Remote(address, token="unused")).is_http:
+        remote.grpc_target()
+    elif remote.mcp_url() and (servers or roots):
         raise InvalidArgumentError(
             "a URL takes no SERVER or --root; name a server in it, as in /coding/mcp, "
             "or connect to the gRPC address"

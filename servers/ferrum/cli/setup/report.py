@@ -27,7 +27,10 @@ class Report:
         if not change.needed:
             return False
         backup = None if self.dry_run else change.apply()
-        file, diff = change.file.path, hide_secrets(change.diff)
+        file, diff = (
+            change.file.path,
+            hide_secrets(change.diff, change.file.text, change.text or ""),
+        )
         self.changes.append({"file": str(file), "backup": backup and str(backup), "diff": diff})
         if self.dry_run:
             self._say(diff.removesuffix("\n"))

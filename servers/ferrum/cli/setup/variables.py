@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Mapping
 
 ROOTS = "FERRUM_WORKSPACE_ROOTS"
@@ -16,7 +17,9 @@ _NAMES = frozenset(
 )
 _PATH_SUFFIXES = ("_HOME", "_CACHE", "_FILE")
 _SECRET_NAME = r"(?:TOKEN|KEY|SECRET|PASSWORD|HEADERS|AUTHORIZATION)"
-_PASSWORD = re.compile(r"(://[^/:@\s\"]*:|password=)[^@&\s\"]+", re.IGNORECASE)
+_PASSWORD = re.compile(r"(://[^/:@\s\"]*:(?=[^/\s\"]*@)|password=)[^@&\s\"]+", re.IGNORECASE)
+# A string in JSON, TOML or a shell, and the sign after it if it is a key.
+_STRING = re.compile(r"""("(?:\\.|[^"\\\n])*"|'[^'\n]*')(\s*[:=])?""")
 _ASSIGNMENT = re.compile(
     rf"""({_SECRET_NAME}[\w-]{{0,40}}["']?\s*[:=]\s*(["']))(?!\$)(?:\\.|(?!\2).)+""", re.IGNORECASE
 )
@@ -41,6 +44,19 @@ def is_secret(name: str, value: str) -> bool:
     return bool(re.search(_SECRET_NAME, name, re.IGNORECASE) or _PASSWORD.search(value))
 
 
-def hide_secrets(text: str) -> str:
-    """Part of a settings file, fit to show. It may hold other servers' keys too."""
-    return _PASSWORD.sub(rf"\1{HIDDEN}", _ASSIGNMENT.sub(rf"\1{HIDDEN}", text))
+def hide_secrets(diff: str, old: str, new: str) -> str:
+    """The diff of a settings file, fit to show.
+
+    Other servers' keys can have any name, so every value that the change leaves alone is hidden.
+    """
+    before, after = (Counter(found[1] for found in _STRING.finditer(text)) for text in (old, new))
+    named = {found[0].removeprefix(found[1]) for found in _ASSIGNMENT.finditer(old + new)}
+
+    def shown(found: re.Match[str]) -> str:
+        value = found[1]
+        changed = before[value] != after[value] and value[1:-1] not in named
+        ours = changed or os.path.exists(value[1:-1])
+        return found[0] if found[2] or ours else f"{value[0]}{HIDDEN}{value[0]}"
+
+    diff = _STRING.sub(shown, diff)
+    return _PASSWORD.sub(rf"\1{HIDDEN}", _ASSIGNMENT.sub(rf"\1{HIDDEN}", diff))

@@ -1,6 +1,7 @@
 """What every request must pass: its Host, its Origin, its token and its size."""
 
 import ipaddress
+import re
 from collections.abc import Iterable
 from urllib.parse import urlsplit
 
@@ -16,6 +17,7 @@ from ferrum.host.http.replies import error_response
 MAX_HEADER_BYTES = 64 * 1024
 
 _OPEN_PATHS = ("/health",)
+_PREFIX = re.compile(r"(/[\w.~-]+)+", re.ASCII)
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
@@ -32,13 +34,18 @@ class Guard:
             await self._app(scope, receive, send)
             return
         headers = Headers(scope=scope)
+        path = scope["path"].rstrip("/") or "/"
+        # A proxy that serves this under a prefix says so, and the SSE transport must know.
+        prefix = headers.get("x-forwarded-prefix", "").rstrip("/")
+        prefix = prefix if _PREFIX.fullmatch(prefix) else ""
+        scope = {**scope, "path": prefix + path, "root_path": prefix}
         try:
             if sum(len(name) + len(value) for name, value in headers.raw) > MAX_HEADER_BYTES:
                 raise LimitExceededError(
                     "the request's headers are larger than the limit of 64 KiB"
                 )
             self._check_site(headers)
-            if scope["path"] not in _OPEN_PATHS:
+            if path not in _OPEN_PATHS:
                 context = await self._gate.admit(headers.get("authorization", ""))
                 scope["state"] = {"context": context}
                 receive = await _buffered(headers, receive)

@@ -19,13 +19,14 @@ from ferrum.client import (
     Ferrum,
     FerrumError,
     InvalidArgumentError,
+    NotFoundError,
     from_json,
     to_json,
 )
 from ferrum.host.arguments import parse_arguments
 from ferrum.host.catalogue import Catalogue
 from ferrum.host.gate import Gate
-from ferrum.host.http.replies import error_body, error_response, unless
+from ferrum.host.http.replies import error_body, unless
 from ferrum.host.registry import Server
 
 
@@ -65,7 +66,7 @@ class RestDoor:
         try:
             tool = self.catalogue.find(request.path_params["tool"])
         except InvalidArgumentError as error:
-            return error_response(error, 404)
+            raise NotFoundError(str(error)) from None
         arguments = await _body(request)
         ferrum = Ferrum(self._gate, _context(request).without_operator())
         return await _while_wanted(request, tool.call(ferrum, arguments))
