@@ -350,7 +350,7 @@ export interface RunTestsResponse {
   command: string[];
   /** The end of the command's output. */
   output: string;
-  /** Names this run in a later request. */
+  /** Names this run in a later request, and in replay_job. */
   jobId: string;
   /** The sandbox that the tests ran in. */
   isolation: string;

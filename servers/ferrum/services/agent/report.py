@@ -38,6 +38,7 @@ def _blocks(run: pb.Run) -> Iterator[str]:
             "Branch": task.branch,
             "Commit": task.commit,
             "From failing to passing": ", ".join(task.tests),
+            "Jobs to replay": ", ".join(task.job_ids),
             "Episode": task.episode_id and f"ferrum://episodes/{task.episode_id}",
         }
         yield "\n".join(f"- {name}: {_plain(fact)}" for name, fact in facts.items() if fact)

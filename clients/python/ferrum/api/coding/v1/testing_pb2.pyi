@@ -194,7 +194,7 @@ class RunTestsResponse(_message.Message):
     output: _builtins.str
     """The end of the command's output."""
     job_id: _builtins.str
-    """Names this run in a later request."""
+    """Names this run in a later request, and in replay_job."""
     isolation: _builtins.str
     """The sandbox that the tests ran in."""
     message: _builtins.str
