@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from hashlib import sha256
+from operator import attrgetter
 from pathlib import Path
 
 from ferrum.client.errors import LimitExceededError, UnavailableError
@@ -24,6 +25,8 @@ MAX_ENTRIES = 300_000
 TOO_LARGE = f"larger than {MAX_FILE_BYTES >> 20} MiB"
 UNREADABLE = "unreadable"
 IGNORED = "ignored"
+
+_SIZE = attrgetter("st_size")
 
 
 @dataclass(slots=True)
@@ -135,22 +138,26 @@ class Scan:
 
     def _admit(self, folder: Folder, found: Entries) -> list[Folder]:
         """Fill in the folder, and give the folders in it."""
-        inner, size = [], 0
+        inner = []
         ignored = set(os.fsdecode(folder.ignored).split("\0"))
-        for name, one in list(found.items()):
-            if stat.S_ISREG(one.st_mode) or stat.S_ISLNK(one.st_mode):
-                if one.st_size <= MAX_FILE_BYTES:
-                    size += one.st_size
-                    continue
-                self.left_out[folder.path + name] = TOO_LARGE
-            elif stat.S_ISDIR(one.st_mode):
+        # Nearly all entries are small files, so this is all the time that they get.
+        others = [
+            (name, one)
+            for name, one in found.items()
+            if not stat.S_ISREG(one.st_mode) or one.st_size > MAX_FILE_BYTES
+        ]
+        for name, one in others:
+            if stat.S_ISDIR(one.st_mode):
                 path, is_ignored = f"{folder.path}{name}/", folder.is_ignored or name in ignored
                 inner.append(Folder(path, one.st_ino, folder.layers, folder.tracked, is_ignored))
                 folder.folders.append(name)
-                continue
-            del found[name]
+                self._size -= one.st_size
+            elif not stat.S_ISLNK(one.st_mode):
+                del found[name]
+                if stat.S_ISREG(one.st_mode):
+                    self.left_out[folder.path + name] = TOO_LARGE
         folder.names, folder.stamps = list(found), stamps(found.values())
-        self._size += size
+        self._size += sum(map(_SIZE, found.values()))
         self._entries += len(found)
         if self._size > MAX_TREE_BYTES or self._entries > MAX_ENTRIES:
             raise LimitExceededError(

@@ -9,7 +9,7 @@ from pathlib import Path
 from ferrum.client.errors import LimitExceededError, NotFoundError
 from ferrum.services.runner.snapshots import cache
 from ferrum.services.runner.snapshots.collecting import Collected, collect
-from ferrum.services.runner.snapshots.database import DamagedStoreError, Database
+from ferrum.services.runner.snapshots.database import DamagedStoreError, Database, read_object
 from ferrum.services.runner.snapshots.objects import DamageError, Snapshot
 from ferrum.services.runner.snapshots.restoring import restore
 from ferrum.services.runner.snapshots.scanning import Scan
@@ -100,5 +100,8 @@ class Snapshots:
     def _discard(self, key: bytes) -> None:
         """Remove a damaged object, so that the next take of its content stores it afresh."""
         with self._database.open(alone=True) as connection, connection:
-            connection.execute("DELETE FROM objects WHERE key = ?", [key])
-            connection.execute("DELETE FROM folders")
+            try:
+                read_object(connection, key)  # which someone else may have repaired by now
+            except DamageError:
+                connection.execute("DELETE FROM objects WHERE key = ?", [key])
+                connection.execute("DELETE FROM folders")
