@@ -1,15 +1,27 @@
 """The Linux calls that confine a process: Landlock, seccomp, namespaces and capabilities."""
 
-import ctypes
+import _ctypes
 import errno
-import os
 import struct
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ferrum.services.runner.launcher.description import Description
+    import os
 
-_libc = ctypes.CDLL(None, use_errno=True)
+    from ferrum.services.runner.launcher.description import Description
+else:
+    import posix as os
+
+
+class _Long(_ctypes._SimpleCData):  # type: ignore[type-arg]
+    _type_ = "l"
+
+
+class _Function(_ctypes.CFuncPtr):
+    _flags_ = _ctypes.FUNCFLAG_CDECL | _ctypes.FUNCFLAG_USE_ERRNO
+
+
+_libc = _ctypes.dlopen(None)  # type: ignore[arg-type]
 
 _PR_SET_PDEATHSIG, _PR_SET_DUMPABLE, _PR_SET_SECCOMP = 1, 4, 22
 _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 36, 38
@@ -82,8 +94,8 @@ def enter_namespaces(writable: list[str], network: bool = False) -> None:
         _call("ioctl", socket, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
         os.close(socket)
     _set_mount(b"/", _AT_RECURSIVE, add=_MOUNT_READ_ONLY)
-    for folder in map(os.fsencode, writable):
-        if not folder.startswith(b"/dev/") and os.path.exists(folder):
+    for folder in (path.encode(errors="surrogateescape") for path in writable):
+        if not folder.startswith(b"/dev/") and _exists(folder):
             _call("mount", folder, folder, None, _MS_BIND_ALL, None)
             _set_mount(folder, 0, remove=_MOUNT_READ_ONLY)
     _call("mount", b"tmpfs", b"/dev/shm", b"tmpfs", 0, b"size=1g")
@@ -108,10 +120,10 @@ def _restrict_paths(readable: list[str], writable: list[str]) -> None:
     attributes = struct.pack("QQQ", handled, 0, scoped)
     ruleset = _call("syscall", _LANDLOCK_CREATE_RULESET, attributes, len(attributes), 0)
     for paths, rights in ((readable, _EXECUTE | _READ_FILE | _READ_DIR), (writable, handled)):
-        for path in filter(os.path.exists, paths):
+        for path in filter(_exists, paths):
             target = os.open(path, os.O_PATH)
             rule = struct.pack(
-                "=Qi", rights if os.path.isdir(path) else rights & _FILE_RIGHTS, target
+                "=Qi", rights if _exists(path + "/") else rights & _FILE_RIGHTS, target
             )
             _call("syscall", _LANDLOCK_ADD_RULE, ruleset, 1, rule, 0)
             os.close(target)
@@ -132,10 +144,13 @@ def _filter_calls(families: list[int]) -> None:
     for family in families:
         program += [(if_equal, 0, 1, family), allow]
     program.append(refuse)
-    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in program))
-    _call(
-        "prctl", _PR_SET_SECCOMP, 2, struct.pack("HP", len(program), ctypes.addressof(code)), 0, 0
-    )
+    code = bytearray().join(struct.pack("HBBI", *step) for step in program)
+    address = _ctypes.addressof(_Long.from_buffer(code))
+    _call("prctl", _PR_SET_SECCOMP, 2, struct.pack("HP", len(program), address), 0, 0)
+
+
+def _exists(path: "str | bytes") -> bool:
+    return os.access(path, os.F_OK)
 
 
 def _set_mount(path: bytes, flags: int, add: int = 0, remove: int = 0) -> None:
@@ -148,10 +163,10 @@ def _write(path: str, text: str) -> None:
         file.write(text.encode())
 
 
-def _call(function: str, *arguments: int | bytes | None) -> int:
-    words = [ctypes.c_long(value) if isinstance(value, int) else value for value in arguments]
-    result: int = getattr(_libc, function)(*words)
+def _call(function: str, *arguments: "int | bytes | None") -> int:
+    words = [_Long(value) if isinstance(value, int) else value for value in arguments]
+    result: int = _Function(_ctypes.dlsym(_libc, function))(*words)
     if result < 0:
-        number = ctypes.get_errno()
+        number = _ctypes.get_errno()
         raise OSError(number, f"{function}({arguments[0]!r}, ...): {os.strerror(number)}")
     return result

@@ -8,17 +8,18 @@ dies, the job is killed.
 import _thread
 import errno
 import marshal
-import os
 import resource
 import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    import os
     import signal
 
     from ferrum.services.runner.launcher.description import Description
 else:
-    import _signal as signal  # `signal` only adds enums, which take a quarter of the start
+    import _signal as signal
+    import posix as os
 
 if sys.platform == "linux":
     from ferrum.services.runner.launcher import kernel as system
@@ -92,7 +93,7 @@ def _become(job: "Description") -> str:
     """Turn this process into the job's program. Returns only to say why it couldn't."""
     try:
         os.setsid()
-        os.dup2(os.open(os.devnull, os.O_RDONLY), _LIFELINE)
+        os.dup2(os.open("/dev/null", os.O_RDONLY), _LIFELINE)
         os.chdir(job["folder"])
         if job["confined"]:
             system.confine(job)
@@ -114,11 +115,11 @@ def _become(job: "Description") -> str:
 
 def _execute(argv: list[str], environment: dict[str, str]) -> "int | None":
     """`os.execvpe`, without the modules that it imports. Returns the number of the error."""
-    folders = [""] if "/" in argv[0] else environment.get("PATH", os.defpath).split(":")
+    found = [f"{folder or '.'}/{argv[0]}" for folder in environment["PATH"].split(":")]
     reason: int | None = errno.ENOENT
-    for folder in folders:
+    for program in argv[:1] if "/" in argv[0] else found:
         try:
-            os.execve(os.path.join(folder, argv[0]), argv, environment)
+            os.execve(program, argv, environment)
         except (FileNotFoundError, NotADirectoryError):
             continue
         except OSError as error:

@@ -39,12 +39,13 @@ def host() -> None:
     ending = b""
     with suppress(OSError):
         ending = _hear(started)
-    main.kill_descendants(started.pid)
+    started.kill()
     if clean_up:
         with suppress(OSError, subprocess.TimeoutExpired):
             subprocess.run(
                 clean_up, input=b"", capture_output=True, env=environment, timeout=_CLEAN_UP_SECONDS
             )
+    main.kill_descendants(started.pid)
     with suppress(OSError):
         os.write(_LIFELINE, ending)
     os._exit(0)
@@ -62,6 +63,7 @@ def virtual_machine() -> None:
     ending = _run_launcher()
     os.sync()
     _send(_LIFELINE, ending)
+    signal.pause()  # the machine would stop with this process, and lose what is still on its way
 
 
 def _tell(started: "subprocess.Popen[bytes]", description: bytes) -> None:
@@ -95,6 +97,8 @@ def _hear(started: "subprocess.Popen[bytes]") -> bytes:
 def _run_launcher() -> bytes:
     """Start the launcher, and carry its streams until it has ended. Returns its line."""
     main.adopt_orphans()
+    # Process 1 gets only the signals that it handles.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     ours, theirs = (end.detach() for end in socket.socketpair())
     pipes = {channel: os.pipe() for channel in (_OUT, _ERR)}
     if (launcher := os.fork()) == 0:

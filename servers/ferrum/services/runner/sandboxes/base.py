@@ -25,6 +25,8 @@ LAUNCHER_PLACE = Path(*launcher.__name__.split("."))
 """Where the launcher's folder must lie under a folder from which Python imports."""
 NETWORK_GAP = "using the network, and the services on this machine's loopback"
 STRAY_GAP = "outliving the job, and its limits, in a process that leaves the job's process group"
+LAUNCHER_TASKS = 4
+"""The threads of a guest's relay and launcher, which its ceiling on processes counts too."""
 _PROBE_SECONDS = 30
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from ferrum.services.runner.layers import Layer, Overlay, copy_of
-from ferrum.services.runner.limits import Limits
+from ferrum.services.runner.limits import MIB, Limits
 from ferrum.services.runner.sandboxes.base import (
     NETWORK_GAP,
     Cell,
@@ -68,7 +68,7 @@ class Bubblewrap:
     @contextmanager
     def cell(self, view: View, limits: Limits, scratch: Path) -> Iterator[Cell]:
         with self.root(view, limits, scratch) as (layer, steps):
-            steps.append(("/dev/shm", self._tmpfs(limits)))
+            steps.append(("/dev/shm", self._tmpfs(limits.memory, limits.disk)))
             command = self.command(steps, view.network) + launcher_command(library=LIBRARY)
             tasks = task_backstop(limits)
             confinement = Confinement(loopback=True, network=view.network, tasks=tasks)
@@ -77,7 +77,7 @@ class Bubblewrap:
     @contextmanager
     def root(self, view: View, limits: Limits, scratch: Path) -> Iterator[tuple[Layer, list[Step]]]:
         """The job's layer, and the steps that make its root, but for /proc and /dev."""
-        temporary = ("/tmp", self._tmpfs(limits))
+        temporary = ("/tmp", self._tmpfs(limits.memory, limits.disk))
         if self.overlays:
             layer, mounts = Overlay(view, scratch), without_tree(view, scratch)
             yield layer, [temporary, *self.steps(mounts), *self._overlaid(view, layer)]
@@ -89,7 +89,7 @@ class Bubblewrap:
         options = {"read": "--ro-bind", "write": "--bind", "link": "--symlink"}
         for mount in mounts:
             if mount.kind == "empty":
-                yield mount.place, [*["--size", "4096"] * self.recent, "--tmpfs"]
+                yield mount.place, self._tmpfs(MIB)
             else:
                 yield mount.place, [options[mount.kind], mount.source]
 
@@ -102,9 +102,8 @@ class Bubblewrap:
             words += [*filling, place]
         return [*words, "--remount-ro", "/dev", "--remount-ro", "/", "--"]
 
-    def _tmpfs(self, limits: Limits) -> list[str]:
-        size = min(_TEMPORARY_BYTES, limits.memory, limits.disk)
-        return [*["--size", str(size)] * self.recent, "--tmpfs"]
+    def _tmpfs(self, *ceilings: int) -> list[str]:
+        return [*["--size", str(min(_TEMPORARY_BYTES, *ceilings))] * self.recent, "--tmpfs"]
 
     def _overlaid(self, view: View, layer: Overlay) -> Iterator[Step]:
         layers = ["--overlay-src", view.workspace, "--overlay", layer.folder, layer.work]

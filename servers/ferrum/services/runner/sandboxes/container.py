@@ -13,6 +13,7 @@ from typing import Self
 from ferrum.services.runner.layers import copy_of
 from ferrum.services.runner.limits import Limits
 from ferrum.services.runner.sandboxes.base import (
+    LAUNCHER_TASKS,
     Cell,
     Confinement,
     UnusableError,
@@ -33,7 +34,6 @@ from ferrum.services.runner.view import View, system_folders
 _CLIENTS_VARIABLES = ("HOME", "PATH", "XDG_", "DBUS_SESSION_", "DOCKER_", "CONTAINER")
 # The engine and the image supply these.
 _NETWORK_FILES = ("/etc/resolv.conf", "/etc/gai.conf", "/etc/host.conf", "/etc/ssl/", "/etc/pki/")
-_LAUNCHER_TASKS = 4
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,7 @@ class Container:
             *("--security-opt=no-new-privileges", "--security-opt=label=disable"),
             *["--network=none"] * (not view.network),
             *[f"--memory={limits.memory}", f"--memory-swap={limits.memory}"] * self.memory_limit,
-            *[f"--pids-limit={limits.processes + _LAUNCHER_TASKS}"] * self.process_limit,
+            *[f"--pids-limit={limits.processes + LAUNCHER_TASKS}"] * self.process_limit,
         ]
 
 

@@ -81,7 +81,8 @@ class Gvisor:
         namespaces = ["pid", "ipc", "uts", "mount", *["network"] * (not network)]
         bundle = {
             "ociVersion": "1.0.2",
-            "root": {"path": str(scratch / "root"), "readonly": True},
+            # It is the job's own, and runsc can't make it read-only if /tmp is mounted nosuid.
+            "root": {"path": str(scratch / "root")},
             # The user is the namespace's root, without its capabilities.
             "process": {"args": argv, "cwd": "/", "env": ["LC_ALL=C.UTF-8"], "capabilities": {}},
             "mounts": [{"type": "tmpfs", "destination": "/dev/shm", "source": "tmpfs"}, *binds],

@@ -15,6 +15,7 @@ from typing import Self
 
 from ferrum.services.runner.limits import MIB, Limits
 from ferrum.services.runner.sandboxes.base import (
+    LAUNCHER_TASKS,
     NETWORK_GAP,
     Cell,
     Confinement,
@@ -32,9 +33,8 @@ QEMU = "qemu-system-x86_64"
 _GUEST = "/guest"
 _SYSTEM_BYTES = 192 * MIB
 """What the guest's kernel and launcher need, on top of the job's memory."""
-_LAUNCHER_TASKS = 4
 # Only the script's own errors reach the console, and so the caller.
-_BOOT = "console=ttyS0 loglevel=0 panic=-1 reboot=t pci=off cryptomgr.notests random.trust_cpu=on"
+_BOOT = "console=ttyS0 loglevel=0 edd=off panic=-1 reboot=t pci=off cryptomgr.notests"
 _INIT = """#!/busybox sh
 set -e
 /busybox mkdir -p /bin /dev /job
@@ -55,8 +55,7 @@ ip link set lo up
 {network}
 until [ -e /dev/vport*p1 ]; do usleep 10000; done
 port=$(echo /dev/vport*p1)
-LC_ALL=C.UTF-8 chroot /job {guest} <>"$port" >&0
-exec sleep 1d
+LC_ALL=C.UTF-8 exec chroot /job {guest} <>"$port" >&0
 """
 # The addresses are those of qemu's user-mode network.
 _NETWORK = (
@@ -114,7 +113,7 @@ class MicroVm:
             options = ("--uid", str(user), "--gid", str(group), "--cap-add", "CAP_DAC_OVERRIDE")
             command = self.jail.command(steps, view.network, *options)
             command += self._machine(limits, view.network)
-            tasks = limits.processes + _LAUNCHER_TASKS
+            tasks = limits.processes + LAUNCHER_TASKS
             confinement = Confinement(loopback=True, network=view.network, tasks=tasks)
             cell = mounted_cell(view, layer, relayed(scratch, command), confinement)
             yield replace(cell, temporary=temporary, watched=False)
@@ -153,7 +152,8 @@ class MicroVm:
             -device virtio-9p-device,fsdev=job,mount_tag=job
             {"-netdev user,id=net -device virtio-net-device,netdev=net" * network}
         """
-        return [self.qemu, *options.split(), "-append", _BOOT]
+        boot = _BOOT if self.accelerated else f"{_BOOT} tsc=reliable tsc_early_khz={_clock_khz()}"
+        return [self.qemu, *options.split(), "-append", boot]
 
 
 def has_kvm() -> bool:
@@ -161,6 +161,15 @@ def has_kvm() -> bool:
     if not os.access("/dev/kvm", os.R_OK | os.W_OK):
         return False
     return re.search(r"\b(vmx|svm)\b", Path("/proc/cpuinfo").read_text()) is not None
+
+
+def _clock_khz() -> int:
+    """The rate of the time stamp counter, which an emulated guest shares.
+
+    Left to measure it on a busy machine, the guest's kernel can fail to, and then hangs.
+    """
+    found = re.search(r"bogomips\s*: ([\d.]+)", Path("/proc/cpuinfo").read_text())
+    return round(float(found[1]) * 500) if found else 0
 
 
 def _system() -> list[Step]:

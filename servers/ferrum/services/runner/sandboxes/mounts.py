@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from ferrum.client.errors import PreconditionError
 from ferrum.services.runner.layers import Layer
 from ferrum.services.runner.sandboxes.access import Access, Places
 from ferrum.services.runner.sandboxes.base import LAUNCHER, LAUNCHER_PLACE, Cell, Confinement
@@ -69,6 +70,10 @@ def as_binds(mounts: list[Mount], root: Path) -> list[Mount]:
         if kind == "empty":
             kind, source = "read", f"{root}{place}"
             os.makedirs(source, exist_ok=True)
+        if os.path.realpath(spot.parent) != str(spot.parent):
+            raise PreconditionError(
+                f"{place} can't be shown: in the job's tree, a link is above it"
+            )
         if not os.path.lexists(spot):
             spot.parent.mkdir(parents=True, exist_ok=True)
             if kind == "link":

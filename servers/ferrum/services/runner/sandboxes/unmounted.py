@@ -17,7 +17,8 @@ def unmounted_cell(view: View, scratch: Path) -> Iterator[Cell]:
     with copy_of(view, scratch) as copy:
         (scratch / "tmp").mkdir()
         if view.git:
-            (copy.folder / ".git").write_bytes(b"gitdir: " + os.fsencode(view.git) + b"\n")
+            with open(copy.folder / ".git", "xb") as pointer:
+                pointer.write(b"gitdir: " + os.fsencode(view.git) + b"\n")
         places = {folder: copy.folder / place for place, folder in view.borrowed.items()}
         if venv := view.toolchain.venv:
             places.setdefault(venv, scratch / "tools" / "venv")
