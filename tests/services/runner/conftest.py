@@ -1,3 +1,4 @@
+import json
 import shlex
 import tempfile
 from dataclasses import replace
@@ -6,11 +7,12 @@ from pathlib import Path
 import pytest
 
 from ferrum.client import Ferrum
+from ferrum.client.home import private_folder
 from ferrum.services.runner.sandboxes import landlock
 from ferrum.services.runner.sandboxes.base import UnusableError
 from ferrum.services.runner.sandboxes.bubblewrap import Bubblewrap
 from tests.services.runner.support import stub_bwrap
-from tests.support import require, require_program
+from tests.support import require, require_program, write_files
 
 
 @pytest.fixture(autouse=True)
@@ -32,6 +34,8 @@ def variant(request):
 def confined(variant, context, workspace, tmp_path, monkeypatch):
     """A context whose jobs get the variant."""
     context = replace(context, sandbox=variant.partition("-")[0])
+    if context.sandbox not in ("bubblewrap", "landlock"):
+        return context
     try:
         if context.sandbox == "bubblewrap":
             sandbox = Bubblewrap.probe(bwrap := require_program("bwrap"), workspace)
@@ -72,3 +76,14 @@ def python(runner):
         return await runner.run_command(argv=argv, **options)
 
     return run
+
+
+@pytest.fixture
+def allow(home):
+    """Writes the policy file."""
+
+    def write(**keys):
+        lines = [f"{key} = {json.dumps(value, default=str)}\n" for key, value in keys.items()]
+        write_files(private_folder(home), {"policy.toml": "".join(lines)})
+
+    return write

@@ -8,6 +8,11 @@ import pytest
 from tests.support import PROJECT, require_program
 
 NOBODY = 65534
+SUITE = (
+    "test_isolation.py",
+    "test_changes.py",
+    "test_guests.py::test_a_job_has_what_its_view_allows_and_no_more",
+)
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="this suite is already running as an ordinary user")
@@ -22,12 +27,27 @@ def test_isolation_and_changes_hold_for_an_ordinary_user():
         machine += [word for parent in reversed(path.parents[:-1]) for word in ("--dir", parent)]
         machine += ["--ro-bind", path, path]
     user = [require_program("setpriv"), f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
-    files = [Path(__file__).with_name(name) for name in ("test_isolation.py", "test_changes.py")]
+    files = [Path(__file__).with_name(name) for name in SUITE]
 
     done = subprocess.run(
-        [*machine, *user, sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *files],
+        [
+            *machine,
+            *user,
+            sys.executable,
+            "-m",
+            "pytest",
+            "-q",
+            "--tb=short",
+            "-p",
+            "no:cacheprovider",
+            *files,
+        ],
         cwd=PROJECT,
-        env={"PATH": os.defpath, "CI": "1", "HYPOTHESIS_STORAGE_DIRECTORY": os.devnull},
+        env={
+            "PATH": os.defpath,
+            "CI": os.environ.get("CI", ""),
+            "HYPOTHESIS_STORAGE_DIRECTORY": os.devnull,
+        },
         capture_output=True,
         text=True,
     )
