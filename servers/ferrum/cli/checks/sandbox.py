@@ -35,7 +35,7 @@ except OSError:
     pass
 """
 _NEEDED = ("read the workspace", "write in the workspace")
-_REMEDY = "Set FERRUM_SANDBOX to the other of bubblewrap and landlock, and report this."
+_REMEDY = "Set FERRUM_SANDBOX to another sandbox, and report this."
 
 
 async def check(session: Session) -> AsyncIterator[Finding]:
@@ -62,21 +62,36 @@ async def check(session: Session) -> AsyncIterator[Finding]:
         if (workspace / "made").exists():
             worked.append("change the workspace unasked")
 
+    if job.rule:
+        remedy = "Allow python3 in policy.toml while you run this check."
+        yield Finding("warning", f"the sandbox wasn't tried: {job.message}", remedy)
+        return
+    if job.isolation == "unconfined":
+        remedy = "Unset FERRUM_SANDBOX, and remove `sandbox` from policy.toml."
+        yield Finding("warning", "jobs run unconfined, and can do all that you can", remedy)
+        return
     if not job.HasField("exit_code") or job.exit_code:
         cause = job.message or job.stderr.strip().rpartition("\n")[2]
         yield Finding("failed", f"a job under {job.isolation} didn't run: {cause}", _REMEDY)
         return
     faults = [f"can't {act}" for act in _NEEDED if act not in worked]
-    faults += [f"can {act}" for act in worked if act not in _NEEDED]
+    # A job's result states the network as a gap exactly when the policy allows it.
+    has_network = any(gap.startswith("using the network") for gap in job.isolation_gaps)
+    allowed = (*_NEEDED, *["use the network"] * has_network)
+    faults += [f"can {act}" for act in worked if act not in allowed]
     if faults:
         yield Finding("failed", f"a job under {job.isolation} {', '.join(faults)}", _REMEDY)
         return
+    closed = " or the data folder" if has_network else ", the data folder or the network"
     yield Finding(
         "ok",
-        f"a job under {job.isolation} can use its workspace, "
-        "and can't reach other files, the data folder or the network",
+        f"a job under {job.isolation} can use its workspace, and can't reach other files{closed}",
     )
     if job.isolation_gaps:
-        remedy = "Bubblewrap has fewer gaps; install it and allow user namespaces."
+        remedy = (
+            "Bubblewrap has fewer gaps; install it and allow user namespaces."
+            if job.isolation == "landlock"
+            else "See docs/sandboxes.md for the other sandboxes, and policy.toml for the network."
+        )
         gaps = "; ".join(job.isolation_gaps)
         yield Finding("warning", f"what {job.isolation} can't stop here: {gaps}", remedy)
