@@ -64,7 +64,7 @@ async def check(session: Session) -> AsyncIterator[Finding]:
 
     if job.rule:
         remedy = "Allow python3 in policy.toml while you run this check."
-        yield Finding("warning", f"the sandbox wasn't tried: {job.message}", remedy)
+        yield Finding("warning", f"the sandbox wasn't tried, because of {job.rule}", remedy)
         return
     if job.isolation == "unconfined":
         remedy = "Unset FERRUM_SANDBOX, and remove `sandbox` from policy.toml."
