@@ -29,6 +29,7 @@ from tests.support import FERRUM, run_cli
 
 ROUNDS, CALLS_PER_ROUND, WARM_UP = 10, 200, 300
 CLIENTS, LOAD_SECONDS, CALLS_PER_VISIT = 100, 60, 10
+WARM_UP_SECONDS = 80  # longer than the server keeps what is left of a connection
 DAEMON_TARGET, GROWTH_TARGET = 3, 1.05
 
 # No resident tool reads a file, so this sends read_file down the path that resident tools take.
@@ -144,7 +145,7 @@ def main():
         with ferrum_serve(environ, "--root", root) as served:
             cpu = measure_calls(peer, served, environ, file)
             run_cli("daemon", "stop", environ=environ)
-            asyncio.run(measure_load(served, file, LOAD_SECONDS / 3))
+            asyncio.run(measure_load(served, file, WARM_UP_SECONDS))
             outcomes, memory = asyncio.run(measure_load(served, file, LOAD_SECONDS))
     for name, milliseconds in cpu.items():
         print(f"{name:32} {milliseconds:5.2f} ms {milliseconds / cpu['the peer']:5.2f}")

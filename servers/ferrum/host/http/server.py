@@ -46,8 +46,9 @@ async def serve_http(
         log_config=None,
         access_log=False,
         server_header=False,
-        # Longer than clients keep an idle connection, so that none is closed as it is being reused.
-        timeout_keep_alive=125,
+        # Longer than most clients and proxies keep an idle connection, so that none is closed as it
+        # is being reused. uvicorn holds on to a connection that was reset for as long.
+        timeout_keep_alive=65,
         timeout_graceful_shutdown=_CLOSE_SECONDS,
     )
     config.load()

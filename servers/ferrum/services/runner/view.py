@@ -64,7 +64,7 @@ class View:
 
     def leaves_out(self, path: str) -> bool:
         """Whether a path in the tree is neither copied for a job nor counted among its changes."""
-        name = os.path.basename(path)
+        name = path.rpartition("/")[2]
         return name.lower() == ".git" or name in _CACHES or path in self._left_out
 
     @cached_property
