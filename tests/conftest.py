@@ -3,18 +3,23 @@ import os
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
+from pathlib import Path
+from unittest import mock
 
 import pytest
+from huggingface_hub import try_to_load_from_cache
 from hypothesis import settings as hypothesis_settings
 
 from ferrum.client import CallContext, Ferrum
 from ferrum.client.daemon import DaemonChannel
 from ferrum.client.grpc_channel import GrpcChannel
 from ferrum.core.settings import Settings
+from ferrum.engines.retrieval.model import Model
 from ferrum.host.dispatch import Dispatcher
 from ferrum.host.grpc_door import local_callers, serve_grpc
 from ferrum.host.registry import SERVERS
 from tests.postgres import postgres_server
+from tests.support import require
 
 hypothesis_settings.register_profile("ferrum", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("ferrum")
@@ -38,7 +43,7 @@ def home(tmp_path):
 
 
 @pytest.fixture
-def environ(tmp_path, home):
+def environ(tmp_path, home, request):
     """The variables of a user with an empty home folder. A daemon started in the test is ended."""
     user = tmp_path.resolve() / "user"
     user.mkdir()
@@ -50,11 +55,23 @@ def environ(tmp_path, home):
         "GIT_CONFIG_NOSYSTEM": "1",
         "LANG": "C.UTF-8",
         "FERRUM_HOME": str(home),
+        "FERRUM_EMBEDDING_MODEL": "none",
     }
+    if "embeddings" in request.fixturenames:
+        variables["FERRUM_EMBEDDING_MODEL"] = request.getfixturevalue("embeddings")
     yield variables
     if (home / "daemon").is_dir():
         with ThreadPoolExecutor() as thread:  # the test's own event loop may still be open here
             thread.submit(asyncio.run, _stop_daemon(home)).result()
+
+
+@pytest.fixture(scope="session")
+def embeddings():
+    """The folder of the real embedding model. A test that asks for it has it in `environ`."""
+    model = Model(Settings.embedding_model, Path(os.devnull))
+    with mock.patch("ferrum.engines.retrieval.model._WAIT_SECONDS", 600):
+        require(model.encoder(), f"the embedding model: {model.absence}")
+    return str(Path(try_to_load_from_cache(model.name, "tokenizer.json")).parent)
 
 
 async def _stop_daemon(home):

@@ -36,6 +36,7 @@ class Settings:
     workspace_roots: tuple[Path, ...] = ()
     sandbox: str = "auto"
     model: str = ""
+    embedding_model: str = "Xenova/all-MiniLM-L6-v2"
     model_cache: Path = field(default_factory=lambda: platformdirs.user_cache_path("ferrum"))
     daemon_idle_seconds: float = 300
     patience_seconds: float = 45

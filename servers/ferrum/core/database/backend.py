@@ -26,6 +26,9 @@ class Backend(Protocol):
     def stamp(self) -> int | None:
         """A number that changes with every commit, if one can be had without waiting."""
 
+    def scrub(self) -> bool:
+        """Remove the copies of deleted rows that the database keeps. False if some may remain."""
+
     def close(self) -> None: ...
 
     def insert(self, table: Table) -> postgresql.Insert | sqlite.Insert:

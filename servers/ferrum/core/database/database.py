@@ -46,11 +46,17 @@ class Database:
         self._opening = threading.Lock()
 
     async def read(self, work: Callable[[Transaction], T]) -> T:
-        return await asyncio.to_thread(self._run, self._backend.engine.connect, work)
+        return await asyncio.to_thread(self.read_blocking, work)
 
     async def write(self, work: Callable[[Transaction], T]) -> T:
         """Returns once the transaction has committed."""
-        return await asyncio.to_thread(self._run, self._backend.writing, work)
+        return await asyncio.to_thread(self.write_blocking, work)
+
+    def read_blocking(self, work: Callable[[Transaction], T]) -> T:
+        return self._run(self._backend.engine.connect, work)
+
+    def write_blocking(self, work: Callable[[Transaction], T]) -> T:
+        return self._run(self._backend.writing, work)
 
     def stamp(self) -> int | None:
         """What was read after a stamp was taken still holds while that stamp stays the same.
@@ -58,6 +64,10 @@ class Database:
         None if there is no telling. It costs microseconds, where `read` costs a millisecond.
         """
         return self._backend.stamp() if self._tables else None
+
+    async def scrub(self) -> bool:
+        """Erase what is left on disk of deleted rows, backups included. False if some may be."""
+        return await asyncio.to_thread(self._backend.scrub)
 
     def close(self) -> None:
         self._backend.close()

@@ -57,6 +57,10 @@ class Postgres:
     def stamp(self) -> None:
         return None
 
+    def scrub(self) -> bool:
+        # Old row versions last until they are overwritten, and the server's log is its own.
+        return False
+
     def close(self) -> None:
         self.engine.dispose()
 

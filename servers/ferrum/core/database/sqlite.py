@@ -1,6 +1,7 @@
 """SQLite: a file for each service, which several processes share."""
 
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
@@ -56,6 +57,18 @@ class Sqlite:
         except sqlite3.Error:
             return None
 
+    def scrub(self) -> bool:
+        for backup in self._file.parent.glob(f"{self._file.stem}.v*.backup"):
+            backup.unlink(missing_ok=True)
+        deadline = time.monotonic() + _BUSY_SECONDS
+        with self.engine.connect().execution_options(begin=None) as connection:
+            # It waits for readers and writers, but not for another checkpoint.
+            while connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                if time.monotonic() > deadline:
+                    return False
+                time.sleep(0.01)
+        return True
+
     def close(self) -> None:
         self.engine.dispose()
         if self._observer:
@@ -68,6 +81,7 @@ class Sqlite:
 def _configure(connection: sqlite3.Connection, _: object) -> None:
     connection.isolation_level = None  # the driver's own BEGIN would leave DDL outside
     connection.execute("PRAGMA synchronous = FULL")
+    connection.execute("PRAGMA secure_delete = ON")
     connection.execute("PRAGMA foreign_keys = ON")
 
 
