@@ -49,7 +49,7 @@ def test_each_entry_is_started_as_its_client_would(cli, doctor, workspace):
     assert "no root Run `ferrum roots add DIR`" in desktop
     assert cursor.startswith("failed")
     assert "gone does not exist" in cursor
-    assert "answers, with 3 tools" in codex
+    assert "answers, with 6 tools" in codex
     assert f"tools, in {workspace}" in vscode
 
 

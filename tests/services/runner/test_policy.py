@@ -9,6 +9,7 @@ from ferrum.client.context import OPERATOR, USE
 from ferrum.services.runner.policy import Policy
 from ferrum.services.runner.policy_file import load_policy
 from tests.services.runner.policies import set_policy
+from tests.support import write_files
 
 DENYING = Policy(denied_commands=("curl", "git push", "rm -*r*"))
 
@@ -138,6 +139,18 @@ async def test_a_job_gets_only_the_variables_of_its_own_repository(
         record = await ferrum.runner.get_record(job_id=jobs[0].job_id)
     assert [job.stdout for job in jobs] == ["7\n", "0\n"]
     assert (record.record.toolchain["variables"], "hunter2" in str(record)) == ("DB_URL", False)
+
+
+async def test_a_grant_follows_the_users_link_and_not_a_jobs(dispatcher, context, home, tmp_path):
+    runner, shared = Ferrum(dispatcher, context).runner, tmp_path / "shared"
+    write_files(tmp_path, {"real/data": "seen", "shared/x": ""})
+    (tmp_path / "link").symlink_to("real")
+    set_policy(home, f'writable = ["{shared}"]\nreadable = ["{tmp_path}/link", "{shared}/later"]')
+    script = f"cat {tmp_path}/link/data; ln -s {tmp_path}/user {shared}/later; exit 1"
+    job = await runner.run_command(argv=["sh", "-c", script])
+    assert (job.stdout, f"{shared}/later is missing" in job.message) == ("seen", True)
+    with pytest.raises(InvalidArgumentError, match="which jobs can change"):
+        await runner.run_command(argv=["true"])
 
 
 async def test_a_request_cant_weaken_its_isolation(ferrum):

@@ -114,7 +114,6 @@ class Execution:
             "folder": str(self.cell.folder),
             "memory_bytes": self.limits.memory,
             "file_bytes": self.limits.file_size,
-            "processes": self.limits.processes,
         }
         return launch(self.cell.command, description, self)
 

@@ -114,6 +114,10 @@ class Job:
                 result, digests = self._execution.run(self.context.environment, variables)
         result.job_id, result.isolation = self.id, sandbox.name
         result.isolation_gaps.extend(sandbox.gaps(view))
+        asked = {*self.policy.readable, *self.policy.writable}
+        if result.exit_code and (unmet := asked - {*view.readable, *view.writable}):
+            gone = f"the policy's {min(unmet)} is missing, or in the workspace or the data folder"
+            result.message = printable(f"{result.message}; {gone}".lstrip("; "))
         record.result.CopyFrom(result)
         record.digests.CopyFrom(digests)
 

@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -33,12 +33,15 @@ def parse_policy(text: str, file: Path, checkout: Path | None) -> Policy:
         shared = tomllib.loads(text)
         repositories = _repositories(shared.pop(REPOSITORIES, {}))
         policy = _with(Policy(), shared)
+        every = [policy]
         for folder, table in sorted(repositories, key=lambda entry: entry[0]):
             if "storage" in table:
                 raise ValueError("storage is for all repositories together; put it at the top")
             changed = _with(policy, table)  # every table is checked, whichever applies
+            every.append(changed)
             if checkout and checkout.is_relative_to(folder):
                 policy = changed
+        _refuse_planted_links(policy, [path for one in every for path in one.writable])
     except (ValueError, RecursionError) as error:
         raise InvalidArgumentError(f"the policy {file} is wrong: {error}") from None
     return policy
@@ -46,9 +49,29 @@ def parse_policy(text: str, file: Path, checkout: Path | None) -> Policy:
 
 def real_path(text: str) -> Path:
     """Raises ValueError unless the path is absolute, or begins with ~."""
+    return Path(os.path.realpath(_absolute(text)))
+
+
+def _absolute(text: str) -> Path:
     if not os.path.isabs(path := os.path.expanduser(text)):
         raise ValueError(f"{text!r} must be an absolute path")
-    return Path(os.path.realpath(path))
+    return Path(os.path.abspath(path))
+
+
+def _refuse_planted_links(policy: Policy, writable: list[Path]) -> None:
+    """A job could point a link in a writable place anywhere, and with it a grant."""
+    places = [os.path.realpath(path) for path in writable]
+    for path in (*policy.readable, *policy.writable) if places else ():
+        for link in _links_to(path) if os.path.exists(path) else ():
+            if any(map(link.is_relative_to, places)):
+                raise ValueError(f"{path} follows the link {link}, which jobs can change")
+
+
+def _links_to(path: Path) -> Iterator[Path]:
+    """Every link that is followed on the way to a path that exists."""
+    for step in filter(Path.is_symlink, (*path.parents, path)):
+        yield (link := step.parent.resolve() / step.name)
+        yield from _links_to(link.parent / link.readlink())
 
 
 def _repositories(tables: object) -> list[tuple[Path, dict[str, Any]]]:
@@ -136,8 +159,8 @@ _READERS: dict[str, Callable[[object], Any]] = {
     "denied_commands": _list_of(_command),
     "network": _flag,
     "variables": _list_of(_variable),
-    "readable": _list_of(real_path),
-    "writable": _list_of(real_path),
+    "readable": _list_of(_absolute),
+    "writable": _list_of(_absolute),
     **{f"max_{limit.name}": _size for limit in fields(Limits)},
     "max_seconds": _count,
     "max_processes": _count,

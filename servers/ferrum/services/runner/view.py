@@ -99,13 +99,14 @@ def view_of(
     # What a grant names in these would open them.
     closed = (*private, workspace, checkout)
     granted, writable = (
-        [path for path in paths if path.exists() and not any(map(path.is_relative_to, closed))]
+        [p for p in paths if os.path.exists(p) and not any(map(p.resolve().is_relative_to, closed))]
         for paths in (policy.readable, policy.writable)
     )
     hidden = [top, site.workspace]
     if home := context.environment.get("HOME"):
         hidden.append(Path(os.path.realpath(home)))
-    hidden = [*private, workspace, *(path for path in hidden if path not in (*granted, *writable))]
+    opened = {path.resolve() for path in (*granted, *writable)}
+    hidden = [*private, workspace, *(path for path in hidden if path not in opened)]
     if policy.network:
         granted += filter(Path.exists, (Path("/etc", name) for name in _ETC_FOR_THE_NETWORK))
     return View(
