@@ -4,10 +4,12 @@ import type * as agent from "./agent.js";
 import type * as coding from "./coding.js";
 import type * as daemon from "./daemon.js";
 import type * as inference from "./inference.js";
+import type * as knowledge from "./knowledge.js";
 import type * as memory from "./memory.js";
+import type * as persona from "./persona.js";
 import type * as runner from "./runner.js";
 
-export type { access, agent, coding, daemon, inference, memory, runner };
+export type { access, agent, coding, daemon, inference, knowledge, memory, persona, runner };
 
 export interface Servers {
   /** The bearer tokens that network callers need. Only a hash of each is stored. */
@@ -36,10 +38,32 @@ export interface Servers {
    */
   readonly inference: inference.Client;
   /**
-   * What agents have done and how it went. Records belong to the workspace's repository, and follow
-   * it when it moves.
+   * A personal library of documents, searched by words and by meaning, with cited answers.
+   *
+   * A local caller searches all of it, and a token only the documents under its roots. Only paths
+   * under the caller's roots are added, synced or removed, unless the caller is the local operator.
+   * A token that is limited to namespaces has only the libraries of those names.
+   *
+   * The messages of a stream report progress, and its last is the result.
+   */
+  readonly knowledge: knowledge.Client;
+  /**
+   * What agents know, what they have done and how it went.
+   *
+   * Everything is kept in a namespace. One that is named is shared by all repositories. With none
+   * named it is that of the workspace's repository, which follows it when it moves, or the caller's
+   * personal one if there is no root. A write is answered after its commit.
    */
   readonly memory: memory.Client;
+  /**
+   * Who the user is and how they want work done: profiles, preferences, prompts and skills, and a
+   * log of interactions.
+   *
+   * The first four are assets, with numbered versions of which one is in force. What an agent
+   * writes is a proposal, and no word of it is served to any agent until a person approves.
+   * Everything belongs to a namespace, such as one for each user.
+   */
+  readonly persona: persona.Client;
   /**
    * Runs commands in a sandbox, under the user's policy, on a private view of the workspace. Each
    * job leaves a record from which it can be replayed.

@@ -3,6 +3,84 @@ import type { CallOptions, Value } from "../types.js";
 
 export interface Client {
   /**
+   * Remember a fact, decision or lesson for later. Write it to stand alone.
+   *
+   * An exact duplicate within a session isn't stored twice. INVALID_ARGUMENT for blank text.
+   */
+  storeMemory(request: StoreMemoryRequest, options?: CallOptions): Promise<StoreMemoryResponse>;
+  /** Remember many things at once, such as the turns of a conversation. All are stored, or none. */
+  storeMemories(request: StoreMemoriesRequest, options?: CallOptions): Promise<StoreMemoriesResponse>;
+  /**
+   * Recall memories by meaning and by words. Use it before starting work.
+   *
+   * Texts are never cut. Results that would exceed 3,500 bytes for each of `limit`, or 35,000 if
+   * that is more, are left out with a note.
+   */
+  searchMemories(request: SearchMemoriesRequest, options?: CallOptions): Promise<SearchMemoriesResponse>;
+  /** List memories by tag, kind, session or time, the last stored first. */
+  listMemories(request?: ListMemoriesRequest, options?: CallOptions): Promise<ListMemoriesResponse>;
+  /**
+   * Get one memory by its id or key, with its earlier versions and its links.
+   *
+   * NOT_FOUND if the namespace has no such memory.
+   */
+  getMemory(request?: GetMemoryRequest, options?: CallOptions): Promise<GetMemoryResponse>;
+  /**
+   * Erase memories and their history for good.
+   *
+   * `ids` may also name episodes. What isn't there is passed over, so it is safe to retry.
+   * INVALID_ARGUMENT if nothing is named.
+   */
+  forgetMemories(request?: ForgetMemoriesRequest, options?: CallOptions): Promise<ForgetMemoriesResponse>;
+  /**
+   * Link two memories or records, such as a task to the decision that it depends on.
+   *
+   * NOT_FOUND if either is missing.
+   */
+  linkMemories(request: LinkMemoriesRequest, options?: CallOptions): Promise<LinkMemoriesResponse>;
+  /**
+   * Record a project, a decision or a task, or change one. Earlier versions are kept as its
+   * history.
+   *
+   * A record is a memory, and is searched, linked and forgotten like any other.
+   */
+  storeRecord(request: StoreRecordRequest, options?: CallOptions): Promise<StoreRecordResponse>;
+  /**
+   * Summarize projects with their decisions and tasks. Use it to pick up where work was left.
+   *
+   * No model takes part. NOT_FOUND for an unknown project.
+   */
+  summarizeRecords(request?: SummarizeRecordsRequest, options?: CallOptions): Promise<SummarizeRecordsResponse>;
+  /**
+   * Open a working session: a place for notes that become memories only when it is closed.
+   *
+   * Opening one that is open changes only its title and its time to live, if they are given.
+   * FAILED_PRECONDITION if it has ended.
+   */
+  openSession(request?: OpenSessionRequest, options?: CallOptions): Promise<OpenSessionResponse>;
+  /**
+   * Add an entry to a working session.
+   *
+   * Safe to retry. FAILED_PRECONDITION if the session has ended; RESOURCE_EXHAUSTED past 500
+   * entries.
+   */
+  appendToSession(request: AppendToSessionRequest, options?: CallOptions): Promise<AppendToSessionResponse>;
+  /**
+   * Read a session's entries in order.
+   *
+   * NOT_FOUND if there is no such session.
+   */
+  readSession(request: ReadSessionRequest, options?: CallOptions): Promise<ReadSessionResponse>;
+  /** List sessions. Use it to find one that was left open. */
+  listSessions(request?: ListSessionsRequest, options?: CallOptions): Promise<ListSessionsResponse>;
+  /**
+   * Close a working session, and turn its entries into memories that searches find.
+   *
+   * However many calls are made, one does it. NOT_FOUND if there is no such session;
+   * FAILED_PRECONDITION if it has expired.
+   */
+  closeSession(request: CloseSessionRequest, options?: CallOptions): Promise<CloseSessionResponse>;
+  /**
    * Record one piece of work: the task, the tool calls, the test result and the reward.
    *
    * The reply comes after the commit. Safe to retry with the same `request_id`.
@@ -20,6 +98,374 @@ export interface Client {
    * NOT_FOUND if this repository has no such episode.
    */
   getEpisode(request: GetEpisodeRequest, options?: CallOptions): Promise<GetEpisodeResponse>;
+  /**
+   * Pick episodes to learn from: drawn by priority, or the latest, the worst, or those most like a
+   * task.
+   *
+   * Draws by priority are with replacement. INVALID_ARGUMENT for `similarity` without a query.
+   */
+  replayEpisodes(request?: ReplayEpisodesRequest, options?: CallOptions): Promise<ReplayEpisodesResponse>;
+  /**
+   * Set the priorities with which episodes are replayed.
+   *
+   * NOT_FOUND if any is missing, and then none is changed.
+   */
+  prioritizeEpisodes(request: PrioritizeEpisodesRequest, options?: CallOptions): Promise<PrioritizeEpisodesResponse>;
+  /**
+   * Get a page of all that a namespace holds: sessions, memories, links and episodes, in that
+   * order.
+   */
+  exportMemories(request?: ExportMemoriesRequest, options?: CallOptions): Promise<ExportMemoriesResponse>;
+  /**
+   * Add exported items to a namespace, all or none.
+   *
+   * An item whose id is there already is passed over, so it is safe to retry.
+   */
+  importMemories(request?: ImportMemoriesRequest, options?: CallOptions): Promise<ImportMemoriesResponse>;
+}
+
+/** Something to store, and where. */
+export interface StoreMemoryRequest {
+  /** What to remember. */
+  text: string;
+  /** Its conversation. */
+  sessionId?: string;
+  /** By default, now. */
+  occurredAt?: Date;
+  /** A fact's name. The newest replaces older ones. */
+  key?: string;
+  /** Labels. */
+  tags?: readonly string[];
+  /** Such as decision or task. */
+  kind?: string;
+  /** Makes a retry safe. */
+  requestId?: string;
+  /** By default, this repository's. */
+  namespace?: string;
+  /** Which root, if several. */
+  workspace?: string;
+}
+
+/** It is stored. */
+export interface StoreMemoryResponse {
+  /** Its id. */
+  id: string;
+  /** It was there already, under this id. */
+  duplicate: boolean;
+  /**
+   * The version of its key that went into the history: the former one, or itself if it is older.
+   */
+  superseded?: string;
+}
+
+/** Several things to store. */
+export interface StoreMemoriesRequest {
+  /** In the order in which they happened. */
+  memories: readonly NewMemoryInput[];
+  /** Makes a retry safe. */
+  requestId?: string;
+  /** By default, this repository's. */
+  namespace?: string;
+  /** Which root, if several. */
+  workspace?: string;
+}
+
+/** All are stored. */
+export interface StoreMemoriesResponse {
+  /** Their ids, in the order given. */
+  ids: string[];
+  /** How many were there already. */
+  duplicates: number;
+}
+
+/** What to look for. */
+export interface SearchMemoriesRequest {
+  /** A question, or words. */
+  query: string;
+  /** 10 by default. */
+  limit?: number;
+  /** With all of these. */
+  tags?: readonly string[];
+  /** Of this kind. */
+  kind?: string;
+  /** Of this session. */
+  sessionId?: string;
+  /** From then on. */
+  since?: Date;
+  /** Before then. */
+  until?: Date;
+  /** By default, this repository's. */
+  namespace?: string;
+  /** Which root, if several. */
+  workspace?: string;
+}
+
+/** What was found. */
+export interface SearchMemoriesResponse {
+  /** The best first. */
+  results: SearchResult[];
+  /** "hybrid", or "lexical" if only words were matched. */
+  mode: string;
+  /** Why the search was lexical or incomplete. */
+  note?: string;
+}
+
+/** Which memories to list. */
+export interface ListMemoriesRequest {
+  /** With all of these. */
+  tags?: readonly string[];
+  /** Of this kind. */
+  kind?: string;
+  /** Of this session. */
+  sessionId?: string;
+  /** From then on. */
+  since?: Date;
+  /** Before then. */
+  until?: Date;
+  /** How many; 20 by default. */
+  limit?: number;
+  /** The last page's next_page_token. */
+  pageToken?: string;
+  /** By default, this repository's. */
+  namespace?: string;
+  /** Which root, if several. */
+  workspace?: string;
+}
+
+/** A page of memories. */
+export interface ListMemoriesResponse {
+  /** The last stored first. */
+  memories: Memory[];
+  /** Fetches the next page; empty on the last. */
+  nextPageToken: string;
+}
+
+/** Which memory to get. */
+export interface GetMemoryRequest {
+  /** Its id. */
+  id?: string;
+  /** Or a key, for its current version. */
+  key?: string;
+  /** The last page's next_page_token. */
+  pageToken?: string;
+  /** By default, this repository's. */
+  namespace?: string;
+  /** Which root, if several. */
+  workspace?: string;
+}
+
+/** A memory, and a page of what belongs to it. */
+export interface GetMemoryResponse {
+  /** The memory. */
+  memory?: Memory;
+  /** The superseded versions of its key, the last stored first. */
+  history: Memory[];
+  /** The links from it and to it. */
+  links: Link[];
+  /** Fetches the next page; empty on the last. */
+  nextPageToken: string;
+}
+
+/** What to erase. What several fields name is all erased. */
+export interface ForgetMemoriesRequest {
+  /** These memories. */
+  ids?: readonly string[];
+  /** All its versions. */
+  key?: string;
+  /** This session. */
+  sessionId?: string;
+  /** The whole namespace. */
+  everything?: boolean;
+  /** By default, this repository's. */
+  namespace?: string;
+  /** Which root, if several. */
+  workspace?: string;
+}
+
+/** What was erased. */
+export interface ForgetMemoriesResponse {
+  /** How many memories and episodes, former versions included. */
+  forgotten: number;
+  /** Set if the text may still be on disk, and says why. */
+  note?: string;
+}
+
+/** A link to make or remove. */
+export interface LinkMemoriesRequest {
+  /** A memory's id or key. */
+  source: string;
+  /** Such as depends_on, blocks or part_of. */
+  relation: string;
+  /** Another's id or key. */
+  target: string;
+  /** Remove the link instead. */
+  remove?: boolean;
+  /** By default, this repository's. */
+  namespace?: string;
+  /** Which root, if several. */
+  workspace?: string;
+}
+
+/** It is done. */
+export interface LinkMemoriesResponse {
+  /** The link. */
+  link?: Link;
+}
+
+/** A record, or a change to one. Its kind, project and title say which. */
+export interface StoreRecordRequest {
+  /** What it records. */
+  kind: RecordKind;
+  /** Its name. */
+  title: string;
+  /** The details or reasons. Left out, they stay as they were. */
+  text?: string;
+  /** Such as open, done or accepted. Left out, it stays as it was. */
+  status?: string;
+  /** The title of the project that it is part of, which is made if it is new. */
+  project?: string;
+  /** By default, this repository's. */
+  namespace?: string;
+  /** Which root, if several. */
+  workspace?: string;
+}
+
+/** The record is stored. */
+export interface StoreRecordResponse {
+  /** The id of this version. */
+  id: string;
+  /** The key that all its versions have. */
+  key: string;
+  /** The id of the version that it replaced. */
+  superseded?: string;
+}
+
+/** What to summarize. */
+export interface SummarizeRecordsRequest {
+  /** A project's title; by default, all records. */
+  project?: string;
+  /** By default, this repository's. */
+  namespace?: string;
+  /** Which root, if several. */
+  workspace?: string;
+}
+
+/** Where things stand. */
+export interface SummarizeRecordsResponse {
+  /** Markdown: each project with its decisions and tasks, their status and their links. */
+  summary: string;
+}
+
+/** A session to open. */
+export interface OpenSessionRequest {
+  /** A name for it; by default a new one is made up. */
+  sessionId?: string;
+  /** What it is about. */
+  title?: string;
+  /** Erase its entries if it is left open and idle this long. By default, never. */
+  ttlSeconds?: number;
+  /** By default, this repository's. */
+  namespace?: string;
+  /** Which root, if several. */
+  workspace?: string;
+}
+
+/** The session is open. */
+export interface OpenSessionResponse {
+  /** Its id. */
+  sessionId: string;
+  /** The session. */
+  session?: Session;
+}
+
+/** An entry. */
+export interface AppendToSessionRequest {
+  /** The session, which is opened if it is new. */
+  sessionId: string;
+  /** What to note. */
+  text: string;
+  /** Labels. */
+  tags?: readonly string[];
+  /** Such as observation or decision. */
+  kind?: string;
+  /** By default, this repository's. */
+  namespace?: string;
+  /** Which root, if several. */
+  workspace?: string;
+}
+
+/** The entry is stored. */
+export interface AppendToSessionResponse {
+  /** Its id, which it keeps as a memory. */
+  id: string;
+  /** The session had it already. */
+  duplicate: boolean;
+}
+
+/** Which session to read. */
+export interface ReadSessionRequest {
+  /** Its id. */
+  sessionId: string;
+  /** The last page's next_page_token. */
+  pageToken?: string;
+  /** By default, this repository's. */
+  namespace?: string;
+  /** Which root, if several. */
+  workspace?: string;
+}
+
+/** A session, with a page of its entries. */
+export interface ReadSessionResponse {
+  /** The session. */
+  session?: Session;
+  /** In the order stored, with what memory_store put in it. */
+  entries: Memory[];
+  /** Fetches the next page; empty on the last. */
+  nextPageToken: string;
+}
+
+/** Which sessions to list. */
+export interface ListSessionsRequest {
+  /** Only those in this state. */
+  state?: SessionState;
+  /** The last page's next_page_token. */
+  pageToken?: string;
+  /** By default, this repository's. */
+  namespace?: string;
+  /** Which root, if several. */
+  workspace?: string;
+}
+
+/** A page of sessions. */
+export interface ListSessionsResponse {
+  /** The last opened first. */
+  sessions: Session[];
+  /** Fetches the next page; empty on the last. */
+  nextPageToken: string;
+}
+
+/** A session to close. */
+export interface CloseSessionRequest {
+  /** Its id. */
+  sessionId: string;
+  /** What came of it, to be stored as one more memory. */
+  summary?: string;
+  /** Let it expire now: erase its entries instead of keeping them. */
+  discard?: boolean;
+  /** By default, this repository's. */
+  namespace?: string;
+  /** Which root, if several. */
+  workspace?: string;
+}
+
+/** The session has ended. */
+export interface CloseSessionResponse {
+  /** The session. */
+  session?: Session;
+  /** How many memories this call made of it. */
+  consolidated: number;
+  /** An earlier call had ended it, so this one did nothing. */
+  alreadyClosed: boolean;
 }
 
 /** An episode to record. */
@@ -40,6 +486,10 @@ export interface LogEpisodeRequest {
   requestId?: string;
   /** The root to use, if there are several. */
   workspace?: string;
+  /** By default, this repository's. */
+  namespace?: string;
+  /** How much it is worth replaying; by default 1.01 less the reward. */
+  priority?: number;
 }
 
 /** The episode is stored. */
@@ -58,6 +508,8 @@ export interface ListEpisodesRequest {
   pageToken?: string;
   /** The root to use, if there are several. */
   workspace?: string;
+  /** By default, this repository's. */
+  namespace?: string;
 }
 
 /** A page of episodes. */
@@ -76,6 +528,8 @@ export interface GetEpisodeRequest {
   pageToken?: string;
   /** The root to use, if there are several. */
   workspace?: string;
+  /** By default, this repository's. */
+  namespace?: string;
 }
 
 /** An episode, with a page of its tool calls. */
@@ -87,6 +541,192 @@ export interface GetEpisodeResponse {
   /** Fetches further tool calls; empty on the last page. */
   nextPageToken: string;
 }
+
+/** Which episodes to replay. */
+export interface ReplayEpisodesRequest {
+  /** How to pick; by default similarity if there is a query, else priority. */
+  strategy?: ReplayStrategy;
+  /** How many; 10 by default. */
+  limit?: number;
+  /** For similarity: the task at hand. */
+  query?: string;
+  /** The exponent of priorities, where 0 draws evenly; 0.6 by default. */
+  alpha?: number;
+  /** The exponent of importance weights, where 1 undoes all bias; 0.4 by default. */
+  beta?: number;
+  /** Makes the draw repeatable. */
+  seed?: bigint | number;
+  /** By default, this repository's. */
+  namespace?: string;
+  /** Which root, if several. */
+  workspace?: string;
+}
+
+/** The episodes that were picked. */
+export interface ReplayEpisodesResponse {
+  /** In the order picked. */
+  samples: ReplayedEpisode[];
+  /** By similarity: why the search was lexical or incomplete. */
+  note?: string;
+}
+
+/** Priorities to set. */
+export interface PrioritizeEpisodesRequest {
+  /** The episodes and their priorities. */
+  priorities: readonly EpisodePriorityInput[];
+  /** By default, this repository's. */
+  namespace?: string;
+  /** Which root, if several. */
+  workspace?: string;
+}
+
+/** They are set. */
+export interface PrioritizeEpisodesResponse {
+  /** For how many episodes. */
+  updated: number;
+}
+
+/** What to export. */
+export interface ExportMemoriesRequest {
+  /** The last page's next_page_token. */
+  pageToken?: string;
+  /** By default, this repository's. */
+  namespace?: string;
+  /** Which root, if several. */
+  workspace?: string;
+}
+
+/** A page of an export. */
+export interface ExportMemoriesResponse {
+  /** The items. */
+  items: Item[];
+  /** Fetches the next page; empty on the last. */
+  nextPageToken: string;
+}
+
+/** What to import. */
+export interface ImportMemoriesRequest {
+  /** The items. A link must come after the memories that it joins. */
+  items?: readonly ItemInput[];
+  /** By default, this repository's. */
+  namespace?: string;
+  /** Which root, if several. */
+  workspace?: string;
+}
+
+/** What was imported. */
+export interface ImportMemoriesResponse {
+  /** How many items were new. */
+  added: number;
+  /** How many were there already, or were links to a memory that isn't. */
+  skipped: number;
+}
+
+/** Something to store. */
+export interface NewMemoryInput {
+  /** What to remember. */
+  text: string;
+  /** Its conversation. */
+  sessionId?: string;
+  /** By default, now. */
+  occurredAt?: Date;
+  /** A fact's name. The newest replaces older ones. */
+  key?: string;
+  /** Labels. */
+  tags?: readonly string[];
+  /** Such as decision or task. */
+  kind?: string;
+}
+
+/** A memory that was found. */
+export interface SearchResult {
+  /** Its id. */
+  id: string;
+  /** Exactly as it was stored. */
+  text: string;
+  /** From 0 to 1. It compares results of one search only. */
+  score: number;
+  /** When it happened. */
+  occurredAt?: Date;
+  /** Its key, if it has one. */
+  key?: string;
+  /** A record's status. */
+  status?: string;
+}
+
+/** Something that was stored. */
+export interface Memory {
+  /** Unique in its namespace. */
+  id: string;
+  /** Exactly as it was given. */
+  text: string;
+  /** In lower case; "note" if none was given. */
+  kind: string;
+  /** Its labels. */
+  tags: string[];
+  /** The fact that it is a version of. */
+  key: string;
+  /** Its session. */
+  sessionId: string;
+  /** Where a record stands, such as "open" or "done". */
+  status: string;
+  /** When it happened. The same as `stored_at` if that wasn't said. */
+  occurredAt?: Date;
+  /** When it was stored. */
+  storedAt?: Date;
+  /** Its key has a newer version, so searches pass it over. */
+  superseded: boolean;
+  /** It is an entry of a session that is still open, and no search finds it yet. */
+  working: boolean;
+}
+
+/** How one memory bears on another. It passes to the newer versions of both. */
+export interface Link {
+  /** The id of the memory that it starts at. */
+  source: string;
+  /** Such as "part_of" or "depends_on". */
+  relation: string;
+  /** The id of the memory that it leads to. */
+  target: string;
+}
+
+/** What a record is of. */
+export type RecordKind =
+  /** Not said. */
+  | "unspecified"
+  /** A body of work. */
+  | "project"
+  /** A choice that was made. */
+  | "decision"
+  /** Something to do. */
+  | "task";
+
+/** A run of entries that belong together. */
+export interface Session {
+  /** Unique in its namespace. */
+  id: string;
+  /** What it is about. */
+  title: string;
+  /** Whether it takes entries. */
+  state: SessionState;
+  /** When it began. */
+  openedAt?: Date;
+  /** How long it lasts after its last entry; 0 for ever. */
+  ttlSeconds: number;
+  /** When it expires, if it does. */
+  expiresAt?: Date;
+}
+
+/** Where a session stands. */
+export type SessionState =
+  /** Not said. */
+  | "unspecified"
+  /** It takes entries. */
+  | "open"
+  /** Its entries have become memories. */
+  | "closed"
+  /** Its entries are erased. */
+  | "expired";
 
 /** One use of a tool. */
 export interface ToolCallInput {
@@ -122,6 +762,8 @@ export interface Episode {
   toolCallCount: number;
   /** When it was recorded. */
   loggedAt?: Date;
+  /** How much it is worth replaying. */
+  priority: number;
 }
 
 /** One use of a tool. */
@@ -136,4 +778,141 @@ export interface ToolCall {
   failed: boolean;
   /** How long it took. */
   seconds: number;
+}
+
+/** How episodes are picked for replay. */
+export type ReplayStrategy =
+  /** By similarity if there is a query, and else by priority. */
+  | "unspecified"
+  /** At random, in proportion to the priority raised to `alpha`. */
+  | "priority"
+  /** The newest first. */
+  | "recency"
+  /** Those with a reward under 1, the lowest first. */
+  | "failure"
+  /** Those whose task is most like `query`. */
+  | "similarity";
+
+/** An episode that was picked. */
+export interface ReplayedEpisode {
+  /** The episode. A task of more than 500 characters is cut short with "…". */
+  episode?: Episode;
+  /** By priority: its chance in each draw. */
+  probability?: number;
+  /** By priority: its importance weight, where that of the least likely episode is 1. */
+  weight?: number;
+  /** By similarity: from 0 to 1. */
+  score?: number;
+}
+
+/** An episode's new priority. */
+export interface EpisodePriorityInput {
+  /** The episode's id. */
+  id: string;
+  /** How much it is worth replaying. */
+  priority: number;
+}
+
+/** One line of an export. It has one of `session`, `memory`, `link` and `episode`. */
+export interface Item {
+  /** A session. */
+  session?: Session;
+  /** A memory. */
+  memory?: Memory;
+  /** A link. */
+  link?: Link;
+  /** An episode. */
+  episode?: Episode;
+  /** That episode's tool calls. */
+  toolCalls: ToolCall[];
+}
+
+/** One line of an export. It has one of `session`, `memory`, `link` and `episode`. */
+export interface ItemInput {
+  /** A session. */
+  session?: SessionInput;
+  /** A memory. */
+  memory?: MemoryInput;
+  /** A link. */
+  link?: LinkInput;
+  /** An episode. */
+  episode?: EpisodeInput;
+  /** That episode's tool calls. */
+  toolCalls?: readonly ToolCallInput[];
+}
+
+/** A run of entries that belong together. */
+export interface SessionInput {
+  /** Unique in its namespace. */
+  id: string;
+  /** What it is about. */
+  title?: string;
+  /** Whether it takes entries. */
+  state: SessionState;
+  /** When it began. */
+  openedAt?: Date;
+  /** How long it lasts after its last entry; 0 for ever. */
+  ttlSeconds?: number;
+  /** When it expires, if it does. */
+  expiresAt?: Date;
+}
+
+/** Something that was stored. */
+export interface MemoryInput {
+  /** Unique in its namespace. */
+  id: string;
+  /** Exactly as it was given. */
+  text: string;
+  /** In lower case; "note" if none was given. */
+  kind?: string;
+  /** Its labels. */
+  tags?: readonly string[];
+  /** The fact that it is a version of. */
+  key?: string;
+  /** Its session. */
+  sessionId?: string;
+  /** Where a record stands, such as "open" or "done". */
+  status?: string;
+  /** When it happened. The same as `stored_at` if that wasn't said. */
+  occurredAt?: Date;
+  /** When it was stored. */
+  storedAt?: Date;
+  /** Its key has a newer version, so searches pass it over. */
+  superseded?: boolean;
+  /** It is an entry of a session that is still open, and no search finds it yet. */
+  working?: boolean;
+}
+
+/** How one memory bears on another. It passes to the newer versions of both. */
+export interface LinkInput {
+  /** The id of the memory that it starts at. */
+  source: string;
+  /** Such as "part_of" or "depends_on". */
+  relation: string;
+  /** The id of the memory that it leads to. */
+  target: string;
+}
+
+/** One piece of work. */
+export interface EpisodeInput {
+  /** The episode's id. */
+  id: string;
+  /** What was to be done. */
+  task: string;
+  /** How the tests ended. */
+  testResult?: string;
+  /** From 0, for no success, to 1. */
+  reward?: number;
+  /** How long the work took. */
+  seconds?: number;
+  /** The model that did it. */
+  model?: string;
+  /** The run that it was part of. */
+  runId?: string;
+  /** How many tools were called. */
+  toolCallCount?: number;
+  /** When it was recorded. */
+  loggedAt?: Date;
+  /** How much it is worth replaying. */
+  priority?: number;
 }

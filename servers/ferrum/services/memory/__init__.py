@@ -1,1 +1,1 @@
-"""What agents have done and how it went."""
+"""What agents know, what they have done and how it went."""

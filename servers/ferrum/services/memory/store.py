@@ -1,84 +1,96 @@
-"""The episode log."""
+"""The server's database and corpus, and how its rows and messages correspond."""
 
+import hashlib
+import json
 import secrets
 import time
-from collections.abc import Sequence
-from typing import Any
+import zlib
+from collections.abc import Callable
+from typing import Any, TypeVar
 
-from sqlalchemy import RowMapping, select
+from google.protobuf.message import Message
+from google.protobuf.timestamp_pb2 import Timestamp
+from sqlalchemy import RowMapping, func, select
 
-from ferrum.api.memory.v1.memory_pb2 import Episode, LogEpisodeRequest, ToolCall
-from ferrum.client import NotFoundError, from_json, to_json
+from ferrum.client import InvalidArgumentError
 from ferrum.core.database import Database, Transaction
 from ferrum.core.settings import Settings
+from ferrum.engines.retrieval import Corpus
 from ferrum.services.memory.migrations import MIGRATIONS
 
+T = TypeVar("T")
+M = TypeVar("M", bound=Message)
 
-class EpisodeStore:
+_WRITERS = zlib.crc32(b"ferrum memory writers")
+
+
+class Store:
     def __init__(self, settings: Settings) -> None:
-        self._database = Database(settings, "memory", MIGRATIONS)
+        self.database = Database(settings, "memory", MIGRATIONS)
+        self.corpus = Corpus(self.database, settings)
 
-    async def add(self, repository: str, run_id: str, episode: LogEpisodeRequest) -> str:
-        """The id of the new episode, or of the one that had this request id before."""
-        id = f"episode-{secrets.token_hex(8)}"
-        key = {"repository": repository, "request_id": episode.request_id or id}
+    async def read(self, work: Callable[[Transaction], T]) -> T:
+        return await self.database.read(work)
 
-        def insert(transaction: Transaction) -> str:
-            episodes = transaction.tables["episodes"]
-            transaction.insert_if_new(
-                episodes,
-                **key,
-                id=id,
-                run_id=run_id,
-                task=episode.task,
-                test_result=episode.test_result,
-                reward=episode.reward,
-                seconds=episode.seconds,
-                model=episode.model,
-                logged_at_us=time.time_ns() // 1000,
-                tool_call_count=len(episode.tool_calls),
-                tool_calls=[to_json(call) for call in episode.tool_calls],
-            )
-            return str(transaction.sql.scalar(select(episodes.c.id).filter_by(**key)))
+    async def write(self, work: Callable[[Transaction], T]) -> T:
+        """Writers take turns on either database, so what `work` reads holds until it commits."""
 
-        return await self._database.write(insert)
+        def in_turn(transaction: Transaction) -> T:
+            if transaction.sql.dialect.name == "postgresql":
+                transaction.sql.execute(select(func.pg_advisory_xact_lock(_WRITERS)))
+            return work(transaction)
 
-    async def newest(
-        self, repositories: Sequence[str], *, run_id: str, before: int | None, limit: int
-    ) -> dict[int, Episode]:
-        """Episodes by their number in the log, newest first."""
-
-        def read(transaction: Transaction) -> dict[int, Episode]:
-            episodes = transaction.tables["episodes"].c
-            query = select(*(column for column in episodes if column.name != "tool_calls"))
-            query = query.where(episodes.repository.in_(repositories))
-            if run_id:
-                query = query.where(episodes.run_id == run_id)
-            if before is not None:
-                query = query.where(episodes.number < before)
-            rows = transaction.sql.execute(query.order_by(episodes.number.desc()).limit(limit))
-            return {row["number"]: _episode(row) for row in rows.mappings()}
-
-        return await self._database.read(read)
-
-    async def get(self, repositories: Sequence[str], id: str) -> tuple[Episode, list[ToolCall]]:
-        def read(transaction: Transaction) -> tuple[Episode, list[ToolCall]]:
-            episodes = transaction.tables["episodes"]
-            query = select(episodes).where(episodes.c.repository.in_(repositories)).filter_by(id=id)
-            if (row := transaction.sql.execute(query).mappings().first()) is None:
-                raise NotFoundError(f"this repository has no episode {id!r}; see episode_list")
-            return _episode(row), [from_json(call, ToolCall) for call in row["tool_calls"]]
-
-        return await self._database.read(read)
+        return await self.database.write(in_turn)
 
     def close(self) -> None:
-        self._database.close()
+        self.corpus.close()
+        self.database.close()
 
 
-def _episode(row: RowMapping) -> Episode:
-    shared: dict[str, Any] = {
-        k: v for k, v in row.items() if k in Episode.DESCRIPTOR.fields_by_name
-    }
-    episode = Episode(**shared)
-    episode.logged_at.FromMicroseconds(row["logged_at_us"])
-    return episode
+def to_row(message: Message) -> dict[str, Any]:
+    """A column for each field. A time is in microseconds, under its name with `_us`."""
+    row: dict[str, Any] = {}
+    for name, field in message.DESCRIPTOR.fields_by_name.items():
+        value = getattr(message, name)
+        if isinstance(value, Timestamp):
+            row[f"{name}_us"] = microseconds(value, name) if message.HasField(name) else None
+        else:
+            row[name] = list(value) if field.is_repeated else value
+    return row
+
+
+def from_row(row: RowMapping, kind: type[M]) -> M:
+    fields: dict[str, Any] = {}
+    for name in kind.DESCRIPTOR.fields_by_name:
+        if name in row:
+            fields[name] = row[name]
+        elif (moment := row.get(f"{name}_us")) is not None:
+            fields[name] = timestamp(moment)
+    return kind(**fields)
+
+
+def now() -> int:
+    return time.time_ns() // 1000
+
+
+def timestamp(microseconds: int) -> Timestamp:
+    seconds, rest = divmod(microseconds, 1_000_000)
+    return Timestamp(seconds=seconds, nanos=rest * 1000)
+
+
+def microseconds(moment: Timestamp, field: str) -> int:
+    try:
+        moment.ToDatetime()
+    except (ValueError, OverflowError):
+        raise InvalidArgumentError(
+            f"`{field}` must be a time in the years 1 to 9999", field=field
+        ) from None
+    return moment.ToMicroseconds()
+
+
+def new_id(noun: str) -> str:
+    return f"{noun}-{secrets.token_hex(8)}"
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]

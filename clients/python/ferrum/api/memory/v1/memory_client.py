@@ -4,7 +4,10 @@ from __future__ import annotations
 from collections.abc import AsyncGenerator, Generator, Iterable, Mapping
 
 from ferrum.api.clients import Caller, SyncCaller
+from ferrum.api.memory.v1 import memories_pb2
 from ferrum.api.memory.v1 import memory_pb2
+from ferrum.api.memory.v1 import sessions_pb2
+from google.protobuf import timestamp_pb2
 
 _METHODS = memory_pb2.DESCRIPTOR.services_by_name["MemoryService"].methods_by_name
 
@@ -14,6 +17,299 @@ class MemoryClient:
 
     def __init__(self, caller: Caller) -> None:
         self._caller = caller
+
+    async def store_memory(
+        self,
+        *,
+        text: str,
+        session_id: str | None = None,
+        occurred_at: timestamp_pb2.Timestamp | None = None,
+        key: str | None = None,
+        tags: Iterable[str] | None = None,
+        kind: str | None = None,
+        request_id: str | None = None,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> memories_pb2.StoreMemoryResponse:
+        """Remember a fact, decision or lesson for later. Write it to stand alone."""
+        _request = memories_pb2.StoreMemoryRequest(
+            text=text,
+            session_id=session_id,
+            occurred_at=occurred_at,
+            key=key,
+            tags=tags,
+            kind=kind,
+            request_id=request_id,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return await self._caller.unary(_METHODS["StoreMemory"], _request)
+
+    async def store_memories(
+        self,
+        *,
+        memories: Iterable[memories_pb2.NewMemory],
+        request_id: str | None = None,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> memories_pb2.StoreMemoriesResponse:
+        """Remember many things at once, such as the turns of a conversation. All are stored, or
+        none."""
+        _request = memories_pb2.StoreMemoriesRequest(
+            memories=memories,
+            request_id=request_id,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return await self._caller.unary(_METHODS["StoreMemories"], _request)
+
+    async def search_memories(
+        self,
+        *,
+        query: str,
+        limit: int | None = None,
+        tags: Iterable[str] | None = None,
+        kind: str | None = None,
+        session_id: str | None = None,
+        since: timestamp_pb2.Timestamp | None = None,
+        until: timestamp_pb2.Timestamp | None = None,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> memories_pb2.SearchMemoriesResponse:
+        """Recall memories by meaning and by words. Use it before starting work."""
+        _request = memories_pb2.SearchMemoriesRequest(
+            query=query,
+            limit=limit,
+            tags=tags,
+            kind=kind,
+            session_id=session_id,
+            since=since,
+            until=until,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return await self._caller.unary(_METHODS["SearchMemories"], _request)
+
+    async def list_memories(
+        self,
+        *,
+        tags: Iterable[str] | None = None,
+        kind: str | None = None,
+        session_id: str | None = None,
+        since: timestamp_pb2.Timestamp | None = None,
+        until: timestamp_pb2.Timestamp | None = None,
+        limit: int | None = None,
+        page_token: str | None = None,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> memories_pb2.ListMemoriesResponse:
+        """List memories by tag, kind, session or time, the last stored first."""
+        _request = memories_pb2.ListMemoriesRequest(
+            tags=tags,
+            kind=kind,
+            session_id=session_id,
+            since=since,
+            until=until,
+            limit=limit,
+            page_token=page_token,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return await self._caller.unary(_METHODS["ListMemories"], _request)
+
+    async def get_memory(
+        self,
+        *,
+        id: str | None = None,
+        key: str | None = None,
+        page_token: str | None = None,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> memories_pb2.GetMemoryResponse:
+        """Get one memory by its id or key, with its earlier versions and its links."""
+        _request = memories_pb2.GetMemoryRequest(
+            id=id,
+            key=key,
+            page_token=page_token,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return await self._caller.unary(_METHODS["GetMemory"], _request)
+
+    async def forget_memories(
+        self,
+        *,
+        ids: Iterable[str] | None = None,
+        key: str | None = None,
+        session_id: str | None = None,
+        everything: bool | None = None,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> memories_pb2.ForgetMemoriesResponse:
+        """Erase memories and their history for good."""
+        _request = memories_pb2.ForgetMemoriesRequest(
+            ids=ids,
+            key=key,
+            session_id=session_id,
+            everything=everything,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return await self._caller.unary(_METHODS["ForgetMemories"], _request)
+
+    async def link_memories(
+        self,
+        *,
+        source: str,
+        relation: str,
+        target: str,
+        remove: bool | None = None,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> memories_pb2.LinkMemoriesResponse:
+        """Link two memories or records, such as a task to the decision that it depends on."""
+        _request = memories_pb2.LinkMemoriesRequest(
+            source=source,
+            relation=relation,
+            target=target,
+            remove=remove,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return await self._caller.unary(_METHODS["LinkMemories"], _request)
+
+    async def store_record(
+        self,
+        *,
+        kind: memories_pb2.RecordKind.ValueType,
+        title: str,
+        text: str | None = None,
+        status: str | None = None,
+        project: str | None = None,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> memories_pb2.StoreRecordResponse:
+        """Record a project, a decision or a task, or change one. Earlier versions are kept as its
+        history."""
+        _request = memories_pb2.StoreRecordRequest(
+            kind=kind,
+            title=title,
+            text=text,
+            status=status,
+            project=project,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return await self._caller.unary(_METHODS["StoreRecord"], _request)
+
+    async def summarize_records(
+        self,
+        *,
+        project: str | None = None,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> memories_pb2.SummarizeRecordsResponse:
+        """Summarize projects with their decisions and tasks. Use it to pick up where work was
+        left."""
+        _request = memories_pb2.SummarizeRecordsRequest(
+            project=project,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return await self._caller.unary(_METHODS["SummarizeRecords"], _request)
+
+    async def open_session(
+        self,
+        *,
+        session_id: str | None = None,
+        title: str | None = None,
+        ttl_seconds: int | None = None,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> sessions_pb2.OpenSessionResponse:
+        """Open a working session: a place for notes that become memories only when it is closed."""
+        _request = sessions_pb2.OpenSessionRequest(
+            session_id=session_id,
+            title=title,
+            ttl_seconds=ttl_seconds,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return await self._caller.unary(_METHODS["OpenSession"], _request)
+
+    async def append_to_session(
+        self,
+        *,
+        session_id: str,
+        text: str,
+        tags: Iterable[str] | None = None,
+        kind: str | None = None,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> sessions_pb2.AppendToSessionResponse:
+        """Add an entry to a working session."""
+        _request = sessions_pb2.AppendToSessionRequest(
+            session_id=session_id,
+            text=text,
+            tags=tags,
+            kind=kind,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return await self._caller.unary(_METHODS["AppendToSession"], _request)
+
+    async def read_session(
+        self,
+        *,
+        session_id: str,
+        page_token: str | None = None,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> sessions_pb2.ReadSessionResponse:
+        """Read a session's entries in order."""
+        _request = sessions_pb2.ReadSessionRequest(
+            session_id=session_id,
+            page_token=page_token,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return await self._caller.unary(_METHODS["ReadSession"], _request)
+
+    async def list_sessions(
+        self,
+        *,
+        state: sessions_pb2.SessionState.ValueType | None = None,
+        page_token: str | None = None,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> sessions_pb2.ListSessionsResponse:
+        """List sessions. Use it to find one that was left open."""
+        _request = sessions_pb2.ListSessionsRequest(
+            state=state,
+            page_token=page_token,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return await self._caller.unary(_METHODS["ListSessions"], _request)
+
+    async def close_session(
+        self,
+        *,
+        session_id: str,
+        summary: str | None = None,
+        discard: bool | None = None,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> sessions_pb2.CloseSessionResponse:
+        """Close a working session, and turn its entries into memories that searches find."""
+        _request = sessions_pb2.CloseSessionRequest(
+            session_id=session_id,
+            summary=summary,
+            discard=discard,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return await self._caller.unary(_METHODS["CloseSession"], _request)
 
     async def log_episode(
         self,
@@ -26,6 +322,8 @@ class MemoryClient:
         model: str | None = None,
         request_id: str | None = None,
         workspace: str | None = None,
+        namespace: str | None = None,
+        priority: float | None = None,
     ) -> memory_pb2.LogEpisodeResponse:
         """Record one piece of work: the task, the tool calls, the test result and the reward."""
         _request = memory_pb2.LogEpisodeRequest(
@@ -37,6 +335,8 @@ class MemoryClient:
             model=model,
             request_id=request_id,
             workspace=workspace,
+            namespace=namespace,
+            priority=priority,
         )
         return await self._caller.unary(_METHODS["LogEpisode"], _request)
 
@@ -47,6 +347,7 @@ class MemoryClient:
         limit: int | None = None,
         page_token: str | None = None,
         workspace: str | None = None,
+        namespace: str | None = None,
     ) -> memory_pb2.ListEpisodesResponse:
         """List the work recorded for this repository, newest first. Use it to see what was tried
         before."""
@@ -55,6 +356,7 @@ class MemoryClient:
             limit=limit,
             page_token=page_token,
             workspace=workspace,
+            namespace=namespace,
         )
         return await self._caller.unary(_METHODS["ListEpisodes"], _request)
 
@@ -64,14 +366,88 @@ class MemoryClient:
         id: str,
         page_token: str | None = None,
         workspace: str | None = None,
+        namespace: str | None = None,
     ) -> memory_pb2.GetEpisodeResponse:
         """Get one episode with its tool calls."""
         _request = memory_pb2.GetEpisodeRequest(
             id=id,
             page_token=page_token,
             workspace=workspace,
+            namespace=namespace,
         )
         return await self._caller.unary(_METHODS["GetEpisode"], _request)
+
+    async def replay_episodes(
+        self,
+        *,
+        strategy: memory_pb2.ReplayStrategy.ValueType | None = None,
+        limit: int | None = None,
+        query: str | None = None,
+        alpha: float | None = None,
+        beta: float | None = None,
+        seed: int | None = None,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> memory_pb2.ReplayEpisodesResponse:
+        """Pick episodes to learn from: drawn by priority, or the latest, the worst, or those most
+        like a task."""
+        _request = memory_pb2.ReplayEpisodesRequest(
+            strategy=strategy,
+            limit=limit,
+            query=query,
+            alpha=alpha,
+            beta=beta,
+            seed=seed,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return await self._caller.unary(_METHODS["ReplayEpisodes"], _request)
+
+    async def prioritize_episodes(
+        self,
+        *,
+        priorities: Iterable[memory_pb2.EpisodePriority],
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> memory_pb2.PrioritizeEpisodesResponse:
+        """Set the priorities with which episodes are replayed."""
+        _request = memory_pb2.PrioritizeEpisodesRequest(
+            priorities=priorities,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return await self._caller.unary(_METHODS["PrioritizeEpisodes"], _request)
+
+    async def export_memories(
+        self,
+        *,
+        page_token: str | None = None,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> memory_pb2.ExportMemoriesResponse:
+        """Get a page of all that a namespace holds: sessions, memories, links and episodes, in
+        that order."""
+        _request = memory_pb2.ExportMemoriesRequest(
+            page_token=page_token,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return await self._caller.unary(_METHODS["ExportMemories"], _request)
+
+    async def import_memories(
+        self,
+        *,
+        items: Iterable[memory_pb2.Item] | None = None,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> memory_pb2.ImportMemoriesResponse:
+        """Add exported items to a namespace, all or none."""
+        _request = memory_pb2.ImportMemoriesRequest(
+            items=items,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return await self._caller.unary(_METHODS["ImportMemories"], _request)
 
 
 class SyncMemoryClient:
@@ -79,6 +455,299 @@ class SyncMemoryClient:
 
     def __init__(self, caller: SyncCaller) -> None:
         self._caller = caller
+
+    def store_memory(
+        self,
+        *,
+        text: str,
+        session_id: str | None = None,
+        occurred_at: timestamp_pb2.Timestamp | None = None,
+        key: str | None = None,
+        tags: Iterable[str] | None = None,
+        kind: str | None = None,
+        request_id: str | None = None,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> memories_pb2.StoreMemoryResponse:
+        """Remember a fact, decision or lesson for later. Write it to stand alone."""
+        _request = memories_pb2.StoreMemoryRequest(
+            text=text,
+            session_id=session_id,
+            occurred_at=occurred_at,
+            key=key,
+            tags=tags,
+            kind=kind,
+            request_id=request_id,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return self._caller.unary(_METHODS["StoreMemory"], _request)
+
+    def store_memories(
+        self,
+        *,
+        memories: Iterable[memories_pb2.NewMemory],
+        request_id: str | None = None,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> memories_pb2.StoreMemoriesResponse:
+        """Remember many things at once, such as the turns of a conversation. All are stored, or
+        none."""
+        _request = memories_pb2.StoreMemoriesRequest(
+            memories=memories,
+            request_id=request_id,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return self._caller.unary(_METHODS["StoreMemories"], _request)
+
+    def search_memories(
+        self,
+        *,
+        query: str,
+        limit: int | None = None,
+        tags: Iterable[str] | None = None,
+        kind: str | None = None,
+        session_id: str | None = None,
+        since: timestamp_pb2.Timestamp | None = None,
+        until: timestamp_pb2.Timestamp | None = None,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> memories_pb2.SearchMemoriesResponse:
+        """Recall memories by meaning and by words. Use it before starting work."""
+        _request = memories_pb2.SearchMemoriesRequest(
+            query=query,
+            limit=limit,
+            tags=tags,
+            kind=kind,
+            session_id=session_id,
+            since=since,
+            until=until,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return self._caller.unary(_METHODS["SearchMemories"], _request)
+
+    def list_memories(
+        self,
+        *,
+        tags: Iterable[str] | None = None,
+        kind: str | None = None,
+        session_id: str | None = None,
+        since: timestamp_pb2.Timestamp | None = None,
+        until: timestamp_pb2.Timestamp | None = None,
+        limit: int | None = None,
+        page_token: str | None = None,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> memories_pb2.ListMemoriesResponse:
+        """List memories by tag, kind, session or time, the last stored first."""
+        _request = memories_pb2.ListMemoriesRequest(
+            tags=tags,
+            kind=kind,
+            session_id=session_id,
+            since=since,
+            until=until,
+            limit=limit,
+            page_token=page_token,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return self._caller.unary(_METHODS["ListMemories"], _request)
+
+    def get_memory(
+        self,
+        *,
+        id: str | None = None,
+        key: str | None = None,
+        page_token: str | None = None,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> memories_pb2.GetMemoryResponse:
+        """Get one memory by its id or key, with its earlier versions and its links."""
+        _request = memories_pb2.GetMemoryRequest(
+            id=id,
+            key=key,
+            page_token=page_token,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return self._caller.unary(_METHODS["GetMemory"], _request)
+
+    def forget_memories(
+        self,
+        *,
+        ids: Iterable[str] | None = None,
+        key: str | None = None,
+        session_id: str | None = None,
+        everything: bool | None = None,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> memories_pb2.ForgetMemoriesResponse:
+        """Erase memories and their history for good."""
+        _request = memories_pb2.ForgetMemoriesRequest(
+            ids=ids,
+            key=key,
+            session_id=session_id,
+            everything=everything,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return self._caller.unary(_METHODS["ForgetMemories"], _request)
+
+    def link_memories(
+        self,
+        *,
+        source: str,
+        relation: str,
+        target: str,
+        remove: bool | None = None,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> memories_pb2.LinkMemoriesResponse:
+        """Link two memories or records, such as a task to the decision that it depends on."""
+        _request = memories_pb2.LinkMemoriesRequest(
+            source=source,
+            relation=relation,
+            target=target,
+            remove=remove,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return self._caller.unary(_METHODS["LinkMemories"], _request)
+
+    def store_record(
+        self,
+        *,
+        kind: memories_pb2.RecordKind.ValueType,
+        title: str,
+        text: str | None = None,
+        status: str | None = None,
+        project: str | None = None,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> memories_pb2.StoreRecordResponse:
+        """Record a project, a decision or a task, or change one. Earlier versions are kept as its
+        history."""
+        _request = memories_pb2.StoreRecordRequest(
+            kind=kind,
+            title=title,
+            text=text,
+            status=status,
+            project=project,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return self._caller.unary(_METHODS["StoreRecord"], _request)
+
+    def summarize_records(
+        self,
+        *,
+        project: str | None = None,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> memories_pb2.SummarizeRecordsResponse:
+        """Summarize projects with their decisions and tasks. Use it to pick up where work was
+        left."""
+        _request = memories_pb2.SummarizeRecordsRequest(
+            project=project,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return self._caller.unary(_METHODS["SummarizeRecords"], _request)
+
+    def open_session(
+        self,
+        *,
+        session_id: str | None = None,
+        title: str | None = None,
+        ttl_seconds: int | None = None,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> sessions_pb2.OpenSessionResponse:
+        """Open a working session: a place for notes that become memories only when it is closed."""
+        _request = sessions_pb2.OpenSessionRequest(
+            session_id=session_id,
+            title=title,
+            ttl_seconds=ttl_seconds,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return self._caller.unary(_METHODS["OpenSession"], _request)
+
+    def append_to_session(
+        self,
+        *,
+        session_id: str,
+        text: str,
+        tags: Iterable[str] | None = None,
+        kind: str | None = None,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> sessions_pb2.AppendToSessionResponse:
+        """Add an entry to a working session."""
+        _request = sessions_pb2.AppendToSessionRequest(
+            session_id=session_id,
+            text=text,
+            tags=tags,
+            kind=kind,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return self._caller.unary(_METHODS["AppendToSession"], _request)
+
+    def read_session(
+        self,
+        *,
+        session_id: str,
+        page_token: str | None = None,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> sessions_pb2.ReadSessionResponse:
+        """Read a session's entries in order."""
+        _request = sessions_pb2.ReadSessionRequest(
+            session_id=session_id,
+            page_token=page_token,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return self._caller.unary(_METHODS["ReadSession"], _request)
+
+    def list_sessions(
+        self,
+        *,
+        state: sessions_pb2.SessionState.ValueType | None = None,
+        page_token: str | None = None,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> sessions_pb2.ListSessionsResponse:
+        """List sessions. Use it to find one that was left open."""
+        _request = sessions_pb2.ListSessionsRequest(
+            state=state,
+            page_token=page_token,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return self._caller.unary(_METHODS["ListSessions"], _request)
+
+    def close_session(
+        self,
+        *,
+        session_id: str,
+        summary: str | None = None,
+        discard: bool | None = None,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> sessions_pb2.CloseSessionResponse:
+        """Close a working session, and turn its entries into memories that searches find."""
+        _request = sessions_pb2.CloseSessionRequest(
+            session_id=session_id,
+            summary=summary,
+            discard=discard,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return self._caller.unary(_METHODS["CloseSession"], _request)
 
     def log_episode(
         self,
@@ -91,6 +760,8 @@ class SyncMemoryClient:
         model: str | None = None,
         request_id: str | None = None,
         workspace: str | None = None,
+        namespace: str | None = None,
+        priority: float | None = None,
     ) -> memory_pb2.LogEpisodeResponse:
         """Record one piece of work: the task, the tool calls, the test result and the reward."""
         _request = memory_pb2.LogEpisodeRequest(
@@ -102,6 +773,8 @@ class SyncMemoryClient:
             model=model,
             request_id=request_id,
             workspace=workspace,
+            namespace=namespace,
+            priority=priority,
         )
         return self._caller.unary(_METHODS["LogEpisode"], _request)
 
@@ -112,6 +785,7 @@ class SyncMemoryClient:
         limit: int | None = None,
         page_token: str | None = None,
         workspace: str | None = None,
+        namespace: str | None = None,
     ) -> memory_pb2.ListEpisodesResponse:
         """List the work recorded for this repository, newest first. Use it to see what was tried
         before."""
@@ -120,6 +794,7 @@ class SyncMemoryClient:
             limit=limit,
             page_token=page_token,
             workspace=workspace,
+            namespace=namespace,
         )
         return self._caller.unary(_METHODS["ListEpisodes"], _request)
 
@@ -129,11 +804,85 @@ class SyncMemoryClient:
         id: str,
         page_token: str | None = None,
         workspace: str | None = None,
+        namespace: str | None = None,
     ) -> memory_pb2.GetEpisodeResponse:
         """Get one episode with its tool calls."""
         _request = memory_pb2.GetEpisodeRequest(
             id=id,
             page_token=page_token,
             workspace=workspace,
+            namespace=namespace,
         )
         return self._caller.unary(_METHODS["GetEpisode"], _request)
+
+    def replay_episodes(
+        self,
+        *,
+        strategy: memory_pb2.ReplayStrategy.ValueType | None = None,
+        limit: int | None = None,
+        query: str | None = None,
+        alpha: float | None = None,
+        beta: float | None = None,
+        seed: int | None = None,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> memory_pb2.ReplayEpisodesResponse:
+        """Pick episodes to learn from: drawn by priority, or the latest, the worst, or those most
+        like a task."""
+        _request = memory_pb2.ReplayEpisodesRequest(
+            strategy=strategy,
+            limit=limit,
+            query=query,
+            alpha=alpha,
+            beta=beta,
+            seed=seed,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return self._caller.unary(_METHODS["ReplayEpisodes"], _request)
+
+    def prioritize_episodes(
+        self,
+        *,
+        priorities: Iterable[memory_pb2.EpisodePriority],
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> memory_pb2.PrioritizeEpisodesResponse:
+        """Set the priorities with which episodes are replayed."""
+        _request = memory_pb2.PrioritizeEpisodesRequest(
+            priorities=priorities,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return self._caller.unary(_METHODS["PrioritizeEpisodes"], _request)
+
+    def export_memories(
+        self,
+        *,
+        page_token: str | None = None,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> memory_pb2.ExportMemoriesResponse:
+        """Get a page of all that a namespace holds: sessions, memories, links and episodes, in
+        that order."""
+        _request = memory_pb2.ExportMemoriesRequest(
+            page_token=page_token,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return self._caller.unary(_METHODS["ExportMemories"], _request)
+
+    def import_memories(
+        self,
+        *,
+        items: Iterable[memory_pb2.Item] | None = None,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> memory_pb2.ImportMemoriesResponse:
+        """Add exported items to a namespace, all or none."""
+        _request = memory_pb2.ImportMemoriesRequest(
+            items=items,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return self._caller.unary(_METHODS["ImportMemories"], _request)

@@ -5,10 +5,13 @@ isort:skip_file
 
 from collections import abc as _abc
 from ferrum.api.common.v1 import value_pb2 as _value_pb2
+from ferrum.api.memory.v1 import memories_pb2 as _memories_pb2
+from ferrum.api.memory.v1 import sessions_pb2 as _sessions_pb2
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -19,6 +22,38 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class _ReplayStrategy:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _ReplayStrategyEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ReplayStrategy.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    REPLAY_STRATEGY_UNSPECIFIED: _ReplayStrategy.ValueType  # 0
+    """By similarity if there is a query, and else by priority."""
+    REPLAY_STRATEGY_PRIORITY: _ReplayStrategy.ValueType  # 1
+    """At random, in proportion to the priority raised to `alpha`."""
+    REPLAY_STRATEGY_RECENCY: _ReplayStrategy.ValueType  # 2
+    """The newest first."""
+    REPLAY_STRATEGY_FAILURE: _ReplayStrategy.ValueType  # 3
+    """Those with a reward under 1, the lowest first."""
+    REPLAY_STRATEGY_SIMILARITY: _ReplayStrategy.ValueType  # 4
+    """Those whose task is most like `query`."""
+
+class ReplayStrategy(_ReplayStrategy, metaclass=_ReplayStrategyEnumTypeWrapper):
+    """How episodes are picked for replay."""
+
+REPLAY_STRATEGY_UNSPECIFIED: ReplayStrategy.ValueType  # 0
+"""By similarity if there is a query, and else by priority."""
+REPLAY_STRATEGY_PRIORITY: ReplayStrategy.ValueType  # 1
+"""At random, in proportion to the priority raised to `alpha`."""
+REPLAY_STRATEGY_RECENCY: ReplayStrategy.ValueType  # 2
+"""The newest first."""
+REPLAY_STRATEGY_FAILURE: ReplayStrategy.ValueType  # 3
+"""Those with a reward under 1, the lowest first."""
+REPLAY_STRATEGY_SIMILARITY: ReplayStrategy.ValueType  # 4
+"""Those whose task is most like `query`."""
+Global___ReplayStrategy: _TypeAlias = ReplayStrategy  # noqa: Y015
 
 @_typing.final
 class Episode(_message.Message):
@@ -35,6 +70,7 @@ class Episode(_message.Message):
     RUN_ID_FIELD_NUMBER: _builtins.int
     TOOL_CALL_COUNT_FIELD_NUMBER: _builtins.int
     LOGGED_AT_FIELD_NUMBER: _builtins.int
+    PRIORITY_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The episode's id."""
     task: _builtins.str
@@ -51,6 +87,8 @@ class Episode(_message.Message):
     """The run that it was part of."""
     tool_call_count: _builtins.int
     """How many tools were called."""
+    priority: _builtins.float
+    """How much it is worth replaying."""
     @_builtins.property
     def logged_at(self) -> _timestamp_pb2.Timestamp:
         """When it was recorded."""
@@ -67,10 +105,11 @@ class Episode(_message.Message):
         run_id: _builtins.str = ...,
         tool_call_count: _builtins.int = ...,
         logged_at: _timestamp_pb2.Timestamp | None = ...,
+        priority: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["logged_at", b"logged_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "logged_at", b"logged_at", "model", b"model", "reward", b"reward", "run_id", b"run_id", "seconds", b"seconds", "task", b"task", "test_result", b"test_result", "tool_call_count", b"tool_call_count"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "logged_at", b"logged_at", "model", b"model", "priority", b"priority", "reward", b"reward", "run_id", b"run_id", "seconds", b"seconds", "task", b"task", "test_result", b"test_result", "tool_call_count", b"tool_call_count"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -151,6 +190,8 @@ class LogEpisodeRequest(_message.Message):
     MODEL_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     WORKSPACE_FIELD_NUMBER: _builtins.int
+    NAMESPACE_FIELD_NUMBER: _builtins.int
+    PRIORITY_FIELD_NUMBER: _builtins.int
     task: _builtins.str
     """What was to be done."""
     test_result: _builtins.str
@@ -165,6 +206,10 @@ class LogEpisodeRequest(_message.Message):
     """Any unique text. A retry that repeats it records nothing new."""
     workspace: _builtins.str
     """The root to use, if there are several."""
+    namespace: _builtins.str
+    """By default, this repository's."""
+    priority: _builtins.float
+    """How much it is worth replaying; by default 1.01 less the reward."""
     @_builtins.property
     def tool_calls(self) -> _containers.RepeatedCompositeFieldContainer[Global___ToolCall]:
         """The tools that were called, in order."""
@@ -180,12 +225,16 @@ class LogEpisodeRequest(_message.Message):
         model: _builtins.str = ...,
         request_id: _builtins.str = ...,
         workspace: _builtins.str = ...,
+        namespace: _builtins.str = ...,
+        priority: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_priority", b"_priority", "priority", b"priority"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "request_id", b"request_id", "reward", b"reward", "seconds", b"seconds", "task", b"task", "test_result", b"test_result", "tool_calls", b"tool_calls", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_priority", b"_priority", "model", b"model", "namespace", b"namespace", "priority", b"priority", "request_id", b"request_id", "reward", b"reward", "seconds", b"seconds", "task", b"task", "test_result", b"test_result", "tool_calls", b"tool_calls", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__priority: _TypeAlias = _typing.Literal["priority"]  # noqa: Y015
+    _WhichOneofArgType__priority: _TypeAlias = _typing.Literal["_priority", b"_priority"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__priority) -> _WhichOneofReturnType__priority | None: ...
 
 Global___LogEpisodeRequest: _TypeAlias = LogEpisodeRequest  # noqa: Y015
 
@@ -221,6 +270,7 @@ class ListEpisodesRequest(_message.Message):
     LIMIT_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     WORKSPACE_FIELD_NUMBER: _builtins.int
+    NAMESPACE_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """Only those of this run."""
     limit: _builtins.int
@@ -229,6 +279,8 @@ class ListEpisodesRequest(_message.Message):
     """The last page's next_page_token."""
     workspace: _builtins.str
     """The root to use, if there are several."""
+    namespace: _builtins.str
+    """By default, this repository's."""
     def __init__(
         self,
         *,
@@ -236,10 +288,11 @@ class ListEpisodesRequest(_message.Message):
         limit: _builtins.int | None = ...,
         page_token: _builtins.str = ...,
         workspace: _builtins.str = ...,
+        namespace: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_limit", b"_limit", "limit", b"limit"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_limit", b"_limit", "limit", b"limit", "page_token", b"page_token", "run_id", b"run_id", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_limit", b"_limit", "limit", b"limit", "namespace", b"namespace", "page_token", b"page_token", "run_id", b"run_id", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__limit: _TypeAlias = _typing.Literal["limit"]  # noqa: Y015
     _WhichOneofArgType__limit: _TypeAlias = _typing.Literal["_limit", b"_limit"]  # noqa: Y015
@@ -284,22 +337,26 @@ class GetEpisodeRequest(_message.Message):
     ID_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     WORKSPACE_FIELD_NUMBER: _builtins.int
+    NAMESPACE_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The episode's id."""
     page_token: _builtins.str
     """The last page's next_page_token."""
     workspace: _builtins.str
     """The root to use, if there are several."""
+    namespace: _builtins.str
+    """By default, this repository's."""
     def __init__(
         self,
         *,
         id: _builtins.str = ...,
         page_token: _builtins.str = ...,
         workspace: _builtins.str = ...,
+        namespace: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "page_token", b"page_token", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "namespace", b"namespace", "page_token", b"page_token", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -338,3 +395,391 @@ class GetEpisodeResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetEpisodeResponse: _TypeAlias = GetEpisodeResponse  # noqa: Y015
+
+@_typing.final
+class ReplayEpisodesRequest(_message.Message):
+    """Which episodes to replay."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STRATEGY_FIELD_NUMBER: _builtins.int
+    LIMIT_FIELD_NUMBER: _builtins.int
+    QUERY_FIELD_NUMBER: _builtins.int
+    ALPHA_FIELD_NUMBER: _builtins.int
+    BETA_FIELD_NUMBER: _builtins.int
+    SEED_FIELD_NUMBER: _builtins.int
+    NAMESPACE_FIELD_NUMBER: _builtins.int
+    WORKSPACE_FIELD_NUMBER: _builtins.int
+    strategy: Global___ReplayStrategy.ValueType
+    """How to pick; by default similarity if there is a query, else priority."""
+    limit: _builtins.int
+    """How many; 10 by default."""
+    query: _builtins.str
+    """For similarity: the task at hand."""
+    alpha: _builtins.float
+    """The exponent of priorities, where 0 draws evenly; 0.6 by default."""
+    beta: _builtins.float
+    """The exponent of importance weights, where 1 undoes all bias; 0.4 by default."""
+    seed: _builtins.int
+    """Makes the draw repeatable."""
+    namespace: _builtins.str
+    """By default, this repository's."""
+    workspace: _builtins.str
+    """Which root, if several."""
+    def __init__(
+        self,
+        *,
+        strategy: Global___ReplayStrategy.ValueType = ...,
+        limit: _builtins.int | None = ...,
+        query: _builtins.str = ...,
+        alpha: _builtins.float | None = ...,
+        beta: _builtins.float | None = ...,
+        seed: _builtins.int | None = ...,
+        namespace: _builtins.str = ...,
+        workspace: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_alpha", b"_alpha", "_beta", b"_beta", "_limit", b"_limit", "_seed", b"_seed", "alpha", b"alpha", "beta", b"beta", "limit", b"limit", "seed", b"seed"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_alpha", b"_alpha", "_beta", b"_beta", "_limit", b"_limit", "_seed", b"_seed", "alpha", b"alpha", "beta", b"beta", "limit", b"limit", "namespace", b"namespace", "query", b"query", "seed", b"seed", "strategy", b"strategy", "workspace", b"workspace"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__alpha: _TypeAlias = _typing.Literal["alpha"]  # noqa: Y015
+    _WhichOneofArgType__alpha: _TypeAlias = _typing.Literal["_alpha", b"_alpha"]  # noqa: Y015
+    _WhichOneofReturnType__beta: _TypeAlias = _typing.Literal["beta"]  # noqa: Y015
+    _WhichOneofArgType__beta: _TypeAlias = _typing.Literal["_beta", b"_beta"]  # noqa: Y015
+    _WhichOneofReturnType__limit: _TypeAlias = _typing.Literal["limit"]  # noqa: Y015
+    _WhichOneofArgType__limit: _TypeAlias = _typing.Literal["_limit", b"_limit"]  # noqa: Y015
+    _WhichOneofReturnType__seed: _TypeAlias = _typing.Literal["seed"]  # noqa: Y015
+    _WhichOneofArgType__seed: _TypeAlias = _typing.Literal["_seed", b"_seed"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__alpha) -> _WhichOneofReturnType__alpha | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__beta) -> _WhichOneofReturnType__beta | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__limit) -> _WhichOneofReturnType__limit | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__seed) -> _WhichOneofReturnType__seed | None: ...
+
+Global___ReplayEpisodesRequest: _TypeAlias = ReplayEpisodesRequest  # noqa: Y015
+
+@_typing.final
+class ReplayedEpisode(_message.Message):
+    """An episode that was picked."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EPISODE_FIELD_NUMBER: _builtins.int
+    PROBABILITY_FIELD_NUMBER: _builtins.int
+    WEIGHT_FIELD_NUMBER: _builtins.int
+    SCORE_FIELD_NUMBER: _builtins.int
+    probability: _builtins.float
+    """By priority: its chance in each draw."""
+    weight: _builtins.float
+    """By priority: its importance weight, where that of the least likely episode is 1."""
+    score: _builtins.float
+    """By similarity: from 0 to 1."""
+    @_builtins.property
+    def episode(self) -> Global___Episode:
+        """The episode. A task of more than 500 characters is cut short with "…"."""
+
+    def __init__(
+        self,
+        *,
+        episode: Global___Episode | None = ...,
+        probability: _builtins.float | None = ...,
+        weight: _builtins.float | None = ...,
+        score: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_probability", b"_probability", "_score", b"_score", "_weight", b"_weight", "episode", b"episode", "probability", b"probability", "score", b"score", "weight", b"weight"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_probability", b"_probability", "_score", b"_score", "_weight", b"_weight", "episode", b"episode", "probability", b"probability", "score", b"score", "weight", b"weight"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__probability: _TypeAlias = _typing.Literal["probability"]  # noqa: Y015
+    _WhichOneofArgType__probability: _TypeAlias = _typing.Literal["_probability", b"_probability"]  # noqa: Y015
+    _WhichOneofReturnType__score: _TypeAlias = _typing.Literal["score"]  # noqa: Y015
+    _WhichOneofArgType__score: _TypeAlias = _typing.Literal["_score", b"_score"]  # noqa: Y015
+    _WhichOneofReturnType__weight: _TypeAlias = _typing.Literal["weight"]  # noqa: Y015
+    _WhichOneofArgType__weight: _TypeAlias = _typing.Literal["_weight", b"_weight"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__probability) -> _WhichOneofReturnType__probability | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__score) -> _WhichOneofReturnType__score | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__weight) -> _WhichOneofReturnType__weight | None: ...
+
+Global___ReplayedEpisode: _TypeAlias = ReplayedEpisode  # noqa: Y015
+
+@_typing.final
+class ReplayEpisodesResponse(_message.Message):
+    """The episodes that were picked."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SAMPLES_FIELD_NUMBER: _builtins.int
+    NOTE_FIELD_NUMBER: _builtins.int
+    note: _builtins.str
+    """By similarity: why the search was lexical or incomplete."""
+    @_builtins.property
+    def samples(self) -> _containers.RepeatedCompositeFieldContainer[Global___ReplayedEpisode]:
+        """In the order picked."""
+
+    def __init__(
+        self,
+        *,
+        samples: _abc.Iterable[Global___ReplayedEpisode] | None = ...,
+        note: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_note", b"_note", "note", b"note"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_note", b"_note", "note", b"note", "samples", b"samples"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__note: _TypeAlias = _typing.Literal["note"]  # noqa: Y015
+    _WhichOneofArgType__note: _TypeAlias = _typing.Literal["_note", b"_note"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__note) -> _WhichOneofReturnType__note | None: ...
+
+Global___ReplayEpisodesResponse: _TypeAlias = ReplayEpisodesResponse  # noqa: Y015
+
+@_typing.final
+class EpisodePriority(_message.Message):
+    """An episode's new priority."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    PRIORITY_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """The episode's id."""
+    priority: _builtins.float
+    """How much it is worth replaying."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        priority: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_priority", b"_priority", "priority", b"priority"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_priority", b"_priority", "id", b"id", "priority", b"priority"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__priority: _TypeAlias = _typing.Literal["priority"]  # noqa: Y015
+    _WhichOneofArgType__priority: _TypeAlias = _typing.Literal["_priority", b"_priority"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__priority) -> _WhichOneofReturnType__priority | None: ...
+
+Global___EpisodePriority: _TypeAlias = EpisodePriority  # noqa: Y015
+
+@_typing.final
+class PrioritizeEpisodesRequest(_message.Message):
+    """Priorities to set."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PRIORITIES_FIELD_NUMBER: _builtins.int
+    NAMESPACE_FIELD_NUMBER: _builtins.int
+    WORKSPACE_FIELD_NUMBER: _builtins.int
+    namespace: _builtins.str
+    """By default, this repository's."""
+    workspace: _builtins.str
+    """Which root, if several."""
+    @_builtins.property
+    def priorities(self) -> _containers.RepeatedCompositeFieldContainer[Global___EpisodePriority]:
+        """The episodes and their priorities."""
+
+    def __init__(
+        self,
+        *,
+        priorities: _abc.Iterable[Global___EpisodePriority] | None = ...,
+        namespace: _builtins.str = ...,
+        workspace: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["namespace", b"namespace", "priorities", b"priorities", "workspace", b"workspace"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PrioritizeEpisodesRequest: _TypeAlias = PrioritizeEpisodesRequest  # noqa: Y015
+
+@_typing.final
+class PrioritizeEpisodesResponse(_message.Message):
+    """They are set."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    UPDATED_FIELD_NUMBER: _builtins.int
+    updated: _builtins.int
+    """For how many episodes."""
+    def __init__(
+        self,
+        *,
+        updated: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["updated", b"updated"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PrioritizeEpisodesResponse: _TypeAlias = PrioritizeEpisodesResponse  # noqa: Y015
+
+@_typing.final
+class Item(_message.Message):
+    """One line of an export. It has one of `session`, `memory`, `link` and `episode`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_FIELD_NUMBER: _builtins.int
+    MEMORY_FIELD_NUMBER: _builtins.int
+    LINK_FIELD_NUMBER: _builtins.int
+    EPISODE_FIELD_NUMBER: _builtins.int
+    TOOL_CALLS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def session(self) -> _sessions_pb2.Session:
+        """A session."""
+
+    @_builtins.property
+    def memory(self) -> _memories_pb2.Memory:
+        """A memory."""
+
+    @_builtins.property
+    def link(self) -> _memories_pb2.Link:
+        """A link."""
+
+    @_builtins.property
+    def episode(self) -> Global___Episode:
+        """An episode."""
+
+    @_builtins.property
+    def tool_calls(self) -> _containers.RepeatedCompositeFieldContainer[Global___ToolCall]:
+        """That episode's tool calls."""
+
+    def __init__(
+        self,
+        *,
+        session: _sessions_pb2.Session | None = ...,
+        memory: _memories_pb2.Memory | None = ...,
+        link: _memories_pb2.Link | None = ...,
+        episode: Global___Episode | None = ...,
+        tool_calls: _abc.Iterable[Global___ToolCall] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["episode", b"episode", "link", b"link", "memory", b"memory", "session", b"session"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["episode", b"episode", "link", b"link", "memory", b"memory", "session", b"session", "tool_calls", b"tool_calls"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Item: _TypeAlias = Item  # noqa: Y015
+
+@_typing.final
+class ExportMemoriesRequest(_message.Message):
+    """What to export."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    NAMESPACE_FIELD_NUMBER: _builtins.int
+    WORKSPACE_FIELD_NUMBER: _builtins.int
+    page_token: _builtins.str
+    """The last page's next_page_token."""
+    namespace: _builtins.str
+    """By default, this repository's."""
+    workspace: _builtins.str
+    """Which root, if several."""
+    def __init__(
+        self,
+        *,
+        page_token: _builtins.str = ...,
+        namespace: _builtins.str = ...,
+        workspace: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["namespace", b"namespace", "page_token", b"page_token", "workspace", b"workspace"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExportMemoriesRequest: _TypeAlias = ExportMemoriesRequest  # noqa: Y015
+
+@_typing.final
+class ExportMemoriesResponse(_message.Message):
+    """A page of an export."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ITEMS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Fetches the next page; empty on the last."""
+    @_builtins.property
+    def items(self) -> _containers.RepeatedCompositeFieldContainer[Global___Item]:
+        """The items."""
+
+    def __init__(
+        self,
+        *,
+        items: _abc.Iterable[Global___Item] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["items", b"items", "next_page_token", b"next_page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExportMemoriesResponse: _TypeAlias = ExportMemoriesResponse  # noqa: Y015
+
+@_typing.final
+class ImportMemoriesRequest(_message.Message):
+    """What to import."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ITEMS_FIELD_NUMBER: _builtins.int
+    NAMESPACE_FIELD_NUMBER: _builtins.int
+    WORKSPACE_FIELD_NUMBER: _builtins.int
+    namespace: _builtins.str
+    """By default, this repository's."""
+    workspace: _builtins.str
+    """Which root, if several."""
+    @_builtins.property
+    def items(self) -> _containers.RepeatedCompositeFieldContainer[Global___Item]:
+        """The items. A link must come after the memories that it joins."""
+
+    def __init__(
+        self,
+        *,
+        items: _abc.Iterable[Global___Item] | None = ...,
+        namespace: _builtins.str = ...,
+        workspace: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["items", b"items", "namespace", b"namespace", "workspace", b"workspace"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ImportMemoriesRequest: _TypeAlias = ImportMemoriesRequest  # noqa: Y015
+
+@_typing.final
+class ImportMemoriesResponse(_message.Message):
+    """What was imported."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ADDED_FIELD_NUMBER: _builtins.int
+    SKIPPED_FIELD_NUMBER: _builtins.int
+    added: _builtins.int
+    """How many items were new."""
+    skipped: _builtins.int
+    """How many were there already, or were links to a memory that isn't."""
+    def __init__(
+        self,
+        *,
+        added: _builtins.int = ...,
+        skipped: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["added", b"added", "skipped", b"skipped"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ImportMemoriesResponse: _TypeAlias = ImportMemoriesResponse  # noqa: Y015

@@ -3,7 +3,9 @@
 import grpc
 import warnings
 
+from ferrum.api.memory.v1 import memories_pb2 as ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2
 from ferrum.api.memory.v1 import memory_pb2 as ferrum_dot_api_dot_memory_dot_v1_dot_memory__pb2
+from ferrum.api.memory.v1 import sessions_pb2 as ferrum_dot_api_dot_memory_dot_v1_dot_sessions__pb2
 
 GRPC_GENERATED_VERSION = '1.86.0'
 GRPC_VERSION = grpc.__version__
@@ -26,8 +28,11 @@ if _version_not_supported:
 
 
 class MemoryServiceStub:
-    """What agents have done and how it went. Records belong to the workspace's repository, and follow
-    it when it moves.
+    """What agents know, what they have done and how it went.
+
+    Everything is kept in a namespace. One that is named is shared by all repositories. With none
+    named it is that of the workspace's repository, which follows it when it moves, or the caller's
+    personal one if there is no root. A write is answered after its commit.
     """
 
     def __init__(self, channel):
@@ -36,6 +41,76 @@ class MemoryServiceStub:
         Args:
             channel: A grpc.Channel.
         """
+        self.StoreMemory = channel.unary_unary(
+                '/ferrum.api.memory.v1.MemoryService/StoreMemory',
+                request_serializer=ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.StoreMemoryRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.StoreMemoryResponse.FromString,
+                _registered_method=True)
+        self.StoreMemories = channel.unary_unary(
+                '/ferrum.api.memory.v1.MemoryService/StoreMemories',
+                request_serializer=ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.StoreMemoriesRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.StoreMemoriesResponse.FromString,
+                _registered_method=True)
+        self.SearchMemories = channel.unary_unary(
+                '/ferrum.api.memory.v1.MemoryService/SearchMemories',
+                request_serializer=ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.SearchMemoriesRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.SearchMemoriesResponse.FromString,
+                _registered_method=True)
+        self.ListMemories = channel.unary_unary(
+                '/ferrum.api.memory.v1.MemoryService/ListMemories',
+                request_serializer=ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.ListMemoriesRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.ListMemoriesResponse.FromString,
+                _registered_method=True)
+        self.GetMemory = channel.unary_unary(
+                '/ferrum.api.memory.v1.MemoryService/GetMemory',
+                request_serializer=ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.GetMemoryRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.GetMemoryResponse.FromString,
+                _registered_method=True)
+        self.ForgetMemories = channel.unary_unary(
+                '/ferrum.api.memory.v1.MemoryService/ForgetMemories',
+                request_serializer=ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.ForgetMemoriesRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.ForgetMemoriesResponse.FromString,
+                _registered_method=True)
+        self.LinkMemories = channel.unary_unary(
+                '/ferrum.api.memory.v1.MemoryService/LinkMemories',
+                request_serializer=ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.LinkMemoriesRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.LinkMemoriesResponse.FromString,
+                _registered_method=True)
+        self.StoreRecord = channel.unary_unary(
+                '/ferrum.api.memory.v1.MemoryService/StoreRecord',
+                request_serializer=ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.StoreRecordRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.StoreRecordResponse.FromString,
+                _registered_method=True)
+        self.SummarizeRecords = channel.unary_unary(
+                '/ferrum.api.memory.v1.MemoryService/SummarizeRecords',
+                request_serializer=ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.SummarizeRecordsRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.SummarizeRecordsResponse.FromString,
+                _registered_method=True)
+        self.OpenSession = channel.unary_unary(
+                '/ferrum.api.memory.v1.MemoryService/OpenSession',
+                request_serializer=ferrum_dot_api_dot_memory_dot_v1_dot_sessions__pb2.OpenSessionRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_memory_dot_v1_dot_sessions__pb2.OpenSessionResponse.FromString,
+                _registered_method=True)
+        self.AppendToSession = channel.unary_unary(
+                '/ferrum.api.memory.v1.MemoryService/AppendToSession',
+                request_serializer=ferrum_dot_api_dot_memory_dot_v1_dot_sessions__pb2.AppendToSessionRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_memory_dot_v1_dot_sessions__pb2.AppendToSessionResponse.FromString,
+                _registered_method=True)
+        self.ReadSession = channel.unary_unary(
+                '/ferrum.api.memory.v1.MemoryService/ReadSession',
+                request_serializer=ferrum_dot_api_dot_memory_dot_v1_dot_sessions__pb2.ReadSessionRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_memory_dot_v1_dot_sessions__pb2.ReadSessionResponse.FromString,
+                _registered_method=True)
+        self.ListSessions = channel.unary_unary(
+                '/ferrum.api.memory.v1.MemoryService/ListSessions',
+                request_serializer=ferrum_dot_api_dot_memory_dot_v1_dot_sessions__pb2.ListSessionsRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_memory_dot_v1_dot_sessions__pb2.ListSessionsResponse.FromString,
+                _registered_method=True)
+        self.CloseSession = channel.unary_unary(
+                '/ferrum.api.memory.v1.MemoryService/CloseSession',
+                request_serializer=ferrum_dot_api_dot_memory_dot_v1_dot_sessions__pb2.CloseSessionRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_memory_dot_v1_dot_sessions__pb2.CloseSessionResponse.FromString,
+                _registered_method=True)
         self.LogEpisode = channel.unary_unary(
                 '/ferrum.api.memory.v1.MemoryService/LogEpisode',
                 request_serializer=ferrum_dot_api_dot_memory_dot_v1_dot_memory__pb2.LogEpisodeRequest.SerializeToString,
@@ -51,12 +126,161 @@ class MemoryServiceStub:
                 request_serializer=ferrum_dot_api_dot_memory_dot_v1_dot_memory__pb2.GetEpisodeRequest.SerializeToString,
                 response_deserializer=ferrum_dot_api_dot_memory_dot_v1_dot_memory__pb2.GetEpisodeResponse.FromString,
                 _registered_method=True)
+        self.ReplayEpisodes = channel.unary_unary(
+                '/ferrum.api.memory.v1.MemoryService/ReplayEpisodes',
+                request_serializer=ferrum_dot_api_dot_memory_dot_v1_dot_memory__pb2.ReplayEpisodesRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_memory_dot_v1_dot_memory__pb2.ReplayEpisodesResponse.FromString,
+                _registered_method=True)
+        self.PrioritizeEpisodes = channel.unary_unary(
+                '/ferrum.api.memory.v1.MemoryService/PrioritizeEpisodes',
+                request_serializer=ferrum_dot_api_dot_memory_dot_v1_dot_memory__pb2.PrioritizeEpisodesRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_memory_dot_v1_dot_memory__pb2.PrioritizeEpisodesResponse.FromString,
+                _registered_method=True)
+        self.ExportMemories = channel.unary_unary(
+                '/ferrum.api.memory.v1.MemoryService/ExportMemories',
+                request_serializer=ferrum_dot_api_dot_memory_dot_v1_dot_memory__pb2.ExportMemoriesRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_memory_dot_v1_dot_memory__pb2.ExportMemoriesResponse.FromString,
+                _registered_method=True)
+        self.ImportMemories = channel.unary_unary(
+                '/ferrum.api.memory.v1.MemoryService/ImportMemories',
+                request_serializer=ferrum_dot_api_dot_memory_dot_v1_dot_memory__pb2.ImportMemoriesRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_memory_dot_v1_dot_memory__pb2.ImportMemoriesResponse.FromString,
+                _registered_method=True)
 
 
 class MemoryServiceServicer:
-    """What agents have done and how it went. Records belong to the workspace's repository, and follow
-    it when it moves.
+    """What agents know, what they have done and how it went.
+
+    Everything is kept in a namespace. One that is named is shared by all repositories. With none
+    named it is that of the workspace's repository, which follows it when it moves, or the caller's
+    personal one if there is no root. A write is answered after its commit.
     """
+
+    def StoreMemory(self, request, context):
+        """Remember a fact, decision or lesson for later. Write it to stand alone.
+
+        An exact duplicate within a session isn't stored twice. INVALID_ARGUMENT for blank text.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def StoreMemories(self, request, context):
+        """Remember many things at once, such as the turns of a conversation. All are stored, or none.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SearchMemories(self, request, context):
+        """Recall memories by meaning and by words. Use it before starting work.
+
+        Texts are never cut. Results that would exceed 3,500 bytes for each of `limit`, or 35,000 if
+        that is more, are left out with a note.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListMemories(self, request, context):
+        """List memories by tag, kind, session or time, the last stored first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetMemory(self, request, context):
+        """Get one memory by its id or key, with its earlier versions and its links.
+
+        NOT_FOUND if the namespace has no such memory.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ForgetMemories(self, request, context):
+        """Erase memories and their history for good.
+
+        `ids` may also name episodes. What isn't there is passed over, so it is safe to retry.
+        INVALID_ARGUMENT if nothing is named.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def LinkMemories(self, request, context):
+        """Link two memories or records, such as a task to the decision that it depends on.
+
+        NOT_FOUND if either is missing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def StoreRecord(self, request, context):
+        """Record a project, a decision or a task, or change one. Earlier versions are kept as its
+        history.
+
+        A record is a memory, and is searched, linked and forgotten like any other.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SummarizeRecords(self, request, context):
+        """Summarize projects with their decisions and tasks. Use it to pick up where work was left.
+
+        No model takes part. NOT_FOUND for an unknown project.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def OpenSession(self, request, context):
+        """Open a working session: a place for notes that become memories only when it is closed.
+
+        Opening one that is open changes only its title and its time to live, if they are given.
+        FAILED_PRECONDITION if it has ended.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AppendToSession(self, request, context):
+        """Add an entry to a working session.
+
+        Safe to retry. FAILED_PRECONDITION if the session has ended; RESOURCE_EXHAUSTED past 500
+        entries.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReadSession(self, request, context):
+        """Read a session's entries in order.
+
+        NOT_FOUND if there is no such session.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListSessions(self, request, context):
+        """List sessions. Use it to find one that was left open.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CloseSession(self, request, context):
+        """Close a working session, and turn its entries into memories that searches find.
+
+        However many calls are made, one does it. NOT_FOUND if there is no such session;
+        FAILED_PRECONDITION if it has expired.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
 
     def LogEpisode(self, request, context):
         """Record one piece of work: the task, the tool calls, the test result and the reward.
@@ -85,9 +309,115 @@ class MemoryServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ReplayEpisodes(self, request, context):
+        """Pick episodes to learn from: drawn by priority, or the latest, the worst, or those most like a
+        task.
+
+        Draws by priority are with replacement. INVALID_ARGUMENT for `similarity` without a query.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PrioritizeEpisodes(self, request, context):
+        """Set the priorities with which episodes are replayed.
+
+        NOT_FOUND if any is missing, and then none is changed.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ExportMemories(self, request, context):
+        """Get a page of all that a namespace holds: sessions, memories, links and episodes, in that
+        order.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ImportMemories(self, request, context):
+        """Add exported items to a namespace, all or none.
+
+        An item whose id is there already is passed over, so it is safe to retry.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_MemoryServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
+            'StoreMemory': grpc.unary_unary_rpc_method_handler(
+                    servicer.StoreMemory,
+                    request_deserializer=ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.StoreMemoryRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.StoreMemoryResponse.SerializeToString,
+            ),
+            'StoreMemories': grpc.unary_unary_rpc_method_handler(
+                    servicer.StoreMemories,
+                    request_deserializer=ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.StoreMemoriesRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.StoreMemoriesResponse.SerializeToString,
+            ),
+            'SearchMemories': grpc.unary_unary_rpc_method_handler(
+                    servicer.SearchMemories,
+                    request_deserializer=ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.SearchMemoriesRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.SearchMemoriesResponse.SerializeToString,
+            ),
+            'ListMemories': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListMemories,
+                    request_deserializer=ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.ListMemoriesRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.ListMemoriesResponse.SerializeToString,
+            ),
+            'GetMemory': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetMemory,
+                    request_deserializer=ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.GetMemoryRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.GetMemoryResponse.SerializeToString,
+            ),
+            'ForgetMemories': grpc.unary_unary_rpc_method_handler(
+                    servicer.ForgetMemories,
+                    request_deserializer=ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.ForgetMemoriesRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.ForgetMemoriesResponse.SerializeToString,
+            ),
+            'LinkMemories': grpc.unary_unary_rpc_method_handler(
+                    servicer.LinkMemories,
+                    request_deserializer=ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.LinkMemoriesRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.LinkMemoriesResponse.SerializeToString,
+            ),
+            'StoreRecord': grpc.unary_unary_rpc_method_handler(
+                    servicer.StoreRecord,
+                    request_deserializer=ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.StoreRecordRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.StoreRecordResponse.SerializeToString,
+            ),
+            'SummarizeRecords': grpc.unary_unary_rpc_method_handler(
+                    servicer.SummarizeRecords,
+                    request_deserializer=ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.SummarizeRecordsRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.SummarizeRecordsResponse.SerializeToString,
+            ),
+            'OpenSession': grpc.unary_unary_rpc_method_handler(
+                    servicer.OpenSession,
+                    request_deserializer=ferrum_dot_api_dot_memory_dot_v1_dot_sessions__pb2.OpenSessionRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_memory_dot_v1_dot_sessions__pb2.OpenSessionResponse.SerializeToString,
+            ),
+            'AppendToSession': grpc.unary_unary_rpc_method_handler(
+                    servicer.AppendToSession,
+                    request_deserializer=ferrum_dot_api_dot_memory_dot_v1_dot_sessions__pb2.AppendToSessionRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_memory_dot_v1_dot_sessions__pb2.AppendToSessionResponse.SerializeToString,
+            ),
+            'ReadSession': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReadSession,
+                    request_deserializer=ferrum_dot_api_dot_memory_dot_v1_dot_sessions__pb2.ReadSessionRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_memory_dot_v1_dot_sessions__pb2.ReadSessionResponse.SerializeToString,
+            ),
+            'ListSessions': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListSessions,
+                    request_deserializer=ferrum_dot_api_dot_memory_dot_v1_dot_sessions__pb2.ListSessionsRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_memory_dot_v1_dot_sessions__pb2.ListSessionsResponse.SerializeToString,
+            ),
+            'CloseSession': grpc.unary_unary_rpc_method_handler(
+                    servicer.CloseSession,
+                    request_deserializer=ferrum_dot_api_dot_memory_dot_v1_dot_sessions__pb2.CloseSessionRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_memory_dot_v1_dot_sessions__pb2.CloseSessionResponse.SerializeToString,
+            ),
             'LogEpisode': grpc.unary_unary_rpc_method_handler(
                     servicer.LogEpisode,
                     request_deserializer=ferrum_dot_api_dot_memory_dot_v1_dot_memory__pb2.LogEpisodeRequest.FromString,
@@ -103,6 +433,26 @@ def add_MemoryServiceServicer_to_server(servicer, server):
                     request_deserializer=ferrum_dot_api_dot_memory_dot_v1_dot_memory__pb2.GetEpisodeRequest.FromString,
                     response_serializer=ferrum_dot_api_dot_memory_dot_v1_dot_memory__pb2.GetEpisodeResponse.SerializeToString,
             ),
+            'ReplayEpisodes': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReplayEpisodes,
+                    request_deserializer=ferrum_dot_api_dot_memory_dot_v1_dot_memory__pb2.ReplayEpisodesRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_memory_dot_v1_dot_memory__pb2.ReplayEpisodesResponse.SerializeToString,
+            ),
+            'PrioritizeEpisodes': grpc.unary_unary_rpc_method_handler(
+                    servicer.PrioritizeEpisodes,
+                    request_deserializer=ferrum_dot_api_dot_memory_dot_v1_dot_memory__pb2.PrioritizeEpisodesRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_memory_dot_v1_dot_memory__pb2.PrioritizeEpisodesResponse.SerializeToString,
+            ),
+            'ExportMemories': grpc.unary_unary_rpc_method_handler(
+                    servicer.ExportMemories,
+                    request_deserializer=ferrum_dot_api_dot_memory_dot_v1_dot_memory__pb2.ExportMemoriesRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_memory_dot_v1_dot_memory__pb2.ExportMemoriesResponse.SerializeToString,
+            ),
+            'ImportMemories': grpc.unary_unary_rpc_method_handler(
+                    servicer.ImportMemories,
+                    request_deserializer=ferrum_dot_api_dot_memory_dot_v1_dot_memory__pb2.ImportMemoriesRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_memory_dot_v1_dot_memory__pb2.ImportMemoriesResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'ferrum.api.memory.v1.MemoryService', rpc_method_handlers)
@@ -112,9 +462,390 @@ def add_MemoryServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class MemoryService:
-    """What agents have done and how it went. Records belong to the workspace's repository, and follow
-    it when it moves.
+    """What agents know, what they have done and how it went.
+
+    Everything is kept in a namespace. One that is named is shared by all repositories. With none
+    named it is that of the workspace's repository, which follows it when it moves, or the caller's
+    personal one if there is no root. A write is answered after its commit.
     """
+
+    @staticmethod
+    def StoreMemory(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.memory.v1.MemoryService/StoreMemory',
+            ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.StoreMemoryRequest.SerializeToString,
+            ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.StoreMemoryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def StoreMemories(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.memory.v1.MemoryService/StoreMemories',
+            ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.StoreMemoriesRequest.SerializeToString,
+            ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.StoreMemoriesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SearchMemories(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.memory.v1.MemoryService/SearchMemories',
+            ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.SearchMemoriesRequest.SerializeToString,
+            ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.SearchMemoriesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListMemories(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.memory.v1.MemoryService/ListMemories',
+            ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.ListMemoriesRequest.SerializeToString,
+            ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.ListMemoriesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetMemory(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.memory.v1.MemoryService/GetMemory',
+            ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.GetMemoryRequest.SerializeToString,
+            ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.GetMemoryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ForgetMemories(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.memory.v1.MemoryService/ForgetMemories',
+            ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.ForgetMemoriesRequest.SerializeToString,
+            ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.ForgetMemoriesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def LinkMemories(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.memory.v1.MemoryService/LinkMemories',
+            ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.LinkMemoriesRequest.SerializeToString,
+            ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.LinkMemoriesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def StoreRecord(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.memory.v1.MemoryService/StoreRecord',
+            ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.StoreRecordRequest.SerializeToString,
+            ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.StoreRecordResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SummarizeRecords(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.memory.v1.MemoryService/SummarizeRecords',
+            ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.SummarizeRecordsRequest.SerializeToString,
+            ferrum_dot_api_dot_memory_dot_v1_dot_memories__pb2.SummarizeRecordsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def OpenSession(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.memory.v1.MemoryService/OpenSession',
+            ferrum_dot_api_dot_memory_dot_v1_dot_sessions__pb2.OpenSessionRequest.SerializeToString,
+            ferrum_dot_api_dot_memory_dot_v1_dot_sessions__pb2.OpenSessionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AppendToSession(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.memory.v1.MemoryService/AppendToSession',
+            ferrum_dot_api_dot_memory_dot_v1_dot_sessions__pb2.AppendToSessionRequest.SerializeToString,
+            ferrum_dot_api_dot_memory_dot_v1_dot_sessions__pb2.AppendToSessionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadSession(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.memory.v1.MemoryService/ReadSession',
+            ferrum_dot_api_dot_memory_dot_v1_dot_sessions__pb2.ReadSessionRequest.SerializeToString,
+            ferrum_dot_api_dot_memory_dot_v1_dot_sessions__pb2.ReadSessionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListSessions(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.memory.v1.MemoryService/ListSessions',
+            ferrum_dot_api_dot_memory_dot_v1_dot_sessions__pb2.ListSessionsRequest.SerializeToString,
+            ferrum_dot_api_dot_memory_dot_v1_dot_sessions__pb2.ListSessionsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CloseSession(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.memory.v1.MemoryService/CloseSession',
+            ferrum_dot_api_dot_memory_dot_v1_dot_sessions__pb2.CloseSessionRequest.SerializeToString,
+            ferrum_dot_api_dot_memory_dot_v1_dot_sessions__pb2.CloseSessionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
 
     @staticmethod
     def LogEpisode(request,
@@ -187,6 +918,114 @@ class MemoryService:
             '/ferrum.api.memory.v1.MemoryService/GetEpisode',
             ferrum_dot_api_dot_memory_dot_v1_dot_memory__pb2.GetEpisodeRequest.SerializeToString,
             ferrum_dot_api_dot_memory_dot_v1_dot_memory__pb2.GetEpisodeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReplayEpisodes(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.memory.v1.MemoryService/ReplayEpisodes',
+            ferrum_dot_api_dot_memory_dot_v1_dot_memory__pb2.ReplayEpisodesRequest.SerializeToString,
+            ferrum_dot_api_dot_memory_dot_v1_dot_memory__pb2.ReplayEpisodesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PrioritizeEpisodes(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.memory.v1.MemoryService/PrioritizeEpisodes',
+            ferrum_dot_api_dot_memory_dot_v1_dot_memory__pb2.PrioritizeEpisodesRequest.SerializeToString,
+            ferrum_dot_api_dot_memory_dot_v1_dot_memory__pb2.PrioritizeEpisodesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ExportMemories(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.memory.v1.MemoryService/ExportMemories',
+            ferrum_dot_api_dot_memory_dot_v1_dot_memory__pb2.ExportMemoriesRequest.SerializeToString,
+            ferrum_dot_api_dot_memory_dot_v1_dot_memory__pb2.ExportMemoriesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ImportMemories(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.memory.v1.MemoryService/ImportMemories',
+            ferrum_dot_api_dot_memory_dot_v1_dot_memory__pb2.ImportMemoriesRequest.SerializeToString,
+            ferrum_dot_api_dot_memory_dot_v1_dot_memory__pb2.ImportMemoriesResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -4,7 +4,9 @@ isort:skip_file
 """
 
 from collections import abc as _abc
+from ferrum.api.memory.v1 import memories_pb2 as _memories_pb2
 from ferrum.api.memory.v1 import memory_pb2 as _memory_pb2
+from ferrum.api.memory.v1 import sessions_pb2 as _sessions_pb2
 from grpc import aio as _aio
 import abc as _abc_1
 import grpc as _grpc
@@ -27,14 +29,84 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class MemoryServiceStub:
-    """What agents have done and how it went. Records belong to the workspace's repository, and follow
-    it when it moves.
+    """What agents know, what they have done and how it went.
+
+    Everything is kept in a namespace. One that is named is shared by all repositories. With none
+    named it is that of the workspace's repository, which follows it when it moves, or the caller's
+    personal one if there is no root. A write is answered after its commit.
     """
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> MemoryServiceAsyncStub: ...
+    StoreMemory: _grpc.UnaryUnaryMultiCallable[_memories_pb2.StoreMemoryRequest, _memories_pb2.StoreMemoryResponse]
+    """Remember a fact, decision or lesson for later. Write it to stand alone.
+
+    An exact duplicate within a session isn't stored twice. INVALID_ARGUMENT for blank text.
+    """
+    StoreMemories: _grpc.UnaryUnaryMultiCallable[_memories_pb2.StoreMemoriesRequest, _memories_pb2.StoreMemoriesResponse]
+    """Remember many things at once, such as the turns of a conversation. All are stored, or none."""
+    SearchMemories: _grpc.UnaryUnaryMultiCallable[_memories_pb2.SearchMemoriesRequest, _memories_pb2.SearchMemoriesResponse]
+    """Recall memories by meaning and by words. Use it before starting work.
+
+    Texts are never cut. Results that would exceed 3,500 bytes for each of `limit`, or 35,000 if
+    that is more, are left out with a note.
+    """
+    ListMemories: _grpc.UnaryUnaryMultiCallable[_memories_pb2.ListMemoriesRequest, _memories_pb2.ListMemoriesResponse]
+    """List memories by tag, kind, session or time, the last stored first."""
+    GetMemory: _grpc.UnaryUnaryMultiCallable[_memories_pb2.GetMemoryRequest, _memories_pb2.GetMemoryResponse]
+    """Get one memory by its id or key, with its earlier versions and its links.
+
+    NOT_FOUND if the namespace has no such memory.
+    """
+    ForgetMemories: _grpc.UnaryUnaryMultiCallable[_memories_pb2.ForgetMemoriesRequest, _memories_pb2.ForgetMemoriesResponse]
+    """Erase memories and their history for good.
+
+    `ids` may also name episodes. What isn't there is passed over, so it is safe to retry.
+    INVALID_ARGUMENT if nothing is named.
+    """
+    LinkMemories: _grpc.UnaryUnaryMultiCallable[_memories_pb2.LinkMemoriesRequest, _memories_pb2.LinkMemoriesResponse]
+    """Link two memories or records, such as a task to the decision that it depends on.
+
+    NOT_FOUND if either is missing.
+    """
+    StoreRecord: _grpc.UnaryUnaryMultiCallable[_memories_pb2.StoreRecordRequest, _memories_pb2.StoreRecordResponse]
+    """Record a project, a decision or a task, or change one. Earlier versions are kept as its
+    history.
+
+    A record is a memory, and is searched, linked and forgotten like any other.
+    """
+    SummarizeRecords: _grpc.UnaryUnaryMultiCallable[_memories_pb2.SummarizeRecordsRequest, _memories_pb2.SummarizeRecordsResponse]
+    """Summarize projects with their decisions and tasks. Use it to pick up where work was left.
+
+    No model takes part. NOT_FOUND for an unknown project.
+    """
+    OpenSession: _grpc.UnaryUnaryMultiCallable[_sessions_pb2.OpenSessionRequest, _sessions_pb2.OpenSessionResponse]
+    """Open a working session: a place for notes that become memories only when it is closed.
+
+    Opening one that is open changes only its title and its time to live, if they are given.
+    FAILED_PRECONDITION if it has ended.
+    """
+    AppendToSession: _grpc.UnaryUnaryMultiCallable[_sessions_pb2.AppendToSessionRequest, _sessions_pb2.AppendToSessionResponse]
+    """Add an entry to a working session.
+
+    Safe to retry. FAILED_PRECONDITION if the session has ended; RESOURCE_EXHAUSTED past 500
+    entries.
+    """
+    ReadSession: _grpc.UnaryUnaryMultiCallable[_sessions_pb2.ReadSessionRequest, _sessions_pb2.ReadSessionResponse]
+    """Read a session's entries in order.
+
+    NOT_FOUND if there is no such session.
+    """
+    ListSessions: _grpc.UnaryUnaryMultiCallable[_sessions_pb2.ListSessionsRequest, _sessions_pb2.ListSessionsResponse]
+    """List sessions. Use it to find one that was left open."""
+    CloseSession: _grpc.UnaryUnaryMultiCallable[_sessions_pb2.CloseSessionRequest, _sessions_pb2.CloseSessionResponse]
+    """Close a working session, and turn its entries into memories that searches find.
+
+    However many calls are made, one does it. NOT_FOUND if there is no such session;
+    FAILED_PRECONDITION if it has expired.
+    """
     LogEpisode: _grpc.UnaryUnaryMultiCallable[_memory_pb2.LogEpisodeRequest, _memory_pb2.LogEpisodeResponse]
     """Record one piece of work: the task, the tool calls, the test result and the reward.
 
@@ -50,14 +122,104 @@ class MemoryServiceStub:
 
     NOT_FOUND if this repository has no such episode.
     """
+    ReplayEpisodes: _grpc.UnaryUnaryMultiCallable[_memory_pb2.ReplayEpisodesRequest, _memory_pb2.ReplayEpisodesResponse]
+    """Pick episodes to learn from: drawn by priority, or the latest, the worst, or those most like a
+    task.
+
+    Draws by priority are with replacement. INVALID_ARGUMENT for `similarity` without a query.
+    """
+    PrioritizeEpisodes: _grpc.UnaryUnaryMultiCallable[_memory_pb2.PrioritizeEpisodesRequest, _memory_pb2.PrioritizeEpisodesResponse]
+    """Set the priorities with which episodes are replayed.
+
+    NOT_FOUND if any is missing, and then none is changed.
+    """
+    ExportMemories: _grpc.UnaryUnaryMultiCallable[_memory_pb2.ExportMemoriesRequest, _memory_pb2.ExportMemoriesResponse]
+    """Get a page of all that a namespace holds: sessions, memories, links and episodes, in that
+    order.
+    """
+    ImportMemories: _grpc.UnaryUnaryMultiCallable[_memory_pb2.ImportMemoriesRequest, _memory_pb2.ImportMemoriesResponse]
+    """Add exported items to a namespace, all or none.
+
+    An item whose id is there already is passed over, so it is safe to retry.
+    """
 
 @_typing.type_check_only
 class MemoryServiceAsyncStub(MemoryServiceStub):
-    """What agents have done and how it went. Records belong to the workspace's repository, and follow
-    it when it moves.
+    """What agents know, what they have done and how it went.
+
+    Everything is kept in a namespace. One that is named is shared by all repositories. With none
+    named it is that of the workspace's repository, which follows it when it moves, or the caller's
+    personal one if there is no root. A write is answered after its commit.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
+    StoreMemory: _aio.UnaryUnaryMultiCallable[_memories_pb2.StoreMemoryRequest, _memories_pb2.StoreMemoryResponse]  # type: ignore[assignment]
+    """Remember a fact, decision or lesson for later. Write it to stand alone.
+
+    An exact duplicate within a session isn't stored twice. INVALID_ARGUMENT for blank text.
+    """
+    StoreMemories: _aio.UnaryUnaryMultiCallable[_memories_pb2.StoreMemoriesRequest, _memories_pb2.StoreMemoriesResponse]  # type: ignore[assignment]
+    """Remember many things at once, such as the turns of a conversation. All are stored, or none."""
+    SearchMemories: _aio.UnaryUnaryMultiCallable[_memories_pb2.SearchMemoriesRequest, _memories_pb2.SearchMemoriesResponse]  # type: ignore[assignment]
+    """Recall memories by meaning and by words. Use it before starting work.
+
+    Texts are never cut. Results that would exceed 3,500 bytes for each of `limit`, or 35,000 if
+    that is more, are left out with a note.
+    """
+    ListMemories: _aio.UnaryUnaryMultiCallable[_memories_pb2.ListMemoriesRequest, _memories_pb2.ListMemoriesResponse]  # type: ignore[assignment]
+    """List memories by tag, kind, session or time, the last stored first."""
+    GetMemory: _aio.UnaryUnaryMultiCallable[_memories_pb2.GetMemoryRequest, _memories_pb2.GetMemoryResponse]  # type: ignore[assignment]
+    """Get one memory by its id or key, with its earlier versions and its links.
+
+    NOT_FOUND if the namespace has no such memory.
+    """
+    ForgetMemories: _aio.UnaryUnaryMultiCallable[_memories_pb2.ForgetMemoriesRequest, _memories_pb2.ForgetMemoriesResponse]  # type: ignore[assignment]
+    """Erase memories and their history for good.
+
+    `ids` may also name episodes. What isn't there is passed over, so it is safe to retry.
+    INVALID_ARGUMENT if nothing is named.
+    """
+    LinkMemories: _aio.UnaryUnaryMultiCallable[_memories_pb2.LinkMemoriesRequest, _memories_pb2.LinkMemoriesResponse]  # type: ignore[assignment]
+    """Link two memories or records, such as a task to the decision that it depends on.
+
+    NOT_FOUND if either is missing.
+    """
+    StoreRecord: _aio.UnaryUnaryMultiCallable[_memories_pb2.StoreRecordRequest, _memories_pb2.StoreRecordResponse]  # type: ignore[assignment]
+    """Record a project, a decision or a task, or change one. Earlier versions are kept as its
+    history.
+
+    A record is a memory, and is searched, linked and forgotten like any other.
+    """
+    SummarizeRecords: _aio.UnaryUnaryMultiCallable[_memories_pb2.SummarizeRecordsRequest, _memories_pb2.SummarizeRecordsResponse]  # type: ignore[assignment]
+    """Summarize projects with their decisions and tasks. Use it to pick up where work was left.
+
+    No model takes part. NOT_FOUND for an unknown project.
+    """
+    OpenSession: _aio.UnaryUnaryMultiCallable[_sessions_pb2.OpenSessionRequest, _sessions_pb2.OpenSessionResponse]  # type: ignore[assignment]
+    """Open a working session: a place for notes that become memories only when it is closed.
+
+    Opening one that is open changes only its title and its time to live, if they are given.
+    FAILED_PRECONDITION if it has ended.
+    """
+    AppendToSession: _aio.UnaryUnaryMultiCallable[_sessions_pb2.AppendToSessionRequest, _sessions_pb2.AppendToSessionResponse]  # type: ignore[assignment]
+    """Add an entry to a working session.
+
+    Safe to retry. FAILED_PRECONDITION if the session has ended; RESOURCE_EXHAUSTED past 500
+    entries.
+    """
+    ReadSession: _aio.UnaryUnaryMultiCallable[_sessions_pb2.ReadSessionRequest, _sessions_pb2.ReadSessionResponse]  # type: ignore[assignment]
+    """Read a session's entries in order.
+
+    NOT_FOUND if there is no such session.
+    """
+    ListSessions: _aio.UnaryUnaryMultiCallable[_sessions_pb2.ListSessionsRequest, _sessions_pb2.ListSessionsResponse]  # type: ignore[assignment]
+    """List sessions. Use it to find one that was left open."""
+    CloseSession: _aio.UnaryUnaryMultiCallable[_sessions_pb2.CloseSessionRequest, _sessions_pb2.CloseSessionResponse]  # type: ignore[assignment]
+    """Close a working session, and turn its entries into memories that searches find.
+
+    However many calls are made, one does it. NOT_FOUND if there is no such session;
+    FAILED_PRECONDITION if it has expired.
+    """
     LogEpisode: _aio.UnaryUnaryMultiCallable[_memory_pb2.LogEpisodeRequest, _memory_pb2.LogEpisodeResponse]  # type: ignore[assignment]
     """Record one piece of work: the task, the tool calls, the test result and the reward.
 
@@ -73,11 +235,185 @@ class MemoryServiceAsyncStub(MemoryServiceStub):
 
     NOT_FOUND if this repository has no such episode.
     """
+    ReplayEpisodes: _aio.UnaryUnaryMultiCallable[_memory_pb2.ReplayEpisodesRequest, _memory_pb2.ReplayEpisodesResponse]  # type: ignore[assignment]
+    """Pick episodes to learn from: drawn by priority, or the latest, the worst, or those most like a
+    task.
+
+    Draws by priority are with replacement. INVALID_ARGUMENT for `similarity` without a query.
+    """
+    PrioritizeEpisodes: _aio.UnaryUnaryMultiCallable[_memory_pb2.PrioritizeEpisodesRequest, _memory_pb2.PrioritizeEpisodesResponse]  # type: ignore[assignment]
+    """Set the priorities with which episodes are replayed.
+
+    NOT_FOUND if any is missing, and then none is changed.
+    """
+    ExportMemories: _aio.UnaryUnaryMultiCallable[_memory_pb2.ExportMemoriesRequest, _memory_pb2.ExportMemoriesResponse]  # type: ignore[assignment]
+    """Get a page of all that a namespace holds: sessions, memories, links and episodes, in that
+    order.
+    """
+    ImportMemories: _aio.UnaryUnaryMultiCallable[_memory_pb2.ImportMemoriesRequest, _memory_pb2.ImportMemoriesResponse]  # type: ignore[assignment]
+    """Add exported items to a namespace, all or none.
+
+    An item whose id is there already is passed over, so it is safe to retry.
+    """
 
 class MemoryServiceServicer(metaclass=_abc_1.ABCMeta):
-    """What agents have done and how it went. Records belong to the workspace's repository, and follow
-    it when it moves.
+    """What agents know, what they have done and how it went.
+
+    Everything is kept in a namespace. One that is named is shared by all repositories. With none
+    named it is that of the workspace's repository, which follows it when it moves, or the caller's
+    personal one if there is no root. A write is answered after its commit.
     """
+
+    @_abc_1.abstractmethod
+    def StoreMemory(
+        self,
+        request: _memories_pb2.StoreMemoryRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_memories_pb2.StoreMemoryResponse, _abc.Awaitable[_memories_pb2.StoreMemoryResponse]]:
+        """Remember a fact, decision or lesson for later. Write it to stand alone.
+
+        An exact duplicate within a session isn't stored twice. INVALID_ARGUMENT for blank text.
+        """
+
+    @_abc_1.abstractmethod
+    def StoreMemories(
+        self,
+        request: _memories_pb2.StoreMemoriesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_memories_pb2.StoreMemoriesResponse, _abc.Awaitable[_memories_pb2.StoreMemoriesResponse]]:
+        """Remember many things at once, such as the turns of a conversation. All are stored, or none."""
+
+    @_abc_1.abstractmethod
+    def SearchMemories(
+        self,
+        request: _memories_pb2.SearchMemoriesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_memories_pb2.SearchMemoriesResponse, _abc.Awaitable[_memories_pb2.SearchMemoriesResponse]]:
+        """Recall memories by meaning and by words. Use it before starting work.
+
+        Texts are never cut. Results that would exceed 3,500 bytes for each of `limit`, or 35,000 if
+        that is more, are left out with a note.
+        """
+
+    @_abc_1.abstractmethod
+    def ListMemories(
+        self,
+        request: _memories_pb2.ListMemoriesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_memories_pb2.ListMemoriesResponse, _abc.Awaitable[_memories_pb2.ListMemoriesResponse]]:
+        """List memories by tag, kind, session or time, the last stored first."""
+
+    @_abc_1.abstractmethod
+    def GetMemory(
+        self,
+        request: _memories_pb2.GetMemoryRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_memories_pb2.GetMemoryResponse, _abc.Awaitable[_memories_pb2.GetMemoryResponse]]:
+        """Get one memory by its id or key, with its earlier versions and its links.
+
+        NOT_FOUND if the namespace has no such memory.
+        """
+
+    @_abc_1.abstractmethod
+    def ForgetMemories(
+        self,
+        request: _memories_pb2.ForgetMemoriesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_memories_pb2.ForgetMemoriesResponse, _abc.Awaitable[_memories_pb2.ForgetMemoriesResponse]]:
+        """Erase memories and their history for good.
+
+        `ids` may also name episodes. What isn't there is passed over, so it is safe to retry.
+        INVALID_ARGUMENT if nothing is named.
+        """
+
+    @_abc_1.abstractmethod
+    def LinkMemories(
+        self,
+        request: _memories_pb2.LinkMemoriesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_memories_pb2.LinkMemoriesResponse, _abc.Awaitable[_memories_pb2.LinkMemoriesResponse]]:
+        """Link two memories or records, such as a task to the decision that it depends on.
+
+        NOT_FOUND if either is missing.
+        """
+
+    @_abc_1.abstractmethod
+    def StoreRecord(
+        self,
+        request: _memories_pb2.StoreRecordRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_memories_pb2.StoreRecordResponse, _abc.Awaitable[_memories_pb2.StoreRecordResponse]]:
+        """Record a project, a decision or a task, or change one. Earlier versions are kept as its
+        history.
+
+        A record is a memory, and is searched, linked and forgotten like any other.
+        """
+
+    @_abc_1.abstractmethod
+    def SummarizeRecords(
+        self,
+        request: _memories_pb2.SummarizeRecordsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_memories_pb2.SummarizeRecordsResponse, _abc.Awaitable[_memories_pb2.SummarizeRecordsResponse]]:
+        """Summarize projects with their decisions and tasks. Use it to pick up where work was left.
+
+        No model takes part. NOT_FOUND for an unknown project.
+        """
+
+    @_abc_1.abstractmethod
+    def OpenSession(
+        self,
+        request: _sessions_pb2.OpenSessionRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_sessions_pb2.OpenSessionResponse, _abc.Awaitable[_sessions_pb2.OpenSessionResponse]]:
+        """Open a working session: a place for notes that become memories only when it is closed.
+
+        Opening one that is open changes only its title and its time to live, if they are given.
+        FAILED_PRECONDITION if it has ended.
+        """
+
+    @_abc_1.abstractmethod
+    def AppendToSession(
+        self,
+        request: _sessions_pb2.AppendToSessionRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_sessions_pb2.AppendToSessionResponse, _abc.Awaitable[_sessions_pb2.AppendToSessionResponse]]:
+        """Add an entry to a working session.
+
+        Safe to retry. FAILED_PRECONDITION if the session has ended; RESOURCE_EXHAUSTED past 500
+        entries.
+        """
+
+    @_abc_1.abstractmethod
+    def ReadSession(
+        self,
+        request: _sessions_pb2.ReadSessionRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_sessions_pb2.ReadSessionResponse, _abc.Awaitable[_sessions_pb2.ReadSessionResponse]]:
+        """Read a session's entries in order.
+
+        NOT_FOUND if there is no such session.
+        """
+
+    @_abc_1.abstractmethod
+    def ListSessions(
+        self,
+        request: _sessions_pb2.ListSessionsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_sessions_pb2.ListSessionsResponse, _abc.Awaitable[_sessions_pb2.ListSessionsResponse]]:
+        """List sessions. Use it to find one that was left open."""
+
+    @_abc_1.abstractmethod
+    def CloseSession(
+        self,
+        request: _sessions_pb2.CloseSessionRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_sessions_pb2.CloseSessionResponse, _abc.Awaitable[_sessions_pb2.CloseSessionResponse]]:
+        """Close a working session, and turn its entries into memories that searches find.
+
+        However many calls are made, one does it. NOT_FOUND if there is no such session;
+        FAILED_PRECONDITION if it has expired.
+        """
 
     @_abc_1.abstractmethod
     def LogEpisode(
@@ -110,6 +446,50 @@ class MemoryServiceServicer(metaclass=_abc_1.ABCMeta):
         """Get one episode with its tool calls.
 
         NOT_FOUND if this repository has no such episode.
+        """
+
+    @_abc_1.abstractmethod
+    def ReplayEpisodes(
+        self,
+        request: _memory_pb2.ReplayEpisodesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_memory_pb2.ReplayEpisodesResponse, _abc.Awaitable[_memory_pb2.ReplayEpisodesResponse]]:
+        """Pick episodes to learn from: drawn by priority, or the latest, the worst, or those most like a
+        task.
+
+        Draws by priority are with replacement. INVALID_ARGUMENT for `similarity` without a query.
+        """
+
+    @_abc_1.abstractmethod
+    def PrioritizeEpisodes(
+        self,
+        request: _memory_pb2.PrioritizeEpisodesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_memory_pb2.PrioritizeEpisodesResponse, _abc.Awaitable[_memory_pb2.PrioritizeEpisodesResponse]]:
+        """Set the priorities with which episodes are replayed.
+
+        NOT_FOUND if any is missing, and then none is changed.
+        """
+
+    @_abc_1.abstractmethod
+    def ExportMemories(
+        self,
+        request: _memory_pb2.ExportMemoriesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_memory_pb2.ExportMemoriesResponse, _abc.Awaitable[_memory_pb2.ExportMemoriesResponse]]:
+        """Get a page of all that a namespace holds: sessions, memories, links and episodes, in that
+        order.
+        """
+
+    @_abc_1.abstractmethod
+    def ImportMemories(
+        self,
+        request: _memory_pb2.ImportMemoriesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_memory_pb2.ImportMemoriesResponse, _abc.Awaitable[_memory_pb2.ImportMemoriesResponse]]:
+        """Add exported items to a namespace, all or none.
+
+        An item whose id is there already is passed over, so it is safe to retry.
         """
 
 def add_MemoryServiceServicer_to_server(servicer: MemoryServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
