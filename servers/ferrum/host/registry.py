@@ -52,6 +52,7 @@ SERVERS = {
         Server("runner", everyday=True, runs_commands=True),
         Server("memory", everyday=True),
         Server("agent", everyday=True, resident=True),
+        Server("knowledge"),
         Server("inference", resident=True),
         Server("access"),
     )

@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from ferrum.api.coding.v1.coding_client import CodingClient, SyncCodingClient
     from ferrum.api.daemon.v1.daemon_client import DaemonClient, SyncDaemonClient
     from ferrum.api.inference.v1.inference_client import InferenceClient, SyncInferenceClient
+    from ferrum.api.knowledge.v1.knowledge_client import KnowledgeClient, SyncKnowledgeClient
     from ferrum.api.memory.v1.memory_client import MemoryClient, SyncMemoryClient
+    from ferrum.api.persona.v1.persona_client import PersonaClient, SyncPersonaClient
     from ferrum.api.runner.v1.runner_client import RunnerClient, SyncRunnerClient
 
 
@@ -58,10 +60,22 @@ class Caller(ABC):
         return InferenceClient(self)
 
     @property
+    def knowledge(self) -> KnowledgeClient:
+        from ferrum.api.knowledge.v1.knowledge_client import KnowledgeClient
+
+        return KnowledgeClient(self)
+
+    @property
     def memory(self) -> MemoryClient:
         from ferrum.api.memory.v1.memory_client import MemoryClient
 
         return MemoryClient(self)
+
+    @property
+    def persona(self) -> PersonaClient:
+        from ferrum.api.persona.v1.persona_client import PersonaClient
+
+        return PersonaClient(self)
 
     @property
     def runner(self) -> RunnerClient:
@@ -110,10 +124,22 @@ class SyncCaller(ABC):
         return SyncInferenceClient(self)
 
     @property
+    def knowledge(self) -> SyncKnowledgeClient:
+        from ferrum.api.knowledge.v1.knowledge_client import SyncKnowledgeClient
+
+        return SyncKnowledgeClient(self)
+
+    @property
     def memory(self) -> SyncMemoryClient:
         from ferrum.api.memory.v1.memory_client import SyncMemoryClient
 
         return SyncMemoryClient(self)
+
+    @property
+    def persona(self) -> SyncPersonaClient:
+        from ferrum.api.persona.v1.persona_client import SyncPersonaClient
+
+        return SyncPersonaClient(self)
 
     @property
     def runner(self) -> SyncRunnerClient:

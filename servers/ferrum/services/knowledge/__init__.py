@@ -1,0 +1,1 @@
+"""The knowledge server: a personal library, and cited answers from it."""

@@ -1,0 +1,1 @@
+"""A reader for each kind of document, which gives its sections."""

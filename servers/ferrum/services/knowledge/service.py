@@ -1,0 +1,135 @@
+"""The knowledge servicer."""
+
+import re
+from collections.abc import AsyncGenerator
+from dataclasses import replace
+
+from ferrum.api.common.v1.progress_pb2 import Progress
+from ferrum.api.knowledge.v1 import knowledge_pb2 as pb
+from ferrum.client import CallContext, Channel, InvalidArgumentError
+from ferrum.core.service import Service
+from ferrum.core.settings import Settings
+from ferrum.services.knowledge.answering import PASSAGES, answer
+from ferrum.services.knowledge.indexing import Indexing
+from ferrum.services.knowledge.reach import Reach, View, printable
+from ferrum.services.knowledge.searching import search
+from ferrum.services.knowledge.sources import Kind, Source
+from ferrum.services.knowledge.store import Store
+from ferrum.services.knowledge.work import Work, status_of
+
+_DEFAULT_RESULTS = 10
+_DEFAULT_DOCUMENTS = 50
+_LISTED_FOLDERS = 100
+
+
+class KnowledgeService(Service):
+    def __init__(self, settings: Settings, channel: Channel) -> None:
+        super().__init__(settings, channel)
+        self._store = Store(settings)
+        self._work = Work()
+
+    def add_source(
+        self, request: pb.AddSourceRequest, context: CallContext
+    ) -> AsyncGenerator[pb.AddSourceResponse, None]:
+        reach = self._reach(context)
+        library = reach.library(request.library)
+        source = Source.at(library, reach.locate(request.path, request.workspace))
+
+        async def add(progress: Progress) -> pb.Report:
+            await self._store.add_source(source)
+            view = View(frozenset({library}), (source.path,))
+            return await Indexing(self._store, reach, progress).run(view)
+
+        return self._work.begin(add, pb.AddSourceResponse, context)
+
+    def sync_sources(
+        self, request: pb.SyncSourcesRequest, context: CallContext
+    ) -> AsyncGenerator[pb.SyncSourcesResponse, None]:
+        reach = self._reach(context)
+        view = reach.view(request.library)
+
+        async def sync(progress: Progress) -> pb.Report:
+            report = await Indexing(self._store, reach, progress).run(view)
+            if not await self._store.sources(view):
+                report.note = "there is nothing to sync; add a folder with `ferrum kb add`"
+            return report
+
+        return self._work.begin(sync, pb.SyncSourcesResponse, context)
+
+    async def search_passages(
+        self, request: pb.SearchPassagesRequest, context: CallContext
+    ) -> pb.SearchPassagesResponse:
+        reach = self._reach(context)
+        library, query = reach.library(request.library), _words(request.query, "query")
+        found = await search(self._store, reach, library, query, request.limit or _DEFAULT_RESULTS)
+        return pb.SearchPassagesResponse(
+            results=[passage for passage, _ in found.passages], mode=found.mode, note=found.note
+        )
+
+    def ask_question(
+        self, request: pb.AskQuestionRequest, context: CallContext
+    ) -> AsyncGenerator[pb.AskQuestionResponse, None]:
+        reach = self._reach(context)
+        library, question = reach.library(request.library), _words(request.question, "question")
+        # The work may outlive this call, and with it the call's deadline and patience.
+        inference = self.clients(replace(context, deadline=None, patience=None)).inference
+
+        async def ask(progress: Progress) -> pb.Answer:
+            progress.message = "searching"
+            found = await search(self._store, reach, library, question, PASSAGES)
+            return await answer(question, found, inference, progress)
+
+        return self._work.begin(ask, pb.AskQuestionResponse, context)
+
+    async def list_documents(
+        self, request: pb.ListDocumentsRequest, context: CallContext
+    ) -> pb.ListDocumentsResponse:
+        if not re.fullmatch(r"[0-9]{0,9}", request.page_token):
+            raise InvalidArgumentError(
+                "`page_token` is not the next_page_token of an earlier page", field="page_token"
+            )
+        view, after = self._reach(context).view(request.library), int(request.page_token or 0)
+        page = await self._store.page(view, after, request.limit or _DEFAULT_DOCUMENTS)
+        sources = [] if after else await self._store.sources(view)
+        folders = [source for source in sources if source.kind in (Kind.FOLDER, Kind.MOUNT)]
+        for folder in folders[:_LISTED_FOLDERS]:
+            page.folders.add(path=printable(folder.path), library=folder.library)
+        return page
+
+    async def remove_source(
+        self, request: pb.RemoveSourceRequest, context: CallContext
+    ) -> pb.RemoveSourceResponse:
+        reach = self._reach(context)
+        path = reach.locate(request.path, request.workspace)
+        removed = await self._store.remove(reach.library(request.library), path)
+        return pb.RemoveSourceResponse(removed=removed, erased=await self._store.database.scrub())
+
+    def wait_operation(
+        self, request: pb.WaitOperationRequest, context: CallContext
+    ) -> AsyncGenerator[pb.WaitOperationResponse, None]:
+        return self._work.follow(request.id, pb.WaitOperationResponse, context)
+
+    async def cancel_operation(
+        self, request: pb.CancelOperationRequest, context: CallContext
+    ) -> pb.CancelOperationResponse:
+        task = await self._work.cancel(request.id, context)
+        return pb.CancelOperationResponse(status=status_of(task))
+
+    @property
+    def busy(self) -> bool:
+        return self._work.busy
+
+    async def end_work(self) -> None:
+        await self._work.aclose()
+
+    async def aclose(self) -> None:
+        self._store.close()
+
+    def _reach(self, context: CallContext) -> Reach:
+        return Reach(context, self.settings.home.resolve())
+
+
+def _words(text: str, field: str) -> str:
+    if not text.strip():
+        raise InvalidArgumentError(f"`{field}` is blank", field=field)
+    return text.strip()

@@ -1,0 +1,176 @@
+"""Sources, documents and their chunks. A document changes in one transaction or not at all."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from sqlalchemy import ColumnElement, func, select
+
+from ferrum.api.knowledge.v1 import knowledge_pb2 as pb
+from ferrum.client import NotFoundError
+from ferrum.core.database import Database, Transaction
+from ferrum.core.settings import Settings
+from ferrum.engines.retrieval import Corpus, Prepared
+from ferrum.services.knowledge.chunks import Chunk
+from ferrum.services.knowledge.migrations import MIGRATIONS
+from ferrum.services.knowledge.reach import View, printable
+from ferrum.services.knowledge.rows import key_of, restored, stored, within
+from ferrum.services.knowledge.sources import Kind, Source
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class State:
+    """A file as it was last read."""
+
+    stamp: str
+    digest: str
+    problem: str = ""
+
+
+@dataclass(frozen=True)
+class Revision:
+    library: str
+    path: Path
+    state: State | None
+    """None drops the document."""
+    chunks: Sequence[tuple[Chunk, Prepared]] | None = None
+    """None if the content is what it was."""
+
+
+class Store:
+    def __init__(self, settings: Settings) -> None:
+        self.database = Database(settings, "knowledge", MIGRATIONS)
+        self.corpus = Corpus(self.database, settings)
+
+    async def add_source(self, source: Source) -> None:
+        await self._write(lambda transaction: _put_source(transaction, source))
+
+    async def sources(self, view: View) -> list[Source]:
+        def read(transaction: Transaction) -> list[Source]:
+            sources = transaction.tables["sources"]
+            rows = transaction.sql.execute(select(sources).where(within(sources, view)))
+            return [Source(row.library, restored(row.path), Kind(row.kind)) for row in rows]
+
+        return sorted(await self.database.read(read), key=lambda one: (one.library, one.path))
+
+    async def states(self, library: str) -> dict[Path, State]:
+        def read(transaction: Transaction) -> dict[Path, State]:
+            query = select(transaction.tables["documents"]).filter_by(library=library)
+            rows = transaction.sql.execute(query)
+            return {restored(row.path): State(row.stamp, row.digest, row.problem) for row in rows}
+
+        return await self.database.read(read)
+
+    async def revise(self, revisions: Iterable[Revision]) -> None:
+        def write(transaction: Transaction) -> None:
+            for revision in revisions:
+                # It may have been removed from the library while it was being read.
+                if _is_followed(transaction, revision.library, revision.path):
+                    self._revise(transaction, revision)
+
+        await self._write(write)
+
+    async def remove(self, library: str, path: Path) -> int:
+        """Drop all that is at or under `path`, and keep sync from bringing it back."""
+
+        def write(transaction: Transaction) -> int:
+            sources, documents = transaction.tables["sources"], transaction.tables["documents"]
+            view = View(frozenset({library}), (path,))
+            removed = self._drop(transaction, within(documents, view))
+            dropped = transaction.sql.execute(sources.delete().where(within(sources, view)))
+            if _is_followed(transaction, library, path) and (removed or dropped.rowcount):
+                _put_source(transaction, Source(library, path, Kind.EXCLUDED))
+            elif not (removed or dropped.rowcount):
+                raise NotFoundError(
+                    f"the library {library!r} has nothing at {path}; see `ferrum kb list`",
+                    field="path",
+                )
+            return removed
+
+        return await self._write(write)
+
+    async def page(self, view: View, after: int, limit: int) -> pb.ListDocumentsResponse:
+        def read(transaction: Transaction) -> pb.ListDocumentsResponse:
+            documents = transaction.tables["documents"]
+            seen = within(documents, view)
+            query = select(documents).where(seen, documents.c.id > after).order_by("id")
+            rows = transaction.sql.execute(query.limit(limit + 1)).all()
+            total = select(func.count(documents.c.id)).where(seen)
+            return pb.ListDocumentsResponse(
+                documents=[
+                    pb.Document(
+                        path=printable(restored(row.path)),
+                        library=row.library,
+                        passages=row.passages,
+                        problem=row.problem,
+                    )
+                    for row in rows[:limit]
+                ],
+                next_page_token=str(rows[limit - 1].id) if len(rows) > limit else "",
+                total=transaction.sql.execute(total).scalar_one(),
+            )
+
+        return await self.database.read(read)
+
+    def close(self) -> None:
+        self.corpus.close()
+        self.database.close()
+
+    async def _write(self, work: Callable[[Transaction], T]) -> T:
+        """Writers take turns on PostgreSQL too, so what one has read still holds when it writes."""
+
+        def in_turn(transaction: Transaction) -> T:
+            transaction.sql.execute(select(transaction.tables["turn"]).with_for_update())
+            return work(transaction)
+
+        return await self.database.write(in_turn)
+
+    def _revise(self, transaction: Transaction, revision: Revision) -> None:
+        documents, chunks = transaction.tables["documents"], transaction.tables["chunks"]
+        key, state = key_of(revision.library, revision.path), revision.state
+        if state and revision.chunks is None:
+            same = documents.update().filter_by(key=key, digest=state.digest)
+            transaction.sql.execute(same.values(stamp=state.stamp))
+            return
+        self._drop(transaction, documents.c.key == key)
+        if state is None or revision.chunks is None:
+            return
+        place = {"key": key, "library": revision.library, "path": stored(revision.path)}
+        insert = documents.insert().values(**place, **vars(state), passages=len(revision.chunks))
+        id = transaction.sql.scalar(insert.returning(documents.c.id))
+        if revision.chunks:
+            passages = self.corpus.add(transaction, [prepared for _, prepared in revision.chunks])
+            rows = [
+                {name: value for name, value in vars(chunk).items() if name != "text"}
+                | {"passage_id": passage, "document_id": id}
+                for passage, (chunk, _) in zip(passages, revision.chunks, strict=True)
+            ]
+            transaction.sql.execute(chunks.insert(), rows)
+
+    def _drop(self, transaction: Transaction, which: ColumnElement[bool]) -> int:
+        documents, chunks = transaction.tables["documents"], transaction.tables["chunks"]
+        theirs = chunks.c.document_id.in_(select(documents.c.id).where(which))
+        if passages := list(transaction.sql.scalars(select(chunks.c.passage_id).where(theirs))):
+            transaction.sql.execute(chunks.delete().where(theirs))
+            self.corpus.remove(transaction, passages)
+        return transaction.sql.execute(documents.delete().where(which)).rowcount
+
+
+def _put_source(transaction: Transaction, source: Source) -> None:
+    sources, key = transaction.tables["sources"], key_of(source.library, source.path)
+    transaction.sql.execute(sources.delete().filter_by(key=key))
+    transaction.insert_if_new(
+        sources, key=key, library=source.library, path=stored(source.path), kind=source.kind.value
+    )
+
+
+def _is_followed(transaction: Transaction, library: str, path: Path) -> bool:
+    """The nearest source at or above the path decides."""
+    sources = transaction.tables["sources"]
+    keys = [key_of(library, one) for one in (path, *path.parents)]
+    query = select(sources.c.kind).where(sources.c.key.in_(keys))
+    nearest = transaction.sql.scalar(query.order_by(func.length(sources.c.path).desc()).limit(1))
+    return nearest not in (None, Kind.EXCLUDED)

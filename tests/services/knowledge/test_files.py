@@ -1,0 +1,122 @@
+import codecs
+import os
+import sys
+
+import pytest
+
+from ferrum.client import InvalidArgumentError, NotFoundError
+from ferrum.services.knowledge import documents, sources
+from ferrum.services.knowledge.formats import pdf as pdf_format
+from tests.services.knowledge.support import causes, counts, epub, pdf
+from tests.support import require, write_files
+
+pytestmark = pytest.mark.anyio
+
+DRM = '<encryption><CipherReference URI="text/a.xhtml"/></encryption>'
+KEY = "-----BEGIN " + "OPENSSH PRIVATE KEY-----\n" + "A" * 64
+
+
+async def test_each_bad_file_is_reported_with_its_cause_and_stops_nothing(library, workspace):
+    book = epub({"a.xhtml": "<p>Text</p>"})
+    bad = {
+        "scan.pdf": (pdf(""), "scanned"),
+        "locked.pdf": (pdf("Text", password="secret"), "encrypted"),
+        "half.pdf": (pdf("Text")[:400], "cut off"),
+        "login.pdf": ("<html>Sign in</html>", "not a PDF"),
+        "bomb.epub": (epub({"a.xhtml": b" " * (33 << 20)}), "zip bomb"),
+        "half.epub": (book[:300], "cut off"),
+        "drm.epub": (epub({"a.xhtml": "x"}, {"META-INF/encryption.xml": DRM}), "DRM"),
+        "huge.txt": (b"word " * (2 << 20), "too large"),
+        "noise.md": (bytes(range(256)), "binary"),
+        "letter.docx": (book, "export it"),
+        "deploy.txt": (KEY, "private key"),
+    }
+    write_files(workspace, {name: data for name, (data, _) in bad.items()})
+    write_files(workspace, {"zebra.md": "A zebra.", "empty.md": ""})
+    report = await library.add()
+    assert counts(report) == {"added": 2, "failed": len(bad)}
+    listed = {one.path: one.problem for one in (await library.client.list_documents()).documents}
+    for name, (_, cause) in bad.items():
+        assert cause in causes(report)[name]
+        assert cause in listed[f"{workspace}/{name}"]
+    assert await library.cites("zebra") == ["zebra.md:1-1"]
+
+    write_files(workspace, {"half.pdf": pdf("A yak.")})
+    assert counts(await library.add("half.pdf")) == {"updated": 1}
+    assert await library.cites("yak") == ["half.pdf#page=1"]
+
+
+@pytest.mark.parametrize(
+    ("program", "seconds", "cause"),
+    [("import os; os.kill(os.getpid(), 9)", 60, "crashed"), ("while True: pass", 0.1, "took more")],
+)
+async def test_a_pdf_that_crashes_or_stalls_its_reader_fails_alone(
+    library, workspace, monkeypatch, program, seconds, cause
+):
+    monkeypatch.setattr(pdf_format, "_COMMAND", (sys.executable, "-c", program))
+    monkeypatch.setattr(pdf_format, "MAX_SECONDS", seconds)
+    write_files(workspace, {"a.pdf": pdf("Text"), "b.md": "badger"})
+    report = await library.add()
+    assert cause in causes(report)["a.pdf"]
+    assert report.added == 1
+
+
+async def test_a_fault_in_a_parser_fails_one_file(library, workspace, monkeypatch):
+    monkeypatch.setattr(documents, "markdown", lambda text: 1 / 0)
+    write_files(workspace, {"a.md": "axolotl", "b.txt": "badger"})
+    assert counts(await library.add()) == {"added": 1, "failed": 1}
+
+
+async def test_every_way_of_saving_a_text_gives_the_same_passage(library, workspace):
+    text = "# Café\n\nDas Frühstück.\n"
+    saved = [
+        text.encode(),
+        codecs.BOM_UTF8 + text.encode(),
+        text.encode("utf-16"),
+        text.encode("utf-32"),
+        text.encode("latin-1"),
+        text.replace("\n", "\r\n").encode(),
+        text.replace("\n", "\r").encode(),
+    ]
+    write_files(workspace, {f"{number}.md": data for number, data in enumerate(saved)})
+    write_files(workspace, {"ru.html": '<meta charset="koi8-r"><p>Привет</p>'.encode("koi8-r")})
+    await library.add()
+    hits = [(hit.text, hit.heading, hit.last_line) for hit in await library.search("Frühstück")]
+    assert hits == [(text.strip(), "Café", 3)] * len(saved)
+    assert await library.cites("Привет") == ["ru.html:1-1"]
+
+
+async def test_a_folder_gives_only_its_documents(library, workspace):
+    unwanted = [".git/config", "node_modules/a/README.md", ".env", "prod.env", "id_rsa", "tls.key"]
+    unwanted += ["secrets.yaml", "build/out.md", "docs/draft.md", "env/pyvenv.cfg", "uv.lock"]
+    write_files(workspace, dict.fromkeys([*unwanted, "docs/kept.md", "LICENSE"], "axolotl"))
+    write_files(workspace, {".gitignore": "build/\ndraft.md\n", "logo.png": b"\x89PNG\0\0\0\1"})
+    os.mkfifo(workspace / "pipe.txt")
+    assert (await library.add()).failed == 0
+    assert await library.names() == ["LICENSE", "kept.md"]
+    assert "secrets" in causes(await library.add(".env"))[".env"]
+    assert len(await library.search("axolotl")) == 2
+
+
+async def test_a_name_that_is_not_utf8_is_indexed_and_synced(library, workspace):
+    require(sys.platform == "linux", "a file system that takes any bytes for a name")
+    write_files(workspace, {os.fsdecode(b"caf\xe9 100%.md"): "axolotl"})
+    await library.add()
+    assert await library.cites("axolotl") == ["caf\\xe9 100%.md:1-1"]
+    assert counts(await library.sync()) == {"unchanged": 1}
+
+
+async def test_wrong_calls_name_their_cause(library, workspace, monkeypatch):
+    os.mkfifo(workspace / "pipe")
+    with pytest.raises(NotFoundError, match="does not exist"):
+        await library.add("absent")
+    with pytest.raises(InvalidArgumentError, match="neither a file nor a folder"):
+        await library.add("pipe")
+    with pytest.raises(InvalidArgumentError, match="control character"):
+        await library.add(library="a\nb")
+    with pytest.raises(InvalidArgumentError, match="blank"):
+        await library.search(" ")
+    assert "nothing to sync" in (await library.sync()).note
+    monkeypatch.setattr(sources, "MAX_FILES", 1)
+    write_files(workspace, {"a.md": "a", "b.md": "b"})
+    assert "smaller folders" in causes(await library.add())["workspace"]
