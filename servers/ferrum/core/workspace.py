@@ -41,12 +41,12 @@ def choose_workspace(context: CallContext, name: str = "") -> Path:
 
 def trusted_path(context: CallContext) -> str:
     """The caller's PATH without the folders in which a repository or a job could put a program."""
-    writable = [*context.roots, *filter(None, [context.origin])]
+    writable = tuple(os.path.join(root, "") for root in (*context.roots, context.origin) if root)
     return os.pathsep.join(
         folder
         for folder in context.environment.get("PATH", os.defpath).split(os.pathsep)
         if os.path.isabs(folder)
-        and not any(Path(os.path.realpath(folder)).is_relative_to(root) for root in writable)
+        and not os.path.join(os.path.realpath(folder), "").startswith(writable)
     )
 
 

@@ -1,10 +1,11 @@
 """A command in a sandbox that is ready for it: its inputs, its run, and what it leaves behind."""
 
+import math
 import os
 import re
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from ferrum.services.runner.endings import set_ending, set_limit_passed
 from ferrum.services.runner.environment import job_environment
 from ferrum.services.runner.limits import Limits
 from ferrum.services.runner.output import Output, Tap
-from ferrum.services.runner.process import Ending, launch
+from ferrum.services.runner.process import launch
 from ferrum.services.runner.sandboxes.base import Cell
 from ferrum.services.runner.transfer import (
     parse_patterns,
@@ -44,23 +45,28 @@ class Execution:
     limits: Limits
     cancelled: threading.Event
     tap: Tap | None
+    caller: Mapping[str, str]
+    """The caller's environment."""
+    variables: Mapping[str, str]
+    """Those that the policy passes on."""
+    before_start: Callable[[], None]
+    """Work that must precede the command, and is done while its sandbox starts."""
 
     def __post_init__(self) -> None:
         wanted = self.request.timeout_seconds or DEFAULT_TIMEOUT_SECONDS
         self._timeout = min(wanted, self.limits.seconds)
-        self._deadline = time.monotonic() + self._timeout
+        self._deadline = math.inf
         self._streams = {name: Output(self.limits.output) for name in ("stdout", "stderr")}
         folders = [self.scratch, self.cell.layer.folder]
         self._watchdog = Watchdog(self.limits, folders, self.cell.watched)
 
-    def run(
-        self, caller: Mapping[str, str], variables: Mapping[str, str]
-    ) -> tuple[pb.RunCommandResponse, pb.ResultDigests]:
-        """`caller` is the caller's environment, and `variables` are what the policy passes on."""
+    def run(self) -> tuple[pb.RunCommandResponse, pb.ResultDigests]:
         layer = self.cell.layer.folder
         inputs = place_inputs(self.request.inputs, layer, self.view)
-        ending = self._launch({**job_environment(self.cell, caller), **variables})
+        ending = launch(self.cell.command, self.cell.files, self)
         result = self.output()
+        if ending.stopped == "cancelled" and self._deadline == math.inf:
+            result.stderr = ""  # the launcher's complaint that it got no job
         result.seconds = round(ending.seconds, 3)
         set_ending(result, ending, self.request.argv[0], self._timeout, self.limits)
 
@@ -92,6 +98,20 @@ class Execution:
             working_folder=printable(str(self.cell.folder)),
         )
 
+    def job(self) -> dict[str, object] | None:
+        self.before_start()
+        if self.cancelled.is_set():
+            return None
+        self._deadline = time.monotonic() + self._timeout
+        environment = job_environment(self.cell, self.caller)
+        return asdict(self.cell.confinement) | {
+            "argv": [self._as_seen_inside(word) for word in self.request.argv],
+            "environment": {**environment, **self.variables, **self.request.environment},
+            "folder": str(self.cell.folder),
+            "memory_bytes": self.limits.memory,
+            "file_bytes": self.limits.file_size,
+        }
+
     def hear(self, stream: str, data: bytes) -> None:
         self._streams[stream].add(data)
         if self.tap:
@@ -104,18 +124,6 @@ class Execution:
         if self.cancelled.is_set():
             return "cancelled"
         return "time" if time.monotonic() > self._deadline else self._watchdog.passed_limit(pid)
-
-    def _launch(self, environment: dict[str, str]) -> Ending:
-        if self.cancelled.is_set():
-            return Ending(stopped="cancelled")
-        description = asdict(self.cell.confinement) | {
-            "argv": [self._as_seen_inside(word) for word in self.request.argv],
-            "environment": environment | dict(self.request.environment),
-            "folder": str(self.cell.folder),
-            "memory_bytes": self.limits.memory,
-            "file_bytes": self.limits.file_size,
-        }
-        return launch(self.cell.command, description, self)
 
     def _settle(self, changes: list[Change], result: pb.RunCommandResponse) -> None:
         exited = result.status == pb.JOB_STATUS_EXITED

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -95,8 +95,6 @@ class Job:
         variables = self.policy.passed_on(self.context.variables)
         with self._view(record) as view, scratch_folder() as scratch:
             sandbox = self._sandbox(view.workspace)
-            record.toolchain.update(toolchain_of(view, sandbox.name, variables))
-            record.toolchain_fingerprint = fingerprint(record.toolchain)
             baseline = Baseline(view) if self.request.apply_changes else None
             furnish(scratch, view)
             with sandbox.cell(view, self.policy.limits, scratch) as cell:
@@ -110,8 +108,11 @@ class Job:
                     limits=self.policy.limits,
                     cancelled=self.cancelled,
                     tap=self.tap,
+                    caller=self.context.environment,
+                    variables=variables,
+                    before_start=lambda: self._record_inputs(record, view, sandbox, variables),
                 )
-                result, digests = self._execution.run(self.context.environment, variables)
+                result, digests = self._execution.run()
         result.job_id, result.isolation = self.id, sandbox.name
         result.isolation_gaps.extend(sandbox.gaps(view))
         asked = {*self.policy.readable, *self.policy.writable}
@@ -121,24 +122,31 @@ class Job:
         record.result.CopyFrom(result)
         record.digests.CopyFrom(digests)
 
+    def _record_inputs(
+        self, record: pb.JobRecord, view: View, sandbox: Sandbox, variables: Iterable[str]
+    ) -> None:
+        record.toolchain.update(toolchain_of(view, sandbox.name, variables))
+        record.toolchain_fingerprint = fingerprint(record.toolchain)
+        try:
+            record.input_digest = (
+                self.original.input_digest
+                if self.original
+                else self.snapshots.take(view.workspace, view.leaves_out, self.cancelled).digest
+            )
+        except (FerrumError, OSError) as error:
+            record.not_replayable = printable(f"it has no snapshot: {error}")
+
     @contextmanager
     def _view(self, record: pb.JobRecord) -> Iterator[View]:
-        """Of the workspace, once it has a snapshot; or of the snapshot that is to be replayed."""
+        """Of the workspace, or of the snapshot that is to be replayed."""
         private = (self.data_folder.resolve(), scratch_root())
         if self.original is None:
-            view = view_of(self.site.workspace, self.site, self.context, self.policy, private)
-            try:
-                snapshot = self.snapshots.take(view.workspace, view.leaves_out, self.cancelled)
-                record.input_digest = snapshot.digest
-            except (FerrumError, OSError) as error:
-                record.not_replayable = printable(f"it has no snapshot: {error}")
-            yield view
+            yield view_of(self.site.workspace, self.site, self.context, self.policy, private)
             return
         with scratch_folder() as folder:
             (tree := folder / "tree").mkdir()
             left_out = replay.restore(self.original, self.snapshots, tree)
             view = view_of(tree, self.site, self.context, self.policy, private)
-            record.input_digest = self.original.input_digest
             record.notes.extend(replay.lend(left_out, self.site, view))
             yield view
 

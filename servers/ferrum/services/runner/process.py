@@ -7,7 +7,7 @@ import signal
 import socket
 import subprocess
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol
@@ -19,6 +19,9 @@ _MAX_REPORT_BYTES = 4096
 
 
 class Overseer(Protocol):
+    def job(self) -> Mapping[str, object] | None:
+        """The launcher's description, or None to run nothing. The sandbox is starting meanwhile."""
+
     def hear(self, stream: str, data: bytes) -> None:
         """Take what the job wrote to `stdout` or `stderr`."""
 
@@ -39,9 +42,9 @@ class Ending:
     seconds: float = 0
 
 
-def launch(command: list[str], job: Mapping[str, object], overseer: Overseer) -> Ending:
-    """Run `command`, which starts the launcher, and hand it the job."""
-    ending, started = Ending(), time.monotonic()
+def launch(command: list[str], files: Sequence[int], overseer: Overseer) -> Ending:
+    """Run `command`, which starts the launcher, with these open files."""
+    ending = Ending()
 
     def hear(stream: str, data: bytes) -> None:
         if stream == "report":
@@ -60,6 +63,7 @@ def launch(command: list[str], job: Mapping[str, object], overseer: Overseer) ->
                 cwd="/",
                 env={"LC_ALL": "C.UTF-8"},
                 start_new_session=True,
+                pass_fds=files,
             )
         with process, selectors.DefaultSelector() as streams:
             assert process.stdout
@@ -68,9 +72,13 @@ def launch(command: list[str], job: Mapping[str, object], overseer: Overseer) ->
             streams.register(process.stderr, selectors.EVENT_READ, "stderr")
             streams.register(lifeline, selectors.EVENT_READ, "report")
             try:
-                # A launcher that failed to start has said why on its standard error.
-                with suppress(ConnectionError):
-                    lifeline.sendall(marshal.dumps(dict(job)))
+                job, started = overseer.job(), time.monotonic()
+                if job is None:
+                    ending.stopped = "cancelled"
+                else:
+                    # A launcher that failed to start has said why on its standard error.
+                    with suppress(ConnectionError):
+                        lifeline.sendall(marshal.dumps(dict(job)))
                 while streams.get_map() and not ending.report and not ending.stopped:
                     if overseer.is_ready() or _has_reported(streams, lifeline):
                         _read(streams, hear)
@@ -83,6 +91,8 @@ def launch(command: list[str], job: Mapping[str, object], overseer: Overseer) ->
                     _read(streams, hear)
                 if streams.get_map():
                     os.killpg(process.pid, signal.SIGKILL)
+    if job is None:
+        return Ending(stopped=ending.stopped)
     ending.launcher_code, ending.seconds = process.returncode, time.monotonic() - started
     return ending
 

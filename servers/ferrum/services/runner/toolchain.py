@@ -5,6 +5,7 @@ place it names has the shape of a toolchain, or a repository could name any fold
 """
 
 import os
+import shutil
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from ferrum.client import CallContext
-from ferrum.core.workspace import find_program
+from ferrum.core.workspace import trusted_path
 
 _VENV_NAMES = (".venv", "venv", "env")
 _NODE_MODULES_DEPTH = 3
@@ -42,14 +43,15 @@ def find_toolchain(checkout: Path, top: Path, context: CallContext) -> Toolchain
     home = Path(os.path.realpath(context.environment.get("HOME", "/")))
     venvs = [
         venv
-        for venv in (Path(os.path.realpath(candidate)) for candidate in candidates)
+        for venv in (Path(os.path.realpath(place)) for place in candidates if os.path.isdir(place))
         if _is_venv(venv) and not home.is_relative_to(venv) and not checkout.is_relative_to(venv)
     ]
     folders = [*(venv for venv in venvs if venv.parent == checkout), *_node_modules(checkout)]
+    path = trusted_path(context)
     programs = {
         name: Path(os.path.realpath(found))
         for name in ("node", "npm", "npx", "uv")
-        if (found := find_program(name, context))
+        if (found := shutil.which(name, path=path))
     }
     readable = [*_own_python(), *programs.values()]
     if venvs:

@@ -15,8 +15,9 @@ from ferrum.services.runner.toolchain import Toolchain, find_toolchain
 _SYSTEM = "/usr /bin /sbin /lib /lib32 /lib64 /opt /nix/store /sys/devices/system/cpu"
 # Not all of /etc: root owns its secrets, and needs no capability to read them.
 _ETC = (
-    "alternatives ld.so.* ld-musl* passwd group nsswitch.conf hosts protocols services localtime "
-    "timezone os-release debian_version mime.types locale.alias terminfo fonts ssl/certs "
+    "alternatives ld.so.cache ld-musl* passwd group nsswitch.conf hosts protocols services "
+    "localtime timezone os-release debian_version mime.types locale.alias terminfo fonts "
+    "ssl/certs "
     "ssl/openssl.cnf pki/ca-trust crypto-policies python* perl java* maven/m2.conf maven/logging"
 )
 _ETC_FOR_THE_NETWORK = ("resolv.conf", "gai.conf", "host.conf", "ssl/cert.pem", "pki/tls/certs")

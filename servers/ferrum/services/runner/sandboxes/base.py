@@ -71,6 +71,8 @@ class Cell:
     private: Path
     """Holds the scratch folder's `home` and `tools`."""
     temporary: Path
+    files: Sequence[int] = ()
+    """Open files that `command` reads, and closes before the job starts."""
     watched: bool = True
     """Whether the job's processes are descendants of `command`, to be counted and weighed there.
     If not, the back end itself holds them to their limits, or states the gap."""

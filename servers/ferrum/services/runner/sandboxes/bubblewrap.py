@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Self
@@ -27,7 +27,7 @@ from ferrum.services.runner.sandboxes.mounts import (
     without_tree,
 )
 from ferrum.services.runner.scratch import scratch_folder
-from ferrum.services.runner.view import View
+from ferrum.services.runner.view import View, system_folders
 
 _TEMPORARY_BYTES = 2 * 1024**3
 # Root keeps its capabilities unless they are dropped. As process 1 the launcher can't be killed
@@ -67,12 +67,14 @@ class Bubblewrap:
 
     @contextmanager
     def cell(self, view: View, limits: Limits, scratch: Path) -> Iterator[Cell]:
-        with self.root(view, limits, scratch) as (layer, steps):
+        with self.root(view, limits, scratch) as (layer, mounts), ExitStack() as opened:
+            files: list[int] = []
+            steps = [self._copied_if_small(step, files, opened) for step in mounts]
             steps.append(("/dev/shm", self._tmpfs(limits.memory, limits.disk)))
             command = self.command(steps, view.network) + launcher_command(library=LIBRARY)
             tasks = task_backstop(limits)
             confinement = Confinement(loopback=True, network=view.network, tasks=tasks)
-            yield mounted_cell(view, layer, command, confinement)
+            yield replace(mounted_cell(view, layer, command, confinement), files=files)
 
     @contextmanager
     def root(self, view: View, limits: Limits, scratch: Path) -> Iterator[tuple[Layer, list[Step]]]:
@@ -102,6 +104,15 @@ class Bubblewrap:
             words += [*filling, place]
         return [*words, "--remount-ro", "/dev", "--remount-ro", "/", "--"]
 
+    def _copied_if_small(self, step: Step, files: list[int], opened: ExitStack) -> Step:
+        """bubblewrap copies one of the system's small files faster than it mounts one."""
+        place, options = step
+        if self.recent and options == ["--ro-bind", place] and place in _system_files():
+            with suppress(OSError):
+                files.append(opened.enter_context(open(place, "rb", buffering=0)).fileno())  # noqa: SIM115
+                return place, ["--perms", "0644", "--file", str(files[-1])]
+        return step
+
     def _tmpfs(self, *ceilings: int) -> list[str]:
         return [*["--size", str(min(_TEMPORARY_BYTES, *ceilings))] * self.recent, "--tmpfs"]
 
@@ -116,6 +127,11 @@ class Bubblewrap:
                 yield str(folder), ["--overlay-src", str(folder), "--tmp-overlay"]
             else:
                 yield str(folder), ["--ro-bind", str(folder)]
+
+
+@lru_cache
+def _system_files() -> frozenset[str]:
+    return frozenset(str(path) for path in system_folders() if path.is_file())
 
 
 @lru_cache
