@@ -32,6 +32,12 @@ class Encoder:
         """One at a time: on a CPU batches gain little, and a vector never depends on others."""
         return [self._encode(text) for text in texts]
 
+    def familiarity(self, text: str) -> float:
+        """1 for words that the model knows. Down to 0.25 for those that it must spell out."""
+        tokens = self._tokenizer.encode(text, add_special_tokens=False)
+        length = tokens.offsets[-1][1] if tokens.ids else 0
+        return min(1, max(0.25, (length / max(len(tokens.ids), 1) - 1) / 2))
+
     def _encode(self, text: str) -> bytes:
         tokens = np.array([self._tokenizer.encode(text[:_MAX_CHARACTERS]).ids], np.int64)
         given = {

@@ -14,12 +14,15 @@ from ferrum.engines.retrieval.words import analyzer
 _WRITER_BYTES = 30_000_000
 # Past this many, a filter is cheaper to apply to the results than to the query.
 _MAX_FILTER_TERMS = 2000
+_MAX_NAMING = 20
 
 
 @dataclass(frozen=True)
 class Terms:
     words: Sequence[str]
     dates: Sequence[str]
+    names: Sequence[str]
+    """Those of the words that are identifiers or hashes."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,13 @@ class LexicalIndex:
             kept = [(id, score) for id, score in top.items() if id in among]
             if len(kept) >= limit or len(top) < fetched:
                 return dict(kept[:limit])
+
+    def naming(self, names: Iterable[str], among: Collection[int] | None) -> dict[int, float]:
+        """The passages that hold those of the names that few do, by how many."""
+        rare = [name for name in names if 0 < self._searcher.doc_freq("text", name) <= _MAX_NAMING]
+        query = _any(Query.const_score_query(self._term("text", name), 1) for name in rare)
+        found = self._top(query, _MAX_NAMING * len(rare)) if rare else {}
+        return {id: count for id, count in found.items() if among is None or id in among}
 
     def coverage(self, words: Iterable[str], ids: Collection[int]) -> dict[int, float]:
         """For each passage, the share of the words' rarity that its own text has."""

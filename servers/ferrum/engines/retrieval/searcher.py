@@ -13,7 +13,7 @@ from ferrum.engines.retrieval.backlog import Backlog
 from ferrum.engines.retrieval.lexical import Terms
 from ferrum.engines.retrieval.model import Model
 from ferrum.engines.retrieval.passages import Found
-from ferrum.engines.retrieval.ranking import rank
+from ferrum.engines.retrieval.ranking import Meaning, rank
 from ferrum.engines.retrieval.shelf import Shelf
 from ferrum.engines.retrieval.words import Queries
 
@@ -41,7 +41,9 @@ class Searcher:
     ) -> Found:
         query = query[:_MAX_QUERY_CHARACTERS].encode(errors="replace").decode()
         encoder = self._model.encoder()
-        vector = np.frombuffer(encoder.encode([query])[0], np.int8) if encoder else None
+        meaning = encoder and Meaning(
+            np.frombuffer(encoder.encode([query])[0], np.int8), encoder.familiarity(query)
+        )
         dimensions = encoder.dimensions if encoder else 0
         chosen = self._database.read_blocking(lambda tx: set(among(tx))) if among else None
         with self._lock:
@@ -49,9 +51,9 @@ class Searcher:
             if encoder and any(shelf.unembedded for shelf in shelves):
                 self._backlog.work_on([id for s in shelves for id in s.unembedded], encoder)
                 shelves = self._caught_up(scopes, dimensions)
-            today = datetime.now(UTC).date()
-            terms = Terms(self._queries.terms(query), dates.terms_in(query, today))
-            hits = rank([shelf for shelf in shelves if shelf], terms, vector, limit, chosen)
+            days = dates.terms_in(query, datetime.now(UTC).date())
+            terms = Terms(self._queries.terms(query), days, self._queries.names(query))
+            hits = rank([shelf for shelf in shelves if shelf], terms, meaning, limit, chosen)
             waiting = sum(len(shelf.unembedded) for shelf in shelves)
         if encoder is None:
             return Found(hits, "lexical", f"only words were matched: {self._model.absence}")

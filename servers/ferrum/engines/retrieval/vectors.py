@@ -7,6 +7,9 @@ signs best agree with the query's are picked first, which reads an eighth of the
 from collections.abc import Collection, Sequence
 
 import numpy as np
+
+# usearch makes a library's symbols global as it loads, after which loading this one crashes.
+import onnxruntime  # noqa: F401
 from numpy.typing import NDArray
 from usearch.index import MetricKind, search  # type: ignore[attr-defined]
 

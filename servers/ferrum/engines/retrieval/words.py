@@ -17,7 +17,7 @@ _IDENTIFIER = re.compile(
     r"\b(?=\w{0,64}?(?:[^\W_]_+[^\W_]|[a-z0-9][A-Z]|[A-Z]{2}[a-z]))\w{3,128}\b"
 )
 _PART = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Z]?[^\W_A-Z]+")
-_HASH = re.compile(r"\b[0-9a-fA-F]{8,128}\b")
+_HASH = re.compile(r"\b[0-9a-fA-F]{7,128}\b")
 _SHORT_HASH = 7
 _STEM = 4
 _MAX_TERM_BYTES = 200
@@ -66,6 +66,12 @@ class Queries:
         terms = self._subject_words.analyze(text) or self._all_words.analyze(text)
         return list(dict.fromkeys(terms))[:_MAX_QUERY_TERMS]
 
+    def names(self, query: str) -> list[str]:
+        """The terms that stand for whole identifiers and hashes."""
+        wholes = [_with_parts(name).split()[-1] for name in _IDENTIFIER.finditer(query)]
+        hashes = [_with_short_hash(word) for word in _HASH.finditer(query) if not word[0].isalpha()]
+        return self._all_words.analyze(" ".join([*wholes, *hashes]))[:_MAX_QUERY_TERMS]
+
 
 def _grams(run: re.Match[str]) -> str:
     letters = run[0]
@@ -74,7 +80,8 @@ def _grams(run: re.Match[str]) -> str:
 
 def _with_short_hash(word: re.Match[str]) -> str:
     text = word[0].lower()
-    return word[0] if text.isdigit() or text.isalpha() else f"{text} {text[:_SHORT_HASH]}"
+    is_long_hash = len(text) > _SHORT_HASH and not (text.isdigit() or text.isalpha())
+    return f"{text} {text[:_SHORT_HASH]}" if is_long_hash else word[0]
 
 
 def _with_parts(name: re.Match[str]) -> str:
