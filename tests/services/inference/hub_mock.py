@@ -36,7 +36,7 @@ class HubMock:
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub, path = self.server.hub, self.path.partition("?")[0]
-        name = path.rpartition("/")[2] if "/resolve/" in path else ""
+        name = path.partition("/resolve/")[2].partition("/")[2]
         if f"/{MODEL}/" not in f"{path}/":
             self._begin(401, {"X-Error-Code": "RepoNotFound"})
         elif name in hub.refusals:

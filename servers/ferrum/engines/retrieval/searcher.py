@@ -41,9 +41,10 @@ class Searcher:
     ) -> Found:
         query = query[:_MAX_QUERY_CHARACTERS].encode(errors="replace").decode()
         encoder = self._model.encoder()
-        meaning = encoder and Meaning(
-            np.frombuffer(encoder.encode([query])[0], np.int8), encoder.familiarity(query)
-        )
+        meaning = None
+        if encoder:
+            vector = np.frombuffer(encoder.encode([query])[0], np.int8)
+            meaning = Meaning(vector, encoder.familiarity(query))
         dimensions = encoder.dimensions if encoder else 0
         chosen = self._database.read_blocking(lambda tx: set(among(tx))) if among else None
         with self._lock:

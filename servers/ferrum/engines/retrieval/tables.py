@@ -157,11 +157,7 @@ def changed_vectors(
     vectors = transaction.tables["passage_vectors"].c
     query = select(vectors.id, vectors.vector).filter_by(scope=scope, model=model)
     query = query.where(vectors.changed > after, vectors.changed <= until)
-    return (
-        transaction.sql.execute(query.execution_options(yield_per=_ROWS_AT_ONCE))
-        .tuples()
-        .partitions()
-    )
+    return transaction.sql.execute(query.execution_options(yield_per=_ROWS_AT_ONCE)).partitions()
 
 
 def _tick(transaction: Transaction, count: int) -> range:
