@@ -54,6 +54,7 @@ SERVERS = {
         Server("agent", everyday=True, resident=True),
         Server("knowledge"),
         Server("inference", resident=True),
+        Server("persona"),
         Server("access"),
     )
 }
