@@ -49,7 +49,11 @@ class Prose:
 async def fill(environ, count, prose, dimensions):
     """Through the service, with random vectors in place of hours of embedding."""
     chance = random.Random(1)
-    with mock.patch.object(Encoder, "_encode", lambda *_: chance.randbytes(dimensions)):
+
+    def random_vector(encoder, text):
+        return chance.randbytes(dimensions)
+
+    with mock.patch.object(Encoder, "_encode", random_vector):
         async with aclosing(Host(Settings.load(environ), environ)) as host:
             memory = Ferrum(host, CallContext()).memory
             for start in range(0, count, BATCH):

@@ -9,7 +9,6 @@ import tantivy
 from tantivy import Occur, Query
 
 from ferrum.engines.retrieval.dates import terms_of_day
-from ferrum.engines.retrieval.words import analyzer
 
 _WRITER_BYTES = 30_000_000
 # Past this many, a filter is cheaper to apply to the results than to the query.
@@ -27,6 +26,8 @@ class Terms:
 
 @dataclass(frozen=True)
 class Entry:
+    """Its texts are terms, with spaces between them."""
+
     id: int
     text: str
     window: str
@@ -39,12 +40,11 @@ class LexicalIndex:
         builder = tantivy.SchemaBuilder()
         builder.add_integer_field("id", indexed=True, fast=True)  # unsigned ones can't be deleted
         for name in ("text", "window"):
-            builder.add_text_field(name, tokenizer_name="words", index_option="freq")
+            builder.add_text_field(name, tokenizer_name="whitespace", index_option="freq")
         builder.add_text_field("day", tokenizer_name="whitespace", index_option="basic")
         self._schema = builder.build()
         self._index = tantivy.Index(self._schema)
         self._index.config_reader(reload_policy="manual")
-        self._index.register_tokenizer("words", analyzer())
         self._writer: tantivy.IndexWriter | None = None
         self._searcher = self._index.searcher()
 

@@ -11,7 +11,7 @@ from ferrum.engines.retrieval.lexical import Entry, LexicalIndex
 from ferrum.engines.retrieval.passages import whole_text
 from ferrum.engines.retrieval.tables import Row
 from ferrum.engines.retrieval.vectors import VectorIndex
-from ferrum.engines.retrieval.words import spelled_out
+from ferrum.engines.retrieval.words import Texts
 
 # A passage's window: what it answers comes before it, and the reaction to it after.
 BEFORE, AFTER = 2, 1
@@ -102,12 +102,12 @@ class Shelf:
                 del self._threads[name]
 
     def _entries(self, transaction: Transaction, ids: Iterable[int]) -> Iterator[Entry]:
-        remaining = iter(sorted(ids))
+        remaining, words = iter(sorted(ids)), Texts()
         while batch := list(islice(remaining, _BATCH)):
             windows = {id: self.neighbours(id) for id in batch}
             rows = tables.rows_by_id(transaction, sorted({*batch}.union(*windows.values())))
             texts = {
-                id: spelled_out(whole_text(row.heading, row.text or "")) for id, row in rows.items()
+                id: words.terms(whole_text(row.heading, row.text or "")) for id, row in rows.items()
             }
             # A row is missing if it was removed a moment ago, which the next catching up will see.
             for id in filter(rows.__contains__, batch):

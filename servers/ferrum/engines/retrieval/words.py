@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 import tantivy
 
@@ -22,6 +23,7 @@ _SHORT_HASH = 7
 _STEM = 4
 _MAX_TERM_BYTES = 200
 _MAX_QUERY_TERMS = 100
+_REMEMBERED_WORDS = 100_000
 
 # Words that carry a question's grammar and not its subject.
 _STOP_WORDS = """
@@ -34,7 +36,39 @@ were what when where which while who whom whose why will with would you your you
 """
 
 
-def analyzer(stop_words: list[str] | None = None) -> tantivy.TextAnalyzer:
+class Texts:
+    """Remembers the terms of each word, which makes a large load several times quicker."""
+
+    def __init__(self) -> None:
+        analyzer = _analyzer()
+        self._of_word = lru_cache(_REMEMBERED_WORDS)(
+            lambda word: " ".join(analyzer.analyze(_spelled_out(word)))
+        )
+
+    def terms(self, text: str) -> str:
+        """With spaces between them."""
+        return " ".join(map(self._of_word, text.split()))
+
+
+class Queries:
+    """Not for two threads at once."""
+
+    def __init__(self) -> None:
+        self._all_words, self._subject_words = _analyzer(), _analyzer(_STOP_WORDS.split())
+
+    def terms(self, query: str) -> list[str]:
+        text = _spelled_out(query)
+        terms = self._subject_words.analyze(text) or self._all_words.analyze(text)
+        return list(dict.fromkeys(terms))[:_MAX_QUERY_TERMS]
+
+    def names(self, query: str) -> list[str]:
+        """The terms that stand for whole identifiers and hashes."""
+        wholes = [_with_parts(name).split()[-1] for name in _IDENTIFIER.finditer(query)]
+        hashes = [_with_short_hash(word) for word in _HASH.finditer(query) if not word[0].isalpha()]
+        return self._all_words.analyze(" ".join([*wholes, *hashes]))[:_MAX_QUERY_TERMS]
+
+
+def _analyzer(stop_words: list[str] | None = None) -> tantivy.TextAnalyzer:
     # C++ and C# are words of their own.
     builder = tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.regex(r"[\p{L}\p{N}\p{M}]+(?:\+\+|#)?"))
     steps = [tantivy.Filter.remove_long(_MAX_TERM_BYTES), tantivy.Filter.lowercase()]
@@ -44,7 +78,7 @@ def analyzer(stop_words: list[str] | None = None) -> tantivy.TextAnalyzer:
     return builder.build()
 
 
-def spelled_out(text: str) -> str:
+def _spelled_out(text: str) -> str:
     """The text with what the analyzer can't find in it: parts of names, short hashes, bigrams."""
     if not text.isascii():
         text = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
@@ -53,24 +87,6 @@ def spelled_out(text: str) -> str:
         text = _CYRILLIC.sub(lambda word: f"{word[0]} {word[0][:_STEM]}", text)
     text = _HASH.sub(_with_short_hash, text)
     return _IDENTIFIER.sub(_with_parts, text)
-
-
-class Queries:
-    """Not for two threads at once."""
-
-    def __init__(self) -> None:
-        self._all_words, self._subject_words = analyzer(), analyzer(_STOP_WORDS.split())
-
-    def terms(self, query: str) -> list[str]:
-        text = spelled_out(query)
-        terms = self._subject_words.analyze(text) or self._all_words.analyze(text)
-        return list(dict.fromkeys(terms))[:_MAX_QUERY_TERMS]
-
-    def names(self, query: str) -> list[str]:
-        """The terms that stand for whole identifiers and hashes."""
-        wholes = [_with_parts(name).split()[-1] for name in _IDENTIFIER.finditer(query)]
-        hashes = [_with_short_hash(word) for word in _HASH.finditer(query) if not word[0].isalpha()]
-        return self._all_words.analyze(" ".join([*wholes, *hashes]))[:_MAX_QUERY_TERMS]
 
 
 def _grams(run: re.Match[str]) -> str:
