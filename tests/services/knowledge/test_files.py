@@ -5,8 +5,7 @@ import sys
 import pytest
 
 from ferrum.client import InvalidArgumentError, NotFoundError
-from ferrum.services.knowledge import documents, sources
-from ferrum.services.knowledge.formats import pdf as pdf_format
+from ferrum.services.knowledge import parser, sources
 from tests.services.knowledge.support import causes, counts, epub, pdf
 from tests.support import require, write_files
 
@@ -27,6 +26,7 @@ async def test_each_bad_file_is_reported_with_its_cause_and_stops_nothing(librar
         "half.epub": (book[:300], "cut off"),
         "drm.epub": (epub({"a.xhtml": "x"}, {"META-INF/encryption.xml": DRM}), "DRM"),
         "huge.txt": (b"word " * (2 << 20), "too large"),
+        "long.md": ("# a\n" * 20_001, "too large"),
         "noise.md": (bytes(range(256)), "binary"),
         "letter.docx": (book, "export it"),
         "deploy.txt": (KEY, "private key"),
@@ -46,25 +46,35 @@ async def test_each_bad_file_is_reported_with_its_cause_and_stops_nothing(librar
     assert await library.cites("yak") == ["half.pdf#page=1"]
 
 
+SABOTAGED = """
+import os
+from ferrum.services.knowledge import parsing
+def pdf(data):
+    {fault}
+parsing.pdf = pdf
+parsing.main()
+"""
+
+
 @pytest.mark.parametrize(
-    ("program", "seconds", "cause"),
-    [("import os; os.kill(os.getpid(), 9)", 60, "crashed"), ("while True: pass", 0.1, "took more")],
+    ("fault", "cause"),
+    [("os.kill(os.getpid(), 9)", "crashed"), ("1 / 0", "malformed (ZeroDivisionError")],
 )
-async def test_a_pdf_that_crashes_or_stalls_its_reader_fails_alone(
-    library, workspace, monkeypatch, program, seconds, cause
+async def test_a_file_that_breaks_the_parser_fails_alone(
+    library, workspace, monkeypatch, fault, cause
 ):
-    monkeypatch.setattr(pdf_format, "_COMMAND", (sys.executable, "-c", program))
-    monkeypatch.setattr(pdf_format, "MAX_SECONDS", seconds)
+    monkeypatch.setattr(parser, "_COMMAND", (sys.executable, "-c", SABOTAGED.format(fault=fault)))
     write_files(workspace, {"a.pdf": pdf("Text"), "b.md": "badger"})
     report = await library.add()
     assert cause in causes(report)["a.pdf"]
     assert report.added == 1
 
 
-async def test_a_fault_in_a_parser_fails_one_file(library, workspace, monkeypatch):
-    monkeypatch.setattr(documents, "markdown", lambda text: 1 / 0)
-    write_files(workspace, {"a.md": "axolotl", "b.txt": "badger"})
-    assert counts(await library.add()) == {"added": 1, "failed": 1}
+async def test_a_parser_that_stalls_is_given_up(library, workspace, monkeypatch):
+    monkeypatch.setattr(parser, "_COMMAND", (sys.executable, "-c", "while True: pass"))
+    monkeypatch.setattr(parser, "MAX_SECONDS", 0.1)
+    write_files(workspace, {"a.html": "<a "})
+    assert "took more than" in causes(await library.add())["a.html"]
 
 
 async def test_every_way_of_saving_a_text_gives_the_same_passage(library, workspace):

@@ -1,7 +1,9 @@
 import asyncio
 import os
 import shutil
+import signal
 import subprocess
+import sys
 from contextlib import aclosing
 
 import pytest
@@ -9,9 +11,10 @@ import pytest
 from ferrum.client import InvalidArgumentError, NotFoundError
 from ferrum.host.dispatch import Dispatcher
 from ferrum.services.knowledge import documents, indexing
+from ferrum.services.knowledge.parser import Parser
 from ferrum.services.knowledge.service import KnowledgeService
 from tests.services.knowledge.support import Library, causes, counts, epub, filler, pdf
-from tests.support import FERRUM, eventually, write_files
+from tests.support import write_files
 
 pytestmark = pytest.mark.anyio
 
@@ -122,12 +125,13 @@ async def test_what_is_removed_is_erased_and_stays_out(library, workspace, home,
 
 
 async def test_a_file_removed_while_it_is_read_does_not_return(library, workspace, monkeypatch):
-    async def remove_first(path, data):
+    async def remove_first(parser, path, data):
         await library.client.remove_source(path=".")
-        return await documents.chunks_of(path, data)
+        return await chunks(parser, path, data)
 
     write_files(workspace, {"a.md": "axolotl"})
-    monkeypatch.setattr(indexing, "chunks_of", remove_first)
+    chunks = Parser.chunks
+    monkeypatch.setattr(Parser, "chunks", remove_first)
     await library.add()
     assert await library.names() == []
 
@@ -158,18 +162,28 @@ async def test_two_servers_indexing_one_folder_keep_one_copy(library, workspace,
     assert len(await library.search("axolotl", limit=100)) == len(await library.names()) == 70
 
 
+KILLED_WHILE_WRITING = """
+import os, signal
+from ferrum.cli.main import main
+from ferrum.engines.retrieval import Corpus
+
+def add(corpus, transaction, prepared, add=Corpus.add):
+    ids = add(corpus, transaction, prepared)
+    if "last" in prepared[0].passage.text:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return ids
+
+Corpus.add = add
+main()
+"""
+
+
 async def test_indexing_resumes_after_sigkill(library, workspace, environ):
-    notes = {f"{number:03}.md": f"axolotl number{number}" for number in range(50)}
-    # Each takes a process, so the kill comes while they are being read.
-    papers = {f"paper{number}.pdf": pdf("axolotl") for number in range(8)}
-    write_files(workspace, notes | papers)
-    await library.names()
-    with subprocess.Popen([FERRUM, "kb", "add", workspace], env=environ) as process:
-        try:
-            await eventually(library.names)
-        finally:
-            process.kill()
+    write_files(workspace, {f"{number}.md": "axolotl" for number in range(59)})
+    write_files(workspace, {"z.md": "last axolotl"})
+    argv = [sys.executable, "-c", KILLED_WHILE_WRITING, "kb", "add", workspace]
+    assert subprocess.run(argv, env=environ).returncode == -signal.SIGKILL
     kept = len(await library.names())
-    assert kept < 58
-    assert counts(await library.sync()) == {"unchanged": kept, "added": 58 - kept}
-    assert len(await library.search("axolotl", limit=100)) == 58
+    assert 0 < kept < 60
+    assert counts(await library.sync()) == {"unchanged": kept, "added": 60 - kept}
+    assert len(await library.search("axolotl", limit=100)) == 60

@@ -10,8 +10,6 @@ from typing import NamedTuple
 TARGET_TOKENS = 200
 WHOLE_TOKENS = 250
 """What is no longer stays in one piece. The embedding reads the first 256 tokens."""
-MAX_CHARACTERS = 8 * 1024 * 1024
-"""The most text in one document."""
 
 _MAX_TITLE = 100
 _TOKEN = re.compile(r"[A-Za-z]{1,8}|[0-9]{1,3}|[\u00c0-\u07ff]{1,2}|\S")
@@ -32,6 +30,8 @@ class Line(NamedTuple):
     number: int
     """In the file, from 1. Several lines of text may come from one line of HTML."""
     text: str
+    end: str = "\n"
+    """Empty where HTML runs on from one line of the file to the next."""
 
 
 class Heading(NamedTuple):
@@ -63,11 +63,16 @@ class Chunk:
 
 def numbered(text: str) -> list[Line]:
     # Not splitlines, which also breaks at form feeds where no editor counts a line.
-    return [Line(*line) for line in enumerate(re.split(r"\r\n|\r|\n", text), start=1)]
+    texts = re.split(r"\r\n|\r|\n", text)
+    return [Line(number, text) for number, text in enumerate(texts, start=1)]
+
+
+def text_of(lines: Iterable[Line]) -> str:
+    return "".join(line.text + line.end for line in lines)
 
 
 def is_short(lines: Sequence[Line]) -> bool:
-    return _tokens("\n".join(line.text for line in lines)) <= WHOLE_TOKENS
+    return _tokens(text_of(lines)) <= WHOLE_TOKENS
 
 
 def outline(lines: Sequence[Line], headings: Sequence[Heading]) -> Iterator[Section]:
@@ -81,19 +86,19 @@ def outline(lines: Sequence[Line], headings: Sequence[Heading]) -> Iterator[Sect
     for heading, following in pairwise([*headings, Heading(len(lines), 0, "")]):
         trail = [*(above for above in trail if above.level < heading.level), heading]
         own = lines[heading.position : following.position]
-        bare = sum(any(map(str.isalnum, line.text)) for line in own) <= 1
+        bare = len(re.findall(r"\w.*", text_of(own))) <= 1
         if not (bare and following.level > heading.level):
             yield Section(lines[start : following.position], tuple(one.title for one in trail))
             start = following.position
 
 
-def cut(sections: Iterable[Section]) -> list[Chunk]:
-    return [chunk for section in sections for chunk in _chunks(section)]
+def cut(sections: Iterable[Section]) -> Iterator[Chunk]:
+    return (chunk for section in sections for chunk in _chunks(section))
 
 
 def _chunks(section: Section) -> Iterator[Chunk]:
-    text = "\n".join(line.text for line in section.lines)
-    line_ends = list(accumulate(len(line.text) + 1 for line in section.lines))
+    text = text_of(section.lines)
+    line_ends = list(accumulate(len(line.text + line.end) for line in section.lines))
     heading = " > ".join(" ".join(title.split())[:_MAX_TITLE] for title in section.titles if title)
     whole = _tokens(text) <= WHOLE_TOKENS
     pieces = [text] if whole else _pack(text, _CODE_BREAKS if section.code else _PROSE_BREAKS)

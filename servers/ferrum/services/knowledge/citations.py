@@ -8,13 +8,16 @@ from dataclasses import dataclass
 MIN_SHARE = 0.6
 """Of a sentence's telling words, the share that its passages must have."""
 
-_MARK = r"[ \t]*(?<![\w\]])\[(?:[Pp]assage )?\d{1,4}(?:, ?\d{1,4})*\](?:\[\d{1,4}\])*"
+_NUMBERED = r"\[(?:[Pp]assage )?\d{1,4}(?:, ?\d{1,4})*\]"
+# Joined to a word, as in argv[1], it is a citation only at the end of a sentence.
+_MARK = rf"(?:[ \t]*(?<![\w\]])(?:{_NUMBERED})+|(?:{_NUMBERED})+(?=\.(?:\s|\Z)|\Z))"
 _MARKS = re.compile(rf"(`[^`\n]*`)|{_MARK}")
 _END = re.compile(
     rf"(?<!\b[A-Za-z])(?<!\bMr)(?<!\bDr)[.!?][\"')]*(?:{_MARK})*\.?(?=\s+[^a-z\s]|\s*\Z)"
     rf"|[\u3002\uff01\uff1f](?:{_MARK})*|\n"
 )
 _LIST_MARK = re.compile(r"^[ \t]*(\d{1,2}[.)]|[-*])[ \t]+", re.MULTILINE)
+_NAME = re.compile(r"(?<=[^\s:] )[A-Z]\w+")
 _NUMBER = re.compile(r"\d+(?:\.\d+)*")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3})")
 _WORD = re.compile(r"[\u2e80-\ud7ff]|[^\W\d_\u2e80-\ud7ff]+")
@@ -71,13 +74,14 @@ def _evidence(sentence: str, cited: list[int], passages: Sequence[str]) -> list[
 
 
 def _share(sentence: str, text: str) -> float:
-    """Nothing, if the sentence has a number or a denial that the text lacks."""
-    if _numbers(sentence) - _numbers(text):
+    """Nothing, if the sentence has a number, a name or a denial that the text lacks."""
+    present = _terms(text)
+    if not present >= _numbers(sentence) | _terms(" ".join(_NAME.findall(sentence))):
         return 0
     if _NEGATION.search(sentence.lower()) and not _NEGATION.search(text.lower()):
         return 0
     terms = _terms(sentence)
-    return len(terms & _terms(text)) / len(terms)
+    return len(terms & present) / len(terms)
 
 
 def _numbers(text: str) -> set[str]:

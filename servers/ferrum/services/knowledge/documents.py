@@ -1,35 +1,28 @@
-"""Which files are documents, and the chunks of one that is."""
+"""Which files are documents, and their bytes."""
 
-import asyncio
 import os
 import re
 import stat
 import time
-from collections.abc import Iterable
 from pathlib import Path
 
-from ferrum.core.text import decode
-from ferrum.services.knowledge.chunks import MAX_CHARACTERS, Chunk, Section, UnreadableError, cut
-from ferrum.services.knowledge.formats.code import code
-from ferrum.services.knowledge.formats.epub import epub
-from ferrum.services.knowledge.formats.html import html
-from ferrum.services.knowledge.formats.markup import markdown, underlined
-from ferrum.services.knowledge.formats.pdf import pdf
+from ferrum.core.charsets import decode
+from ferrum.services.knowledge.chunks import UnreadableError
 
 MAX_TEXT_BYTES = 8 * 1024 * 1024
 MAX_BOOK_BYTES = 256 * 1024 * 1024
 
+MARKDOWN = {".md", ".markdown", ".mdx", ".mdown", ".qmd", ".rmd"}
+HTML = {".html", ".htm", ".xhtml"}
+PLAIN = {".txt", ".text", ".rst", ".rest"}
+
 _BOOKS = {".pdf", ".epub"}
-_MARKDOWN = {".md", ".markdown", ".mdx", ".mdown", ".qmd", ".rmd"}
-_HTML = {".html", ".htm", ".xhtml"}
-_PLAIN = {".txt", ".text", ".rst", ".rest"}
 _OFFICE = {".doc", ".docx", ".odt", ".rtf", ".ppt", ".pptx", ".pages", ".mobi", ".azw3", ".djvu"}
 _SECRET_NAME = re.compile(
     r"\.env(rc|\..*)?|\.(netrc|npmrc|pypirc|pgpass|git-credentials|htpasswd)"
     r"|id_(rsa|dsa|ecdsa|ed25519)(_\w+)?|.*\.(env|pem|key|p12|pfx|ppk|jks|kdbx|tfstate|tfvars)"
     r"|(credentials|secrets?|client_secret.*|service.account.*)(\.(json|ya?ml|toml|ini))?"
 )
-_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(\s|\\n)+[\w+/:-]{10}")
 _HEAD_BYTES = 8192
 _SETTLED_NS = 2 * 10**9
 _OPEN_FLAGS = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
@@ -61,43 +54,9 @@ def load(path: Path) -> bytes:
             raise NoDocumentError("it is not a regular file")
         head = file.read(_HEAD_BYTES)
         if suffix not in _BOOKS and decode(head, whole=False) is None:
-            raise _binary(suffix)
+            kind = UnreadableError if suffix in MARKDOWN | HTML | PLAIN else NoDocumentError
+            raise kind("it is a binary file, not text")
         limit = MAX_BOOK_BYTES if suffix in _BOOKS else MAX_TEXT_BYTES
         if status.st_size > limit:
             raise UnreadableError(f"it is too large: the limit is {limit >> 20} MiB; split it")
         return head + file.read(limit)
-
-
-async def chunks_of(path: Path, data: bytes) -> list[Chunk]:
-    """Raises UnreadableError."""
-    if path.suffix.lower() == ".pdf":
-        return await asyncio.to_thread(_cut, await pdf(data))
-    return await asyncio.to_thread(lambda: _cut(_sections(path.suffix.lower(), data)))
-
-
-def _sections(suffix: str, data: bytes) -> Iterable[Section]:
-    if suffix == ".epub":
-        return epub(data)
-    if (text := decode(data)) is None:
-        raise _binary(suffix)
-    if _PRIVATE_KEY.search(text.content):
-        raise UnreadableError("it holds a private key, so it is not indexed")
-    if suffix in _HTML:
-        return html(text)
-    if suffix in _MARKDOWN:
-        return markdown(text.content)
-    if suffix in _PLAIN or not (suffix or text.content.startswith("#!")):
-        return underlined(text.content)
-    return code(text.content)
-
-
-def _cut(sections: Iterable[Section]) -> list[Chunk]:
-    chunks = cut(sections)
-    if sum(len(chunk.text) for chunk in chunks) > MAX_CHARACTERS:
-        raise UnreadableError(f"it has too much text: the limit is {MAX_CHARACTERS:,} characters")
-    return chunks
-
-
-def _binary(suffix: str) -> UnreadableError:
-    kind = UnreadableError if suffix in _MARKDOWN | _HTML | _PLAIN else NoDocumentError
-    return kind("it is a binary file, not text")

@@ -2,21 +2,20 @@
 
 import asyncio
 import hashlib
-import logging
 import time
 from collections.abc import Sequence
+from contextlib import aclosing
 from pathlib import Path
 
 from ferrum.api.common.v1.progress_pb2 import Progress
 from ferrum.api.knowledge.v1 import knowledge_pb2 as pb
 from ferrum.engines.retrieval import Passage, Prepared
 from ferrum.services.knowledge.chunks import Chunk, UnreadableError
-from ferrum.services.knowledge.documents import NoDocumentError, chunks_of, load
+from ferrum.services.knowledge.documents import NoDocumentError, load
+from ferrum.services.knowledge.parser import Parser
 from ferrum.services.knowledge.reach import Reach, View, printable
 from ferrum.services.knowledge.sources import Kind, Source, Survey, is_under
 from ferrum.services.knowledge.store import Revision, State, Store
-
-log = logging.getLogger(__name__)
 
 MAX_PROBLEMS = 50
 _BATCH_FILES = 50
@@ -31,8 +30,10 @@ class Indexing:
         self._store = store
         self._reach = reach
         self._progress = progress
+        self._parser = Parser()
         self._report = pb.Report()
         self._named: set[Path] = set()
+        self._replaced = False
         self._batch: list[Revision] = []
         self._committed_at = time.monotonic()
 
@@ -44,11 +45,12 @@ class Indexing:
         for library in dict.fromkeys(source.library for source in sources):
             work += await self._plan([one for one in sources if one.library == library], view)
         self._progress.total = len(work)
-        for done, (library, path, stamp, known) in enumerate(work):
-            self._progress.done, self._progress.message = done, printable(path)
-            await self._update(library, path, stamp, known)
+        async with aclosing(self._parser):
+            for done, (library, path, stamp, known) in enumerate(work):
+                self._progress.done, self._progress.message = done, printable(path)
+                await self._update(library, path, stamp, known)
         await self._commit()
-        if self._report.removed or self._report.updated:
+        if self._replaced:
             await self._store.database.scrub()
         return self._report
 
@@ -75,6 +77,7 @@ class Indexing:
         for path in states.keys() - survey.files.keys():
             if is_under(path, tops) and not is_under(path, survey.unknown):
                 self._report.removed += 1
+                self._replaced = True
                 await self._queue(Revision(library, path, None))
         work = []
         for path, stamp in sorted(survey.files.items()):
@@ -108,23 +111,20 @@ class Indexing:
                 self._fail(path, str(error))
                 # With no stamp it is tried again each time: the fault may not be its own.
                 revision = Revision(library, path, State("", "", printable(str(error))), [])
+        self._replaced |= known is not None and revision.state != known
         await self._queue(revision)
 
     async def _read(self, library: str, path: Path, data: bytes) -> list[tuple[Chunk, Prepared]]:
-        try:
-            chunks = await chunks_of(path, data)
-        except (UnreadableError, OSError):
-            raise
-        except Exception as error:  # whatever one file does to a parser, the others are indexed
-            log.warning("could not parse %s", printable(path), exc_info=True)
-            raise UnreadableError(f"it is malformed ({type(error).__name__})") from error
+        chunks = await self._parser.chunks(path, data)
         passages = [_passage(library, path, chunk) for chunk in chunks]
         prepared: list[Prepared] = []
         for start in range(0, len(passages), _EMBEDDED_AT_ONCE):
             if start:
                 self._progress.message = f"{printable(path)} ({start / len(passages):.0%})"
                 await self._commit()
-            prepared += await self._store.corpus.prepare(passages[start:][:_EMBEDDED_AT_ONCE])
+            prepared += await self._store.corpus.prepare(
+                passages[start : start + _EMBEDDED_AT_ONCE]
+            )
         return list(zip(chunks, prepared, strict=True))
 
     async def _queue(self, revision: Revision) -> None:

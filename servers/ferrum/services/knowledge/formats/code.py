@@ -56,7 +56,7 @@ def _definitions(lines: Sequence[Line]) -> Iterator[tuple[int, int, str]]:
     """The position, indentation and name of each."""
     for position, (line, following) in enumerate(pairwise([*lines, Line(0, "")])):
         text = line.text.strip() + ("{" if following.text.strip() == "{" else "")
-        if len(text) > _MAX_LINE or text.startswith(_PREAMBLE):
+        if len(text) > _MAX_LINE or text.startswith(_PREAMBLE) or text.count(")") > text.count("("):
             continue
         if found := next(filter(None, (pattern.match(text) for pattern in _DEFINITIONS)), None):
             yield position, len(line.text) - len(line.text.lstrip()), found[1]

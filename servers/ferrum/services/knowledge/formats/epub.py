@@ -9,7 +9,7 @@ from dataclasses import replace
 from urllib.parse import unquote
 from xml.etree import ElementTree
 
-from ferrum.core.text import decode
+from ferrum.core.charsets import decode
 from ferrum.services.knowledge.chunks import Section, UnreadableError
 from ferrum.services.knowledge.formats.html import html
 

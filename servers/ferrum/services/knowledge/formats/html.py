@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from html.parser import HTMLParser
 
-from ferrum.core.text import Text
-from ferrum.services.knowledge.chunks import Heading, Line, Section, numbered, outline
+from ferrum.core.charsets import Text
+from ferrum.services.knowledge.chunks import Heading, Line, Section, numbered, outline, text_of
 
 _UNSEEN = re.compile("script|style|template|svg|nav")
 _HEADING = re.compile("h[1-6]")
@@ -18,7 +18,7 @@ _CHARSET = re.compile(r"""<(?:meta[^<>]*charset|\?xml[^<>]*encoding)=["']?([\w-]
 
 def html(text: Text) -> Iterator[Section]:
     parser = _Parser()
-    parser.feed("\n".join(line.text for line in numbered(_as_declared(text))))
+    parser.feed(text_of(numbered(_as_declared(text))))
     parser.close()
     return outline(parser.lines, parser.headings)
 
@@ -37,8 +37,6 @@ class _Parser(HTMLParser):
         super().__init__()
         self.lines: list[Line] = []
         self.headings: list[Heading] = []
-        self._words: list[str] = []
-        self._number = 1
         self._unseen: list[str] = []
         self._preformatted = False
         self._heading: Heading | None = None
@@ -56,8 +54,7 @@ class _Parser(HTMLParser):
         if tag in self._unseen[-1:]:
             self._unseen.pop()
         elif self._heading and _HEADING.fullmatch(tag):
-            title = " ".join(line.text for line in self.lines[self._heading.position :])
-            if title := title.strip(" ¶"):
+            if title := text_of(self.lines[self._heading.position :]).strip(" \n¶"):
                 self.headings.append(self._heading._replace(title=title))
             self._heading = None
         self._preformatted &= tag != "pre"
@@ -65,28 +62,27 @@ class _Parser(HTMLParser):
     def handle_data(self, data: str) -> None:
         if self._unseen:
             return
-        for number, text in enumerate(data.split("\n"), start=self.getpos()[0]):
-            if number != self._number:
-                self._end_line()
-                self._number = number
-            self._words.append(text)
-
-    def close(self) -> None:
-        super().close()
-        self._end_line()
+        for number, text in enumerate(re.split("(?<=\n)", data), start=self.getpos()[0]):
+            if not self._preformatted:
+                text = re.sub(r"\s+", " ", text)
+                if not self._in_line() or self.lines[-1].text.endswith(" "):
+                    text = text.lstrip()
+            if text:
+                self.lines.append(Line(number, text, end=""))
 
     def _separate(self, tag: str) -> None:
         if tag in ("td", "th"):
-            self._words.append(" ")
+            self.handle_data(" ")
         elif _ROW.fullmatch(tag):
             self._end_line()
         elif _PARAGRAPH.fullmatch(tag):
             self._end_line()
-            if self.lines and self.lines[-1].text:
-                self.lines.append(Line(self._number, ""))
+            if self.lines:
+                self.lines[-1] = self.lines[-1]._replace(end="\n\n")
+
+    def _in_line(self) -> bool:
+        return bool(self.lines) and not self.lines[-1].end
 
     def _end_line(self) -> None:
-        text = "".join(self._words)
-        self._words.clear()
-        if text := text.rstrip() if self._preformatted else " ".join(text.split()):
-            self.lines.append(Line(self._number, text))
+        if self._in_line():
+            self.lines[-1] = Line(self.lines[-1].number, self.lines[-1].text.rstrip())

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from markdown_it import MarkdownIt
 
-from ferrum.services.knowledge.chunks import Heading, Section, numbered, outline
+from ferrum.services.knowledge.chunks import Heading, Section, numbered, outline, text_of
 
 _FRONT_MATTER = re.compile(r"\A(---|\+\+\+)\n.*?\n\1(?=\n)", re.DOTALL)
 _ADORNMENT = re.compile(r"""([=\-`:'"~^_*+#<>.])\1{2,}""")
@@ -15,9 +15,7 @@ _ADORNMENT = re.compile(r"""([=\-`:'"~^_*+#<>.])\1{2,}""")
 def markdown(text: str) -> Iterator[Section]:
     lines = numbered(text)
     # The end of front matter would make a heading of the line before it.
-    body = _FRONT_MATTER.sub(
-        lambda found: "\n" * found[0].count("\n"), "\n".join(line.text for line in lines)
-    )
+    body = _FRONT_MATTER.sub(lambda found: "\n" * found[0].count("\n"), text_of(lines))
     tokens = MarkdownIt().disable("inline").parse(body)
     headings = [
         Heading(token.map[0], int(token.tag[1:]), content.content)

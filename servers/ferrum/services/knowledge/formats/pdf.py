@@ -1,49 +1,53 @@
-"""PDF, read in a process of its own: PDFium is native code, and a file can crash or stall it."""
+"""PDF: a section for each page, under the title that its bookmarks give it."""
 
-import asyncio
-import json
-import sys
-from asyncio.subprocess import DEVNULL, PIPE
-from contextlib import suppress
-from pathlib import Path
+import re
+from collections.abc import Iterator
 
-from ferrum.services.knowledge.chunks import MAX_CHARACTERS, Section, UnreadableError, numbered
+import pypdfium2
 
-MAX_SECONDS = 120
+from ferrum.services.knowledge.chunks import Section, UnreadableError, numbered
 
-_COMMAND = (sys.executable, "-I", str(Path(__file__).with_name("pdf_reader.py")))
+# PDFium marks with the last two a hyphen at which it joined two lines.
+_UNPRINTED = re.compile("[\0\x02\ufffe]")
+_LIGATURES = dict(zip(range(0xFB00, 0xFB05), ("ff", "fi", "fl", "ffi", "ffl"), strict=True))
 
 
-async def pdf(data: bytes) -> list[Section]:
-    """A section for each page, under the title that the PDF's bookmarks give it."""
-    result = json.loads(await _run_reader(data))
-    if "error" in result:
-        raise UnreadableError(result["error"])
-    if not any(text.strip() for _, text in result["pages"]):
+def pdf(data: bytes) -> Iterator[Section]:
+    has_text, title = False, ""
+    try:
+        with pypdfium2.PdfDocument(data) as document:
+            titles = _titles(document)
+            for index, page in enumerate(document):
+                text = _clean(page.get_textpage().get_text_range())
+                page.close()
+                has_text, title = has_text or bool(text.strip()), titles.get(index, title)
+                yield Section(numbered(text), (title,), page=index + 1)
+    except pypdfium2.PdfiumError as error:
+        raise UnreadableError(_cause(error.err_code, data)) from error
+    if not has_text:
         raise UnreadableError(
             "the PDF has no text, so it is probably scanned; run OCR on it, as with ocrmypdf"
         )
-    return [
-        Section(numbered(text), (title,), page=number)
-        for number, (title, text) in enumerate(result["pages"], start=1)
-    ]
 
 
-async def _run_reader(data: bytes) -> bytes:
-    process = await asyncio.create_subprocess_exec(
-        *_COMMAND, str(MAX_CHARACTERS), str(MAX_SECONDS), stdin=PIPE, stdout=PIPE, stderr=DEVNULL
-    )
-    try:
-        output, _ = await asyncio.wait_for(process.communicate(data), MAX_SECONDS)
-    except TimeoutError:
-        raise UnreadableError(f"the PDF took more than {MAX_SECONDS} seconds to read") from None
-    finally:
-        with suppress(ProcessLookupError):
-            process.kill()
-        await process.wait()
-    if process.returncode:
-        raise UnreadableError(
-            f"the PDF crashed its reader (status {process.returncode}); "
-            "it is damaged, or needs too much memory"
-        )
-    return output
+def _titles(document: pypdfium2.PdfDocument) -> dict[int, str]:
+    """The first bookmark of each page that has one."""
+    titles: dict[int, str] = {}
+    for bookmark in document.get_toc():
+        if target := bookmark.get_dest():
+            titles.setdefault(target.get_index(), _clean(bookmark.get_title()))
+    return titles
+
+
+def _clean(text: str) -> str:
+    return _UNPRINTED.sub("", text).translate(_LIGATURES)
+
+
+def _cause(code: int | None, data: bytes) -> str:
+    if code in (pypdfium2.raw.FPDF_ERR_PASSWORD, pypdfium2.raw.FPDF_ERR_SECURITY):
+        return "the PDF is encrypted; add a copy without a password"
+    if b"%PDF" not in data[:1024]:
+        return "it is not a PDF, despite its name"
+    if b"%%EOF" not in data[-1024:]:
+        return "the PDF is cut off; download or copy it again"
+    return "the PDF is damaged"
