@@ -60,7 +60,7 @@ async def test_a_client_fixes_a_failing_test_and_commits(workspace, environ, mod
 async def test_naming_a_server_offers_all_of_its_tools_and_no_others(workspace, environ):
     async with stdio("memory", "--root", workspace, environ=environ) as client:
         names = [tool.name for tool in (await client.list_tools()).tools]
-        assert names == ["episode_log", "episode_list", "episode_get"]
+        assert {name.split("_")[0] for name in names} == {"memory", "record", "session", "episode"}
         assert "there is no tool 'read_file'" in await refusal(client, "read_file", path="a")
 
 

@@ -1,11 +1,9 @@
 """What a token may do, and that nothing which its holder sends adds to that."""
 
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 
-from ferrum.api.coding.v1 import coding_pb2
 from ferrum.client import (
     CallContext,
     Ferrum,
@@ -16,7 +14,6 @@ from ferrum.client import (
 from ferrum.client.grpc_channel import GrpcChannel, RemoteChannel
 from ferrum.client.remote import Remote
 from ferrum.host.narrowing import narrowed
-from ferrum.host.scopes import authorize
 from tests.support import make_repository, write_files
 
 
@@ -121,13 +118,19 @@ async def test_a_job_is_its_own_tokens(doors):
             await other.runner.get_job(job_id=job)
 
 
-def test_a_request_with_a_namespace_must_name_one_of_the_tokens():
-    method = coding_pb2.DESCRIPTOR.services_by_name["CodingService"].methods[0]
-    context = CallContext(namespaces=frozenset({"team"})).nested()
-    authorize(context, method, SimpleNamespace(namespace="team"))
+async def test_a_token_with_a_namespace_reaches_no_other(doors):
+    id = (await doors.call("memory_store", text="a secret", namespace="private")).json()["id"]
+    token = await doors.issue(namespaces=["team"])
+    await doors.call("memory_store", token, text="no secret", namespace="team")
+    found = await doors.call("memory_search", token, query="secret", namespace="team")
+    assert [result["text"] for result in found.json()["results"]] == ["no secret"]
     for namespace in ("", "private"):
-        with pytest.raises(PermissionDeniedError, match="one of: team"):
-            authorize(context, method, SimpleNamespace(namespace=namespace))
+        for tool in ("memory_list", "session_list", "episode_list"):
+            refused = await doors.call(tool, token, namespace=namespace)
+            assert (refused.status_code, "one of: team" in refused.json()["error"]) == (403, True)
+    assert (await doors.call("memory_get", token, id=id, namespace="team")).status_code == 404
+    await doors.call("memory_forget", token, ids=[id], namespace="team")
+    assert (await doors.call("memory_get", id=id, namespace="private")).status_code == 200
 
 
 class TestOneServerWithoutRoots:

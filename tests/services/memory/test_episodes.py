@@ -8,11 +8,6 @@ from ferrum.client import InvalidArgumentError, NotFoundError, from_json
 from tests.support import make_repository
 
 
-@pytest.fixture
-def settings(stored_settings):
-    return stored_settings
-
-
 async def tasks(ferrum, **filters):
     return [episode.task for episode in (await ferrum.memory.list_episodes(**filters)).episodes]
 

@@ -26,7 +26,7 @@ export interface Client {
    */
   getMemory(request?: GetMemoryRequest, options?: CallOptions): Promise<GetMemoryResponse>;
   /**
-   * Erase memories and their history for good.
+   * Erase memories and their history.
    *
    * `ids` may also name episodes. What isn't there is passed over, so it is safe to retry.
    * INVALID_ARGUMENT if nothing is named.
@@ -130,17 +130,17 @@ export interface StoreMemoryRequest {
   text: string;
   /** Its conversation. */
   sessionId?: string;
-  /** By default, now. */
+  /** Default: now. */
   occurredAt?: Date;
-  /** A fact's name. The newest replaces older ones. */
+  /** Names a fact; the newest version wins. */
   key?: string;
   /** Labels. */
   tags?: readonly string[];
   /** Such as decision or task. */
   kind?: string;
-  /** Makes a retry safe. */
+  /** For safe retries. */
   requestId?: string;
-  /** By default, this repository's. */
+  /** Default: this repository's. */
   namespace?: string;
   /** Which root, if several. */
   workspace?: string;
@@ -162,9 +162,9 @@ export interface StoreMemoryResponse {
 export interface StoreMemoriesRequest {
   /** In the order in which they happened. */
   memories: readonly NewMemoryInput[];
-  /** Makes a retry safe. */
+  /** For safe retries. */
   requestId?: string;
-  /** By default, this repository's. */
+  /** Default: this repository's. */
   namespace?: string;
   /** Which root, if several. */
   workspace?: string;
@@ -182,7 +182,7 @@ export interface StoreMemoriesResponse {
 export interface SearchMemoriesRequest {
   /** A question, or words. */
   query: string;
-  /** 10 by default. */
+  /** Default: 10. */
   limit?: number;
   /** With all of these. */
   tags?: readonly string[];
@@ -194,7 +194,7 @@ export interface SearchMemoriesRequest {
   since?: Date;
   /** Before then. */
   until?: Date;
-  /** By default, this repository's. */
+  /** Default: this repository's. */
   namespace?: string;
   /** Which root, if several. */
   workspace?: string;
@@ -226,7 +226,7 @@ export interface ListMemoriesRequest {
   limit?: number;
   /** The last page's next_page_token. */
   pageToken?: string;
-  /** By default, this repository's. */
+  /** Default: this repository's. */
   namespace?: string;
   /** Which root, if several. */
   workspace?: string;
@@ -248,7 +248,7 @@ export interface GetMemoryRequest {
   key?: string;
   /** The last page's next_page_token. */
   pageToken?: string;
-  /** By default, this repository's. */
+  /** Default: this repository's. */
   namespace?: string;
   /** Which root, if several. */
   workspace?: string;
@@ -276,7 +276,7 @@ export interface ForgetMemoriesRequest {
   sessionId?: string;
   /** The whole namespace. */
   everything?: boolean;
-  /** By default, this repository's. */
+  /** Default: this repository's. */
   namespace?: string;
   /** Which root, if several. */
   workspace?: string;
@@ -300,7 +300,7 @@ export interface LinkMemoriesRequest {
   target: string;
   /** Remove the link instead. */
   remove?: boolean;
-  /** By default, this repository's. */
+  /** Default: this repository's. */
   namespace?: string;
   /** Which root, if several. */
   workspace?: string;
@@ -324,7 +324,7 @@ export interface StoreRecordRequest {
   status?: string;
   /** The title of the project that it is part of, which is made if it is new. */
   project?: string;
-  /** By default, this repository's. */
+  /** Default: this repository's. */
   namespace?: string;
   /** Which root, if several. */
   workspace?: string;
@@ -344,7 +344,7 @@ export interface StoreRecordResponse {
 export interface SummarizeRecordsRequest {
   /** A project's title; by default, all records. */
   project?: string;
-  /** By default, this repository's. */
+  /** Default: this repository's. */
   namespace?: string;
   /** Which root, if several. */
   workspace?: string;
@@ -364,7 +364,7 @@ export interface OpenSessionRequest {
   title?: string;
   /** Erase its entries if it is left open and idle this long. By default, never. */
   ttlSeconds?: number;
-  /** By default, this repository's. */
+  /** Default: this repository's. */
   namespace?: string;
   /** Which root, if several. */
   workspace?: string;
@@ -388,7 +388,7 @@ export interface AppendToSessionRequest {
   tags?: readonly string[];
   /** Such as observation or decision. */
   kind?: string;
-  /** By default, this repository's. */
+  /** Default: this repository's. */
   namespace?: string;
   /** Which root, if several. */
   workspace?: string;
@@ -408,7 +408,7 @@ export interface ReadSessionRequest {
   sessionId: string;
   /** The last page's next_page_token. */
   pageToken?: string;
-  /** By default, this repository's. */
+  /** Default: this repository's. */
   namespace?: string;
   /** Which root, if several. */
   workspace?: string;
@@ -430,7 +430,7 @@ export interface ListSessionsRequest {
   state?: SessionState;
   /** The last page's next_page_token. */
   pageToken?: string;
-  /** By default, this repository's. */
+  /** Default: this repository's. */
   namespace?: string;
   /** Which root, if several. */
   workspace?: string;
@@ -452,7 +452,7 @@ export interface CloseSessionRequest {
   summary?: string;
   /** Let it expire now: erase its entries instead of keeping them. */
   discard?: boolean;
-  /** By default, this repository's. */
+  /** Default: this repository's. */
   namespace?: string;
   /** Which root, if several. */
   workspace?: string;
@@ -486,7 +486,7 @@ export interface LogEpisodeRequest {
   requestId?: string;
   /** The root to use, if there are several. */
   workspace?: string;
-  /** By default, this repository's. */
+  /** Default: this repository's. */
   namespace?: string;
   /** How much it is worth replaying; by default 1.01 less the reward. */
   priority?: number;
@@ -508,7 +508,7 @@ export interface ListEpisodesRequest {
   pageToken?: string;
   /** The root to use, if there are several. */
   workspace?: string;
-  /** By default, this repository's. */
+  /** Default: this repository's. */
   namespace?: string;
 }
 
@@ -528,7 +528,7 @@ export interface GetEpisodeRequest {
   pageToken?: string;
   /** The root to use, if there are several. */
   workspace?: string;
-  /** By default, this repository's. */
+  /** Default: this repository's. */
   namespace?: string;
 }
 
@@ -556,7 +556,7 @@ export interface ReplayEpisodesRequest {
   beta?: number;
   /** Makes the draw repeatable. */
   seed?: bigint | number;
-  /** By default, this repository's. */
+  /** Default: this repository's. */
   namespace?: string;
   /** Which root, if several. */
   workspace?: string;
@@ -574,7 +574,7 @@ export interface ReplayEpisodesResponse {
 export interface PrioritizeEpisodesRequest {
   /** The episodes and their priorities. */
   priorities: readonly EpisodePriorityInput[];
-  /** By default, this repository's. */
+  /** Default: this repository's. */
   namespace?: string;
   /** Which root, if several. */
   workspace?: string;
@@ -590,7 +590,7 @@ export interface PrioritizeEpisodesResponse {
 export interface ExportMemoriesRequest {
   /** The last page's next_page_token. */
   pageToken?: string;
-  /** By default, this repository's. */
+  /** Default: this repository's. */
   namespace?: string;
   /** Which root, if several. */
   workspace?: string;
@@ -608,7 +608,7 @@ export interface ExportMemoriesResponse {
 export interface ImportMemoriesRequest {
   /** The items. A link must come after the memories that it joins. */
   items?: readonly ItemInput[];
-  /** By default, this repository's. */
+  /** Default: this repository's. */
   namespace?: string;
   /** Which root, if several. */
   workspace?: string;
@@ -628,9 +628,9 @@ export interface NewMemoryInput {
   text: string;
   /** Its conversation. */
   sessionId?: string;
-  /** By default, now. */
+  /** Default: now. */
   occurredAt?: Date;
-  /** A fact's name. The newest replaces older ones. */
+  /** Names a fact; the newest version wins. */
   key?: string;
   /** Labels. */
   tags?: readonly string[];

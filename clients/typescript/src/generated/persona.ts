@@ -121,7 +121,7 @@ export interface Client {
 export interface BuildContextRequest {
   /** What you are about to do, in plain words. */
   task: string;
-  /** The most tokens in the text. Default 2000. */
+  /** The most tokens in the text, by a high estimate. Default 4000. */
   maxTokens?: number;
   /** Whose persona. Default "default". */
   namespace?: string;

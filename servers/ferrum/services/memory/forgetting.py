@@ -57,7 +57,7 @@ def _named(
 ) -> ColumnElement[bool]:
     """The memories that the request names. A current version takes its history with it."""
     table = transaction.tables["memories"]
-    named = [table.c.id.in_(list(request.ids))]
+    named: list[ColumnElement[bool]] = [table.c.id.in_(list(request.ids))]
     if request.session_id:
         named.append(table.c.session_id == request.session_id)
     if request.key:

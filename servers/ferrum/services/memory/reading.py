@@ -153,4 +153,4 @@ def _results(scores: dict[int, float], transaction: Transaction) -> list[pb.Sear
 def _by_passage(table: Table) -> Select[Any]:
     """Building a statement costs more than running this one."""
     columns = table.c["passage", "id", "text", "occurred_at_us", "key", "status"]
-    return select(columns).where(table.c.passage.in_(bindparam("passages", expanding=True)))
+    return select(*columns).where(table.c.passage.in_(bindparam("passages", expanding=True)))

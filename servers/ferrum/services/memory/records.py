@@ -71,7 +71,7 @@ def link(
 
 
 def _key(kind: str, title: str, project: str = "") -> str:
-    return (f"{kind}:{project}/{title}" if project else f"{kind}:{title}").lower()
+    return (f"{kind}:{project} / {title}" if project else f"{kind}:{title}").lower()
 
 
 def _line(text: str) -> str:

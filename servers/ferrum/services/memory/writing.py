@@ -40,7 +40,7 @@ def new_memory(
     stored_at = timestamp(now())
     if occurred_at is not None:
         occurred_at = timestamp(microseconds(occurred_at, "occurred_at"))
-    given = {"id": new_id("memory"), "stored_at": stored_at} | fields
+    given: dict[str, Any] = {"id": new_id("memory"), "stored_at": stored_at} | fields
     return Memory(
         text=text,
         kind=folded(kind) or "note",

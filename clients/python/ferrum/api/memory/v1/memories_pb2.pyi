@@ -133,12 +133,12 @@ class NewMemory(_message.Message):
     session_id: _builtins.str
     """Its conversation."""
     key: _builtins.str
-    """A fact's name. The newest replaces older ones."""
+    """Names a fact; the newest version wins."""
     kind: _builtins.str
     """Such as decision or task."""
     @_builtins.property
     def occurred_at(self) -> _timestamp_pb2.Timestamp:
-        """By default, now."""
+        """Default: now."""
 
     @_builtins.property
     def tags(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -182,18 +182,18 @@ class StoreMemoryRequest(_message.Message):
     session_id: _builtins.str
     """Its conversation."""
     key: _builtins.str
-    """A fact's name. The newest replaces older ones."""
+    """Names a fact; the newest version wins."""
     kind: _builtins.str
     """Such as decision or task."""
     request_id: _builtins.str
-    """Makes a retry safe."""
+    """For safe retries."""
     namespace: _builtins.str
-    """By default, this repository's."""
+    """Default: this repository's."""
     workspace: _builtins.str
     """Which root, if several."""
     @_builtins.property
     def occurred_at(self) -> _timestamp_pb2.Timestamp:
-        """By default, now."""
+        """Default: now."""
 
     @_builtins.property
     def tags(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -263,9 +263,9 @@ class StoreMemoriesRequest(_message.Message):
     NAMESPACE_FIELD_NUMBER: _builtins.int
     WORKSPACE_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
-    """Makes a retry safe."""
+    """For safe retries."""
     namespace: _builtins.str
-    """By default, this repository's."""
+    """Default: this repository's."""
     workspace: _builtins.str
     """Which root, if several."""
     @_builtins.property
@@ -334,13 +334,13 @@ class SearchMemoriesRequest(_message.Message):
     query: _builtins.str
     """A question, or words."""
     limit: _builtins.int
-    """10 by default."""
+    """Default: 10."""
     kind: _builtins.str
     """Of this kind."""
     session_id: _builtins.str
     """Of this session."""
     namespace: _builtins.str
-    """By default, this repository's."""
+    """Default: this repository's."""
     workspace: _builtins.str
     """Which root, if several."""
     @_builtins.property
@@ -487,7 +487,7 @@ class ListMemoriesRequest(_message.Message):
     page_token: _builtins.str
     """The last page's next_page_token."""
     namespace: _builtins.str
-    """By default, this repository's."""
+    """Default: this repository's."""
     workspace: _builtins.str
     """Which root, if several."""
     @_builtins.property
@@ -571,7 +571,7 @@ class GetMemoryRequest(_message.Message):
     page_token: _builtins.str
     """The last page's next_page_token."""
     namespace: _builtins.str
-    """By default, this repository's."""
+    """Default: this repository's."""
     workspace: _builtins.str
     """Which root, if several."""
     def __init__(
@@ -650,7 +650,7 @@ class ForgetMemoriesRequest(_message.Message):
     everything: _builtins.bool
     """The whole namespace."""
     namespace: _builtins.str
-    """By default, this repository's."""
+    """Default: this repository's."""
     workspace: _builtins.str
     """Which root, if several."""
     @_builtins.property
@@ -754,7 +754,7 @@ class LinkMemoriesRequest(_message.Message):
     remove: _builtins.bool
     """Remove the link instead."""
     namespace: _builtins.str
-    """By default, this repository's."""
+    """Default: this repository's."""
     workspace: _builtins.str
     """Which root, if several."""
     def __init__(
@@ -823,7 +823,7 @@ class StoreRecordRequest(_message.Message):
     project: _builtins.str
     """The title of the project that it is part of, which is made if it is new."""
     namespace: _builtins.str
-    """By default, this repository's."""
+    """Default: this repository's."""
     workspace: _builtins.str
     """Which root, if several."""
     def __init__(
@@ -896,7 +896,7 @@ class SummarizeRecordsRequest(_message.Message):
     project: _builtins.str
     """A project's title; by default, all records."""
     namespace: _builtins.str
-    """By default, this repository's."""
+    """Default: this repository's."""
     workspace: _builtins.str
     """Which root, if several."""
     def __init__(

@@ -146,7 +146,7 @@ class MemoryClient:
         namespace: str | None = None,
         workspace: str | None = None,
     ) -> memories_pb2.ForgetMemoriesResponse:
-        """Erase memories and their history for good."""
+        """Erase memories and their history."""
         _request = memories_pb2.ForgetMemoriesRequest(
             ids=ids,
             key=key,
@@ -584,7 +584,7 @@ class SyncMemoryClient:
         namespace: str | None = None,
         workspace: str | None = None,
     ) -> memories_pb2.ForgetMemoriesResponse:
-        """Erase memories and their history for good."""
+        """Erase memories and their history."""
         _request = memories_pb2.ForgetMemoriesRequest(
             ids=ids,
             key=key,

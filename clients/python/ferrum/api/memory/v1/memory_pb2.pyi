@@ -207,7 +207,7 @@ class LogEpisodeRequest(_message.Message):
     workspace: _builtins.str
     """The root to use, if there are several."""
     namespace: _builtins.str
-    """By default, this repository's."""
+    """Default: this repository's."""
     priority: _builtins.float
     """How much it is worth replaying; by default 1.01 less the reward."""
     @_builtins.property
@@ -280,7 +280,7 @@ class ListEpisodesRequest(_message.Message):
     workspace: _builtins.str
     """The root to use, if there are several."""
     namespace: _builtins.str
-    """By default, this repository's."""
+    """Default: this repository's."""
     def __init__(
         self,
         *,
@@ -345,7 +345,7 @@ class GetEpisodeRequest(_message.Message):
     workspace: _builtins.str
     """The root to use, if there are several."""
     namespace: _builtins.str
-    """By default, this repository's."""
+    """Default: this repository's."""
     def __init__(
         self,
         *,
@@ -423,7 +423,7 @@ class ReplayEpisodesRequest(_message.Message):
     seed: _builtins.int
     """Makes the draw repeatable."""
     namespace: _builtins.str
-    """By default, this repository's."""
+    """Default: this repository's."""
     workspace: _builtins.str
     """Which root, if several."""
     def __init__(
@@ -576,7 +576,7 @@ class PrioritizeEpisodesRequest(_message.Message):
     NAMESPACE_FIELD_NUMBER: _builtins.int
     WORKSPACE_FIELD_NUMBER: _builtins.int
     namespace: _builtins.str
-    """By default, this repository's."""
+    """Default: this repository's."""
     workspace: _builtins.str
     """Which root, if several."""
     @_builtins.property
@@ -680,7 +680,7 @@ class ExportMemoriesRequest(_message.Message):
     page_token: _builtins.str
     """The last page's next_page_token."""
     namespace: _builtins.str
-    """By default, this repository's."""
+    """Default: this repository's."""
     workspace: _builtins.str
     """Which root, if several."""
     def __init__(
@@ -736,7 +736,7 @@ class ImportMemoriesRequest(_message.Message):
     NAMESPACE_FIELD_NUMBER: _builtins.int
     WORKSPACE_FIELD_NUMBER: _builtins.int
     namespace: _builtins.str
-    """By default, this repository's."""
+    """Default: this repository's."""
     workspace: _builtins.str
     """Which root, if several."""
     @_builtins.property

@@ -199,7 +199,7 @@ class MemoryServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ForgetMemories(self, request, context):
-        """Erase memories and their history for good.
+        """Erase memories and their history.
 
         `ids` may also name episodes. What isn't there is passed over, so it is safe to retry.
         INVALID_ARGUMENT if nothing is named.

@@ -61,7 +61,7 @@ class MemoryServiceStub:
     NOT_FOUND if the namespace has no such memory.
     """
     ForgetMemories: _grpc.UnaryUnaryMultiCallable[_memories_pb2.ForgetMemoriesRequest, _memories_pb2.ForgetMemoriesResponse]
-    """Erase memories and their history for good.
+    """Erase memories and their history.
 
     `ids` may also name episodes. What isn't there is passed over, so it is safe to retry.
     INVALID_ARGUMENT if nothing is named.
@@ -174,7 +174,7 @@ class MemoryServiceAsyncStub(MemoryServiceStub):
     NOT_FOUND if the namespace has no such memory.
     """
     ForgetMemories: _aio.UnaryUnaryMultiCallable[_memories_pb2.ForgetMemoriesRequest, _memories_pb2.ForgetMemoriesResponse]  # type: ignore[assignment]
-    """Erase memories and their history for good.
+    """Erase memories and their history.
 
     `ids` may also name episodes. What isn't there is passed over, so it is safe to retry.
     INVALID_ARGUMENT if nothing is named.
@@ -320,7 +320,7 @@ class MemoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _memories_pb2.ForgetMemoriesRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_memories_pb2.ForgetMemoriesResponse, _abc.Awaitable[_memories_pb2.ForgetMemoriesResponse]]:
-        """Erase memories and their history for good.
+        """Erase memories and their history.
 
         `ids` may also name episodes. What isn't there is passed over, so it is safe to retry.
         INVALID_ARGUMENT if nothing is named.

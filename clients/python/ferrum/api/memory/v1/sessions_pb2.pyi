@@ -113,7 +113,7 @@ class OpenSessionRequest(_message.Message):
     ttl_seconds: _builtins.int
     """Erase its entries if it is left open and idle this long. By default, never."""
     namespace: _builtins.str
-    """By default, this repository's."""
+    """Default: this repository's."""
     workspace: _builtins.str
     """Which root, if several."""
     def __init__(
@@ -180,7 +180,7 @@ class AppendToSessionRequest(_message.Message):
     kind: _builtins.str
     """Such as observation or decision."""
     namespace: _builtins.str
-    """By default, this repository's."""
+    """Default: this repository's."""
     workspace: _builtins.str
     """Which root, if several."""
     @_builtins.property
@@ -246,7 +246,7 @@ class ReadSessionRequest(_message.Message):
     page_token: _builtins.str
     """The last page's next_page_token."""
     namespace: _builtins.str
-    """By default, this repository's."""
+    """Default: this repository's."""
     workspace: _builtins.str
     """Which root, if several."""
     def __init__(
@@ -314,7 +314,7 @@ class ListSessionsRequest(_message.Message):
     page_token: _builtins.str
     """The last page's next_page_token."""
     namespace: _builtins.str
-    """By default, this repository's."""
+    """Default: this repository's."""
     workspace: _builtins.str
     """Which root, if several."""
     def __init__(
@@ -379,7 +379,7 @@ class CloseSessionRequest(_message.Message):
     discard: _builtins.bool
     """Let it expire now: erase its entries instead of keeping them."""
     namespace: _builtins.str
-    """By default, this repository's."""
+    """Default: this repository's."""
     workspace: _builtins.str
     """Which root, if several."""
     def __init__(
