@@ -177,7 +177,7 @@ async def remove(persona: PersonaClient, kind: str, name: str, namespace: str) -
 
 @command.command()
 @click.argument("task")
-@click.option("--max-tokens", type=COUNT, metavar="N", help="[default: 2000]")
+@click.option("--max-tokens", type=COUNT, metavar="N", help="[default: 4000]")
 @namespace_option
 @as_person
 async def context(

@@ -99,4 +99,4 @@ def test_the_estimate_is_above_a_real_tokenizer_s_count(embeddings):
     tokenizer.no_padding()
     tokenizer.no_truncation()
     for name, text in SAMPLES.items():
-        assert len(tokenizer.encode(text).ids) <= estimate(text), name
+        assert len(tokenizer.encode(text, add_special_tokens=False).ids) <= estimate(text), name

@@ -8,6 +8,7 @@ import pytest
 
 from ferrum.api.persona.v1 import persona_pb2 as pb
 from ferrum.client import Ferrum, NotFoundError, PreconditionError
+from ferrum.client.context import OPERATOR, USE
 from ferrum.host.dispatch import Dispatcher
 from ferrum.services.persona.service import PersonaService
 from tests.anthropic_mock import AnthropicMock, Failure, events
@@ -150,10 +151,11 @@ async def test_a_bad_reply_leaves_the_template_s_draft_and_says_why(served_by, a
         (events("Half a pro", "max_tokens"), "didn't finish"),
         ("  ", "empty"),
         ("x" * 20_001, "too long"),
-        (PROMPT, "changed nothing"),
+        (PROMPT, "only repeated"),
+        (None, "only repeated"),
     ]:
-        with AnthropicMock(lambda _, reply=reply: reply) as api:
-            operator = served_by(api, frozenset({"operator"}) | {"use"})
+        with AnthropicMock(lambda body, reply=reply: reply or json.dumps(body["messages"])) as api:
+            operator = served_by(api, frozenset({USE, OPERATOR}))
             draft = (await operator.draft_revision(name="deploy")).proposal.asset.version
         assert (draft.number, draft.source.author) == (2, pb.AUTHOR_TEMPLATE)
         assert cause in draft.reason.partition("without a model: ")[2]

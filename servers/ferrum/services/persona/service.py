@@ -23,7 +23,7 @@ from ferrum.services.persona.values import Key, namespace_named
 
 T = TypeVar("T")
 
-_DEFAULT_MAX_TOKENS = 2000
+_DEFAULT_MAX_TOKENS = 4000
 
 
 class _Named(Protocol):

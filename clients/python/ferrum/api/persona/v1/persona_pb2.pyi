@@ -479,7 +479,7 @@ class BuildContextRequest(_message.Message):
     task: _builtins.str
     """What you are about to do, in plain words."""
     max_tokens: _builtins.int
-    """The most tokens in the text. Default 2000."""
+    """The most tokens in the text, by a high estimate. Default 4000."""
     namespace: _builtins.str
     """Whose persona. Default "default"."""
     def __init__(
