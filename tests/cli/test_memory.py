@@ -81,6 +81,12 @@ def test_a_file_saved_another_way_reads_the_same(encoding):
     assert parse(saved, "file") == parse(REFERENCE.read_bytes(), "file")
 
 
+def test_a_file_cut_off_within_a_character_keeps_its_encoding():
+    data = REFERENCE.read_bytes()
+    contents = parse(data[: data.rindex("ë".encode()) + 1], "file")
+    assert (contents.items[0].memory.text, len(contents.problems)) == ("Zoë (person)", 1)
+
+
 def test_a_damaged_line_is_named_and_costs_only_itself(cli):
     good = REFERENCE.read_text("utf-8").splitlines()[1]
     texts = ("\ud83d", " ", "a" * 40_000)

@@ -31,7 +31,8 @@ def line_of(item: Item) -> bytes:
 
 def parse(data: bytes, name: str) -> Contents:
     """A damaged line costs that line only. Raises InvalidArgumentError for a binary file."""
-    if (text := decode(data)) is None:
+    # A file that was cut off within a character is still in its encoding.
+    if (text := decode(data, whole=False)) is None:
         raise InvalidArgumentError(f"{name} is a binary file, not JSON Lines")
     contents = Contents()
     # Not `splitlines`, which also splits at characters that a JSON string may hold.

@@ -33,7 +33,7 @@ class Call(NamedTuple):
             click.echo(line)
 
 
-class _Text(click.ParamType):
+class _Text(click.ParamType[str]):
     name = "text"
 
     def convert(self, value: str, param: Any, ctx: Any) -> str:
@@ -42,7 +42,7 @@ class _Text(click.ParamType):
         return value
 
 
-class _Time(click.ParamType):
+class _Time(click.ParamType[Timestamp]):
     name = "time"
 
     def convert(self, value: str, param: Any, ctx: Any) -> Timestamp:

@@ -50,16 +50,15 @@ async def test_forgotten_text_is_in_no_file(memory, home, settings):
 @pytest.mark.parametrize("stored_settings", ["sqlite"], indirect=True)
 async def test_no_trace_is_left_of_rows_that_moved_between_pages(memory, home):
     chance, kept = random.Random(1), {}
-    for start in range(0, 1200, 400):
-        names = [f"zebra{n}x" for n in range(start, start + 400)]
-        batch = [NewMemory(text=f"{name} " * chance.randint(1, 60), tags=[name]) for name in names]
-        kept |= zip((await memory.store_memories(memories=batch)).ids, names, strict=True)
-        for _ in range(3):
-            gone = chance.sample(sorted(kept, key=kept.get), len(kept) // 3)
-            await memory.forget_memories(ids=gone)
-            kept = {id: name for id, name in kept.items() if id not in gone}
-    data = b"".join(file.read_bytes() for file in (home / "db").iterdir())
-    assert {name.decode() for name in re.findall(rb"zebra\d+x", data)} == set(kept.values())
+    for start in range(0, 1500, 500):
+        names = [f"zebra{n}x" for n in range(start, start + 500)]
+        batch = [NewMemory(text=f"{name} " * chance.randint(1, 40), tags=[name]) for name in names]
+        kept |= zip(names, (await memory.store_memories(memories=batch)).ids, strict=True)
+    for _ in range(20):
+        gone = chance.sample(sorted(kept), len(kept) // 10)
+        await memory.forget_memories(ids=[kept.pop(name) for name in gone])
+        data = b"".join(file.read_bytes() for file in (home / "db").iterdir())
+        assert {name.decode() for name in re.findall(rb"zebra\d+x", data)} == set(kept)
 
 
 async def test_stores_and_forgets_in_parallel_all_take_effect(memory):

@@ -152,7 +152,7 @@ export interface ListDocumentsRequest {
 
 /** A page of documents. */
 export interface ListDocumentsResponse {
-  /** In the order in which they were first indexed. */
+  /** In the order in which they were last indexed. */
   documents: Document[];
   /** Empty on the last page. */
   nextPageToken: string;

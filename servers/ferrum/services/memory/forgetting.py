@@ -9,7 +9,9 @@ from ferrum.engines.retrieval import Corpus
 from ferrum.services.memory.namespaces import Namespace
 from ferrum.services.memory.store import Store, digest
 
-_BUSY = "another process kept the database busy, so the text may still be on disk; forget it again"
+_BUSY = (
+    "the database was busy or the disk is full, so the text may still be on disk; forget it again"
+)
 _POSTGRES = "PostgreSQL keeps deleted rows in its files and its log until it overwrites them"
 
 
@@ -36,7 +38,7 @@ async def forget(
 
     count, database = await store.write(delete)
     # Even when nothing was found: this may be the retry of a call that died before it got here.
-    if await store.database.scrub():
+    if await store.scrub():
         return ForgetMemoriesResponse(forgotten=count)
     return ForgetMemoriesResponse(
         forgotten=count, note=_BUSY if database == "sqlite" else _POSTGRES

@@ -61,7 +61,7 @@ class _Outline:
         parts = [record for record in self._records.values() if record.kind != "project"]
         for whole in projects:
             yield f"\n# {_title(whole)}{_status(whole)}"
-            if about := self._about(whole):
+            if about := (_details(whole) + self._links(whole)).strip():
                 yield f"\n{about}"
             yield from self._parts([part for part in parts if whole.id in self._wholes[part.id]])
         if not wanted and (loose := [part for part in parts if not self._wholes[part.id]]):
@@ -75,17 +75,21 @@ class _Outline:
                 tally = ", ".join(f"{count} {status}" for status, count in counts.most_common())
                 yield f"\n## {kind.capitalize()}s{tally and f': {tally}'}\n"
             for part in some:
-                about = self._about(part)
-                yield f"- {_title(part)}{_status(part)}{about and f': {about}'}"
+                details = _details(part)
+                about = f"{details and f': {details}'}{self._links(part)}"
+                yield f"- {_title(part)}{_status(part)}{about}"
 
-    def _about(self, record: pb.Memory) -> str:
-        details = _short(record.text.strip().partition("\n")[2], _DETAILS_LENGTH)
+    def _links(self, record: pb.Memory) -> str:
         relations = "; ".join(self._relations[record.id])
-        return f"{details} {relations and f'({relations})'}".strip()
+        return relations and f" ({relations})"
 
 
 def _title(record: pb.Memory) -> str:
     return _short(record.text.strip().partition("\n")[0], _TITLE_LENGTH)
+
+
+def _details(record: pb.Memory) -> str:
+    return _short(record.text.strip().partition("\n")[2], _DETAILS_LENGTH)
 
 
 def _status(record: pb.Memory) -> str:
