@@ -23,6 +23,7 @@ async def test_each_bad_file_is_reported_with_its_cause_and_stops_nothing(librar
         "half.pdf": (pdf("Text")[:400], "cut off"),
         "login.pdf": ("<html>Sign in</html>", "not a PDF"),
         "bomb.epub": (epub({"a.xhtml": b" " * (33 << 20)}), "zip bomb"),
+        "comic.epub": (epub({"a.xhtml": "<img src=a.png>"}), "no text"),
         "half.epub": (book[:300], "cut off"),
         "drm.epub": (epub({"a.xhtml": "x"}, {"META-INF/encryption.xml": DRM}), "DRM"),
         "huge.txt": (b"word " * (2 << 20), "too large"),
@@ -70,11 +71,17 @@ async def test_a_file_that_breaks_the_parser_fails_alone(
     assert report.added == 1
 
 
-async def test_a_parser_that_stalls_is_given_up(library, workspace, monkeypatch):
+async def test_a_file_that_stalls_the_parser_is_retried_only_by_add(
+    library, workspace, monkeypatch
+):
     monkeypatch.setattr(parser, "_COMMAND", (sys.executable, "-c", "while True: pass"))
     monkeypatch.setattr(parser, "MAX_SECONDS", 0.1)
-    write_files(workspace, {"a.html": "<a "})
+    write_files(workspace, {"a.html": "axolotl"})
+    os.utime(workspace / "a.html", (1, 1))
     assert "took more than" in causes(await library.add())["a.html"]
+    monkeypatch.undo()
+    assert "took more than" in causes(await library.sync())["a.html"]
+    assert counts(await library.add()) == {"updated": 1}
 
 
 async def test_every_way_of_saving_a_text_gives_the_same_passage(library, workspace):

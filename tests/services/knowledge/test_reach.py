@@ -41,6 +41,7 @@ async def test_a_tool_indexes_nothing_outside_its_roots(library, workspace, outs
     (workspace / "docs").symlink_to(outside)
     assert "now a link" in causes(await library.sync())["docs"]
     assert await library.names() == ["a.md"]
+    assert (await library.client.remove_source(path="docs")).removed == 1
 
 
 async def test_nobody_indexes_the_data_folder(owner, home, outside):

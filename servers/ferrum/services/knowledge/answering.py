@@ -15,7 +15,7 @@ from ferrum.services.knowledge.searching import Results
 
 PASSAGES = 5
 MIN_SIMILARITY = 0.35
-MIN_COVERAGE = 0.4
+MIN_COVERAGE = 0.5
 
 _MAX_TOKENS = 300
 _NO_ANSWER = "The library has no answer to this."

@@ -26,7 +26,9 @@ _EMBEDDED_AT_ONCE = 32
 class Indexing:
     """One add or sync. It commits as it goes, and the next does whatever this one didn't."""
 
-    def __init__(self, store: Store, reach: Reach, progress: Progress) -> None:
+    def __init__(self, store: Store, reach: Reach, progress: Progress, *, retry: bool) -> None:
+        """With `retry`, files that failed are read again even if they haven't changed."""
+        self._retry = retry
         self._store = store
         self._reach = reach
         self._progress = progress
@@ -81,10 +83,13 @@ class Indexing:
                 await self._queue(Revision(library, path, None))
         work = []
         for path, stamp in sorted(survey.files.items()):
-            if (known := states.get(path)) and stamp and stamp == known.stamp:
-                self._report.unchanged += 1
-            else:
+            known = states.get(path)
+            if not (known and stamp and stamp == known.stamp) or (known.problem and self._retry):
                 work.append((library, path, stamp, known))
+            elif known.problem:
+                self._fail(path, known.problem)
+            else:
+                self._report.unchanged += 1
         return work
 
     async def _update(self, library: str, path: Path, stamp: str, known: State | None) -> None:
@@ -109,9 +114,8 @@ class Indexing:
                 revision = Revision(library, path, None)
             else:
                 self._fail(path, str(error))
-                # With no stamp it is tried again each time: the fault may not be its own.
-                revision = Revision(library, path, State("", "", printable(str(error))), [])
-        self._replaced |= known is not None and revision.state != known
+                revision = Revision(library, path, State(stamp, "", printable(str(error))), [])
+        self._replaced |= bool(known and known.digest) and not revision.is_touch
         await self._queue(revision)
 
     async def _read(self, library: str, path: Path, data: bytes) -> list[tuple[Chunk, Prepared]]:

@@ -11,7 +11,7 @@ from ferrum.services.knowledge.chunks import Chunk, UnreadableError
 
 MAX_SECONDS = 120
 
-_COMMAND = (sys.executable, "-I", "-m", "ferrum.services.knowledge.parsing")
+_COMMAND = (sys.executable, "-P", "-m", "ferrum.services.knowledge.parsing")
 _MAX_REPLY_BYTES = 1 << 30
 
 

@@ -49,12 +49,15 @@ class Reach:
             None if self.context.principal == "local" else self.context.roots,
         )
 
-    def locate(self, path: str, workspace: str) -> Path:
-        """The path with its links resolved. Raises PermissionDeniedError if it is out of reach."""
+    def spell(self, path: str, workspace: str) -> Path:
+        """The absolute path, with its links as they are."""
         if path.startswith("~/") and (user := self.context.environment.get("HOME")):
             path = user + path[1:]
-        start = "" if os.path.isabs(path) else choose_workspace(self.context, workspace)
-        real = Path(os.path.realpath(os.path.join(start, path)))
+        return Path("" if os.path.isabs(path) else choose_workspace(self.context, workspace), path)
+
+    def locate(self, path: str, workspace: str) -> Path:
+        """The path with its links resolved. Raises PermissionDeniedError if it is out of reach."""
+        real = Path(os.path.realpath(self.spell(path, workspace)))
         if self.is_private(real):
             raise PermissionDeniedError(f"{path} is in Ferrum's data folder", field="path")
         if not self.touches(real):

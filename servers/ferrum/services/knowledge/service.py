@@ -38,7 +38,7 @@ class KnowledgeService(Service):
         async def add(progress: Progress) -> pb.Report:
             await self._store.add_source(source)
             view = View(frozenset({library}), (source.path,))
-            return await Indexing(self._store, reach, progress).run(view)
+            return await Indexing(self._store, reach, progress, retry=True).run(view)
 
         return self._work.begin(add, pb.AddSourceResponse, context)
 
@@ -49,7 +49,7 @@ class KnowledgeService(Service):
         view = reach.view(request.library)
 
         async def sync(progress: Progress) -> pb.Report:
-            report = await Indexing(self._store, reach, progress).run(view)
+            report = await Indexing(self._store, reach, progress, retry=False).run(view)
             if not await self._store.sources(view):
                 report.note = "there is nothing to sync; add a folder with `ferrum kb add`"
             return report
@@ -100,8 +100,12 @@ class KnowledgeService(Service):
         self, request: pb.RemoveSourceRequest, context: CallContext
     ) -> pb.RemoveSourceResponse:
         reach = self._reach(context)
-        path = reach.locate(request.path, request.workspace)
-        removed = await self._store.remove(reach.library(request.library), path)
+        library, path = reach.library(request.library), reach.spell(request.path, request.workspace)
+        # A source that has since become a link is still known by its old path.
+        known = await self._store.sources(View(frozenset({library}), (path,)))
+        if not (known and reach.touches(path)):
+            path = reach.locate(request.path, request.workspace)
+        removed = await self._store.remove(library, path)
         return pb.RemoveSourceResponse(removed=removed, erased=await self._store.database.scrub())
 
     def wait_operation(

@@ -37,7 +37,11 @@ class Revision:
     state: State | None
     """None drops the document."""
     chunks: Sequence[tuple[Chunk, Prepared]] | None = None
-    """None if the content is what it was."""
+
+    @property
+    def is_touch(self) -> bool:
+        """Whether only the stamp has changed."""
+        return self.state is not None and self.chunks is None
 
 
 class Store:
@@ -131,7 +135,7 @@ class Store:
     def _revise(self, transaction: Transaction, revision: Revision) -> None:
         documents, chunks = transaction.tables["documents"], transaction.tables["chunks"]
         key, state = key_of(revision.library, revision.path), revision.state
-        if state and revision.chunks is None:
+        if state and revision.is_touch:
             same = documents.update().filter_by(key=key, digest=state.digest)
             transaction.sql.execute(same.values(stamp=state.stamp))
             return

@@ -17,12 +17,15 @@ MAX_UNPACKED_BYTES = 32 * 1024 * 1024
 _ENCRYPTION = "META-INF/encryption.xml"
 
 
-def epub(data: bytes) -> Iterator[Section]:
+def epub(data: bytes) -> list[Section]:
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            yield from _Book(archive).sections()
+            sections = list(_Book(archive).sections())
     except (zipfile.BadZipFile, zlib.error, EOFError, ElementTree.ParseError, KeyError) as error:
         raise UnreadableError(f"the EPUB is damaged or cut off: {error}") from error
+    if not any(section.lines for section in sections):
+        raise UnreadableError("the EPUB has no text, so it is probably all pictures")
+    return sections
 
 
 class _Book:

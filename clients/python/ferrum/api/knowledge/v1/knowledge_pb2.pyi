@@ -597,7 +597,7 @@ class ListDocumentsResponse(_message.Message):
     """The documents on all pages."""
     @_builtins.property
     def documents(self) -> _containers.RepeatedCompositeFieldContainer[Global___Document]:
-        """In the order in which they were first indexed."""
+        """In the order in which they were last indexed."""
 
     @_builtins.property
     def folders(self) -> _containers.RepeatedCompositeFieldContainer[Global___Source]:
