@@ -8,7 +8,7 @@ from ferrum.api.runner.v1 import runner_pb2 as pb
 from ferrum.client import Ferrum, InvalidArgumentError, LimitExceededError
 from ferrum.services.runner import changes as changes_module
 from tests.services.runner.support import changes, contents
-from tests.support import write_files
+from tests.support import eventually, write_files
 
 FILES = {"edit": "1", "same": "1", "gone": "1", "run": "1", "old/a/b": "1", "redo/x": "1"}
 FILES |= {"redo/sub/y": "1", "to-folder": "1", "to-file/z": "1"}
@@ -165,7 +165,7 @@ async def test_scratch_is_removed_whatever_the_job_left(python, temporary):
     )
 
     assert job.exit_code == 0, job.stderr
-    assert list(temporary.glob("*/*")) == []
+    await eventually(lambda: not list(temporary.glob("*/*")))
 
 
 async def test_a_workspace_too_large_to_copy_is_refused(dispatcher, context, workspace):

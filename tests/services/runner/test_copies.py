@@ -14,7 +14,7 @@ from ferrum.services.runner.layers import copy_of, drop_idle_copies
 from ferrum.services.runner.scratch import scratch_folder, scratch_root
 from tests.services.runner.support import changes, contents
 from tests.services.runner.trees import described, plain_view, rewrite_unseen, settle
-from tests.support import PROJECT, make_repository, require, write_files
+from tests.support import PROJECT, eventually, make_repository, require, write_files
 
 FILES = {"top": "1", "a/one": "1", "a/two": "2", "a/b/three": "3", "c/four": "4"}
 FILES |= {"bulk/large": bytes(shelf.MIN_BYTES)}
@@ -259,7 +259,7 @@ async def test_real_jobs_reuse_a_copy_and_see_no_idle_one(sh, workspace):
         pass
     second = await sh(f'{look}; cat "$1"/*/label', scratch_root())
 
-    assert len(idle()) == 2
+    await eventually(lambda: len(idle()) == 2)
     assert (second.stdout, changes(first), changes(second)) == (
         first.stdout,
         {"top": "modified"},

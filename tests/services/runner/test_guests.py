@@ -129,7 +129,8 @@ async def test_an_allowed_network_works_and_a_cancelled_job_leaves_nothing(
     assert (job.status, job.stdout) == (pb.JOB_STATUS_CANCELLED, "so far\n")
     assert len(processes) >= 2
     assert [process for process in processes if process.is_running()] == []
-    assert (contents(workspace), list(temporary.glob("*-jobs/*"))) == ({}, [])
+    assert contents(workspace) == {}
+    await eventually(lambda: not list(temporary.glob("*-jobs/*")))
     if variant in ("gvisor", "microvm"):  # a container's loopback is its own
         listener[0].accept()[0].close()
         assert NETWORK_GAP in job.isolation_gaps
@@ -141,7 +142,7 @@ async def test_a_time_out_while_the_guest_starts_leaves_nothing(sh, allow, tempo
     assert job.status == pb.JOB_STATUS_TIMED_OUT
     commands = [process.info["cmdline"] or [] for process in psutil.process_iter(["cmdline"])]
     assert [command for command in commands if str(temporary) in " ".join(command)] == []
-    assert list(temporary.glob("*-jobs/*")) == []
+    await eventually(lambda: not list(temporary.glob("*-jobs/*")))
 
 
 @pytest.mark.parametrize(

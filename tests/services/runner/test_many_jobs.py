@@ -53,7 +53,7 @@ async def test_nothing_crashes_leaks_or_lingers(environ, workspace, temporary, h
             await run_jobs(ferrum.runner, iter(range(WARM_UP, JOBS)))
             statuses = await recorded(ferrum.runner)
         assert (statuses.total(), statuses[pb.JOB_STATUS_TIMED_OUT]) == (JOBS, JOBS // 25)
-        assert process.children(recursive=True) == []
+        await eventually(lambda: not process.children(recursive=True))
         # Pools of threads and connections may still grow a little; a leak would be in hundreds.
         await eventually(lambda: process.num_fds() < files + 30)
         assert process.num_threads() < threads + 15

@@ -11,6 +11,9 @@ NOBODY = 65534
 SUITE = (
     "test_isolation.py",
     "test_changes.py",
+    "test_limits.py",
+    "test_snapshots.py",
+    "test_copies.py",
     "test_guests.py::test_a_job_has_what_its_view_allows_and_no_more",
 )
 

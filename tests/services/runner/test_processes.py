@@ -77,7 +77,7 @@ async def test_a_caller_that_leaves_takes_its_job_along(sh, nap, workspace, temp
     await asyncio.wait([call])
 
     assert processes_with(nap) == []
-    assert list(temporary.glob("*/*")) == []
+    await eventually(lambda: not list(temporary.glob("*/*")))
 
 
 @pytest.mark.parametrize("variant", ["bubblewrap-copy", "landlock"])
@@ -97,7 +97,7 @@ async def test_the_death_of_ferrum_leaves_no_survivor_and_the_next_job_sweeps_up
 
     await eventually(lambda: not processes_with(nap))
     await runner.run_command(argv=["true"])
-    assert list(temporary.glob("*/*")) == []
+    await eventually(lambda: not list(temporary.glob("*/*")))
     assert contents(workspace) == {}
 
 

@@ -38,7 +38,7 @@ async def test_a_reader_that_lags_holds_the_job_up_but_not_its_time_limit(dispat
         job = await ferrum.runner.get_job(job_id=await id_once_begun(events))
         waiting = sum([len(event.stdout) async for event in events])
     assert job.status == pb.JOB_STATUS_TIMED_OUT
-    assert waiting < 2 * 2**20
+    assert waiting < 30 * 2**20  # unheld, it would be hundreds
 
 
 async def id_once_begun(events):

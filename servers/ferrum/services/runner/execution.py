@@ -6,6 +6,7 @@ import re
 import threading
 import time
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -60,10 +61,10 @@ class Execution:
         folders = [self.scratch, self.cell.layer.folder]
         self._watchdog = Watchdog(self.limits, folders, self.cell.watched)
 
-    def run(self) -> tuple[pb.RunCommandResponse, pb.ResultDigests]:
+    def run(self, afterwards: ExitStack) -> tuple[pb.RunCommandResponse, pb.ResultDigests]:
         layer = self.cell.layer.folder
         inputs = place_inputs(self.request.inputs, layer, self.view)
-        ending = launch(self.cell.command, self.cell.files, self)
+        ending = launch(self.cell, self, afterwards)
         result = self.output()
         if ending.stopped == "cancelled" and self._deadline == math.inf:
             result.stderr = ""  # the launcher's complaint that it got no job

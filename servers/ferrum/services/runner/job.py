@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -65,8 +65,11 @@ class Job:
         )
         self.record.started_at.GetCurrentTime()
 
-    def run(self) -> pb.JobRecord:
-        """The record of the ended job. `record` itself stays as it was at the start."""
+    def run(self, afterwards: ExitStack) -> pb.JobRecord:
+        """The record of the ended job. `record` itself stays as it was at the start.
+
+        Tidying up that the caller needn't wait for is left to `afterwards`.
+        """
         record = pb.JobRecord()
         record.CopyFrom(self.record)
         if denial := self.policy.denial(self.request.argv):
@@ -74,7 +77,7 @@ class Job:
             record.result.message = f"{denial.message}; the user can change that in policy.toml"
         else:
             try:
-                self._run(record)
+                self._run(record, afterwards)
             except OSError as error:
                 raise PreconditionError(
                     f"the job's files can't be set up or read: {error}"
@@ -89,11 +92,12 @@ class Job:
         result.job_id, result.status = self.id, pb.JOB_STATUS_RUNNING
         return result
 
-    def _run(self, record: pb.JobRecord) -> None:
+    def _run(self, record: pb.JobRecord, afterwards: ExitStack) -> None:
         # A data folder that appeared while the job ran wouldn't be hidden from it.
         private_folder(self.data_folder)
         variables = self.policy.passed_on(self.context.variables)
-        with self._view(record) as view, scratch_folder() as scratch:
+        with self._view(record) as view:
+            scratch = afterwards.enter_context(scratch_folder())
             sandbox = self._sandbox(view.workspace)
             baseline = Baseline(view) if self.request.apply_changes else None
             furnish(scratch, view)
@@ -112,7 +116,7 @@ class Job:
                     variables=variables,
                     before_start=lambda: self._record_inputs(record, view, sandbox, variables),
                 )
-                result, digests = self._execution.run()
+                result, digests = self._execution.run(afterwards)
         result.job_id, result.isolation = self.id, sandbox.name
         result.isolation_gaps.extend(sandbox.gaps(view))
         asked = {*self.policy.readable, *self.policy.writable}

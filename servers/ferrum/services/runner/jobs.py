@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 
@@ -123,7 +123,9 @@ class Jobs:
                 return await ending
 
     async def _see_through(self, job: Job, held: ExitStack) -> pb.JobRecord:
-        outcome = asyncio.wrap_future(self._threads.submit(job.run))
+        ended: Future[pb.JobRecord] = Future()
+        self._threads.submit(_run_and_tidy, job, ended)
+        outcome = asyncio.wrap_future(ended)
         await asyncio.wait([outcome], timeout=_ANNOUNCE_SECONDS)
         announced = not outcome.done() and await self._announce(job, held)
         while not outcome.done():
@@ -168,3 +170,14 @@ class Jobs:
             await retention.collect(self.store, self.snapshots, cap, context)
         except (FerrumError, OSError) as error:
             log.warning("old jobs couldn't be collected: %s", error)
+
+
+def _run_and_tidy(job: Job, ended: Future[pb.JobRecord]) -> None:
+    try:
+        with ExitStack() as afterwards:
+            ended.set_result(job.run(afterwards))
+    except Exception as error:  # the outermost handler of this thread
+        if ended.done():
+            log.warning("%s couldn't be tidied up after: %s", job.id, error)
+        else:
+            ended.set_exception(error)

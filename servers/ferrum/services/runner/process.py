@@ -7,15 +7,20 @@ import signal
 import socket
 import subprocess
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Protocol
+
+from ferrum.services.runner.sandboxes.base import Cell
+
+Hear = Callable[[str, bytes], None]
 
 _POLL_SECONDS = 0.05
 _HOLD_SECONDS = 0.002
 _GRACE_SECONDS = 10
 _MAX_REPORT_BYTES = 4096
+_MAX_PIPE_READS = 32  # of 64 KiB, from a pipe that holds at most 1 MiB
 
 
 class Overseer(Protocol):
@@ -42,8 +47,8 @@ class Ending:
     seconds: float = 0
 
 
-def launch(command: list[str], files: Sequence[int], overseer: Overseer) -> Ending:
-    """Run `command`, which starts the launcher, with these open files."""
+def launch(cell: Cell, overseer: Overseer, afterwards: ExitStack) -> Ending:
+    """Run the cell's launcher. Once the job is gone, the sandbox's own end is for `afterwards`."""
     ending = Ending()
 
     def hear(stream: str, data: bytes) -> None:
@@ -52,18 +57,45 @@ def launch(command: list[str], files: Sequence[int], overseer: Overseer) -> Endi
         else:
             overseer.hear(stream, data)
 
+    with ExitStack() as running:
+        process, lifeline, streams = running.enter_context(_started(cell, hear))
+        if (job := overseer.job()) is None:
+            return Ending(stopped="cancelled")
+        started = time.monotonic()
+        # A launcher that failed to start has said why on its standard error.
+        with suppress(ConnectionError):
+            lifeline.sendall(marshal.dumps(dict(job)))
+        while streams.get_map() and not ending.report and not ending.stopped:
+            if overseer.is_ready() or _has_reported(streams, lifeline):
+                _read(streams, hear)
+            ending.stopped = "" if ending.report else overseer.reason_to_stop(process.pid)
+        if cell.watched and ending.report:
+            # It reports after the job's last process has ended, so all output is in the pipes.
+            for _ in range(_MAX_PIPE_READS):
+                if not _read(streams, hear, wait=0):
+                    break
+            afterwards.push(running.pop_all())
+    ending.launcher_code, ending.seconds = process.returncode or 0, time.monotonic() - started
+    return ending
+
+
+@contextmanager
+def _started(
+    cell: Cell, hear: Hear
+) -> Iterator[tuple[subprocess.Popen[bytes], socket.socket, selectors.BaseSelector]]:
+    """When the block ends, the job is told to stop, and is heard out."""
     lifeline, theirs = socket.socketpair()
     with lifeline:
         with theirs:
             process = subprocess.Popen(
-                command,
+                cell.command,
                 stdin=theirs.fileno(),
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 cwd="/",
                 env={"LC_ALL": "C.UTF-8"},
                 start_new_session=True,
-                pass_fds=files,
+                pass_fds=cell.files,
             )
         with process, selectors.DefaultSelector() as streams:
             assert process.stdout
@@ -72,17 +104,7 @@ def launch(command: list[str], files: Sequence[int], overseer: Overseer) -> Endi
             streams.register(process.stderr, selectors.EVENT_READ, "stderr")
             streams.register(lifeline, selectors.EVENT_READ, "report")
             try:
-                job, started = overseer.job(), time.monotonic()
-                if job is None:
-                    ending.stopped = "cancelled"
-                else:
-                    # A launcher that failed to start has said why on its standard error.
-                    with suppress(ConnectionError):
-                        lifeline.sendall(marshal.dumps(dict(job)))
-                while streams.get_map() and not ending.report and not ending.stopped:
-                    if overseer.is_ready() or _has_reported(streams, lifeline):
-                        _read(streams, hear)
-                    ending.stopped = "" if ending.report else overseer.reason_to_stop(process.pid)
+                yield process, lifeline, streams
             finally:
                 with suppress(OSError):  # macOS objects if the other end has closed
                     lifeline.shutdown(socket.SHUT_WR)
@@ -91,10 +113,6 @@ def launch(command: list[str], files: Sequence[int], overseer: Overseer) -> Endi
                     _read(streams, hear)
                 if streams.get_map():
                     os.killpg(process.pid, signal.SIGKILL)
-    if job is None:
-        return Ending(stopped=ending.stopped)
-    ending.launcher_code, ending.seconds = process.returncode, time.monotonic() - started
-    return ending
 
 
 def _has_reported(streams: selectors.BaseSelector, lifeline: socket.socket) -> bool:
@@ -103,8 +121,9 @@ def _has_reported(streams: selectors.BaseSelector, lifeline: socket.socket) -> b
     return any(key.fileobj is lifeline for key, _ in streams.select(0))
 
 
-def _read(streams: selectors.BaseSelector, hear: Callable[[str, bytes], None]) -> None:
-    for key, _ in streams.select(_POLL_SECONDS):
+def _read(streams: selectors.BaseSelector, hear: Hear, wait: float = _POLL_SECONDS) -> bool:
+    """Whether there was anything to read."""
+    for key, _ in (ready := streams.select(wait)):
         try:
             data = os.read(key.fd, 65536)
         except ConnectionError:
@@ -113,3 +132,4 @@ def _read(streams: selectors.BaseSelector, hear: Callable[[str, bytes], None]) -
             hear(key.data, data)
         else:
             streams.unregister(key.fileobj)
+    return bool(ready)
