@@ -86,17 +86,22 @@ def main(count=TARGET_COUNT):
                 server.call("memory_store", namespace="large", text=query, session_id="0")
                 search(query)
 
+            def forget(session):
+                server.call("memory_forget", namespace="large", session_id=session)
+
             first, _ = timed(theirs, search, prose(10))
             rows = [
                 (*timed(theirs, search, query), *timed(ours, encoder.encode, [query]))
                 for query in [prose(10) for _ in range(QUERIES)]
             ]
             written = median(timed(theirs, store_and_search, prose(10))[0] for _ in range(20))
+            forgetting, _ = timed(theirs, forget, "0")
             status = Path(f"/proc/{server.pid}/status").read_text()
     wall, cpu, embedding_wall, embedding_cpu = zip(*rows, strict=True)
     ratios = median(wall) / median(embedding_wall), sum(cpu) / sum(embedding_cpu)
     peak = int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
     print(f"{count:,} memories; first search {first:,.0f} ms; store, then search {written:.0f} ms")
+    print(f"forgetting a session {forgetting:,.0f} ms")
     print(f"search {median(wall):.1f} ms, embedding {median(embedding_wall):.1f} ms")
     print(f"ratio {ratios[0]:.2f} in wall time and {ratios[1]:.2f} in CPU; peak {peak:.0f} MB")
     return int(count <= TARGET_COUNT and (max(ratios) > TARGET_RATIO or peak > TARGET_MEGABYTES))

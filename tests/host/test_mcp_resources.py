@@ -139,12 +139,12 @@ async def test_a_scope_filters_the_lists_and_the_rest_is_told_why(connect, conte
     async with connect() as client:
         assert await listed(client) == (
             ["ferrum://episodes"],
-            ["job_output", "episodes", "episode", "run_report"],
+            ["job_output", "job_record", "episodes", "episode", "run_report"],
             ["fix_tests", "test_first"],
         )
     narrow = replace(context, servers=frozenset({"runner"}))
     async with connect(Catalogue.everyday().listing(lambda m: allows(narrow, m)), narrow) as client:
-        assert await listed(client) == ([], ["job_output"], [])
+        assert await listed(client) == ([], ["job_output", "job_record"], [])
         for request in (client.read_resource("ferrum://episodes"), client.get_prompt("fix_tests")):
             assert (await failure(request)).data["status"] == "PERMISSION_DENIED"
 

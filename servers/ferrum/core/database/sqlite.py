@@ -9,6 +9,7 @@ from pathlib import Path
 import filelock
 from sqlalchemy import URL, Connection, Table, create_engine, event
 from sqlalchemy.dialects import sqlite
+from sqlalchemy.exc import OperationalError
 
 _BUSY_SECONDS = 30
 
@@ -62,6 +63,11 @@ class Sqlite:
             backup.unlink(missing_ok=True)
         deadline = time.monotonic() + _BUSY_SECONDS
         with self.engine.connect().execution_options(begin=None) as connection:
+            try:
+                # `secure_delete` misses the copy that a row leaves when it moves between pages.
+                connection.exec_driver_sql("VACUUM")
+            except OperationalError:
+                return False
             # It waits for readers and writers, but not for another checkpoint.
             while connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
                 if time.monotonic() > deadline:

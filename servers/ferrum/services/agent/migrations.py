@@ -44,6 +44,7 @@ def _runs(connection: Connection) -> None:
         Column("reason", Text, nullable=False),
         Column("seconds", Double, nullable=False),
         Column("tests", JSON, nullable=False),
+        Column("job_ids", JSON, nullable=False),
         Column("episode_id", Text, nullable=False),
     )
     schema.create_all(connection)

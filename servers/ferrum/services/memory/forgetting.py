@@ -38,7 +38,7 @@ async def forget(
 
     count, database = await store.write(delete)
     # Even when nothing was found: this may be the retry of a call that died before it got here.
-    if await store.scrub():
+    if await store.database.scrub():
         return ForgetMemoriesResponse(forgotten=count)
     return ForgetMemoriesResponse(
         forgotten=count, note=_BUSY if database == "sqlite" else _POSTGRES

@@ -37,7 +37,7 @@ async def expire(store: Store) -> None:
 
     if await store.read(due):
         await store.write(end)
-        await store.scrub()
+        await store.database.scrub()
 
 
 def open_(
@@ -123,7 +123,7 @@ async def close(
     while isinstance(outcome := await store.write(attempt), list):
         prepared |= await prepare(store, namespace, outcome)
     if request.discard:
-        await store.scrub()
+        await store.database.scrub()
     return outcome
 
 

@@ -1,6 +1,5 @@
 """The server's database and corpus, and how its rows and messages correspond."""
 
-import asyncio
 import hashlib
 import json
 import secrets
@@ -11,8 +10,7 @@ from typing import Any, TypeVar
 
 from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
-from sqlalchemy import Engine, RowMapping, func, select
-from sqlalchemy.exc import OperationalError
+from sqlalchemy import RowMapping, func, select
 
 from ferrum.client import InvalidArgumentError
 from ferrum.core.database import Database, Transaction
@@ -44,25 +42,9 @@ class Store:
 
         return await self.database.write(in_turn)
 
-    async def scrub(self) -> bool:
-        """Erase what is left on disk of deleted rows. False if some may be."""
-        engine = await self.read(lambda transaction: transaction.backend.engine)
-        rewritten = engine.dialect.name == "sqlite" and await asyncio.to_thread(_rewrite, engine)
-        return await self.database.scrub() and rewritten
-
     def close(self) -> None:
         self.corpus.close()
         self.database.close()
-
-
-def _rewrite(engine: Engine) -> bool:
-    # `secure_delete` misses the copy that a row leaves behind when SQLite moves it between pages.
-    try:
-        with engine.connect().execution_options(begin=None) as connection:
-            connection.exec_driver_sql("VACUUM")
-    except OperationalError:
-        return False
-    return True
 
 
 def to_row(message: Message) -> dict[str, Any]:
