@@ -57,12 +57,16 @@ async def test_an_answer_keeps_what_its_passages_bear_out(hosted, workspace):
     [
         "NO ANSWER",
         "The passages do not say at what pressure the relief valve opens [1].",
+        "There is no information on the pressure at which the relief valve opens [1].",
         "The relief valve opens at 7 bar [1].",
         events("The relief valve opens at", "max_tokens"),
     ],
 )
-async def test_a_reply_that_is_no_answer_is_reported_as_none(hosted, reply):
-    answer = await hosted(reply)[0].ask(QUESTION)
+async def test_a_reply_that_is_no_answer_is_reported_as_none(hosted, workspace, reply):
+    write_files(workspace, {"boiler.md": f"{FACT} Do not block it."})
+    library, _ = hosted(reply)
+    await library.sync()
+    answer = await library.ask(QUESTION)
     assert (answer.answered, answer.citations) == (False, [])
     assert answer.text.startswith("The library has no answer")
 

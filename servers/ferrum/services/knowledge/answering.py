@@ -20,7 +20,8 @@ MIN_COVERAGE = 0.5
 _MAX_TOKENS = 300
 _NO_ANSWER = "The library has no answer to this."
 _DECLINED = re.compile(
-    r"NO.ANSWER|(?i:\b(passages?|library|documents?)\b[^.]{0,30}(not|n't) "
+    r"NO.ANSWER|(?i:\bno (information|mention)\b"
+    r"|\b(passages?|library|documents?)\b[^.]{0,30}(not|n't) "
     r"(say|state|mention|contain|provide|specify|answer|include))"
 )
 _SYSTEM = """\
