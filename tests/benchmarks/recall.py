@@ -1,4 +1,4 @@
-"""Recall at 10 through memory_store_batch and memory_search, with the default settings.
+"""Recall at 10 through the tools of memory and knowledge, with the default settings.
 
 python -m tests.benchmarks.recall LOCOMO.jsonl COSQA_FOLDER
 
@@ -20,7 +20,7 @@ from ferrum.engines.retrieval import vectors
 from tests.benchmarks.coding import Server
 from tests.support import FERRUM
 
-TARGETS = {"LoCoMo": 0.76, "CoSQA": 0.88}
+TARGETS = {"LoCoMo": 0.76, "CoSQA": 0.88, "CoSQA as files": 0.88}
 BATCH = 100
 
 
@@ -66,6 +66,19 @@ def cosqa(server, folder):
     return recalls(server, "code", corpus, questions)
 
 
+def cosqa_as_files(server, folder, library):
+    """Each function is a file of a library, whose name says nothing."""
+    for one in lines(f"{folder}/corpus.jsonl"):
+        if one["sample"]:
+            (library / f"{one['id']}.py").write_text(one["code"])
+    added = server.call("knowledge_add", path=str(library))
+    while added["status"] == "running":
+        added = server.call("knowledge_wait", id=added["id"])
+    for one in lines(f"{folder}/dev.jsonl"):
+        results = server.call("knowledge_search", query=one["query"], limit=10)["results"]
+        yield str(one["answer"]) in {Path(result["path"]).stem for result in results}
+
+
 def shortlist_recall(home, share=0.03):
     """How many of the 10 nearest the signs find, when they pick as large a share as of 100,000."""
     with closing(sqlite3.connect(f"{home}/db/memory.sqlite3")) as database:
@@ -82,11 +95,15 @@ def shortlist_recall(home, share=0.03):
 
 
 def main(conversations, code):
-    with tempfile.TemporaryDirectory() as home:
-        with Server([FERRUM, "mcp", "memory"], os.environ | {"FERRUM_HOME": home}) as server:
+    with tempfile.TemporaryDirectory() as home, tempfile.TemporaryDirectory() as library:
+        with Server(
+            [FERRUM, "mcp", "memory", "knowledge", "--root", library],
+            os.environ | {"FERRUM_HOME": home},
+        ) as server:
             scores = {
                 "LoCoMo": mean(locomo(server, conversations)),
                 "CoSQA": mean(cosqa(server, code)),
+                "CoSQA as files": mean(cosqa_as_files(server, code, Path(library))),
             }
         print(f"nearest vectors found through the shortlist: {shortlist_recall(home):.3f}")
     for name, score in scores.items():

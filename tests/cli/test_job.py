@@ -43,6 +43,9 @@ def test_allow_grants_one_repository_what_it_needs(environ, workspace, tmp_path)
     assert cli(*script) == "\n"
     assert "variables         DB" in cli("allow", "--env", "DB", "--read", "~/fixture")
     assert cli(*script) == "data url\n"
+    (workspace / "inner").mkdir()
+    inner = run_cli("allow", "inner", "--revoke", "--env", "DB", environ=environ, cwd=workspace)
+    assert (inner.returncode, "still granted" in inner.stderr) == (1, True)
     cli("allow", "--revoke")
     assert cli(*script) == "\n"
 

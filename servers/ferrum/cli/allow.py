@@ -31,7 +31,7 @@ async def command(
     writable: tuple[str, ...],
     revoke: bool,
     as_json: bool,
-) -> None:
+) -> int:
     """Let the jobs of the repository in DIR have more than the default, and show its policy.
 
     DIR is the working folder by default. With no option, this only shows. --env, --read and --write
@@ -55,12 +55,26 @@ async def command(
         if revoke or allowance != pb.Allowance():
             await runner.allow(allowance=allowance, revoke=revoke)
         policy = await runner.get_policy()
+    remains = revoke and _remains(allowance, policy.allowed)
+    if remains:
+        say(
+            ["Some of that is still granted, to a folder above this one or to every job."], err=True
+        )
     if as_json:
         print_json(to_json(policy))
-        return
+        return int(remains)
     say([f"Jobs in {context.roots[0]}:", *_terms(policy), f"The policy is in {policy.file}."])
     if variables and not revoke:
         say(["Values come from each caller's environment. Restart MCP clients that are running."])
+    return int(remains)
+
+
+def _remains(revoked: pb.Allowance, left: pb.Allowance) -> bool:
+    if revoked == pb.Allowance():
+        return left != revoked
+    lists = ("variables", "readable", "writable")
+    shared = any(set(getattr(revoked, name)) & set(getattr(left, name)) for name in lists)
+    return shared or (revoked.network and left.network)
 
 
 def _absolute(path: str) -> str:

@@ -11,7 +11,7 @@ import click
 from ferrum.api.runner.v1 import runner_pb2 as pb
 from ferrum.api.runner.v1.runner_client import RunnerClient
 from ferrum.cli import job_view
-from ferrum.cli.session import Session, json_option, print_json, with_session
+from ferrum.cli.session import Session, cancel_on_signals, json_option, print_json, with_session
 from ferrum.client import Ferrum, InvalidArgumentError, to_json
 from ferrum.core.settings import SANDBOXES
 
@@ -63,7 +63,7 @@ async def run(
 ) -> int:
     """Run a command in the sandbox, and show its output as it comes.
 
-    Exits 0 if the command does, and 1 otherwise. The command has no standard input.
+    Exits 0 if the command does and no change is refused, else 1. It has no standard input.
     """
     try:
         request = pb.RunCommandRequest(
@@ -71,6 +71,7 @@ async def run(
         )
     except UnicodeError:
         raise InvalidArgumentError("the command must be text in UTF-8") from None
+    cancel_on_signals()
     context = session.context_in([root or session.working_folder()])
     async with session.host() as host:
         runner = Ferrum(host, replace(context, sandbox=sandbox or context.sandbox)).runner
@@ -86,7 +87,9 @@ async def run(
         print_json(to_json(event.result))
     else:
         job_view.say(job_view.ending(event.result), err=True)
-    return int(event.result.status != pb.JOB_STATUS_EXITED or event.result.exit_code != 0)
+    result = event.result
+    refused = any(change.refusal for change in result.changes)
+    return int(result.status != pb.JOB_STATUS_EXITED or result.exit_code != 0 or refused)
 
 
 @command.command("list")

@@ -1,8 +1,6 @@
 """`ferrum run`."""
 
 import asyncio
-import signal
-import sys
 from contextlib import aclosing
 from pathlib import Path
 
@@ -10,7 +8,7 @@ import click
 
 from ferrum.api.agent.v1 import agent_pb2 as pb
 from ferrum.cli.run_view import RunView
-from ferrum.cli.session import Session, json_option, print_json, with_session
+from ferrum.cli.session import Session, cancel_on_signals, json_option, print_json, with_session
 from ferrum.client import Ferrum, to_json
 
 model_option = click.option(
@@ -41,7 +39,7 @@ async def work_tasks(
     session: Session, folder: Path | str, model: str | None, *, as_json: bool
 ) -> int:
     context = session.context([folder])
-    _interrupt_on_termination()
+    cancel_on_signals()
     async with session.host() as host:
         ferrum = Ferrum(host, context)
         with RunView() as view:
@@ -70,16 +68,6 @@ async def _see_through(ferrum: Ferrum, model: str, view: RunView) -> pb.Run:
         run_id = (await starting).run_id
         await ferrum.agent.stop_run(run_id=run_id)
         return (await ferrum.agent.get_run(run_id=run_id)).run
-
-
-def _interrupt_on_termination() -> None:
-    """A closed terminal or a `kill` stops the run too, so that nothing goes on spending."""
-    task = asyncio.current_task()
-    if task and sys.platform != "win32":
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            # Under nohup, the user has asked for the opposite.
-            if signal.getsignal(number) is not signal.SIG_IGN:
-                asyncio.get_running_loop().add_signal_handler(number, task.cancel)
 
 
 def _model_name(name: str) -> str:

@@ -4,6 +4,7 @@ import asyncio
 import io
 import json
 import os
+import signal
 import sys
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, aclosing
@@ -125,6 +126,16 @@ def with_session(command: Callable[..., Awaitable[int | None]]) -> Callable[...,
             sys.exit(2 if isinstance(error, _WRONG_CALLS) else 1)
 
     return run
+
+
+def cancel_on_signals() -> None:
+    """A closed terminal or a `kill` cancels the command as Ctrl-C does, so that it cleans up."""
+    task = asyncio.current_task()
+    if task and sys.platform != "win32":
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            # Under nohup, the user has asked for the opposite.
+            if signal.getsignal(number) is not signal.SIG_IGN:
+                asyncio.get_running_loop().add_signal_handler(number, task.cancel)
 
 
 def print_json(document: object) -> None:

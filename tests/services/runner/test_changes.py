@@ -130,6 +130,7 @@ async def test_nothing_is_applied_to_any_git_folder(sh, workspace):
     assert contents(workspace) == {
         **dict.fromkeys(["nested", "nested/.git", "x"]),
         "nested/.git/config": b"kept",
+        "nested/a": b"1",
     }
 
 
@@ -199,3 +200,21 @@ async def test_inputs_go_in_and_only_written_files_come_out(sh, workspace, tmp_p
 async def test_an_input_outside_the_tree_is_refused(dispatcher, context, path):
     with pytest.raises(InvalidArgumentError, match="input"):
         await Ferrum(dispatcher, context).runner.run_command(argv=["true"], inputs={path: b""})
+
+
+async def test_folders_keep_their_mode_and_go_with_their_caches(sh, workspace):
+    write_files(workspace, {"package/a.py": "", "package/.pytest_cache/v": ""})
+    await sh("mkdir -m 700 private; echo > private/key; rm -r package", apply_changes=True)
+
+    assert (workspace / "private").stat().st_mode & 0o777 == 0o700
+    assert not (workspace / "package").exists()
+
+
+async def test_a_folder_with_a_repository_or_a_toolchain_is_not_half_removed(sh, workspace):
+    files = {"inner/.git/HEAD": "", "inner/a": "", "app/node_modules/z/i.js": "", "app/b": ""}
+    write_files(workspace, files)
+    before = contents(workspace)
+    await sh("mv inner moved; mv app web", apply_changes=True)
+
+    assert before.items() <= contents(workspace).items()
+    assert not any(path.is_symlink() for path in workspace.rglob("*"))

@@ -109,9 +109,10 @@ def test_a_repositorys_table_adds_to_the_top_however_the_file_is_saved(
         ('allowed_commands = [" "]', "can't be empty"),
         ('max_memory = "lots"', "512 MiB"),
         ("max_seconds = 0", "above 0"),
+        ("max_memory = 512", "in bytes"),
         ('max_output = "1 GiB"', "at most"),
         ('readable = ["src"]', "absolute path"),
-        ('variables = ["A=secret"]', "'A' must be a variable's name alone"),
+        ('variables = ["A=secret"]', "'A=…' must be a variable's name alone"),
         ('[repository."/elsewhere"]\nnetwork = 1', "true or false"),
         ("[repository]\nnetwork = true", "go under"),
         ("a = " + "[" * 5000, "is wrong"),
@@ -151,6 +152,19 @@ async def test_a_grant_follows_the_users_link_and_not_a_jobs(dispatcher, context
     assert (job.stdout, f"{shared}/later is missing" in job.message) == ("seen", True)
     with pytest.raises(InvalidArgumentError, match="which jobs can change"):
         await runner.run_command(argv=["true"])
+
+
+async def test_a_granted_toolchain_is_at_its_place_under_home_and_on_path(
+    dispatcher, context, home, tmp_path
+):
+    write_files(
+        tmp_path, {"user/.tool/bin/tool": "#!/bin/sh\ncat ~/.tool/data", "user/.tool/data": "ok"}
+    )
+    (tmp_path / "user/.tool/bin/tool").chmod(0o755)
+    set_policy(home, f'readable = ["{tmp_path}/user/.tool", "{tmp_path}/user/.tool/bin"]')
+    path = f"{tmp_path}/user/.tool/bin:{context.environment['PATH']}"
+    caller = replace(context, environment={**context.environment, "PATH": path})
+    assert (await Ferrum(dispatcher, caller).runner.run_command(argv=["tool"])).stdout == "ok"
 
 
 async def test_a_request_cant_weaken_its_isolation(ferrum):

@@ -148,3 +148,10 @@ async def test_jobs_at_once_dont_see_each_other(dispatcher, confined):
     jobs = await asyncio.gather(*(runner.run_command(argv=["sh", "-c", one]) for one in scripts))
 
     assert [job.stdout for job in jobs] == [f"{number}\n{number}\n" for number in range(6)]
+
+
+async def test_a_script_with_windows_line_ends_is_told_so(ferrum, workspace):
+    (script := workspace / "run.sh").write_bytes(b"#!/bin/sh\r\necho hi\r\n")
+    script.chmod(0o755)
+
+    assert "LF line ends" in (await ferrum.runner.run_command(argv=["./run.sh"])).message

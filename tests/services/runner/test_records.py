@@ -65,7 +65,7 @@ async def test_a_caller_lists_its_own_jobs_and_a_person_all(
     assert (last.next_page_token, len((await person.list_jobs()).jobs)) == ("", 5)
 
 
-@pytest.mark.parametrize("fate", ["cancelled", "lost"])
+@pytest.mark.parametrize("fate", ["cancelled", "terminated", "lost"])
 async def test_another_processs_job_is_seen_until_it_ends(runner, environ, workspace, fate):
     async def listed():
         return (await runner.list_jobs()).jobs
@@ -78,9 +78,11 @@ async def test_another_processs_job_is_seen_until_it_ends(runner, environ, works
         assert job.status == pb.JOB_STATUS_RUNNING
         if fate == "lost":
             process.kill()
+        elif fate == "terminated":
+            process.terminate()
         else:
             await runner.cancel_job(job_id=job.job_id)
-    status = pb.JobStatus.Value(f"JOB_STATUS_{fate.upper()}")
+    status = pb.JOB_STATUS_LOST if fate == "lost" else pb.JOB_STATUS_CANCELLED
     assert (await waiting).status == (await listed())[0].status == status
     await eventually(lambda: not processes_with(mark))
 

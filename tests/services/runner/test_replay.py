@@ -6,6 +6,7 @@ import pytest
 from ferrum.api.runner.v1 import runner_pb2 as pb
 from ferrum.client import Ferrum, NotFoundError, PreconditionError
 from ferrum.services.runner.masking import masked
+from ferrum.services.runner.outcomes import outcomes_of
 from tests.services.runner.policies import set_policy
 from tests.services.runner.support import contents, make_venv
 from tests.support import make_repository, write_files
@@ -35,6 +36,7 @@ RANDOM = "od -An -N8 -tx8 /dev/urandom"
     ("script", "agreeing", "words"),
     [
         ("echo a > f; echo b", "exit changes output bytes", ""),
+        ("python -c 'print(set(\"abcdefghij\"))'", "exit changes output bytes", ""),
         ("echo took 0.$(date +%N)s; mktemp", "exit changes output", ""),
         (f"mkdir __pycache__; {RANDOM} > __pycache__/x", "exit changes output bytes", ""),
         (f"echo same; {RANDOM} >&2", "exit changes", "line 1 of stderr was"),
@@ -89,6 +91,16 @@ async def test_a_test_job_is_compared_test_by_test(ferrum, workspace, command):
     assert "::test_flag: it was passed, and is fail" in other.differences[0]
 
 
+def test_tests_of_one_name_that_swap_outcomes_differ():
+    def outcomes(*cases):
+        xml = "".join(f'<testcase name="works">{case}</testcase>' for case in cases)
+        report = pb.Artifact(path="r.xml", content=f"<testsuite>{xml}</testsuite>".encode())
+        return outcomes_of(pb.RunCommandResponse(artifacts=[report]))
+
+    assert outcomes("", "<failure/>") != outcomes("<failure/>", "")
+
+
+@pytest.mark.parametrize("variant", ["bubblewrap", "landlock"])
 async def test_plain_pytest_output_matches(sh, runner, workspace):
     write_files(workspace, {"test_a.py": "def test_a(tmp_path): assert not str(tmp_path)"})
     job = await sh("pytest --tb=line --durations=0 -vv | grep -v 's \\(setup\\|call\\|teardown\\)'")
@@ -107,6 +119,15 @@ async def test_plain_pytest_output_matches(sh, runner, workspace):
         ("/tmp/w/a.py", "/tmp/w/b.py", False),
         ("1 passed in 1s", "2 passed in 1s", False),
         ("3 skipped", "4 skipped", False),
+        (
+            "<C object at 0x7f64c49c4cd0> <Mock id='140600000001'>",
+            "<C object at 0x7f11c49c4000> <Mock id='140611111111'>",
+            True,
+        ),
+        ("/run/ferrum/home/.npm/1.log", "/run/ferrum/home/.npm/2.log", True),
+        ("user 1.50", "user 2.50", False),
+        ("/tmp/total=1", "/tmp/total=2", False),
+        ("crash at 0x0000beef", "crash at 0x0000dead", False),
         ("0.25", "0.75", False),
         ("12:00:01", "12:00:02", False),
         ("src/tmp/a", "src/tmp/b", False),

@@ -182,3 +182,10 @@ async def test_uv_runs_with_a_cache_of_its_own(dispatcher, confined, workspace):
     job = await runner.run_command(argv=["uv", "run", "python", "-c", "print('ran')"])
 
     assert job.stdout == "ran\n", job.stderr
+
+
+async def test_the_lent_pytest_sees_the_projects_packages(sh, workspace):
+    (make_venv(workspace / ".venv") / "installed.py").touch()
+    (workspace / "test_a.py").write_text("def test_a(): import installed")
+
+    assert "1 passed" in (await sh("pytest")).stdout

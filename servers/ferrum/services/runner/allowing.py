@@ -11,14 +11,14 @@ from ferrum.api.runner.v1.runner_pb2 import Allowance
 from ferrum.client import InvalidArgumentError
 from ferrum.client.home import private_folder
 from ferrum.core.text import read_document
-from ferrum.services.runner.policy_file import REPOSITORIES, parse_policy, real_path
+from ferrum.services.runner.policy_file import REPOSITORIES, parse_policy, real_path, variable_name
 
 _LISTS = ("variables", "readable", "writable")
 
 
 def allow(file: Path, checkout: Path, allowance: Allowance, *, revoke: bool) -> None:
     if not revoke:
-        _check_paths(allowance, checkout, file.parent)
+        _check(allowance, checkout, file.parent)
     with filelock.FileLock(private_folder(file.parent, "locks") / "policy"):
         text = read_document(file) if os.path.lexists(file) else ""
         parse_policy(text, file, checkout)
@@ -38,7 +38,12 @@ def allow(file: Path, checkout: Path, allowance: Allowance, *, revoke: bool) -> 
         _save(Path(os.path.realpath(file)), changed)
 
 
-def _check_paths(allowance: Allowance, checkout: Path, data_folder: Path) -> None:
+def _check(allowance: Allowance, checkout: Path, data_folder: Path) -> None:
+    try:
+        for name in allowance.variables:
+            variable_name(name)
+    except ValueError as error:
+        raise InvalidArgumentError(f"{error}; its value comes from the caller") from None
     for text in (*allowance.readable, *allowance.writable):
         path = Path(os.path.realpath(text))
         problems = {

@@ -12,10 +12,11 @@ from pathlib import Path
 
 from ferrum.api.runner.v1 import runner_pb2 as pb
 from ferrum.services.runner.layers import Entries, signature, walk
-from ferrum.services.runner.view import View
+from ferrum.services.runner.view import CACHES, View
 
 _MAX_LISTED = 200
 _CHUNK_BYTES = 1024 * 1024
+_STAYS = "its folder holds a .git or a toolchain, which a job can't remove"
 
 # Otherwise one job could turn a folder into a link between another's check and its write.
 _applying = threading.Lock()
@@ -26,6 +27,8 @@ class Change:
     path: str
     kind: "pb.ChangeKind.ValueType"
     is_folder: bool
+    mode: int = 0
+    """The permissions that the job left it with."""
     applied: bool = False
     refusal: str | None = None
 
@@ -41,9 +44,11 @@ def find_changes(
     for path, new in sorted(written.items()):
         old = _status(workspace, path)
         if old is None:
-            changes.append(Change(path, pb.CHANGE_KIND_ADDED, _is_folder(new)))
+            changes.append(Change(path, pb.CHANGE_KIND_ADDED, _is_folder(new), new.st_mode & 0o777))
         elif _differs(workspace / path, old, layer / path, new):
-            changes.append(Change(path, pb.CHANGE_KIND_MODIFIED, _is_folder(new)))
+            changes.append(
+                Change(path, pb.CHANGE_KIND_MODIFIED, _is_folder(new), new.st_mode & 0o777)
+            )
     return changes
 
 
@@ -80,12 +85,27 @@ class Baseline:
     def apply(self, changes: list[Change], layer: Path, seen_at: Path) -> None:
         """Carry each change over from `layer`, or note on it why not."""
         with _applying:
+            staying = self._folders_that_stay(changes)
             for change in changes:
                 try:
-                    change.refusal = self._apply(change, layer / change.path, seen_at)
+                    stays = change.kind == pb.CHANGE_KIND_DELETED and f"{change.path}/".startswith(
+                        staying
+                    )
+                    change.refusal = (
+                        _STAYS if stays else self._apply(change, layer / change.path, seen_at)
+                    )
                 except OSError as error:
                     change.refusal = error.strerror
                 change.applied = change.refusal is None
+
+    def _folders_that_stay(self, changes: list[Change]) -> tuple[str, ...]:
+        """Removed folders that hold what no job may remove. Emptying them would only do harm."""
+        gone = [c.path for c in changes if c.is_folder and c.kind == pb.CHANGE_KIND_DELETED]
+        holders = {str(place.parent) for place in self._view.borrowed}
+        workspace = self._view.workspace
+        return tuple(
+            f"{p}/" for p in gone if p in holders or os.path.lexists(workspace / p / ".git")
+        )
 
     def _apply(self, change: Change, source: Path, seen_at: Path) -> str | None:
         workspace = self._view.workspace
@@ -102,6 +122,8 @@ class Baseline:
                 link = workspace / link.relative_to(seen_at)
             if not Path(os.path.realpath(target.parent / link)).is_relative_to(workspace):
                 return "it is a link that leads out of the workspace"
+            if any(map(link.is_relative_to, self._view.borrowed.values())):
+                return "it stands for a part of the toolchain, which a job can't move or copy"
         if _is_folder(found):
             _remove_folder(target)
         elif found and (change.kind == pb.CHANGE_KIND_DELETED or change.is_folder):
@@ -110,6 +132,7 @@ class Baseline:
             return None
         if change.is_folder:
             target.mkdir()
+            target.chmod(change.mode | 0o700)
         else:
             _replace(target, source, link)
         return None
@@ -117,7 +140,8 @@ class Baseline:
 
 def _remove_folder(folder: Path) -> None:
     # Left behind, stale bytecode would keep a removed package importable as a namespace.
-    shutil.rmtree(folder / "__pycache__", ignore_errors=True)
+    for cache in CACHES:
+        shutil.rmtree(folder / cache, ignore_errors=True)
     folder.rmdir()
 
 

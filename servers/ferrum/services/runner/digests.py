@@ -23,7 +23,7 @@ def result_digests(
     reports: Collection[str],
 ) -> pb.ResultDigests:
     """`reports` are the paths of a test job's reports, which hold durations."""
-    states = {change.path: _state(change, layer / change.path) for change in changes}
+    states = {change.path: _state(change, layer / change.path, trees) for change in changes}
     compared = {path: state for path, state in states.items() if printable(path) not in reports}
     stdout, stderr = streams
     return pb.ResultDigests(
@@ -38,14 +38,14 @@ def result_digests(
     )
 
 
-def _state(change: Change, file: Path) -> str:
+def _state(change: Change, file: Path, trees: Collection[str]) -> str:
     if change.kind == pb.CHANGE_KIND_DELETED:
         return "deleted"
     mode = file.lstat().st_mode
     if stat.S_ISDIR(mode):
-        return "folder"
+        return f"folder {change.mode:o}"
     if stat.S_ISLNK(mode):
-        return f"link {os.readlink(file)}"
+        return f"link {masked(os.readlink(file), trees)}"
     try:
         with file.open("rb") as opened:
             return f"{mode:o} {hashlib.file_digest(opened, 'sha256').hexdigest()}"

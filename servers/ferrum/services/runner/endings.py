@@ -3,6 +3,8 @@
 import errno
 import os
 import signal
+from contextlib import suppress
+from pathlib import Path
 
 from ferrum.api.runner.v1 import runner_pb2 as pb
 from ferrum.client import PreconditionError
@@ -52,6 +54,19 @@ def set_limit_passed(result: pb.RunCommandResponse, limit: str, limits: Limits) 
     shown = f"{ceiling:,}" if limit == "processes" else readable_size(ceiling)
     result.rule = f"max_{limit}"
     result.message = f"the job passed the policy's {result.rule} of {shown}"
+
+
+def why_no_script(workspace: Path, program: str) -> str:
+    """The system says "no such file" also of a script whose interpreter is what it can't find."""
+    script = Path(os.path.realpath(workspace / program))
+    if "/" not in program or not script.is_relative_to(workspace) or not os.path.isfile(script):
+        return ""
+    with suppress(OSError), script.open("rb") as opened:
+        line = opened.readline(200).removesuffix(b"\n").decode(errors="replace")
+        if line.startswith("#!") and os.access(script, os.X_OK):
+            remedy = "save it with LF line ends" if line.endswith("\r") else "that isn't there"
+            return f"{program[:200]!r} can't be started: it asks for {line[2:]!r}; {remedy}"
+    return ""
 
 
 def _why_not_started(program: str, number: int) -> str:

@@ -13,7 +13,7 @@ from pathlib import Path
 from ferrum.api.runner.v1 import runner_pb2 as pb
 from ferrum.services.runner.changes import Baseline, Change, find_changes, listed, printable
 from ferrum.services.runner.digests import result_digests
-from ferrum.services.runner.endings import set_ending, set_limit_passed
+from ferrum.services.runner.endings import set_ending, set_limit_passed, why_no_script
 from ferrum.services.runner.environment import job_environment
 from ferrum.services.runner.limits import Limits
 from ferrum.services.runner.output import Output, Tap
@@ -49,7 +49,7 @@ class Execution:
     caller: Mapping[str, str]
     """The caller's environment."""
     variables: Mapping[str, str]
-    """Those that the policy passes on."""
+    """Those that the policy passes on, and the seed of Python's hashes."""
     before_start: Callable[[], None]
     """Work that must precede the command, and is done while its sandbox starts."""
 
@@ -70,6 +70,11 @@ class Execution:
             result.stderr = ""  # the launcher's complaint that it got no job
         result.seconds = round(ending.seconds, 3)
         set_ending(result, ending, self.request.argv[0], self._timeout, self.limits)
+
+        if result.status == pb.JOB_STATUS_NOT_STARTED:
+            result.message = (
+                why_no_script(self.view.workspace, self.request.argv[0]) or result.message
+            )
 
         written, removed = self.cell.layer.collect()
         # A quick job can pass the limit between two looks of the watchdog.
@@ -104,7 +109,7 @@ class Execution:
         if self.cancelled.is_set():
             return None
         self._deadline = time.monotonic() + self._timeout
-        environment = job_environment(self.cell, self.caller)
+        environment = job_environment(self.cell, self.view, self.caller)
         return asdict(self.cell.confinement) | {
             "argv": [self._as_seen_inside(word) for word in self.request.argv],
             "environment": {**environment, **self.variables, **self.request.environment},
@@ -132,7 +137,11 @@ class Execution:
             self.baseline.apply(changes, self.cell.layer.folder, self.cell.folder)
         shown, result.changes_omitted = listed(changes)
         result.changes.extend(shown)
-        if exited and not all(change.applied for change in shown):
+        if (
+            exited
+            and not self.request.reports_tests
+            and not all(change.applied for change in shown)
+        ):
             result.message = (
                 "some changes were refused; each says why"
                 if self.baseline

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
@@ -96,11 +97,13 @@ class Job:
         # A data folder that appeared while the job ran wouldn't be hidden from it.
         private_folder(self.data_folder)
         variables = self.policy.passed_on(self.context.variables)
+        # It differs from job to job, but a replay's sets must come out in the job's order.
+        seed = zlib.crc32((self.original or record).job_id.encode())
         with self._view(record) as view:
             scratch = afterwards.enter_context(scratch_folder())
             sandbox = self._sandbox(view.workspace)
             baseline = Baseline(view) if self.request.apply_changes else None
-            furnish(scratch, view)
+            furnish(scratch, view, self.context.environment)
             with sandbox.cell(view, self.policy.limits, scratch) as cell:
                 self._execution = Execution(
                     request=self.request,
@@ -113,7 +116,7 @@ class Job:
                     cancelled=self.cancelled,
                     tap=self.tap,
                     caller=self.context.environment,
-                    variables=variables,
+                    variables={"PYTHONHASHSEED": str(seed), **variables},
                     before_start=lambda: self._record_inputs(record, view, sandbox, variables),
                 )
                 result, digests = self._execution.run(afterwards)

@@ -8,13 +8,13 @@ from ferrum.engines import junit
 
 
 def outcomes_of(result: RunCommandResponse) -> dict[str, str]:
-    """By test. One with several results, as from subtests or a tear-down, has them all."""
+    """By test. Several results under one name, as from subtests or two files, keep their order."""
     found: dict[str, list[str]] = {}
     for report in result.artifacts:
         read = _events if report.path.endswith(".jsonl") else _cases
         for test, outcome in read(report.content):
             found.setdefault(test.replace(f"{result.working_folder}/", ""), []).append(outcome)
-    return {test: ", ".join(sorted(outcomes)) for test, outcomes in found.items()}
+    return {test: ", ".join(outcomes) for test, outcomes in found.items()}
 
 
 def _events(content: bytes) -> Iterator[tuple[str, str]]:

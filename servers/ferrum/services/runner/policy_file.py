@@ -13,7 +13,7 @@ from typing import Any
 from ferrum.client import InvalidArgumentError
 from ferrum.core.settings import SANDBOXES
 from ferrum.core.text import read_document
-from ferrum.services.runner.limits import KIB, MIB, Limits
+from ferrum.services.runner.limits import KIB, MIB, Limits, readable_size
 from ferrum.services.runner.policy import Policy
 
 REPOSITORIES = "repository"
@@ -21,6 +21,7 @@ REPOSITORIES = "repository"
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) ?(?:([kmgt])(i?))?b?")
 # Both streams and the artifacts travel in one message, and replacement characters take 3 bytes.
 _HIGHEST = {"max_output": 512 * KIB, "max_artifacts": 12 * MIB, "max_seconds": 86400}
+_LEAST_MEMORY = 32 * MIB
 
 
 def load_policy(file: Path, checkout: Path | None = None) -> Policy:
@@ -92,13 +93,19 @@ def _with(policy: Policy, table: Mapping[str, object]) -> Policy:
         except ValueError as error:
             raise ValueError(f"{key}: {error}") from None
         if key in _HIGHEST and value > _HIGHEST[key]:
-            raise ValueError(f"{key} can be at most {_HIGHEST[key]:,}")
+            raise ValueError(f"{key} can be at most {_amount(key, _HIGHEST[key])}")
+        if key == "max_memory" and value < _LEAST_MEMORY:
+            raise ValueError(f'{key} must be at least "32 MiB"; a number alone is in bytes')
         if key.startswith("max_"):
             policy = replace(policy, limits=replace(policy.limits, **{key[4:]: value}))
         else:
             merged: Any = (*getattr(policy, key), *value) if isinstance(value, tuple) else value
             policy = replace(policy, **{key: merged})
     return policy
+
+
+def _amount(key: str, value: int) -> str:
+    return f"{value:,}" if key == "max_seconds" else readable_size(value)
 
 
 def _text(value: object) -> str:
@@ -115,7 +122,7 @@ def _flag(value: object) -> bool:
 
 def _count(value: object) -> int:
     if not isinstance(value, int) or isinstance(value, bool) or not 0 < value < 2**62:
-        raise ValueError(f"{value!r} must be a whole number above 0")
+        raise ValueError(f"{value!r} must be a whole number above 0, without quotes")
     return value
 
 
@@ -134,9 +141,9 @@ def _command(text: str) -> str:
     return text
 
 
-def _variable(text: str) -> str:
+def variable_name(text: str) -> str:
     if not re.fullmatch(r"[A-Za-z_*][\w*]*", text):
-        shown = text.partition("=")[0]
+        shown = re.sub("=.*", "=…", text, flags=re.DOTALL)
         raise ValueError(f"{shown!r} must be a variable's name alone, such as DATABASE_URL")
     return text
 
@@ -158,7 +165,7 @@ _READERS: dict[str, Callable[[object], Any]] = {
     "allowed_commands": _list_of(_command),
     "denied_commands": _list_of(_command),
     "network": _flag,
-    "variables": _list_of(_variable),
+    "variables": _list_of(variable_name),
     "readable": _list_of(_absolute),
     "writable": _list_of(_absolute),
     **{f"max_{limit.name}": _size for limit in fields(Limits)},

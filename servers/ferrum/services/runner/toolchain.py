@@ -73,7 +73,12 @@ def own_pytest() -> tuple[Path, ...]:
     """Ferrum's pytest and what it imports. All are pure Python, so other interpreters can too."""
     specs = filter(None, map(find_spec, _PYTEST_MODULES))
     files = [Path(spec.origin) for spec in specs if spec.origin]
-    return tuple(file.parent if file.name == "__init__.py" else file for file in files)
+    modules = [file.parent if file.name == "__init__.py" else file for file in files]
+    # pluggy reads its version from there.
+    return (
+        *modules,
+        *(info for one in modules for info in one.parent.glob(f"{one.name}-*.dist-info")),
+    )
 
 
 @cache

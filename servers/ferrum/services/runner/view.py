@@ -21,7 +21,7 @@ _ETC = (
     "ssl/openssl.cnf pki/ca-trust crypto-policies python* perl java* maven/m2.conf maven/logging"
 )
 _ETC_FOR_THE_NETWORK = ("resolv.conf", "gai.conf", "host.conf", "ssl/cert.pem", "pki/tls/certs")
-_CACHES = frozenset(
+CACHES = frozenset(
     {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", ".nox"}
 )
 
@@ -59,6 +59,8 @@ class View:
     readable: tuple[Path, ...]
     writable: tuple[Path, ...] = ()
     """Places outside the workspace that a job changes directly."""
+    granted: tuple[Path, ...] = ()
+    """Those of `readable` and `writable` that the policy names."""
     network: bool = False
     hidden: tuple[Path, ...]
     """Folders that stay out of sight even if they lie inside a readable one, or the workspace."""
@@ -66,7 +68,7 @@ class View:
     def leaves_out(self, path: str) -> bool:
         """Whether a path in the tree is neither copied for a job nor counted among its changes."""
         name = path.rpartition("/")[2]
-        return name.lower() == ".git" or name in _CACHES or path in self._left_out
+        return name.lower() == ".git" or name in CACHES or path in self._left_out
 
     @cached_property
     def _left_out(self) -> frozenset[str]:
@@ -119,6 +121,7 @@ def view_of(
         git_entry=with_git / ".git" if git else None,
         readable=(*system_folders(), *toolchain.readable, *borrowed.values(), *git, *granted),
         writable=tuple(writable),
+        granted=(*(path for path in granted if path in policy.readable), *writable),
         network=policy.network,
         hidden=tuple(dict.fromkeys(hidden)),
     )
