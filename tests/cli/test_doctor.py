@@ -122,6 +122,7 @@ def test_a_sandbox_that_confines_nothing_is_found_out(doctor, monkeypatch):
         ("database", {"data/db/agent.sqlite3": "text" * 100}, {}, "agent.sqlite3 is damaged"),
         ("database", {}, {"FERRUM_DATABASE_URL": "postgresql://127.0.0.1:1/d"}, "its server runs"),
         ("model", {}, {"FERRUM_MODEL": "claude-sonnet-4-6"}, "ANTHROPIC_API_KEY"),
+        ("embeddings", {}, {"FERRUM_EMBEDDING_MODEL": "/absent"}, "must hold tokenizer.json"),
         ("model", {}, {"FERRUM_MODEL": "/absent.gguf"}, "no model file"),
         ("roots", {}, {"FERRUM_WORKSPACE_ROOTS": "/absent"}, "ferrum roots remove /absent"),
         ("git", {"user/.config/ferrum/ferrum.toml": "sandbox ="}, {}, "not valid TOML"),

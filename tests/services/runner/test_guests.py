@@ -40,6 +40,8 @@ def allow(allow, variant, monkeypatch):
     if variant == "gvisor":
         require_program("runsc")
     elif variant == "microvm":
+        if os.uname().machine != "x86_64":
+            pytest.skip("the microVM needs an x86-64 machine")
         require_program(microvm.QEMU)
         require(KERNELS.is_dir(), "a kernel, which scripts/kernel unpacks")
         settings["kernel"] = next(KERNELS.glob("vmlinuz-*"))

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable
 
-from ferrum.cli.checks import clients, data, git, model, placed, sandbox
+from ferrum.cli.checks import clients, data, embeddings, git, model, placed, sandbox
 from ferrum.cli.checks.finding import Finding
 from ferrum.cli.session import Session
 
@@ -13,6 +13,7 @@ CHECKS: dict[str, Callable[[Session], AsyncIterator[Finding]]] = {
     "git": git.check,
     "sandbox": sandbox.check,
     "model": model.check,
+    "embeddings": embeddings.check,
     "placed": placed.check,
     "clients": clients.check,
 }

@@ -41,7 +41,7 @@ class Model:
             return self._encoder
 
     def _load(self) -> "Encoder | None":
-        if not (files := self._files() or self._downloaded()):
+        if not (files := self.files() or self._downloaded()):
             return None
         from ferrum.engines.retrieval.encoder import Encoder
 
@@ -51,7 +51,8 @@ class Model:
             self._give_up(f"{files[0]} can't be loaded ({_gist(error)}); delete it, or set another")
             return None
 
-    def _files(self) -> tuple[Path, Path] | None:
+    def files(self) -> tuple[Path, Path] | None:
+        """The weights and the tokenizer, if they are on this machine."""
         weights = next(filter(None, map(self._file, _WEIGHTS)), None)
         tokenizer = self._file(_TOKENIZER)
         return (weights, tokenizer) if weights and tokenizer else None
@@ -79,7 +80,7 @@ class Model:
             self._download = threading.Thread(target=self._fetch, name="embeddings", daemon=True)
             self._download.start()
         self._download.join(max(0, self._wait_until - time.monotonic()))
-        return self._files()
+        return self.files()
 
     def _fetch(self) -> None:
         import huggingface_hub

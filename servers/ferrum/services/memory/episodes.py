@@ -35,7 +35,8 @@ async def log(
         logged_at=timestamp(now()),
         priority=request.priority if request.HasField("priority") else priority,
     )
-    [prepared] = await store.corpus.prepare([passage(namespace, episode)])
+    # The first replay by similarity embeds it, so a run neither downloads nor loads that model.
+    prepared = Prepared(passage(namespace, episode), None)
 
     def write(transaction: Transaction) -> str:
         table = transaction.tables["episodes"]
