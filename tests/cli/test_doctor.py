@@ -32,7 +32,7 @@ def test_a_new_installation_passes_without_the_network_or_a_daemon(doctor, home)
             hub.accept()
     assert [line.partition(":")[0] for line in found if not line.startswith("warning")] == [
         *("ok data", "ok database", "ok git", "ok sandbox"),
-        *("note model", "ok clients", "note clients"),
+        *("note model", "note embeddings", "ok clients", "note clients"),
     ]
     assert not (home / "daemon").exists()
 
