@@ -99,3 +99,10 @@ def test_any_arguments_give_a_message_or_a_clear_error(arguments):
     else:
         outcome = from_json(to_json(request), GenerateRequest) == request
     assert outcome
+
+
+@pytest.mark.parametrize(
+    "text", ["2026-01-31", "2026-01-31T00:00:00", "2026-01-31 00:00", "2026-01-31t02:00+0200"]
+)
+def test_a_time_may_be_any_iso_form_and_is_in_utc_without_a_zone(text):
+    assert to_json(from_json({"logged_at": text}, Episode))["logged_at"] == "2026-01-31T00:00:00Z"

@@ -8,6 +8,7 @@ import pytest
 from jsonschema import Draft202012Validator
 from mcp.shared.uri_template import UriTemplate
 
+from ferrum.client import InvalidArgumentError
 from ferrum.host.catalogue import Catalogue, offers_of
 from ferrum.host.registry import SERVERS
 
@@ -69,3 +70,8 @@ def test_the_promised_names_are_kept():
         assert set(tool["inputSchema"].get("required", [])) == required, line
         assert optional <= tool["inputSchema"]["properties"].keys(), line
         assert results <= tool["outputSchema"]["properties"].keys(), line
+
+
+def test_a_tool_of_another_list_is_told_its_server():
+    with pytest.raises(InvalidArgumentError, match="`ferrum mcp memory` offers it"):
+        Catalogue.everyday().find("memory_get")

@@ -42,6 +42,10 @@ async def store(call: Call, text: str, **fields: Any) -> None:
         text = piped.content
     stored = await call.memory.store_memory(text=text, **fields, **call.where)
     call.show(stored, stored.id)
+    if stored.superseded == stored.id and not call.as_json:
+        click.echo(
+            "It is older than its key's current version, so it is only in the history.", err=True
+        )
 
 
 @command.command()

@@ -60,7 +60,10 @@ class Catalogue:
         if isinstance(found := self._known.get((kind, name)), kind):
             return found
         names = _by_name(kind, self._listed)
-        if close := difflib.get_close_matches(name[:100].lower(), names, n=1):
+        offers = (offer for server in SERVERS.values() for offer in offers_of(server))
+        if other := next((o for o in offers if isinstance(o, kind) and o.name == name), None):
+            hint = f"`ferrum mcp {other.server.name}` offers it"
+        elif close := difflib.get_close_matches(name[:100].lower(), names, n=1):
             hint = f"did you mean {close[0]}?"
         else:
             hint = f"use one of {', '.join(names)}" if names else "none is offered here"

@@ -111,6 +111,7 @@ async def test_a_date_in_the_query_picks_among_equals(process):
     [
         ("May 8th, 2023", ["2023", "2023-5", "2023-5-8"]),
         ("the 3rd of Sept", ["0-9", "0-9-3"]),
+        ("in ſeptember, yeſterday", []),
         ("in march", ["0-3"]),
         ("last month, last year", ["2025-12", "2025"]),
         ("last week", ["2025-w52"]),

@@ -6,6 +6,8 @@ import pytest
 
 from ferrum.client import InvalidArgumentError, NotFoundError
 from ferrum.services.knowledge import parser, sources
+from ferrum.services.knowledge.chunks import UnreadableError
+from ferrum.services.knowledge.parsing import parse
 from tests.services.knowledge.support import causes, counts, epub, pdf
 from tests.support import require, write_files
 
@@ -137,3 +139,11 @@ async def test_wrong_calls_name_their_cause(library, workspace, monkeypatch):
     monkeypatch.setattr(sources, "MAX_FILES", 1)
     write_files(workspace, {"a.md": "a", "b.md": "b"})
     assert "smaller folders" in causes(await library.add())["workspace"]
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"), [("Привет, мир", "cp1251"), ("東京です", "shift_jis")]
+)
+def test_text_in_an_encoding_that_cant_be_told_is_not_indexed_as_garbage(text, encoding):
+    with pytest.raises(UnreadableError, match="save it as UTF-8"):
+        parse(".txt", text.encode(encoding))

@@ -171,3 +171,23 @@ async def test_the_longest_of_everything_and_the_ends_of_time_fit(memory):
         )
         [result] = (await memory.search_memories(query=wide(9), namespace=name)).results
         assert result.occurred_at == moment
+
+
+async def test_a_request_id_that_another_client_used_loses_nothing(memory):
+    for text in ("first", "second"):
+        await memory.store_memory(text=text, request_id="1")
+    assert await listed(memory) == ["second", "first"]
+
+
+async def test_a_date_alone_is_no_older_than_a_time_on_that_day(memory):
+    noon, midnight = Timestamp(seconds=86400 + 43200), Timestamp(seconds=86400)
+    await memory.store_memory(text="Paris", key="city", occurred_at=noon)
+    await memory.store_memory(text="Berlin", key="city", occurred_at=midnight)
+    assert await listed(memory) == ["Berlin"]
+
+
+async def test_forgetting_by_two_selectors_is_refused(memory):
+    await memory.store_memory(text="kept", session_id="b")
+    with pytest.raises(InvalidArgumentError, match="just one"):
+        await memory.forget_memories(everything=True, session_id="a")
+    assert await listed(memory) == ["kept"]

@@ -9,6 +9,7 @@ import difflib
 import json
 import math
 from collections.abc import Mapping
+from datetime import datetime
 from functools import cache
 from typing import Any, TypeVar, cast
 
@@ -100,13 +101,21 @@ def _message(value: Any, message: Descriptor, path: str) -> Any:
     if message.full_name == VALUE:
         return _free_form(value, path)
     if message.full_name == TIMESTAMP:
-        time = Timestamp()
-        try:
-            time.FromJsonString(_text(value, path))
-        except ValueError:
-            raise _wrong(value, "a time such as 2026-01-31T09:00:00Z", path) from None
-        return time
+        return _time(value, path)
     return _fields(_typed(value, dict, "an object", path), message, f"{path}.")
+
+
+def _time(value: Any, path: str) -> Timestamp:
+    """RFC 3339, or any other form of ISO 8601. Without a zone it is in UTC."""
+    time, text = Timestamp(), _text(value, path).strip().upper()
+    try:
+        try:
+            time.FromJsonString(text)
+        except ValueError:
+            time.FromDatetime(datetime.fromisoformat(text))
+    except (ValueError, OverflowError):
+        raise _wrong(value, "a time such as 2026-01-31T09:00:00Z, or a date", path) from None
+    return time
 
 
 def _free_form(value: Any, path: str, depth: int = 0) -> Value:

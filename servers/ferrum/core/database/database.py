@@ -85,6 +85,8 @@ class Database:
             raise
         except DBAPIError as error:
             cause = str(error.orig).strip().partition("\n")[0]
+            if "malformed" in cause or "not a database" in cause:
+                cause += "; put back a copy, or move the file away to begin afresh"
             raise UnavailableError(
                 f"the database {self._backend.location} failed: {cause}"
             ) from error

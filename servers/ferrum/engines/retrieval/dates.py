@@ -13,7 +13,7 @@ _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?\b"
 _YEAR = r"(?P<year>(?:19|20)\d\d)\b"
 # From the most to the least exact. What one has matched, the next doesn't see.
 _FORMS = [
-    re.compile(rf"\b{form}", re.IGNORECASE)
+    re.compile(rf"\b{form}", re.IGNORECASE | re.ASCII)
     for form in (
         rf"{_YEAR}[-/](?P<month>\d\d?)(?:[-/](?P<day>\d\d?))?(?!\d)",
         rf"{_DAY}\s+(?:of\s+)?{_MONTH}(?:,?\s*{_YEAR})?",
@@ -26,7 +26,7 @@ _FORMS = [
     )
 ]
 _RELATIVE = re.compile(
-    r"\b(?:today|yesterday|(?:this|last)\s+(?:week|month|year))\b", re.IGNORECASE
+    r"\b(?:today|yesterday|(?:this|last)\s+(?:week|month|year))\b", re.IGNORECASE | re.ASCII
 )
 
 

@@ -48,8 +48,9 @@ def rank(
     candidates = {*own, *around, *named, *near}
     coverage = gathered(lambda shelf: shelf.lexical.coverage(terms.words, candidates))
     if around:
-        # A passage without neighbours is its own window, or it would lose to all that have some.
-        around |= {id: own[id] for id in own if not any(s.neighbours(id) for s in shelves)}
+        # A passage without neighbours stands in for them, or it would lose to all that have some.
+        lone = [id for id in own if not any(shelf.neighbours(id) for shelf in shelves)]
+        around |= {id: own[id] * coverage.get(id, 0) for id in lone}
 
     dense = meaning.weight if meaning and near else 0
     most = _WORDS_WEIGHT + 1 + bool(around) + bool(named) + dense

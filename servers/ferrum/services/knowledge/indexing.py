@@ -150,11 +150,5 @@ class Indexing:
 
 
 def _passage(library: str, path: Path, chunk: Chunk) -> Passage:
-    """The chunks of one section are neighbours."""
-    section = f"{printable(path)}\0{chunk.part}\0{chunk.heading}"
-    return Passage(
-        library,
-        chunk.text,
-        heading=f"{printable(path.name)} {chunk.heading}".strip(),
-        thread=hashlib.sha256(section.encode()).hexdigest()[:32],
-    )
+    """Unlike a turn of talk it needs no neighbours, since its heading says what it is about."""
+    return Passage(library, chunk.text, heading=f"{printable(path.name)} {chunk.heading}".strip())

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable
 from itertools import islice
 
-from ferrum.core.charsets import decode
+from ferrum.core.charsets import Text, decode
 from ferrum.services.knowledge.chunks import Chunk, Section, UnreadableError, cut
 from ferrum.services.knowledge.documents import HTML, MARKDOWN, PLAIN
 from ferrum.services.knowledge.formats.code import code
@@ -41,6 +41,8 @@ def _sections(suffix: str, data: bytes) -> Iterable[Section]:
         raise UnreadableError("it holds a private key, so it is not indexed")
     if suffix in HTML:
         return html(text)
+    if _is_misread(text):
+        raise UnreadableError("its encoding is not one that can be told; save it as UTF-8")
     if suffix in MARKDOWN:
         return markdown(text.content)
     if suffix in PLAIN or not (suffix or text.content.startswith("#!")):
@@ -68,6 +70,14 @@ def _limit_memory() -> None:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         if resource.getrlimit(resource.RLIMIT_DATA)[0] == resource.RLIM_INFINITY:
             resource.setrlimit(resource.RLIMIT_DATA, (_MAX_MEMORY_BYTES, _MAX_MEMORY_BYTES))
+
+
+def _is_misread(text: Text) -> bool:
+    """Western words have an accent here and there. Other scripts, read as theirs, have runs."""
+    if text.encoding.startswith("utf"):
+        return False
+    in_runs = sum(map(len, re.findall(r"[^\x00-\x7f]{4,}", text.content)))
+    return in_runs > len(text.content) / 5
 
 
 def main() -> None:

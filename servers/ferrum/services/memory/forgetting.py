@@ -18,8 +18,11 @@ _POSTGRES = "PostgreSQL keeps deleted rows in its files and its log until it ove
 async def forget(
     store: Store, namespace: Namespace, request: ForgetMemoriesRequest
 ) -> ForgetMemoriesResponse:
-    if not (request.ids or request.key or request.session_id or request.everything):
-        raise InvalidArgumentError("say what to forget: `ids`, `key`, `session_id` or `everything`")
+    # Two could mean what both name or what either does, and a wrong guess can't be undone.
+    if sum(map(bool, (request.ids, request.key, request.session_id, request.everything))) != 1:
+        raise InvalidArgumentError(
+            "say what to forget by just one of `ids`, `key`, `session_id` and `everything`"
+        )
 
     def delete(transaction: Transaction) -> tuple[int, str]:
         def where(table: Table, named: ColumnElement[bool]) -> ColumnElement[bool]:

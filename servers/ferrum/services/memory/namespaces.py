@@ -1,6 +1,7 @@
 """Which rows a call means: those of a named namespace, of a repository, or of the caller."""
 
 import os
+import re
 from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
@@ -89,7 +90,7 @@ class Namespaces:
 
 
 def _named(name: str) -> Namespace:
-    if name != name.strip() or any(character < " " for character in name):
+    if name != name.strip() or re.search(r"[\x00-\x1f\x7f-\x9f]", name):
         raise InvalidArgumentError(
             f"the namespace {name!r} has a control character, or a space at one end; remove it",
             field="namespace",

@@ -24,6 +24,8 @@ from ferrum.services.memory.store import (
     to_row,
 )
 
+_DAY_US = 86_400_000_000
+
 
 def new_memory(
     text: str,
@@ -107,7 +109,13 @@ class Writer:
     def add(self, memory: Memory, request_id: str = "") -> StoreMemoryResponse:
         """Store it, unless this is a retry or it would say nothing new."""
         columns = self._table.c
-        if request_id and (retried := self._find(columns.request_id == request_id)):
+        # Two clients may pick one request id, so a retry must say the same too.
+        same = (
+            columns.request_id == request_id,
+            columns.text == memory.text,
+            columns.key == memory.key,
+        )
+        if request_id and (retried := self._find(*same)):
             return StoreMemoryResponse(id=retried["id"], duplicate=True)
         # To state a former version again is news, unless it is dated before the current one.
         twin = self._find(columns.digest == _digest(memory))
@@ -193,7 +201,11 @@ def _stated_time(memory: Memory) -> int | None:
 def _is_outdated(memory: Memory, current: RowMapping | None, *, dated: bool = False) -> bool:
     """What comes with no time is the newest, whatever the clocks say, unless it is `dated`."""
     moment = memory.occurred_at.ToMicroseconds() if dated else _stated_time(memory)
-    return current is not None and moment is not None and moment < current["occurred_at_us"]
+    if current is None or moment is None:
+        return False
+    # Midnight is how a date alone arrives, and it stands for the whole day.
+    latest = moment + _DAY_US - 1 if moment % _DAY_US == 0 else moment
+    return bool(latest < current["occurred_at_us"])
 
 
 def _digest(memory: Memory) -> str:
