@@ -110,7 +110,9 @@ class _Module:
         name = kind.full_name.removeprefix(f"{kind.file.package}.").replace(".", "_")
         if kind.file.package != self._service.file.package:
             name = kind.file.package.split(".")[-2].capitalize() + name
-        return f"{name}Input" if sent and not name.endswith("Request") else name
+        if isinstance(kind, Descriptor) and name.endswith("Request"):
+            return name if sent else f"{name}Output"
+        return f"{name}Input" if sent else name
 
     def _required(self, field: FieldDescriptor) -> bool:
         return bool(self._contract.option(field, "rules").required)

@@ -19,6 +19,8 @@ def cli(environ, workspace, monkeypatch):
     monkeypatch.chdir(workspace)
     # The command would send the log to a stream that is closed once it ends.
     monkeypatch.setattr("ferrum.cli.session.start_logging", lambda *_: None)
+    # And spans would be sent for the rest of this process's life.
+    monkeypatch.setattr("ferrum.cli.session.start_tracing", lambda *_: None)
 
     def run(*arguments, code=0, **variables):
         env = dict.fromkeys(os.environ) | environ | variables

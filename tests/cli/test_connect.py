@@ -66,6 +66,7 @@ def test_connect_writes_an_entry_once_and_disconnect_leaves_nothing(
     assert written["args"] == ["mcp", "coding", "runner", "--root", str(workspace)]
     assert written["env"] == {
         "PATH": "/opt/bin:/usr/bin",
+        "FERRUM_EMBEDDING_MODEL": "none",
         "FERRUM_HOME": str(home),
         "XDG_CONFIG_HOME": str(user / ".config"),
     }

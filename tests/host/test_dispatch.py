@@ -194,6 +194,6 @@ async def test_leaving_a_stream_ends_the_servicer(ferrum, servicer):
 def test_every_servicer_implements_its_proto(server):
     for method in server.descriptor().methods:
         handler = getattr(server.servicer(), snake_case(method.name))
-        assert inspect.isasyncgenfunction(handler) == method.server_streaming
+        assert inspect.iscoroutinefunction(handler) != method.server_streaming
         request = inspect.get_annotations(handler, eval_str=True)["request"]
         assert request.DESCRIPTOR is method.input_type

@@ -41,8 +41,10 @@ async def test_forgotten_text_is_in_no_file(memory, home, settings):
     await memory.store_memory(text="a horse")
     assert await found(memory, "zebra3") == ["zebra3"]
     assert settings.database_url or files_with(home, "zebra")
-    reply = await memory.forget_memories(key="zebrakey", ids=[entry.id, episode.id], session_id="t")
-    assert (reply.forgotten, files_with(home, "zebra")) == (5, [])
+    count = 0
+    for selector in ({"key": "zebrakey"}, {"ids": [entry.id, episode.id]}, {"session_id": "t"}):
+        count += (reply := await memory.forget_memories(**selector)).forgotten
+    assert (count, files_with(home, "zebra")) == (5, [])
     assert ("PostgreSQL" in reply.note) == bool(settings.database_url)
     assert (await found(memory, "zebra3"), await listed(memory)) == ([], ["a horse"])
 

@@ -1,5 +1,6 @@
 """Real jobs on the back ends that take seconds to start, so each test asks several things."""
 
+import asyncio
 import os
 import socket
 from dataclasses import replace
@@ -179,3 +180,15 @@ async def test_a_kernel_that_wont_do_is_refused_with_the_remedy(sh, allow, tmp_p
 
         with pytest.raises(PreconditionError, match=f"{reason}.*linux-image-amd64"):
             await sh("true")
+
+
+@pytest.mark.parametrize("variant", ["gvisor"])
+async def test_a_guests_errors_wait_for_a_reader_that_lags(runner, allow):
+    command = pb.RunCommandRequest(argv=["sh", "-c", "head -c 4000000 /dev/zero >&2"])
+    size = 0
+    async for event in runner.stream_command(command=command):
+        if event.stderr and not size:
+            await asyncio.sleep(1)
+        size += len(event.stderr)
+
+    assert (size, event.result.status) == (4_000_000, pb.JOB_STATUS_EXITED)

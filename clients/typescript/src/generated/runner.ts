@@ -458,7 +458,7 @@ export interface JobRecord {
   /** The folder that it belongs to: its workspace or, for a task's clone, the checkout. */
   checkout: string;
   /** What was asked. */
-  request?: RunCommandRequest;
+  request?: RunCommandRequestOutput;
   /** What came of it. */
   result?: RunCommandResponse;
   /** The SHA-256 of the snapshot of its files. Empty if it has none. */
@@ -517,7 +517,7 @@ export type ChangeKind =
   | "deleted";
 
 /** A command to run. */
-export interface RunCommandRequest {
+export interface RunCommandRequestOutput {
   /** The program and its arguments. For a shell line: ["sh", "-c", "..."]. */
   argv: string[];
   /** Default 120. The policy may lower it. */

@@ -145,4 +145,7 @@ def _offer(descriptor: int, data: bytes) -> None:
 
 def _write(descriptor: int, data: bytes) -> None:
     while data:
-        data = data[os.write(descriptor, data) :]
+        try:
+            data = data[os.write(descriptor, data) :]
+        except BlockingIOError:  # runsc shares our standard error, and makes it non-blocking
+            select.select([], [descriptor], [])
