@@ -36,6 +36,9 @@ class Schemas:
     def message(self, message: Descriptor, outer: tuple[str, ...] = ()) -> Schema:
         if message.full_name == TIMESTAMP:
             return {"type": "string", "format": "date-time"}
+        if message.full_name == VALUE:
+            # The dialect needs a type, so a Value that isn't in a map must hold an object.
+            return {"type": "object"}
         if message.full_name in outer:
             raise ContractError(
                 f"{message.full_name} contains itself, which a tool's schema can't express; "

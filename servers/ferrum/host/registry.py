@@ -51,6 +51,7 @@ SERVERS = {
         Server("coding", everyday=True),
         Server("runner", everyday=True, runs_commands=True),
         Server("memory", everyday=True),
+        Server("graph", everyday=True),
         Server("agent", everyday=True, resident=True),
         Server("knowledge"),
         Server("inference", resident=True),

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from ferrum.api.agent.v1.agent_client import AgentClient, SyncAgentClient
     from ferrum.api.coding.v1.coding_client import CodingClient, SyncCodingClient
     from ferrum.api.daemon.v1.daemon_client import DaemonClient, SyncDaemonClient
+    from ferrum.api.graph.v1.graph_client import GraphClient, SyncGraphClient
     from ferrum.api.inference.v1.inference_client import InferenceClient, SyncInferenceClient
     from ferrum.api.knowledge.v1.knowledge_client import KnowledgeClient, SyncKnowledgeClient
     from ferrum.api.memory.v1.memory_client import MemoryClient, SyncMemoryClient
@@ -52,6 +53,12 @@ class Caller(ABC):
         from ferrum.api.daemon.v1.daemon_client import DaemonClient
 
         return DaemonClient(self)
+
+    @property
+    def graph(self) -> GraphClient:
+        from ferrum.api.graph.v1.graph_client import GraphClient
+
+        return GraphClient(self)
 
     @property
     def inference(self) -> InferenceClient:
@@ -116,6 +123,12 @@ class SyncCaller(ABC):
         from ferrum.api.daemon.v1.daemon_client import SyncDaemonClient
 
         return SyncDaemonClient(self)
+
+    @property
+    def graph(self) -> SyncGraphClient:
+        from ferrum.api.graph.v1.graph_client import SyncGraphClient
+
+        return SyncGraphClient(self)
 
     @property
     def inference(self) -> SyncInferenceClient:

@@ -122,6 +122,8 @@ export interface Run {
   notes: string[];
   /** Why it failed or was cancelled. */
   error: string;
+  /** The plan that records it in the graph. Empty until that is made, or if it couldn't be. */
+  planId: string;
 }
 
 /**

@@ -3,13 +3,14 @@ import type * as access from "./access.js";
 import type * as agent from "./agent.js";
 import type * as coding from "./coding.js";
 import type * as daemon from "./daemon.js";
+import type * as graph from "./graph.js";
 import type * as inference from "./inference.js";
 import type * as knowledge from "./knowledge.js";
 import type * as memory from "./memory.js";
 import type * as persona from "./persona.js";
 import type * as runner from "./runner.js";
 
-export type { access, agent, coding, daemon, inference, knowledge, memory, persona, runner };
+export type { access, agent, coding, daemon, graph, inference, knowledge, memory, persona, runner };
 
 export interface Servers {
   /** The bearer tokens that network callers need. Only a hash of each is stored. */
@@ -29,6 +30,14 @@ export interface Servers {
   readonly coding: coding.Client;
   /** The life of the process that holds a data folder's resident work. */
   readonly daemon: daemon.Client;
+  /**
+   * Plans that many agents work at once, kept in a property graph that can be queried and added to.
+   *
+   * A named graph comes into being on first use. Plan ids and claim tokens hold across all graphs.
+   * A token that is limited to namespaces has only the graphs of those names: to it, the plans and
+   * claims of others are NOT_FOUND.
+   */
+  readonly graph: graph.Client;
   /**
    * Local and hosted language models behind one call.
    *

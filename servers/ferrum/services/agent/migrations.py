@@ -50,4 +50,8 @@ def _runs(connection: Connection) -> None:
     schema.create_all(connection)
 
 
-MIGRATIONS = (_runs,)
+def _plan_ids(connection: Connection) -> None:
+    connection.exec_driver_sql("ALTER TABLE runs ADD COLUMN plan_id TEXT NOT NULL DEFAULT ''")
+
+
+MIGRATIONS = (_runs, _plan_ids)

@@ -105,6 +105,7 @@ class Run(_message.Message):
     ACTIVITY_FIELD_NUMBER: _builtins.int
     NOTES_FIELD_NUMBER: _builtins.int
     ERROR_FIELD_NUMBER: _builtins.int
+    PLAN_ID_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The run's id."""
     status: Global___RunStatus.ValueType
@@ -115,6 +116,8 @@ class Run(_message.Message):
     """What it is doing now."""
     error: _builtins.str
     """Why it failed or was cancelled."""
+    plan_id: _builtins.str
+    """The plan that records it in the graph. Empty until that is made, or if it couldn't be."""
     @_builtins.property
     def tasks(self) -> _containers.RepeatedCompositeFieldContainer[Global___Task]:
         """The tasks, in the order in which they are worked."""
@@ -133,10 +136,11 @@ class Run(_message.Message):
         activity: _builtins.str = ...,
         notes: _abc.Iterable[_builtins.str] | None = ...,
         error: _builtins.str = ...,
+        plan_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["activity", b"activity", "error", b"error", "id", b"id", "model", b"model", "notes", b"notes", "status", b"status", "tasks", b"tasks"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["activity", b"activity", "error", b"error", "id", b"id", "model", b"model", "notes", b"notes", "plan_id", b"plan_id", "status", b"status", "tasks", b"tasks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
