@@ -35,12 +35,10 @@ class Transaction:
 class Database:
     """Opens and migrates on first use. Work runs in a thread, one transaction to a call."""
 
-    def __init__(self, settings: Settings, service: str, migrations: Sequence[Migration]) -> None:
-        self._backend: Backend = (
-            Postgres(settings.database_url, service)
-            if settings.database_url
-            else Sqlite(settings.folder("db") / f"{service}.sqlite3")
-        )
+    def __init__(
+        self, place: Settings | Backend, service: str, migrations: Sequence[Migration]
+    ) -> None:
+        self.backend = _backend(place, service) if isinstance(place, Settings) else place
         self._migrations = migrations
         self._tables: dict[str, Table] = {}
         self._opening = threading.Lock()
@@ -53,24 +51,42 @@ class Database:
         return await asyncio.to_thread(self.write_blocking, work)
 
     def read_blocking(self, work: Callable[[Transaction], T]) -> T:
-        return self._run(self._backend.engine.connect, work)
+        return self._run(self.backend.engine.connect, work)
 
     def write_blocking(self, work: Callable[[Transaction], T]) -> T:
-        return self._run(self._backend.writing, work)
+        return self._run(self.backend.writing, work)
 
     def stamp(self) -> int | None:
         """What was read after a stamp was taken still holds while that stamp stays the same.
 
         None if there is no telling. It costs microseconds, where `read` costs a millisecond.
         """
-        return self._backend.stamp() if self._tables else None
+        return self.backend.stamp() if self._tables else None
 
     async def scrub(self) -> bool:
         """Erase what is left on disk of deleted rows, backups included. False if some may be."""
-        return await asyncio.to_thread(self._backend.scrub)
+        return await asyncio.to_thread(self.backend.scrub)
 
     def close(self) -> None:
-        self._backend.close()
+        self.backend.close()
+
+    def tables(self) -> dict[str, Table]:
+        """Raises the driver's errors, which `failure` puts into words."""
+        with self._opening:
+            if not self._tables:
+                if self._migrations:
+                    migrate(self.backend, self._migrations)
+                schema = MetaData()
+                schema.reflect(self.backend.engine)
+                self._tables = dict(schema.tables)
+            return self._tables
+
+    def failure(self, error: BaseException) -> UnavailableError:
+        cause = str(error.orig if isinstance(error, DBAPIError) else error)
+        cause = cause.strip().partition("\n")[0]
+        if "malformed" in cause or "not a database" in cause:
+            cause += "; put back a copy, or move the file away to begin afresh"
+        return UnavailableError(f"the database {self.backend.location} failed: {cause}")
 
     def _run(
         self,
@@ -78,24 +94,16 @@ class Database:
         work: Callable[[Transaction], T],
     ) -> T:
         try:
-            tables = self._open()
+            tables = self.tables()
             with begin() as connection:
-                return work(Transaction(connection, tables, self._backend))
+                return work(Transaction(connection, tables, self.backend))
         except IntegrityError:
             raise
         except DBAPIError as error:
-            cause = str(error.orig).strip().partition("\n")[0]
-            if "malformed" in cause or "not a database" in cause:
-                cause += "; put back a copy, or move the file away to begin afresh"
-            raise UnavailableError(
-                f"the database {self._backend.location} failed: {cause}"
-            ) from error
+            raise self.failure(error) from error
 
-    def _open(self) -> dict[str, Table]:
-        with self._opening:
-            if not self._tables:
-                migrate(self._backend, self._migrations)
-                schema = MetaData()
-                schema.reflect(self._backend.engine)
-                self._tables = dict(schema.tables)
-            return self._tables
+
+def _backend(settings: Settings, service: str) -> Backend:
+    if settings.database_url:
+        return Postgres(settings.database_url, service)
+    return Sqlite(settings.folder("db") / f"{service}.sqlite3")

@@ -15,8 +15,10 @@ _BUSY_SECONDS = 30
 
 
 class Sqlite:
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path, stem: str | None = None) -> None:
+        """The names of its lock file and its backups begin with `stem`, or with the file's own."""
         self._file = file
+        self._stem = stem or file.stem
         self._observer: sqlite3.Connection | None = None
         self.location = str(file)
         self.engine = create_engine(
@@ -35,7 +37,7 @@ class Sqlite:
     @contextmanager
     def migrating(self) -> Iterator[Connection]:
         # Switching to WAL doesn't wait for a rival as other statements do, hence the lock file.
-        with filelock.FileLock(self._file.with_suffix(".lock")):
+        with filelock.FileLock(self._beside("lock")):
             with self.engine.connect().execution_options(begin=None) as connection:
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
             with self.writing() as connection:
@@ -45,7 +47,7 @@ class Sqlite:
         # SQLite won't copy from a connection that is writing. That one keeps other writers out.
         with (
             closing(sqlite3.connect(self._file)) as source,
-            closing(sqlite3.connect(self._file.with_suffix(f".v{version}.backup"))) as copy,
+            closing(sqlite3.connect(self._beside(f"v{version}.backup"))) as copy,
         ):
             source.backup(copy)
 
@@ -59,7 +61,7 @@ class Sqlite:
             return None
 
     def scrub(self) -> bool:
-        for backup in self._file.parent.glob(f"{self._file.stem}.v*.backup"):
+        for backup in self._file.parent.glob(f"{self._stem}.v*.backup"):
             backup.unlink(missing_ok=True)
         deadline = time.monotonic() + _BUSY_SECONDS
         with self.engine.connect().execution_options(begin=None) as connection:
@@ -82,6 +84,9 @@ class Sqlite:
 
     def insert(self, table: Table) -> sqlite.Insert:
         return sqlite.insert(table)
+
+    def _beside(self, ending: str) -> Path:
+        return self._file.with_name(f"{self._stem}.{ending}")
 
 
 def _configure(connection: sqlite3.Connection, _: object) -> None:
