@@ -21,15 +21,16 @@ class Link:
     def __init__(self, database: Database) -> None:
         tables = database.tables()
         connection = database.backend.engine.connect().execution_options(begin=None)
-        self.driver: Any = connection.connection.driver_connection
+        driver: Any = connection.connection.driver_connection
+        self.driver = driver
         connection.detach()
         self.transaction = Transaction(connection, tables, database.backend)
-        self.cursor = self.driver.cursor()
+        self.cursor = driver.cursor()
         if connection.dialect.name == "sqlite":
             self.cursor.execute("PRAGMA mmap_size = 2147418112")
             self.cursor.execute("PRAGMA cache_size = -32768")
         else:
-            self.driver.autocommit = True
+            driver.autocommit = True
 
     def close(self) -> None:
         with suppress(DBAPIError):

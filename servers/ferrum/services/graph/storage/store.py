@@ -52,6 +52,10 @@ class Store:
             session.rows(session.sql.last_id)  # both databases take the snapshot at the first read
             yield view
 
+    def glance(self, name: str) -> SqlView:
+        """A quicker `reading`, for a name that is known to be good: "now" is its first read."""
+        return SqlView(Session(self.pool), name)
+
     def writing(self, name: str, *, lasting: bool = False) -> SqlEditor:
         """For a `with` block, which commits at its end, or rolls back on an error.
 

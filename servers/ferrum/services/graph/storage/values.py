@@ -2,7 +2,7 @@
 
 import json
 import reprlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -35,9 +35,9 @@ def checked_name(name: object, what: str) -> str:
     return str.__str__(name)
 
 
-def pack_labels(labels: Sequence[str]) -> str:
-    if isinstance(labels, str):
-        raise InvalidArgumentError(f"labels come in a list, such as [{_brief(labels)}]")
+def pack_labels(labels: Iterable[str]) -> str:
+    if isinstance(labels, str | Mapping) or not isinstance(labels, Iterable):
+        raise InvalidArgumentError(f"labels come in a list, not as {_brief(labels)}")
     unique = dict.fromkeys(checked_name(label, "a label") for label in labels)
     if len(unique) > MAX_LABELS:
         raise LimitExceededError(f"a node may have {MAX_LABELS} labels, not {len(unique)}")
