@@ -27,6 +27,9 @@ class Calls(ABC):
     A node or an edge may be given by its id. A call that fails has changed nothing.
     """
 
+    _direct: SqlView
+    """For reads of one statement, which need no transaction around them."""
+
     @abstractmethod
     def _reading(self) -> AbstractContextManager[SqlView]: ...
 
@@ -41,7 +44,7 @@ class Calls(ABC):
         timeout: float = 10.0,
         max_rows: int = 1000,
     ) -> Result:
-        """Raises QueryError, DeadlineExceededError after `timeout` seconds, or LimitExceededError."""
+        """Raises QueryError, LimitExceededError, or past `timeout` DeadlineExceededError."""
         query = prepare(text, False)
         with self._reading() as view:
             return query.run(view, parameters or {}, timeout, max_rows)
@@ -64,12 +67,10 @@ class Calls(ABC):
             return describe(view)
 
     def node(self, id: int) -> Node | None:
-        with self._reading() as view:
-            return view.node(id_of(id))
+        return self._direct.node(id if type(id) is int else _id(id))
 
     def edge(self, id: int) -> Edge | None:
-        with self._reading() as view:
-            return view.edge(id_of(id, Edge))
+        return self._direct.edge(_id(id, Edge))
 
     def find(self, label: str | None = None, /, **values: Any) -> list[Node]:
         """The nodes with this label and these values, oldest first."""
@@ -88,6 +89,8 @@ class Calls(ABC):
         self, node: Node | int, type: str | None = None, *, direction: Way = "out"
     ) -> list[Node]:
         """The node at the other end of each of the node's edges, or of those of one type."""
+        if direction in ("out", "in") and (type is None or isinstance(type, str)):
+            return self._direct.neighbours(_id(node), direction == "out", type)
         return [far for _, far in self.hops(node, type, direction=direction)]
 
     def hops(
@@ -100,7 +103,7 @@ class Calls(ABC):
             raise InvalidArgumentError(f"an edge's type is text, not {type!r}")
         with self._reading() as view:
             types = () if type is None else (type,)
-            return list(view.hops(id_of(node), _DIRECTIONS[direction], types))
+            return list(view.hops(_id(node), _DIRECTIONS[direction], types))
 
     def add_node(self, labels: Labels = (), /, **properties: Any) -> Node:
         with self._editing() as editor:
@@ -176,7 +179,7 @@ class Calls(ABC):
             yield guarded(editor)
 
 
-def id_of(element: Node | Edge | int, kind: type[Node | Edge] = Node) -> int:
+def _id(element: Node | Edge | int, kind: type[Node | Edge] = Node) -> int:
     id = element.id if isinstance(element, kind) else element
     if type(id) is not int:
         raise InvalidArgumentError(f"expected the {kind.__name__} or its integer id, not {id!r}")
@@ -184,13 +187,13 @@ def id_of(element: Node | Edge | int, kind: type[Node | Edge] = Node) -> int:
 
 
 def _node(view: View, node: Node | int) -> Node:
-    if found := view.node(id_of(node)):
+    if found := view.node(_id(node)):
         return found
     raise NotFoundError(f"this graph has no node {getattr(node, 'id', node)}")
 
 
 def _edge(view: View, edge: Edge | int) -> Edge:
-    if found := view.edge(id_of(edge, Edge)):
+    if found := view.edge(_id(edge, Edge)):
         return found
     raise NotFoundError(f"this graph has no edge {getattr(edge, 'id', edge)}")
 

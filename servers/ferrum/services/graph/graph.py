@@ -64,6 +64,10 @@ class Graph(Calls):
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    @cached_property
+    def _direct(self) -> SqlView:  # type: ignore[override]
+        return self._store.direct(self.name)
+
     def _reading(self) -> SqlView:
         return self._store.glance(self.name)
 
@@ -75,10 +79,10 @@ class Snapshot(Calls):
     """Reads of one moment, for one thread."""
 
     def __init__(self, view: SqlView) -> None:
-        self._view = nullcontext(view)
+        self._direct = view
 
     def _reading(self) -> AbstractContextManager[SqlView]:
-        return self._view
+        return nullcontext(self._direct)
 
     def _writing(self) -> AbstractContextManager[SqlEditor]:
         raise PreconditionError("a snapshot only reads; write to the graph, or in a transaction")

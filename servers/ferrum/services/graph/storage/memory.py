@@ -24,20 +24,21 @@ class MemoryPool(Pool):
     def __init__(self) -> None:
         database, self.sql, blank = _blank()
         super().__init__(database)
-        self._changed = threading.Condition(threading.Lock())
+        self._lock = threading.Lock()
+        self._changed = threading.Condition(self._lock)
         self._latest: list[Link] = []
         """The links that hold what was last committed, idle or being read."""
         self._written: Link | None = None
         self._idle.append(self._copy(blank))
 
     def take(self) -> Link:
-        with self._changed:
+        with self._lock:
             if not self._latest:
                 self._wait_for_writer()
             return self._take()
 
     def take_to_write(self, lasting: bool) -> Link:
-        with self._changed:
+        with self._lock:
             self._written = link = self._take()
             if lasting and len(self._latest) == 1:
                 self._idle.append(self._copy(link))
@@ -45,7 +46,7 @@ class MemoryPool(Pool):
             return link
 
     def give(self, link: Link) -> None:
-        with self._changed:
+        with self._lock:
             if link is self._written:
                 self._close_idle()
                 self._latest, self._written = [link], None
@@ -60,7 +61,7 @@ class MemoryPool(Pool):
         self.give(link)
 
     def close(self) -> None:
-        with self._changed:
+        with self._lock:
             self.closed = True
             self._close_idle()
 

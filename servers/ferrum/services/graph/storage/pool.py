@@ -3,6 +3,7 @@
 import threading
 import zlib
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 from sqlalchemy.exc import DBAPIError
@@ -40,9 +41,6 @@ class Link:
 class Pool:
     """Lends each transaction a connection of its own. Opens the database on first use."""
 
-    sql: Statements
-    """There once a link has been taken."""
-
     def __init__(self, database: Database) -> None:
         self.database = database
         dialect = database.backend.engine.dialect
@@ -60,6 +58,14 @@ class Pool:
                 f"SET LOCAL lock_timeout = '{WAIT_SECONDS}s'; "
                 f"SELECT pg_advisory_xact_lock({zlib.crc32(b'ferrum_graph writer')})"
             )
+
+    @cached_property
+    def sql(self) -> Statements:
+        self._check_open()
+        try:
+            return Statements(self.database.tables(), self.database.backend)
+        except self.errors as error:
+            raise self.database.failure(error) from error
 
     def take(self) -> Link:
         try:
@@ -112,8 +118,6 @@ class Pool:
     def _connect(self) -> Link:
         self._check_open()
         try:
-            if not hasattr(self, "sql"):
-                self.sql = Statements(self.database.tables(), self.database.backend)
             return Link(self.database)
         except self.errors as error:
             raise self.database.failure(error) from error

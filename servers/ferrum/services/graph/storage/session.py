@@ -19,6 +19,7 @@ class Session:
 
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
+        self.sql = pool.sql
         self._link: Link | None = None
 
     def begin(self) -> None:
@@ -57,7 +58,7 @@ class Session:
                 raise self._pool.database.failure(error) from error
             self._begin(statement, again=False)
         else:
-            self._link, self.sql = link, self._pool.sql
+            self._link = link
 
     def _end(self, statement: str) -> None:
         link, self._link = self._link or _ended(), None
@@ -71,6 +72,33 @@ class Session:
                 raise self._pool.database.failure(error) from error
         else:
             self._pool.give(link)
+
+
+class Autocommit(Session):
+    """Each statement is a transaction of its own, which saves a BEGIN and a COMMIT."""
+
+    __slots__ = ()
+
+    def rows(self, statement: str, values: Row = ()) -> list[Row]:
+        pool = self._pool
+        link = pool.take()
+        try:
+            rows: list[Row] = link.cursor.execute(statement, values).fetchall()
+        except BaseException as error:
+            pool.discard(link)
+            if not isinstance(error, pool.errors):
+                raise
+            return self._carefully(statement, values)
+        pool.give(link)
+        return rows
+
+    def _carefully(self, statement: str, values: Row) -> list[Row]:
+        session = Session(self._pool)
+        session.begin()
+        try:
+            return session.rows(statement, values)
+        finally:
+            session.end(None)
 
 
 class WritingSession(Session):

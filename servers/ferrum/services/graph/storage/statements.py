@@ -89,7 +89,7 @@ class Statements:
 
 
 class _Hops:
-    """Pages of the edges on one side of a node, each with the node at its far end."""
+    """Pages of the edges on one side of a node with their far ends, or all those ends alone."""
 
     def __init__(self, sql: Statements, nodes: Table, edges: Table, near: str, far: str) -> None:
         n, e = nodes.c, edges.c
@@ -103,6 +103,9 @@ class _Hops:
         self.of_type = sql.text(
             _first(PAGE, hops.where(e.type == _given(), e.id > _given()).order_by(e.id))
         )
+        ends = hops.with_only_columns(n.id, n.labels, n.properties, n.managed)
+        self.ends_of_any_type = sql.text(ends.order_by(e.type, e.id))
+        self.ends_of_type = sql.text(ends.where(e.type == _given()).order_by(e.id))
 
 
 def _given() -> BindParameter[Any]:

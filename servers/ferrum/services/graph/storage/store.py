@@ -12,7 +12,7 @@ from ferrum.services.graph.storage.editor import SqlEditor
 from ferrum.services.graph.storage.files import database_at
 from ferrum.services.graph.storage.memory import MemoryPool
 from ferrum.services.graph.storage.pool import Pool
-from ferrum.services.graph.storage.session import Session, WritingSession
+from ferrum.services.graph.storage.session import Autocommit, Session, WritingSession
 from ferrum.services.graph.storage.values import checked_name
 from ferrum.services.graph.storage.view import SqlView
 
@@ -55,6 +55,10 @@ class Store:
     def glance(self, name: str) -> SqlView:
         """A quicker `reading`, for a name that is known to be good: "now" is its first read."""
         return SqlView(Session(self.pool), name)
+
+    def direct(self, name: str) -> SqlView:
+        """A view outside any transaction and any `with`, for calls that take one statement."""
+        return SqlView(Autocommit(self.pool), name)
 
     def writing(self, name: str, *, lasting: bool = False) -> SqlEditor:
         """For a `with` block, which commits at its end, or rolls back on an error.

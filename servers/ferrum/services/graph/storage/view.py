@@ -45,7 +45,7 @@ class SqlView:
     def node(self, id: int) -> Node | None:
         session = self._session
         rows = session.rows(session.sql.node, (id, self.name)) if 0 < id < 1 << 63 else None
-        return to_node(rows[0]) if rows else None
+        return _to_node(rows[0]) if rows else None
 
     def edge(self, id: int) -> Edge | None:
         session = self._session
@@ -59,7 +59,7 @@ class SqlView:
             terms.append(term := value_term(name, key, value))
             rows = session.rows(session.sql.few_of_term, (term, 0, name))
             if len(rows) < FEW:
-                return list(map(to_node, rows))
+                return list(map(_to_node, rows))
         terms += [label_term(name, label) for label in labels]
         return self._by_sparsest(terms or [graph_term(name)])
 
@@ -75,6 +75,16 @@ class SqlView:
             return self._hops(id, direction is _OUT, type)
         inward = (hop for hop in self._hops(id, False, type) if hop[0].source != id)
         return chain(self._hops(id, True, type), inward)
+
+    def neighbours(self, id: int, out: bool, type: str | None) -> list[Node]:
+        """The far end of each edge that leaves the node, or enters it, in one statement."""
+        session = self._session
+        side = session.sql.hops_out if out else session.sql.hops_in
+        if type is None:
+            rows = session.rows(side.ends_of_any_type, (id, self.name))
+        else:
+            rows = session.rows(side.ends_of_type, (id, self.name, type)) if is_name(type) else []
+        return list(map(_to_node, rows))
 
     def edges(self, type: str) -> Iterator[Edge]:
         """Every edge of a type, oldest first."""
@@ -105,7 +115,7 @@ class SqlView:
         while True:
             term = max(terms, key=reach) if len(terms) > 1 else terms[0]
             rows = session.rows(session.sql.page_of_term, (term, after, self.name))
-            yield from map(to_node, rows)
+            yield from map(_to_node, rows)
             if len(rows) < PAGE:
                 return
             after = rows[-1][0]
@@ -128,7 +138,7 @@ class SqlView:
                 return
 
 
-def to_node(row: Row) -> Node:
+def _to_node(row: Row) -> Node:
     id, labels, properties, managed = row
     return Node(id, unpack_labels(labels), from_json(properties), managed == 1)
 
