@@ -44,7 +44,8 @@ def _elements(connection: Connection) -> None:
         Column("managed", Boolean, nullable=False),
         Column("properties", Text, nullable=False),
         PrimaryKeyConstraint("source", "type", "id"),
-        Index("edges_by_id", "id", unique=True),
+        # Unordered, or PostgreSQL would walk it for a node's edges in the order of their ids.
+        Index("edges_by_id", "id", postgresql_using="hash"),
         Index("edges_by_target", "target", "type", "id"),
         Index("edges_by_type", "graph", "type", "id"),
         sqlite_with_rowid=False,

@@ -14,6 +14,14 @@ from ferrum.services.graph.storage.statements import Statements
 
 WAIT_SECONDS = 30
 _MAX_IDLE = 8
+_PLANNER_OPTIONS = (
+    "enable_bitmapscan",
+    "enable_hashjoin",
+    "enable_mergejoin",
+    "enable_seqscan",
+    "enable_sort",
+    "jit",
+)
 
 
 class Link:
@@ -32,6 +40,8 @@ class Link:
             self.cursor.execute("PRAGMA cache_size = -32768")
         else:
             driver.autocommit = True
+            # Each page is a short walk along an index, whatever the statistics of a table suggest.
+            self.cursor.execute("; ".join(f"SET {option} = off" for option in _PLANNER_OPTIONS))
 
     def close(self) -> None:
         with suppress(DBAPIError):
