@@ -32,7 +32,7 @@ from ferrum.services.graph.plans.records import (
 from ferrum.services.graph.plans.retries import Request
 from ferrum.services.graph.plans.sheet import Sheet
 from ferrum.services.graph.plans.tables import PlanRow, columns, insertion
-from ferrum.services.graph.storage import Store, SqlEditor
+from ferrum.services.graph.storage import SqlEditor, Store
 
 LEASE_SECONDS = 900
 _RECALLED_STEPS = 50
