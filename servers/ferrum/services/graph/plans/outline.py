@@ -10,8 +10,8 @@ from ferrum.client import InvalidArgumentError, LimitExceededError, Precondition
 from ferrum.services.graph.plans.records import NewStep, StepStatus
 from ferrum.services.graph.plans.tables import StepRow
 
-MAX_STEPS = 100_000
-MAX_DEPENDENCIES = 500_000
+MAX_STEPS = 50_000
+MAX_DEPENDENCIES = 200_000
 _SHOWN_OF_CYCLE = 20
 _SEARCHED_FOR_HINT = 1000
 
