@@ -22,9 +22,11 @@ def cli(environ, workspace, monkeypatch):
     # And spans would be sent for the rest of this process's life.
     monkeypatch.setattr("ferrum.cli.session.start_tracing", lambda *_: None)
 
-    def run(*arguments, code=0, **variables):
+    def run(*arguments, code=0, input=None, **variables):
         env = dict.fromkeys(os.environ) | environ | variables
-        done = CliRunner().invoke(main, list(map(str, arguments)), env=env, catch_exceptions=False)
+        done = CliRunner().invoke(
+            main, list(map(str, arguments)), input, env, catch_exceptions=False
+        )
         assert done.exit_code == code, done.output
         return done
 

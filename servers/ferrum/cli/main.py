@@ -17,6 +17,7 @@ _COMMANDS = {
     "memory": "Store, search, forget, export and import memories.",
     "kb": "Index your documents, search them, and get cited answers.",
     "persona": "See preferences, prompts and skills, and approve proposals.",
+    "graph": "Query, show and export the graph of goals, plans and outcomes.",
     "job": "Run a command in the sandbox; list, show and replay jobs.",
     "allow": "Let a repository's jobs have the network, variables or paths.",
     "mcp": "Serve tools to an MCP client on standard input and output.",

@@ -27,7 +27,7 @@ async def export(call: Call, file: str) -> None:
     if file == "-" and call.as_json:
         raise InvalidArgumentError("with --json, name the file to export to")
     count = 0
-    with _writing(file) as output:
+    with replacing(file) as output:
         async for item in _exported(call):
             output.write(memory_files.line_of(item))
             count += 1
@@ -72,7 +72,7 @@ async def _exported(call: Call) -> AsyncIterator[Item]:
 
 
 @contextmanager
-def _writing(name: str) -> Iterator[IO[bytes]]:
+def replacing(name: str) -> Iterator[IO[bytes]]:
     """The file is private, and an export that fails leaves the one before it as it was."""
     if name == "-":
         yield sys.stdout.buffer

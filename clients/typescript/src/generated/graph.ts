@@ -93,6 +93,12 @@ export interface Client {
    * A graph that was never written to is empty.
    */
   getSchema(request?: GetSchemaRequest, options?: CallOptions): Promise<GetSchemaResponse>;
+  /**
+   * Stream every node and then every edge of a graph, or of one plan, from one snapshot.
+   *
+   * There is at least one message. NOT_FOUND: there is no such plan.
+   */
+  export(request?: ExportRequest, options?: CallOptions): AsyncIterableIterator<ExportResponse>;
 }
 
 /** The plan to make. */
@@ -372,6 +378,22 @@ export interface GetSchemaResponse {
   graphs: string[];
   /** Whether `properties` and `connects` come from a sample, and so may be incomplete. */
   sampled: boolean;
+}
+
+/** What to export. */
+export interface ExportRequest {
+  /** Default: `default`. Unused if `plan_id` is set. */
+  graph?: string;
+  /** Only this plan, with its goal, steps, outcomes and tools, and the edges among them. */
+  planId?: string;
+}
+
+/** The next part of an export. Values are as in the rows of a query. */
+export interface ExportResponse {
+  /** Each is {id, labels, properties}. */
+  nodes: Value[];
+  /** Each is {id, type, source, target, properties}. */
+  edges: Value[];
 }
 
 /** A step to make. */

@@ -3,7 +3,8 @@
 import asyncio
 import re
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import aclosing
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
@@ -18,6 +19,7 @@ from ferrum.client import (
 )
 from ferrum.core.service import Service
 from ferrum.core.settings import Settings
+from ferrum.services.graph.export import exported
 from ferrum.services.graph.graph import Graph
 from ferrum.services.graph.messages import dependencies, message, new_steps, table
 from ferrum.services.graph.plans import Plans
@@ -62,6 +64,17 @@ class GraphService(Service):
         schema, allowed = self._graph(request.graph, context).schema(), context.namespaces
         graphs = [name for name in schema.graphs if allowed is None or name in allowed]
         return message(pb.GetSchemaResponse, **vars(schema) | {"graphs": graphs})
+
+    async def export(
+        self, request: pb.ExportRequest, context: CallContext
+    ) -> AsyncIterator[pb.ExportResponse]:
+        if id := request.plan_id:
+            name = (await asyncio.to_thread(self._by_id(context).get, id, limit=1)).graph
+        else:
+            name = self._graph(request.graph, context).name
+        async with aclosing(exported(self._store, name, id)) as batches:
+            async for batch in batches:
+                yield batch
 
     @_in_thread
     def create_plan(

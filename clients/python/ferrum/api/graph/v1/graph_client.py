@@ -239,6 +239,19 @@ class GraphClient:
         )
         return await self._caller.unary(_METHODS["GetSchema"], _request)
 
+    def export(
+        self,
+        *,
+        graph: str | None = None,
+        plan_id: str | None = None,
+    ) -> AsyncGenerator[graph_pb2.ExportResponse, None]:
+        """Stream every node and then every edge of a graph, or of one plan, from one snapshot."""
+        _request = graph_pb2.ExportRequest(
+            graph=graph,
+            plan_id=plan_id,
+        )
+        return self._caller.stream(_METHODS["Export"], _request)
+
 
 class SyncGraphClient:
     """Calls GraphService. A failed call raises a `ferrum.client.FerrumError`."""
@@ -467,3 +480,16 @@ class SyncGraphClient:
             graph=graph,
         )
         return self._caller.unary(_METHODS["GetSchema"], _request)
+
+    def export(
+        self,
+        *,
+        graph: str | None = None,
+        plan_id: str | None = None,
+    ) -> Generator[graph_pb2.ExportResponse, None, None]:
+        """Stream every node and then every edge of a graph, or of one plan, from one snapshot."""
+        _request = graph_pb2.ExportRequest(
+            graph=graph,
+            plan_id=plan_id,
+        )
+        return self._caller.stream(_METHODS["Export"], _request)

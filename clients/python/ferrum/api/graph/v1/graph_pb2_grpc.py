@@ -105,6 +105,11 @@ class GraphServiceStub:
                 request_serializer=ferrum_dot_api_dot_graph_dot_v1_dot_graph__pb2.GetSchemaRequest.SerializeToString,
                 response_deserializer=ferrum_dot_api_dot_graph_dot_v1_dot_graph__pb2.GetSchemaResponse.FromString,
                 _registered_method=True)
+        self.Export = channel.unary_stream(
+                '/ferrum.api.graph.v1.GraphService/Export',
+                request_serializer=ferrum_dot_api_dot_graph_dot_v1_dot_graph__pb2.ExportRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_graph_dot_v1_dot_graph__pb2.ExportResponse.FromString,
+                _registered_method=True)
 
 
 class GraphServiceServicer:
@@ -244,6 +249,15 @@ class GraphServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Export(self, request, context):
+        """Stream every node and then every edge of a graph, or of one plan, from one snapshot.
+
+        There is at least one message. NOT_FOUND: there is no such plan.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_GraphServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -311,6 +325,11 @@ def add_GraphServiceServicer_to_server(servicer, server):
                     servicer.GetSchema,
                     request_deserializer=ferrum_dot_api_dot_graph_dot_v1_dot_graph__pb2.GetSchemaRequest.FromString,
                     response_serializer=ferrum_dot_api_dot_graph_dot_v1_dot_graph__pb2.GetSchemaResponse.SerializeToString,
+            ),
+            'Export': grpc.unary_stream_rpc_method_handler(
+                    servicer.Export,
+                    request_deserializer=ferrum_dot_api_dot_graph_dot_v1_dot_graph__pb2.ExportRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_graph_dot_v1_dot_graph__pb2.ExportResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -669,6 +688,33 @@ class GraphService:
             '/ferrum.api.graph.v1.GraphService/GetSchema',
             ferrum_dot_api_dot_graph_dot_v1_dot_graph__pb2.GetSchemaRequest.SerializeToString,
             ferrum_dot_api_dot_graph_dot_v1_dot_graph__pb2.GetSchemaResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Export(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/ferrum.api.graph.v1.GraphService/Export',
+            ferrum_dot_api_dot_graph_dot_v1_dot_graph__pb2.ExportRequest.SerializeToString,
+            ferrum_dot_api_dot_graph_dot_v1_dot_graph__pb2.ExportResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -116,6 +116,11 @@ class GraphServiceStub:
 
     A graph that was never written to is empty.
     """
+    Export: _grpc.UnaryStreamMultiCallable[_graph_pb2.ExportRequest, _graph_pb2.ExportResponse]
+    """Stream every node and then every edge of a graph, or of one plan, from one snapshot.
+
+    There is at least one message. NOT_FOUND: there is no such plan.
+    """
 
 @_typing.type_check_only
 class GraphServiceAsyncStub(GraphServiceStub):
@@ -203,6 +208,11 @@ class GraphServiceAsyncStub(GraphServiceStub):
     """Describe a graph: its labels, edge types and properties, with counts.
 
     A graph that was never written to is empty.
+    """
+    Export: _aio.UnaryStreamMultiCallable[_graph_pb2.ExportRequest, _graph_pb2.ExportResponse]  # type: ignore[assignment]
+    """Stream every node and then every edge of a graph, or of one plan, from one snapshot.
+
+    There is at least one message. NOT_FOUND: there is no such plan.
     """
 
 class GraphServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -366,6 +376,17 @@ class GraphServiceServicer(metaclass=_abc_1.ABCMeta):
         """Describe a graph: its labels, edge types and properties, with counts.
 
         A graph that was never written to is empty.
+        """
+
+    @_abc_1.abstractmethod
+    def Export(
+        self,
+        request: _graph_pb2.ExportRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_graph_pb2.ExportResponse], _abc.AsyncIterator[_graph_pb2.ExportResponse]]:
+        """Stream every node and then every edge of a graph, or of one plan, from one snapshot.
+
+        There is at least one message. NOT_FOUND: there is no such plan.
         """
 
 def add_GraphServiceServicer_to_server(servicer: GraphServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
