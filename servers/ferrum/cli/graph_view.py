@@ -71,7 +71,8 @@ def _branches(steps: list[Json], indent: str) -> list[tuple[Json, str, bool]]:
 
 
 def _step(step: Json) -> str:
-    status, remarks = step["status"], []
+    status = step["status"]
+    remarks = [f"after {', '.join(step['after'])}"] if step["after"] else []
     if status == "claimed":
         status += f" by {step['agent']} until {step['lease_expires_at'][:19]}Z"
     elif status == "blocked":
@@ -79,8 +80,6 @@ def _step(step: Json) -> str:
     elif status in ("done", "failed"):
         status += f", {step['agent']}"
         remarks += filter(None, [step["summary"]])
-    if step["after"]:
-        remarks.insert(0, f"after {', '.join(step['after'])}")
     line = f"{step['key']} [{status}] {step['title']}"
     return f"{line} ({'; '.join(remarks)})" if remarks else line
 

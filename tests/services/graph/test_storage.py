@@ -246,6 +246,23 @@ def test_a_failure_of_the_database_is_named_and_the_store_goes_on(store, name):
         assert editor.node(editor.create_node([], {}).id)
 
 
+def test_nothing_is_kept_of_a_transaction_that_goes_on_after_the_disk_was_full(tmp_path):
+    def fill(store):
+        with store.writing("g") as editor:
+            editor.create_node([], {})
+            editor.transaction.sql.exec_driver_sql("PRAGMA max_page_count = 100")
+            with pytest.raises(UnavailableError, match="full"), editor.savepoint():
+                editor.create_node([], {"p": "x" * 900_000})
+            with editor.savepoint():
+                editor.create_node([], {})
+
+    with closing(Store.on_file(tmp_path / "g")) as store:
+        with pytest.raises(PreconditionError, match="database failed"):
+            fill(store)
+        with store.writing("g") as editor:
+            assert list(editor.candidates([], {})) == []
+
+
 def test_connections_that_postgres_dropped_are_replaced(environ, postgres):
     settings = Settings.load({**environ, "FERRUM_DATABASE_URL": postgres()})
     with closing(Store.open(settings)) as store, closing(Store.open(settings)) as other:

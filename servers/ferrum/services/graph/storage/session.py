@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy.exc import DBAPIError, IntegrityError
 
-from ferrum.client import PreconditionError
+from ferrum.client import PreconditionError, UnavailableError
 from ferrum.core.database import Transaction
 from ferrum.services.graph.storage.pool import Link, Pool
 
@@ -26,7 +26,10 @@ class Session:
         self._begin(self._pool.begin_reading)
 
     def end(self, error: BaseException | None) -> None:
-        self._end("COMMIT" if error is None else "ROLLBACK")
+        if error is None:
+            self._end("COMMIT")
+        elif self._link:
+            self._end("ROLLBACK")
         if isinstance(error, DBAPIError) and not isinstance(error, IntegrityError):
             raise self._pool.database.failure(error) from error
 
@@ -158,8 +161,12 @@ class WritingSession(Session):
             yield
         except BaseException:
             self.counts = counts
-            self._command("ROLLBACK TO part")
-            self._command("RELEASE part")
+            try:
+                self._command("ROLLBACK TO part")
+                self._command("RELEASE part")
+            except UnavailableError:
+                # On a full disk SQLite undoes everything, and would commit each later write alone.
+                self._end("ROLLBACK")
             raise
         self._command("RELEASE part")
 
@@ -179,4 +186,6 @@ class WritingSession(Session):
 
 
 def _ended() -> Link:
-    raise PreconditionError("this transaction or snapshot isn't open; use it in its `with` block")
+    raise PreconditionError(
+        "this transaction or snapshot isn't open: its `with` block is over, or the database failed"
+    )
