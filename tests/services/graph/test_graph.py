@@ -2,6 +2,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -45,6 +46,14 @@ def test_direct_calls_and_queries_see_the_same_graph(either):
     assert rows == [{"a": {"name": "Ada", "born": 1815}, "k": ["well"]}]
 
 
+def test_the_manuals_example_runs(tmp_path, monkeypatch):
+    manual = (Path(__file__).parents[3] / "docs/graph.md").read_text()
+    monkeypatch.chdir(tmp_path)
+    exec(manual.split("```python")[1].split("```")[0], {})
+    with Graph("work.graph") as graph:
+        assert graph.schema().edges == 1
+
+
 def test_find_tells_true_from_one_among_many(graph):
     graph.load((n, "AB"[n % 2], {"v": [1, True, [1.0], [True]][n % 4], "w": 0}) for n in range(80))
     assert [len(graph.find(v=v, w=0)) for v in (1.0, True, [1], (True,), 2)] == [20, 20, 20, 20, 0]
@@ -73,6 +82,9 @@ def test_a_node_with_edges_is_deleted_only_with_them(graph):
         (lambda g: g.neighbours(1, ["A"]), "type is text"),
         (lambda g: g.find(name=None), "IS NULL"),
         (lambda g: g.add_node({"name": "x"}), "in a list"),
+        (lambda g: g.query(b"RETURN 1"), "is text"),
+        (lambda g: g.query("RETURN 1", timeout=float("nan")), "positive number"),
+        (lambda g: g.write("CREATE ()", max_rows=None), "positive integer"),
         (lambda g: g.named(""), "graph's name"),
         (lambda g: g.load([(1, "A")]), "key, labels, properties"),
         (lambda g: g.load([(1, "A", {}), (1, "A", {})]), "two nodes"),

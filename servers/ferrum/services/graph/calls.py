@@ -45,7 +45,7 @@ class Calls(ABC):
         max_rows: int = 1000,
     ) -> Result:
         """Raises QueryError, LimitExceededError, or past `timeout` DeadlineExceededError."""
-        query = prepare(text, False)
+        query = prepare(_checked(text, timeout, max_rows), False)
         with self._reading() as view:
             return query.run(view, parameters or {}, timeout, max_rows)
 
@@ -58,7 +58,7 @@ class Calls(ABC):
         max_rows: int = 1000,
     ) -> Result:
         """A query that may write. Raises PermissionDeniedError if it would alter a plan."""
-        query = prepare(text, True)
+        query = prepare(_checked(text, timeout, max_rows), True)
         with self._editing() as editor:
             return query.run(editor, parameters or {}, timeout, max_rows)
 
@@ -177,6 +177,16 @@ class Calls(ABC):
     def _editing(self) -> Iterator[Editor]:
         with self._writing() as editor:
             yield guarded(editor)
+
+
+def _checked(text: str, timeout: float, max_rows: int) -> str:
+    if not isinstance(text, str):
+        raise InvalidArgumentError(f"a query is text, not {text!r:.80}")
+    if not (isinstance(timeout, (int, float)) and timeout > 0):
+        raise InvalidArgumentError(f"`timeout` is a positive number of seconds, not {timeout!r}")
+    if not (isinstance(max_rows, int) and max_rows > 0):
+        raise InvalidArgumentError(f"`max_rows` is a positive integer, not {max_rows!r}")
+    return text
 
 
 def _id(element: Node | Edge | int, kind: type[Node | Edge] = Node) -> int:
