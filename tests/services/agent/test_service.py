@@ -6,7 +6,8 @@ from contextlib import aclosing
 import pytest
 
 from ferrum.api.agent.v1 import agent_pb2 as pb
-from ferrum.client import Ferrum, InvalidArgumentError, NotFoundError, PreconditionError
+from ferrum.api.common.v1.value_pb2 import Value
+from ferrum.client import Ferrum, InvalidArgumentError, NotFoundError, PreconditionError, to_json
 from ferrum.host.dispatch import Dispatcher
 from ferrum.host.registry import SERVERS
 from tests.anthropic_mock import Failure
@@ -55,6 +56,16 @@ async def test_a_task_becomes_a_branch_and_an_episode_and_isnt_redone(
     steps = [call.name for call in logged.tool_calls]
     assert steps.index("run_tests") < steps.index("generate") < steps.index("git_commit")
 
+    recorded = await ferrum.graph.query(
+        query="MATCH (g:Goal)-->(p:Plan {id: $id})-->(s)-[:RESULTED_IN]->(o), (s)-[:USED]->(t) "
+        "RETURN g.text AS goal, p.status AS status, o.summary AS summary, collect(t.name) AS tools",
+        parameters={"id": Value(string_value=run.plan_id)},
+    )
+    (row,) = to_json(recorded)["rows"]
+    assert set(row.pop("tools")) == set(steps)
+    assert [row["goal"], row["status"]] == ["workspace: Fix `add`", "done"]
+    assert row["summary"] == f"verified: {task.reason}"
+
     (again,) = (await work()).tasks
     assert (again.status, again.commit) == (pb.TASK_STATUS_VERIFIED, task.commit)
     assert len(model.prompts) == 1
@@ -63,6 +74,8 @@ async def test_a_task_becomes_a_branch_and_an_episode_and_isnt_redone(
 async def test_stopping_a_run_leaves_no_branch_and_no_clone(ferrum, workspace, home, stalled_run):
     assert (await ferrum.agent.stop_run(run_id=stalled_run)).status == pb.RUN_STATUS_CANCELLED
     assert statuses((await ferrum.agent.get_run(run_id=stalled_run)).run) == ["blocked"]
+    (plan,) = (await ferrum.graph.list_plans()).plans
+    assert plan.counts == {"failed": 1}
     assert git(workspace, "branch", "--list", "ferrum/*") == ""
     assert list((home / "clones").iterdir()) == []
     assert (await ferrum.agent.stop_run(run_id=stalled_run)).status == pb.RUN_STATUS_CANCELLED
@@ -86,12 +99,14 @@ async def test_a_later_daemon_reports_an_unfinished_run_as_cancelled(
     assert (run.status, run.error) == (pb.RUN_STATUS_CANCELLED, "its daemon was killed")
 
 
-async def test_a_model_that_fails_ends_the_run_with_one_message(workspace, model, work):
+async def test_a_model_that_fails_ends_the_run_with_one_message(ferrum, workspace, model, work):
     make_repository(workspace, PROJECT | {"TASKS.md": "- [ ] Fix add\n- [ ] Fix more\n"})
     model.replies.append(Failure(401, "authentication_error", "invalid key"))
     run = await work()
     assert (run.status, statuses(run)) == (pb.RUN_STATUS_FAILED, ["blocked", "blocked"])
     assert "refused the key" in run.error
+    plan = (await ferrum.graph.get_plan(plan_id=run.plan_id)).plan
+    assert plan.counts == {"failed": 1, "cancelled": 1}
     assert len(model.prompts) == 1
 
 

@@ -27,6 +27,8 @@ def _blocks(run: pb.Run) -> Iterator[str]:
     verified = sum(task.status == pb.TASK_STATUS_VERIFIED for task in run.tasks)
     yield f"# {run.id}: {to_json(run)['status']}"
     yield f"Verified: {verified} of {len(run.tasks)}. Model: {_plain(run.model)}."
+    if run.plan_id:
+        yield f"Recorded in the graph as {run.plan_id}."
     yield from map(_plain, run.notes)
     if run.error:
         yield _verbatim(run.error)

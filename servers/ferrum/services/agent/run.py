@@ -12,6 +12,7 @@ from ferrum.api.memory.v1.memory_pb2 import ToolCall
 from ferrum.client import CallContext, Ferrum, FerrumError, PreconditionError
 from ferrum.core.failures import explain
 from ferrum.services.agent.author import NoFailingTestError
+from ferrum.services.agent.chronicle import Chronicle
 from ferrum.services.agent.frozen import HeldOut
 from ferrum.services.agent.model import Model, ModelError
 from ferrum.services.agent.origin import Clone, Origin
@@ -43,11 +44,8 @@ class Run:
     """What the whole suite does, by commit."""
 
     async def work(self) -> None:
-        state = self.progress.run
         try:
-            for task, outcome in zip(self.tasks, state.tasks, strict=True):
-                await self._settle(task, outcome)
-                await self.store.save(state)
+            await self._settle_all(self.progress.run)
         except asyncio.CancelledError:
             await self._end(pb.RUN_STATUS_CANCELLED, "the run was stopped")
             raise
@@ -58,7 +56,18 @@ class Run:
         else:
             await self._end(pb.RUN_STATUS_FINISHED)
 
-    async def _settle(self, task: Task, outcome: pb.Task) -> None:
+    async def _settle_all(self, state: pb.Run) -> None:
+        chronicle = Chronicle(self.clients(self.origin.context), state)
+        await chronicle.open(self.origin.folder.name, self.tasks)
+        try:
+            for task, outcome in zip(self.tasks, state.tasks, strict=True):
+                async with chronicle.step(task, outcome) as calls:
+                    await self._settle(task, outcome, calls)
+                await self.store.save(state)
+        finally:
+            await chronicle.close()
+
+    async def _settle(self, task: Task, outcome: pb.Task, calls: list[ToolCall]) -> None:
         """Bring one task to its outcome."""
         earlier = await self.store.verified(self.origin.key, task.fingerprint)
         for work in earlier:
@@ -69,7 +78,6 @@ class Run:
         started = time.monotonic()
         outcome.status = pb.TASK_STATUS_RUNNING
         self.progress.report("cloning the repository")
-        calls: list[ToolCall] = []
         try:
             self._check_budget(task)
             folder = self.clones / f"{self.progress.run.id}-{task.fingerprint[:8]}"
