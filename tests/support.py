@@ -14,6 +14,7 @@ import pytest
 PROJECT = Path(__file__).parent.parent
 FERRUM = str(Path(sys.executable).with_name("ferrum"))
 PROGRAMS = PROJECT / ".programs/bin"
+SHARED_DATA = PROJECT.parent / "shared/data"
 
 _GIT_ENVIRON = {
     "PATH": os.environ["PATH"],

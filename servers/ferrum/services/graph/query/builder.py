@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 from lark import Token, Transformer, v_args
 from lark.tree import Meta
@@ -143,10 +143,10 @@ class Builder(Transformer[Token, Any]):
     def length(self, meta: Meta, least: Token | None, most: Token | None) -> tuple[int, int | None]:
         low, high = literals.number(least) if least else 1, literals.number(most) if most else None
         if isinstance(low, float) or isinstance(high, float):
-            return self.bad_length(meta)
+            self.bad_length(meta)
         return low, high
 
-    def bad_length(self, meta: Meta, *_: Any) -> Any:
+    def bad_length(self, meta: Meta, *_: Any) -> NoReturn:
         message = "write a length in whole numbers, like *, *2, *1..3 or *..3"
         raise QueryError(Reason.INVALID_RELATIONSHIP_PATTERN, message, meta.start_pos)
 

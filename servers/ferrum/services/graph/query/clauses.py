@@ -38,7 +38,8 @@ def compile_query(
 
 def _part(clauses: Sequence[s.Clause], outer: Scope, repeats_matter: bool, nested: bool) -> Program:
     _check_order(clauses, nested)
-    scope, columns = outer, ()
+    scope = outer
+    columns: tuple[str, ...] = ()
     steps: list[Step] = []
     # In a subquery, the row of the query around it, which projections must not lose.
     around = outer.compilation.hidden_name()

@@ -32,7 +32,7 @@ def typed(
     user: str,
     reason: Reason = Reason.INVALID_ARGUMENT_TYPE,
 ) -> Compiled:
-    """An expression whose value is null or of the type. `reason` is for when only a run shows it."""
+    """An expression whose value is null or of the type. `reason` is for a fault in a run."""
     evaluate, found, item = compiled(expression, scope)
     if not found & wanted:
         message = f"{user} takes {wanted}, and this is {found}"
@@ -54,7 +54,7 @@ def condition(expression: s.Expression | None, scope: Scope, user: str = "WHERE"
     if expression is None:
         return lambda row, run: True
     if isinstance(expression, s.PatternPredicate):
-        for element in (*expression.pattern.nodes, *expression.pattern.edges):
+        for element in expression.pattern.elements:
             if element.name is not None:
                 scope.type_of(element.name, element.at)
         match = s.Match(False, (expression.pattern,), None)

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from functools import cache
 from importlib import resources
+from typing import Any
 
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 from lark.exceptions import VisitError
@@ -67,7 +68,7 @@ def _tree(text: str, start: str) -> Tree[Token]:
         tokens = Tokens(_lark().lex(text))
     except UnexpectedCharacters as error:
         raise _stray_character(text, error.pos_in_stream or 0) from None
-    parser = _lark().parse_interactive(start=start)
+    parser: Any = _lark().parse_interactive(start=start)
     index = 0
     try:
         for index in range(len(tokens.all)):
@@ -103,11 +104,12 @@ def _diagnosis(
             message = f"{found.upper()} writes, which a subquery can't"
         return Reason.INVALID_CLAUSE_COMPOSITION, message
     # A word that begins a pattern is taken for a path's name, so the fault shows after it.
-    if unsupported := _UNSUPPORTED.get(found) or _UNSUPPORTED.get(previous):
-        return Reason.UNSUPPORTED, unsupported
+    named = previous if set(expected) == {"EQUAL"} else found
+    if named in _UNSUPPORTED:
+        return Reason.UNSUPPORTED, _UNSUPPORTED[named]
     if found in _WRITING and start == "read" and not index:
         return _diagnosis(tokens, index, ("UNION", "$END"), start)
-    if found == "|" and "COLON" in expected:
+    if found == "|" and tokens.text(index - 2) == ":":
         return Reason.UNSUPPORTED, _LABEL_EXPRESSIONS
     if found == "where" and {"LBRACE", "PARAMETER"} <= set(expected):
         return Reason.UNSUPPORTED, "WHERE inside a pattern is not supported; put it after the MATCH"

@@ -142,6 +142,10 @@ class Pattern(Syntax):
     nodes: tuple[NodePattern, ...]
     edges: tuple[EdgePattern, ...]
 
+    @property
+    def elements(self) -> tuple[NodePattern | EdgePattern, ...]:
+        return self.nodes + self.edges
+
 
 class PatternPredicate(Expression):
     pattern: Pattern

@@ -48,7 +48,7 @@ def _editing(run: Run) -> Editing:
 def _eagerly(change: Callable[[Row, Run], list[Row]]) -> Step:
     def step(rows: Iterable[Row], run: Run) -> list[Row]:
         with Holding(run) as held:
-            changed = []
+            changed: list[Row] = []
             for row in list(map(held.keep, rows)):
                 held.drop(row)
                 changed += map(held.keep, change(row, run))
@@ -76,7 +76,8 @@ class _Creation:
         return row
 
     def _node(self, node: s.NodePattern, *, alone: bool) -> str:
-        if node.name in self.scope.types and not (alone or node.labels or node.properties):
+        is_bare = not (alone or node.labels or node.properties)
+        if node.name is not None and node.name in self.scope.types and is_bare:
             check_kind(node.name, self.scope.types[node.name], Type.NODE, node.at)
             return node.name
         values = self._values(node)
