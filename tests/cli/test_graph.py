@@ -8,7 +8,7 @@ import pytest
 from ferrum.graph import Graph, NewStep
 from ferrum.services.graph.storage import Store
 
-UNRULY = 'a"]; click n1 \x1b[31m\x9b[bold]<b>$$`%% direction TB\nb'
+UNRULY = 'a"]; click n1 \x1b[31m\x9b[bold]<b>$$ _i_`%% direction TB\nb'
 
 
 @pytest.fixture
@@ -100,6 +100,6 @@ def test_users_text_stays_text(cli, graph):
         assert "[bold]<b>" in printed
         assert not re.search("[\x1b\x9b]|TB\nb", printed)
     head, *lines = cli("graph", "export", "--format", "mermaid").stdout.splitlines()
-    text = r'"(?:(?!direction )[A-Za-z0-9 ,-]|#\d+;|<br>)+"'
+    text = r'"(?:(?!direction )[A-Za-z0-9 ,-]|(?<=[A-Z])_(?=[A-Z])|#\d+;|<br>)+"'
     assert (head, len(lines)) == ("flowchart LR", 7)
     assert all(re.fullmatch(rf"  n\d+(\[{text}\]| -->\|{text}\| n\d+)", line) for line in lines)

@@ -10,7 +10,7 @@ Json = dict[str, Any]
 _NAMING = ("title", "name", "text", "summary", "key", "id")
 _MAX_CAPTION = 120
 # Mermaid reads Markdown, HTML, icons and formulas in a label, and `direction TB` anywhere.
-_NOT_PLAIN = re.compile(r"[^\w ,-]|_|^-|(?<=direction) ")
+_NOT_PLAIN = re.compile(r"[^\w ,-]|(?<![^\W_])_|_(?![^\W_])|^-|(?<=direction) ")
 _CONTROLS = re.compile("[\x7f-\x9f]")
 
 
