@@ -10,9 +10,9 @@ from ferrum.services.graph.query import syntax as s
 from ferrum.services.graph.query.aggregates import AGGREGATES
 from ferrum.services.graph.query.errors import QueryError, Reason
 from ferrum.services.graph.query.functions import FUNCTIONS, properties, unknown_function
-from ferrum.services.graph.query.logic import QUANTIFIERS, all_of, any_of
+from ferrum.services.graph.query.logic import all_of, any_of
 from ferrum.services.graph.query.operators import OPERATORS
-from ferrum.services.graph.query.run import Evaluate, Holding, Row, Run
+from ferrum.services.graph.query.run import Evaluate, Row, Run
 from ferrum.services.graph.query.scope import Compiled, Scope, reading
 from ferrum.services.graph.query.values import TYPES, Type, equal, integer, wrong_type
 
@@ -305,93 +305,6 @@ def _call(call: s.Call, scope: Scope) -> Compiled:
     return Compiled(evaluate, function.returns)
 
 
-def _loop(loop: s.Loop, scope: Scope) -> tuple[Evaluate, Scope]:
-    """What gives the rows of a loop's body, or None for a null list; and that body's scope."""
-    source, _, item = typed(loop.source, scope, Type.LIST, "IN")
-
-    def each(items: list[Any], row: Row, run: Run) -> Iterator[Row]:
-        for value in items:
-            run.tick()
-            yield {**row, loop.variable: value}
-
-    def rows(row: Row, run: Run) -> Iterator[Row] | None:
-        return None if (items := source(row, run)) is None else each(items, row, run)
-
-    return rows, scope.with_variables({loop.variable: item})
-
-
-def _gathered(maker: object, values: Iterator[Any], run: Run) -> list[Any]:
-    with Holding(run) as held:
-        items = list(map(held.keep, values))
-    return run.made(maker, items)
-
-
 @_compile.register
-def _comprehension(comprehension: s.Comprehension, scope: Scope) -> Compiled:
-    rows, body = _loop(comprehension.loop, scope)
-    holds = condition(comprehension.where, body)
-    value = compiled(comprehension.value or s.Variable(comprehension.loop.variable), body).evaluate
-
-    def evaluate(row: Row, run: Run) -> list[Any] | None:
-        if (inner := rows(row, run)) is None:
-            return None
-        return _gathered(evaluate, (value(one, run) for one in inner if holds(one, run)), run)
-
-    return Compiled(evaluate, Type.LIST)
-
-
-@_compile.register
-def _quantifier(quantifier: s.Quantifier, scope: Scope) -> Compiled:
-    rows, body = _loop(quantifier.loop, scope)
-    holds, decide = condition(quantifier.where, body), QUANTIFIERS[quantifier.kind]
-
-    def evaluate(row: Row, run: Run) -> bool | None:
-        inner = rows(row, run)
-        return None if inner is None else decide(holds(one, run) for one in inner)
-
-    return Compiled(evaluate, Type.BOOLEAN)
-
-
-@_compile.register
-def _reduce(fold: s.Reduce, scope: Scope) -> Compiled:
-    initial = compiled(fold.initial, scope).evaluate
-    rows, body = _loop(fold.loop, scope)
-    value = compiled(fold.value, body.with_variables({fold.accumulator: Type.ANY})).evaluate
-
-    def evaluate(row: Row, run: Run) -> Any:
-        if (inner := rows(row, run)) is None:
-            return None
-        total = initial(row, run)
-        for one in inner:
-            total = value({**one, fold.accumulator: total}, run)
-        return total
-
-    return Compiled(evaluate)
-
-
-@_compile.register
-def _pattern_comprehension(comprehension: s.PatternComprehension, scope: Scope) -> Compiled:
-    for call in aggregates_in(comprehension.value):
-        _call(call, scope.with_variables({}))  # which refuses it
-    match = s.Match(False, (comprehension.pattern,), comprehension.where)
-    item = s.Item(comprehension.value, scope.compilation.hidden_name(), True)
-    result = s.Projection(False, False, (item,), (), None, None, final=True)
-    return _subquery(s.Subquery("collect", s.Query(((match, result),))), scope)
-
-
-@_compile.register
-def _subquery(subquery: s.Subquery, scope: Scope) -> Compiled:
-    rows, columns = scope.compilation.subquery(
-        subquery.query, scope.with_variables({}), repeats_matter=subquery.kind != "exists"
-    )
-    if subquery.kind == "exists":
-        return Compiled(lambda row, run: any(True for _ in rows(row, run)), Type.BOOLEAN)
-    if subquery.kind == "count":
-        return Compiled(lambda row, run: sum(1 for _ in rows(row, run)), Type.INTEGER)
-    if len(columns) != 1:
-        message = "COLLECT { … } must RETURN one column"
-        raise QueryError(Reason.INVALID_CLAUSE_COMPOSITION, message, subquery.at)
-    return Compiled(
-        lambda row, run: _gathered(rows, (one[columns[0]] for one in rows(row, run)), run),
-        Type.LIST,
-    )
+def _nested(nested: s.Nested, scope: Scope) -> Compiled:
+    return scope.compilation.nested(nested, scope)

@@ -9,6 +9,7 @@ from ferrum.client import InvalidArgumentError, LimitExceededError
 from ferrum.services.graph.query.clauses import compile_query
 from ferrum.services.graph.query.editing import Editing
 from ferrum.services.graph.query.errors import QueryError, Reason
+from ferrum.services.graph.query.nested import compile_nested
 from ferrum.services.graph.query.run import MAX_NESTING, Holding, Run
 from ferrum.services.graph.query.scope import Compilation, Scope
 from ferrum.services.graph.query.values import integer
@@ -32,7 +33,7 @@ class Query:
         from ferrum.services.graph.query.parser import parse  # loads the parser generator
 
         self._text, self._writes = text, writes
-        compilation = Compilation(compile_query)
+        compilation = Compilation(compile_nested)
         tree = parse(text, writes=writes)
         self._program = compile_query(tree, Scope(compilation), nested=False)
         self._parameters = compilation.parameters

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import count
-from typing import NamedTuple, Protocol, Self
+from typing import NamedTuple, Self
 
 from ferrum.services.graph.query import syntax as s
 from ferrum.services.graph.query.errors import QueryError, Reason
@@ -24,15 +24,12 @@ class Program(NamedTuple):
     columns: tuple[str, ...]
 
 
-class SubqueryCompiler(Protocol):
-    def __call__(self, query: s.Query, scope: "Scope", *, repeats_matter: bool) -> Program: ...
-
-
 @dataclass
 class Compilation:
     """What all the scopes of one query share."""
 
-    subquery: SubqueryCompiler
+    nested: Callable[[s.Nested, "Scope"], Compiled]
+    """Handed in, since expressions hold clauses and clauses hold expressions."""
     parameters: dict[str, int] = field(default_factory=dict)
     """Where each is first used."""
     _numbers: Iterator[int] = field(default_factory=count)

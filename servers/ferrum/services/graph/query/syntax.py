@@ -99,24 +99,28 @@ class Case(Expression):
     default: Expression | None
 
 
+class Nested(Expression):
+    """It has variables of its own."""
+
+
 class Loop(Syntax):
     variable: str
     source: Expression
 
 
-class Comprehension(Expression):
+class Comprehension(Nested):
     loop: Loop
     where: Expression | None
     value: Expression | None
 
 
-class Quantifier(Expression):
+class Quantifier(Nested):
     kind: str
     loop: Loop
     where: Expression
 
 
-class Reduce(Expression):
+class Reduce(Nested):
     accumulator: str
     initial: Expression
     loop: Loop
@@ -151,7 +155,7 @@ class PatternPredicate(Expression):
     pattern: Pattern
 
 
-class PatternComprehension(Expression):
+class PatternComprehension(Nested):
     pattern: Pattern
     where: Expression | None
     value: Expression
@@ -167,7 +171,7 @@ class Query(Syntax):
     """The parts are joined by UNION, not UNION ALL."""
 
 
-class Subquery(Expression):
+class Subquery(Nested):
     kind: str
     query: Query
 
