@@ -19,7 +19,11 @@ USE = "use"
 OPERATOR = "operator"
 """The scope for acts that only a person may do."""
 
-PROVIDER_VARIABLES = frozenset({"ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"})
+PROVIDER_VARIABLES = frozenset(
+    f"{host}_{setting}"
+    for host in ("ANTHROPIC", "DEEPSEEK", "OPENAI")
+    for setting in ("API_KEY", "BASE_URL")
+) | {"OLLAMA_API_KEY", "OLLAMA_HOST"}
 
 # What git and the sandbox need to know of a local caller. The sandbox passes on fewer still.
 _VARIABLES = frozenset(

@@ -42,8 +42,8 @@ export interface Servers {
    * Local and hosted language models behind one call.
    *
    * A model is named by its Hugging Face id, by the absolute path of a .gguf file or of a folder of
-   * safetensors, or, if Anthropic hosts it, as `claude-...` or `anthropic/<id>`. The empty name is
-   * the `model` setting.
+   * safetensors, or, if it is hosted, as `claude-...`, `anthropic/<id>`, `openai/<id>`,
+   * `deepseek/<id>` or `ollama/<id>`. The empty name leaves the choice to the caller's routes.
    */
   readonly inference: inference.Client;
   /**

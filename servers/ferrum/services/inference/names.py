@@ -8,13 +8,26 @@ from pathlib import Path
 from ferrum.client.errors import InvalidArgumentError, NotFoundError
 
 DEFAULT = "HuggingFaceTB/SmolLM3-3B"
+STAND_IN = "stand-in"
+HOSTS = ("anthropic", "deepseek", "ollama", "openai")
 
 _HUB_ID = re.compile(r"(?!.*(--|\.\.))(\w([\w.-]{0,94}\w)?/)?\w([\w.-]{0,94}\w)?", re.ASCII)
 
 
 @dataclass(frozen=True)
 class HostedModel:
+    host: str
     id: str
+
+    def __str__(self) -> str:
+        is_plain = self.host == "anthropic" and self.id.startswith("claude-")
+        return self.id if is_plain else f"{self.host}/{self.id}"
+
+
+@dataclass(frozen=True)
+class StandIn:
+    def __str__(self) -> str:
+        return STAND_IN
 
 
 @dataclass(frozen=True)
@@ -37,14 +50,22 @@ class FolderModel:
 class GgufModel:
     path: Path
 
+    def __str__(self) -> str:
+        return str(self.path)
+
 
 LocalModel = HubModel | FolderModel | GgufModel
+Model = HostedModel | LocalModel | StandIn
 
 
-def parse(name: str) -> HostedModel | LocalModel:
+def parse(name: str) -> Model:
     """Raises InvalidArgumentError for a malformed name, and NotFoundError for a missing path."""
-    if hosted := re.fullmatch(r"anthropic/(\S+)|(claude-[^\s/]+)", name, re.IGNORECASE):
-        return HostedModel(hosted[1] or hosted[2].lower())
+    if hosted := re.fullmatch(rf"({'|'.join(HOSTS)})/(\S+)", name, re.IGNORECASE | re.ASCII):
+        return HostedModel(hosted[1].lower(), hosted[2])
+    if re.fullmatch(r"claude-[^\s/]+", name, re.IGNORECASE):
+        return HostedModel("anthropic", name.lower())
+    if name.lower() == STAND_IN:
+        return StandIn()
     if os.path.isabs(name):
         path = Path(os.path.realpath(name))
         if os.path.isdir(path):

@@ -4,6 +4,7 @@ from __future__ import annotations
 from collections.abc import AsyncGenerator, Generator, Iterable, Mapping
 
 from ferrum.api.clients import Caller, SyncCaller
+from ferrum.api.common.v1 import value_pb2
 from ferrum.api.inference.v1 import inference_pb2
 
 _METHODS = inference_pb2.DESCRIPTOR.services_by_name["InferenceService"].methods_by_name
@@ -25,6 +26,14 @@ class InferenceClient:
         temperature: float | None = None,
         seed: int | None = None,
         stop: Iterable[str] | None = None,
+        tools: Iterable[inference_pb2.Tool] | None = None,
+        tool_choice: inference_pb2.ToolChoice.ValueType | None = None,
+        required_tool: str | None = None,
+        output_schema: value_pb2.Value | None = None,
+        purpose: inference_pb2.Purpose.ValueType | None = None,
+        fallbacks: Iterable[str] | None = None,
+        charge: inference_pb2.Charge | None = None,
+        top_p: float | None = None,
     ) -> inference_pb2.GenerateResponse:
         """Get a language model's reply to a conversation. If `status` is `running`, pass `id` to
         generate_wait."""
@@ -36,8 +45,55 @@ class InferenceClient:
             temperature=temperature,
             seed=seed,
             stop=stop,
+            tools=tools,
+            tool_choice=tool_choice,
+            required_tool=required_tool,
+            output_schema=output_schema,
+            purpose=purpose,
+            fallbacks=fallbacks,
+            charge=charge,
+            top_p=top_p,
         )
         return await self._caller.unary(_METHODS["Generate"], _request)
+
+    def stream_generation(
+        self,
+        *,
+        model: str | None = None,
+        system: str | None = None,
+        messages: Iterable[inference_pb2.Message],
+        max_tokens: int | None = None,
+        temperature: float | None = None,
+        seed: int | None = None,
+        stop: Iterable[str] | None = None,
+        tools: Iterable[inference_pb2.Tool] | None = None,
+        tool_choice: inference_pb2.ToolChoice.ValueType | None = None,
+        required_tool: str | None = None,
+        output_schema: value_pb2.Value | None = None,
+        purpose: inference_pb2.Purpose.ValueType | None = None,
+        fallbacks: Iterable[str] | None = None,
+        charge: inference_pb2.Charge | None = None,
+        top_p: float | None = None,
+    ) -> AsyncGenerator[inference_pb2.StreamGenerationResponse, None]:
+        """Get a reply piece by piece."""
+        _request = inference_pb2.GenerateRequest(
+            model=model,
+            system=system,
+            messages=messages,
+            max_tokens=max_tokens,
+            temperature=temperature,
+            seed=seed,
+            stop=stop,
+            tools=tools,
+            tool_choice=tool_choice,
+            required_tool=required_tool,
+            output_schema=output_schema,
+            purpose=purpose,
+            fallbacks=fallbacks,
+            charge=charge,
+            top_p=top_p,
+        )
+        return self._caller.stream(_METHODS["StreamGeneration"], _request)
 
     async def wait_generation(
         self,
@@ -61,6 +117,47 @@ class InferenceClient:
         )
         return await self._caller.unary(_METHODS["CancelGeneration"], _request)
 
+    async def embed(
+        self,
+        *,
+        model: str | None = None,
+        texts: Iterable[str],
+        charge: inference_pb2.Charge | None = None,
+    ) -> inference_pb2.EmbedResponse:
+        """Turn texts into vectors whose cosine says how alike they are in meaning."""
+        _request = inference_pb2.EmbedRequest(
+            model=model,
+            texts=texts,
+            charge=charge,
+        )
+        return await self._caller.unary(_METHODS["Embed"], _request)
+
+    async def count_tokens(
+        self,
+        *,
+        model: str | None = None,
+        system: str | None = None,
+        messages: Iterable[inference_pb2.Message],
+        tools: Iterable[inference_pb2.Tool] | None = None,
+    ) -> inference_pb2.CountTokensResponse:
+        """Count the tokens that a conversation would take as a model's prompt."""
+        _request = inference_pb2.CountTokensRequest(
+            model=model,
+            system=system,
+            messages=messages,
+            tools=tools,
+        )
+        return await self._caller.unary(_METHODS["CountTokens"], _request)
+
+    async def list_models(
+        self,
+    ) -> inference_pb2.ListModelsResponse:
+        """List the local models that are ready, the hosted ones that are configured, and the
+        routes."""
+        _request = inference_pb2.ListModelsRequest(
+        )
+        return await self._caller.unary(_METHODS["ListModels"], _request)
+
     async def describe_model(
         self,
         *,
@@ -83,6 +180,18 @@ class InferenceClient:
         )
         return self._caller.stream(_METHODS["PullModel"], _request)
 
+    async def remove_model(
+        self,
+        *,
+        model: str,
+    ) -> inference_pb2.RemoveModelResponse:
+        """Delete what was downloaded and converted for a model. A user's own files are never
+        deleted."""
+        _request = inference_pb2.RemoveModelRequest(
+            model=model,
+        )
+        return await self._caller.unary(_METHODS["RemoveModel"], _request)
+
 
 class SyncInferenceClient:
     """Calls InferenceService. A failed call raises a `ferrum.client.FerrumError`."""
@@ -100,6 +209,14 @@ class SyncInferenceClient:
         temperature: float | None = None,
         seed: int | None = None,
         stop: Iterable[str] | None = None,
+        tools: Iterable[inference_pb2.Tool] | None = None,
+        tool_choice: inference_pb2.ToolChoice.ValueType | None = None,
+        required_tool: str | None = None,
+        output_schema: value_pb2.Value | None = None,
+        purpose: inference_pb2.Purpose.ValueType | None = None,
+        fallbacks: Iterable[str] | None = None,
+        charge: inference_pb2.Charge | None = None,
+        top_p: float | None = None,
     ) -> inference_pb2.GenerateResponse:
         """Get a language model's reply to a conversation. If `status` is `running`, pass `id` to
         generate_wait."""
@@ -111,8 +228,55 @@ class SyncInferenceClient:
             temperature=temperature,
             seed=seed,
             stop=stop,
+            tools=tools,
+            tool_choice=tool_choice,
+            required_tool=required_tool,
+            output_schema=output_schema,
+            purpose=purpose,
+            fallbacks=fallbacks,
+            charge=charge,
+            top_p=top_p,
         )
         return self._caller.unary(_METHODS["Generate"], _request)
+
+    def stream_generation(
+        self,
+        *,
+        model: str | None = None,
+        system: str | None = None,
+        messages: Iterable[inference_pb2.Message],
+        max_tokens: int | None = None,
+        temperature: float | None = None,
+        seed: int | None = None,
+        stop: Iterable[str] | None = None,
+        tools: Iterable[inference_pb2.Tool] | None = None,
+        tool_choice: inference_pb2.ToolChoice.ValueType | None = None,
+        required_tool: str | None = None,
+        output_schema: value_pb2.Value | None = None,
+        purpose: inference_pb2.Purpose.ValueType | None = None,
+        fallbacks: Iterable[str] | None = None,
+        charge: inference_pb2.Charge | None = None,
+        top_p: float | None = None,
+    ) -> Generator[inference_pb2.StreamGenerationResponse, None, None]:
+        """Get a reply piece by piece."""
+        _request = inference_pb2.GenerateRequest(
+            model=model,
+            system=system,
+            messages=messages,
+            max_tokens=max_tokens,
+            temperature=temperature,
+            seed=seed,
+            stop=stop,
+            tools=tools,
+            tool_choice=tool_choice,
+            required_tool=required_tool,
+            output_schema=output_schema,
+            purpose=purpose,
+            fallbacks=fallbacks,
+            charge=charge,
+            top_p=top_p,
+        )
+        return self._caller.stream(_METHODS["StreamGeneration"], _request)
 
     def wait_generation(
         self,
@@ -136,6 +300,47 @@ class SyncInferenceClient:
         )
         return self._caller.unary(_METHODS["CancelGeneration"], _request)
 
+    def embed(
+        self,
+        *,
+        model: str | None = None,
+        texts: Iterable[str],
+        charge: inference_pb2.Charge | None = None,
+    ) -> inference_pb2.EmbedResponse:
+        """Turn texts into vectors whose cosine says how alike they are in meaning."""
+        _request = inference_pb2.EmbedRequest(
+            model=model,
+            texts=texts,
+            charge=charge,
+        )
+        return self._caller.unary(_METHODS["Embed"], _request)
+
+    def count_tokens(
+        self,
+        *,
+        model: str | None = None,
+        system: str | None = None,
+        messages: Iterable[inference_pb2.Message],
+        tools: Iterable[inference_pb2.Tool] | None = None,
+    ) -> inference_pb2.CountTokensResponse:
+        """Count the tokens that a conversation would take as a model's prompt."""
+        _request = inference_pb2.CountTokensRequest(
+            model=model,
+            system=system,
+            messages=messages,
+            tools=tools,
+        )
+        return self._caller.unary(_METHODS["CountTokens"], _request)
+
+    def list_models(
+        self,
+    ) -> inference_pb2.ListModelsResponse:
+        """List the local models that are ready, the hosted ones that are configured, and the
+        routes."""
+        _request = inference_pb2.ListModelsRequest(
+        )
+        return self._caller.unary(_METHODS["ListModels"], _request)
+
     def describe_model(
         self,
         *,
@@ -157,3 +362,15 @@ class SyncInferenceClient:
             model=model,
         )
         return self._caller.stream(_METHODS["PullModel"], _request)
+
+    def remove_model(
+        self,
+        *,
+        model: str,
+    ) -> inference_pb2.RemoveModelResponse:
+        """Delete what was downloaded and converted for a model. A user's own files are never
+        deleted."""
+        _request = inference_pb2.RemoveModelRequest(
+            model=model,
+        )
+        return self._caller.unary(_METHODS["RemoveModel"], _request)

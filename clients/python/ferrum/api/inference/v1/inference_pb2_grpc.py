@@ -29,8 +29,8 @@ class InferenceServiceStub:
     """Local and hosted language models behind one call.
 
     A model is named by its Hugging Face id, by the absolute path of a .gguf file or of a folder of
-    safetensors, or, if Anthropic hosts it, as `claude-...` or `anthropic/<id>`. The empty name is the
-    `model` setting.
+    safetensors, or, if it is hosted, as `claude-...`, `anthropic/<id>`, `openai/<id>`,
+    `deepseek/<id>` or `ollama/<id>`. The empty name leaves the choice to the caller's routes.
     """
 
     def __init__(self, channel):
@@ -44,6 +44,11 @@ class InferenceServiceStub:
                 request_serializer=ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.GenerateRequest.SerializeToString,
                 response_deserializer=ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.GenerateResponse.FromString,
                 _registered_method=True)
+        self.StreamGeneration = channel.unary_stream(
+                '/ferrum.api.inference.v1.InferenceService/StreamGeneration',
+                request_serializer=ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.GenerateRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.StreamGenerationResponse.FromString,
+                _registered_method=True)
         self.WaitGeneration = channel.unary_unary(
                 '/ferrum.api.inference.v1.InferenceService/WaitGeneration',
                 request_serializer=ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.WaitGenerationRequest.SerializeToString,
@@ -53,6 +58,21 @@ class InferenceServiceStub:
                 '/ferrum.api.inference.v1.InferenceService/CancelGeneration',
                 request_serializer=ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.CancelGenerationRequest.SerializeToString,
                 response_deserializer=ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.CancelGenerationResponse.FromString,
+                _registered_method=True)
+        self.Embed = channel.unary_unary(
+                '/ferrum.api.inference.v1.InferenceService/Embed',
+                request_serializer=ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.EmbedRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.EmbedResponse.FromString,
+                _registered_method=True)
+        self.CountTokens = channel.unary_unary(
+                '/ferrum.api.inference.v1.InferenceService/CountTokens',
+                request_serializer=ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.CountTokensRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.CountTokensResponse.FromString,
+                _registered_method=True)
+        self.ListModels = channel.unary_unary(
+                '/ferrum.api.inference.v1.InferenceService/ListModels',
+                request_serializer=ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.ListModelsRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.ListModelsResponse.FromString,
                 _registered_method=True)
         self.DescribeModel = channel.unary_unary(
                 '/ferrum.api.inference.v1.InferenceService/DescribeModel',
@@ -64,24 +84,41 @@ class InferenceServiceStub:
                 request_serializer=ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.PullModelRequest.SerializeToString,
                 response_deserializer=ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.PullModelResponse.FromString,
                 _registered_method=True)
+        self.RemoveModel = channel.unary_unary(
+                '/ferrum.api.inference.v1.InferenceService/RemoveModel',
+                request_serializer=ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.RemoveModelRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.RemoveModelResponse.FromString,
+                _registered_method=True)
 
 
 class InferenceServiceServicer:
     """Local and hosted language models behind one call.
 
     A model is named by its Hugging Face id, by the absolute path of a .gguf file or of a folder of
-    safetensors, or, if Anthropic hosts it, as `claude-...` or `anthropic/<id>`. The empty name is the
-    `model` setting.
+    safetensors, or, if it is hosted, as `claude-...`, `anthropic/<id>`, `openai/<id>`,
+    `deepseek/<id>` or `ollama/<id>`. The empty name leaves the choice to the caller's routes.
     """
 
     def Generate(self, request, context):
         """Get a language model's reply to a conversation. If `status` is `running`, pass `id` to
         generate_wait.
 
-        A local model is pulled and loaded first if need be. A reply is whole or the call fails.
-        RESOURCE_EXHAUSTED: the prompt is past the model's context, or the host's rate limit was
+        A local model is pulled and loaded first if need be. A reply is whole or the call fails. Each
+        attempt is reserved and recorded with the metering server. RESOURCE_EXHAUSTED: the prompt is
+        past the model's context, a budget has no room, the queue is full, or the host's rate limit was
         reached. UNAUTHENTICATED: the host refused the key. UNAVAILABLE: the host or the hub can't be
         reached, or the reply was cut off; try again. Also the codes of PullModel.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def StreamGeneration(self, request, context):
+        """Get a reply piece by piece.
+
+        The last message, and only that, has the whole `reply`. Once a piece has been sent, a failure
+        ends the stream with its error, and no other model is tried. Leaving stops the generation. The
+        codes are those of Generate.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -100,6 +137,33 @@ class InferenceServiceServicer:
         """Stop a reply that is still running.
 
         One that has ended is returned as it is. NOT_FOUND: the id is unknown, or too old.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Embed(self, request, context):
+        """Turn texts into vectors whose cosine says how alike they are in meaning.
+
+        RESOURCE_EXHAUSTED: a budget has no room. UNAVAILABLE: the model can't be had.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CountTokens(self, request, context):
+        """Count the tokens that a conversation would take as a model's prompt.
+
+        FAILED_PRECONDITION: a local model hasn't been pulled. Also the codes of DescribeModel.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListModels(self, request, context):
+        """List the local models that are ready, the hosted ones that are configured, and the routes.
+
+        It needs no network.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -127,6 +191,15 @@ class InferenceServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def RemoveModel(self, request, context):
+        """Delete what was downloaded and converted for a model. A user's own files are never deleted.
+
+        NOT_FOUND: nothing is kept for it. FAILED_PRECONDITION: it is answering or being pulled.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_InferenceServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -134,6 +207,11 @@ def add_InferenceServiceServicer_to_server(servicer, server):
                     servicer.Generate,
                     request_deserializer=ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.GenerateRequest.FromString,
                     response_serializer=ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.GenerateResponse.SerializeToString,
+            ),
+            'StreamGeneration': grpc.unary_stream_rpc_method_handler(
+                    servicer.StreamGeneration,
+                    request_deserializer=ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.GenerateRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.StreamGenerationResponse.SerializeToString,
             ),
             'WaitGeneration': grpc.unary_unary_rpc_method_handler(
                     servicer.WaitGeneration,
@@ -145,6 +223,21 @@ def add_InferenceServiceServicer_to_server(servicer, server):
                     request_deserializer=ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.CancelGenerationRequest.FromString,
                     response_serializer=ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.CancelGenerationResponse.SerializeToString,
             ),
+            'Embed': grpc.unary_unary_rpc_method_handler(
+                    servicer.Embed,
+                    request_deserializer=ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.EmbedRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.EmbedResponse.SerializeToString,
+            ),
+            'CountTokens': grpc.unary_unary_rpc_method_handler(
+                    servicer.CountTokens,
+                    request_deserializer=ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.CountTokensRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.CountTokensResponse.SerializeToString,
+            ),
+            'ListModels': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListModels,
+                    request_deserializer=ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.ListModelsRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.ListModelsResponse.SerializeToString,
+            ),
             'DescribeModel': grpc.unary_unary_rpc_method_handler(
                     servicer.DescribeModel,
                     request_deserializer=ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.DescribeModelRequest.FromString,
@@ -154,6 +247,11 @@ def add_InferenceServiceServicer_to_server(servicer, server):
                     servicer.PullModel,
                     request_deserializer=ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.PullModelRequest.FromString,
                     response_serializer=ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.PullModelResponse.SerializeToString,
+            ),
+            'RemoveModel': grpc.unary_unary_rpc_method_handler(
+                    servicer.RemoveModel,
+                    request_deserializer=ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.RemoveModelRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.RemoveModelResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -167,8 +265,8 @@ class InferenceService:
     """Local and hosted language models behind one call.
 
     A model is named by its Hugging Face id, by the absolute path of a .gguf file or of a folder of
-    safetensors, or, if Anthropic hosts it, as `claude-...` or `anthropic/<id>`. The empty name is the
-    `model` setting.
+    safetensors, or, if it is hosted, as `claude-...`, `anthropic/<id>`, `openai/<id>`,
+    `deepseek/<id>` or `ollama/<id>`. The empty name leaves the choice to the caller's routes.
     """
 
     @staticmethod
@@ -188,6 +286,33 @@ class InferenceService:
             '/ferrum.api.inference.v1.InferenceService/Generate',
             ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.GenerateRequest.SerializeToString,
             ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.GenerateResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def StreamGeneration(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/ferrum.api.inference.v1.InferenceService/StreamGeneration',
+            ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.GenerateRequest.SerializeToString,
+            ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.StreamGenerationResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -253,6 +378,87 @@ class InferenceService:
             _registered_method=True)
 
     @staticmethod
+    def Embed(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.inference.v1.InferenceService/Embed',
+            ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.EmbedRequest.SerializeToString,
+            ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.EmbedResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CountTokens(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.inference.v1.InferenceService/CountTokens',
+            ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.CountTokensRequest.SerializeToString,
+            ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.CountTokensResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListModels(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.inference.v1.InferenceService/ListModels',
+            ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.ListModelsRequest.SerializeToString,
+            ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.ListModelsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def DescribeModel(request,
             target,
             options=(),
@@ -296,6 +502,33 @@ class InferenceService:
             '/ferrum.api.inference.v1.InferenceService/PullModel',
             ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.PullModelRequest.SerializeToString,
             ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.PullModelResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RemoveModel(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.inference.v1.InferenceService/RemoveModel',
+            ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.RemoveModelRequest.SerializeToString,
+            ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.RemoveModelResponse.FromString,
             options,
             channel_credentials,
             insecure,

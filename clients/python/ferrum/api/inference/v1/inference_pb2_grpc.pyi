@@ -30,8 +30,8 @@ class InferenceServiceStub:
     """Local and hosted language models behind one call.
 
     A model is named by its Hugging Face id, by the absolute path of a .gguf file or of a folder of
-    safetensors, or, if Anthropic hosts it, as `claude-...` or `anthropic/<id>`. The empty name is the
-    `model` setting.
+    safetensors, or, if it is hosted, as `claude-...`, `anthropic/<id>`, `openai/<id>`,
+    `deepseek/<id>` or `ollama/<id>`. The empty name leaves the choice to the caller's routes.
     """
 
     @_typing.overload
@@ -42,10 +42,18 @@ class InferenceServiceStub:
     """Get a language model's reply to a conversation. If `status` is `running`, pass `id` to
     generate_wait.
 
-    A local model is pulled and loaded first if need be. A reply is whole or the call fails.
-    RESOURCE_EXHAUSTED: the prompt is past the model's context, or the host's rate limit was
+    A local model is pulled and loaded first if need be. A reply is whole or the call fails. Each
+    attempt is reserved and recorded with the metering server. RESOURCE_EXHAUSTED: the prompt is
+    past the model's context, a budget has no room, the queue is full, or the host's rate limit was
     reached. UNAUTHENTICATED: the host refused the key. UNAVAILABLE: the host or the hub can't be
     reached, or the reply was cut off; try again. Also the codes of PullModel.
+    """
+    StreamGeneration: _grpc.UnaryStreamMultiCallable[_inference_pb2.GenerateRequest, _inference_pb2.StreamGenerationResponse]
+    """Get a reply piece by piece.
+
+    The last message, and only that, has the whole `reply`. Once a piece has been sent, a failure
+    ends the stream with its error, and no other model is tried. Leaving stops the generation. The
+    codes are those of Generate.
     """
     WaitGeneration: _grpc.UnaryUnaryMultiCallable[_inference_pb2.WaitGenerationRequest, _inference_pb2.WaitGenerationResponse]
     """Wait for a reply that is still running.
@@ -56,6 +64,21 @@ class InferenceServiceStub:
     """Stop a reply that is still running.
 
     One that has ended is returned as it is. NOT_FOUND: the id is unknown, or too old.
+    """
+    Embed: _grpc.UnaryUnaryMultiCallable[_inference_pb2.EmbedRequest, _inference_pb2.EmbedResponse]
+    """Turn texts into vectors whose cosine says how alike they are in meaning.
+
+    RESOURCE_EXHAUSTED: a budget has no room. UNAVAILABLE: the model can't be had.
+    """
+    CountTokens: _grpc.UnaryUnaryMultiCallable[_inference_pb2.CountTokensRequest, _inference_pb2.CountTokensResponse]
+    """Count the tokens that a conversation would take as a model's prompt.
+
+    FAILED_PRECONDITION: a local model hasn't been pulled. Also the codes of DescribeModel.
+    """
+    ListModels: _grpc.UnaryUnaryMultiCallable[_inference_pb2.ListModelsRequest, _inference_pb2.ListModelsResponse]
+    """List the local models that are ready, the hosted ones that are configured, and the routes.
+
+    It needs no network.
     """
     DescribeModel: _grpc.UnaryUnaryMultiCallable[_inference_pb2.DescribeModelRequest, _inference_pb2.DescribeModelResponse]
     """Say whether a model is ready, what it would download, and how long its context is.
@@ -71,14 +94,19 @@ class InferenceServiceStub:
     work. It is safe to repeat, and to call from several processes at once. RESOURCE_EXHAUSTED: the
     disk has too little room, which is checked first. Also the codes of DescribeModel.
     """
+    RemoveModel: _grpc.UnaryUnaryMultiCallable[_inference_pb2.RemoveModelRequest, _inference_pb2.RemoveModelResponse]
+    """Delete what was downloaded and converted for a model. A user's own files are never deleted.
+
+    NOT_FOUND: nothing is kept for it. FAILED_PRECONDITION: it is answering or being pulled.
+    """
 
 @_typing.type_check_only
 class InferenceServiceAsyncStub(InferenceServiceStub):
     """Local and hosted language models behind one call.
 
     A model is named by its Hugging Face id, by the absolute path of a .gguf file or of a folder of
-    safetensors, or, if Anthropic hosts it, as `claude-...` or `anthropic/<id>`. The empty name is the
-    `model` setting.
+    safetensors, or, if it is hosted, as `claude-...`, `anthropic/<id>`, `openai/<id>`,
+    `deepseek/<id>` or `ollama/<id>`. The empty name leaves the choice to the caller's routes.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -86,10 +114,18 @@ class InferenceServiceAsyncStub(InferenceServiceStub):
     """Get a language model's reply to a conversation. If `status` is `running`, pass `id` to
     generate_wait.
 
-    A local model is pulled and loaded first if need be. A reply is whole or the call fails.
-    RESOURCE_EXHAUSTED: the prompt is past the model's context, or the host's rate limit was
+    A local model is pulled and loaded first if need be. A reply is whole or the call fails. Each
+    attempt is reserved and recorded with the metering server. RESOURCE_EXHAUSTED: the prompt is
+    past the model's context, a budget has no room, the queue is full, or the host's rate limit was
     reached. UNAUTHENTICATED: the host refused the key. UNAVAILABLE: the host or the hub can't be
     reached, or the reply was cut off; try again. Also the codes of PullModel.
+    """
+    StreamGeneration: _aio.UnaryStreamMultiCallable[_inference_pb2.GenerateRequest, _inference_pb2.StreamGenerationResponse]  # type: ignore[assignment]
+    """Get a reply piece by piece.
+
+    The last message, and only that, has the whole `reply`. Once a piece has been sent, a failure
+    ends the stream with its error, and no other model is tried. Leaving stops the generation. The
+    codes are those of Generate.
     """
     WaitGeneration: _aio.UnaryUnaryMultiCallable[_inference_pb2.WaitGenerationRequest, _inference_pb2.WaitGenerationResponse]  # type: ignore[assignment]
     """Wait for a reply that is still running.
@@ -100,6 +136,21 @@ class InferenceServiceAsyncStub(InferenceServiceStub):
     """Stop a reply that is still running.
 
     One that has ended is returned as it is. NOT_FOUND: the id is unknown, or too old.
+    """
+    Embed: _aio.UnaryUnaryMultiCallable[_inference_pb2.EmbedRequest, _inference_pb2.EmbedResponse]  # type: ignore[assignment]
+    """Turn texts into vectors whose cosine says how alike they are in meaning.
+
+    RESOURCE_EXHAUSTED: a budget has no room. UNAVAILABLE: the model can't be had.
+    """
+    CountTokens: _aio.UnaryUnaryMultiCallable[_inference_pb2.CountTokensRequest, _inference_pb2.CountTokensResponse]  # type: ignore[assignment]
+    """Count the tokens that a conversation would take as a model's prompt.
+
+    FAILED_PRECONDITION: a local model hasn't been pulled. Also the codes of DescribeModel.
+    """
+    ListModels: _aio.UnaryUnaryMultiCallable[_inference_pb2.ListModelsRequest, _inference_pb2.ListModelsResponse]  # type: ignore[assignment]
+    """List the local models that are ready, the hosted ones that are configured, and the routes.
+
+    It needs no network.
     """
     DescribeModel: _aio.UnaryUnaryMultiCallable[_inference_pb2.DescribeModelRequest, _inference_pb2.DescribeModelResponse]  # type: ignore[assignment]
     """Say whether a model is ready, what it would download, and how long its context is.
@@ -115,13 +166,18 @@ class InferenceServiceAsyncStub(InferenceServiceStub):
     work. It is safe to repeat, and to call from several processes at once. RESOURCE_EXHAUSTED: the
     disk has too little room, which is checked first. Also the codes of DescribeModel.
     """
+    RemoveModel: _aio.UnaryUnaryMultiCallable[_inference_pb2.RemoveModelRequest, _inference_pb2.RemoveModelResponse]  # type: ignore[assignment]
+    """Delete what was downloaded and converted for a model. A user's own files are never deleted.
+
+    NOT_FOUND: nothing is kept for it. FAILED_PRECONDITION: it is answering or being pulled.
+    """
 
 class InferenceServiceServicer(metaclass=_abc_1.ABCMeta):
     """Local and hosted language models behind one call.
 
     A model is named by its Hugging Face id, by the absolute path of a .gguf file or of a folder of
-    safetensors, or, if Anthropic hosts it, as `claude-...` or `anthropic/<id>`. The empty name is the
-    `model` setting.
+    safetensors, or, if it is hosted, as `claude-...`, `anthropic/<id>`, `openai/<id>`,
+    `deepseek/<id>` or `ollama/<id>`. The empty name leaves the choice to the caller's routes.
     """
 
     @_abc_1.abstractmethod
@@ -133,10 +189,24 @@ class InferenceServiceServicer(metaclass=_abc_1.ABCMeta):
         """Get a language model's reply to a conversation. If `status` is `running`, pass `id` to
         generate_wait.
 
-        A local model is pulled and loaded first if need be. A reply is whole or the call fails.
-        RESOURCE_EXHAUSTED: the prompt is past the model's context, or the host's rate limit was
+        A local model is pulled and loaded first if need be. A reply is whole or the call fails. Each
+        attempt is reserved and recorded with the metering server. RESOURCE_EXHAUSTED: the prompt is
+        past the model's context, a budget has no room, the queue is full, or the host's rate limit was
         reached. UNAUTHENTICATED: the host refused the key. UNAVAILABLE: the host or the hub can't be
         reached, or the reply was cut off; try again. Also the codes of PullModel.
+        """
+
+    @_abc_1.abstractmethod
+    def StreamGeneration(
+        self,
+        request: _inference_pb2.GenerateRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_inference_pb2.StreamGenerationResponse], _abc.AsyncIterator[_inference_pb2.StreamGenerationResponse]]:
+        """Get a reply piece by piece.
+
+        The last message, and only that, has the whole `reply`. Once a piece has been sent, a failure
+        ends the stream with its error, and no other model is tried. Leaving stops the generation. The
+        codes are those of Generate.
         """
 
     @_abc_1.abstractmethod
@@ -159,6 +229,39 @@ class InferenceServiceServicer(metaclass=_abc_1.ABCMeta):
         """Stop a reply that is still running.
 
         One that has ended is returned as it is. NOT_FOUND: the id is unknown, or too old.
+        """
+
+    @_abc_1.abstractmethod
+    def Embed(
+        self,
+        request: _inference_pb2.EmbedRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_inference_pb2.EmbedResponse, _abc.Awaitable[_inference_pb2.EmbedResponse]]:
+        """Turn texts into vectors whose cosine says how alike they are in meaning.
+
+        RESOURCE_EXHAUSTED: a budget has no room. UNAVAILABLE: the model can't be had.
+        """
+
+    @_abc_1.abstractmethod
+    def CountTokens(
+        self,
+        request: _inference_pb2.CountTokensRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_inference_pb2.CountTokensResponse, _abc.Awaitable[_inference_pb2.CountTokensResponse]]:
+        """Count the tokens that a conversation would take as a model's prompt.
+
+        FAILED_PRECONDITION: a local model hasn't been pulled. Also the codes of DescribeModel.
+        """
+
+    @_abc_1.abstractmethod
+    def ListModels(
+        self,
+        request: _inference_pb2.ListModelsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_inference_pb2.ListModelsResponse, _abc.Awaitable[_inference_pb2.ListModelsResponse]]:
+        """List the local models that are ready, the hosted ones that are configured, and the routes.
+
+        It needs no network.
         """
 
     @_abc_1.abstractmethod
@@ -185,6 +288,17 @@ class InferenceServiceServicer(metaclass=_abc_1.ABCMeta):
         The stream ends at once, with no message, if the model is ready or hosted. Cancelling stops the
         work. It is safe to repeat, and to call from several processes at once. RESOURCE_EXHAUSTED: the
         disk has too little room, which is checked first. Also the codes of DescribeModel.
+        """
+
+    @_abc_1.abstractmethod
+    def RemoveModel(
+        self,
+        request: _inference_pb2.RemoveModelRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_inference_pb2.RemoveModelResponse, _abc.Awaitable[_inference_pb2.RemoveModelResponse]]:
+        """Delete what was downloaded and converted for a model. A user's own files are never deleted.
+
+        NOT_FOUND: nothing is kept for it. FAILED_PRECONDITION: it is answering or being pulled.
         """
 
 def add_InferenceServiceServicer_to_server(servicer: InferenceServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
