@@ -95,6 +95,7 @@ class Session:
             CallContext.local(roots, environ),
             sandbox=self.settings.sandbox,
             model=self.settings.model,
+            routing=self.settings.routing,
             placements=placements,
         )
 

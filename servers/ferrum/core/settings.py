@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import platformdirs
 
+from ferrum.client.context import ROUTING_VARIABLES
 from ferrum.client.errors import InvalidArgumentError
 from ferrum.client.home import data_folder, private_folder
 from ferrum.client.remote import PLACEMENT_VARIABLE, Remote, placements
@@ -21,6 +22,7 @@ STRONGER_SANDBOXES = ("gvisor", "microvm", "docker", "podman")
 """Those that a request may ask for."""
 SANDBOXES = ("auto", "bubblewrap", "landlock", "seatbelt", *STRONGER_SANDBOXES, "unconfined")
 
+_GATHERED = ("placing", "routing")
 _CHOICES = {
     "sandbox": SANDBOXES,
     "log_level": ("debug", "info", "warning", "error"),
@@ -44,6 +46,8 @@ class Settings:
     otlp_endpoint: str = ""
     token: str = field(default="", repr=False)
     ca_file: str = ""
+    routing: Mapping[str, str] = field(default_factory=dict)
+    """Lists of models, with commas between them, by variable name."""
     placing: Mapping[str, str] = field(default_factory=dict, repr=False)
     """FERRUM_NAME_ADDRESS and FERRUM_NAME_TOKEN, for any server's name."""
 
@@ -52,7 +56,7 @@ class Settings:
         """Read the settings. Raises InvalidArgumentError for a wrong name or value."""
         file = user_file(environ)
         saved = _read_toml(file)
-        names = [setting.name for setting in fields(cls) if setting.name != "placing"]
+        names = [setting.name for setting in fields(cls) if setting.name not in _GATHERED]
         placing = {
             variable: str(_parse(key, saved.pop(key), f"{key} in {file}"))
             for key in list(saved)
@@ -60,8 +64,14 @@ class Settings:
         }
         placing |= {k: v for k, v in environ.items() if v and PLACEMENT_VARIABLE.fullmatch(k)}
         # Clients that read no settings must find the data folder too.
-        _refuse_unknown(saved, [name for name in names if name != "home"], file)
+        routes = {name.removeprefix("FERRUM_").lower(): name for name in sorted(ROUTING_VARIABLES)}
+        _refuse_unknown(saved, [name for name in (*names, *routes) if name != "home"], file)
         values: dict[str, Any] = {"home": data_folder(environ), "placing": placing}
+        values["routing"] = {
+            variable: environ.get(variable) or _models(saved[key], f"{key} in {file}")
+            for key, variable in routes.items()
+            if environ.get(variable) or key in saved
+        }
         for name in names:
             variable = f"FERRUM_{name.upper()}"
             if environ.get(variable):
@@ -138,6 +148,13 @@ def _parse(name: str, value: object, source: str) -> object:
             raise InvalidArgumentError(f"{source} is {value!r}; use one of {', '.join(choices)}")
         return value.lower()
     return value
+
+
+def _models(value: object, source: str) -> str:
+    names = value if isinstance(value, list) else [value]
+    if not all(isinstance(name, str) for name in names):
+        raise InvalidArgumentError(f"{source} must be a model's name, or a list of them")
+    return ",".join(names)
 
 
 def _seconds(value: object, source: str) -> float:

@@ -24,6 +24,10 @@ PROVIDER_VARIABLES = frozenset(
     for host in ("ANTHROPIC", "DEEPSEEK", "OPENAI")
     for setting in ("API_KEY", "BASE_URL")
 ) | {"OLLAMA_API_KEY", "OLLAMA_HOST"}
+ROUTING_VARIABLES = frozenset(
+    {"FERRUM_ANTHROPIC_MODEL", "FERRUM_FALLBACK_MODELS"}
+    | {f"FERRUM_ROUTE_{purpose}" for purpose in ("FILES", "SUMMARY", "CODE", "REFLECTION")}
+)
 
 # What git and the sandbox need to know of a local caller. The sandbox passes on fewer still.
 _VARIABLES = frozenset(
@@ -67,6 +71,8 @@ class CallContext:
     sandbox: str = "auto"
     model: str = ""
     """The caller's choice for requests that name none."""
+    routing: Mapping[str, str] = field(default_factory=dict)
+    """Its fallbacks and its models for each purpose, by variable name."""
     environment: Mapping[str, str] = field(default_factory=dict)
     providers: Mapping[str, str] = field(default_factory=dict, repr=False)
     """Keys and addresses of hosted models, by variable name. Never stored or logged."""
@@ -88,6 +94,7 @@ class CallContext:
             roots=tuple(dict.fromkeys(existing_folder(root) for root in roots)),
             sandbox=environ.get("FERRUM_SANDBOX", "").lower() or "auto",
             model=environ.get("FERRUM_MODEL", ""),
+            routing={name: environ[name] for name in ROUTING_VARIABLES if environ.get(name)},
             environment={
                 name: value
                 for name, value in environ.items()
@@ -180,7 +187,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("principal", "run_id", "sandbox", "model", "forwarded_to"), _name),
     **dict.fromkeys(("scopes", "servers", "namespaces"), lambda v: frozenset(map(_name, v))),
     **dict.fromkeys(("deadline", "patience"), _seconds),
-    **dict.fromkeys(("environment", "providers", "variables"), dict),
+    **dict.fromkeys(("routing", "environment", "providers", "variables"), dict),
     "read_only": bool,
     "roots": lambda paths: tuple(Path(_text(path)) for path in paths),
     "origin": lambda path: Path(_text(path)),

@@ -47,7 +47,10 @@ def _field_writer(field: FieldDescriptor) -> Writer:
 
 def _value_writer(field: FieldDescriptor) -> Writer:
     if field.message_type:
-        special: dict[str, Writer] = {VALUE: _plain, TIMESTAMP: lambda time: time.ToJsonString()}
+        special: dict[str, Writer] = {
+            VALUE: plain_value,
+            TIMESTAMP: lambda time: time.ToJsonString(),
+        }
         return special.get(field.message_type.full_name, to_json)
     if field.enum_type:
         names = enum_names(field.enum_type)
@@ -58,7 +61,7 @@ def _value_writer(field: FieldDescriptor) -> Writer:
     return lambda scalar: scalar
 
 
-def _plain(value: Any) -> Any:
+def plain_value(value: Any) -> Any:
     match kind := value.WhichOneof("kind"):
         case None:
             return None

@@ -232,6 +232,8 @@ export interface ListModelsResponse {
 export interface DescribeModelRequest {
   /** Hugging Face id, absolute path, claude-* or host/name. Default: the configured model. */
   model?: string;
+  /** Chooses the model, if none is named. */
+  purpose?: Purpose;
 }
 
 /** What using a model takes. */

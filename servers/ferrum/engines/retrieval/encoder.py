@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
@@ -38,14 +39,24 @@ class Encoder:
         length = tokens.offsets[-1][1] if tokens.ids else 0
         return min(1, max(0.25, (length / max(len(tokens.ids), 1) - 1) / 2))
 
+    def embed(self, text: str) -> tuple[list[float], int, bool]:
+        """A vector of length 1 at full precision, the tokens read, and whether any were left."""
+        read = self._tokenizer.encode(text[:_MAX_CHARACTERS])
+        mean = self._mean(read.ids)
+        vector = mean / max(float(np.linalg.norm(mean)), 1e-9)
+        return vector.tolist(), len(read.ids), bool(read.overflowing) or len(text) > _MAX_CHARACTERS
+
     def _encode(self, text: str) -> bytes:
-        tokens = np.array([self._tokenizer.encode(text[:_MAX_CHARACTERS]).ids], np.int64)
+        mean = self._mean(self._tokenizer.encode(text[:_MAX_CHARACTERS]).ids)
+        # A cosine doesn't depend on length, so each vector may use the whole range.
+        return bytes(np.round(mean * 127 / max(np.abs(mean).max(), 1e-9)).astype(np.int8))
+
+    def _mean(self, ids: Sequence[int]) -> Any:
+        tokens = np.array([ids], np.int64)
         given = {
             "input_ids": tokens,
             "attention_mask": np.ones_like(tokens),
             "token_type_ids": np.zeros_like(tokens),
         }
         states = self._session.run(None, {name: given[name] for name in self._inputs})[0][0]
-        mean = states.mean(axis=0) if states.ndim == 2 else states
-        # A cosine doesn't depend on length, so each vector may use the whole range.
-        return bytes(np.round(mean * 127 / max(np.abs(mean).max(), 1e-9)).astype(np.int8))
+        return states.mean(axis=0) if states.ndim == 2 else states

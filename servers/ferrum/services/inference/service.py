@@ -1,23 +1,24 @@
 """The inference servicer."""
 
 import asyncio
-import os
-from collections.abc import AsyncIterator
-from contextlib import aclosing
-from pathlib import Path
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, suppress
+from functools import partial
 
 from ferrum.api.inference.v1 import inference_pb2 as pb
-from ferrum.client import CallContext, Channel
-from ferrum.client.errors import InvalidArgumentError, PermissionDeniedError
+from ferrum.client import CallContext, Channel, FerrumError, InvalidArgumentError
 from ferrum.core.operations import Operations
 from ferrum.core.service import Service
 from ferrum.core.settings import Settings
-from ferrum.services.inference import hosted, names
-from ferrum.services.inference.engine import Prompt, Turn
+from ferrum.services.inference import hosted, messages, names
+from ferrum.services.inference.embedding import Embedder
+from ferrum.services.inference.engine import MAX_LOCAL_CONTEXT, TransientError, guess_tokens
+from ferrum.services.inference.generation import Generation, Piece
 from ferrum.services.inference.library import Library
 from ferrum.services.inference.local import LocalModels
-
-_DEFAULT_MAX_TOKENS = 1024
+from ferrum.services.inference.meter import Meters
+from ferrum.services.inference.routes import Routes, purpose_name
+from ferrum.services.inference.tiers import Tiers
 
 
 class InferenceService(Service):
@@ -25,14 +26,22 @@ class InferenceService(Service):
         super().__init__(settings, channel)
         self._library = Library(settings)
         self._local = LocalModels(settings, self._library)
+        self._tiers = Tiers(self._library, self._local)
+        self._embedder = Embedder(settings)
+        self._meters = Meters(self.clients)
         self._generations: Operations[pb.GenerateResponse] = Operations("generation")
 
     async def generate(
         self, request: pb.GenerateRequest, context: CallContext
     ) -> pb.GenerateResponse:
         id = self._generations.new_id()
-        work = self._answer(self._name(request.model, context), _prompt(request), context)
+        work = _whole(self._pieces(request, context, streamed=False))
         return _state(id, await self._generations.run(id, work, context))
+
+    def stream_generation(
+        self, request: pb.GenerateRequest, context: CallContext
+    ) -> AsyncGenerator[Piece, None]:
+        return self._pieces(request, context, streamed=True)
 
     async def wait_generation(
         self, request: pb.WaitGenerationRequest, context: CallContext
@@ -46,35 +55,56 @@ class InferenceService(Service):
         task = await self._generations.cancel(request.id, context)
         return pb.CancelGenerationResponse(generation=_state(request.id, task))
 
+    async def embed(self, request: pb.EmbedRequest, context: CallContext) -> pb.EmbedResponse:
+        meter = self._meters.of(context, request.charge, "embedding")
+        return await self._embedder.embed(request, context, meter)
+
+    async def count_tokens(
+        self, request: pb.CountTokensRequest, context: CallContext
+    ) -> pb.CountTokensResponse:
+        prompt = messages.conversation(request)
+        target = self._tiers.target(self._name(request.model, context), context)
+        try:
+            tokens = await target.count_tokens(prompt)
+        except TransientError as failure:
+            raise failure.error from failure
+        return pb.CountTokensResponse(
+            tokens=guess_tokens(prompt) if tokens is None else tokens,
+            estimated=tokens is None,
+            model=str(target.model),
+        )
+
+    async def list_models(
+        self, request: pb.ListModelsRequest, context: CallContext
+    ) -> pb.ListModelsResponse:
+        routes, models = self._routes(context), []
+        for kept in await self._library.list():
+            with suppress(FerrumError):
+                name, loaded = routes.permitted(str(kept.model)), self._local.loaded(kept.model)
+                size = kept.disk_bytes
+                models.append(pb.Model(name=name, tier=kept.tier, disk_bytes=size, loaded=loaded))
+        for name in {*routes.configured()} - {model.name for model in models}:
+            with suppress(FerrumError):
+                if isinstance(model := names.parse(name), names.HubModel):
+                    continue
+                if (found := await self._describe(model, context)).ready:
+                    models.append(pb.Model(name=found.model, tier=found.tier, hosted=found.hosted))
+        return pb.ListModelsResponse(
+            models=sorted({one.name: one for one in models[::-1]}.values(), key=lambda m: m.name),
+            routes=[pb.Route(purpose=one, models=routes.of(one)) for one in pb.Purpose.values()],
+        )
+
     async def describe_model(
         self, request: pb.DescribeModelRequest, context: CallContext
     ) -> pb.DescribeModelResponse:
-        name = self._name(request.model, context)
-        model = names.parse(name)
-        if isinstance(model, names.HostedModel):
-            hosted.Account.of(context.providers, model.id)
-            return pb.DescribeModelResponse(
-                model=name,
-                tier=hosted.TIER,
-                hosted=True,
-                ready=True,
-                context_tokens=hosted.CONTEXT_TOKENS,
-            )
-        plan = await self._library.plan(model)
-        return pb.DescribeModelResponse(
-            model=name,
-            tier=plan.tier,
-            ready=plan.ready,
-            download_bytes=plan.download_bytes,
-            disk_bytes=plan.disk_bytes,
-            context_tokens=plan.context_tokens,
-        )
+        name = self._name(request.model, context, request.purpose)
+        return await self._describe(names.parse(name), context)
 
     async def pull_model(
         self, request: pb.PullModelRequest, context: CallContext
     ) -> AsyncIterator[pb.PullModelResponse]:
         model = names.parse(self._name(request.model, context))
-        if isinstance(model, names.HostedModel):
+        if not isinstance(model, names.LocalModel):
             return
         async with aclosing(self._library.pull(model)) as steps:
             async for step in steps:
@@ -82,61 +112,64 @@ class InferenceService(Service):
                     stage=step.stage, done_bytes=step.done_bytes, total_bytes=step.total_bytes
                 )
 
+    async def remove_model(
+        self, request: pb.RemoveModelRequest, context: CallContext
+    ) -> pb.RemoveModelResponse:
+        model = names.parse(self._name(request.model, context))
+        if not isinstance(model, names.LocalModel):
+            raise InvalidArgumentError(f"{model} takes no room on this machine", field="model")
+        await self._local.unload(model)
+        return pb.RemoveModelResponse(freed_bytes=await self._library.remove(model))
+
     @property
     def busy(self) -> bool:
-        return self._generations.busy
+        return self._generations.busy or bool(self._meters.pending)
+
+    async def end_work(self) -> None:
+        await self._generations.aclose()
+        await self._meters.flush()
 
     async def aclose(self) -> None:
-        await self._generations.aclose()
         await self._local.aclose()
 
-    def _name(self, requested: str, context: CallContext) -> str:
-        default = context.model or self.settings.model or names.DEFAULT
-        name = requested.strip() or default
-        if context.principal != "local" and os.path.isabs(name):
-            path = Path(os.path.realpath(name))
-            if name != default and not context.reaches(path):
-                raise PermissionDeniedError(f"the model {name} is outside this token's roots")
-        return name
+    def _routes(self, context: CallContext) -> Routes:
+        return Routes(self.settings, context, self._library.is_ready)
 
-    async def _answer(self, name: str, prompt: Prompt, context: CallContext) -> pb.GenerateResponse:
-        model = names.parse(name)
+    def _name(
+        self,
+        requested: str,
+        context: CallContext,
+        purpose: pb.Purpose.ValueType = pb.PURPOSE_UNSPECIFIED,
+    ) -> str:
+        return self._routes(context).chain(requested, purpose)[0]
+
+    def _pieces(
+        self, request: pb.GenerateRequest, context: CallContext, *, streamed: bool
+    ) -> AsyncGenerator[Piece, None]:
+        chain = self._routes(context).chain(request.model, request.purpose, *request.fallbacks)
+        meter = self._meters.of(context, request.charge, purpose_name(request.purpose))
+        target = partial(self._tiers.target, context=context)
+        return Generation(messages.prompt(request, streamed=streamed), target, meter).pieces(chain)
+
+    async def _describe(self, model: names.Model, context: CallContext) -> pb.DescribeModelResponse:
+        response = pb.DescribeModelResponse(model=str(model), ready=True)
         if isinstance(model, names.HostedModel):
-            account = hosted.Account.of(context.providers, model.id)
-            reply = await hosted.AnthropicEngine(model.id, account).generate(prompt)
+            host = hosted.connect(model, context.providers)
+            response.tier, response.context_tokens = host.tier, host.context_tokens
+            response.hosted = True
+        elif isinstance(model, names.StandIn):
+            response.tier, response.context_tokens = names.STAND_IN, MAX_LOCAL_CONTEXT
         else:
-            reply = await self._local.generate(model, prompt)
-        return pb.GenerateResponse(
-            status=pb.STATUS_DONE,
-            text=reply.text,
-            stop_reason=pb.StopReason.Value(f"STOP_REASON_{reply.stop_reason.name}"),
-            model=name,
-            tier=reply.tier,
-            usage=pb.Usage(
-                input_tokens=reply.input_tokens,
-                cache_read_tokens=reply.cache_read_tokens,
-                cache_write_tokens=reply.cache_write_tokens,
-                output_tokens=reply.output_tokens,
-            ),
-        )
+            plan = await self._library.plan(model)
+            response.tier, response.context_tokens = plan.tier, plan.context_tokens
+            response.download_bytes, response.disk_bytes = plan.download_bytes, plan.disk_bytes
+            response.ready = plan.ready
+        return response
 
 
-def _prompt(request: pb.GenerateRequest) -> Prompt:
-    if request.messages[-1].role != pb.ROLE_USER:
-        raise InvalidArgumentError("the last of the messages must be the user's")
-    if "" in request.stop:
-        raise InvalidArgumentError("a stop string can't be empty")
-    return Prompt(
-        system=request.system,
-        turns=tuple(
-            Turn("user" if message.role == pb.ROLE_USER else "assistant", message.content)
-            for message in request.messages
-        ),
-        max_tokens=request.max_tokens or _DEFAULT_MAX_TOKENS,
-        temperature=request.temperature,
-        seed=request.seed if request.HasField("seed") else None,
-        stop=tuple(request.stop),
-    )
+async def _whole(pieces: AsyncGenerator[Piece, None]) -> pb.GenerateResponse:
+    async with aclosing(pieces):
+        return (await anext(pieces)).reply
 
 
 def _state(id: str, task: asyncio.Task[pb.GenerateResponse]) -> pb.GenerateResponse:

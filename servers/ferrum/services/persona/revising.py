@@ -57,7 +57,7 @@ def from_template(evidence: Evidence) -> str:
 
 async def from_model(evidence: Evidence, ferrum: Ferrum) -> tuple[str, str]:
     """The revised prompt, and the model's name. A FerrumError says why there is none."""
-    model = await ferrum.inference.describe_model()
+    model = await ferrum.inference.describe_model(purpose=inference_pb2.PURPOSE_REFLECTION)
     # Generate would pull a model that is missing, and nobody has asked for that.
     if not model.ready:
         raise PreconditionError(f"{model.model} isn't downloaded and converted yet")
@@ -68,6 +68,7 @@ async def from_model(evidence: Evidence, ferrum: Ferrum) -> tuple[str, str]:
     )
     reply = await ferrum.inference.generate(
         model=model.model,
+        purpose=inference_pb2.PURPOSE_REFLECTION,
         system=_SYSTEM,
         messages=[inference_pb2.Message(role=inference_pb2.ROLE_USER, content=question)],
         max_tokens=min(1024 + len(evidence.prompt), 8192, model.context_tokens // 2),

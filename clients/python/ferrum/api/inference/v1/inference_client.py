@@ -162,10 +162,12 @@ class InferenceClient:
         self,
         *,
         model: str | None = None,
+        purpose: inference_pb2.Purpose.ValueType | None = None,
     ) -> inference_pb2.DescribeModelResponse:
         """Say whether a model is ready, what it would download, and how long its context is."""
         _request = inference_pb2.DescribeModelRequest(
             model=model,
+            purpose=purpose,
         )
         return await self._caller.unary(_METHODS["DescribeModel"], _request)
 
@@ -345,10 +347,12 @@ class SyncInferenceClient:
         self,
         *,
         model: str | None = None,
+        purpose: inference_pb2.Purpose.ValueType | None = None,
     ) -> inference_pb2.DescribeModelResponse:
         """Say whether a model is ready, what it would download, and how long its context is."""
         _request = inference_pb2.DescribeModelRequest(
             model=model,
+            purpose=purpose,
         )
         return self._caller.unary(_METHODS["DescribeModel"], _request)
 

@@ -1,0 +1,76 @@
+"""From a model's name to what runs it."""
+
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+
+from ferrum.client import CallContext
+from ferrum.services.inference import hosted, local, names
+from ferrum.services.inference.engine import Event, Prompt
+from ferrum.services.inference.library import Library
+from ferrum.services.inference.queues import Queue
+from ferrum.services.inference.stand_in import StandInEngine
+
+HOSTED_AT_ONCE = 16
+
+
+@dataclass(frozen=True)
+class Target:
+    """A model that is about to be asked."""
+
+    model: names.Model
+    provider: str
+    """With `id`, how the metering server knows it."""
+    id: str
+    queue: Queue
+    generate: Callable[[Prompt], AsyncGenerator[Event, None]]
+    count_tokens: Callable[[Prompt], Awaitable[int | None]]
+    tier: Callable[[], Awaitable[str]]
+
+    def answered_as(self, id: str) -> str:
+        """A host may answer with another model than was asked for."""
+        if id and isinstance(self.model, names.HostedModel):
+            return str(names.HostedModel(self.model.host, id))
+        return str(self.model)
+
+
+class Tiers:
+    def __init__(self, library: Library, models: local.LocalModels) -> None:
+        self._library, self._models = library, models
+        self._local = Queue("a local model", local.SLOTS)
+        self._queues = {
+            host: Queue(host, HOSTED_AT_ONCE) for host in (*names.HOSTS, names.STAND_IN)
+        }
+
+    def queue(self, host: str) -> Queue:
+        return self._queues[host]
+
+    def target(self, name: str, context: CallContext) -> Target:
+        model = names.parse(name)
+        if isinstance(model, names.HostedModel):
+            host = hosted.connect(model, context.providers)
+            id = str(model) if host.provider == "local" else model.id
+            calls = host.generate, host.count_tokens, partial(_known, host.tier)
+            return Target(model, host.provider, id, self.queue(model.host), *calls)
+        if isinstance(model, names.StandIn):
+            engine, tier = StandInEngine(), partial(_known, names.STAND_IN)
+            queue = self.queue(names.STAND_IN)
+            return Target(
+                model, "local", str(model), queue, engine.generate, engine.count_tokens, tier
+            )
+        return Target(
+            model,
+            "local",
+            str(model),
+            self._local,
+            partial(self._models.generate, model),
+            partial(self._models.count_tokens, model),
+            partial(self._tier, model),
+        )
+
+    async def _tier(self, model: names.LocalModel) -> str:
+        return (await self._library.plan(model)).tier
+
+
+async def _known(tier: str) -> str:
+    return tier
