@@ -25,6 +25,7 @@ SANDBOXES = ("auto", "bubblewrap", "landlock", "seatbelt", *STRONGER_SANDBOXES, 
 _GATHERED = ("placing", "routing")
 _CHOICES = {
     "sandbox": SANDBOXES,
+    "kv_cache": ("auto", "f16", "q8_0", "q4_0"),
     "log_level": ("debug", "info", "warning", "error"),
 }
 
@@ -40,6 +41,8 @@ class Settings:
     model: str = ""
     embedding_model: str = "Xenova/all-MiniLM-L6-v2"
     model_cache: Path = field(default_factory=lambda: platformdirs.user_cache_path("ferrum"))
+    model_idle_seconds: float = 300
+    kv_cache: str = "auto"
     daemon_idle_seconds: float = 300
     patience_seconds: float = 45
     log_level: str = ""

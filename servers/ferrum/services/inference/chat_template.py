@@ -2,6 +2,7 @@
 
 import json
 from datetime import date
+from functools import cached_property
 from typing import Any, NoReturn
 
 import jinja2
@@ -11,6 +12,7 @@ from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from ferrum.client.errors import InvalidArgumentError, PreconditionError
+from ferrum.services.inference import actions
 from ferrum.services.inference.engine import Prompt
 
 # Some templates print the day. With the real one, a reply would change at midnight.
@@ -41,8 +43,30 @@ class ChatTemplate:
 
     def render(self, prompt: Prompt) -> str:
         """The text that the model continues."""
-        messages = [{"role": "system", "content": prompt.system}] if prompt.system else []
-        messages += [{"role": turn.role, "content": turn.content} for turn in prompt.turns]
+        messages = actions.messages(prompt)
+        if messages[0]["role"] == "system" and not self._takes_system:
+            system, first, *rest = messages
+            if first["role"] == "user":
+                messages = [_user(f"{system['content']}\n\n{first['content']}"), *rest]
+            else:
+                messages = [_user(system["content"]), first, *rest]
+        return self._render(messages)
+
+    @cached_property
+    def _takes_system(self) -> bool:
+        """False if it refuses or drops the system text, or moves it along to the latest turn.
+
+        Mistral's do each of these, and the last would keep a conversation out of the cache.
+        """
+        system = {"role": "system", "content": "SYSTEM-TEXT"}
+        reply = {"role": "assistant", "content": "ASSISTANT-TEXT"}
+        try:
+            text = self._render([system, _user("a"), reply, _user("b")])
+        except (InvalidArgumentError, PreconditionError):
+            return False
+        return system["content"] in text.partition(reply["content"])[0]
+
+    def _render(self, messages: list[actions.Message]) -> str:
         try:
             return self._template.render(messages=messages)
         except (jinja2.TemplateError, TypeError) as error:
@@ -57,6 +81,10 @@ class _GenerationTag(Extension):
     def parse(self, parser: Parser) -> list[Node]:
         next(parser.stream)
         return parser.parse_statements(("name:endgeneration",), drop_needle=True)
+
+
+def _user(text: str) -> actions.Message:
+    return {"role": "user", "content": text}
 
 
 def _to_json(value: object, **options: Any) -> str:

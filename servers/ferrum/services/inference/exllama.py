@@ -3,14 +3,24 @@
 import asyncio
 import importlib.util
 import math
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
 from ferrum.client.errors import PreconditionError, UnavailableError
 from ferrum.services.inference.chat_template import ChatTemplate
 from ferrum.services.inference.checkpoint import Checkpoint
-from ferrum.services.inference.engine import TOP_K, TOP_P, Prompt, Reply, StopReason, reply_budget
+from ferrum.services.inference.draft import Draft
+from ferrum.services.inference.engine import (
+    TOP_K,
+    TOP_P,
+    Event,
+    Prompt,
+    StopReason,
+    Usage,
+    reply_budget,
+)
 
 T = TypeVar("T")
 Job = Any
@@ -19,7 +29,28 @@ TIER = "exllamav2"
 
 _PAGE_TOKENS = 256
 # ExLlamaV2 loads an architecture that it doesn't know as Llama, and then answers wrongly.
-_ARCHITECTURES = ("LlamaForCausalLM",)
+_ARCHITECTURES = ("LlamaForCausalLM", "MistralForCausalLM")
+# Its quantized caches changed most replies of which a model was unsure, so they must be asked for.
+_CACHES = {
+    "auto": "ExLlamaV2Cache",
+    "f16": "ExLlamaV2Cache",
+    "q8_0": "ExLlamaV2Cache_Q8",
+    "q4_0": "ExLlamaV2Cache_Q4",
+}
+_STOP_REASONS = {"stop_token": StopReason.END_TURN, "max_new_tokens": StopReason.MAX_TOKENS}
+
+
+@dataclass(frozen=True)
+class _Step:
+    text: str
+    usage: Usage
+    stop_reason: StopReason | None
+
+
+@dataclass
+class _Output:
+    decoder: Any
+    read_to: int
 
 
 def installed() -> bool:
@@ -40,6 +71,11 @@ def obstacle(checkpoint: Checkpoint) -> str | None:
     return None if torch.cuda.is_available() else "torch finds no CUDA device"
 
 
+def takes(prompt: Prompt) -> bool:
+    """False for what needs a grammar."""
+    return not prompt.tools and prompt.schema is None
+
+
 class ExLlamaEngine:
     """Hands jobs to the worker thread, and steps the generator there while any is unfinished."""
 
@@ -47,15 +83,16 @@ class ExLlamaEngine:
         self.alive = True
         self._model = model
         self._worker = worker
-        self._replies: dict[Job, asyncio.Future[Reply]] = {}
+        self._running: dict[Job, asyncio.Queue[_Step | UnavailableError]] = {}
         self._stepper: asyncio.Task[None] | None = None
 
     @classmethod
-    async def load(cls, checkpoint: Checkpoint) -> Self:
+    async def load(cls, checkpoint: Checkpoint, kv_cache: str = "auto") -> Self:
         """Load the model. Raises PreconditionError if the kernels don't build or it doesn't fit."""
         worker = ThreadPoolExecutor(1, thread_name_prefix=TIER)
         try:
-            return cls(await asyncio.wrap_future(worker.submit(_Model, checkpoint)), worker)
+            model = await asyncio.wrap_future(worker.submit(_Model, checkpoint, kv_cache))
+            return cls(model, worker)
         except BaseException as error:
             worker.shutdown(wait=False)
             # ExLlamaV2 has no exceptions of its own: it asserts, or lets torch's through.
@@ -63,17 +100,34 @@ class ExLlamaEngine:
                 raise PreconditionError(f"ExLlamaV2 couldn't load the model: {error}") from error
             raise
 
-    async def generate(self, prompt: Prompt) -> Reply:
-        job = await self._on_worker(self._model.new_job, prompt)
-        self._replies[job] = asyncio.get_running_loop().create_future()
+    async def generate(self, prompt: Prompt) -> AsyncGenerator[Event, None]:
+        if not takes(prompt):
+            raise PreconditionError(
+                "ExLlamaV2 can't hold a model to tools or a schema, and these weights can't be "
+                "converted for llama.cpp; name the model's .gguf file instead"
+            )
+        ids = await self._on_worker(self._model.tokenize, prompt)
+        job = await self._on_worker(self._model.new_job, prompt, ids)
+        draft = Draft(prompt, TIER, Usage(input_tokens=len(ids)))
+        steps = self._running[job] = asyncio.Queue()
         try:
             await self._on_worker(self._model.generator.enqueue, job)
             if self._stepper is None or self._stepper.done():
                 self._stepper = asyncio.create_task(self._step())
-            return await self._replies[job]
+            yield draft.usage
+            while not draft.ended:
+                step = await steps.get()
+                if isinstance(step, UnavailableError):
+                    raise step
+                draft.add(step.text, step.usage, step.stop_reason)
+                for event in draft.news():
+                    yield event
         finally:
-            del self._replies[job]
-            self._worker.submit(self._model.generator.cancel, job)
+            self._running.pop(job, None)
+            self._worker.submit(self._model.cancel, job)
+
+    async def count_tokens(self, prompt: Prompt) -> int:
+        return len(await self._on_worker(self._model.tokenize, prompt))
 
     async def aclose(self) -> None:
         if self._stepper:
@@ -82,18 +136,20 @@ class ExLlamaEngine:
         self._worker.shutdown()
 
     async def _step(self) -> None:
-        while waiting := [reply for reply in self._replies.values() if not reply.done()]:
+        while self._running:
             try:
-                finished = await self._on_worker(self._model.step)
+                steps = await self._on_worker(self._model.step)
             except Exception as error:
                 self.alive = False
-                for future in waiting:
-                    if not future.done():
-                        future.set_exception(UnavailableError(f"ExLlamaV2 failed: {error!r}"))
-                continue
-            for job, reply in finished:
-                if job in self._replies and not self._replies[job].done():
-                    self._replies[job].set_result(reply)
+                for reader in self._running.values():
+                    reader.put_nowait(UnavailableError(f"ExLlamaV2 failed: {error!r}"))
+                self._running.clear()
+                return
+            for job, step in steps:
+                if job in self._running:
+                    self._running[job].put_nowait(step)
+                    if step.stop_reason:
+                        del self._running[job]
 
     async def _on_worker(self, function: Callable[..., T], *arguments: object) -> T:
         return await asyncio.wrap_future(self._worker.submit(function, *arguments))
@@ -102,7 +158,7 @@ class ExLlamaEngine:
 class _Model:
     """All that touches ExLlamaV2, which isn't thread-safe: only the worker thread calls it."""
 
-    def __init__(self, checkpoint: Checkpoint) -> None:
+    def __init__(self, checkpoint: Checkpoint, kv_cache: str) -> None:
         # The first import ever compiles the kernels, which takes minutes.
         import exllamav2
         import tokenizers
@@ -119,6 +175,7 @@ class _Model:
         self._tokenizer.no_truncation()
         self._end_ids = {*checkpoint.end_token_ids, self._tokenizer.token_to_id(eos_token)} - {None}
         self._context_tokens = checkpoint.context_tokens
+        self._outputs: dict[Job, _Output] = {}
 
         config = exllamav2.ExLlamaV2Config(str(checkpoint.folder))
         config.max_seq_len = math.ceil(self._context_tokens / _PAGE_TOKENS) * _PAGE_TOKENS
@@ -127,8 +184,7 @@ class _Model:
         # In 0.3.2 the path through torch's SDPA has no causal mask.
         config.no_sdpa = True
         model = exllamav2.ExLlamaV2(config)
-        # On this path its quantised caches change most replies of which the model is unsure.
-        cache = exllamav2.ExLlamaV2Cache(model, lazy=True)
+        cache = getattr(exllamav2, _CACHES[kv_cache])(model, lazy=True)
         model.load_autosplit(cache)
         self.generator = ExLlamaV2DynamicGenerator(
             model,
@@ -140,25 +196,36 @@ class _Model:
             filter_background_eval=False,
         )
 
-    def new_job(self, prompt: Prompt) -> Job:
+    def tokenize(self, prompt: Prompt) -> list[int]:
+        text = self._template.render(prompt)
+        return list(self._tokenizer.encode(text, add_special_tokens=False).ids)
+
+    def new_job(self, prompt: Prompt, ids: list[int]) -> Job:
         import torch
         from exllamav2.generator import ExLlamaV2DynamicJob, ExLlamaV2Sampler
 
-        ids = self._tokenizer.encode(self._template.render(prompt), add_special_tokens=False).ids
         sampling = ExLlamaV2Sampler.Settings.greedy()
-        if prompt.temperature:
-            sampling.temperature, sampling.top_k, sampling.top_p = prompt.temperature, TOP_K, TOP_P
+        if prompt.temperature and prompt.top_p != 0:
+            sampling.temperature, sampling.top_k = prompt.temperature, TOP_K
+            sampling.top_p = prompt.top_p or TOP_P
         return ExLlamaV2DynamicJob(
             input_ids=torch.tensor([ids]),
             max_new_tokens=reply_budget(prompt, len(ids), self._context_tokens),
             gen_settings=sampling,
             seed=prompt.seed,
-            stop_conditions=[*self._end_ids, *prompt.stop],
+            # Not the stop strings: the generator drops what it held back as the start of one,
+            # and misses one that the last token completes.
+            stop_conditions=list(self._end_ids),
         )
 
-    def step(self) -> list[tuple[Job, Reply]]:
-        """Advance the running jobs by a token, and return those that ended."""
-        return [(end["job"], self._reply(end)) for end in self.generator.iterate() if end["eos"]]
+    def step(self) -> list[tuple[Job, _Step]]:
+        """Advance the running jobs by a token."""
+        results = [result for result in self.generator.iterate() if result["stage"] == "streaming"]
+        return [(result["job"], self._read(result)) for result in results]
+
+    def cancel(self, job: Job) -> None:
+        self.generator.cancel(job)
+        self._outputs.pop(job, None)
 
     def unload(self) -> None:
         import torch
@@ -168,21 +235,23 @@ class _Model:
         self.generator.cache = None
         torch.cuda.empty_cache()
 
-    def _reply(self, end: dict[str, Any]) -> Reply:
-        # The generator's own text drops what it held back as the start of a stop string, and
-        # misses a stop string that the last token completes.
-        job = end["job"]
-        ids = job.sequences[0].sequence_ids.torch()[0, end["prompt_tokens"] :].tolist()
-        ended = end["eos_reason"] == "stop_token"
-        text = self._tokenizer.decode(ids[:-1] if ended else ids)
-        reason = StopReason.END_TURN if ended else StopReason.MAX_TOKENS
-        if stops := [text.index(stop) for stop in job.stop_strings if stop in text]:
-            text, reason = text[: min(stops)], StopReason.STOP_SEQUENCE
-        return Reply(
-            text=text,
-            tier=TIER,
-            stop_reason=reason,
-            input_tokens=end["prompt_tokens"] - end["cached_tokens"],
-            cache_read_tokens=end["cached_tokens"],
-            output_tokens=end["new_tokens"],
+    def _read(self, result: dict[str, Any]) -> _Step:
+        from tokenizers.decoders import DecodeStream
+
+        job = result["job"]
+        [sequence] = job.sequences
+        prompt_tokens = len(sequence.input_ids)
+        if job not in self._outputs:
+            self._outputs[job] = _Output(DecodeStream(skip_special_tokens=True), prompt_tokens)
+        output = self._outputs[job]
+        ids = sequence.sequence_ids.torch()[0, output.read_to :].tolist()
+        output.read_to += len(ids)
+        pieces = [output.decoder.step(self._tokenizer, id) for id in ids if id not in self._end_ids]
+        cached = job.cached_pages * _PAGE_TOKENS + job.cached_tokens
+        usage = Usage(
+            input_tokens=prompt_tokens - cached,
+            cache_read_tokens=cached,
+            output_tokens=output.read_to - prompt_tokens,
         )
+        reason = _STOP_REASONS[result["eos_reason"]] if result["eos"] else None
+        return _Step("".join(filter(None, pieces)), usage, reason)

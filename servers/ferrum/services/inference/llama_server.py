@@ -9,27 +9,39 @@ from ferrum.client.errors import PreconditionError
 from ferrum.services.inference.worker import Message, Send, serve
 
 _LOG_ERRORS, _LOG_INFO = 1, 3
+_CACHE_TYPES = {
+    "f16": xllamacpp.ggml_type.GGML_TYPE_F16,
+    "q8_0": xllamacpp.ggml_type.GGML_TYPE_Q8_0,
+    "q4_0": xllamacpp.ggml_type.GGML_TYPE_Q4_0,
+}
 
 
-def run(job: Message, send: Send) -> None:
+def start(job: Message) -> xllamacpp.Server:
+    """Raises PreconditionError if the model can't be loaded."""
     params = xllamacpp.CommonParams()
     params.model.path = job["path"]
     params.hostnames = ["127.0.0.1"]
     params.api_keys = [job["key"]]
     params.ui = False
     params.verbosity = _LOG_INFO if job["verbose"] else _LOG_ERRORS
-    params.n_ctx = job["context_tokens"]
-    # Slots would divide the context among them.
-    params.n_parallel = 1
+    params.n_ctx = job["cache_tokens"]
+    params.n_parallel = job["slots"]
+    # Otherwise each slot has an equal part of the cache, even while the others are idle.
+    params.kv_unified = True
+    params.cache_type_k = params.cache_type_v = _CACHE_TYPES[job["kv_cache"]]
     # A cancellation is noticed only between batches.
     params.n_batch = params.n_ubatch = 256
     # Earlier prompts' keys and values, for callers that take turns. The default is 8 GiB.
     params.cache_ram_mib = 1024
     params.warmup = False
     try:
-        server = xllamacpp.Server(params)
+        return xllamacpp.Server(params)
     except RuntimeError as error:
         raise PreconditionError(f"llama.cpp couldn't load {job['path']}") from error
+
+
+def run(job: Message, send: Send) -> None:
+    server = start(job)
     try:
         send({"url": server.listening_address})
         threading.Event().wait()

@@ -1,0 +1,158 @@
+"""Tools for any local model, whatever its template knows of them.
+
+A model that has tools answers with one JSON action, a call or an answer, to which a grammar holds
+it. Tools, earlier calls and their results reach the template as ordinary text.
+"""
+
+import json
+import re
+import secrets
+from typing import Any
+
+from ferrum.services.inference.engine import Prompt, Schema, Tool, ToolCall, Turn
+
+Message = dict[str, str]
+
+_TOOLS = """You can call these tools:
+{tools}
+
+Reply with one JSON object. To call a tool, write:
+{{"name": <the tool's name>, "arguments": <an object of its arguments>}}
+Its result follows in the next message. To answer the user, when you have the results that you \
+need or no tool is of use, write:
+{{"answer": <your answer>}}"""
+
+_SCHEMA = "Reply with JSON that satisfies this schema:\n{schema}"
+
+_ANSWER_START = re.compile(r'\s*\{\s*"answer"\s*:\s*"')
+# As much of a string as can be decoded. The first half of a surrogate pair waits for the second.
+_DECODABLE = re.compile(
+    r"""(?: [^"\\] | \\[^u] | \\u(?!d[89ab])\w{4}
+          | \\u\w{4} (?: \\ud[c-f]\w\w | (?= [^\\] | \\[^u] | \\u\w{4}) ) )*""",
+    re.IGNORECASE | re.VERBOSE,
+)
+
+
+def messages(prompt: Prompt) -> list[Message]:
+    """The conversation as text, in which the user and the assistant alternate around calls."""
+    system = "\n\n".join(filter(None, [prompt.system, _instructions(prompt)]))
+    laid_out = [{"role": "system", "content": system}] if system else []
+    names: dict[str, str] = {}
+    follows_result = False
+    for turn in prompt.turns:
+        names |= {call.id: call.name for call in turn.tool_calls}
+        if turn.role == "assistant":
+            laid_out.append({"role": "assistant", "content": _as_written(turn, prompt)})
+        else:
+            text = _result(turn, names) if turn.role == "tool" else turn.content
+            if follows_result:
+                laid_out[-1]["content"] += f"\n\n{text}"
+            else:
+                laid_out.append({"role": "user", "content": text})
+        follows_result = turn.role == "tool"
+    return laid_out
+
+
+def output_schema(prompt: Prompt) -> Schema | None:
+    """What the model's output is held to, if anything."""
+    if not prompt.tools:
+        return prompt.schema
+    tools = [tool for tool in prompt.tools if prompt.required_tool in ("", tool.name)]
+    if prompt.tool_choice == "none":
+        tools = []
+    homes = {f"tool{number}": tool for number, tool in enumerate(tools)}
+    actions = [
+        _object(name={"const": tool.name}, arguments={"$ref": f"#/$defs/{home}"})
+        for home, tool in homes.items()
+    ]
+    if prompt.tool_choice != "required" and not prompt.required_tool:
+        actions.append(_object(answer={"type": "string"}))
+    definitions = {
+        home: _moved({**tool.parameters, "type": "object"}, f"#/$defs/{home}")
+        for home, tool in homes.items()
+    }
+    return {"anyOf": actions, "$defs": definitions}
+
+
+class Action:
+    """An action that is being written."""
+
+    def __init__(self) -> None:
+        self._written = ""
+        self._decoded_to = 0
+
+    def feed(self, output: str) -> str:
+        """Take more of the output, and return what it adds to the answer."""
+        self._written += output
+        if not self._decoded_to:
+            if not (start := _ANSWER_START.match(self._written)):
+                return ""
+            self._decoded_to = start.end()
+        more = _DECODABLE.match(self._written, self._decoded_to)
+        assert more
+        self._decoded_to = more.end()
+        return str(_loads(f'"{more[0]}"'))
+
+    def calls(self) -> tuple[ToolCall, ...]:
+        """Empty for an answer, and for a call that is unfinished."""
+        try:
+            action = _loads(self._written)
+        except ValueError:
+            return ()
+        if "answer" in action:
+            return ()
+        return (ToolCall(f"call_{secrets.token_hex(12)}", action["name"], action["arguments"]),)
+
+
+def _instructions(prompt: Prompt) -> str:
+    if prompt.tools:
+        return _TOOLS.format(tools="\n".join(map(_described, prompt.tools)))
+    return "" if prompt.schema is None else _SCHEMA.format(schema=_dumps(prompt.schema))
+
+
+def _described(tool: Tool) -> str:
+    return _dumps({"name": tool.name, "description": tool.description, "schema": tool.parameters})
+
+
+def _as_written(turn: Turn, prompt: Prompt) -> str:
+    """As the model itself would have put it, so that it keeps to the form, and the cache is hit."""
+    lines = [_dumps({"name": call.name, "arguments": call.arguments}) for call in turn.tool_calls]
+    if turn.content:
+        lines.insert(0, _dumps({"answer": turn.content}) if prompt.tools else turn.content)
+    return "\n".join(lines)
+
+
+def _result(turn: Turn, names: dict[str, str]) -> str:
+    outcome = "failed" if turn.is_error else "returned"
+    return f"The tool {names[turn.tool_call_id]} {outcome}:\n{turn.content}"
+
+
+def _object(**properties: Schema) -> Schema:
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+
+
+def _moved(schema: Any, home: str) -> Any:
+    """The schema with its references to itself pointing to where it now lies."""
+    if isinstance(schema, list):
+        return [_moved(item, home) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    moved = {key: _moved(value, home) for key, value in schema.items()}
+    if isinstance(reference := schema.get("$ref"), str) and reference.startswith("#"):
+        moved["$ref"] = home + reference[1:]
+    return moved
+
+
+def _dumps(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _loads(text: str) -> Any:
+    # JSON can escape half of a surrogate pair, which is no character and can't be sent on.
+    halves = _dumps(json.loads(text, strict=False))
+    return json.loads(halves.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
