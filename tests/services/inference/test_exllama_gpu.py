@@ -56,9 +56,13 @@ def ask(text, max_tokens=20, **options):
     return Prompt(turns=(Turn("user", text),), max_tokens=max_tokens, **options)
 
 
+async def answer(engine, *request):
+    return [event async for event in engine.generate(*request)][-1]
+
+
 async def until_generating(engine):
     async with asyncio.timeout(30):
-        while not (jobs := [job for job in engine._replies if job.new_tokens]):
+        while not (jobs := [job for job in engine._running if job.new_tokens]):
             await asyncio.sleep(0.001)
     return jobs[0]
 
@@ -66,7 +70,7 @@ async def until_generating(engine):
 async def test_a_llama_is_given_to_this_tier_unconverted(checkpoint, tmp_path):
     settings = Settings(home=tmp_path, model_cache=tmp_path)
     async with contextlib.aclosing(LocalModels(settings, Library(settings))) as models:
-        reply = await models.generate(FolderModel(checkpoint.folder), ask("ferrum"))
+        reply = await answer(models, FolderModel(checkpoint.folder), ask("ferrum"))
     assert (reply.tier, reply.text) == ("exllamav2", "murref ✓")
     assert list(tmp_path.iterdir()) == []
 
@@ -77,11 +81,13 @@ async def test_greedy_replies_equal_those_of_transformers(checkpoint, reference)
     prompts += [ask("ferrum", system="." * length) for length in (5, 300, 2500)]
     async with contextlib.aclosing(await ExLlamaEngine.load(checkpoint)) as engine:
         for prompt in prompts:
-            reply = await engine.generate(prompt)
+            reply = await answer(engine, prompt)
             assert reply.text == reference.greedy(prompt)[0] == f"{prompt.turns[0].content[::-1]} ✓"
             assert reply.stop_reason is StopReason.END_TURN
-            assert reply.input_tokens + reply.cache_read_tokens == len(reference.prompt_ids(prompt))
-            assert reply.output_tokens == len(reply.text.encode()) + 1
+            assert reply.usage.input_tokens + reply.usage.cache_read_tokens == len(
+                reference.prompt_ids(prompt)
+            )
+            assert reply.usage.output_tokens == len(reply.text.encode()) + 1
 
 
 async def test_replies_to_unfamiliar_prompts_equal_those_of_transformers(checkpoint, reference):
@@ -92,7 +98,7 @@ async def test_replies_to_unfamiliar_prompts_equal_those_of_transformers(checkpo
     clear = {text: reply for text, (reply, lead) in expected.items() if lead > 0.1}
     assert len(clear) >= 30
     async with contextlib.aclosing(await ExLlamaEngine.load(checkpoint)) as engine:
-        assert {text: (await engine.generate(ask(text, 6))).text for text in clear} == clear
+        assert {text: (await answer(engine, ask(text, 6))).text for text in clear} == clear
 
 
 @pytest.mark.parametrize(
@@ -107,21 +113,36 @@ async def test_replies_to_unfamiliar_prompts_equal_those_of_transformers(checkpo
     ],
 )
 async def test_a_reply_stops_where_it_is_told_to(engine, prompt, text, reason):
-    reply = await engine.generate(prompt)
+    reply = await answer(engine, prompt)
     assert (reply.text, reply.stop_reason) == (text, reason)
 
 
+async def test_a_stream_is_made_of_whole_characters(engine):
+    events = [event async for event in engine.generate(ask("ferrum", streamed=True))]
+    assert [event for event in events if isinstance(event, str)] == list("murref ✓")
+    usage = events[-1].usage
+    assert await engine.count_tokens(ask("ferrum")) == usage.input_tokens + usage.cache_read_tokens
+
+
+@pytest.mark.parametrize("kv_cache", ["q8_0", "q4_0"])
+async def test_a_quantized_cache_takes_less_memory(checkpoint, engine, kv_cache):
+    async with contextlib.aclosing(await ExLlamaEngine.load(checkpoint, kv_cache)) as other:
+        assert (await answer(other, ask("count", 3))).usage.output_tokens == 3
+        small, whole = (sum(it._model.generator.cache.footprint()) for it in (other, engine))
+    assert small < whole
+
+
 async def test_a_shared_prefix_is_read_from_the_cache(engine):
-    first = await engine.generate(ask("ferrum", system="." * 600))
-    second = await engine.generate(ask("planet", system="." * 600))
-    assert first.cache_read_tokens == 0
-    assert second.cache_read_tokens >= 600
+    first = await answer(engine, ask("ferrum", system="." * 600))
+    second = await answer(engine, ask("planet", system="." * 600))
+    assert first.usage.cache_read_tokens == 0
+    assert second.usage.cache_read_tokens >= 600
     assert second.text == "tenalp ✓"
 
 
 async def test_a_seed_repeats_a_sample(engine):
     async def sample(seed):
-        return (await engine.generate(ask("?", temperature=2, seed=seed))).text
+        return (await answer(engine, ask("?", temperature=2, seed=seed))).text
 
     samples = [await sample(seed) for seed in range(3)]
     assert len(set(samples)) > 1
@@ -129,16 +150,16 @@ async def test_a_seed_repeats_a_sample(engine):
 
 
 async def test_concurrent_requests_each_get_their_own_reply(engine):
-    replies = await asyncio.gather(*(engine.generate(ask(word)) for word in WORDS))
+    replies = await asyncio.gather(*(answer(engine, ask(word)) for word in WORDS))
     assert [reply.text for reply in replies] == [f"{word[::-1]} ✓" for word in WORDS]
 
 
 async def test_cancelling_stops_a_running_job_and_a_queued_one(engine):
-    running = asyncio.create_task(engine.generate(ask("count", 2900)))
+    running = asyncio.create_task(answer(engine, ask("count", 2900)))
     job = await until_generating(engine)
-    queued = asyncio.create_task(engine.generate(ask("count", 2900)))
-    bystander = asyncio.create_task(engine.generate(ask("ferrum")))
-    while len(engine._replies) < 3:
+    queued = asyncio.create_task(answer(engine, ask("count", 2900)))
+    bystander = asyncio.create_task(answer(engine, ask("ferrum")))
+    while len(engine._running) < 3:
         await asyncio.sleep(0.001)
     queued.cancel()
     running.cancel()
@@ -149,18 +170,18 @@ async def test_cancelling_stops_a_running_job_and_a_queued_one(engine):
 
 async def test_a_prompt_past_the_context_is_refused(engine):
     with pytest.raises(LimitExceededError, match=f"holds {tiny_llama.CONTEXT}"):
-        await engine.generate(ask("x" * tiny_llama.CONTEXT))
-    assert (await engine.generate(ask("ferrum"))).text == "murref ✓"
+        await answer(engine, ask("x" * tiny_llama.CONTEXT))
+    assert (await answer(engine, ask("ferrum"))).text == "murref ✓"
 
 
 async def test_a_reply_ends_where_the_context_does(engine):
-    reply = await engine.generate(ask("ferrum", 100, system="." * (tiny_llama.CONTEXT - 17)))
+    reply = await answer(engine, ask("ferrum", 100, system="." * (tiny_llama.CONTEXT - 17)))
     assert reply.stop_reason is StopReason.MAX_TOKENS
-    assert reply.input_tokens + reply.output_tokens == tiny_llama.CONTEXT
+    assert reply.usage.input_tokens + reply.usage.output_tokens == tiny_llama.CONTEXT
 
 
 async def test_a_fault_in_the_generator_fails_the_call_and_retires_the_engine(engine):
-    call = asyncio.create_task(engine.generate(ask("count", 2900)))
+    call = asyncio.create_task(answer(engine, ask("count", 2900)))
     await until_generating(engine)
     engine._model.generator.logits_pinned = None
     with pytest.raises(UnavailableError, match="ExLlamaV2 failed"):
@@ -171,7 +192,7 @@ async def test_a_fault_in_the_generator_fails_the_call_and_retires_the_engine(en
 async def test_closing_frees_the_gpu(checkpoint):
     async def memory_while_loaded():
         async with contextlib.aclosing(await ExLlamaEngine.load(checkpoint)) as engine:
-            await engine.generate(ask("ferrum"))
+            await answer(engine, ask("ferrum"))
             return torch.cuda.memory_allocated()
 
     await memory_while_loaded()

@@ -38,7 +38,7 @@ async def test_one_request_gets_the_whole_context_and_no_more(ferrum, tiny):
         assert (reply.stop_reason, reply.usage.output_tokens) == (pb.STOP_REASON_MAX_TOKENS, room)
     with pytest.raises(LimitExceededError, match=f"has {context} tokens.* holds {context}"):
         await babble(ferrum, tiny, "x" * context)
-    with pytest.raises(LimitExceededError, match="has 1000000 characters"):
+    with pytest.raises(LimitExceededError, match="has 1000000 bytes"):
         await babble(ferrum, tiny, "x" * 1_000_000)
 
 
@@ -161,11 +161,21 @@ async def test_a_gpu_that_fails_to_load_gives_way_to_the_cpu(direct, tiny, monke
     assert "runs on llama.cpp: ExLlamaV2 couldn't load" in logged
 
 
+async def test_the_gpu_hands_a_schema_over_to_the_cpu(direct, tiny, monkeypatch, caplog):
+    monkeypatch.setattr(exllama, "installed", lambda: True)
+    monkeypatch.setattr(exllama, "obstacle", lambda checkpoint: None)
+    with caplog.at_level(logging.WARNING):
+        reply = await babble(direct, tiny, output_schema={"string_value": '{"const": 7}'})
+    assert (reply.tier, reply.text) == ("llama.cpp", "7")
+    assert "schemas need llama.cpp" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("config", "reason"),
     [
         ({"architectures": ["SmolLM3ForCausalLM"]}, "SmolLM3ForCausalLM"),
         ({"rope_parameters": {"rope_type": "llama3"}}, "rope_parameters"),
+        ({"architectures": ["MistralForCausalLM"], "sliding_window": 100}, "sliding_window"),
     ],
 )
 def test_the_gpu_tier_declines_what_it_would_get_wrong(tmp_path, config, reason):

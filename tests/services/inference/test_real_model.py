@@ -3,9 +3,11 @@
 import asyncio
 import dataclasses
 import gc
+import json
 
 import pytest
 
+from ferrum.api.common.v1.value_pb2 import Value
 from ferrum.api.inference.v1 import inference_pb2 as pb
 from ferrum.client.errors import NotFoundError, PermissionDeniedError, UnavailableError
 from ferrum.services.inference.llama_cpp import LlamaCppEngine
@@ -80,16 +82,51 @@ async def test_a_caller_that_leaves_stops_its_generation(ferrum):
     await ferrum.inference.generate(messages=user(CAPITAL), max_tokens=1)
     [engine] = [it for it in gc.get_objects() if type(it) is LlamaCppEngine and it.alive]
 
-    async def slot(*, processing):
-        # The server looks for closed connections after a second in which it has answered nobody.
-        await asyncio.sleep(0 if processing else 1.5)
-        [state] = await engine._server.call("GET", "/slots")
-        return state if state["is_processing"] == processing else None
+    async def busy():
+        return [slot for slot in await engine._server.call("/slots") if slot["is_processing"]]
 
     # The prompt has over 6,000 tokens, and the server stops long before it has read them.
     call = asyncio.ensure_future(ferrum.inference.generate(messages=user(COUNTING * 60)))
-    await eventually(lambda: slot(processing=True))
+    await eventually(busy)
     call.cancel()
-    stopped = await eventually(lambda: slot(processing=False))
-    assert 0 < stopped["n_prompt_tokens"] < 6000
+
+    async def stopped():
+        slots = await engine._server.call("/slots")
+        idle = not any(slot["is_processing"] for slot in slots)
+        return idle and max(slot.get("n_prompt_tokens", 0) for slot in slots)
+
+    assert await eventually(stopped) < 6000
     assert "Paris" in (await ferrum.inference.generate(messages=user(CAPITAL))).text
+
+
+async def test_a_stream_is_made_of_whole_characters(direct):
+    text = "😀 naïve 漢字 🦀"
+    stream = direct.inference.stream_generation(
+        messages=user("Hi"), output_schema=Value(string_value=json.dumps({"const": text}))
+    )
+    pieces = [piece async for piece in stream]
+    assert "".join(piece.text for piece in pieces) == pieces[-1].reply.text
+    assert json.loads(pieces[-1].reply.text) == text
+
+
+async def test_a_call_and_its_result_extend_the_cached_conversation(direct):
+    parameters = {"properties": {"city": {"enum": ["Paris", "Rome"]}}, "required": ["city"]}
+    tools = [pb.Tool(name="weather", parameters=Value(string_value=json.dumps(parameters)))]
+    question = user("What is the weather in Rome?")
+    called = await direct.inference.generate(
+        messages=question, tools=tools, tool_choice=pb.TOOL_CHOICE_REQUIRED
+    )
+    [call] = called.tool_calls
+    assert (called.text, called.stop_reason, call.name) == ("", pb.STOP_REASON_TOOL_USE, "weather")
+    answered = await direct.inference.generate(
+        messages=[
+            *question,
+            pb.Message(role=pb.ROLE_ASSISTANT, tool_calls=[call]),
+            pb.Message(role=pb.ROLE_TOOL, tool_call_id=call.id, content="It is 31 degrees."),
+        ],
+        tools=tools,
+        tool_choice=pb.TOOL_CHOICE_NONE,
+        max_tokens=30,
+    )
+    assert "31" in answered.text
+    assert answered.usage.cache_read_tokens > called.usage.input_tokens

@@ -4,25 +4,30 @@ A model that has tools answers with one JSON action, a call or an answer, to whi
 it. Tools, earlier calls and their results reach the template as ordinary text.
 """
 
+import contextlib
 import json
 import re
 import secrets
 from typing import Any
 
+from ferrum.client.errors import FerrumError, PreconditionError, UnavailableError
+from ferrum.services.inference import schemas
 from ferrum.services.inference.engine import Prompt, Schema, Tool, ToolCall, Turn
 
 Message = dict[str, str]
 
-_TOOLS = """You can call these tools:
+_TOOLS = """You have these tools:
 {tools}
 
-Reply with one JSON object. To call a tool, write:
-{{"name": <the tool's name>, "arguments": <an object of its arguments>}}
-Its result follows in the next message. To answer the user, when you have the results that you \
-need or no tool is of use, write:
-{{"answer": <your answer>}}"""
+Reply with one JSON object. If you can answer from what you know or from the results so far, write:
+{{"answer": <your answer>}}
+Only if the request needs one of the tools, call it, and its result will follow:
+{{"name": <the tool's name>, "arguments": <an object of its arguments>}}"""
 
 _SCHEMA = "Reply with JSON that satisfies this schema:\n{schema}"
+
+# The keywords by which an object may have more properties than it lists.
+_OPEN = {"$ref", "allOf", "anyOf", "oneOf", "if", "dependentSchemas"}
 
 _ANSWER_START = re.compile(r'\s*\{\s*"answer"\s*:\s*"')
 # As much of a string as can be decoded. The first half of a surrogate pair waits for the second.
@@ -57,10 +62,7 @@ def output_schema(prompt: Prompt) -> Schema | None:
     """What the model's output is held to, if anything."""
     if not prompt.tools:
         return prompt.schema
-    tools = [tool for tool in prompt.tools if prompt.required_tool in ("", tool.name)]
-    if prompt.tool_choice == "none":
-        tools = []
-    homes = {f"tool{number}": tool for number, tool in enumerate(tools)}
+    homes = {f"tool{number}": tool for number, tool in enumerate(_callable(prompt))}
     actions = [
         _object(name={"const": tool.name}, arguments={"$ref": f"#/$defs/{home}"})
         for home, tool in homes.items()
@@ -68,8 +70,7 @@ def output_schema(prompt: Prompt) -> Schema | None:
     if prompt.tool_choice != "required" and not prompt.required_tool:
         actions.append(_object(answer={"type": "string"}))
     definitions = {
-        home: _moved({**tool.parameters, "type": "object"}, f"#/$defs/{home}")
-        for home, tool in homes.items()
+        home: _moved(_arguments(tool), f"#/$defs/{home}") for home, tool in homes.items()
     }
     return {"anyOf": actions, "$defs": definitions}
 
@@ -94,14 +95,46 @@ class Action:
         return str(_loads(f'"{more[0]}"'))
 
     def calls(self) -> tuple[ToolCall, ...]:
-        """Empty for an answer, and for a call that is unfinished."""
-        try:
-            action = _loads(self._written)
-        except ValueError:
-            return ()
-        if "answer" in action:
-            return ()
-        return (ToolCall(f"call_{secrets.token_hex(12)}", action["name"], action["arguments"]),)
+        """Of a whole action. Raises PreconditionError if no grammar can have been in force."""
+        with contextlib.suppress(ValueError):
+            match _loads(self._written):
+                case {"answer": str()} if self._decoded_to:
+                    return ()
+                case {"name": str(name), "arguments": dict(arguments)}:
+                    return (ToolCall(f"call_{secrets.token_hex(12)}", name, arguments),)
+        raise PreconditionError(
+            "llama.cpp couldn't hold the model to the tools' parameters; "
+            "look in them for a broken $ref or pattern"
+        )
+
+
+def check(call: ToolCall, prompt: Prompt) -> None:
+    """Raises UnavailableError if it breaks a rule that the grammar couldn't express. It blocks."""
+    tool = next((tool for tool in _callable(prompt) if tool.name == call.name), None)
+    if tool is None:
+        raise UnavailableError(f"the model called {call.name!r}, which it may not; try again")
+    # These would be matched with no limit of time.
+    if "patternProperties" in _dumps(tool.parameters):
+        return
+    try:
+        schemas.check(_dumps(call.arguments), tool.parameters)
+    except FerrumError as error:
+        problem = str(error).replace("`output_schema`", f"the schema of {tool.name}")
+        raise UnavailableError(problem) from None
+
+
+def _callable(prompt: Prompt) -> list[Tool]:
+    tools = () if prompt.tool_choice == "none" else prompt.tools
+    return [tool for tool in tools if prompt.required_tool in ("", tool.name)]
+
+
+def _arguments(tool: Tool) -> Schema:
+    schema = {key: value for key, value in tool.parameters.items() if key not in ("$id", "$schema")}
+    # A small model invents arguments wherever it may.
+    named = schema.get("properties")
+    if named is not None and {*schema.get("required", ())} <= {*named} and not _OPEN & {*schema}:
+        schema.setdefault("additionalProperties", False)
+    return schema | {"type": "object"}
 
 
 def _instructions(prompt: Prompt) -> str:

@@ -40,7 +40,8 @@ class Draft:
             self._given += len(piece)
             yield piece
         if self._stop_reason:
-            calls = self._action.calls() if self._action else ()
+            whole = self._stop_reason is StopReason.END_TURN
+            calls = self._action.calls() if self._action and whole else ()
             yield Reply(
                 text=self._text,
                 tier=self._tier,

@@ -64,6 +64,8 @@ def obstacle(checkpoint: Checkpoint) -> str | None:
         return f"ExLlamaV2 isn't known to run {checkpoint.architecture} correctly"
     if checkpoint.rope["rope_type"] != "default" and not checkpoint.config.get("rope_scaling"):
         return "ExLlamaV2 would ignore the scaling in the model's rope_parameters"
+    if 0 < (checkpoint.config.get("sliding_window") or 0) < checkpoint.context_tokens:
+        return "ExLlamaV2 would ignore the model's sliding_window"
     try:
         import torch
     except (ImportError, OSError) as error:

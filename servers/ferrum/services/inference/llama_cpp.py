@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from ferrum.client.errors import PreconditionError, UnavailableError
-from ferrum.services.inference import actions, worker
+from ferrum.services.inference import actions, grammar, worker
 from ferrum.services.inference.chat_template import ChatTemplate
 from ferrum.services.inference.draft import Draft
 from ferrum.services.inference.engine import (
@@ -17,6 +17,7 @@ from ferrum.services.inference.engine import (
     TOP_P,
     Event,
     Prompt,
+    Reply,
     StopReason,
     Usage,
     reply_budget,
@@ -38,7 +39,8 @@ def server_job(file: Path, context_tokens: int, kv_cache: str, *, verbose: bool)
         "path": file,
         "slots": SLOTS,
         "cache_tokens": min(SLOTS * context_tokens, MAX_LOCAL_CONTEXT),
-        "kv_cache": "q8_0" if kv_cache == "auto" else kv_cache,
+        # On a CPU, a quantized cache slows the reading of long prompts.
+        "kv_cache": "f16" if kv_cache == "auto" else kv_cache,
         "verbose": verbose,
     }
 
@@ -108,6 +110,8 @@ class LlamaCppEngine:
             else:
                 raise UnavailableError("llama.cpp's reply broke off; try again")
         for event in draft.news():
+            for call in event.tool_calls if isinstance(event, Reply) else ():
+                await asyncio.to_thread(actions.check, call, prompt)
             yield event
 
     async def count_tokens(self, prompt: Prompt) -> int:
@@ -121,10 +125,10 @@ class LlamaCppEngine:
         return list((await self._server.call("/tokenize", text))["tokens"])
 
 
-def completion_request(prompt: Prompt, tokens: list[int], budget: int) -> dict[str, Any]:
+def completion_request(prompt: Prompt, text: str | list[int], budget: int) -> dict[str, Any]:
     # Without the stop strings: at a reply's limit, the server loses what it held back for them.
-    request = {
-        "prompt": tokens,
+    request: dict[str, Any] = {
+        "prompt": text,
         "n_predict": budget,
         "temperature": prompt.temperature,
         "top_k": TOP_K,
@@ -137,7 +141,7 @@ def completion_request(prompt: Prompt, tokens: list[int], budget: int) -> dict[s
         "return_progress": True,
     }
     if (schema := actions.output_schema(prompt)) is not None:
-        request["json_schema"] = schema
+        request["json_schema"] = grammar.for_sampling(schema)
     return request
 
 

@@ -28,6 +28,9 @@ def start(job: Message) -> xllamacpp.Server:
     params.n_parallel = job["slots"]
     # Otherwise each slot has an equal part of the cache, even while the others are idle.
     params.kv_unified = True
+    # Take the slot that shares anything with the prompt. In an empty one, a long conversation could
+    # not be restored, for want of the room that the last still holds in another.
+    params.slot_prompt_similarity = 1e-6
     params.cache_type_k = params.cache_type_v = _CACHE_TYPES[job["kv_cache"]]
     # A cancellation is noticed only between batches.
     params.n_batch = params.n_ubatch = 256
