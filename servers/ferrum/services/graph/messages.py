@@ -48,7 +48,7 @@ def new_steps(steps: Iterable[plans_pb2.NewStep]) -> list[NewStep]:
 
 
 def dependencies(entries: Iterable[plans_pb2.Dependency]) -> dict[str, list[str]]:
-    after = defaultdict(list)
+    after: dict[str, list[str]] = defaultdict(list)
     for entry in entries:
         after[entry.key].extend(entry.after)
     return after

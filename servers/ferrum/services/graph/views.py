@@ -30,7 +30,9 @@ class Editor(View, Protocol):
 
     def create_node(self, labels: Sequence[str], properties: Properties) -> Node: ...
 
-    def create_edge(self, source: Node, type: str, target: Node, properties: Properties) -> Edge: ...
+    def create_edge(
+        self, source: Node, type: str, target: Node, properties: Properties
+    ) -> Edge: ...
 
     def update_node(self, node: Node, labels: Sequence[str], properties: Properties) -> None:
         """Replace its labels and properties, in storage and in `node`, which must be current."""

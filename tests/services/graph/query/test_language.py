@@ -6,6 +6,7 @@ import pytest
 
 from ferrum.client import DeadlineExceededError, InvalidArgumentError, LimitExceededError
 from ferrum.graph import Graph, QueryError
+from ferrum.services.graph.query import scope
 
 
 @pytest.fixture
@@ -80,6 +81,18 @@ def test_an_expression_has_its_value(graph, expression, value):
             "UNWIND range(1, 10000) AS x RETURN x ORDER BY x % 2, x DESC SKIP 1 LIMIT 2",
             [9998, 9996],
         ),
+        ("UNWIND [1, 2, 3] AS x RETURN DISTINCT -x AS x ORDER BY -x", [-1, -2, -3]),
+        ("UNWIND [1, 2] AS x WITH x + 1 AS x, count(*) AS n WHERE x + 1 = 3 RETURN x", [2]),
+        ("UNWIND [{a: {a: 1}}] AS m WITH DISTINCT m.a AS m WHERE m.a = 1 RETURN m", [{"a": 1}]),
+        ("UNWIND [1, 2, 3] AS x RETURN x % 2, sum(x) AS x ORDER BY sum(x)", [0, 2, 1, 4]),
+        ("MATCH (s) WITH s AS t, count(*) AS n WHERE NOT EXISTS { (s)-->() } RETURN t.key", ["a"]),
+        (
+            "MATCH (s) WITH DISTINCT s AS t ORDER BY COUNT { (s)-[*]->() } DESC RETURN t.key",
+            ["c", "b", "a"],
+        ),
+        ("WITH randomUUID() AS a, randomUUID() AS b, count(*) AS n RETURN a = b", [False]),
+        ("UNWIND range(1, 5000) AS x RETURN count(DISTINCT timestamp())", [1]),
+        ("RETURN toFloat(reduce(s = '1', x IN range(1, 20) | s + s) + 'x')", [None]),
         ("RETURN 1 AS a, 2 AS b UNION RETURN 2 AS b, 1.0 AS a", [1, 2]),
         ("\ufeffmatch (end {key: 'a'})\r\nreturn end.n;\r\n", [1]),
     ],
@@ -96,6 +109,12 @@ def test_merge_makes_only_what_is_missing(graph):
 
     assert column(result) == [2, 1, 1]
     assert (result.changes["nodes_created"], result.changes["edges_created"]) == (3, 2)
+
+
+@pytest.mark.parametrize("value", ["null", "0.0 / 0", "[1, 0.0 / 0]"])
+def test_merge_refuses_a_value_that_equals_nothing(graph, value):
+    with pytest.raises(QueryError, match="never find again"):
+        graph.write(f"MERGE (:Step {{n: {value}}})")
 
 
 def test_the_row_cap_cuts_the_rows_and_not_the_writes(graph):
@@ -135,6 +154,18 @@ def test_a_syntax_error_points_at_its_place(graph):
         ("MATCH (a)-->{1,3}(b) RETURN b", "quantified patterns"),
         ("RETURN datetime.truncate('day', 1)", r"datetime.truncate\(\) is not supported"),
         ("RETURN 1 != 2", "write <>"),
+        ("RETURN 1 == 2", "write =\n"),
+        ("RETURN 1 NOT IN [2]", "NOT x IN list"),
+        ("RETURN 'a' || 'b'", "joins strings"),
+        ("RETURN 'a' LIKE 'a%'", "LIKE is not supported"),
+        ("RETURN 1 IS :: INTEGER", "tests of a type"),
+        ("MATCH (n) RETURN n.key, count(*) GROUP BY n.key", "GROUP BY is not supported"),
+        ("MATCH (n) RETURN n ORDER BY n.n NULLS FIRST", "NULLS is not supported"),
+        ("MATCH (n) RETURN n OFFSET 1", "write SKIP"),
+        ("MATCH (n) RETURN elementId(n)", r"use id\(\)"),
+        ("RETURN 1 /* open /* again", "column 10: this comment is never closed"),
+        ("RETURN 'a' =~ '(?a)(?u)a'", "is not a regular expression"),
+        ("RETURN COUNT { MATCH (a) UNION MATCH (b) }", "UNION needs a RETURN"),
         ("RETURN 1; RETURN 2", "several statements"),
         ("RETURN lenght([])", r"is length\(\) meant"),
         ("MATCH (index) RETURN index +", "the query ends"),
@@ -193,3 +224,19 @@ def test_a_runaway_query_is_stopped_at_its_deadline(graph, query):
 def test_a_query_past_a_limit_is_refused(graph, query):
     with pytest.raises(LimitExceededError):
         graph.query(query.replace("{text}", "x" * 20_000), timeout=60)
+
+
+@pytest.mark.parametrize("ending", ["1 ORDER BY {}", "DISTINCT {}", "{}, count(*)"])
+def test_a_list_is_not_copied_into_more_keys_than_fit(graph, ending):
+    keys = ", ".join("r[0]" if "ORDER" in ending else f"r[0] AS r{n}" for n in range(100))
+
+    with pytest.raises(LimitExceededError, match="a value of more than 64 MiB"):
+        graph.query(f"WITH [range(1, 100000)] AS r RETURN {ending.format(keys)}")
+
+
+@pytest.mark.parametrize("patterns", ["()" + ", ()" * 2000, "()" + "-->()" * 2000], ids=len)
+def test_planning_has_a_deadline_too(graph, monkeypatch, patterns):
+    monkeypatch.setattr(scope, "MAX_PLANNING_SECONDS", 0.05)
+
+    with pytest.raises(LimitExceededError, match="to plan"):
+        graph.query(f"MATCH {patterns} RETURN 1")

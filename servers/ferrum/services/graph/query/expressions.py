@@ -20,6 +20,7 @@ _GROWS = Type.STRING | Type.LIST
 
 
 def compiled(expression: s.Expression, scope: Scope) -> Compiled:
+    scope.compilation.tick()
     if scope.computed and expression in scope.computed:
         return scope.computed[expression]
     return _compile(expression, scope)

@@ -4,7 +4,6 @@ import difflib
 import math
 import random
 import re
-import time
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,7 +17,7 @@ from ferrum.services.graph.query.operators import power, text
 from ferrum.services.graph.query.run import ITEM_BYTES, Run, check_size
 from ferrum.services.graph.query.values import Type, integer
 
-_NUMERAL = re.compile(r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|NaN|Infinity)")
+_NUMERAL = re.compile(r"[-+]?(([0-9]++\.?[0-9]*+|\.[0-9]++)([eE][-+]?[0-9]++)?|NaN|Infinity)")
 _MAX_PLACES = 400
 _UNSUPPORTED = {
     *("date", "datetime", "duration", "localdatetime", "localtime", "time"),
@@ -42,6 +41,8 @@ def unknown_function(name: str, at: int) -> QueryError:
     if name.partition(".")[0] in _UNSUPPORTED:
         message = f"{name}() is not supported: there are no dates, points or shortest paths"
         return QueryError(Reason.UNSUPPORTED, message, at)
+    if name == "elementid":
+        return QueryError(Reason.UNSUPPORTED, "elementId() is not supported; use id()", at)
     close = difflib.get_close_matches(name, [*FUNCTIONS, *AGGREGATES, "coalesce"], 1, 0.75)
     hint = f"; is {close[0]}() meant?" if close else ""
     return QueryError(Reason.UNKNOWN_FUNCTION, f"there is no function {name}(){hint}", at)
@@ -68,7 +69,9 @@ def _range(start: int, end: int, step: int = 1) -> list[int]:
 
 def _natural(number: int) -> int:
     if number < 0:
-        raise QueryError(Reason.NUMBER_OUT_OF_RANGE, f"a start or length can't be {number}")
+        raise QueryError(
+            Reason.NUMBER_OUT_OF_RANGE, f"a start, length or precision can't be {number}"
+        )
     return number
 
 
@@ -206,7 +209,7 @@ FUNCTIONS = {
     "e": _real(lambda: math.e, arity=0),
     "pi": _real(lambda: math.pi, arity=0),
     "rand": _real(random.random, arity=0),
-    "timestamp": Function(lambda: time.time_ns() // 10**6, (), Type.INTEGER),
+    "timestamp": Function(Run.timestamp, (), Type.INTEGER, needs_run=True),
     **{name: _real(getattr(math, name)) for name in _PLAIN_MATH},
     **_CONVERSIONS,
     **{f"{name}ornull": _or_null(conversion) for name, conversion in _CONVERSIONS.items()},

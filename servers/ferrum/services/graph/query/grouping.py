@@ -1,6 +1,6 @@
 """Rows gathered into groups, and the aggregates of each."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -25,18 +25,20 @@ class _Use(NamedTuple):
 class Grouping:
     """A group's row has its keys and its aggregates, which `scope` lets expressions read."""
 
-    def __init__(self, keys: Sequence[s.Expression], source: Scope, kept: Scope) -> None:
-        """`kept` has the variables of the query around a subquery, which no group loses."""
+    def __init__(self, keys: Mapping[str, s.Expression], source: Scope, kept: Scope) -> None:
+        """`keys` are by column. `kept` has the variables around a subquery, which none loses."""
         self._source = source
         self._keys: dict[str, Evaluate] = {}
         self._uses: list[_Use] = []
         self._aggregates: dict[s.Call, Compiled] = {}
         self.keys: dict[s.Expression, Compiled] = {}
+        self.columns: dict[str, Compiled] = {}
         types = dict(kept.types)
-        for key in keys:
+        for column, key in keys.items():
             evaluate, type, _ = compiled(key, source)
             name = key.name if isinstance(key, s.Variable) else source.compilation.hidden_name()
-            self._keys[name], self.keys[key], types[name] = evaluate, reading(name, type), type
+            self._keys[name], types[name] = evaluate, type
+            self.keys[key] = self.columns[column] = reading(name, type)
         self.scope = replace(
             kept,
             types=types,
@@ -55,7 +57,7 @@ class Grouping:
                 groups[()] = _Group({}, self._uses, held)
             for row in rows:
                 values = {name: key(row, run) for name, key in self._keys.items()}
-                key = tuple(map(order_key, values.values()))
+                key = run.key(list(values.values()))
                 if key not in groups:
                     groups[held.keep(key)] = _Group(held.keep(values), self._uses, held)
                 groups[key].add(row, run)

@@ -95,6 +95,11 @@ def _pattern_comprehension(comprehension: s.PatternComprehension, scope: Scope) 
 
 @compile_nested.register
 def _subquery(subquery: s.Subquery, scope: Scope) -> Compiled:
+    if subquery.kind == "count" and subquery.query.distinct:
+        last = subquery.query.parts[0][-1]
+        if not (isinstance(last, s.Projection) and last.final):
+            message = "UNION needs a RETURN in each part, to tell which rows are the same"
+            raise QueryError(Reason.INVALID_CLAUSE_COMPOSITION, message, last.at)
     rows, columns = compile_query(
         subquery.query, scope.with_variables({}), repeats_matter=subquery.kind != "exists"
     )

@@ -118,7 +118,11 @@ def _matches(subject: str, pattern: str) -> bool:
         raise DeadlineExceededError(
             f"the regular expression {pattern!r} took over {_MATCH_SECONDS:g} s on one string"
         ) from None
-    except regex.error as error:
+    except MemoryError:
+        raise LimitExceededError(
+            f"the regular expression {pattern!r} takes too much memory"
+        ) from None
+    except (regex.error, KeyError, ValueError) as error:  # the last two for clashing flags
         message = f"{pattern!r} is not a regular expression: {error}"
         raise QueryError(Reason.INVALID_ARGUMENT_VALUE, message) from None
 

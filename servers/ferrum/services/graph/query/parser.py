@@ -24,8 +24,14 @@ _UNSUPPORTED = {
     "call": "CALL is not supported: there are no procedures, and subqueries are EXISTS { … }, "
     "COUNT { … } and COLLECT { … }",
     "foreach": "FOREACH is not supported; use UNWIND",
+    "group": "GROUP BY is not supported, or needed: rows are grouped by the columns that aren't "
+    "aggregates",
+    "having": "HAVING is not supported; aggregate in a WITH, and add WHERE",
     "index": _NO_INDEXES,
+    "like": "LIKE is not supported; use STARTS WITH, ENDS WITH, CONTAINS or =~",
     "load": "LOAD CSV is not supported; UNWIND a parameter that holds the rows",
+    "nulls": "NULLS is not supported; ORDER BY x IS NULL, x",
+    "offset": "OFFSET is not supported; write SKIP",
     "use": "USE is not supported; name the graph beside the query",
     "!=": "!= is not supported; write <>",
     **{
@@ -33,7 +39,14 @@ _UNSUPPORTED = {
         for word in ("constraint", "drop", "explain", "profile", "shortest", "show", "using")
     },
 }
+_UNSUPPORTED_PAIRS = {
+    ("not", "in"): "NOT IN is not supported; write NOT x IN list",
+    ("=", "="): "== is not supported; write =",
+    ("|", "|"): "|| is not supported; + joins strings and lists",
+    (":", ":"): "tests of a type with :: are not supported",
+}
 _LABEL_EXPRESSIONS = "label expressions are not supported; write WHERE n:A OR NOT n:B"
+_WAYS_TO_WRITE = "graph_write (--write in a shell, write() in Python)"
 _MAX_EXPECTED = 6
 
 
@@ -86,6 +99,8 @@ def _stray_character(text: str, at: int) -> QueryError:
     character = text[at]
     if character in "'\"`":
         return QueryError(Reason.UNEXPECTED_SYNTAX, f"this {character} is never closed", at)
+    if character == "/":
+        return QueryError(Reason.UNEXPECTED_SYNTAX, "this comment is never closed", at)
     if character in "!&":
         message = _UNSUPPORTED.get(text[at : at + 2], _LABEL_EXPRESSIONS)
         return QueryError(Reason.UNSUPPORTED, message, at)
@@ -99,7 +114,7 @@ def _diagnosis(
     found, previous = tokens.text(index), tokens.text(index - 1)
     if found in _WRITING and "UNION" in expected:
         if start == "read" and "$END" in expected:
-            message = f"{found.upper()} writes, and this call only reads; use graph_write"
+            message = f"{found.upper()} writes, and this call only reads; use {_WAYS_TO_WRITE}"
         else:
             message = f"{found.upper()} writes, which a subquery can't"
         return Reason.INVALID_CLAUSE_COMPOSITION, message
@@ -107,6 +122,9 @@ def _diagnosis(
     named = previous if set(expected) == {"EQUAL"} else found
     if named in _UNSUPPORTED:
         return Reason.UNSUPPORTED, _UNSUPPORTED[named]
+    for pair in ((previous, found), (found, tokens.text(index + 1))):
+        if pair in _UNSUPPORTED_PAIRS:
+            return Reason.UNSUPPORTED, _UNSUPPORTED_PAIRS[pair]
     if found in _WRITING and start == "read" and not index:
         return _diagnosis(tokens, index, ("UNION", "$END"), start)
     if found == "|" and tokens.text(index - 2) == ":":

@@ -81,6 +81,7 @@ class _Planner:
 
     def _settle(self) -> None:
         """Do all that needs no more variables."""
+        self._scope.compilation.tick()
         for path in [p for p in self._paths if p.start not in self._unbound]:
             if all(link in self._followed for link in path.links):
                 self._steps.append(matching.path(path))
@@ -167,6 +168,7 @@ class _Planner:
         return walk.reach if only_ends_matter else walk.trails
 
     def _clues(self, name: str) -> _Clues:
+        self._scope.compilation.tick()
         clues = _Clues()
         for one, names in self._conditions:
             match one if name in names else None:

@@ -14,7 +14,7 @@ from ferrum.services.graph.query.expressions import aggregates_in, compiled, con
 from ferrum.services.graph.query.grouping import Grouping
 from ferrum.services.graph.query.run import Evaluate, Holding, Row, Run, Step
 from ferrum.services.graph.query.scope import Compiled, Scope, reading
-from ferrum.services.graph.query.values import Type, order_key, wrong_type
+from ferrum.services.graph.query.values import Type, wrong_type
 
 # A sort with a LIMIT lets go of the rows that can't be among the first whenever it has this many.
 _SPARE_ROWS = 4096
@@ -28,14 +28,13 @@ def compile_projection(
     In a subquery, `kept` has the variables from around it, and `restore` puts them in rows.
     """
     items = _items(clause, scope)
-    keys = [item.expression for item in items if not aggregates_in(item.expression)]
+    keys = {item.name: item.expression for item in items if not aggregates_in(item.expression)}
     steps: list[Step] = []
     grouping = Grouping(keys, scope, kept) if len(keys) < len(items) else None
     if grouping:
         steps += [grouping.step, *filter(None, [restore])]
         columns = {
-            item.name: grouping.keys.get(item.expression)
-            or compiled(item.expression, grouping.scope)
+            item.name: grouping.columns.get(item.name) or compiled(item.expression, grouping.scope)
             for item in items
         }
     else:
@@ -77,7 +76,7 @@ def distinct(columns: Sequence[str]) -> Step:
         with Holding(run) as held:
             seen = set()
             for row in rows:
-                if (key := tuple(order_key(row[name]) for name in columns)) not in seen:
+                if (key := run.key([row[name] for name in columns])) not in seen:
                     seen.add(held.keep(key))
                     yield row
 
@@ -109,12 +108,17 @@ def _project(columns: Mapping[str, Evaluate], keep_earlier: bool) -> Step:
 
 def _after_merging(items: Sequence[s.Item], types: Mapping[str, Type], kept: Scope) -> Scope:
     """The columns, which can be named by the expressions that made them as well."""
-    scope = kept.with_variables(types)
-    computed = {
-        item.expression: reading(item.name, types[item.name])
-        for item in items
-        if not (isinstance(item.expression, s.Variable) and item.expression.name in types)
-    }
+    # In `x + 1 AS x`, a later `x + 1` is about the column.
+    redefined = {item.name for item in items if item.expression != s.Variable(item.name)}
+    # The row still has a variable that was only renamed, and patterns must know that it is bound.
+    renamed, computed = {}, {}
+    for item in items:
+        expression, type = item.expression, types[item.name]
+        if isinstance(expression, s.Variable):
+            renamed[expression.name] = type
+        elif aggregates_in(expression) or redefined.isdisjoint(s.names_in(expression)):
+            computed[expression] = reading(item.name, type)
+    scope = kept.with_variables({**renamed, **types})
     return replace(scope, computed={**scope.computed, **computed})
 
 
@@ -185,7 +189,7 @@ def _sorted(
 
     with Holding(run) as held:
         for row in rows:
-            entries.append(held.keep((*(order_key(key(row, run)) for key, _ in order), row)))
+            entries.append(held.keep((*run.key([key(row, run) for key, _ in order]), row)))
             if needed is not None and len(entries) > 2 * needed + _SPARE_ROWS:
                 sort()
                 while len(entries) > needed:

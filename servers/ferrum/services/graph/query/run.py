@@ -1,12 +1,13 @@
 """One run of a query: its graph, its parameters, and the time and memory that it has left."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from time import monotonic
+from time import monotonic, time_ns
 from typing import Any, Self, TypeVar
 
 from ferrum.client import DeadlineExceededError, LimitExceededError
 from ferrum.services.graph.elements import Edge, Node, Path
 from ferrum.services.graph.query.errors import QueryError, Reason
+from ferrum.services.graph.query.values import order_key
 from ferrum.services.graph.views import View
 
 MAX_VALUE_BYTES = 64 << 20
@@ -27,6 +28,7 @@ class Run:
     __slots__ = (
         "_deadline",
         "_latest",
+        "_now",
         "_timeout",
         "around",
         "deleted",
@@ -43,6 +45,7 @@ class Run:
         """For each subquery, the row that it is being run for."""
         self.held = 0
         self._latest: dict[object, int] = {}
+        self._now = 0
         self._timeout = timeout
         self._deadline = monotonic() + timeout
 
@@ -52,6 +55,17 @@ class Run:
                 f"the query was stopped after {self._timeout:g} s; start from a label and a "
                 "property, bound its paths like *1..5, or give it more time"
             )
+
+    def timestamp(self) -> int:
+        """In milliseconds, and the same throughout the query."""
+        self._now = self._now or time_ns() // 10**6
+        return self._now
+
+    def key(self, values: list[Any]) -> tuple[Any, ...]:
+        """To sort or group by. Values may share one list, and their keys each have a copy of it."""
+        if len(values) > 1:
+            weigh(values, MAX_VALUE_BYTES, -_WRAPPING)
+        return tuple(map(order_key, values))
 
     def made(self, maker: object, value: T) -> T:
         """Account for a new value. Unless a `Holding` keeps it, it lasts until its maker's next."""

@@ -3,12 +3,16 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import count
+from time import thread_time
 from typing import NamedTuple, Self
 
+from ferrum.client import LimitExceededError
 from ferrum.services.graph.query import syntax as s
 from ferrum.services.graph.query.errors import QueryError, Reason
 from ferrum.services.graph.query.run import Evaluate, Row, Run
 from ferrum.services.graph.query.values import Type
+
+MAX_PLANNING_SECONDS = 2.0
 
 
 class Compiled(NamedTuple):
@@ -33,6 +37,16 @@ class Compilation:
     parameters: dict[str, int] = field(default_factory=dict)
     """Where each is first used."""
     _numbers: Iterator[int] = field(default_factory=count)
+    _began: float = field(default_factory=thread_time)
+
+    def tick(self) -> None:
+        """A run's deadline doesn't cover planning, which is done once for all runs."""
+        if thread_time() - self._began > MAX_PLANNING_SECONDS:
+            raise LimitExceededError(
+                f"the query took over {MAX_PLANNING_SECONDS:g} s to plan; split it, or UNWIND a "
+                "parameter",
+                field="query",
+            )
 
     def hidden_name(self) -> str:
         """No query's text can hold it."""
@@ -60,6 +74,7 @@ class Scope:
         )
 
     def knows(self, name: str | None, at: int) -> bool:
+        self.compilation.tick()
         if name in self.ungrouped:
             raise QueryError(
                 Reason.AMBIGUOUS_AGGREGATION_EXPRESSION,

@@ -18,7 +18,7 @@ from ferrum.services.graph.query.planner import compile_match
 from ferrum.services.graph.query.run import Evaluate, Holding, Row, Run, Step
 from ferrum.services.graph.query.scope import Scope
 from ferrum.services.graph.query.shape import already_bound, check_kind
-from ferrum.services.graph.query.values import Type, wrong_type
+from ferrum.services.graph.query.values import Type, equal, wrong_type
 
 _EDGES_AT_ONCE = 1000
 
@@ -123,8 +123,9 @@ class _Creation:
         given = typed(element.properties or s.MapOf(()), self.scope, Type.MAP, "a pattern").evaluate
 
         def values(row: Row, run: Run) -> Any:
-            if None in (found := given(row, run) or {}).values() and self._merging:
-                message = "MERGE can't use a null property, which it would never find again"
+            found = given(row, run) or {}
+            if self._merging and not equal(found, found):
+                message = "MERGE can't use a null or NaN property, which it would never find again"
                 raise QueryError(Reason.MERGE_READ_OWN_WRITES, message, element.at)
             return found
 
