@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from sqlalchemy import func, select
+from sqlalchemy import Connection, func, select
 
 from ferrum.client import (
     InvalidArgumentError,
@@ -14,7 +14,12 @@ from ferrum.client import (
     PreconditionError,
 )
 from ferrum.graph import Graph, NewStep
+from ferrum.services.graph.storage.session import WritingSession
 from tests.services.graph.plans.support import do, statuses, steps
+
+
+def chain(size):
+    return [NewStep(str(n), "Do", [str(n - 1)] if n else []) for n in range(size)]
 
 
 def test_steps_are_claimed_in_order_and_an_empty_claim_says_why(plans):
@@ -204,6 +209,48 @@ def test_a_chain_deeper_than_pythons_stack_is_checked_blocked_and_freed():
         failure = do(graph.plans, id, "0", False)
         assert (len(failure.blocked), failure.counts["blocked"]) == (100, 1499)
         assert graph.plans.amend(id, retry=["0"]).counts == {"waiting": 1499, "ready": 1}
+
+
+def test_no_call_on_a_small_plan_reads_the_rest_of_the_graph():
+    def instructions(size):
+        with Graph() as graph:
+            plans = graph.plans
+            other = plans.create("Other", chain(size))
+            link, counted = graph._store.pool.take(), []
+            link.driver.set_progress_handler(lambda: counted.append(1), 1)
+            graph._store.pool.give(link)
+            id = plans.create("Ship", chain(10))
+            do(plans, id, "0", False)
+            plans.amend(id, retry=["0"], remove_dependencies={"2": ["1"]})
+            edge = graph.add_edge(graph.add_node("Mine"), "SEES", graph.find(id=other)[0])
+            graph.update_edge(edge, seen=True)
+            graph.write("MATCH (n:Mine) DETACH DELETE n")
+            plans.delete(id)
+            return len(counted)
+
+    assert instructions(800) < 1.1 * instructions(80)
+
+
+def test_a_large_plan_is_made_blocked_and_freed_in_few_round_trips(graph, plans, monkeypatch):
+    trips = []
+
+    def counting(call):
+        return lambda *given: trips.append(1) or call(*given)
+
+    def run(session, statement, rows, call=WritingSession.run):
+        trips.extend([1] * (session._batch is None))
+        call(session, statement, rows)
+
+    monkeypatch.setattr(WritingSession, "run", run)
+    monkeypatch.setattr(WritingSession, "rows", counting(WritingSession.rows))
+    monkeypatch.setattr(Connection, "execute", counting(Connection.execute))
+    id = plans.create("Ship", chain(200))
+    assert do(plans, id, "0", False).counts == {"failed": 1, "blocked": 199}
+    assert len(graph.find("Step", blocked_by="0")) == 199
+    plans.amend(id, retry=["0"])
+
+    assert len(trips) < 150
+    assert len(graph.find("Step", status="waiting")) == 199
 
 
 def test_a_claim_takes_as_many_of_sqlites_instructions_in_a_plan_of_any_size():

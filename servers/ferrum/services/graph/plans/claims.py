@@ -106,16 +106,9 @@ def _released(ledger: Ledger, done: StepRow) -> list[tuple[StepRow, StepRow]]:
 
 def _blocked(ledger: Ledger, failed: StepRow) -> list[tuple[StepRow, StepRow]]:
     # All that is behind a blocked or cancelled step is blocked already.
-    behind: dict[int, StepRow] = {}
-    frontier = [failed]
-    while frontier:
-        for step in ledger.dependants(frontier.pop()):
-            if step.status == StepStatus.WAITING and step.node not in behind:
-                behind[step.node] = step
-                frontier.append(step)
     return [
         (step, step._replace(status=StepStatus.BLOCKED, blocked_by=failed.key))
-        for step in behind.values()
+        for step in ledger.waiting_behind(failed)
     ]
 
 

@@ -52,7 +52,7 @@ class Ledger(Sheet):
         for old, new in changes:
             self._counts[old.status] -= 1
             self._counts[new.status] += 1
-            self.mirror.update_step(old, new)
+        self.mirror.update_steps(changes)
 
     @contextmanager
     def revising(self) -> Iterator[Outline]:
@@ -73,16 +73,13 @@ class Ledger(Sheet):
 
     def extend(self, outline: Outline) -> None:
         """Store the outline's new steps, and make the dependencies its own."""
-        added = [
-            step._replace(node=self.mirror.add_step(self.plan.node, self.plan.id, step))
-            for step in outline.steps.values()
-            if not step.node
-        ]
+        new = [step for step in outline.steps.values() if not step.node]
+        added = self.mirror.add_steps(self.plan.node, self.plan.id, new)
         self._each(_ADD_STEP, (_values(step) | {"plan_id": self.plan.id} for step in added))
         self._counts.update(step.status for step in added)
         nodes = {step.key: step.node for step in (*outline.steps.values(), *added)}
         links = [(nodes[key], nodes[k]) for key, after in outline.after.items() for k in after]
-        self._relink(links)
+        self._relink(links, set(nodes.values()))
 
     def delete(self) -> None:
         with self.revising() as outline:
@@ -103,19 +100,17 @@ class Ledger(Sheet):
         self._each(_REMOVE_STEP, ({"node": step.node} for step in steps))
         for step in steps:
             self._counts[step.status] -= 1
-            self.mirror.remove_step(step.node)
+        self.mirror.remove_steps(steps)
 
-    def _relink(self, links: Sequence[tuple[int, int]]) -> None:
+    def _relink(self, links: Sequence[tuple[int, int]], steps: set[int]) -> None:
         dropped = self._links.keys() - links
         for link in dropped:
-            self.mirror.remove_dependency(self._links[link])
+            if steps.issuperset(link):  # or the edge has gone with its step
+                self.mirror.remove_dependency(self._links[link])
         self._each(_UNLINK, ({"step": step, "prerequisite": other} for step, other in dropped))
-        made = (
-            {"step": step, "prerequisite": other, "edge": self.mirror.add_dependency(step, other)}
-            for step, other in links
-            if (step, other) not in self._links
-        )
-        self._each(_LINK, made)
+        new = [link for link in links if link not in self._links]
+        made = zip(new, self.mirror.add_dependencies(new), strict=True)
+        self._each(_LINK, ({"step": a, "prerequisite": b, "edge": edge} for (a, b), edge in made))
 
     def _each(self, statement: TextClause, rows: Iterable[dict[str, Any]]) -> None:
         if rows := list(rows):

@@ -1,9 +1,8 @@
 """A plan as queries see it: managed nodes and edges, which only this module writes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
-from ferrum.client import InternalError
 from ferrum.services.graph.elements import Direction, Node, Properties
 from ferrum.services.graph.plans.records import PlanStatus
 from ferrum.services.graph.plans.tables import StepRow
@@ -23,28 +22,34 @@ OWNED = {
 class Mirror:
     def __init__(self, editor: SqlEditor) -> None:
         self._editor = editor
-        self._nodes: dict[int, Node] = {}
 
     def add_plan(self, id: str, goal: str, now: float) -> int:
         plan = self._create("Plan", id=id, status=PlanStatus.OPEN.value, created_at=_time(now))
         self._join(self._shared("Goal", text=goal), "HAS_PLAN", plan)
-        return plan.id
+        return plan
 
     def update_plan(self, node: int, status: PlanStatus) -> None:
-        self._update(node, {"status": status.value})
+        self._editor.set_properties({node: {"status": status.value}})
 
-    def add_step(self, plan: int, plan_id: str, step: StepRow) -> int:
-        shown = {key: value for key, value in _shown(step).items() if value is not None}
-        node = self._create("Step", plan_id=plan_id, **shown)
-        self._join(self._node(plan), "HAS_STEP", node)
-        return node.id
+    def add_steps(self, plan: int, plan_id: str, steps: Iterable[StepRow]) -> list[StepRow]:
+        """Gives them back with their nodes."""
+        added = []
+        with self._editor.batch():
+            for step in steps:
+                shown = {key: value for key, value in _shown(step).items() if value is not None}
+                added.append(step._replace(node=self._create("Step", plan_id=plan_id, **shown)))
+                self._join(plan, "HAS_STEP", added[-1].node)
+        return added
 
-    def update_step(self, old: StepRow, new: StepRow) -> None:
-        if (shown := _shown(new)) != _shown(old):
-            self._update(new.node, shown)
+    def update_steps(self, changes: Iterable[tuple[StepRow, StepRow]]) -> None:
+        self._editor.set_properties(
+            {new.node: shown for old, new in changes if (shown := _shown(new)) != _shown(old)}
+        )
 
-    def add_dependency(self, step: int, prerequisite: int) -> int:
-        return self._join(self._node(step), "DEPENDS_ON", self._node(prerequisite))
+    def add_dependencies(self, links: Iterable[tuple[int, int]]) -> list[int]:
+        """Gives the edge of each step and its prerequisite."""
+        with self._editor.batch():
+            return [self._join(step, "DEPENDS_ON", prerequisite) for step, prerequisite in links]
 
     def remove_dependency(self, id: int) -> None:
         if edge := self._editor.edge(id):
@@ -53,7 +58,6 @@ class Mirror:
     def add_outcome(
         self, step: StepRow, success: bool, tools: Sequence[str], began: float, now: float
     ) -> None:
-        node = self._node(step.node)
         outcome = self._create(
             "Outcome",
             success=success,
@@ -64,36 +68,29 @@ class Mirror:
             seconds=round(now - began, 3),
             finished_at=_time(now),
         )
-        self._join(node, "RESULTED_IN", outcome)
+        self._join(step.node, "RESULTED_IN", outcome)
         if tools:
-            used = {tool.properties["name"] for tool in self._linked(node.id, "USED")}
+            used = {tool.properties["name"] for tool in self._linked(step.node, "USED")}
             for name in tools:
                 if name not in used:
-                    self._join(node, "USED", self._shared("Tool", name=name))
+                    self._join(step.node, "USED", self._shared("Tool", name=name))
 
-    def remove_step(self, node: int) -> None:
-        for outcome in self._linked(node, "RESULTED_IN"):
-            self._delete(outcome)
-        self._delete(self._node(node))
+    def remove_steps(self, steps: Sequence[StepRow]) -> None:
+        worked = (step.node for step in steps if step.attempts)
+        outcomes = [one.id for node in worked for one in self._linked(node, "RESULTED_IN")]
+        self._editor.delete_with_edges([*outcomes, *(step.node for step in steps)])
 
     def remove_plan(self, node: int) -> None:
         """Its steps must have been removed. Its goal goes too, unless that has another plan."""
         (goal,) = self._linked(node, "HAS_PLAN", Direction.IN)
-        self._delete(self._node(node))
+        self._editor.delete_with_edges([node])
         if not any(self._editor.hops(goal.id, Direction.OUT, ["HAS_PLAN"])):
-            self._delete(goal)
-
-    def _node(self, id: int) -> Node:
-        if id not in self._nodes:
-            if (node := self._editor.node(id)) is None:
-                raise InternalError(f"node {id} of a plan is missing from its graph")
-            self._nodes[id] = node
-        return self._nodes[id]
+            self._editor.delete_with_edges([goal.id])
 
     def _linked(self, id: int, type: str, direction: Direction = Direction.OUT) -> list[Node]:
         return [node for _, node in self._editor.hops(id, direction, [type])]
 
-    def _shared(self, label: str, **identity: str) -> Node:
+    def _shared(self, label: str, **identity: str) -> int:
         """The graph's one managed node of this kind, made on first use."""
         for node in self._editor.candidates([label], identity):
             if (
@@ -101,26 +98,15 @@ class Mirror:
                 and label in node.labels
                 and identity.items() <= node.properties.items()
             ):
-                return node
+                return node.id
         return self._create(label, **identity)
 
-    def _create(self, label: str, **properties: object) -> Node:
-        node = self._editor.create_node([label], properties, managed=True)
-        self._nodes[node.id] = node
-        return node
+    def _create(self, label: str, **properties: object) -> int:
+        return self._editor.create_node([label], properties, managed=True).id
 
-    def _join(self, source: Node, type: str, target: Node) -> int:
-        return self._editor.create_edge(source, type, target, {}, managed=True).id
-
-    def _update(self, id: int, changes: Properties) -> None:
-        node = self._node(id)
-        properties = {k: v for k, v in (node.properties | changes).items() if v is not None}
-        self._editor.update_node(node, node.labels, properties)
-
-    def _delete(self, node: Node) -> None:
-        for edge, _ in list(self._editor.hops(node.id, Direction.BOTH)):
-            self._editor.delete_edge(edge)
-        self._editor.delete_node(node)
+    def _join(self, source: int, type: str, target: int) -> int:
+        start, end = Node(source, (), {}), Node(target, (), {})
+        return self._editor.create_edge(start, type, end, {}, managed=True).id
 
 
 def _shown(step: StepRow) -> Properties:

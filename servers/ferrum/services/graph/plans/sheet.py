@@ -33,6 +33,12 @@ _DEPENDANTS = text(
     f"SELECT {columns(StepRow)} FROM plan_dependencies JOIN plan_steps ON node = step "
     "WHERE prerequisite = :node"
 )
+_WAITING_BEHIND = text(
+    "WITH RECURSIVE behind (id) AS (SELECT CAST(:node AS BIGINT) UNION "
+    "SELECT step FROM behind JOIN plan_dependencies ON prerequisite = id "
+    "WHERE (SELECT status FROM plan_steps WHERE node = step) = :status) "
+    f"{_STEPS} node IN (SELECT id FROM behind WHERE id <> :node)"
+)
 _PREREQUISITES = text(
     "SELECT step, key FROM plan_dependencies JOIN plan_steps ON node = prerequisite "
     "WHERE step IN :nodes ORDER BY position"
@@ -69,6 +75,10 @@ class Sheet:
 
     def dependants(self, step: StepRow) -> list[StepRow]:
         return self._select(_DEPENDANTS, node=step.node)
+
+    def waiting_behind(self, step: StepRow) -> list[StepRow]:
+        """Its waiting dependants, and theirs, and so on."""
+        return self._select(_WAITING_BEHIND, node=step.node, status=StepStatus.WAITING.value)
 
     def show(self, steps: Sequence[StepRow] = ()) -> Plan:
         plan, counts = self.plan, self.counts

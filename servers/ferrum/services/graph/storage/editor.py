@@ -1,11 +1,11 @@
 """Changing one named graph, with its index and its counts."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 
 from pydantic_core import from_json
 
-from ferrum.services.graph.elements import Edge, Node, Properties
+from ferrum.services.graph.elements import Direction, Edge, Node, Properties
 from ferrum.services.graph.storage.session import WritingSession
 from ferrum.services.graph.storage.terms import node_terms
 from ferrum.services.graph.storage.values import (
@@ -53,18 +53,17 @@ class SqlEditor(SqlView):
         return edge
 
     def update_node(self, node: Node, labels: Sequence[str], properties: Properties) -> None:
-        session = self._session
-        names, text = pack_labels(labels), pack_properties(properties)
         # The index follows what is stored, whatever has been done to the caller's copy.
-        if (stored := self.node(node.id)) is None:
-            return
-        node.labels, node.properties = unpack_labels(names), from_json(text)
-        before, after = self._terms(stored), self._terms(node)
-        session.run(session.sql.set_node, [(names, text, node.id)])
-        session.run(session.sql.drop_term, [(term, node.id) for term in before - after])
-        session.run(session.sql.add_term, [(term, node.id) for term in after - before])
-        self._count("label", stored.labels, -1)
-        self._count("label", node.labels, 1)
+        if stored := self.node(node.id):
+            updated = self._replace(stored, labels, properties)
+            node.labels, node.properties = updated.labels, updated.properties
+
+    def set_properties(self, changes: Mapping[int, Properties]) -> None:
+        """Of many nodes, by their ids. None removes a property, and those not named stay."""
+        with self.batch():
+            for node in self.nodes(list(changes)):
+                merged = node.properties | changes[node.id]
+                self._replace(node, node.labels, {k: v for k, v in merged.items() if v is not None})
 
     def update_edge(self, edge: Edge, properties: Properties) -> None:
         text = pack_properties(properties)
@@ -72,17 +71,28 @@ class SqlEditor(SqlView):
         edge.properties = from_json(text)
 
     def delete_node(self, node: Node) -> None:
-        session = self._session
         if stored := self.node(node.id):
-            session.run(session.sql.drop_node, [(node.id,)])
-            session.run(session.sql.drop_term, [(term, node.id) for term in self._terms(stored)])
-            self._count("nodes", [""], -1)
-            self._count("label", stored.labels, -1)
+            self._drop_node(stored)
 
     def delete_edge(self, edge: Edge) -> None:
         if stored := self.edge(edge.id):
-            self._session.run(self._session.sql.drop_edge, [(edge.id,)])
-            self._count("type", [stored.type], -1)
+            self._drop_edge(stored)
+
+    def delete_with_edges(self, ids: Sequence[int]) -> None:
+        """Of many nodes, each named once."""
+        edges = {edge.id: edge for id in ids for edge, _ in self.hops(id, Direction.BOTH)}
+        with self.batch():
+            for edge in edges.values():
+                self._drop_edge(edge)
+            for node in self.nodes(ids):
+                self._drop_node(node)
+
+    def batch(self) -> AbstractContextManager[None]:
+        """Sends its writes together at its end, which spares PostgreSQL a round trip for each.
+
+        Its reads don't see them, so it may write each element only once. Batches don't nest.
+        """
+        return self._session.batch()
 
     def savepoint(self) -> AbstractContextManager[None]:
         """A part of the transaction that is undone if it fails, while the rest goes on."""
@@ -95,6 +105,29 @@ class SqlEditor(SqlView):
     def graphs(self) -> list[str]:
         self._session.write_counts()
         return super().graphs()
+
+    def _replace(self, stored: Node, labels: Sequence[str], properties: Properties) -> Node:
+        session = self._session
+        names, text = pack_labels(labels), pack_properties(properties)
+        node = Node(stored.id, unpack_labels(names), from_json(text), stored.managed)
+        before, after = self._terms(stored), self._terms(node)
+        session.run(session.sql.set_node, [(names, text, node.id)])
+        session.run(session.sql.drop_term, [(term, node.id) for term in before - after])
+        session.run(session.sql.add_term, [(term, node.id) for term in after - before])
+        self._count("label", stored.labels, -1)
+        self._count("label", node.labels, 1)
+        return node
+
+    def _drop_node(self, stored: Node) -> None:
+        session = self._session
+        session.run(session.sql.drop_node, [(stored.id,)])
+        session.run(session.sql.drop_term, [(term, stored.id) for term in self._terms(stored)])
+        self._count("nodes", [""], -1)
+        self._count("label", stored.labels, -1)
+
+    def _drop_edge(self, stored: Edge) -> None:
+        self._session.run(self._session.sql.drop_edge, [(stored.id,)])
+        self._count("type", [stored.type], -1)
 
     def _terms(self, node: Node) -> set[int]:
         return node_terms(self.name, node.labels, node.properties)

@@ -1,6 +1,6 @@
 """One SQL transaction, which the views of several named graphs may share."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -107,12 +107,13 @@ class Autocommit(Session):
 class WritingSession(Session):
     """The only writer, so it may keep the counters to itself until it commits."""
 
-    __slots__ = ("_last_id", "_lasting", "counts")
+    __slots__ = ("_batch", "_last_id", "_lasting", "counts")
 
     def __init__(self, pool: Pool, lasting: bool) -> None:
         super().__init__(pool)
         self._lasting = lasting
         self._last_id = 0
+        self._batch: defaultdict[str, list[Row]] | None = None
         self.counts: Counter[tuple[str, str, str]] = Counter()
         """Changes to `element_counts` that haven't been written yet."""
 
@@ -139,10 +140,23 @@ class WritingSession(Session):
 
     def run(self, statement: str, rows: Iterable[Row]) -> None:
         """Run a statement that returns nothing, once for each row of values."""
+        if self._batch is not None:
+            self._batch[statement] += rows
+            return
         try:
             (self._link or _ended()).cursor.executemany(statement, rows)
         except self._pool.errors as error:
             raise self._pool.database.failure(error) from error
+
+    @contextmanager
+    def batch(self) -> Iterator[None]:
+        batch = self._batch = defaultdict(list)
+        try:
+            yield
+        finally:
+            self._batch = None
+        for statement, rows in batch.items():
+            self.run(statement, rows)
 
     def new_id(self) -> int:
         self._last_id = (self._last_id or self.rows(self.sql.last_id)[0][0]) + 1

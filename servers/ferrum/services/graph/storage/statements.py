@@ -45,7 +45,10 @@ class Statements:
         node = select(n.id, n.labels, n.properties, n.managed)
         edge = select(e.id, e.source, e.type, e.target, e.properties, e.managed)
         self.node = self.text(node.where(n.id == _given(), n.graph == _given()))
-        self.edge = self.text(edge.where(e.id == _given(), e.graph == _given()))
+        some = n.id.in_([_given() for _ in range(PAGE)])
+        self.page_of_nodes = self.text(node.where(some, n.graph == _given()))
+        # Given the graph too, both databases would read all of its edges by `edges_by_type`.
+        self.edge_and_graph = self.text(edge.add_columns(e.graph).where(e.id == _given()))
         typed = edge.where(e.graph == _given(), e.type == _given(), e.id > _given())
         self.edges_of_type = self.text(_first(PAGE, typed.order_by(e.id)))
         after = (t.term == _given(), t.node > _given())

@@ -49,8 +49,18 @@ class SqlView:
 
     def edge(self, id: int) -> Edge | None:
         session = self._session
-        rows = session.rows(session.sql.edge, (id, self.name)) if 0 < id < 1 << 63 else None
-        return _to_edge(rows[0]) if rows else None
+        rows = session.rows(session.sql.edge_and_graph, (id,)) if 0 < id < 1 << 63 else None
+        return _to_edge(rows[0][:-1]) if rows and rows[0][-1] == self.name else None
+
+    def nodes(self, ids: Sequence[int]) -> Iterator[Node]:
+        """Those that exist, in any order."""
+        session = self._session
+        if len(ids) < FEW:
+            yield from filter(None, map(self.node, ids))
+            return
+        for start in range(0, len(ids), PAGE):
+            page = [*ids[start : start + PAGE], *[0] * PAGE][:PAGE]
+            yield from map(_to_node, session.rows(session.sql.page_of_nodes, (*page, self.name)))
 
     def candidates(self, labels: Sequence[str], equal: Mapping[str, Any]) -> Iterable[Node]:
         session, name = self._session, self.name
