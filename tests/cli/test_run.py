@@ -27,6 +27,8 @@ def test_it_shows_progress_and_ends_with_a_table(workspace, environ):
     assert "ferrum/fix-add" in done.stdout
     assert "1 verified, 1 blocked." in done.stdout
     assert "[bold] [2J.py" in done.stdout
+    hint = done.stdout.splitlines()[-1].partition("record: ferrum ")[2]
+    assert "fix-add [done" in run_cli(*hint.split(), environ=environ).stdout
     first = json.loads(again.stdout)["tasks"][0]
     expected = {"id": "fix-add", "status": "verified", "branch": "ferrum/fix-add", "attempts": 1}
     assert expected.items() <= first.items()

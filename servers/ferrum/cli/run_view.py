@@ -67,6 +67,9 @@ class RunView:
         console.print(Text(", ".join(f"{counts[s]} {s}" for s in _COLOURS if counts[s]) + "."))
         if branch := next((task.branch for task in run.tasks if task.branch), None):
             console.print(Text(f"To see a task's work: git show {branch}"), soft_wrap=True)
+        if run.plan_id:
+            hint = f"To see the run's record: ferrum graph show {run.plan_id}"
+            console.print(Text(hint), soft_wrap=True)
 
     def _show_activity(self, heading: str, activity: str) -> None:
         if self._console.is_terminal:
