@@ -56,6 +56,7 @@ SERVERS = {
         Server("knowledge"),
         Server("inference", resident=True),
         Server("persona"),
+        Server("metering"),
         Server("access"),
     )
 }

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ferrum.api.inference.v1.inference_client import InferenceClient, SyncInferenceClient
     from ferrum.api.knowledge.v1.knowledge_client import KnowledgeClient, SyncKnowledgeClient
     from ferrum.api.memory.v1.memory_client import MemoryClient, SyncMemoryClient
+    from ferrum.api.metering.v1.metering_client import MeteringClient, SyncMeteringClient
     from ferrum.api.persona.v1.persona_client import PersonaClient, SyncPersonaClient
     from ferrum.api.runner.v1.runner_client import RunnerClient, SyncRunnerClient
 
@@ -77,6 +78,12 @@ class Caller(ABC):
         from ferrum.api.memory.v1.memory_client import MemoryClient
 
         return MemoryClient(self)
+
+    @property
+    def metering(self) -> MeteringClient:
+        from ferrum.api.metering.v1.metering_client import MeteringClient
+
+        return MeteringClient(self)
 
     @property
     def persona(self) -> PersonaClient:
@@ -147,6 +154,12 @@ class SyncCaller(ABC):
         from ferrum.api.memory.v1.memory_client import SyncMemoryClient
 
         return SyncMemoryClient(self)
+
+    @property
+    def metering(self) -> SyncMeteringClient:
+        from ferrum.api.metering.v1.metering_client import SyncMeteringClient
+
+        return SyncMeteringClient(self)
 
     @property
     def persona(self) -> SyncPersonaClient:

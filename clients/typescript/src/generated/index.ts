@@ -7,10 +7,11 @@ import type * as graph from "./graph.js";
 import type * as inference from "./inference.js";
 import type * as knowledge from "./knowledge.js";
 import type * as memory from "./memory.js";
+import type * as metering from "./metering.js";
 import type * as persona from "./persona.js";
 import type * as runner from "./runner.js";
 
-export type { access, agent, coding, daemon, graph, inference, knowledge, memory, persona, runner };
+export type { access, agent, coding, daemon, graph, inference, knowledge, memory, metering, persona, runner };
 
 export interface Servers {
   /** The bearer tokens that network callers need. Only a hash of each is stored. */
@@ -64,6 +65,13 @@ export interface Servers {
    * personal one if there is no root. A write is answered after its commit.
    */
   readonly memory: memory.Client;
+  /**
+   * What model calls used and cost, and the budgets that bound them.
+   *
+   * Money is US dollars, as a decimal string without an exponent. Days and months are those of UTC.
+   * A network token sees only its own usage and budgets, unless it is an operator's.
+   */
+  readonly metering: metering.Client;
   /**
    * Who the user is and how they want work done: profiles, preferences, prompts and skills, and a
    * log of interactions.

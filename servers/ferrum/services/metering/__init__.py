@@ -1,0 +1,1 @@
+"""The metering server: usage, exact costs and budgets."""

@@ -1,0 +1,48 @@
+"""A workspace's project: the name of its folder when its repository was first seen."""
+
+import os
+from pathlib import Path
+
+from sqlalchemy import select
+
+from ferrum.client import CallContext, FerrumError
+from ferrum.core.database import Transaction
+from ferrum.engines.repository import repository_keys
+from ferrum.services.metering.labels import digest
+from ferrum.services.metering.store import Store
+
+
+class Projects:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._names: dict[str, str] = {}
+
+    async def of(self, context: CallContext) -> str:
+        """Empty unless the caller has exactly one root."""
+        if len(context.roots) != 1:
+            return ""
+        folder = context.origin or context.roots[0]
+        try:
+            found = await repository_keys(context.roots[0], context)
+        except (FerrumError, OSError):
+            found = []
+        # A clone has its origin's first commit, and a path that means nothing.
+        keys = [digest(key) for key in (*found[:-1], folder.as_uri())]
+        if keys[0] not in self._names:
+            self._names[keys[0]] = await self._store.write(lambda t: _name(t, keys, folder))
+        return self._names[keys[0]]
+
+
+def _name(transaction: Transaction, keys: list[str], folder: Path) -> str:
+    """A folder keeps its name when it gets its first commit, and two projects never share one."""
+    projects = transaction.tables["projects"]
+    for key in keys:
+        if name := transaction.sql.scalar(select(projects.c.name).filter_by(key=key)):
+            break
+    else:
+        name = os.fsencode(folder.name or folder).decode(errors="replace")[:180]
+        if transaction.sql.scalar(select(projects.c.key).filter_by(name=name)):
+            name += f"-{keys[0][:6]}"
+    for key in keys:
+        transaction.insert_if_new(projects, key=key, name=name)
+    return str(name)
