@@ -29,9 +29,9 @@ WITHOUT_FRAMEWORKS = """
 import sys
 import ferrum.adapters
 
-print([name for name in ("agents", "langchain_core", "langgraph", "openai") if name in sys.modules])
-sys.modules.update(agents=None, langchain_core=None)
-for adapter in ferrum.adapters.__all__:
+print([*{"agents", "langchain_core", "langgraph", "openai", "torch"} & {*sys.modules}])
+sys.modules.update(agents=None, langchain_core=None, torch=None)
+for adapter in ("langgraph_tools", "openai_agents_tools", "turboquant_cache"):
     try:
         getattr(ferrum.adapters, adapter)(None)
     except ImportError as error:
@@ -140,7 +140,8 @@ async def test_a_streams_last_message_is_the_result():
 
 def test_no_framework_is_loaded_and_a_missing_one_names_its_extra():
     output = subprocess.check_output([sys.executable, "-c", WITHOUT_FRAMEWORKS], text=True)
-    loaded, langgraph, agents = output.splitlines()
+    loaded, langgraph, agents, transformers = output.splitlines()
     assert loaded == "[]"
     assert langgraph.endswith("pip install '.[langgraph]'")
     assert agents.endswith("pip install '.[openai-agents]'")
+    assert transformers.endswith("pip install '.[transformers]'")

@@ -1,4 +1,4 @@
-"""Ferrum's tools for agent frameworks. A framework is loaded only when its tools are asked for.
+"""Ferrum's parts for other frameworks. A framework is loaded only when its part is asked for.
 
 with connect_sync(roots=["."]) as ferrum:
     tools = langgraph_tools(ferrum, "coding", "run_command")
@@ -9,13 +9,15 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from ferrum.adapters.tools import choose
+from ferrum.adapters.turboquant.codec import TurboQuant
 from ferrum.client import Ferrum, SyncFerrum
 
 if TYPE_CHECKING:
     from agents import Tool
     from langchain_core.tools import BaseTool
+    from transformers import Cache, PreTrainedConfig
 
-__all__ = ["langgraph_tools", "openai_agents_tools"]
+__all__ = ["TurboQuant", "langgraph_tools", "openai_agents_tools", "turboquant_cache"]
 
 
 def langgraph_tools(ferrum: Ferrum | SyncFerrum, *names: str) -> "list[BaseTool]":
@@ -25,7 +27,7 @@ def langgraph_tools(ferrum: Ferrum | SyncFerrum, *names: str) -> "list[BaseTool]
         ImportError: The extra `langgraph` isn't installed.
         InvalidArgumentError: A name is neither a server nor a tool.
     """
-    with _extra("langgraph", provides="langchain_core"):
+    with _extra("langgraph", "langchain_core"):
         from ferrum.adapters.langgraph import adapt
 
     return [adapt(tool, ferrum) for tool in choose(names)]
@@ -38,20 +40,39 @@ def openai_agents_tools(ferrum: Ferrum | SyncFerrum, *names: str) -> "list[Tool]
         ImportError: The extra `openai-agents` isn't installed.
         InvalidArgumentError: A name is neither a server nor a tool.
     """
-    with _extra("openai-agents", provides="agents"):
+    with _extra("openai-agents", "agents"):
         from ferrum.adapters.openai_agents import adapt
 
     return [adapt(tool, ferrum) for tool in choose(names)]
 
 
+def turboquant_cache(
+    config: "PreTrainedConfig", bits: int = 4, *, inner_product: bool = False, seed: int = 0
+) -> "Cache":
+    """An empty transformers cache that holds its keys and values packed by `TurboQuant`.
+
+    `config` is the model's. `inner_product` applies to the keys, which queries are multiplied with.
+
+    Raises:
+        ImportError: The extra `transformers` isn't installed.
+        InvalidArgumentError: `bits` or `seed` is out of range, or the model's cache is of a kind
+            that can't be packed.
+    """
+    with _extra("transformers", "torch", "transformers"):
+        from ferrum.adapters.turboquant.cache import make_cache
+
+    return make_cache(config, bits, inner_product, seed)
+
+
 @contextmanager
-def _extra(extra: str, provides: str) -> Iterator[None]:
+def _extra(extra: str, *packages: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        if (error.name or "").partition(".")[0] != provides:
+        missing = (error.name or "").partition(".")[0]
+        if missing not in packages:
             raise
         raise ModuleNotFoundError(
             f"this needs Ferrum's extra `{extra}`; in a clone, run: pip install '.[{extra}]'",
-            name=provides,
+            name=missing,
         ) from None
