@@ -1,24 +1,41 @@
-"""A loopback stand-in for the Hugging Face hub, with one model."""
+"""A loopback stand-in for the Hugging Face hub, with `MODEL` and any others given."""
 
 import contextlib
 import hashlib
 import json
+import re
 import threading
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 MODEL = "ferrum-tests/tiny"
 _COMMIT = "c0" * 20
+_WEIGHTS = (".safetensors", ".gguf")
+
+
+@dataclass
+class Repository:
+    files: dict
+    info: dict = field(default_factory=dict)
 
 
 class HubMock:
     def __init__(self, files):
         self.files = files
+        self.repositories = {MODEL: Repository(files)}
         self.downloads = []
+        self.starts = []
+        """For each of the downloads, the byte at which it began."""
+        self.takes_ranges = True
         self.claimed_sizes = {}
         self.refusals = {}
         """HTTP statuses, by the name of a file, or "" for questions about the model."""
         self.cut_off = None
-        """A file of which only half is sent."""
+        """A file of which only the first half is sent."""
+        self.drops_midway = False
+        """Whether each file that is asked for from its start breaks off halfway."""
+        self.damaged = None
+        """A file whose last byte is sent wrong."""
         self.flowing = threading.Event()
         """While it is clear, weights stall halfway."""
         self.flowing.set()
@@ -36,39 +53,46 @@ class HubMock:
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub, path = self.server.hub, self.path.partition("?")[0]
-        name = path.partition("/resolve/")[2].partition("/")[2]
-        if f"/{MODEL}/" not in f"{path}/":
+        id, rest = re.fullmatch(r"(?:/api/models)?/([^/]*/?[^/]*)(.*)", path).groups()
+        name = rest.partition("/resolve/")[2].partition("/")[2]
+        if not (repository := hub.repositories.get(id)):
             self._begin(401, {"X-Error-Code": "RepoNotFound"})
         elif name in hub.refusals:
             self._begin(hub.refusals[name], {})
         elif name:
             with contextlib.suppress(ConnectionError):
-                self._send_file(hub, name)
-        elif path.endswith(MODEL):
-            self._begin(200, {})
-            self.wfile.write(json.dumps({"id": MODEL, "sha": _COMMIT}).encode())
+                self._send_file(hub, name, repository.files[name])
+        elif not rest:
+            self._send_json({"id": id, "sha": _COMMIT, **repository.info})
         else:
-            sizes = {name: len(data) for name, data in hub.files.items()} | hub.claimed_sizes
-            tree = [{"type": "file", "path": n, "size": s, "oid": n} for n, s in sizes.items()]
-            self._begin(200, {})
-            self.wfile.write(json.dumps(tree).encode())
+            self._send_json([_entry(hub, *file) for file in repository.files.items()])
 
     def do_HEAD(self):
         self.do_GET()
 
-    def _send_file(self, hub, name):
-        data = hub.files[name]
-        headers = {"ETag": hashlib.sha256(data).hexdigest(), "X-Repo-Commit": _COMMIT}
+    def _send_file(self, hub, name, data):
+        asked = re.fullmatch(r"bytes=(\d+)-", self.headers.get("Range", ""))
+        start, half = int(asked[1]) if asked and hub.takes_ranges else 0, len(data) // 2
+        headers = {"ETag": _digest(name, data), "X-Repo-Commit": _COMMIT}
         if self.command == "HEAD" or name != hub.cut_off:
-            headers["Content-Length"] = len(data)
-        self._begin(200, headers)
+            headers["Content-Length"] = len(data) - start
+        if start:
+            headers["Content-Range"] = f"bytes {start}-{len(data) - 1}/{len(data)}"
+        self._begin(206 if start else 200, headers)
+        if name == hub.damaged:
+            data = data[:-1] + bytes([data[-1] ^ 1])
         if self.command == "GET":
-            self.wfile.write(data[: len(data) // 2])
+            self.wfile.write(data[start:half])
+            hub.starts.append(start)
             hub.downloads.append(name)
-            if name.endswith(".safetensors"):
+            if name.endswith(_WEIGHTS):
                 hub.flowing.wait()
-            if name != hub.cut_off:
-                self.wfile.write(data[len(data) // 2 :])
+            if name != hub.cut_off and (start or not hub.drops_midway):
+                self.wfile.write(data[max(start, half) :])
+
+    def _send_json(self, document):
+        self._begin(200, {})
+        self.wfile.write(json.dumps(document).encode())
 
     def _begin(self, status, headers):
         self.send_response(status)
@@ -78,3 +102,17 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+def _entry(hub, name, data):
+    size, digest = hub.claimed_sizes.get(name, len(data)), _digest(name, data)
+    entry = {"type": "file", "path": name, "size": size, "oid": digest}
+    if name.endswith(_WEIGHTS):
+        entry |= {"oid": "0" * 40, "lfs": {"oid": digest, "size": size, "pointerSize": 134}}
+    return entry
+
+
+def _digest(name, data):
+    if name.endswith(_WEIGHTS):
+        return hashlib.sha256(data).hexdigest()
+    return hashlib.sha1(b"blob %d\0%s" % (len(data), data)).hexdigest()

@@ -35,12 +35,14 @@ class _Output:
         return math.prod(gguf.quant_shape_to_byte_shape(self.source.shape, self.type))
 
 
-def convert(checkpoint: Checkpoint, target: Path, report: Callable[[int, int], None]) -> None:
+def convert(
+    checkpoint: Checkpoint, target: Path, report: Callable[[int, int], None], quantization: str = ""
+) -> None:
     """Write `target` whole or not at all, reporting the bytes read and the bytes in all.
 
     The caller holds the target's lock. Raises PreconditionError for a model that won't convert.
     """
-    recipe = Recipe.of(checkpoint)
+    recipe = Recipe.of(checkpoint, quantization)
     outputs = _outputs(checkpoint, recipe)
     partial = target.with_suffix(".partial")
     try:
@@ -105,7 +107,7 @@ def _shapes(recipe: Recipe) -> dict[str, tuple[int, ...]]:
 def _add_settings(writer: gguf.GGUFWriter, checkpoint: Checkpoint, recipe: Recipe) -> None:
     writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{recipe.quantization}"])
     writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
-    writer.add_context_length(checkpoint.number("max_position_embeddings"))
+    writer.add_context_length(recipe.context_tokens)
     writer.add_vocab_size(recipe.vocabulary)
     writer.add_block_count(recipe.layers)
     writer.add_embedding_length(recipe.width)

@@ -33,6 +33,15 @@ class StandIn:
 @dataclass(frozen=True)
 class HubModel:
     id: str
+    """`owner/name`, or `owner/name:Q8_0` with a quantization or a GGUF file's name."""
+
+    @property
+    def repository(self) -> str:
+        return self.id.partition(":")[0]
+
+    @property
+    def quantization(self) -> str:
+        return self.id.partition(":")[2]
 
     def __str__(self) -> str:
         return self.id
@@ -58,8 +67,11 @@ LocalModel = HubModel | FolderModel | GgufModel
 Model = HostedModel | LocalModel | StandIn
 
 
-def parse(name: str) -> Model:
-    """Raises InvalidArgumentError for a malformed name, and NotFoundError for a missing path."""
+def parse(name: str, *, may_be_gone: bool = False) -> Model:
+    """Raises InvalidArgumentError for a malformed name, and NotFoundError for a missing path.
+
+    With `may_be_gone`, a missing path is a folder, whose conversion may have outlived it.
+    """
     if hosted := re.fullmatch(rf"({'|'.join(HOSTS)})/(\S+)", name, re.IGNORECASE | re.ASCII):
         return HostedModel(hosted[1].lower(), hosted[2])
     if re.fullmatch(r"claude-[^\s/]+", name, re.IGNORECASE):
@@ -68,12 +80,13 @@ def parse(name: str) -> Model:
         return StandIn()
     if os.path.isabs(name):
         path = Path(os.path.realpath(name))
-        if os.path.isdir(path):
+        if os.path.isdir(path) or (may_be_gone and not os.path.exists(path)):
             return FolderModel(path)
         if os.path.isfile(path):
             return GgufModel(path)
         raise NotFoundError(f"there is no model file or folder at {name}")
-    if _HUB_ID.fullmatch(name) and not name.lower().endswith((".gguf", ".git")):
+    hub = re.fullmatch(r"([^:]+)(:\w[\w.-]{0,99})?", name, re.ASCII)
+    if hub and _HUB_ID.fullmatch(hub[1]) and not hub[1].lower().endswith((".gguf", ".git")):
         return HubModel(name)
     raise InvalidArgumentError(
         f"{name!r} doesn't name a model; give a Hugging Face id such as HuggingFaceTB/SmolLM3-3B, "

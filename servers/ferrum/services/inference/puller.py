@@ -3,74 +3,155 @@
 import errno
 import shutil
 from collections import Counter
+from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
-import filelock
-
 from ferrum.client.errors import LimitExceededError, PreconditionError
-from ferrum.services.inference import hub
+from ferrum.services.inference import gguf_header, hub
 from ferrum.services.inference.checkpoint import Checkpoint
 from ferrum.services.inference.convert import convert
+from ferrum.services.inference.download import DIGEST, RemoteFile, matches
+from ferrum.services.inference.names import HubModel
 from ferrum.services.inference.recipe import Recipe
-from ferrum.services.inference.vocabulary import splitter
+from ferrum.services.inference.shelf import Pulled, Shelf, model_named
+from ferrum.services.inference.vocabulary import require_convertible
 from ferrum.services.inference.worker import Message, Send, serve
 
 
 def run(job: Message, send: Send) -> None:
+    shelf, for_gpu = Shelf(Path(job["shelf"])), job["for_gpu"]
     try:
         if job["action"] == "look_up":
-            _look_up(job["id"], job["online"], send)
+            if found := _look_up(HubModel(job["name"]), shelf, for_gpu, job["online"]):
+                send(found)
         else:
-            target = Path(job["target"])
-            target.parent.mkdir(parents=True, exist_ok=True)
-            with filelock.FileLock(target.with_suffix(".lock")):
-                _pull(job["id"], Path(job["folder"]), target if job["convert"] else None, send)
+            model = model_named(job["name"])
+            with shelf.lock(model):
+                _Pull(model, shelf, for_gpu, send).run()
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise LimitExceededError(f"the disk filled up; free some space ({error})") from error
         raise PreconditionError(f"the model's files can't be read or written: {error}") from error
 
 
-def _look_up(id: str, online: bool, send: Send) -> None:
-    if snapshot := hub.cached(id) or (online and hub.look_up(id)):
-        send({"folder": snapshot.checkpoint.folder, "missing": sum(snapshot.missing.values())})
+def _look_up(model: HubModel, shelf: Shelf, for_gpu: bool, online: bool) -> Message | None:
+    source = _cached(model) or (hub.look_up(model, shelf, for_gpu=for_gpu) if online else None)
+    if source is None:
+        return None
+    missing = sum(file.missing_bytes for file in source.files)
+    if isinstance(source, hub.Published):
+        size, path = sum(file.size for file in source.files), source.files[0].link
+        return {"gguf": path, "missing": missing, "size": size, "context": source.context_tokens}
+    whole = all(file.link.exists() for file in source.files)
+    return {"folder": source.checkpoint.folder, "missing": missing, "whole": whole}
 
 
-def _pull(id: str | None, folder: Path, target: Path | None, send: Send) -> None:
-    if target and target.exists():
-        return  # Another process made it while this one waited for the lock.
-    snapshot = (hub.cached(id) or hub.look_up(id)) if id else None
-    checkpoint = snapshot.checkpoint if snapshot else Checkpoint(folder)
-    needs = [(checkpoint.folder, sum(snapshot.missing.values()))] if snapshot else []
-    if target:
-        target.with_suffix(".partial").unlink(missing_ok=True)
-        needs.append((target.parent, Recipe.of(checkpoint).estimated_bytes))
-    _require_room(needs)
-    if snapshot:
-        _download(snapshot, send, to_convert=bool(target))
-    if target:
-        convert(checkpoint, target, lambda done, total: send(_progress("converting", done, total)))
+def _cached(model: HubModel) -> hub.Snapshot | None:
+    """A quantization that Ferrum can't make has to be sought on the hub."""
+    return hub.cached(model.id) if Recipe.makes(model.quantization) else None
 
 
-def _download(snapshot: hub.Snapshot, send: Send, *, to_convert: bool) -> None:
-    done, total = 0, sum(snapshot.missing.values())
+class _Pull:
+    def __init__(self, model: Pulled, shelf: Shelf, for_gpu: bool, send: Send) -> None:
+        self._model, self._shelf, self._for_gpu, self._send = model, shelf, for_gpu, send
+        self._record = shelf.record(model)
+        self._quantization = model.quantization if isinstance(model, HubModel) else ""
 
-    def report(file_bytes: int) -> None:
-        send(_progress("downloading", min(done + file_bytes, total), total))
+    def run(self) -> None:
+        if not self._for_gpu and self._shelf.gguf(self._model):
+            return  # Another process got it while this one waited for the lock.
+        source = self._source()
+        self._record.downloads |= {str(file.link): str(file.blob) for file in source.files}
+        needs = [(file.blob, file.missing_bytes) for file in source.files]
+        if isinstance(source, hub.Published):
+            self._download(source, needs)
+            gguf_header.context_length(source.files[0].link)
+            self._record.published = {str(file.link): file.size for file in source.files}
+        elif self._for_gpu:
+            self._download(source, needs)
+            self._record.unconverted = str(source.checkpoint.folder)
+        else:
+            target = self._clear_for_conversion()
+            size = Recipe.of(source.checkpoint, self._quantization).estimated_bytes
+            self._download(source, [*needs, (target, size)])
+            convert(source.checkpoint, target, self._converting, self._quantization)
+        self._shelf.save(self._model, self._record)
 
-    for name, size in snapshot.missing.items():
-        if name.endswith(".safetensors"):
-            # The small files are here, and may show that gigabytes would be fetched for nothing.
-            snapshot.checkpoint.require_template()
-            if to_convert:
-                splitter(snapshot.checkpoint.read_json("tokenizer.json"))
-        report(0)
-        snapshot.fetch(name, report)
-        report(size)
-        done += size
+    def _source(self) -> hub.Snapshot | hub.Published:
+        if not isinstance(self._model, HubModel):
+            return hub.Snapshot(Checkpoint(self._model.path))
+        if snapshot := _cached(self._model):
+            # In the cache, a file is a link to a blob that is named by its hash.
+            blobs = {file: _blob_behind(file) for file in snapshot.checkpoint.files}
+            self._record.downloads |= {str(link): str(blob) for link, blob in blobs.items()}
+            if self._sound(blobs[file] for file in snapshot.checkpoint.weight_files):
+                return snapshot
+        source = hub.look_up(self._model, self._shelf, for_gpu=self._for_gpu)
+        self._sound(file.blob for file in source.files if file.large)
+        return source
+
+    def _sound(self, blobs: Iterable[Path]) -> bool:
+        """Check weights that were here before, and delete the damaged ones that are Ferrum's."""
+        damaged = [
+            blob
+            for blob in blobs
+            if blob.exists()
+            and DIGEST.fullmatch(blob.name)
+            and not matches(blob, blob.name, large=len(blob.name) == 64)
+        ]
+        for blob in damaged:
+            if not self._shelf.has_receipt(blob):
+                raise PreconditionError(
+                    f"{blob}, which another program downloaded, is damaged; delete it and try again"
+                )
+            blob.unlink()
+        return not damaged
+
+    def _clear_for_conversion(self) -> Path:
+        """Delete what a killed conversion left, and that of a folder which has changed since."""
+        target = self._shelf.converted(self._model)
+        earlier = self._shelf.folder / (self._record.conversion or target.name)
+        for file in (earlier, earlier.with_suffix(".partial")):
+            file.unlink(missing_ok=True)
+        self._record.conversion = target.name
+        return target
+
+    def _download(
+        self, source: hub.Snapshot | hub.Published, needs: list[tuple[Path, int]]
+    ) -> None:
+        _require_room(needs)
+        # Saved first, so that what an unfinished pull leaves can be removed.
+        self._shelf.save(self._model, self._record)
+        missing = {file: file.missing_bytes for file in source.files if not file.link.exists()}
+        total = sum(missing.values())
+
+        def report(file: RemoteFile, left: int) -> None:
+            missing[file] = min(missing[file], left)
+            if total:
+                self._send(_progress("downloading", total - sum(missing.values()), total))
+
+        for file in missing:
+            if isinstance(source, hub.Snapshot) and file.name.endswith(".safetensors"):
+                # The small files are here, and may show that gigabytes would be fetched in vain.
+                source.checkpoint.require_template()
+                if not self._for_gpu:
+                    require_convertible(source.checkpoint)
+            report(file, missing[file])
+            with hub.explained(file.repository):
+                file.fetch(self._shelf, partial(report, file))
+            report(file, 0)
+
+    def _converting(self, done: int, total: int) -> None:
+        self._send(_progress("converting", done, total))
+
+
+def _blob_behind(file: Path) -> Path:
+    return file.parents[2] / "blobs" / (file.readlink() if file.is_symlink() else file).name
 
 
 def _require_room(needs: list[tuple[Path, int]]) -> None:
+    needs = [(next(filter(Path.exists, file.parents)), size) for file, size in needs]
     by_disk: Counter[int] = Counter()
     for folder, size in needs:
         by_disk[folder.stat().st_dev] += size

@@ -9,9 +9,13 @@ from ferrum.services.inference.checkpoint import Checkpoint
 VERSION = 1
 """Part of each converted file's name. Raise it when a conversion's output changes."""
 
-OTHER_MODELS = "get the model as a .gguf file, and name it by its absolute path"
+OTHER_MODELS = "name a repository that holds the model as GGUF, or the path of a .gguf file"
 
-_FAMILIES = {"LlamaForCausalLM": "llama", "SmolLM3ForCausalLM": "smollm3"}
+_FAMILIES = {
+    "LlamaForCausalLM": "llama",
+    "MistralForCausalLM": "llama",
+    "SmolLM3ForCausalLM": "smollm3",
+}
 # Four bits a weight cost a small model much, and save it little.
 _LARGE_PARAMETERS = 1_000_000_000
 _BYTES_PER_WEIGHT = {"Q4_0": 18 / 32, "Q8_0": 34 / 32}
@@ -31,12 +35,21 @@ class Recipe:
     vocabulary: int
     tied: bool
     """Whether the embeddings are the output layer too."""
+    context_tokens: int
+    chosen_quantization: str
 
     @classmethod
-    def of(cls, checkpoint: Checkpoint) -> Self:
+    def of(cls, checkpoint: Checkpoint, quantization: str = "") -> Self:
         """Raises PreconditionError for a model that can't be converted."""
         if obstacle := _obstacle(checkpoint):
             raise PreconditionError(f"Ferrum can't convert {obstacle}; {OTHER_MODELS}")
+        if not cls.makes(quantization):
+            raise PreconditionError(
+                f"the model's publisher offers no {quantization} GGUF, and Ferrum converts only to "
+                f"{' and '.join(_BYTES_PER_WEIGHT)}; choose one of those, or {OTHER_MODELS}"
+            )
+        positions = checkpoint.number("max_position_embeddings")
+        windowed = checkpoint.architecture == "MistralForCausalLM"
         width, heads = checkpoint.number("hidden_size"), checkpoint.number("num_attention_heads")
         family = _FAMILIES[checkpoint.architecture]
         return cls(
@@ -49,13 +62,22 @@ class Recipe:
             head_width=checkpoint.number("head_dim", width // heads),
             vocabulary=checkpoint.number("vocab_size"),
             tied=checkpoint.config.get("tie_word_embeddings", family == "smollm3"),
+            # llama.cpp attends to the whole context, which is right only within Mistral's window.
+            context_tokens=min(positions, checkpoint.number("sliding_window", positions))
+            if windowed
+            else positions,
+            chosen_quantization=quantization.upper(),
         )
+
+    @staticmethod
+    def makes(quantization: str) -> bool:
+        return quantization.upper() in ("", *_BYTES_PER_WEIGHT)
 
     @property
     def quantization(self) -> str:
         """The type of the layers' matrices. Embeddings and the output layer are always Q8_0."""
         large = self._layer_weights + self._embedding_weights >= _LARGE_PARAMETERS
-        return "Q4_0" if large else "Q8_0"
+        return self.chosen_quantization or ("Q4_0" if large else "Q8_0")
 
     @property
     def estimated_bytes(self) -> int:
@@ -78,7 +100,7 @@ class Recipe:
 def _obstacle(checkpoint: Checkpoint) -> str | None:
     config = checkpoint.config
     if checkpoint.architecture not in _FAMILIES:
-        return f"the architecture {checkpoint.architecture}, only {' and '.join(_FAMILIES)}"
+        return f"the architecture {checkpoint.architecture}, only {', '.join(_FAMILIES)}"
     if config.get("quantization_config"):
         return "weights that are already quantized"
     if config.get("attention_bias") or config.get("mlp_bias"):
