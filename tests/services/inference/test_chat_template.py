@@ -71,5 +71,5 @@ def test_tools_calls_and_results_reach_a_template_that_knows_none():
         '[assistant]{"name": "read", "arguments": {"path": "é"}}\n'
         '{"name": "read", "arguments": {}}'
         "[user]The tool read returned:\ntext\n\nThe tool read failed:\nno path\n\nGo on."
-        '[assistant]{"answer": "Done."}[user]Thanks.'
+        '[assistant]{"name": "reply", "arguments": {"text": "Done."}}[user]Thanks.'
     )

@@ -35,7 +35,9 @@ def test_an_answer_is_decoded_as_it_comes():
     chance = random.Random(0)
     for _ in range(300):
         answer = "".join(chance.choices('a"\\u\n}é😀\0', k=12))
-        action = json.dumps({"answer": answer}, ensure_ascii=chance.random() < 0.5)
+        action = json.dumps(
+            {"name": "reply", "arguments": {"text": answer}}, ensure_ascii=chance.random() < 0.5
+        )
         pieces, reply = write(action, chance, tools=TOOLS)
         assert "".join(pieces) == reply.text == answer
         assert len(pieces) > 1
@@ -43,20 +45,27 @@ def test_an_answer_is_decoded_as_it_comes():
 
 
 def test_half_a_surrogate_pair_is_replaced():
-    assert write(r'{"answer": "\ud83d!"}', random.Random(0), tools=TOOLS)[1].text == "\ufffd!"
+    action = r'{"name": "reply", "arguments": {"text": "\ud83d!"}}'
+    assert write(action, random.Random(0), tools=TOOLS)[1].text == "\ufffd!"
 
 
 def test_a_call_is_never_text_whether_whole_or_cut_off():
-    action = '{"name": "f", "arguments": {"answer": "stop"}}'
-    pieces, reply = write(action, random.Random(0), tools=TOOLS, stop=("stop",))
+    action = '{"name": "reply", "arguments": {"text": "stop"}}'
+    # It has the name that answers otherwise go by.
+    tools = (Tool("reply", "", {}),)
+    pieces, reply = write(action, random.Random(0), tools=tools, stop=("stop",))
     assert (pieces, reply.text, reply.stop_reason) == ([], "", StopReason.TOOL_USE)
-    assert [(call.name, call.arguments) for call in reply.tool_calls] == [("f", {"answer": "stop"})]
-    pieces, reply = write(action[:-2], random.Random(0), StopReason.MAX_TOKENS, tools=TOOLS)
+    assert [(call.name, call.arguments) for call in reply.tool_calls] == [
+        ("reply", {"text": "stop"})
+    ]
+    pieces, reply = write(action[:-2], random.Random(0), StopReason.MAX_TOKENS, tools=tools)
     assert (pieces, reply.text, reply.tool_calls) == ([], "", ())
     assert reply.stop_reason is StopReason.MAX_TOKENS
 
 
-@pytest.mark.parametrize("output", ["Sure!", "[]", '{"name": "f"}', '{"x": 1, "answer": "a"}'])
+@pytest.mark.parametrize(
+    "output", ["Sure!", "[]", '{"name": "f"}', '{"name": "reply", "arguments": {}}']
+)
 def test_output_that_is_no_action_is_an_error(output):
     with pytest.raises(PreconditionError, match="couldn't hold the model"):
         write(output, random.Random(0), tools=TOOLS)

@@ -187,7 +187,7 @@ async def test_a_malformed_conversation_is_refused(ferrum, tiny):
     answered = [*user("a"), pb.Message(role=pb.ROLE_ASSISTANT, content="b")]
     for messages, cause in [
         ([], "messages"),
-        (answered, "last"),
+        (answered, "must end with"),
         ([pb.Message(content="a")], "role"),
     ]:
         with pytest.raises(InvalidArgumentError, match=cause):

@@ -126,7 +126,7 @@ async def test_a_call_and_its_result_extend_the_cached_conversation(direct):
         ],
         tools=tools,
         tool_choice=pb.TOOL_CHOICE_NONE,
-        max_tokens=30,
+        max_tokens=50,
     )
     assert "31" in answered.text
     assert answered.usage.cache_read_tokens > called.usage.input_tokens

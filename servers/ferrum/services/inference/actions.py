@@ -1,13 +1,15 @@
 """Tools for any local model, whatever its template knows of them.
 
-A model that has tools answers with one JSON action, a call or an answer, to which a grammar holds
-it. Tools, earlier calls and their results reach the template as ordinary text.
+A model that has tools writes one call in JSON, to which a grammar holds it. Answering in words is
+one more tool: small models choose far better among tools than between a tool and words. Tools,
+earlier calls and their results reach the template as ordinary text.
 """
 
 import contextlib
 import json
 import re
 import secrets
+from collections.abc import Mapping
 from typing import Any
 
 from ferrum.client.errors import FerrumError, PreconditionError, UnavailableError
@@ -16,12 +18,10 @@ from ferrum.services.inference.engine import Prompt, Schema, Tool, ToolCall, Tur
 
 Message = dict[str, str]
 
-_TOOLS = """You have these tools:
+_TOOLS = """You can call these tools:
 {tools}
 
-Reply with one JSON object. If you can answer from what you know or from the results so far, write:
-{{"answer": <your answer>}}
-Only if the request needs one of the tools, call it, and its result will follow:
+Reply with one JSON object:
 {{"name": <the tool's name>, "arguments": <an object of its arguments>}}"""
 
 _SCHEMA = "Reply with JSON that satisfies this schema:\n{schema}"
@@ -29,7 +29,6 @@ _SCHEMA = "Reply with JSON that satisfies this schema:\n{schema}"
 # The keywords by which an object may have more properties than it lists.
 _OPEN = {"$ref", "allOf", "anyOf", "oneOf", "if", "dependentSchemas"}
 
-_ANSWER_START = re.compile(r'\s*\{\s*"answer"\s*:\s*"')
 # As much of a string as can be decoded. The first half of a surrogate pair waits for the second.
 _DECODABLE = re.compile(
     r"""(?: [^"\\] | \\[^u] | \\u(?!d[89ab])\w{4}
@@ -62,23 +61,24 @@ def output_schema(prompt: Prompt) -> Schema | None:
     """What the model's output is held to, if anything."""
     if not prompt.tools:
         return prompt.schema
-    homes = {f"tool{number}": tool for number, tool in enumerate(_callable(prompt))}
-    actions = [
-        _object(name={"const": tool.name}, arguments={"$ref": f"#/$defs/{home}"})
-        for home, tool in homes.items()
-    ]
+    tools = _callable(prompt)
     if prompt.tool_choice != "required" and not prompt.required_tool:
-        actions.append(_object(answer={"type": "string"}))
-    definitions = {
-        home: _moved(_arguments(tool), f"#/$defs/{home}") for home, tool in homes.items()
-    }
-    return {"anyOf": actions, "$defs": definitions}
+        tools.append(_answering(prompt))
+    calls, definitions = [], {}
+    for tool in tools:
+        home = f"#/$defs/{tool.name}"
+        definitions[tool.name] = _moved(_arguments(tool), home)
+        calls.append(_object(name={"const": tool.name}, arguments={"$ref": home}))
+    return {"anyOf": calls, "$defs": definitions}
 
 
 class Action:
-    """An action that is being written."""
+    """A call or an answer that is being written."""
 
-    def __init__(self) -> None:
+    def __init__(self, prompt: Prompt) -> None:
+        self._answering = _answering(prompt).name
+        opening = f'{{ "name" : "{self._answering}" , "arguments" : {{ "text" : "'
+        self._answer_start = re.compile(r"\s*".join(map(re.escape, opening.split())))
         self._written = ""
         self._decoded_to = 0
 
@@ -86,7 +86,7 @@ class Action:
         """Take more of the output, and return what it adds to the answer."""
         self._written += output
         if not self._decoded_to:
-            if not (start := _ANSWER_START.match(self._written)):
+            if not (start := self._answer_start.match(self._written)):
                 return ""
             self._decoded_to = start.end()
         more = _DECODABLE.match(self._written, self._decoded_to)
@@ -96,11 +96,11 @@ class Action:
 
     def calls(self) -> tuple[ToolCall, ...]:
         """Of a whole action. Raises PreconditionError if no grammar can have been in force."""
+        if self._decoded_to:
+            return ()
         with contextlib.suppress(ValueError):
             match _loads(self._written):
-                case {"answer": str()} if self._decoded_to:
-                    return ()
-                case {"name": str(name), "arguments": dict(arguments)}:
+                case {"name": str(name), "arguments": dict(arguments)} if name != self._answering:
                     return (ToolCall(f"call_{secrets.token_hex(12)}", name, arguments),)
         raise PreconditionError(
             "llama.cpp couldn't hold the model to the tools' parameters; "
@@ -128,6 +128,18 @@ def _callable(prompt: Prompt) -> list[Tool]:
     return [tool for tool in tools if prompt.required_tool in ("", tool.name)]
 
 
+def _answering(prompt: Prompt) -> Tool:
+    name = "reply"
+    while any(tool.name == name for tool in prompt.tools):
+        name += "_"
+    parameters = {
+        "type": "object",
+        "properties": {"text": {"type": "string"}},
+        "required": ["text"],
+    }
+    return Tool(name, "Answer the user directly, when no other tool is needed", parameters)
+
+
 def _arguments(tool: Tool) -> Schema:
     schema = {key: value for key, value in tool.parameters.items() if key not in ("$id", "$schema")}
     # A small model invents arguments wherever it may.
@@ -139,7 +151,7 @@ def _arguments(tool: Tool) -> Schema:
 
 def _instructions(prompt: Prompt) -> str:
     if prompt.tools:
-        return _TOOLS.format(tools="\n".join(map(_described, prompt.tools)))
+        return _TOOLS.format(tools="\n".join(map(_described, (*prompt.tools, _answering(prompt)))))
     return "" if prompt.schema is None else _SCHEMA.format(schema=_dumps(prompt.schema))
 
 
@@ -149,10 +161,15 @@ def _described(tool: Tool) -> str:
 
 def _as_written(turn: Turn, prompt: Prompt) -> str:
     """As the model itself would have put it, so that it keeps to the form, and the cache is hit."""
-    lines = [_dumps({"name": call.name, "arguments": call.arguments}) for call in turn.tool_calls]
-    if turn.content:
-        lines.insert(0, _dumps({"answer": turn.content}) if prompt.tools else turn.content)
-    return "\n".join(lines)
+    text = turn.content
+    if text and prompt.tools:
+        text = _call(_answering(prompt).name, {"text": text})
+    calls = [_call(call.name, call.arguments) for call in turn.tool_calls]
+    return "\n".join(filter(None, [text, *calls]))
+
+
+def _call(name: str, arguments: Mapping[str, Any]) -> str:
+    return _dumps({"name": name, "arguments": arguments})
 
 
 def _result(turn: Turn, names: dict[str, str]) -> str:

@@ -13,7 +13,7 @@ class Draft:
         self.usage = usage
         self._prompt = prompt
         self._tier = tier
-        self._action = Action() if prompt.tools else None
+        self._action = Action(prompt) if prompt.tools else None
         self._longest_stop = max(map(len, prompt.stop), default=0)
         self._text = ""
         self._given = 0
