@@ -171,7 +171,7 @@ async def test_a_fault_in_a_function_that_is_only_called_is_found(workspace, mod
         ("test: tests/test_double.py", "nothing in tests/test_double.py fails"),
         ("test: tests/test_absent.py", "isn't in the last commit"),
         ("test: tests/test_add.py::test_absent", "test_absent"),
-        ("budget: 0.50", "can't cap what a hosted model costs"),
+        ("budget: 0.0001\n  test: tests/test_add.py", "budget"),
     ],
 )
 async def test_a_task_that_cant_be_proved_is_blocked(workspace, model, work, lines, reason):

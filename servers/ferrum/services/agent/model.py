@@ -1,7 +1,9 @@
 """The model of a run."""
 
+import copy
 from collections.abc import Callable
 from contextlib import aclosing
+from typing import Self
 
 from ferrum.api.inference.v1 import inference_pb2 as pb
 from ferrum.client import Ferrum, FerrumError, LimitExceededError
@@ -23,10 +25,16 @@ class Model:
         self._ready = description.ready
         self._download_bytes = description.download_bytes
         self._report = report
+        self._charge = pb.Charge(agent="ferrum")
         context = description.context_tokens or 100_000
         self._max_tokens = min(context // 4, 16_000 if self.hosted else 1024)
         self.room = min(context // 4 * _CHARACTERS_PER_TOKEN, 120_000 if self.hosted else 6000)
         """How many characters of source a prompt should hold."""
+
+    def charged_to(self, task: str) -> Self:
+        model = copy.copy(self)
+        model._charge = pb.Charge(agent=self._charge.agent, task=task)
+        return model
 
     def notes(self) -> list[str]:
         if self.hosted:
@@ -43,6 +51,8 @@ class Model:
         try:
             reply = await ferrum.inference.generate(
                 model=self.name,
+                purpose=pb.PURPOSE_CODE,
+                charge=self._charge,
                 system=SYSTEM,
                 messages=[pb.Message(role=pb.ROLE_USER, content=prompt)],
                 max_tokens=self._max_tokens,

@@ -9,6 +9,7 @@ from pathlib import Path
 from ferrum.api.agent.v1 import agent_pb2 as pb
 from ferrum.api.coding.v1.testing_pb2 import RunTestsResponse
 from ferrum.api.memory.v1.memory_pb2 import ToolCall
+from ferrum.api.metering.v1.metering_pb2 import UNIT_USD, Labels
 from ferrum.client import CallContext, Ferrum, FerrumError, PreconditionError
 from ferrum.core.failures import explain
 from ferrum.services.agent.author import NoFailingTestError
@@ -79,7 +80,7 @@ class Run:
         outcome.status = pb.TASK_STATUS_RUNNING
         self.progress.report("cloning the repository")
         try:
-            self._check_budget(task)
+            await self._set_budget(task)
             folder = self.clones / f"{self.progress.run.id}-{task.fingerprint[:8]}"
             async with self.origin.clone(folder, self._prerequisites(task)) as clone:
                 ferrum = Recorder(self.clients(clone.context), calls)
@@ -110,7 +111,8 @@ class Run:
             outcome.tests.extend(earlier[0].tests)
             return
         visible = set(clone.files - held_out.paths)
-        worker = Worker(ferrum, task, visible, referee, self.model, self.progress.report)
+        model = self.model.charged_to(task.id)
+        worker = Worker(ferrum, task, visible, referee, model, self.progress.report)
         try:
             verdict, commit = await worker.work()
         finally:
@@ -139,11 +141,12 @@ class Run:
                 raise PreconditionError(f"it waits for {id}, which isn't verified")
         return [outcomes[id].commit for id in task.after]
 
-    def _check_budget(self, task: Task) -> None:
-        if task.budget is not None and self.model.hosted:
-            raise PreconditionError(
-                "it has a `budget:`, and Ferrum can't cap what a hosted model costs; "
-                "use a local model, or remove the line"
+    async def _set_budget(self, task: Task) -> None:
+        if task.budget is not None:
+            await self.clients(self.origin.context).metering.set_budget(
+                labels=Labels(run=self.progress.run.id, task=task.id),
+                unit=UNIT_USD,
+                limit=f"{task.budget:f}",
             )
 
     async def _log_episode(self, task: Task, outcome: pb.Task, calls: list[ToolCall]) -> None:

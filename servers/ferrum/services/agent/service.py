@@ -6,6 +6,7 @@ from contextlib import aclosing
 from dataclasses import replace
 
 from ferrum.api.agent.v1 import agent_pb2 as pb
+from ferrum.api.inference.v1.inference_pb2 import PURPOSE_CODE
 from ferrum.client import CallContext, Channel, NotFoundError, PreconditionError
 from ferrum.core.operations import Operations
 from ferrum.core.service import Service
@@ -93,7 +94,9 @@ class AgentService(Service):
     async def _prepare(self, origin: Origin, model_name: str) -> Run:
         """Find all that could be wrong before anything is begun."""
         tasks = read_tasks(origin.folder)
-        described = await self.clients(origin.context).inference.describe_model(model=model_name)
+        described = await self.clients(origin.context).inference.describe_model(
+            model=model_name, purpose=PURPOSE_CODE
+        )
         state = pb.Run(
             id=origin.context.run_id, status=pb.RUN_STATUS_RUNNING, model=described.model
         )

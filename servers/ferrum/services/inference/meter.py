@@ -5,7 +5,7 @@ import logging
 import secrets
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 
 from ferrum.api.inference.v1 import inference_pb2 as pb
@@ -26,7 +26,7 @@ class Attempt:
     model: str
     most: Usage
     """What it can't exceed."""
-    usage: Usage = Usage()
+    usage: Usage = field(default_factory=Usage)
     """Kept up to date by whoever makes the attempt."""
     reservation: str = ""
     lapse: FerrumError | None = None
