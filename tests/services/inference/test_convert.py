@@ -138,3 +138,8 @@ def test_the_context_length_is_found_behind_any_metadata(tmp_path):
         file.write_bytes(whole[:length])
         with pytest.raises(PreconditionError, match="not a GGUF model"):
             gguf_header.context_length(file)
+
+
+def test_mistrals_context_ends_at_its_window(converted):
+    files = tiny_checkpoint.files(architectures=["MistralForCausalLM"], sliding_window=128)
+    assert gguf_header.context_length(converted(files)) == 128

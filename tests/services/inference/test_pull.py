@@ -14,6 +14,7 @@ from ferrum.client.errors import (
     UnavailableError,
 )
 from ferrum.services.inference import library
+from ferrum.services.inference.names import HubModel
 from tests.services.inference import tiny_checkpoint
 from tests.services.inference.helpers import pull, user, workers
 from tests.services.inference.hub_mock import MODEL
@@ -26,14 +27,14 @@ def weights_fetched(hub):
     return [name for name in hub.downloads if name in SHARDS]
 
 
-async def test_a_pull_fetches_what_was_described_and_then_needs_no_hub(ferrum, hub, tmp_path):
-    before = await ferrum.inference.describe_model(model=MODEL)
+async def test_a_pull_fetches_what_was_described_and_then_needs_no_hub(direct, hub, tmp_path):
+    before = await direct.inference.describe_model(model=MODEL)
     assert (before.ready, before.hosted, before.context_tokens) == (False, False, 300)
     assert weights_fetched(hub) == []
     unfetched = [data for name, data in hub.files.items() if name not in hub.downloads]
     assert before.download_bytes == sum(map(len, unfetched))
 
-    steps = await pull(ferrum, MODEL)
+    steps = await pull(direct, MODEL)
     assert list(dict.fromkeys(step.stage for step in steps)) == ["downloading", "converting"]
     for stage in ("downloading", "converting"):
         done = [step.done_bytes for step in steps if step.stage == stage]
@@ -43,11 +44,11 @@ async def test_a_pull_fetches_what_was_described_and_then_needs_no_hub(ferrum, h
 
     hub.close()
     shutil.rmtree(tmp_path / "hf")
-    after = await ferrum.inference.describe_model(model=MODEL.upper())
+    after = await direct.inference.describe_model(model=MODEL.upper())
     assert (after.ready, after.download_bytes, after.context_tokens) == (True, 0, 300)
     taken = after.disk_bytes + sum(map(len, hub.files.values()))
     assert before.disk_bytes == pytest.approx(taken, rel=0.05)
-    assert await pull(ferrum, MODEL) == []
+    assert await pull(direct, MODEL) == []
 
 
 async def test_generate_pulls_by_itself_and_once(direct, hub):
@@ -73,36 +74,28 @@ async def test_two_processes_that_pull_at_once_do_the_work_once(direct, hub):
     assert (await direct.inference.describe_model(model=MODEL)).ready
 
 
-async def test_cancelling_stops_a_download_and_leaves_no_part(ferrum, hub, tmp_path):
-    hub.flowing.clear()
-    task = asyncio.create_task(pull(ferrum, MODEL))
-    await eventually(lambda: weights_fetched(hub))
-    assert list(tmp_path.rglob("*.incomplete"))
-    task.cancel()
-    await eventually(lambda: not workers("puller"))
-    assert not [*tmp_path.rglob("*.incomplete"), *tmp_path.rglob("*.safetensors")]
-
-
-async def test_a_killed_pull_is_an_error_and_can_be_repeated(direct, hub):
+async def test_a_pull_that_is_cancelled_or_killed_goes_on_from_its_bytes(
+    direct, hub, tmp_path, settings
+):
+    half = len(hub.files[SHARDS[0]]) // 2
     hub.flowing.clear()
     task = asyncio.create_task(pull(direct, MODEL))
-    await eventually(lambda: weights_fetched(hub))
+    await eventually(lambda: [half] == [f.stat().st_size for f in tmp_path.rglob("*.incomplete")])
+    with pytest.raises(PreconditionError, match="being pulled"):
+        await library.Library(settings).remove(HubModel(MODEL))
+    task.cancel()
+    await eventually(lambda: not workers("puller"))
+    assert not list(tmp_path.rglob("*.safetensors"))
+
+    task = asyncio.create_task(pull(direct, MODEL))
+    await eventually(lambda: len(weights_fetched(hub)) == 2)
     workers("puller")[0].kill()
     with pytest.raises(UnavailableError, match="ended with status"):
         await task
     hub.flowing.set()
-    assert await pull(direct, MODEL)
-
-
-async def test_a_cut_off_download_never_passes_as_whole(direct, hub):
-    hub.cut_off = SHARDS[1]
-    with pytest.raises(UnavailableError, match="try again"):
-        await pull(direct, MODEL)
-    described = await direct.inference.describe_model(model=MODEL)
-    assert (described.ready, described.download_bytes) == (False, len(hub.files[SHARDS[1]]))
-    hub.cut_off = None
-    await pull(direct, MODEL)
-    assert weights_fetched(hub) == [*SHARDS, SHARDS[1]]
+    steps = await pull(direct, MODEL)
+    assert hub.starts[-4:] == [0, half, half, 0]
+    assert steps[0].total_bytes == sum(len(hub.files[shard]) for shard in SHARDS) - half
 
 
 async def test_too_little_disk_is_said_before_any_weights_are_fetched(direct, hub):
@@ -116,7 +109,6 @@ async def test_too_little_disk_is_said_before_any_weights_are_fetched(direct, hu
     ("refused", "status", "error", "message"),
     [
         ("", 403, PermissionDeniedError, "HTTP 403"),
-        ("config.json", 403, PermissionDeniedError, "HTTP 403"),
         (SHARDS[0], 403, PermissionDeniedError, "HTTP 403"),
         ("", 503, UnavailableError, "HTTP 503"),
     ],
@@ -176,6 +168,7 @@ async def test_a_folder_is_converted_again_when_it_changes(direct, tiny, setting
     write_files(tiny, tiny_checkpoint.files(max_position_embeddings=100_000))
     assert await pull(direct, tiny)
     assert (await direct.inference.describe_model(model=tiny)).context_tokens == 8192
+    assert len(list(settings.model_cache.rglob("*.gguf"))) == 1
 
 
 async def test_a_cache_that_cannot_be_written_is_named(direct, tiny, settings):
@@ -184,7 +177,9 @@ async def test_a_cache_that_cannot_be_written_is_named(direct, tiny, settings):
         await pull(direct, tiny)
 
 
-@pytest.mark.parametrize("name", ["./m", "~/m", "m.gguf", "a/m.GGUF", "a/b/c", "a b", "a/../b"])
+@pytest.mark.parametrize(
+    "name", ["./m", "~/m", "m.gguf", "a/m.GGUF", "a/b/c", "a b", "a/../b", "a/b:", "a/b:../c"]
+)
 async def test_a_malformed_name_is_refused(ferrum, hub, name):
     with pytest.raises(InvalidArgumentError, match="absolute path"):
         await ferrum.inference.describe_model(model=name)

@@ -11,7 +11,7 @@ from ferrum.cli.session import Session
 from ferrum.client import CallContext, PreconditionError
 from ferrum.services.inference import names
 
-_FIRST_USE = "The first `ferrum run` or `ferrum demo` does that."
+_FIRST_USE = "Run `ferrum model pull`, or leave it to the first `ferrum run`."
 
 
 async def check(session: Session) -> AsyncIterator[Finding]:

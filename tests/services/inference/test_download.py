@@ -1,0 +1,233 @@
+"""The puller, in this process: what it fetches, how it resumes, and what removal then takes."""
+
+import huggingface_hub
+import pytest
+from huggingface_hub import constants, file_download, hf_api
+
+from ferrum.client.errors import NotFoundError, PreconditionError, UnavailableError
+from ferrum.services.inference import puller, quantizations
+from ferrum.services.inference.checkpoint import Checkpoint
+from ferrum.services.inference.convert import convert
+from ferrum.services.inference.library import Library
+from ferrum.services.inference.names import parse
+from tests.services.inference import tiny_checkpoint
+from tests.services.inference.hub_mock import MODEL, Repository
+from tests.support import write_files
+
+SHARD = "model-1.safetensors"
+BASED = {"tags": [f"base_model:quantized:{MODEL}"]}
+
+
+@pytest.fixture
+def hub(hub, tmp_path, monkeypatch):
+    """huggingface_hub has read its variables already."""
+    template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, hub.url)
+    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+    monkeypatch.setattr(constants, "ENDPOINT", hub.url)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hf/hub"))
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(hf_api.api, "endpoint", hub.url)
+    yield hub
+    huggingface_hub.close_session()
+
+
+@pytest.fixture
+def library(settings):
+    return Library(settings)
+
+
+@pytest.fixture
+def pull(hub, settings):
+    def run(name=MODEL):
+        job = {"action": "pull", "name": name, "for_gpu": False}
+        steps = []
+        puller.run(job | {"shelf": settings.model_cache / "models"}, steps.append)
+        return steps
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def gguf(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("published")
+    write_files(folder, tiny_checkpoint.files())
+    convert(Checkpoint(folder), folder / "model.gguf", lambda *_: None)
+    return (folder / "model.gguf").read_bytes()
+
+
+def cached(tmp_path, name):
+    return next((tmp_path / "hf").rglob(name))
+
+
+def stored_bytes(*folders):
+    files = [file for folder in folders for file in folder.rglob("*") if not file.is_symlink()]
+    wanted = [f for f in files if f.parent.name == "blobs" or f.suffix == ".gguf"]
+    return sum(file.stat().st_size for file in wanted)
+
+
+@pytest.mark.parametrize("takes_ranges", [True, False])
+def test_a_cut_off_file_is_never_used_and_is_finished_later(
+    pull, hub, library, tmp_path, takes_ranges
+):
+    hub.cut_off, hub.takes_ranges = SHARD, takes_ranges
+    with pytest.raises(UnavailableError, match=r"cut off at .* try again"):
+        pull()
+    assert not library.is_ready(parse(MODEL))
+    assert not list(tmp_path.rglob(SHARD))
+    hub.cut_off = None
+    pull()
+    assert hub.starts[-1] == (len(hub.files[SHARD]) // 2 if takes_ranges else 0)
+    assert cached(tmp_path, SHARD).read_bytes() == hub.files[SHARD]
+
+
+def test_one_pull_outlasts_dropped_connections_and_others_can_use_its_files(pull, hub):
+    hub.drops_midway = True
+    pull()
+    for name, data in hub.files.items():
+        with open(
+            huggingface_hub.hf_hub_download(MODEL, name, local_files_only=True), "rb"
+        ) as file:
+            assert file.read() == data
+    assert not huggingface_hub.scan_cache_dir().warnings
+
+
+@pytest.mark.parametrize("name", ["config.json", SHARD])
+def test_a_file_that_comes_damaged_is_deleted(pull, hub, tmp_path, name):
+    hub.damaged = name
+    with pytest.raises(UnavailableError, match=f"{name} .* damaged"):
+        pull()
+    assert not [*tmp_path.rglob(name), *tmp_path.rglob("*.incomplete")]
+
+
+def test_damage_on_disk_is_fetched_again(pull, hub, settings, tmp_path):
+    hub.cut_off = SHARD
+    with pytest.raises(UnavailableError):
+        pull()
+    hub.cut_off = None
+    cached(tmp_path, "*.incomplete").write_bytes(b"wrong")
+    pull()
+    assert hub.starts[-2:] == [5, 0]
+
+    next(settings.model_cache.rglob("*.gguf")).unlink()
+    cached(tmp_path, SHARD).write_bytes(bytes(len(hub.files[SHARD])))
+    pull()
+    assert cached(tmp_path, SHARD).read_bytes() == hub.files[SHARD]
+
+
+async def test_removal_frees_all_that_was_listed_and_no_other_model(pull, library, tmp_path):
+    pull()
+    pull(f"{MODEL}:q4_0")
+    first, second = await library.list()
+    assert (str(first.model), first.tier, str(second.model)) == (
+        MODEL,
+        "llama.cpp",
+        f"{MODEL}:q4_0",
+    )
+    assert second.disk_bytes < first.disk_bytes
+
+    before = stored_bytes(tmp_path)
+    assert await library.remove(parse(MODEL.upper())) == before - second.disk_bytes
+    assert await library.list() == [second]
+    assert await library.remove(second.model) == second.disk_bytes
+    assert not list(tmp_path.glob("hf/hub/models--*"))
+    with pytest.raises(NotFoundError, match="nothing is kept"):
+        await library.remove(second.model)
+
+
+async def test_an_unfinished_pull_is_not_listed_but_can_be_removed(pull, hub, library, tmp_path):
+    hub.cut_off = SHARD
+    with pytest.raises(UnavailableError):
+        pull()
+    before = stored_bytes(tmp_path)
+    assert (await library.list(), await library.remove(parse(MODEL))) == ([], before)
+    assert not list(tmp_path.glob("hf/hub/models--*"))
+
+
+async def test_another_programs_download_is_used_and_never_deleted(pull, hub, library, tmp_path):
+    file_download.hf_hub_download(MODEL, SHARD)
+    pull()
+    await library.remove(parse(MODEL))
+    assert hub.downloads.count(SHARD) == 1
+    assert stored_bytes(tmp_path) == len(cached(tmp_path, SHARD).read_bytes()) > 0
+
+    cached(tmp_path, SHARD).write_bytes(b"edited")
+    with pytest.raises(PreconditionError, match="another program downloaded, is damaged"):
+        pull()
+    assert cached(tmp_path, SHARD).read_bytes() == b"edited"
+
+
+async def test_a_users_own_files_are_never_removed(pull, library, tiny, tmp_path, gguf):
+    write_files(tmp_path, {"own.gguf": gguf})
+    with pytest.raises(NotFoundError, match="the file is yours"):
+        await library.remove(parse(str(tmp_path / "own.gguf")))
+    pull(tiny)
+    assert await library.remove(parse(tiny)) == len(gguf) == stored_bytes(tmp_path)
+    pull(tiny)
+    (tmp_path / "tiny").rename(tmp_path / "moved")
+    assert await library.list() == []
+    assert await library.remove(parse(tiny, may_be_gone=True)) == len(gguf)
+
+
+@pytest.mark.parametrize(
+    ("repository", "info", "taken"),
+    [
+        (f"{MODEL}-GGUF", BASED, True),
+        ("ggml-org/tiny-GGUF", BASED, True),
+        ("stranger/tiny-GGUF", BASED, False),
+        ("ggml-org/tiny-GGUF", {"tags": ["base_model:quantized:another/tiny"]}, False),
+        (f"{MODEL}-GGUF", BASED | {"id": "stranger/tiny-GGUF"}, False),
+        (f"{MODEL}-GGUF", BASED | {"gated": "manual"}, False),
+    ],
+)
+def test_only_a_trusted_gguf_replaces_conversion(pull, hub, gguf, repository, info, taken):
+    hub.repositories[repository] = Repository({"tiny-Q8_0.gguf": gguf}, info)
+    stages = {step["stage"] for step in pull()}
+    assert ("converting" in stages, hub.downloads == ["tiny-Q8_0.gguf"]) == (not taken, taken)
+
+
+def test_a_file_cannot_be_named_out_of_the_cache(pull, hub, gguf):
+    hub.repositories["a/b"] = Repository({"../../../../b-Q8_0.gguf": gguf})
+    with pytest.raises(UnavailableError, match="malformed"):
+        pull("a/b")
+
+
+FILES = {
+    "m-F16.gguf": 8e9,
+    "m.q4_0.gguf": 2e9,
+    "m-Q4_K_M.gguf": 2.5e9,
+    "m-Q4_K_M-00001-of-00002.gguf": 2e9,
+    "m-Q4_K_M-00002-of-00002.gguf": 0.5e9,
+    "m-IQ4_XS.gguf": 2e9,
+    "Q8_0/m-Q8_0-00002-of-00002.gguf": 1e9,
+    "Q8_0/m-Q8_0-00001-of-00002.gguf": 3e9,
+    "m-Q6_K-00001-of-00002.gguf": 2e9,
+    "mmproj-m-Q8_0.gguf": 1e8,
+}
+
+
+@pytest.mark.parametrize(
+    ("files", "wanted", "parts"),
+    [
+        (FILES, "", ["m-Q4_K_M.gguf"]),
+        (FILES, "Q4_0", ["m.q4_0.gguf"]),
+        (FILES, "m-f16.gguf", ["m-F16.gguf"]),
+        (FILES, "q8_0", [f"Q8_0/m-Q8_0-0000{n}-of-00002.gguf" for n in (1, 2)]),
+        ({"m-Q8_0.gguf": 2e8, "m-Q4_K_M.gguf": 1e8}, "", ["m-Q8_0.gguf"]),
+        ({"model.gguf": 1, "README.md": 1}, "", ["model.gguf"]),
+    ],
+)
+def test_a_quantization_is_chosen(files, wanted, parts):
+    assert list(quantizations.choose("a/b", quantizations.variants(files), wanted).parts) == parts
+
+
+@pytest.mark.parametrize(
+    ("files", "wanted", "message"),
+    [
+        (FILES, "Q6_K", "no Q6_K GGUF; choose among IQ4_XS, Q4_0, Q4_K_M, Q8_0, F16, as in"),
+        ({"a-Q4_0.gguf": 1, "b-Q4_0.gguf": 2}, "", "several .* a-Q4_0, b-Q4_0, as in a/b:a-Q4_0"),
+    ],
+)
+def test_no_quantization_is_guessed(files, wanted, message):
+    with pytest.raises(PreconditionError, match=message):
+        quantizations.choose("a/b", quantizations.variants(files), wanted)
