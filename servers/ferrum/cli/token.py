@@ -11,8 +11,10 @@ from google.protobuf.timestamp_pb2 import Timestamp
 
 from ferrum.api.access.v1.access_client import AccessClient
 from ferrum.api.access.v1.access_pb2 import Grant, Token
+from ferrum.api.metering.v1.metering_pb2 import Labels
 from ferrum.cli.session import Session, json_option, print_json, with_session
-from ferrum.client import Ferrum, InvalidArgumentError, to_json
+from ferrum.cli.usage_options import Terms, metering, terms_of
+from ferrum.client import Ferrum, FerrumError, InvalidArgumentError, to_json
 from ferrum.host.registry import server_named
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -31,6 +33,7 @@ def command() -> None:
 @click.option("--read-only", is_flag=True, help="Only calls that change nothing.")
 @click.option("--operator", is_flag=True, help="Also what is kept for people, like issuing tokens.")
 @click.option("--expires", metavar="WHEN", help="In 12h or 30d, say, or at 2030-01-31 (UTC).")
+@click.option("--budget", "limits", multiple=True, metavar="LIMIT", help="Such as 15/day, in USD.")
 @json_option
 @with_session
 async def create(
@@ -42,12 +45,13 @@ async def create(
     read_only: bool,
     operator: bool,
     expires: str | None,
+    limits: tuple[str, ...],
     as_json: bool,
 ) -> None:
     """Issue a token, and print it. It can't be shown again.
 
-    By default it has every tool and root that is served, and never expires. --server, --root and
-    --namespace can be repeated.
+    By default it has every tool and root that is served, and never expires. --server, --root,
+    --namespace and --budget can be repeated.
     """
     grant = Grant(
         servers=[server_named(server).name for server in servers],
@@ -57,8 +61,14 @@ async def create(
         operator=operator,
     )
     expiry = None if expires is None else _expiry(expires)
+    budgets = list(map(terms_of, limits))
     async with _access(session) as access:
         issued = await access.create_token(name=_text(name), grant=grant, expires_at=expiry)
+        try:
+            await _set_budgets(session, issued.token, budgets)
+        except FerrumError:
+            await access.revoke_token(name=name)
+            raise
     if as_json:
         print_json(to_json(issued))
     else:
@@ -100,6 +110,12 @@ async def revoke(session: Session, name: str, as_json: bool) -> None:
 async def _access(session: Session) -> AsyncIterator[AccessClient]:
     async with session.host() as host:
         yield Ferrum(host, session.operator([])).access
+
+
+async def _set_budgets(session: Session, token: Token, budgets: list[Terms]) -> None:
+    for terms in budgets:
+        async with metering(session) as client:
+            await client.set_budget(labels=Labels(token=f"token:{token.name}"), **terms)
 
 
 def _text(argument: str) -> str:

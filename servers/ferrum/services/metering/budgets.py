@@ -142,7 +142,10 @@ def remove(transaction: Transaction, labels: Labels, period: int, unit: int) -> 
 
 
 def _load(
-    transaction: Transaction, where: list[ColumnElement[bool]], now: int, limit: int | None = None
+    transaction: Transaction,
+    where: Iterable[ColumnElement[bool]],
+    now: int,
+    limit: int | None = None,
 ) -> list[Budget]:
     table = transaction.tables["budgets"]
     query = select(table).where(*where).order_by(table.c.run != "", table.c.set_at_us.desc())

@@ -5,6 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 SECOND = 10**6
 DAY = 86_400 * SECOND
+FIRST, LAST = -(10**7) * DAY, 10**7 * DAY
+"""Before and after any time that a request can state."""
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 

@@ -16,11 +16,12 @@ def parse(text: str, places: int, field: str) -> int:
     number = _DECIMAL.fullmatch(text.strip())
     fraction = (number[2] or "").rstrip("0") if number else ""
     if not number or len(fraction) > places:
-        kind = f"with at most {places} decimal places, such as 0.50" if places else "that is whole"
+        kind = f"a number such as 0.50, with at most {places} decimal places"
         raise InvalidArgumentError(
-            f"{field} is {text!r}; use a number from 0 to 15 digits long {kind}", field=field
+            f"{field} is {text!r}; use {kind if places else 'a whole number'}, from 0 to under 10^15",
+            field=field,
         )
-    return int(f"0{number[1]}{fraction:0<{places}}" if places else f"0{number[1]}")
+    return int("0" + number[1] + fraction.ljust(places, "0"))
 
 
 def show(amount: int, places: int = PLACES) -> str:

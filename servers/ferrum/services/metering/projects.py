@@ -21,7 +21,7 @@ class Projects:
         """Empty unless the caller has exactly one root."""
         if len(context.roots) != 1:
             return ""
-        folder = context.origin or context.roots[0]
+        folder = _top(context.origin or context.roots[0], context)
         try:
             found = await repository_keys(context.roots[0], context)
         except (FerrumError, OSError):
@@ -33,8 +33,15 @@ class Projects:
         return self._names[keys[0]]
 
 
+def _top(folder: Path, context: CallContext) -> Path:
+    """A part of a repository is charged to the whole, unless that is the home folder."""
+    home = Path(context.environment.get("HOME", folder.anchor))
+    above = (up for up in (folder, *folder.parents) if not home.is_relative_to(up))
+    return next((up for up in above if os.path.lexists(up / ".git")), folder)
+
+
 def _name(transaction: Transaction, keys: list[str], folder: Path) -> str:
-    """A folder keeps its name when it gets its first commit, and two projects never share one."""
+    """A folder keeps its name when its first commit comes or changes. A namesake gets a suffix."""
     projects = transaction.tables["projects"]
     for key in keys:
         if name := transaction.sql.scalar(select(projects.c.name).filter_by(key=key)):

@@ -30,7 +30,7 @@ _KEYS = {
     "request": "requests_kcount",
 }
 # What a name may have after the model's: a release's date, and Bedrock's version.
-_RELEASE = re.compile(r"([-@](20\d{6}|20\d\d-\d\d-\d\d|latest))?(-v\d(:\d)?)?$")
+_RELEASE = re.compile(r"([-@](20\d{6}|20\d\d-\d\d-\d\d|latest))?(-v1|-v\d:\d)?$")
 
 
 def tariffs(provider: str, model: str, usage: Usage, moments: Iterable[datetime]) -> list[Tariff]:

@@ -1,10 +1,10 @@
 """Sums of the ledger, in groups."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Table, select
+from sqlalchemy import ColumnElement, FromClause, Select, Table, select, union_all
 
 from ferrum.api.metering.v1 import metering_pb2 as pb
 from ferrum.client import InvalidArgumentError
@@ -20,25 +20,29 @@ _DATES = {"day": "%Y-%m-%d", "month": "%Y-%m"}
 @dataclass(frozen=True)
 class Selection:
     only: Labels
-    since_us: int | None
-    until_us: int | None
+    since_us: int
+    until_us: int
 
     def __post_init__(self) -> None:
-        if None not in (self.since_us, self.until_us) and self.since_us > self.until_us:  # type: ignore[operator]
+        if self.since_us > self.until_us:
             raise InvalidArgumentError("`since` is later than `until`", field="since")
 
-    @property
-    def whole_days(self) -> bool:
-        return not any((time or 0) % clock.DAY for time in (self.since_us, self.until_us))
+    def parts(self, transaction: Transaction) -> Iterator[tuple[Table, list[ColumnElement[bool]]]]:
+        """Whole days come from their totals, and only the hours at either end from the ledger."""
+        sums, rows = transaction.tables["totals"], transaction.tables["ledger"]
+        first, end = -(-self.since_us // clock.DAY), self.until_us // clock.DAY
+        if first > end:
+            yield rows, self.in_ledger(rows)
+            return
+        # SQLite would go through the index for a range that leaves nothing out.
+        bounded = (self.since_us, self.until_us) != (clock.FIRST, clock.LAST)
+        yield sums, self.only.filters(sums) + [sums.c.day.between(first, end - 1)] * bounded
+        for since, until in (self.since_us, first * clock.DAY), (end * clock.DAY, self.until_us):
+            if since < until:
+                yield rows, Selection(self.only, since, until).in_ledger(rows)
 
-    def filters(self, table: Table) -> list[ColumnElement[bool]]:
-        time, unit = (table.c.time_us, 1) if "time_us" in table.c else (table.c.day, clock.DAY)
-        filters = self.only.filters(table)
-        if self.since_us is not None:
-            filters.append(time >= self.since_us // unit)
-        if self.until_us is not None:
-            filters.append(time < self.until_us // unit)
-        return filters
+    def in_ledger(self, rows: Table) -> list[ColumnElement[bool]]:
+        return [*self.only.filters(rows), rows.c.time_us.between(self.since_us, self.until_us - 1)]
 
 
 def report(
@@ -50,10 +54,12 @@ def report(
             raise InvalidArgumentError(
                 f"usage can't be grouped by {name!r}; use {', '.join(totals.GROUPS)}", field="by"
             )
-    table = transaction.tables["totals" if selection.whole_days else "ledger"]
-    columns = [table.c[name] for name in by]
-    query = select(*columns, *totals.sums(table)).where(*selection.filters(table))
-    rows = transaction.sql.execute(query.group_by(*columns).limit(_MAX_GROUPS + 1)).mappings().all()
+    # One statement, so that all the parts are of the same moment.
+    parts = union_all(
+        *(_grouped(table, by).where(*where) for table, where in selection.parts(transaction))
+    )
+    query = _grouped(parts.subquery(), by).limit(_MAX_GROUPS + 1)
+    rows = transaction.sql.execute(query).mappings().all()
     if len(rows) > _MAX_GROUPS:
         raise LimitExceededError(
             f"the report has over {_MAX_GROUPS} groups; group by less, or take a shorter time"
@@ -69,8 +75,14 @@ def report(
 
 def latest(transaction: Transaction, selection: Selection, limit: int) -> list[pb.UsageRow]:
     table = transaction.tables["ledger"]
-    query = select(table).where(*selection.filters(table)).order_by(table.c.id.desc()).limit(limit)
+    query = select(table).where(*selection.in_ledger(table))
+    query = query.order_by(table.c.time_us.desc(), table.c.id.desc()).limit(limit)
     return [ledger.to_message(row) for row in transaction.sql.execute(query).mappings()]
+
+
+def _grouped(table: FromClause, by: list[str]) -> Select[*tuple[Any, ...]]:
+    columns = [table.c[name] for name in by]
+    return select(*columns, *totals.sums(table)).group_by(*columns)
 
 
 def _sum(row: Mapping[Any, Any], by: list[str], all_calls: int) -> pb.UsageSum:

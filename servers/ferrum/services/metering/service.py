@@ -10,7 +10,7 @@ from ferrum.client.context import OPERATOR
 from ferrum.core.database import Transaction
 from ferrum.core.service import Service
 from ferrum.core.settings import Settings
-from ferrum.services.metering import budgets, ledger, prices, report, reservations
+from ferrum.services.metering import budgets, clock, ledger, prices, report, reservations
 from ferrum.services.metering.labels import Labels, confinement, labels_of, principal_named
 from ferrum.services.metering.projects import Projects
 from ferrum.services.metering.store import Store
@@ -161,8 +161,8 @@ class MeteringService(Service):
     ) -> report.Selection:
         return report.Selection(
             await self._labels(request.only, context),
-            request.since.ToMicroseconds() if request.HasField("since") else None,
-            request.until.ToMicroseconds() if request.HasField("until") else None,
+            request.since.ToMicroseconds() if request.HasField("since") else clock.FIRST,
+            request.until.ToMicroseconds() if request.HasField("until") else clock.LAST,
         )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from sqlalchemy import ColumnElement, Table, func
+from sqlalchemy import ColumnElement, FromClause, func
 
 from ferrum.core.database import Transaction
 from ferrum.services.metering import money
@@ -25,7 +25,7 @@ def add(transaction: Transaction, row: Mapping[str, Any], amounts: Mapping[str, 
         transaction.sql.execute(totals.insert(), {"key": key, **group, **amounts})
 
 
-def sums(table: Table) -> list[ColumnElement[Any]]:
+def sums(table: FromClause) -> list[ColumnElement[Any]]:
     """Integer sums, which SQLite would sooner refuse than round."""
     return [func.coalesce(func.sum(table.c[name]), 0).label(name) for name in SUMS]
 

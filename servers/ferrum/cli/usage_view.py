@@ -1,0 +1,154 @@
+"""Usage, prices and budgets, on the terminal and as CSV."""
+
+import csv
+import io
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC
+
+from rich.cells import cell_len
+
+from ferrum.api.metering.v1 import metering_pb2 as pb
+from ferrum.cli.kb_view import count
+
+_TOKENS = {
+    "input_tokens": "Input",
+    "cache_read_tokens": "Cache read",
+    "cache_write_tokens": "Cache write",
+    "output_tokens": "Output",
+}
+_CALLS = ("calls", "failed_calls", "estimated_calls", "unpriced_calls")
+_RATES = {
+    "input": "Input",
+    "cache_read": "Cache read",
+    "cache_write": "Cache write",
+    "cache_write_1h": "1h write",
+    "output": "Output",
+    "web_search": "Searches",
+}
+_PERIODS = {pb.PERIOD_DAY: "/day", pb.PERIOD_MONTH: "/month"}
+NO_USAGE = "No usage is recorded for that."
+
+
+def report(sums: pb.ReportUsageResponse, by: Sequence[str]) -> Iterator[str]:
+    total = sums.total
+    if not total.calls:
+        yield NO_USAGE
+        return
+    names = [name.capitalize() for name in by] or [""]
+    rows = [[*(row.group[name] or "-" for name in by), *_figures(row)] for row in sums.groups]
+    rows.append(["Total", *[""] * (len(names) - 1), *_figures(total)])
+    yield from _table(
+        [*names, "Calls", "Failed", "Share", *_TOKENS.values(), "Cost"], rows, len(names)
+    )
+    if total.estimated_calls:
+        yield f"The tokens of {count(total.estimated_calls, 'call')} are estimates."
+    if total.unpriced_calls:
+        yield "To price the unpriced: `ferrum usage price set`, then `ferrum usage reprice`."
+
+
+def report_csv(sums: pb.ReportUsageResponse, by: Sequence[str]) -> bytes:
+    """Without a row of totals, which a sum of the column would count twice."""
+    text = io.StringIO()
+    # Where a spreadsheet splits at semicolons, an unquoted cell could hold the start of another.
+    writer = csv.writer(text, quoting=csv.QUOTE_ALL)
+    writer.writerow([*by, *_CALLS, "share", *_TOKENS, "cost"])
+    for row in sums.groups if by else [sums.total]:
+        writer.writerow(
+            [
+                *(_inert(row.group[name]) for name in by),
+                *(getattr(row, name) for name in _CALLS),
+                f"{row.share:.6f}",
+                *(getattr(row, name) for name in _TOKENS),
+                row.cost,
+            ]
+        )
+    return text.getvalue().encode()
+
+
+def ledger(rows: Sequence[pb.UsageRow]) -> Iterable[str]:
+    cells = [
+        [
+            f"{row.recorded_at.ToDatetime(UTC):%Y-%m-%d %H:%M:%S}",
+            row.provider,
+            row.model,
+            row.purpose or "-",
+            ", ".join(["failed"] * row.failed + ["estimated"] * row.estimated) or "-",
+            *(f"{getattr(row, name):,}" for name in _TOKENS),
+            _dollars(row.cost) if row.HasField("cost") else "unpriced",
+        ]
+        for row in rows
+    ]
+    header = ["Time (UTC)", "Provider", "Model", "Purpose", "Note", *_TOKENS.values(), "Cost"]
+    return _table(header, cells, 5) if rows else [NO_USAGE]
+
+
+def prices(these: Sequence[pb.Price]) -> Iterable[str]:
+    rows = [
+        [
+            price.provider,
+            price.model + (f" above {price.above_tokens:,} tokens" if price.above_tokens else ""),
+            *(_dollars(rate) if (rate := getattr(price.rates, name)) else "-" for name in _RATES),
+        ]
+        for price in these
+    ]
+    return _table(["Provider", "Model", *_RATES.values()], rows, 2)
+
+
+def budgets(these: Sequence[pb.Budget]) -> Iterable[str]:
+    return _table(["For", "Limit", "Spent", "Reserved", "Left"], list(map(_standing, these)), 1)
+
+
+def _standing(budget: pb.Budget) -> list[str]:
+    whom = [f"{field.name} {value}" for field, value in budget.labels.ListFields()]
+    amounts = budget.limit, budget.spent, budget.reserved, budget.left
+    if budget.unit == pb.UNIT_TOKENS:
+        limit, spent, reserved, left = (f"{int(amount):,}" for amount in amounts)
+        limit += " tokens"
+    else:
+        limit, spent, reserved, left = map(_dollars, amounts)
+        if budget.unpriced_calls:
+            spent, left = f"{spent} + {budget.unpriced_calls:,} unpriced", f"at most {left}"
+    name = ", ".join(whom).replace("token token:", "token ") or "everything"
+    return [name, limit + _PERIODS.get(budget.period, ""), spent, reserved, left]
+
+
+def _figures(row: pb.UsageSum) -> list[str]:
+    cost = [_dollars(row.cost)] if row.HasField("cost") else []
+    cost += [f"{row.unpriced_calls:,} unpriced"] if row.unpriced_calls else []
+    tokens = (f"{getattr(row, name):,}" for name in _TOKENS)
+    return [
+        f"{row.calls:,}",
+        f"{row.failed_calls:,}",
+        f"{row.share:.1%}",
+        *tokens,
+        " + ".join(cost),
+    ]
+
+
+def _dollars(amount: str) -> str:
+    """Every digit, so that the rows add up to the total."""
+    whole, _, fraction = amount.partition(".")
+    return f"${int(whole):,}.{fraction:0<2}"
+
+
+def _inert(text: str) -> str:
+    """A spreadsheet runs a cell that starts as a formula does, and any caller can name a label."""
+    text = _printable(text)
+    start = unicodedata.normalize("NFKC", text).lstrip()
+    return f"'{text}" if start.startswith(("=", "+", "-", "@")) else text
+
+
+def _printable(text: str) -> str:
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def _table(header: list[str], rows: list[list[str]], texts: int) -> Iterator[str]:
+    """The first `texts` columns go to the left, and the figures after them to the right."""
+    cells = [list(map(_printable, row)) for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        yield "  ".join(
+            cell + gaps[at] if at < texts else gaps[at] + cell for at, cell in enumerate(row)
+        )
