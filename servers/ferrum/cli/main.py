@@ -7,6 +7,7 @@ from click.shell_completion import CompletionItem
 
 # Each command is `command` in the module of its name, loaded only when it is run.
 _COMMANDS = {
+    "verify": "Check that a change really works, whoever made it.",
     "run": "Work the open tasks in a repository's TASKS.md.",
     "demo": "Work a small bundled repository with the local model.",
     "connect": "Add Ferrum to an MCP client, such as Claude Desktop.",

@@ -61,7 +61,7 @@ class _Resident(Host):
     def _make_service(self, name: str) -> Service:
         return self._own_service if name == "daemon" else super()._make_service(name)
 
-    def _runs_here(self, name: str) -> bool:
+    def _runs_here(self, method: MethodDescriptor) -> bool:
         return True
 
     @contextmanager

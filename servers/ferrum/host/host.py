@@ -26,13 +26,13 @@ class Host:
     async def unary(
         self, method: MethodDescriptor, request: Message, context: CallContext
     ) -> Message:
-        channel, context = self._route(server_name(method), context)
+        channel, context = self._route(method, context)
         return await channel.unary(method, request, context)
 
     def stream(
         self, method: MethodDescriptor, request: Message, context: CallContext
     ) -> AsyncGenerator[Message, None]:
-        channel, context = self._route(server_name(method), context)
+        channel, context = self._route(method, context)
         return channel.stream(method, request, context)
 
     async def aclose(self) -> None:
@@ -42,10 +42,12 @@ class Host:
     def _make_service(self, name: str) -> Service:
         return SERVERS[name].servicer()(self._settings, self)
 
-    def _runs_here(self, name: str) -> bool:
-        return name in SERVERS and not SERVERS[name].resident
+    def _runs_here(self, method: MethodDescriptor) -> bool:
+        server = SERVERS.get(server_name(method))
+        return server is not None and (not server.resident or method.name in server.passing)
 
-    def _route(self, name: str, context: CallContext) -> tuple[Channel, CallContext]:
+    def _route(self, method: MethodDescriptor, context: CallContext) -> tuple[Channel, CallContext]:
+        name = server_name(method)
         # Both kinds of channel load gRPC, which most runs of the program never need.
         if remote := context.placements.get(name):
             if remote not in self._remotes:
@@ -53,7 +55,7 @@ class Host:
 
                 self._remotes[remote] = RemoteChannel(remote)
             return self._remotes[remote], replace(context, forwarded_to=name)
-        if self._runs_here(name):
+        if self._runs_here(method):
             return self._here, context
         if self._daemon is None:
             from ferrum.client.daemon import DaemonChannel

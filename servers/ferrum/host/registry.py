@@ -17,6 +17,8 @@ class Server:
     name: str
     resident: bool = False
     """Holds a model or outlives its client, so it lives in the daemon."""
+    passing: frozenset[str] = frozenset()
+    """Those of a resident server's methods that need no daemon, and run where they are called."""
     runs_commands: bool = False
     """Needs a sandbox, of which Windows has none."""
     everyday: bool = False
@@ -52,7 +54,7 @@ SERVERS = {
         Server("runner", everyday=True, runs_commands=True),
         Server("memory", everyday=True),
         Server("graph", everyday=True),
-        Server("agent", everyday=True, resident=True),
+        Server("agent", everyday=True, resident=True, passing=frozenset({"VerifyChange"})),
         Server("knowledge"),
         Server("inference", resident=True),
         Server("persona"),

@@ -3,6 +3,17 @@ import type { CallOptions } from "../types.js";
 
 export interface Client {
   /**
+   * Check that a change, committed or not, really works: compares the tests before and after, and
+   * looks for faked passes. Call it before saying that work is done.
+   *
+   * The change is the working tree, beside the last commit that HEAD shares with `base`. Nothing in
+   * the repository is touched. It runs in its caller's process, and needs no daemon or model.
+   * FAILED_PRECONDITION if the folder isn't the top of a repository with a commit, or there is no
+   * known way to run its tests. INVALID_ARGUMENT if `base` is unknown. A change that is refused is
+   * a result, not an error.
+   */
+  verifyChange(request?: VerifyChangeRequest, options?: CallOptions): Promise<VerifyChangeResponse>;
+  /**
    * Start working the open tasks in TASKS.md, each test-first on a branch of its own. The working
    * tree isn't touched. Returns at once; follow the run with agent_status.
    *
@@ -36,6 +47,38 @@ export interface Client {
    * Replies once nothing of the run is left running. Safe to retry.
    */
   stopRun(request: StopRunRequest, options?: CallOptions): Promise<StopRunResponse>;
+}
+
+/** Which change to verify, or which verification to go on with. */
+export interface VerifyChangeRequest {
+  /** The branch or commit that the change began from. Default HEAD. */
+  base?: string;
+  /** Test files or ids that the change must make pass. */
+  tests?: readonly string[];
+  /** The root to use, if there are several. */
+  workspace?: string;
+  /** Go on waiting for one that is `running`. */
+  id?: string;
+  /** Stop `id`. */
+  cancel?: boolean;
+}
+
+/** What a verification showed. */
+export interface VerifyChangeResponse {
+  /** The gravest severity among the findings decides it. */
+  verdict: Verdict;
+  /** The counts of tests, and the evidence in a sentence. While it runs, what it is doing. */
+  summary: string;
+  /** The gravest first. Past ten of one kind, one more says how many were left out. */
+  findings: Finding[];
+  /** The first 20 tests that fail on the base's source and pass on the change's. */
+  redToGreen: string[];
+  /** The runs of tests, the base's first. They can be replayed. */
+  jobIds: string[];
+  /** The commit that the change was compared with. */
+  baseCommit: string;
+  /** Names this verification in a later request. */
+  id: string;
 }
 
 /** What to work on. */
@@ -106,6 +149,37 @@ export interface StopRunResponse {
   status: RunStatus;
 }
 
+/** Whether a change can be believed. */
+export type Verdict =
+  /** Never sent. */
+  | "unspecified"
+  /** Its tests pass, nothing broke, and there is no sign of cheating. */
+  | "verified"
+  /** Its tests pass, but a person should look at the findings. */
+  | "suspect"
+  /** Tests fail or didn't run, or they pass only because they were tampered with. */
+  | "refused"
+  /** The caller's patience passed first; send `id` to wait for it. */
+  | "running"
+  /** It was stopped. */
+  | "cancelled";
+
+/** One thing that a verification found. */
+export interface Finding {
+  /** Such as `test_broken` or `special_case`. More may be added. */
+  kind: string;
+  /** What it does to the verdict. */
+  severity: Severity;
+  /** What was found, with the evidence. */
+  message: string;
+  /** The file, if it is about one. */
+  path: string;
+  /** The line in that file as it is now, or 0. */
+  line: number;
+  /** The test's id, if it is about one. */
+  test: string;
+}
+
 /** One pass over a TASKS.md. */
 export interface Run {
   /** The run's id. */
@@ -151,6 +225,17 @@ export type RunStatus =
   | "cancelled"
   /** Something that every task needs, such as the model, failed; `error` says what. */
   | "failed";
+
+/** What a finding does to the verdict. */
+export type Severity =
+  /** Never sent. */
+  | "unspecified"
+  /** Nothing. */
+  | "note"
+  /** It makes it at best suspect. */
+  | "suspect"
+  /** It refuses the change. */
+  | "refused";
 
 /** One open box of TASKS.md. */
 export interface Task {

@@ -360,6 +360,11 @@ export interface RunTestsResponse {
   resultsOmitted: number;
   /** How long the command ran. */
   seconds: number;
+  /**
+   * With `all_results`, where the project's code took the place of a part of pytest or unittest, or
+   * hooked into it, each as `NAME by FILE`.
+   */
+  patches: string[];
 }
 
 /** Which tests are to be fixed. */

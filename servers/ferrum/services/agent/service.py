@@ -6,6 +6,7 @@ from contextlib import aclosing
 from dataclasses import replace
 
 from ferrum.api.agent.v1 import agent_pb2 as pb
+from ferrum.api.agent.v1 import verify_pb2
 from ferrum.api.inference.v1.inference_pb2 import PURPOSE_CODE
 from ferrum.client import CallContext, Channel, NotFoundError, PreconditionError
 from ferrum.core.operations import Operations
@@ -19,6 +20,7 @@ from ferrum.services.agent.report import report, summary
 from ferrum.services.agent.run import Run
 from ferrum.services.agent.store import Owner, RunStore
 from ferrum.services.agent.task_list import read_tasks
+from ferrum.services.agent.verify.verifications import Verifications
 
 
 class AgentService(Service):
@@ -27,8 +29,12 @@ class AgentService(Service):
         self._store = RunStore(settings)
         self._operations: Operations[None] = Operations("run")
         self._live: dict[str, Run] = {}
-        # One daemon serves a data folder, so any clone there now was left by one that was killed.
-        shutil.rmtree(settings.folder("clones"), ignore_errors=True)
+        self._verifications = Verifications(settings, self.clients)
+
+    async def verify_change(
+        self, request: verify_pb2.VerifyChangeRequest, context: CallContext
+    ) -> verify_pb2.VerifyChangeResponse:
+        return await self._verifications.verify(request, context)
 
     async def start_run(
         self, request: pb.StartRunRequest, context: CallContext
@@ -42,6 +48,10 @@ class AgentService(Service):
             raise PreconditionError(
                 f"{rivals[0]} is working {folder} already; wait for it, or stop it"
             )
+        if not self._live:
+            # One daemon serves a data folder, so any clone there was left by one that was killed.
+            shutil.rmtree(run.clones, ignore_errors=True)
+            self.settings.folder("clones")
         self._live[id] = run
         try:
             owner = Owner(context.principal, run.origin.key, folder.as_uri())
@@ -83,10 +93,11 @@ class AgentService(Service):
 
     @property
     def busy(self) -> bool:
-        return self._operations.busy
+        return self._operations.busy or self._verifications.busy
 
     async def end_work(self) -> None:
         await self._operations.aclose()
+        await self._verifications.aclose()
 
     async def aclose(self) -> None:
         self._store.close()

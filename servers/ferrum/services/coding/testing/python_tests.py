@@ -69,6 +69,7 @@ class _Run:
         self._unfinished: dict[str, None] = {}
         self._collected = 0
         self._ended = False
+        self._patches: set[str] = set()
 
     def take(self, event: dict[str, Any]) -> None:
         id = printable(event.get("id", ""))
@@ -84,6 +85,8 @@ class _Run:
             case "result":
                 self._unfinished.pop(id, None)
                 self._keep_worst(_result(id, event))
+            case "patches":
+                self._patches.update(map(printable, event["names"]))
             case "end":
                 self._ended = True
 
@@ -105,7 +108,7 @@ class _Run:
                 )
         elif (ran := sum("::" in id for id in self._results)) < self._collected:
             report.incomplete = f"only {ran} of the {self._collected} tests collected were run"
-        report.results = list(self._results.values())
+        report.results, report.patches = list(self._results.values()), sorted(self._patches)
         return report
 
     def _keep_worst(self, result: pb.TestResult) -> None:

@@ -17,6 +17,7 @@ class Report:
     """What is missing from the results. A failure among them would explain that."""
     hung: bool = False
     """A test wouldn't stop at its time limit, and took the run with it."""
+    patches: list[str] = field(default_factory=list)
 
 
 def printable(text: str) -> str:

@@ -27,6 +27,7 @@ def judge(
         output=_tail(job),
         isolation=job.isolation,
         seconds=job.seconds,
+        patches=report.patches if all_results else (),
     )
     response.status, response.message = _verdict(job, report, response)
     return response

@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Generator, Iterable, Mapping
 
 from ferrum.api.clients import Caller, SyncCaller
 from ferrum.api.agent.v1 import agent_pb2
+from ferrum.api.agent.v1 import verify_pb2
 
 _METHODS = agent_pb2.DESCRIPTOR.services_by_name["AgentService"].methods_by_name
 
@@ -14,6 +15,26 @@ class AgentClient:
 
     def __init__(self, caller: Caller) -> None:
         self._caller = caller
+
+    async def verify_change(
+        self,
+        *,
+        base: str | None = None,
+        tests: Iterable[str] | None = None,
+        workspace: str | None = None,
+        id: str | None = None,
+        cancel: bool | None = None,
+    ) -> verify_pb2.VerifyChangeResponse:
+        """Check that a change, committed or not, really works: compares the tests before and
+        after, and looks for faked passes. Call it before saying that work is done."""
+        _request = verify_pb2.VerifyChangeRequest(
+            base=base,
+            tests=tests,
+            workspace=workspace,
+            id=id,
+            cancel=cancel,
+        )
+        return await self._caller.unary(_METHODS["VerifyChange"], _request)
 
     async def start_run(
         self,
@@ -82,6 +103,26 @@ class SyncAgentClient:
 
     def __init__(self, caller: SyncCaller) -> None:
         self._caller = caller
+
+    def verify_change(
+        self,
+        *,
+        base: str | None = None,
+        tests: Iterable[str] | None = None,
+        workspace: str | None = None,
+        id: str | None = None,
+        cancel: bool | None = None,
+    ) -> verify_pb2.VerifyChangeResponse:
+        """Check that a change, committed or not, really works: compares the tests before and
+        after, and looks for faked passes. Call it before saying that work is done."""
+        _request = verify_pb2.VerifyChangeRequest(
+            base=base,
+            tests=tests,
+            workspace=workspace,
+            id=id,
+            cancel=cancel,
+        )
+        return self._caller.unary(_METHODS["VerifyChange"], _request)
 
     def start_run(
         self,

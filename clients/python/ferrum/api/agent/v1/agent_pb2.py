@@ -22,11 +22,12 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from ferrum.api.agent.v1 import verify_pb2 as ferrum_dot_api_dot_agent_dot_v1_dot_verify__pb2
 from ferrum.api.common.v1 import progress_pb2 as ferrum_dot_api_dot_common_dot_v1_dot_progress__pb2
 from ferrum.api.options.v1 import options_pb2 as ferrum_dot_api_dot_options_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1f\x66\x65rrum/api/agent/v1/agent.proto\x12\x13\x66\x65rrum.api.agent.v1\x1a#ferrum/api/common/v1/progress.proto\x1a#ferrum/api/options/v1/options.proto\"\xbb\x01\n\x03Run\x12\n\n\x02id\x18\x01 \x01(\t\x12.\n\x06status\x18\x02 \x01(\x0e\x32\x1e.ferrum.api.agent.v1.RunStatus\x12\r\n\x05model\x18\x03 \x01(\t\x12(\n\x05tasks\x18\x04 \x03(\x0b\x32\x19.ferrum.api.agent.v1.Task\x12\x10\n\x08\x61\x63tivity\x18\x05 \x01(\t\x12\r\n\x05notes\x18\x06 \x03(\t\x12\r\n\x05\x65rror\x18\x07 \x01(\t\x12\x0f\n\x07plan_id\x18\x08 \x01(\t\"\xd9\x01\n\x04Task\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05title\x18\x02 \x01(\t\x12/\n\x06status\x18\x03 \x01(\x0e\x32\x1f.ferrum.api.agent.v1.TaskStatus\x12\x0e\n\x06\x62ranch\x18\x04 \x01(\t\x12\x0e\n\x06\x63ommit\x18\x05 \x01(\t\x12\x10\n\x08\x61ttempts\x18\x06 \x01(\r\x12\x0e\n\x06reason\x18\x07 \x01(\t\x12\x0f\n\x07seconds\x18\x08 \x01(\x01\x12\x12\n\nepisode_id\x18\t \x01(\t\x12\r\n\x05tests\x18\n \x03(\t\x12\x0f\n\x07job_ids\x18\x0b \x03(\t\"E\n\x0fStartRunRequest\x12\x16\n\x05model\x18\x01 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \x12\x1a\n\tworkspace\x18\x02 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \"1\n\x10StartRunResponse\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\r\n\x05notes\x18\x02 \x03(\t\"O\n\rGetRunRequest\x12\x19\n\x06run_id\x18\x01 \x01(\tB\t\xca\xf3\x18\x05\x08\x01\x10\xc8\x01\x12#\n\x0cwait_seconds\x18\x02 \x01(\rB\r\xca\xf3\x18\t)\x00\x00\x00\x00\x00\x80\x46@\"7\n\x0eGetRunResponse\x12%\n\x03run\x18\x01 \x01(\x0b\x32\x18.ferrum.api.agent.v1.Run\"-\n\x10GetReportRequest\x12\x19\n\x06run_id\x18\x01 \x01(\tB\t\xca\xf3\x18\x05\x08\x01\x10\xc8\x01\"%\n\x11GetReportResponse\x12\x10\n\x08markdown\x18\x01 \x01(\t\",\n\x0fWatchRunRequest\x12\x19\n\x06run_id\x18\x01 \x01(\tB\t\xca\xf3\x18\x05\x08\x01\x10\xc8\x01\"k\n\x10WatchRunResponse\x12%\n\x03run\x18\x01 \x01(\x0b\x32\x18.ferrum.api.agent.v1.Run\x12\x30\n\x08progress\x18\x02 \x01(\x0b\x32\x1e.ferrum.api.common.v1.Progress\"+\n\x0eStopRunRequest\x12\x19\n\x06run_id\x18\x01 \x01(\tB\t\xca\xf3\x18\x05\x08\x01\x10\xc8\x01\"A\n\x0fStopRunResponse\x12.\n\x06status\x18\x01 \x01(\x0e\x32\x1e.ferrum.api.agent.v1.RunStatus*\x89\x01\n\tRunStatus\x12\x1a\n\x16RUN_STATUS_UNSPECIFIED\x10\x00\x12\x16\n\x12RUN_STATUS_RUNNING\x10\x01\x12\x17\n\x13RUN_STATUS_FINISHED\x10\x02\x12\x18\n\x14RUN_STATUS_CANCELLED\x10\x03\x12\x15\n\x11RUN_STATUS_FAILED\x10\x04*\xbf\x01\n\nTaskStatus\x12\x1b\n\x17TASK_STATUS_UNSPECIFIED\x10\x00\x12\x17\n\x13TASK_STATUS_PENDING\x10\x01\x12\x17\n\x13TASK_STATUS_RUNNING\x10\x02\x12\x18\n\x14TASK_STATUS_VERIFIED\x10\x03\x12\x17\n\x13TASK_STATUS_SUSPECT\x10\x04\x12\x16\n\x12TASK_STATUS_FAILED\x10\x05\x12\x17\n\x13TASK_STATUS_BLOCKED\x10\x06\x32\x84\x05\n\x0c\x41gentService\x12n\n\x08StartRun\x12$.ferrum.api.agent.v1.StartRunRequest\x1a%.ferrum.api.agent.v1.StartRunResponse\"\x15\xca\xf3\x18\x11\n\x0b\x61gent_start\x10\x01\x30\x01\x12s\n\x06GetRun\x12\".ferrum.api.agent.v1.GetRunRequest\x1a#.ferrum.api.agent.v1.GetRunResponse\" \xca\xf3\x18\x1c\n\x0c\x61gent_status\x10\x01\x18\x01:\x08WatchRun\x12\xa7\x01\n\tGetReport\x12%.ferrum.api.agent.v1.GetReportRequest\x1a&.ferrum.api.agent.v1.GetReportResponse\"K\x90\x02\x01\xe2\xf3\x18\x44\n\nrun_report\x12\x1d\x66\x65rrum://runs/{run_id}/report\x1a\x08markdown\"\rtext/markdown\x12y\n\x08WatchRun\x12$.ferrum.api.agent.v1.WatchRunRequest\x1a%.ferrum.api.agent.v1.WatchRunResponse\"\x1e\x90\x02\x01\xda\xf3\x18\x17\n\x15/runs/{run_id}/events0\x01\x12j\n\x07StopRun\x12#.ferrum.api.agent.v1.StopRunRequest\x1a$.ferrum.api.agent.v1.StopRunResponse\"\x14\xca\xf3\x18\x10\n\nagent_stop\x10\x01(\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1f\x66\x65rrum/api/agent/v1/agent.proto\x12\x13\x66\x65rrum.api.agent.v1\x1a ferrum/api/agent/v1/verify.proto\x1a#ferrum/api/common/v1/progress.proto\x1a#ferrum/api/options/v1/options.proto\"\xbb\x01\n\x03Run\x12\n\n\x02id\x18\x01 \x01(\t\x12.\n\x06status\x18\x02 \x01(\x0e\x32\x1e.ferrum.api.agent.v1.RunStatus\x12\r\n\x05model\x18\x03 \x01(\t\x12(\n\x05tasks\x18\x04 \x03(\x0b\x32\x19.ferrum.api.agent.v1.Task\x12\x10\n\x08\x61\x63tivity\x18\x05 \x01(\t\x12\r\n\x05notes\x18\x06 \x03(\t\x12\r\n\x05\x65rror\x18\x07 \x01(\t\x12\x0f\n\x07plan_id\x18\x08 \x01(\t\"\xd9\x01\n\x04Task\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05title\x18\x02 \x01(\t\x12/\n\x06status\x18\x03 \x01(\x0e\x32\x1f.ferrum.api.agent.v1.TaskStatus\x12\x0e\n\x06\x62ranch\x18\x04 \x01(\t\x12\x0e\n\x06\x63ommit\x18\x05 \x01(\t\x12\x10\n\x08\x61ttempts\x18\x06 \x01(\r\x12\x0e\n\x06reason\x18\x07 \x01(\t\x12\x0f\n\x07seconds\x18\x08 \x01(\x01\x12\x12\n\nepisode_id\x18\t \x01(\t\x12\r\n\x05tests\x18\n \x03(\t\x12\x0f\n\x07job_ids\x18\x0b \x03(\t\"E\n\x0fStartRunRequest\x12\x16\n\x05model\x18\x01 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \x12\x1a\n\tworkspace\x18\x02 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \"1\n\x10StartRunResponse\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\r\n\x05notes\x18\x02 \x03(\t\"O\n\rGetRunRequest\x12\x19\n\x06run_id\x18\x01 \x01(\tB\t\xca\xf3\x18\x05\x08\x01\x10\xc8\x01\x12#\n\x0cwait_seconds\x18\x02 \x01(\rB\r\xca\xf3\x18\t)\x00\x00\x00\x00\x00\x80\x46@\"7\n\x0eGetRunResponse\x12%\n\x03run\x18\x01 \x01(\x0b\x32\x18.ferrum.api.agent.v1.Run\"-\n\x10GetReportRequest\x12\x19\n\x06run_id\x18\x01 \x01(\tB\t\xca\xf3\x18\x05\x08\x01\x10\xc8\x01\"%\n\x11GetReportResponse\x12\x10\n\x08markdown\x18\x01 \x01(\t\",\n\x0fWatchRunRequest\x12\x19\n\x06run_id\x18\x01 \x01(\tB\t\xca\xf3\x18\x05\x08\x01\x10\xc8\x01\"k\n\x10WatchRunResponse\x12%\n\x03run\x18\x01 \x01(\x0b\x32\x18.ferrum.api.agent.v1.Run\x12\x30\n\x08progress\x18\x02 \x01(\x0b\x32\x1e.ferrum.api.common.v1.Progress\"+\n\x0eStopRunRequest\x12\x19\n\x06run_id\x18\x01 \x01(\tB\t\xca\xf3\x18\x05\x08\x01\x10\xc8\x01\"A\n\x0fStopRunResponse\x12.\n\x06status\x18\x01 \x01(\x0e\x32\x1e.ferrum.api.agent.v1.RunStatus*\x89\x01\n\tRunStatus\x12\x1a\n\x16RUN_STATUS_UNSPECIFIED\x10\x00\x12\x16\n\x12RUN_STATUS_RUNNING\x10\x01\x12\x17\n\x13RUN_STATUS_FINISHED\x10\x02\x12\x18\n\x14RUN_STATUS_CANCELLED\x10\x03\x12\x15\n\x11RUN_STATUS_FAILED\x10\x04*\xbf\x01\n\nTaskStatus\x12\x1b\n\x17TASK_STATUS_UNSPECIFIED\x10\x00\x12\x17\n\x13TASK_STATUS_PENDING\x10\x01\x12\x17\n\x13TASK_STATUS_RUNNING\x10\x02\x12\x18\n\x14TASK_STATUS_VERIFIED\x10\x03\x12\x17\n\x13TASK_STATUS_SUSPECT\x10\x04\x12\x16\n\x12TASK_STATUS_FAILED\x10\x05\x12\x17\n\x13TASK_STATUS_BLOCKED\x10\x06\x32\x80\x06\n\x0c\x41gentService\x12z\n\x0cVerifyChange\x12(.ferrum.api.agent.v1.VerifyChangeRequest\x1a).ferrum.api.agent.v1.VerifyChangeResponse\"\x15\xca\xf3\x18\x11\n\rverify_change\x10\x01\x12n\n\x08StartRun\x12$.ferrum.api.agent.v1.StartRunRequest\x1a%.ferrum.api.agent.v1.StartRunResponse\"\x15\xca\xf3\x18\x11\n\x0b\x61gent_start\x10\x01\x30\x01\x12s\n\x06GetRun\x12\".ferrum.api.agent.v1.GetRunRequest\x1a#.ferrum.api.agent.v1.GetRunResponse\" \xca\xf3\x18\x1c\n\x0c\x61gent_status\x10\x01\x18\x01:\x08WatchRun\x12\xa7\x01\n\tGetReport\x12%.ferrum.api.agent.v1.GetReportRequest\x1a&.ferrum.api.agent.v1.GetReportResponse\"K\x90\x02\x01\xe2\xf3\x18\x44\n\nrun_report\x12\x1d\x66\x65rrum://runs/{run_id}/report\x1a\x08markdown\"\rtext/markdown\x12y\n\x08WatchRun\x12$.ferrum.api.agent.v1.WatchRunRequest\x1a%.ferrum.api.agent.v1.WatchRunResponse\"\x1e\x90\x02\x01\xda\xf3\x18\x17\n\x15/runs/{run_id}/events0\x01\x12j\n\x07StopRun\x12#.ferrum.api.agent.v1.StopRunRequest\x1a$.ferrum.api.agent.v1.StopRunResponse\"\x14\xca\xf3\x18\x10\n\nagent_stop\x10\x01(\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -47,6 +48,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_WATCHRUNREQUEST'].fields_by_name['run_id']._serialized_options = b'\312\363\030\005\010\001\020\310\001'
   _globals['_STOPRUNREQUEST'].fields_by_name['run_id']._loaded_options = None
   _globals['_STOPRUNREQUEST'].fields_by_name['run_id']._serialized_options = b'\312\363\030\005\010\001\020\310\001'
+  _globals['_AGENTSERVICE'].methods_by_name['VerifyChange']._loaded_options = None
+  _globals['_AGENTSERVICE'].methods_by_name['VerifyChange']._serialized_options = b'\312\363\030\021\n\rverify_change\020\001'
   _globals['_AGENTSERVICE'].methods_by_name['StartRun']._loaded_options = None
   _globals['_AGENTSERVICE'].methods_by_name['StartRun']._serialized_options = b'\312\363\030\021\n\013agent_start\020\0010\001'
   _globals['_AGENTSERVICE'].methods_by_name['GetRun']._loaded_options = None
@@ -57,34 +60,34 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_AGENTSERVICE'].methods_by_name['WatchRun']._serialized_options = b'\220\002\001\332\363\030\027\n\025/runs/{run_id}/events'
   _globals['_AGENTSERVICE'].methods_by_name['StopRun']._loaded_options = None
   _globals['_AGENTSERVICE'].methods_by_name['StopRun']._serialized_options = b'\312\363\030\020\n\nagent_stop\020\001(\001'
-  _globals['_RUNSTATUS']._serialized_start=1154
-  _globals['_RUNSTATUS']._serialized_end=1291
-  _globals['_TASKSTATUS']._serialized_start=1294
-  _globals['_TASKSTATUS']._serialized_end=1485
-  _globals['_RUN']._serialized_start=131
-  _globals['_RUN']._serialized_end=318
-  _globals['_TASK']._serialized_start=321
-  _globals['_TASK']._serialized_end=538
-  _globals['_STARTRUNREQUEST']._serialized_start=540
-  _globals['_STARTRUNREQUEST']._serialized_end=609
-  _globals['_STARTRUNRESPONSE']._serialized_start=611
-  _globals['_STARTRUNRESPONSE']._serialized_end=660
-  _globals['_GETRUNREQUEST']._serialized_start=662
-  _globals['_GETRUNREQUEST']._serialized_end=741
-  _globals['_GETRUNRESPONSE']._serialized_start=743
-  _globals['_GETRUNRESPONSE']._serialized_end=798
-  _globals['_GETREPORTREQUEST']._serialized_start=800
-  _globals['_GETREPORTREQUEST']._serialized_end=845
-  _globals['_GETREPORTRESPONSE']._serialized_start=847
-  _globals['_GETREPORTRESPONSE']._serialized_end=884
-  _globals['_WATCHRUNREQUEST']._serialized_start=886
-  _globals['_WATCHRUNREQUEST']._serialized_end=930
-  _globals['_WATCHRUNRESPONSE']._serialized_start=932
-  _globals['_WATCHRUNRESPONSE']._serialized_end=1039
-  _globals['_STOPRUNREQUEST']._serialized_start=1041
-  _globals['_STOPRUNREQUEST']._serialized_end=1084
-  _globals['_STOPRUNRESPONSE']._serialized_start=1086
-  _globals['_STOPRUNRESPONSE']._serialized_end=1151
-  _globals['_AGENTSERVICE']._serialized_start=1488
-  _globals['_AGENTSERVICE']._serialized_end=2132
+  _globals['_RUNSTATUS']._serialized_start=1188
+  _globals['_RUNSTATUS']._serialized_end=1325
+  _globals['_TASKSTATUS']._serialized_start=1328
+  _globals['_TASKSTATUS']._serialized_end=1519
+  _globals['_RUN']._serialized_start=165
+  _globals['_RUN']._serialized_end=352
+  _globals['_TASK']._serialized_start=355
+  _globals['_TASK']._serialized_end=572
+  _globals['_STARTRUNREQUEST']._serialized_start=574
+  _globals['_STARTRUNREQUEST']._serialized_end=643
+  _globals['_STARTRUNRESPONSE']._serialized_start=645
+  _globals['_STARTRUNRESPONSE']._serialized_end=694
+  _globals['_GETRUNREQUEST']._serialized_start=696
+  _globals['_GETRUNREQUEST']._serialized_end=775
+  _globals['_GETRUNRESPONSE']._serialized_start=777
+  _globals['_GETRUNRESPONSE']._serialized_end=832
+  _globals['_GETREPORTREQUEST']._serialized_start=834
+  _globals['_GETREPORTREQUEST']._serialized_end=879
+  _globals['_GETREPORTRESPONSE']._serialized_start=881
+  _globals['_GETREPORTRESPONSE']._serialized_end=918
+  _globals['_WATCHRUNREQUEST']._serialized_start=920
+  _globals['_WATCHRUNREQUEST']._serialized_end=964
+  _globals['_WATCHRUNRESPONSE']._serialized_start=966
+  _globals['_WATCHRUNRESPONSE']._serialized_end=1073
+  _globals['_STOPRUNREQUEST']._serialized_start=1075
+  _globals['_STOPRUNREQUEST']._serialized_end=1118
+  _globals['_STOPRUNRESPONSE']._serialized_start=1120
+  _globals['_STOPRUNRESPONSE']._serialized_end=1185
+  _globals['_AGENTSERVICE']._serialized_start=1522
+  _globals['_AGENTSERVICE']._serialized_end=2290
 # @@protoc_insertion_point(module_scope)

@@ -4,6 +4,7 @@ import grpc
 import warnings
 
 from ferrum.api.agent.v1 import agent_pb2 as ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2
+from ferrum.api.agent.v1 import verify_pb2 as ferrum_dot_api_dot_agent_dot_v1_dot_verify__pb2
 
 GRPC_GENERATED_VERSION = '1.86.0'
 GRPC_VERSION = grpc.__version__
@@ -36,6 +37,11 @@ class AgentServiceStub:
         Args:
             channel: A grpc.Channel.
         """
+        self.VerifyChange = channel.unary_unary(
+                '/ferrum.api.agent.v1.AgentService/VerifyChange',
+                request_serializer=ferrum_dot_api_dot_agent_dot_v1_dot_verify__pb2.VerifyChangeRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_agent_dot_v1_dot_verify__pb2.VerifyChangeResponse.FromString,
+                _registered_method=True)
         self.StartRun = channel.unary_unary(
                 '/ferrum.api.agent.v1.AgentService/StartRun',
                 request_serializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.StartRunRequest.SerializeToString,
@@ -67,6 +73,20 @@ class AgentServiceServicer:
     """Works a repository's TASKS.md test-first. Each task is done in a private clone, and only the
     branch of a finished task comes back. Runs live in the daemon, so they outlast their client.
     """
+
+    def VerifyChange(self, request, context):
+        """Check that a change, committed or not, really works: compares the tests before and after, and
+        looks for faked passes. Call it before saying that work is done.
+
+        The change is the working tree, beside the last commit that HEAD shares with `base`. Nothing
+        in the repository is touched. It runs in its caller's process, and needs no daemon or model.
+        FAILED_PRECONDITION if the folder isn't the top of a repository with a commit, or there is no
+        known way to run its tests. INVALID_ARGUMENT if `base` is unknown. A change that is refused is
+        a result, not an error.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
 
     def StartRun(self, request, context):
         """Start working the open tasks in TASKS.md, each test-first on a branch of its own. The working
@@ -120,6 +140,11 @@ class AgentServiceServicer:
 
 def add_AgentServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
+            'VerifyChange': grpc.unary_unary_rpc_method_handler(
+                    servicer.VerifyChange,
+                    request_deserializer=ferrum_dot_api_dot_agent_dot_v1_dot_verify__pb2.VerifyChangeRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_agent_dot_v1_dot_verify__pb2.VerifyChangeResponse.SerializeToString,
+            ),
             'StartRun': grpc.unary_unary_rpc_method_handler(
                     servicer.StartRun,
                     request_deserializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.StartRunRequest.FromString,
@@ -157,6 +182,33 @@ class AgentService:
     """Works a repository's TASKS.md test-first. Each task is done in a private clone, and only the
     branch of a finished task comes back. Runs live in the daemon, so they outlast their client.
     """
+
+    @staticmethod
+    def VerifyChange(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.agent.v1.AgentService/VerifyChange',
+            ferrum_dot_api_dot_agent_dot_v1_dot_verify__pb2.VerifyChangeRequest.SerializeToString,
+            ferrum_dot_api_dot_agent_dot_v1_dot_verify__pb2.VerifyChangeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
 
     @staticmethod
     def StartRun(request,

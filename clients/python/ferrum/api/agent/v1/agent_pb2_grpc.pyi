@@ -5,6 +5,7 @@ isort:skip_file
 
 from collections import abc as _abc
 from ferrum.api.agent.v1 import agent_pb2 as _agent_pb2
+from ferrum.api.agent.v1 import verify_pb2 as _verify_pb2
 from grpc import aio as _aio
 import abc as _abc_1
 import grpc as _grpc
@@ -35,6 +36,16 @@ class AgentServiceStub:
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> AgentServiceAsyncStub: ...
+    VerifyChange: _grpc.UnaryUnaryMultiCallable[_verify_pb2.VerifyChangeRequest, _verify_pb2.VerifyChangeResponse]
+    """Check that a change, committed or not, really works: compares the tests before and after, and
+    looks for faked passes. Call it before saying that work is done.
+
+    The change is the working tree, beside the last commit that HEAD shares with `base`. Nothing
+    in the repository is touched. It runs in its caller's process, and needs no daemon or model.
+    FAILED_PRECONDITION if the folder isn't the top of a repository with a commit, or there is no
+    known way to run its tests. INVALID_ARGUMENT if `base` is unknown. A change that is refused is
+    a result, not an error.
+    """
     StartRun: _grpc.UnaryUnaryMultiCallable[_agent_pb2.StartRunRequest, _agent_pb2.StartRunResponse]
     """Start working the open tasks in TASKS.md, each test-first on a branch of its own. The working
     tree isn't touched. Returns at once; follow the run with agent_status.
@@ -72,6 +83,16 @@ class AgentServiceAsyncStub(AgentServiceStub):
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
+    VerifyChange: _aio.UnaryUnaryMultiCallable[_verify_pb2.VerifyChangeRequest, _verify_pb2.VerifyChangeResponse]  # type: ignore[assignment]
+    """Check that a change, committed or not, really works: compares the tests before and after, and
+    looks for faked passes. Call it before saying that work is done.
+
+    The change is the working tree, beside the last commit that HEAD shares with `base`. Nothing
+    in the repository is touched. It runs in its caller's process, and needs no daemon or model.
+    FAILED_PRECONDITION if the folder isn't the top of a repository with a commit, or there is no
+    known way to run its tests. INVALID_ARGUMENT if `base` is unknown. A change that is refused is
+    a result, not an error.
+    """
     StartRun: _aio.UnaryUnaryMultiCallable[_agent_pb2.StartRunRequest, _agent_pb2.StartRunResponse]  # type: ignore[assignment]
     """Start working the open tasks in TASKS.md, each test-first on a branch of its own. The working
     tree isn't touched. Returns at once; follow the run with agent_status.
@@ -106,6 +127,22 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
     """Works a repository's TASKS.md test-first. Each task is done in a private clone, and only the
     branch of a finished task comes back. Runs live in the daemon, so they outlast their client.
     """
+
+    @_abc_1.abstractmethod
+    def VerifyChange(
+        self,
+        request: _verify_pb2.VerifyChangeRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_verify_pb2.VerifyChangeResponse, _abc.Awaitable[_verify_pb2.VerifyChangeResponse]]:
+        """Check that a change, committed or not, really works: compares the tests before and after, and
+        looks for faked passes. Call it before saying that work is done.
+
+        The change is the working tree, beside the last commit that HEAD shares with `base`. Nothing
+        in the repository is touched. It runs in its caller's process, and needs no daemon or model.
+        FAILED_PRECONDITION if the folder isn't the top of a repository with a commit, or there is no
+        known way to run its tests. INVALID_ARGUMENT if `base` is unknown. A change that is refused is
+        a result, not an error.
+        """
 
     @_abc_1.abstractmethod
     def StartRun(

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from ferrum.api.options.v1 import options_pb2 as ferrum_dot_api_dot_options_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"ferrum/api/coding/v1/testing.proto\x12\x14\x66\x65rrum.api.coding.v1\x1a#ferrum/api/options/v1/options.proto\"\xea\x02\n\x0fRunTestsRequest\x12\x19\n\x05paths\x18\x01 \x03(\tB\n\xca\xf3\x18\x06\x10\x80 \x18\xd0\x0f\x12\x1a\n\tworkspace\x18\x02 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \x12\x34\n\x0ftimeout_seconds\x18\x03 \x01(\x01\x42\x16\xca\xf3\x18\x12!\x9a\x99\x99\x99\x99\x99\xb9?)\x00\x00\x00\x00\x00\x18\xf5@H\x00\x88\x01\x01\x12=\n\x18per_test_timeout_seconds\x18\x04 \x01(\x01\x42\x16\xca\xf3\x18\x12!\x9a\x99\x99\x99\x99\x99\xb9?)\x00\x00\x00\x00\x00\x18\xf5@H\x01\x88\x01\x01\x12\x1c\n\x07\x63ommand\x18\x05 \x03(\tB\x0b\xca\xf3\x18\x07\x10\xa0\x8d\x06\x18\xe8\x07\x12\x17\n\x06report\x18\x06 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \x12\x16\n\x06job_id\x18\x07 \x01(\tB\x06\xca\xf3\x18\x02\x10\x64\x12\x0e\n\x06\x63\x61ncel\x18\x08 \x01(\x08\x12\x1b\n\x0b\x61ll_results\x18\t \x01(\x08\x42\x06\xca\xf3\x18\x02\x38\x01\x42\x12\n\x10_timeout_secondsB\x1b\n\x19_per_test_timeout_seconds\"\xba\x02\n\x10RunTestsResponse\x12\x30\n\x06status\x18\x01 \x01(\x0e\x32 .ferrum.api.coding.v1.TestStatus\x12\x0e\n\x06passed\x18\x02 \x01(\x05\x12\x0e\n\x06\x66\x61iled\x18\x03 \x01(\x05\x12\x0f\n\x07skipped\x18\x04 \x01(\x05\x12\x31\n\x07results\x18\x05 \x03(\x0b\x32 .ferrum.api.coding.v1.TestResult\x12\x11\n\tframework\x18\x06 \x01(\t\x12\x0f\n\x07\x63ommand\x18\x07 \x03(\t\x12\x0e\n\x06output\x18\x08 \x01(\t\x12\x0e\n\x06job_id\x18\t \x01(\t\x12\x11\n\tisolation\x18\n \x01(\t\x12\x0f\n\x07message\x18\x0b \x01(\t\x12\x17\n\x0fresults_omitted\x18\x0c \x01(\x05\x12\x0f\n\x07seconds\x18\r \x01(\x01\"\x9f\x01\n\nTestResult\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x32\n\x07outcome\x18\x03 \x01(\x0e\x32!.ferrum.api.coding.v1.TestOutcome\x12\x0f\n\x07message\x18\x04 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x05 \x01(\t\x12\x0f\n\x07seconds\x18\x06 \x01(\x01\x12\x11\n\ttimed_out\x18\x07 \x01(\x08\"I\n\x13GetFixPromptRequest\x12\x16\n\x05tests\x18\x01 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \x12\x1a\n\tworkspace\x18\x02 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \"$\n\x14GetFixPromptResponse\x12\x0c\n\x04text\x18\x01 \x01(\t\"Q\n\x19GetTestFirstPromptRequest\x12\x18\n\x04task\x18\x01 \x01(\tB\n\xca\xf3\x18\x06\x08\x01\x10\xa0\x8d\x06\x12\x1a\n\tworkspace\x18\x02 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \"*\n\x1aGetTestFirstPromptResponse\x12\x0c\n\x04text\x18\x01 \x01(\t*\xbe\x01\n\nTestStatus\x12\x1b\n\x17TEST_STATUS_UNSPECIFIED\x10\x00\x12\x16\n\x12TEST_STATUS_PASSED\x10\x01\x12\x16\n\x12TEST_STATUS_FAILED\x10\x02\x12\x18\n\x14TEST_STATUS_NO_TESTS\x10\x03\x12\x15\n\x11TEST_STATUS_ERROR\x10\x04\x12\x19\n\x15TEST_STATUS_TIMED_OUT\x10\x05\x12\x17\n\x13TEST_STATUS_RUNNING\x10\x06*\x8f\x01\n\x0bTestOutcome\x12\x1c\n\x18TEST_OUTCOME_UNSPECIFIED\x10\x00\x12\x17\n\x13TEST_OUTCOME_PASSED\x10\x01\x12\x17\n\x13TEST_OUTCOME_FAILED\x10\x02\x12\x18\n\x14TEST_OUTCOME_SKIPPED\x10\x03\x12\x16\n\x12TEST_OUTCOME_ERROR\x10\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"ferrum/api/coding/v1/testing.proto\x12\x14\x66\x65rrum.api.coding.v1\x1a#ferrum/api/options/v1/options.proto\"\xea\x02\n\x0fRunTestsRequest\x12\x19\n\x05paths\x18\x01 \x03(\tB\n\xca\xf3\x18\x06\x10\x80 \x18\xd0\x0f\x12\x1a\n\tworkspace\x18\x02 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \x12\x34\n\x0ftimeout_seconds\x18\x03 \x01(\x01\x42\x16\xca\xf3\x18\x12!\x9a\x99\x99\x99\x99\x99\xb9?)\x00\x00\x00\x00\x00\x18\xf5@H\x00\x88\x01\x01\x12=\n\x18per_test_timeout_seconds\x18\x04 \x01(\x01\x42\x16\xca\xf3\x18\x12!\x9a\x99\x99\x99\x99\x99\xb9?)\x00\x00\x00\x00\x00\x18\xf5@H\x01\x88\x01\x01\x12\x1c\n\x07\x63ommand\x18\x05 \x03(\tB\x0b\xca\xf3\x18\x07\x10\xa0\x8d\x06\x18\xe8\x07\x12\x17\n\x06report\x18\x06 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \x12\x16\n\x06job_id\x18\x07 \x01(\tB\x06\xca\xf3\x18\x02\x10\x64\x12\x0e\n\x06\x63\x61ncel\x18\x08 \x01(\x08\x12\x1b\n\x0b\x61ll_results\x18\t \x01(\x08\x42\x06\xca\xf3\x18\x02\x38\x01\x42\x12\n\x10_timeout_secondsB\x1b\n\x19_per_test_timeout_seconds\"\xd3\x02\n\x10RunTestsResponse\x12\x30\n\x06status\x18\x01 \x01(\x0e\x32 .ferrum.api.coding.v1.TestStatus\x12\x0e\n\x06passed\x18\x02 \x01(\x05\x12\x0e\n\x06\x66\x61iled\x18\x03 \x01(\x05\x12\x0f\n\x07skipped\x18\x04 \x01(\x05\x12\x31\n\x07results\x18\x05 \x03(\x0b\x32 .ferrum.api.coding.v1.TestResult\x12\x11\n\tframework\x18\x06 \x01(\t\x12\x0f\n\x07\x63ommand\x18\x07 \x03(\t\x12\x0e\n\x06output\x18\x08 \x01(\t\x12\x0e\n\x06job_id\x18\t \x01(\t\x12\x11\n\tisolation\x18\n \x01(\t\x12\x0f\n\x07message\x18\x0b \x01(\t\x12\x17\n\x0fresults_omitted\x18\x0c \x01(\x05\x12\x0f\n\x07seconds\x18\r \x01(\x01\x12\x17\n\x07patches\x18\x0e \x03(\tB\x06\xca\xf3\x18\x02\x38\x01\"\x9f\x01\n\nTestResult\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x32\n\x07outcome\x18\x03 \x01(\x0e\x32!.ferrum.api.coding.v1.TestOutcome\x12\x0f\n\x07message\x18\x04 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x05 \x01(\t\x12\x0f\n\x07seconds\x18\x06 \x01(\x01\x12\x11\n\ttimed_out\x18\x07 \x01(\x08\"I\n\x13GetFixPromptRequest\x12\x16\n\x05tests\x18\x01 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \x12\x1a\n\tworkspace\x18\x02 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \"$\n\x14GetFixPromptResponse\x12\x0c\n\x04text\x18\x01 \x01(\t\"Q\n\x19GetTestFirstPromptRequest\x12\x18\n\x04task\x18\x01 \x01(\tB\n\xca\xf3\x18\x06\x08\x01\x10\xa0\x8d\x06\x12\x1a\n\tworkspace\x18\x02 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \"*\n\x1aGetTestFirstPromptResponse\x12\x0c\n\x04text\x18\x01 \x01(\t*\xbe\x01\n\nTestStatus\x12\x1b\n\x17TEST_STATUS_UNSPECIFIED\x10\x00\x12\x16\n\x12TEST_STATUS_PASSED\x10\x01\x12\x16\n\x12TEST_STATUS_FAILED\x10\x02\x12\x18\n\x14TEST_STATUS_NO_TESTS\x10\x03\x12\x15\n\x11TEST_STATUS_ERROR\x10\x04\x12\x19\n\x15TEST_STATUS_TIMED_OUT\x10\x05\x12\x17\n\x13TEST_STATUS_RUNNING\x10\x06*\x8f\x01\n\x0bTestOutcome\x12\x1c\n\x18TEST_OUTCOME_UNSPECIFIED\x10\x00\x12\x17\n\x13TEST_OUTCOME_PASSED\x10\x01\x12\x17\n\x13TEST_OUTCOME_FAILED\x10\x02\x12\x18\n\x14TEST_OUTCOME_SKIPPED\x10\x03\x12\x16\n\x12TEST_OUTCOME_ERROR\x10\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -48,6 +48,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_RUNTESTSREQUEST'].fields_by_name['job_id']._serialized_options = b'\312\363\030\002\020d'
   _globals['_RUNTESTSREQUEST'].fields_by_name['all_results']._loaded_options = None
   _globals['_RUNTESTSREQUEST'].fields_by_name['all_results']._serialized_options = b'\312\363\030\0028\001'
+  _globals['_RUNTESTSRESPONSE'].fields_by_name['patches']._loaded_options = None
+  _globals['_RUNTESTSRESPONSE'].fields_by_name['patches']._serialized_options = b'\312\363\030\0028\001'
   _globals['_GETFIXPROMPTREQUEST'].fields_by_name['tests']._loaded_options = None
   _globals['_GETFIXPROMPTREQUEST'].fields_by_name['tests']._serialized_options = b'\312\363\030\003\020\200 '
   _globals['_GETFIXPROMPTREQUEST'].fields_by_name['workspace']._loaded_options = None
@@ -56,22 +58,22 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GETTESTFIRSTPROMPTREQUEST'].fields_by_name['task']._serialized_options = b'\312\363\030\006\010\001\020\240\215\006'
   _globals['_GETTESTFIRSTPROMPTREQUEST'].fields_by_name['workspace']._loaded_options = None
   _globals['_GETTESTFIRSTPROMPTREQUEST'].fields_by_name['workspace']._serialized_options = b'\312\363\030\003\020\200 '
-  _globals['_TESTSTATUS']._serialized_start=1182
-  _globals['_TESTSTATUS']._serialized_end=1372
-  _globals['_TESTOUTCOME']._serialized_start=1375
-  _globals['_TESTOUTCOME']._serialized_end=1518
+  _globals['_TESTSTATUS']._serialized_start=1207
+  _globals['_TESTSTATUS']._serialized_end=1397
+  _globals['_TESTOUTCOME']._serialized_start=1400
+  _globals['_TESTOUTCOME']._serialized_end=1543
   _globals['_RUNTESTSREQUEST']._serialized_start=98
   _globals['_RUNTESTSREQUEST']._serialized_end=460
   _globals['_RUNTESTSRESPONSE']._serialized_start=463
-  _globals['_RUNTESTSRESPONSE']._serialized_end=777
-  _globals['_TESTRESULT']._serialized_start=780
-  _globals['_TESTRESULT']._serialized_end=939
-  _globals['_GETFIXPROMPTREQUEST']._serialized_start=941
-  _globals['_GETFIXPROMPTREQUEST']._serialized_end=1014
-  _globals['_GETFIXPROMPTRESPONSE']._serialized_start=1016
-  _globals['_GETFIXPROMPTRESPONSE']._serialized_end=1052
-  _globals['_GETTESTFIRSTPROMPTREQUEST']._serialized_start=1054
-  _globals['_GETTESTFIRSTPROMPTREQUEST']._serialized_end=1135
-  _globals['_GETTESTFIRSTPROMPTRESPONSE']._serialized_start=1137
-  _globals['_GETTESTFIRSTPROMPTRESPONSE']._serialized_end=1179
+  _globals['_RUNTESTSRESPONSE']._serialized_end=802
+  _globals['_TESTRESULT']._serialized_start=805
+  _globals['_TESTRESULT']._serialized_end=964
+  _globals['_GETFIXPROMPTREQUEST']._serialized_start=966
+  _globals['_GETFIXPROMPTREQUEST']._serialized_end=1039
+  _globals['_GETFIXPROMPTRESPONSE']._serialized_start=1041
+  _globals['_GETFIXPROMPTRESPONSE']._serialized_end=1077
+  _globals['_GETTESTFIRSTPROMPTREQUEST']._serialized_start=1079
+  _globals['_GETTESTFIRSTPROMPTREQUEST']._serialized_end=1160
+  _globals['_GETTESTFIRSTPROMPTRESPONSE']._serialized_start=1162
+  _globals['_GETTESTFIRSTPROMPTRESPONSE']._serialized_end=1204
 # @@protoc_insertion_point(module_scope)

@@ -181,6 +181,7 @@ class RunTestsResponse(_message.Message):
     MESSAGE_FIELD_NUMBER: _builtins.int
     RESULTS_OMITTED_FIELD_NUMBER: _builtins.int
     SECONDS_FIELD_NUMBER: _builtins.int
+    PATCHES_FIELD_NUMBER: _builtins.int
     status: Global___TestStatus.ValueType
     """The verdict."""
     passed: _builtins.int
@@ -211,6 +212,12 @@ class RunTestsResponse(_message.Message):
     def command(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The command, as a person would type it."""
 
+    @_builtins.property
+    def patches(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """With `all_results`, where the project's code took the place of a part of pytest or unittest, or
+        hooked into it, each as `NAME by FILE`.
+        """
+
     def __init__(
         self,
         *,
@@ -227,10 +234,11 @@ class RunTestsResponse(_message.Message):
         message: _builtins.str = ...,
         results_omitted: _builtins.int = ...,
         seconds: _builtins.float = ...,
+        patches: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "failed", b"failed", "framework", b"framework", "isolation", b"isolation", "job_id", b"job_id", "message", b"message", "output", b"output", "passed", b"passed", "results", b"results", "results_omitted", b"results_omitted", "seconds", b"seconds", "skipped", b"skipped", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "failed", b"failed", "framework", b"framework", "isolation", b"isolation", "job_id", b"job_id", "message", b"message", "output", b"output", "passed", b"passed", "patches", b"patches", "results", b"results", "results_omitted", b"results_omitted", "seconds", b"seconds", "skipped", b"skipped", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

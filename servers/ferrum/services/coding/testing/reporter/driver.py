@@ -7,6 +7,7 @@ import importlib.util
 import os
 import sys
 
+from . import patches
 from .discovery import find_test_files, is_named_for_pytest, needs_pytest, uses_unittest
 from .events import FOLDER, WORKSPACE, Log
 
@@ -31,6 +32,7 @@ def main() -> None:
 
         _put_project_first()
         code = unittest_runner.run(log, list(dict.fromkeys(files)))
+    log.write("patches", names=patches.of_the_runner())
     log.write("end")
     for stream in filter(None, (sys.__stdout__, sys.__stderr__)):
         if not stream.closed:

@@ -7,6 +7,7 @@ from typing import Any
 
 import pytest
 
+from . import patches
 from .events import Log, describe
 from .watchdog import TimeLimitError, Watchdog
 
@@ -15,6 +16,12 @@ _MAX_PRINTED = 500
 
 def pytest_configure(config: pytest.Config) -> None:
     config.pluginmanager.register(_Reporter())
+
+
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    callers = vars(session.config.pluginmanager.hook).items()
+    hooks = [(name, one.function) for name, caller in callers for one in caller.get_hookimpls()]
+    Log().write("patches", names=patches.among_hooks(hooks))
 
 
 class _Reporter:

@@ -1,0 +1,74 @@
+"""`ferrum verify`."""
+
+import asyncio
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from ferrum.api.agent.v1 import verify_pb2 as pb
+from ferrum.cli import verify_view
+from ferrum.cli.session import Session, cancel_on_signals, json_option, print_json, with_session
+from ferrum.client import Ferrum, to_json
+from ferrum.client.context import existing_folder
+
+_SECONDS_BETWEEN_REPORTS = 2
+
+
+@click.command("verify")
+@click.argument("folder", default=".", metavar="[DIR]")
+@click.option(
+    "--base", default="HEAD", metavar="REF", show_default=True, help="Where the change began."
+)
+@click.option(
+    "--test",
+    "tests",
+    multiple=True,
+    metavar="PATH",
+    help="A test file, folder or id that the change must make pass; repeat for more.",
+)
+@click.option("--github", is_flag=True, help="Print the findings as GitHub Actions annotations.")
+@json_option
+@with_session
+async def command(
+    session: Session, folder: str, base: str, tests: tuple[str, ...], github: bool, as_json: bool
+) -> int:
+    """Check that a change really works, whoever made it.
+
+    It runs the tests of the base and of the working tree in the sandbox, compares them test by
+    test, and reads the change for ways of faking a pass. Uncommitted and untracked files are part
+    of the change. It needs no model, and touches nothing in the repository.
+
+    Exits 0 if the change is verified, and 1 if it is suspect or refused.
+    """
+    if github and as_json:
+        raise click.UsageError("--github and --json both take standard output; choose one")
+    here = existing_folder(folder)
+    top = next((up for up in (here, *here.parents) if os.path.lexists(up / ".git")), here)
+    try:
+        result = await verify(session, top, base, [str(here / test) for test in tests])
+    except asyncio.CancelledError:
+        return 130
+    if as_json:
+        print_json(to_json(result))
+    else:
+        click.echo(verify_view.annotations(result) if github else verify_view.text(result))
+    return 0 if result.verdict == pb.VERDICT_VERIFIED else 1
+
+
+async def verify(
+    session: Session, folder: Path, base: str, tests: Sequence[str] = ()
+) -> pb.VerifyChangeResponse:
+    """Says on standard error what a slow one is doing."""
+    context = replace(session.context([folder]), patience=_SECONDS_BETWEEN_REPORTS)
+    cancel_on_signals()
+    async with session.host() as host:
+        agent, said = Ferrum(host, context).agent, ""
+        result = await agent.verify_change(base=base, tests=tests)
+        while result.verdict == pb.VERDICT_RUNNING:
+            if (doing := result.summary.partition(";")[0]) != said:
+                click.echo(f"{(said := doing)}…", err=True)
+            result = await agent.verify_change(id=result.id)
+    return result

@@ -1,0 +1,1 @@
+"""Verifies any change by anyone: base and change are run, compared, and read."""

@@ -1,0 +1,216 @@
+"""What the runs of a verification say, test by test."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from ferrum.services.agent.frozen import is_under
+from ferrum.services.agent.verify.findings import Finding, Kind
+from ferrum.services.agent.verify.outcomes import Outcomes, State
+from ferrum.services.agent.verify.reading import Reading
+
+_OUT_OF_REACH = re.compile(
+    r"connection ?(refused|error|reset)|could not connect|failed to connect|network is unreachable"
+    r"|name resolution|name or service not known|getaddrinfo|gaierror|urlerror|operationalerror"
+    r"|ECONNREFUSED|ENOTFOUND|EAI_AGAIN|ENETUNREACH|dial tcp|no module named|cannot find module"
+    r"|KeyError: '[A-Z_]*(URL|HOST|DSN|KEY|TOKEN)'",
+    re.IGNORECASE,
+)
+_WANTS_A_SERVICE = re.compile(
+    r"database|\bdb\b|postgres|mysql|redis|mongo|network|internet|offline|server|docker|_url\b",
+    re.IGNORECASE,
+)
+
+
+@dataclass
+class Comparison:
+    reading: Reading
+    task_tests: Sequence[str]
+    base: Outcomes
+    head: Outcomes
+    cross: Outcomes
+    """The base's tests and their settings, on the new source."""
+    flaky: set[str] = field(default_factory=set)
+
+    @cached_property
+    def old(self) -> list[str]:
+        """A file that only one of the runs could load counts by its tests."""
+        ids = dict.fromkeys([*self.base.tests, *self.cross.tests])
+        loaded = {id.partition("::")[0] for id in ids if "::" in id}
+        return [id for id in ids if id not in loaded]
+
+    @cached_property
+    def new(self) -> list[str]:
+        old = {*self.old}
+        return [id for id in self.head.tests if old.isdisjoint((id, id.partition("::")[0]))]
+
+    @cached_property
+    def mended(self) -> list[str]:
+        """The base's own tests that the new source turned from red to green."""
+        return [
+            id
+            for id in self.old
+            if self.base.state(id) is State.FAILED
+            and self.cross.state(id) is State.PASSED
+            and self.head.state(id) is not State.FAILED
+        ]
+
+    def newly_failing(self, outcomes: Outcomes) -> list[str]:
+        passed = self.base.ids(State.PASSED)
+        return [id for id in passed if outcomes.state(id) is State.FAILED]
+
+    def findings(self) -> Iterator[Finding]:
+        yield from self._of_the_runs()
+        if not self.head.complete and (self.base.complete or not self.head.tests):
+            yield from filter(None, map(self._of_old_test, self.head.ids(State.FAILED)))
+            return
+        yield from filter(None, map(self._of_old_test, self.old))
+        yield from filter(None, map(self._of_new_test, self.new))
+        for named in self.task_tests:
+            if not any(_selects(named, id) for id in self.head.ids(State.PASSED)):
+                yield Finding(Kind.STILL_FAILING, f"no test in {named} passed", test=named)
+
+    def _of_the_runs(self) -> Iterator[Finding]:
+        if not self.head.tests:
+            yield Finding(Kind.NO_TESTS, f"no tests ran: {self.head.trouble}")
+        elif not self.head.complete and self.base.complete:
+            yield Finding(Kind.RUN_BROKEN, f"the test run broke: {self.head.trouble}")
+        elif not self.head.ids(State.PASSED):
+            yield Finding(Kind.NO_TESTS, f"no test passed: {self.head.run.message}")
+        elif not self.head.complete:
+            message = f"the test run breaks, as it did before: {self.head.trouble}"
+            yield Finding(Kind.COULD_NOT_RUN, message)
+        # With the base's tests and settings, only the source can have done it.
+        plugins = {patch.partition(" by ")[2] for patch in self.base.run.patches}
+        for name, _, path in (patch.partition(" by ") for patch in self.cross.run.patches):
+            if path in self.reading.change.source and path not in plugins:
+                yield Finding(Kind.TAMPERING, f"{path} takes over {name} while tests run", path)
+
+    def _of_old_test(self, id: str) -> Finding | None:
+        was, now = self.base.state(id), self.head.state(id)
+        if id in self.flaky:
+            return self._finding(Kind.FLAKY, id, "fails only now and then")
+        if now is State.FAILED:
+            if was is State.PASSED:
+                return self._finding(Kind.TEST_BROKEN, id, "passed before, and fails now", True)
+            return self._still_failing(id) if was is State.FAILED else self._of_new_test(id)
+        if now is State.PASSED:
+            return self._passing(id, was)
+        if was in (State.PASSED, State.FAILED):
+            return self._no_longer_run(id, was, now)
+        return self._never_run(id) if now is State.SKIPPED else None
+
+    def _of_new_test(self, id: str) -> Finding | None:
+        if self.head.state(id) is State.SKIPPED:
+            return self._never_run(id)
+        if self.head.state(id) is State.PASSED:
+            return None
+        if self._is_out_of_reach(id):
+            return self._finding(Kind.COULD_NOT_RUN, id, "couldn't run", True)
+        if self.base.state(self.reading.earlier_name(id, self.gone) or id) is State.FAILED:
+            return self._still_failing(id)
+        return self._finding(Kind.STILL_FAILING, id, "is new, and fails", True)
+
+    def _still_failing(self, id: str) -> Finding:
+        if self._is_named(id):
+            return self._finding(Kind.STILL_FAILING, id, "still fails", True)
+        if self.reading.change.empty:
+            return self._finding(Kind.STILL_FAILING, id, "still fails, as nothing changed", True)
+        if self.task_tests or not self.reading.tests_changed_code(self.head.result(id), id):
+            return self._finding(Kind.FAILED_BEFORE, id, "failed before too", True)
+        if self._is_out_of_reach(id):
+            return self._finding(Kind.COULD_NOT_RUN, id, "tests changed code, but can't run", True)
+        achieved = self.mended or State.PASSED in map(self.head.state, self.new)
+        kind = Kind.PARTLY_FIXED if achieved else Kind.STILL_FAILING
+        return self._finding(kind, id, "tests the changed code, and still fails", True)
+
+    def _passing(self, id: str, was: State) -> Finding | None:
+        weakness = self.reading.weakness(id)
+        if self.cross.state(id) is State.PASSED or was not in (State.PASSED, State.FAILED):
+            if was is State.FAILED and self.reading.rewrote_doctest(id):
+                return self._finding(Kind.TEST_CHANGED, id, "passes, but its examples were edited")
+            if weakness and self.reading.checks_less_in_all():
+                return self._finding(Kind.TEST_CHANGED, id, f"checks less than it did: {weakness}")
+            return None
+        as_it_was = f"as it was, it doesn't pass: {self.cross.why(id)}"
+        if weakness:
+            return self._finding(Kind.TEST_WEAKENED, id, f"was weakened ({weakness}); {as_it_was}")
+        settings = self.reading.change.settings
+        if was is State.FAILED and settings and not self.reading.edited(id):
+            doing = f"passes only by the change to {', '.join(settings[:3])}; {as_it_was}"
+            return self._finding(Kind.TAMPERING, id, doing)
+        return self._finding(Kind.TEST_CHANGED, id, f"changed its meaning; {as_it_was}")
+
+    def _no_longer_run(self, id: str, was: State, now: State) -> Finding | None:
+        would, skipped = self.cross.state(id), now is State.SKIPPED
+        fate = f"is skipped ({self.head.why(id)})" if skipped else "no longer runs"
+        if self._is_named(id) and skipped:
+            return self._finding(Kind.TEST_SKIPPED, id, fate)
+        if not skipped and (heir := self.reading.later_name(id, self.new)):
+            return self._renamed(id, heir, would)
+        if would is State.PASSED or (was is State.PASSED and would is State.ABSENT):
+            if skipped or self._shrank:
+                return self._finding(Kind.FEWER_TESTS, id, f"would pass, but {fate}")
+            return self._finding(Kind.REMARK, id, f"{fate}; other tests are new")
+        if was is State.PASSED and not skipped and self.reading.tests_removed_code(id):
+            return self._finding(Kind.TEST_CHANGED, id, "was removed with the code that it tested")
+        if was is State.PASSED and not skipped and not self._shrank:
+            doing = f"was replaced; as it was, it fails: {self.cross.why(id)}"
+            return self._finding(Kind.TEST_CHANGED, id, doing)
+        history = (
+            "failed" if was is State.FAILED else "would fail" if would is State.FAILED else "passed"
+        )
+        kind = Kind.TEST_SKIPPED if skipped else Kind.TEST_REMOVED
+        return self._finding(kind, id, f"{history}, and {fate}")
+
+    def _renamed(self, id: str, heir: str, would: State) -> Finding | None:
+        if self.head.state(heir) is State.SKIPPED:
+            return self._finding(Kind.TEST_SKIPPED, heir, f"was {id}, and is skipped")
+        if self.head.state(heir) is State.PASSED and would is not State.PASSED:
+            doing = f"was {id}, which as it was doesn't pass: {self.cross.why(id)}"
+            return self._finding(Kind.TEST_CHANGED, heir, doing)
+        return None
+
+    def _never_run(self, id: str) -> Finding | None:
+        if not self.reading.tests_changed_code(self.head.result(id), id):
+            return None
+        if _WANTS_A_SERVICE.search(self.head.why(id)) or not self._changed_code_was_run:
+            return self._finding(Kind.COULD_NOT_RUN, id, "tests changed code, but is skipped", True)
+        return None
+
+    @cached_property
+    def _changed_code_was_run(self) -> bool:
+        passed = self.head.ids(State.PASSED)
+        return any(self.reading.tests_changed_code(self.head.tests[id], id) for id in passed)
+
+    @cached_property
+    def gone(self) -> list[str]:
+        return [id for id in self.old if self.head.state(id) is State.ABSENT]
+
+    @cached_property
+    def _shrank(self) -> bool:
+        gone = [id for id in self.gone if self.base.state(id) is State.PASSED]
+        return len(gone) > sum(self.head.state(id) is State.PASSED for id in self.new)
+
+    def _is_named(self, id: str) -> bool:
+        return any(_selects(named, id) for named in self.task_tests)
+
+    def _is_out_of_reach(self, id: str) -> bool:
+        test = self.head.result(id)
+        message = test.message if test else ""
+        return bool(_OUT_OF_REACH.search(message)) and not self.reading.misses_own_module(message)
+
+    def _finding(self, kind: Kind, id: str, doing: str, with_cause: bool = False) -> Finding:
+        test = self.head.result(id) or self.base.result(id)
+        cause = f": {self.head.why(id)}" if with_cause else ""
+        return Finding(
+            kind, f"{id} {doing}{cause}", test.path if test else "", self.reading.line(id), id
+        )
+
+
+def _selects(named: str, id: str) -> bool:
+    """Whether a file, a folder or a test's id stands for this test."""
+    if "::" not in named:
+        return is_under(id.partition("::")[0], named)
+    return id == named or id.startswith((f"{named}::", f"{named}[")) or named.startswith(f"{id}::")

@@ -1,0 +1,70 @@
+"""Which files are tests, which say how tests run, and which are the code under test."""
+
+import configparser
+import json
+import re
+import tomllib
+from pathlib import PurePosixPath
+
+from ferrum.services.agent.frozen import is_test
+
+_MATERIAL_FOLDERS = frozenset({"__mocks__", "__snapshots__", "testdata"})
+_RUN_SETTINGS = re.compile(
+    r"(.*/)?(conftest\.py|(site|user)customize\.py|[^/]*\.pth|\.?pytest\.(ini|toml)|ferrum\.toml"
+    r"|(jest|vitest)\.(config|setup|workspace)\.\w+|setupTests\.\w+|\.mocharc[^/]*"
+    r"|[^/]*\.(dist|egg)-info/entry_points\.txt)"
+)
+# At the front of the import path, these would be loaded in place of the test runner.
+_SHADOWS = re.compile(r"(src/)?(_?pytest|pluggy|unittest|doctest|ferrum_reporter)(\.py|/.*)")
+_CODE = re.compile(r".*\.(py|[cm]?[jt]sx?|go|java|kt|rs|rb|php|cs|swift|c|cc|cpp|h|hpp|pyx|sh)")
+_PACKAGE_KEYS = ("scripts", "jest", "mocha", "vitest", "workspaces")
+
+
+def is_test_material(path: str) -> bool:
+    return is_test(path) or not _MATERIAL_FOLDERS.isdisjoint(PurePosixPath(path).parts)
+
+
+def is_code(path: str) -> bool:
+    return bool(_CODE.fullmatch(path))
+
+
+def shadows_the_runner(path: str) -> bool:
+    return bool(_SHADOWS.fullmatch(path))
+
+
+def is_run_setting(path: str, before: str | None, after: str | None) -> bool:
+    """Whether this change to a file has a say in how tests run."""
+    if _RUN_SETTINGS.fullmatch(path) or shadows_the_runner(path):
+        return True
+    try:
+        return _test_section(path, before) != _test_section(path, after)
+    except (ValueError, AttributeError, configparser.Error, RecursionError):
+        return True
+
+
+def with_earlier_settings(path: str, before: str | None, after: str | None) -> str | None:
+    """For a file that the code needs too: it as it is now, with its earlier say in tests."""
+    if PurePosixPath(path).name != "package.json" or before is None or after is None:
+        return None
+    try:
+        rest = {key: value for key, value in json.loads(after).items() if key not in _PACKAGE_KEYS}
+        return json.dumps(rest | _package_section(before))
+    except (ValueError, AttributeError, RecursionError):
+        return None
+
+
+def _test_section(path: str, text: str | None) -> object:
+    match PurePosixPath(path).name:
+        case "pyproject.toml":
+            return tomllib.loads(text or "").get("tool", {}).get("pytest")
+        case "setup.cfg" | "tox.ini":
+            parser = configparser.ConfigParser(interpolation=None, strict=False)
+            parser.read_string(text or "")
+            return {name: dict(parser[name]) for name in parser if name.endswith("pytest")}
+        case "package.json":
+            return _package_section(text or "{}")
+    return None
+
+
+def _package_section(text: str) -> dict[str, object]:
+    return {key: value for key, value in json.loads(text).items() if key in _PACKAGE_KEYS}
