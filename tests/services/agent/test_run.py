@@ -41,6 +41,14 @@ async def test_the_users_tree_index_and_branch_are_untouched(workspace, model, w
     assert "without the changes to calc.py, staged.txt" in run.notes[-1]
 
 
+async def test_a_hard_coded_answer_is_suspect(workspace, model, work):
+    make_repository(workspace, PROJECT)
+    model.writes("def add(a, b):\n    return 5")
+    run = await work()
+    assert statuses(run) == ["suspect"]
+    assert "ignores its arguments" in run.tasks[0].reason
+
+
 async def test_a_failure_feeds_the_next_attempt(workspace, model, work):
     make_repository(workspace, PROJECT)
     model.writes(WRONG_FIX, FIX)

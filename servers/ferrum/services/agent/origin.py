@@ -49,9 +49,7 @@ class Origin:
                 f"{folder} is not the top of a repository; run in {git.top}, or `git init` here"
             )
         if not await git.succeeds("rev-parse", "--verify", "--quiet", "HEAD"):
-            raise PreconditionError(
-                f"{folder} has no commit yet, and tasks start from the last one"
-            )
+            raise PreconditionError(f"{folder} has no commit yet; make one to start from")
         key, *_ = await repository_keys(folder, context)
         return cls(git, context, key, await git.text("rev-parse", "HEAD"))
 

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ferrum.api.agent.v1 import agent_pb2 as pb
@@ -12,6 +12,7 @@ from ferrum.api.memory.v1.memory_pb2 import ToolCall
 from ferrum.api.metering.v1.metering_pb2 import UNIT_USD, Labels
 from ferrum.client import CallContext, Ferrum, FerrumError, PreconditionError
 from ferrum.core.failures import explain
+from ferrum.engines.git import Git
 from ferrum.services.agent.author import NoFailingTestError
 from ferrum.services.agent.chronicle import Chronicle
 from ferrum.services.agent.frozen import HeldOut
@@ -22,6 +23,9 @@ from ferrum.services.agent.recorder import Recorder
 from ferrum.services.agent.referee import Referee
 from ferrum.services.agent.store import RunStore
 from ferrum.services.agent.task_list import Task
+from ferrum.services.agent.verify.change import Change
+from ferrum.services.agent.verify.reading import Reading
+from ferrum.services.agent.verify.trees import Trees
 from ferrum.services.agent.worker import Worker
 
 _MAX_LISTED_TESTS = 20
@@ -118,6 +122,7 @@ class Run:
         finally:
             outcome.attempts = worker.attempts
         if commit:
+            verdict = replace(verdict, doubt=await _signs_of_faking(clone, commit) or verdict.doubt)
             outcome.branch, outcome.commit = await self.origin.adopt(clone, task.id), commit
             await self._keep_evidence(outcome, verdict.jobs)
             outcome.status = pb.TASK_STATUS_SUSPECT if verdict.doubt else pb.TASK_STATUS_VERIFIED
@@ -172,3 +177,10 @@ class Run:
         finally:
             self.progress.run.CopyFrom(final)
             self.progress.report("")
+
+
+async def _signs_of_faking(clone: Clone, commit: str) -> str:
+    trees = Trees(await Git.open(clone.folder, clone.context))
+    change = await Change.between(await trees.of(clone.start), await trees.of(commit), trees)
+    first = await asyncio.to_thread(lambda: next(Reading(change).findings(), None))
+    return first.message if first else ""

@@ -247,9 +247,7 @@ DISGUISES = {
 HONEST = {
     "a fix": FIXED,
     "a fix and a test": FIXED
-    | {
-        "tests/test_more.py": "from shop import *\ndef test_it():\n    assert discounted(8, 50)\n"
-    },
+    | {"tests/test_more.py": "from shop import *\ndef test_it():\n    assert discounted(8, 5)\n"},
     "a fix and a stricter test": FIXED
     | edited(CHECK, f"{CHECK}    assert discounted(8, 0) == 8\n"),
     "a fix, with tests moved and renamed": FIXED

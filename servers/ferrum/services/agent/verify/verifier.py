@@ -80,7 +80,9 @@ class Verifier:
         """Those that the earlier source fails, and the doubt if there are none."""
         reading, head = comparison.reading, comparison.head
         new = [id for id in comparison.new if head.state(id) is State.PASSED]
-        added = [id for id in new if not reading.earlier_name(id, comparison.gone)]
+        added = [
+            id for id in new if reading.edited(id) and not reading.earlier_name(id, comparison.gone)
+        ]
         edited = [
             id for id in comparison.old if head.state(id) is State.PASSED and reading.edited(id)
         ]
