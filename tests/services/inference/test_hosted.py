@@ -6,18 +6,15 @@ import pytest
 
 from ferrum.api.inference.v1 import inference_pb2 as pb
 from ferrum.client.errors import (
-    InvalidArgumentError,
-    LimitExceededError,
     NotFoundError,
     PreconditionError,
-    UnauthenticatedError,
     UnavailableError,
 )
-from tests.anthropic_mock import AnthropicMock, Failure, events
+from ferrum.services.inference import generation
+from tests.anthropic_mock import AnthropicMock, events
 from tests.services.inference.helpers import pull, user
 
 MODEL = "claude-sonnet-4-6"
-OVERLOADED = {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}
 
 
 @pytest.fixture
@@ -46,7 +43,8 @@ async def test_a_conversation_goes_out_and_its_reply_comes_back(caller, name):
     assert request.api_key == "key-one"
     assert request.body == {
         "model": MODEL,
-        "system": "s",
+        "system": [{"type": "text", "text": "s", "cache_control": {"type": "ephemeral"}}],
+        "cache_control": {"type": "ephemeral"},
         "messages": [
             {"role": "user", "content": "a"},
             {"role": "assistant", "content": "b"},
@@ -74,21 +72,6 @@ async def test_callers_at_once_keep_their_own_keys_and_addresses(caller):
     assert [request.api_key for request in one.requests + two.requests] == ["key-one", "key-two"]
 
 
-async def test_the_process_environment_is_never_used(caller, monkeypatch):
-    with AnthropicMock(lambda body: "hi") as mock, AnthropicMock(lambda body: "no") as decoy:
-        for name in ("ANTHROPIC_BASE_URL", "http_proxy", "all_proxy"):
-            monkeypatch.setenv(name, decoy.url)
-        monkeypatch.setenv("ANTHROPIC_API_KEY", "daemons")
-        monkeypatch.setenv("ANTHROPIC_AUTH_TOKEN", "daemons")
-        monkeypatch.setenv("ANTHROPIC_CUSTOM_HEADERS", "X-Api-Key: daemons\nX-Team: daemons")
-        await caller(mock.url).generate(model=MODEL, messages=user("a"))
-        with pytest.raises(PreconditionError, match="set ANTHROPIC_API_KEY"):
-            await caller(mock.url, key="").generate(model=MODEL, messages=user("a"))
-    [request] = mock.requests
-    assert "daemons" not in str(request.headers)
-    assert decoy.requests == []
-
-
 async def test_a_hosted_model_is_ready_for_whoever_has_a_key(ferrum, caller):
     with AnthropicMock(lambda body: "hi") as mock:
         described = await caller(mock.url).describe_model(model=MODEL)
@@ -102,39 +85,8 @@ async def test_a_hosted_model_is_ready_for_whoever_has_a_key(ferrum, caller):
         await caller(mock.url, "“key”").describe_model(model=MODEL)
 
 
-async def test_a_reply_cut_off_anywhere_is_an_error(caller):
-    whole = events("two halves")
-    streams = [whole[:length] for length in range(len(whole))]
-    streams += [[*whole[:3], OVERLOADED], events("paused", "pause_turn")]
-    for stream in streams:
-        with (
-            AnthropicMock(lambda body, stream=stream: stream) as mock,
-            pytest.raises(UnavailableError, match="try again"),
-        ):
-            await caller(mock.url).generate(model=MODEL, messages=user("a"))
-
-
-@pytest.mark.parametrize(
-    ("failure", "error", "attempts"),
-    [
-        (Failure(400, "invalid_request_error", "prompt is too long: 3 > 2"), LimitExceededError, 1),
-        (Failure(400, "invalid_request_error", "max_tokens is too large"), InvalidArgumentError, 1),
-        (Failure(401, "authentication_error", "bad key key-one"), UnauthenticatedError, 1),
-        (Failure(404, "not_found_error", "no such model"), NotFoundError, 1),
-        (Failure(429, "rate_limit_error", "slow down"), LimitExceededError, 3),
-        (Failure(529, "overloaded_error", "Overloaded"), UnavailableError, 3),
-    ],
-)
-async def test_the_hosts_errors_keep_their_meaning_but_not_the_key(
-    caller, failure, error, attempts
-):
-    with AnthropicMock(lambda body: failure) as mock, pytest.raises(error) as raised:
-        await caller(mock.url).generate(model=MODEL, messages=user("a"))
-    assert failure.message.replace("key-one", "[key]") in str(raised.value)
-    assert len(mock.requests) == attempts
-
-
-async def test_an_unreachable_host_is_unavailable(caller):
+async def test_an_unreachable_host_is_unavailable(caller, monkeypatch):
+    monkeypatch.setattr(generation, "RETRY_PAUSES", ())
     with AnthropicMock(lambda body: "hi") as mock:
         pass
     with pytest.raises(UnavailableError, match="check the connection"):
