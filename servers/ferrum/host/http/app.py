@@ -17,8 +17,9 @@ from ferrum.core.failures import explain
 from ferrum.host.gate import Gate
 from ferrum.host.http.guard import Guard
 from ferrum.host.http.mcp import McpDoor
+from ferrum.host.http.openai_door import OpenAiDoor
+from ferrum.host.http.openai_errors import error_response_at
 from ferrum.host.http.openapi import openapi
-from ferrum.host.http.replies import error_response
 from ferrum.host.http.rest import RestDoor
 from ferrum.host.scopes import allows
 
@@ -28,7 +29,7 @@ def http_app(gate: Gate, hosts: Iterable[str] = ()) -> Starlette:
 
     Whoever runs it calls `app.state.end_streams()` before waiting for its connections to close.
     """
-    mcp, rest = McpDoor(gate), RestDoor(gate)
+    mcp, rest, openai = McpDoor(gate), RestDoor(gate), OpenAiDoor(gate)
 
     async def health(request: Request) -> Response:
         status, code = ("draining", 503) if gate.draining else ("ok", 200)
@@ -43,7 +44,8 @@ def http_app(gate: Gate, hosts: Iterable[str] = ()) -> Starlette:
         context = request.state.context
         tools = [tool for tool in rest.catalogue.tools.values() if allows(context, tool.method)]
         routes = [route for route in rest.plain_routes if allows(context, route.method)]
-        return JSONResponse(openapi(tools, routes))
+        operations = [one for one in openai.operations if allows(context, one.method)]
+        return JSONResponse(openapi(tools, routes, operations))
 
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:
@@ -57,6 +59,7 @@ def http_app(gate: Gate, hosts: Iterable[str] = ()) -> Starlette:
             Route("/openapi.json", document),
             *mcp.routes(),
             *rest.routes(),
+            *openai.routes(),
         ],
         middleware=[Middleware(Guard, gate, hosts)],
         exception_handlers={
@@ -72,7 +75,7 @@ def http_app(gate: Gate, hosts: Iterable[str] = ()) -> Starlette:
 
 
 async def _failed(request: Request, error: Exception) -> Response:
-    return error_response(explain(error))
+    return error_response_at(request.scope, explain(error))
 
 
 async def _no_route(request: Request, error: Exception) -> Response:
@@ -80,8 +83,9 @@ async def _no_route(request: Request, error: Exception) -> Response:
     path = request.scope["path"][:100]
     if allowed := (error.headers or {}).get("Allow"):
         wrong = InvalidArgumentError(f"{path} takes {allowed}, not {request.method}")
-        response = error_response(wrong, 405)
+        response = error_response_at(request.scope, wrong, 405)
         response.headers["Allow"] = allowed
         return response
     where = "MCP is at /mcp, and /openapi.json lists the other routes"
-    return error_response(NotFoundError(f"nothing is served at {path}; {where}"))
+    missing = NotFoundError(f"nothing is served at {path}; {where}")
+    return error_response_at(request.scope, missing, 404)

@@ -12,7 +12,7 @@ from ferrum.client import LimitExceededError, PermissionDeniedError
 from ferrum.client.channel import MAX_MESSAGE_BYTES
 from ferrum.core.failures import explain
 from ferrum.host.gate import Gate
-from ferrum.host.http.replies import error_response
+from ferrum.host.http.openai_errors import error_response_at
 
 MAX_HEADER_BYTES = 64 * 1024
 
@@ -51,7 +51,7 @@ class Guard:
                 receive = await _buffered(headers, receive)
         except Exception as error:
             code = 413 if isinstance(error, LimitExceededError) else None
-            await error_response(explain(error), code)(scope, receive, send)
+            await error_response_at(scope, explain(error), code)(scope, receive, send)
             return
         await self._app(scope, receive, send)
 

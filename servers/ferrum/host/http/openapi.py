@@ -7,6 +7,8 @@ from typing import Any
 from ferrum.client.fields import snake_case
 from ferrum.client.version import version
 from ferrum.host.catalogue import Tool
+from ferrum.host.http import openai_errors
+from ferrum.host.http.openai_door import Operation
 from ferrum.host.http.rest import PlainRoute
 
 Json = dict[str, Any]
@@ -22,10 +24,14 @@ _ERROR = {
 }
 
 
-def openapi(tools: Iterable[Tool], routes: Iterable[PlainRoute]) -> Json:
+def openapi(
+    tools: Iterable[Tool], routes: Iterable[PlainRoute], operations: Iterable[Operation]
+) -> Json:
     paths: dict[str, Json] = {f"/tools/{tool.name}": {"post": _tool(tool)} for tool in tools}
     for route in routes:
         paths.setdefault(route.path, {})[route.verb.lower()] = _route(route)
+    for operation in operations:
+        paths[operation.path] = {operation.verb.lower(): _openai(operation)}
     return {
         "openapi": "3.1.0",
         "info": {"title": "Ferrum", "version": version()},
@@ -69,6 +75,19 @@ def _route(route: PlainRoute) -> Json:
         body = route.arguments | {"properties": others, "required": required}
         operation["requestBody"] = _body(body)
     return operation
+
+
+def _openai(operation: Operation) -> Json:
+    in_path = re.findall(r"\{(\w+)\}", operation.path)
+    failure = {"description": "The call failed.", **_content(openai_errors.SCHEMA)}
+    return {
+        "operationId": f"openai_{operation.answer.__name__}",
+        "tags": ["openai"],
+        "description": operation.description,
+        "parameters": [_parameter(name, "path", {"type": "string"}, True) for name in in_path],
+        "responses": _responses(_content({"type": "object"})) | {"default": failure},
+        **({"requestBody": _body(operation.body)} if operation.body else {}),
+    }
 
 
 def _parameter(name: str, place: str, schema: Json, required: bool) -> Json:

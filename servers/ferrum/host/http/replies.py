@@ -1,14 +1,19 @@
 """What the HTTP routes share: errors as responses, and work that ends when it isn't wanted."""
 
 import asyncio
-from collections.abc import Awaitable, Coroutine
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import aclosing
 from typing import Any, TypeVar
 
-from starlette.responses import JSONResponse
+from sse_starlette import EventSourceResponse
+from starlette.background import BackgroundTask
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
 
-from ferrum.client import FerrumError
+from ferrum.client import CallContext, FerrumError
 
 T = TypeVar("T")
+Event = dict[str, str]
 
 _CODES = {
     "INVALID_ARGUMENT": 400,
@@ -21,6 +26,12 @@ _CODES = {
     "UNAVAILABLE": 503,
     "DEADLINE_EXCEEDED": 504,
 }
+
+
+def call_context(request: Request) -> CallContext:
+    context: CallContext = request.state.context
+    traceparent = request.headers.get("traceparent")
+    return context.new_call(patience=context.patience, traceparent=traceparent)
 
 
 def error_body(error: FerrumError) -> dict[str, str]:
@@ -44,3 +55,36 @@ async def unless(stop: Coroutine[Any, Any, object], work: Awaitable[T]) -> T | N
         if working.cancel():
             await asyncio.wait([working])
     return None if working.cancelled() else working.result()
+
+
+async def while_wanted(request: Request, result: Awaitable[dict[str, Any]]) -> Response:
+    return JSONResponse(await unless(_departure(request), result))
+
+
+async def event_stream(
+    request: Request, events: AsyncGenerator[Event, None], failed: Callable[[FerrumError], Event]
+) -> Response:
+    """A failure before the first event has its HTTP code. A later one is the last event."""
+    first = await unless(_departure(request), anext(events, None))
+
+    async def resumed() -> AsyncIterator[Event]:
+        async with aclosing(events):
+            try:
+                event = first
+                while event is not None:
+                    yield event
+                    event = await anext(events, None)
+            except FerrumError as error:
+                yield failed(error)
+
+    return EventSourceResponse(resumed(), background=BackgroundTask(_close, events), sep="\n")
+
+
+async def _departure(request: Request) -> None:
+    while (await request.receive())["type"] != "http.disconnect":
+        pass
+
+
+async def _close(events: AsyncGenerator[Event, None]) -> None:
+    """For a client that left before its first event."""
+    await events.aclose()

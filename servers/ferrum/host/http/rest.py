@@ -1,21 +1,18 @@
 """Tools at POST /tools/{tool}, and the RPCs that have a plain route."""
 
 import json
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Any
 
 from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message_factory import GetMessageClass
-from sse_starlette import EventSourceResponse
-from starlette.background import BackgroundTask
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import Response
 from starlette.routing import Route
 
 from ferrum.client import (
-    CallContext,
     Ferrum,
     FerrumError,
     InvalidArgumentError,
@@ -26,7 +23,7 @@ from ferrum.client import (
 from ferrum.host.arguments import parse_arguments
 from ferrum.host.catalogue import Catalogue
 from ferrum.host.gate import Gate
-from ferrum.host.http.replies import error_body, unless
+from ferrum.host.http.replies import Event, call_context, error_body, event_stream, while_wanted
 from ferrum.host.registry import Server
 
 
@@ -68,8 +65,8 @@ class RestDoor:
         except InvalidArgumentError as error:
             raise NotFoundError(str(error)) from None
         arguments = await _body(request)
-        ferrum = Ferrum(self._gate, _context(request).without_operator())
-        return await _while_wanted(request, tool.call(ferrum, arguments))
+        ferrum = Ferrum(self._gate, call_context(request).without_operator())
+        return await while_wanted(request, tool.call(ferrum, arguments))
 
     def _route(self, route: PlainRoute) -> Route:
         method = route.method
@@ -77,22 +74,17 @@ class RestDoor:
         async def call(request: Request) -> Response:
             given = _query(request, method) if route.verb == "GET" else await _body(request)
             message = from_json(given | request.path_params, GetMessageClass(method.input_type))
-            ferrum = Ferrum(self._gate, _context(request))
+            ferrum = Ferrum(self._gate, call_context(request))
             if method.server_streaming:
-                return await _events(request, ferrum.stream(method, message))
+                events = _events(ferrum.stream(method, message))
+                return await event_stream(request, events, _error_event)
 
             async def answer() -> dict[str, Any]:
                 return to_json(await ferrum.unary(method, message))
 
-            return await _while_wanted(request, answer())
+            return await while_wanted(request, answer())
 
         return Route(route.path, call, methods=[route.verb])
-
-
-def _context(request: Request) -> CallContext:
-    context: CallContext = request.state.context
-    traceparent = request.headers.get("traceparent")
-    return context.new_call(patience=context.patience, traceparent=traceparent)
 
 
 async def _body(request: Request) -> dict[str, Any]:
@@ -113,32 +105,11 @@ def _query(request: Request, method: MethodDescriptor) -> dict[str, Any]:
     return arguments
 
 
-async def _while_wanted(request: Request, result: Awaitable[dict[str, Any]]) -> Response:
-    return JSONResponse(await unless(_departure(request), result))
+async def _events(responses: AsyncGenerator[Any, None]) -> AsyncGenerator[Event, None]:
+    async with aclosing(responses):
+        async for response in responses:
+            yield {"data": json.dumps(to_json(response))}
 
 
-async def _departure(request: Request) -> None:
-    while (await request.receive())["type"] != "http.disconnect":
-        pass
-
-
-async def _events(request: Request, responses: AsyncGenerator[Any, None]) -> Response:
-    """A failure before the first message has its HTTP code. A later one is an event, `error`."""
-    first = await unless(_departure(request), anext(responses, None))
-
-    async def events() -> AsyncIterator[dict[str, str]]:
-        async with aclosing(responses):
-            try:
-                response = first
-                while response is not None:
-                    yield {"data": json.dumps(to_json(response))}
-                    response = await anext(responses, None)
-            except FerrumError as error:
-                yield {"event": "error", "data": json.dumps(error_body(error))}
-
-    return EventSourceResponse(events(), background=BackgroundTask(_close, responses))
-
-
-async def _close(responses: AsyncGenerator[Any, None]) -> None:
-    """For a client that left before its first event."""
-    await responses.aclose()
+def _error_event(error: FerrumError) -> Event:
+    return {"event": "error", "data": json.dumps(error_body(error))}
