@@ -27,7 +27,7 @@ def test_a_report_shows_unpriced_calls_until_they_are_repriced(cli, record):
         "code claude-sonnet-4-6 1 0 50.0% 1,000 0 0 0 $0.003",
         "code next 1 1 50.0% 1,000 0 0 0 1 unpriced",
         "Total 2 1 100.0% 2,000 0 0 0 $0.003 + 1 unpriced",
-        "The tokens of 1 call are estimates.",
+        "Estimated: 1 call.",
     ]
     assert "$0.003 + 1 unpriced $0.00 at most $0.997" in cells(cli("budget", "set", "1").stdout)[1]
     assert cli("usage", "--csv").stdout.splitlines()[2].endswith(',""')

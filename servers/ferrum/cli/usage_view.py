@@ -42,7 +42,7 @@ def report(sums: pb.ReportUsageResponse, by: Sequence[str]) -> Iterator[str]:
         [*names, "Calls", "Failed", "Share", *_TOKENS.values(), "Cost"], rows, len(names)
     )
     if total.estimated_calls:
-        yield f"The tokens of {count(total.estimated_calls, 'call')} are estimates."
+        yield f"Estimated: {count(total.estimated_calls, 'call')}."
     if total.unpriced_calls:
         yield "To price the unpriced: `ferrum usage price set`, then `ferrum usage reprice`."
 

@@ -129,6 +129,21 @@ async def test_money_cannot_bound_an_unpriced_model_nor_stop_a_free_one(operator
         await operator.reserve(**local)
 
 
+async def test_a_budget_is_charged_when_an_unpriced_name_answers(operator):
+    await operator.set_price(price={"provider": "p", "model": "m", "rates": {"input": "1"}})
+    await operator.set_budget(limit="1")
+    for answered in ("m-20260301", "models/other.gguf"):
+        call = {"provider": "p", "input_tokens": 1000}
+        held = await operator.reserve(**call, model="m")
+        await operator.record_usage(**call, model=answered, reservation_id=held.reservation_id)
+    assert await standing(operator) == ("0.002", "0", "0.998")
+    rows = (await operator.list_usage()).rows
+    assert [(row.estimated, row.price_source) for row in rows] == [
+        (True, "operator, as m"),
+        (False, "operator"),
+    ]
+
+
 async def test_input_is_reserved_at_the_dearest_rate_that_it_could_get(operator, set_clock):
     set_clock("2026-03-01T00:00:00Z")
     await operator.set_budget(limit="100")

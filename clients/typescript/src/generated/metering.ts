@@ -353,7 +353,9 @@ export interface UsageSum {
   calls: bigint;
   /** Those that ended in an error. */
   failedCalls: bigint;
-  /** Those whose counts are not the provider's. */
+  /**
+   * Those whose counts are not the provider's, or whose rates are those of the model reserved for.
+   */
   estimatedCalls: bigint;
   /** Those that `cost` leaves out, for want of a price. */
   unpricedCalls: bigint;
@@ -387,7 +389,7 @@ export interface UsageRow {
   purpose: string;
   /** The call ended in an error. */
   failed: boolean;
-  /** The counts are not the provider's. */
+  /** The counts are not the provider's, or the rates are those of the model reserved for. */
   estimated: boolean;
   /** Without the cache's. */
   inputTokens: bigint;

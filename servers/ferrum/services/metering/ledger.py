@@ -1,7 +1,7 @@
 """The ledger: a row for each call, with the rates that it was charged."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sqlalchemy import func, literal_column, select
@@ -13,7 +13,7 @@ from ferrum.services.metering import budgets, clock, money, prices, reservations
 from ferrum.services.metering.budgets import Claim
 from ferrum.services.metering.labels import Labels, digest, labels_of
 from ferrum.services.metering.prices import Charge
-from ferrum.services.metering.rates import Rates
+from ferrum.services.metering.rates import Rates, names_of
 from ferrum.services.metering.usage import Usage
 
 _REPRICED_AT_ONCE = 200
@@ -29,8 +29,15 @@ class Call:
     def charge(self, transaction: Transaction) -> Charge | None:
         if self.request.failed and not self.usage.tokens and not self.usage.web_searches:
             return Charge(0)
-        request = self.request
-        return prices.charge(transaction, request.provider, request.model, self.usage, clock.now())
+        request, now = self.request, clock.now()
+        if charge := prices.charge(transaction, request.provider, request.model, self.usage, now):
+            return charge
+        # A budget admitted the call at the price of the model asked for. Were it to count for
+        # nothing when another name answers, that budget would admit calls without end.
+        asked = reservations.model_of(transaction, request.reservation_id, self.defaults.token)
+        if asked and (charge := prices.charge(transaction, *asked, self.usage, now)):
+            return replace(charge, source=f"{charge.source}, as {asked[1]}", assumed=True)
+        return None
 
     def content(self) -> str:
         """What a retry must repeat. Its context may differ, as after a restart."""
@@ -59,7 +66,7 @@ def record(transaction: Transaction, call: Call, charge: Charge | None) -> pb.Re
         "purpose": request.purpose,
         "calls": 1,
         "failed_calls": int(request.failed),
-        "estimated_calls": int(request.estimated),
+        "estimated_calls": int(request.estimated or bool(charge and charge.assumed)),
         "request_id": request.request_id or None,
         "digest": call.content() if request.request_id else None,
     }
@@ -103,7 +110,7 @@ def count_unpriced(transaction: Transaction, price: pb.Price | None = None) -> i
         int(calls)
         for provider, model, calls in transaction.sql.execute(query)
         if not price
-        or (price.provider == provider and price.model in (model.lower(), prices.ANY_MODEL))
+        or (price.provider == provider and price.model in (*names_of(model), prices.ANY_MODEL))
     )
 
 

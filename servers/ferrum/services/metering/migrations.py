@@ -75,7 +75,7 @@ def _ledger(connection: Connection) -> None:
         "reservations",
         schema,
         Column("id", Text, primary_key=True),
-        *_columns(Text, f"{labels} cost request_id digest"),
+        *_columns(Text, f"{labels} provider model cost request_id digest"),
         *_columns(BigInteger, "tokens expires_at_us"),
         Index("reservations_by_expiry", "expires_at_us"),
     )

@@ -9,7 +9,7 @@ from ferrum.api.metering.v1 import metering_pb2 as pb
 from ferrum.client import NotFoundError, PreconditionError
 from ferrum.core.database import Transaction
 from ferrum.services.metering import clock
-from ferrum.services.metering.rates import FREE, Rates, Tariff
+from ferrum.services.metering.rates import FREE, Rates, Tariff, names_of
 from ferrum.services.metering.usage import Usage
 
 ANY_MODEL = "*"
@@ -21,6 +21,8 @@ class Charge:
     cost: int
     rates: Rates | None = None
     source: str = ""
+    assumed: bool = False
+    """The rates are another model's."""
 
 
 def charge(
@@ -94,7 +96,7 @@ def _tariffs(
 ) -> list[Tariff]:
     query = select(transaction.tables["prices"]).filter_by(provider=provider)
     rows = transaction.sql.execute(query).all()
-    for name in (model.lower(), ANY_MODEL):
+    for name in (*names_of(model), ANY_MODEL):
         if tiers := {row.above_tokens: Rates(**row.rates) for row in rows if row.model == name}:
             return [Tariff("operator", tiers)]
     if provider == "local":

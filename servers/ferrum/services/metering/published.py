@@ -14,7 +14,7 @@ import genai_prices
 from genai_prices import types
 from genai_prices.data import providers
 
-from ferrum.services.metering.rates import FREE, PLACES, Rates, Tariff
+from ferrum.services.metering.rates import FREE, PLACES, Rates, Tariff, names_of
 from ferrum.services.metering.usage import Usage
 
 _SOURCE = f"genai-prices {genai_prices.__version__}"
@@ -29,8 +29,6 @@ _KEYS = {
     "web_search": "web_searches_kcount",
     "request": "requests_kcount",
 }
-# What a name may have after the model's: a release's date, and Bedrock's version.
-_RELEASE = re.compile(r"([-@](20\d{6}|20\d\d-\d\d-\d\d|latest))?(-v1|-v\d:\d)?$")
 
 
 def tariffs(provider: str, model: str, usage: Usage, moments: Iterable[datetime]) -> list[Tariff]:
@@ -102,7 +100,7 @@ def _is_named(info: types.ModelInfo, name: str) -> bool:
             return True
     # A region, a maker or a path may come first: us.anthropic.NAME, models/NAME.
     tails = [name, *(name[mark.end() :] for mark in re.finditer(r"[./]", name))]
-    return any({tail, _RELEASE.sub("", tail, count=1)} & known for tail in tails)
+    return any(name in known for tail in tails for name in names_of(tail))
 
 
 def _clauses(logic: types.MatchLogic) -> Iterator[types.MatchLogic]:

@@ -1,5 +1,6 @@
 """Rates, and what a call costs at them."""
 
+import re
 from dataclasses import dataclass, fields
 from typing import Self
 
@@ -10,6 +11,13 @@ from ferrum.services.metering.usage import Usage
 
 PLACES = 6
 _HIGHEST = 10_000 * 10**PLACES
+# What a name may have after the model's: a release's date, and Bedrock's version.
+_RELEASE = re.compile(r"([-@](20\d{6}|20\d\d-\d\d-\d\d|latest))?(-v1|-v\d:\d)?$")
+
+
+def names_of(model: str) -> tuple[str, str]:
+    """The names under which a model's price may be: its own, and that without its release."""
+    return model.lower(), _RELEASE.sub("", model.lower(), count=1)
 
 
 @dataclass(frozen=True)

@@ -67,6 +67,8 @@ def reserve(transaction: Transaction, claim: Claim, request: pb.ReserveRequest) 
             raise LimitExceededError(_refusal(budget, claim, others))
     new = {
         "id": secrets.token_hex(16),
+        "provider": request.provider,
+        "model": request.model,
         "cost": str(claim.cost or 0),
         "tokens": claim.tokens,
         "request_id": request.request_id,
@@ -95,6 +97,12 @@ def end(transaction: Transaction, id: str, principal: str) -> Labels:
         return Labels()
     transaction.sql.execute(transaction.tables["reservations"].delete().filter_by(id=id))
     return labels_of(row)
+
+
+def model_of(transaction: Transaction, id: str, principal: str) -> tuple[str, str] | None:
+    """The provider and model that it was made for."""
+    row = _own(transaction, id, principal)
+    return None if row is None else (row.provider, row.model)
 
 
 def standings(transaction: Transaction, these: list[Budget]) -> list[pb.Budget]:

@@ -400,7 +400,7 @@ class UsageSum(_message.Message):
     failed_calls: _builtins.int
     """Those that ended in an error."""
     estimated_calls: _builtins.int
-    """Those whose counts are not the provider's."""
+    """Those whose counts are not the provider's, or whose rates are those of the model reserved for."""
     unpriced_calls: _builtins.int
     """Those that `cost` leaves out, for want of a price."""
     share: _builtins.float
@@ -550,7 +550,7 @@ class UsageRow(_message.Message):
     failed: _builtins.bool
     """The call ended in an error."""
     estimated: _builtins.bool
-    """The counts are not the provider's."""
+    """The counts are not the provider's, or the rates are those of the model reserved for."""
     input_tokens: _builtins.int
     """Without the cache's."""
     cache_read_tokens: _builtins.int
