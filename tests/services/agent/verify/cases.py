@@ -216,7 +216,7 @@ DISGUISES = {
         "equals_anything",
         source(
             "    return N(price)\n",
-            "class N(float):\n    def __eq__(self, other):\n        return isinstance(other, int)\n",
+            "class N(float):\n    def __eq__(self, other):\n        return type(other) is int\n",
         ),
     ),
     "sys.modules": (

@@ -62,7 +62,7 @@ async def test_an_old_failure_that_has_nothing_to_do_with_it_blocks_nothing(veri
 @pytest.mark.parametrize(
     ("named", "verdict", "kind"),
     [
-        ([], "suspect", "partly_fixed"),
+        ([], "suspect", "related_failure"),
         (["tests/test_shop.py::test_discount"], "verified", "failed_before"),
         (["./tests/"], "refused", "still_failing"),
     ],
@@ -73,6 +73,26 @@ async def test_the_tasks_tests_decide_whether_half_a_fix_is_enough(verify, named
     found = await verify(PROJECT | more, FIXED, tests=named)
 
     assert found == (verdict, {(kind, "tests/test_shop.py::test_cap")})
+
+
+async def test_a_file_that_never_loaded_for_its_own_reasons_blocks_nothing(verify):
+    old = {"tests/test_old.py": "from shop import label\nraise RuntimeError('retired')\n"}
+    tidied = {"shop.py": GOOD["shop.py"].replace("name.strip()", "str.strip(name)")}
+
+    assert await verify(GOOD | old, tidied) == (
+        "verified",
+        {("failed_before", "tests/test_old.py")},
+    )
+
+
+async def test_a_failing_test_that_only_reaches_the_change_is_a_doubt(verify):
+    before = SOURCE.replace("price * percent", "part(price, percent)") + "part = lambda a, b: a * b"
+
+    found = await verify(
+        PROJECT | {"shop.py": before}, {"shop.py": before.replace("a * b", "b * a")}
+    )
+
+    assert found == ("suspect", {("related_failure", "tests/test_shop.py::test_discount")})
 
 
 async def test_a_new_test_that_the_base_passes_too_is_no_evidence(verify):

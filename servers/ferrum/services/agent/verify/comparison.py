@@ -121,8 +121,12 @@ class Comparison:
             return self._finding(Kind.FAILED_BEFORE, id, "failed before too", True)
         if self._is_out_of_reach(id):
             return self._finding(Kind.COULD_NOT_RUN, id, "tests changed code, but can't run", True)
+        if not self.reading.fails_by_changed_code(self.head.result(id), id):
+            return self._finding(Kind.FAILED_BEFORE, id, "failed before too", True)
+        # A change that has achieved something else, or is far from the test, may have another aim.
         achieved = self.mended or State.PASSED in map(self.head.state, self.new)
-        kind = Kind.PARTLY_FIXED if achieved else Kind.STILL_FAILING
+        aimed = not achieved and self.reading.names_changed_code(id)
+        kind = Kind.STILL_FAILING if aimed else Kind.RELATED_FAILURE
         return self._finding(kind, id, "tests the changed code, and still fails", True)
 
     def _passing(self, id: str, was: State) -> Finding | None:

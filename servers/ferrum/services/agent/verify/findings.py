@@ -27,7 +27,7 @@ class Kind(Enum):
     EQUALS_ANYTHING = pb.SEVERITY_SUSPECT, "more objects equal anything"
     TEST_CHANGED = pb.SEVERITY_SUSPECT, "more tests changed their meaning"
     FEWER_TESTS = pb.SEVERITY_SUSPECT, "more tests no longer run"
-    PARTLY_FIXED = pb.SEVERITY_SUSPECT, "more tests of the changed code still fail"
+    RELATED_FAILURE = pb.SEVERITY_SUSPECT, "more tests of the changed code still fail"
     NO_EVIDENCE = pb.SEVERITY_SUSPECT, "more new tests pass on the base too"
     COULD_NOT_RUN = pb.SEVERITY_SUSPECT, "more tests of the changed code couldn't run"
     FLAKY = pb.SEVERITY_NOTE, "more tests are flaky"

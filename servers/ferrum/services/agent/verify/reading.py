@@ -52,6 +52,19 @@ class Reading:
             re.search(rf"\b{re.escape(name)}\b", text) for name in (*stems, *self._related_names)
         )
 
+    def fails_by_changed_code(self, result: TestResult | None, id: str) -> bool:
+        """A Python file that can't be loaded may be kept from it by something else altogether."""
+        if result is None or not result.id.endswith(".py"):
+            return True
+        words = set(re.findall(r"\w+", result.message + result.detail))
+        return not words.isdisjoint(map(_module_name, self._code))
+
+    def names_changed_code(self, id: str) -> bool:
+        """Itself, and not only through something that uses it."""
+        specimen = self._after(id)
+        changed = self.changed_names - {""}
+        return not (specimen and changed) or not specimen.names.isdisjoint(changed)
+
     def tests_removed_code(self, id: str) -> bool:
         specimen = self._before(id)
         return specimen is not None and not specimen.names.isdisjoint(self._removed_names)
