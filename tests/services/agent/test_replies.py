@@ -1,7 +1,7 @@
 import pytest
 
-from ferrum.services.agent.briefing import SourceFile
-from ferrum.services.agent.replies import UnusableReplyError, edits
+from ferrum.services.agent.executors.steps.briefing import SourceFile
+from ferrum.services.agent.executors.steps.replies import UnusableReplyError, edits
 
 SHAPES = '''\
 """Shapes."""

@@ -8,10 +8,12 @@ class FerrumError(Exception):
 
     status: ClassVar[str] = "UNKNOWN"
 
-    def __init__(self, message: str = "", *, field: str = "") -> None:
+    def __init__(self, message: str = "", *, field: str = "", reason: str = "") -> None:
         super().__init__(message)
         self.field = field
         """The argument that is at fault, such as `argv[2]`, if the error is about one."""
+        self.reason = reason
+        """Which limit was met, for a program to act on: `budget`, `context`, `rate` or `credit`."""
 
     def __str__(self) -> str:
         # A file name that isn't UTF-8 brings surrogates, which neither gRPC nor JSON can carry.

@@ -17,9 +17,10 @@ export interface Client {
    * Start working the open tasks in TASKS.md, each test-first on a branch of its own. The working
    * tree isn't touched. Returns at once; follow the run with agent_status.
    *
-   * FAILED_PRECONDITION if the folder isn't a repository, has no commit or no open task, or is
-   * being worked already. INVALID_ARGUMENT names the line of a fault in TASKS.md. Nothing is
-   * changed in either case.
+   * FAILED_PRECONDITION if the folder isn't a repository, has no commit or no open task, or the
+   * agent is missing. INVALID_ARGUMENT names the line of a fault in TASKS.md. PERMISSION_DENIED for
+   * an `agent_command` without the operator scope, and for an outside agent with a network token
+   * that lacks it. Nothing is changed in any of these cases.
    */
   startRun(request?: StartRunRequest, options?: CallOptions): Promise<StartRunResponse>;
   /**
@@ -47,6 +48,23 @@ export interface Client {
    * Replies once nothing of the run is left running. Safe to retry.
    */
   stopRun(request: StopRunRequest, options?: CallOptions): Promise<StopRunResponse>;
+  /** List a repository's runs, newest first. */
+  listRuns(request?: ListRunsRequest, options?: CallOptions): Promise<ListRunsResponse>;
+  /**
+   * Get the latest work on a task as a patch, also if it failed.
+   *
+   * NOT_FOUND if no run left work on it.
+   */
+  getWork(request: GetWorkRequest, options?: CallOptions): Promise<GetWorkResponse>;
+  /**
+   * Merges finished tasks into the current branch, all or none, and ticks their boxes.
+   *
+   * The merge is made and verified in a clone, and the branch is then moved forward to it. A merge
+   * that doesn't verify is a result, not an error. NOT_FOUND: a task has no unmerged work.
+   * FAILED_PRECONDITION: its branch has changed since it was verified, it conflicts, or it would
+   * overwrite uncommitted changes.
+   */
+  mergeTasks(request?: MergeTasksRequest, options?: CallOptions): Promise<MergeTasksResponse>;
 }
 
 /** Which change to verify, or which verification to go on with. */
@@ -83,10 +101,28 @@ export interface VerifyChangeResponse {
 
 /** What to work on. */
 export interface StartRunRequest {
-  /** A Hugging Face id, or claude-*. By default, the configured model. */
+  /** For the built-in agent a Hugging Face id or claude-*; else a name that the agent knows. */
   model?: string;
   /** The root to use, if there are several. */
   workspace?: string;
+  /** claude, codex or mini. Default: the built-in agent. */
+  agent?: string;
+  /** A shell command to run in each task's clone, with the task on standard input. */
+  agentCommand?: string;
+  /** For the whole run. */
+  caps?: CapsInput;
+  /** For each task. Its time is an hour by default, and a `budget:` in TASKS.md replaces `usd`. */
+  taskCaps?: CapsInput;
+  /** How many tasks at once. Default 1. */
+  parallel?: number;
+  /** For each task. Default 3. */
+  attempts?: number;
+  /** Count afresh the attempts of tasks that failed in earlier runs. */
+  retry?: boolean;
+  /** Only say what would be done. */
+  dryRun?: boolean;
+  /** Go on with this unfinished run, or the `latest`. */
+  resume?: string;
 }
 
 /** The run has begun. */
@@ -95,6 +131,8 @@ export interface StartRunResponse {
   runId: string;
   /** What the user should know, such as what will be downloaded. */
   notes: string[];
+  /** The run as it begins. */
+  run?: Run;
 }
 
 /** Which run to get. */
@@ -149,6 +187,68 @@ export interface StopRunResponse {
   status: RunStatus;
 }
 
+/** Whose runs to list. */
+export interface ListRunsRequest {
+  /** The root to use, if there are several. */
+  workspace?: string;
+  /** How many; 20 by default. */
+  limit?: number;
+  /** Only those that are running. */
+  running?: boolean;
+  /** Those of every repository and caller. For an operator only. */
+  everywhere?: boolean;
+}
+
+/** The runs. */
+export interface ListRunsResponse {
+  /** Newest first. */
+  runs: Run[];
+}
+
+/** Which work to get. */
+export interface GetWorkRequest {
+  /** The task's id. */
+  task: string;
+  /** The root to use, if there are several. */
+  workspace?: string;
+}
+
+/** The work on a task. */
+export interface GetWorkResponse {
+  /** The run that did it. */
+  runId: string;
+  /** Its outcome. */
+  task?: Task;
+  /** As `git apply` takes it. */
+  patch: Uint8Array;
+  /** The first 50,000 characters of the patch. */
+  text: string;
+}
+
+/** Which tasks to merge. */
+export interface MergeTasksRequest {
+  /** Their ids. Default: every verified task that awaits its merge. */
+  tasks?: readonly string[];
+  /** The root to use, if there are several. */
+  workspace?: string;
+  /** Take suspect work, and a merge that is suspect, too. */
+  acceptSuspect?: boolean;
+}
+
+/** What came of a merge. */
+export interface MergeTasksResponse {
+  /** Whether the current branch now has the work. */
+  merged: boolean;
+  /** The tasks, with those whose work they were built on. */
+  tasks: string[];
+  /** The branch's new tip, if it was moved. */
+  commit: string;
+  /** Of the merged result, beside the branch as it was. */
+  verification?: VerifyChangeResponse;
+  /** What the user should know, such as a box that couldn't be ticked. */
+  notes: string[];
+}
+
 /** Whether a change can be believed. */
 export type Verdict =
   /** Never sent. */
@@ -180,6 +280,16 @@ export interface Finding {
   test: string;
 }
 
+/** Limits on spending and time. An unset one doesn't bind. */
+export interface CapsInput {
+  /** US dollars. */
+  usd?: string;
+  /** Tokens of every kind. */
+  tokens?: bigint | number;
+  /** From its start. */
+  seconds?: number;
+}
+
 /** One pass over a TASKS.md. */
 export interface Run {
   /** The run's id. */
@@ -198,6 +308,16 @@ export interface Run {
   error: string;
   /** The plan that records it in the graph. Empty until that is made, or if it couldn't be. */
   planId: string;
+  /** What does the work. */
+  executor?: Executor;
+  /** What its model calls have used. */
+  spent?: Spending;
+  /** When it first began. */
+  startedAt?: Date;
+  /** The commit that its tasks start from. */
+  baseCommit: string;
+  /** The folder that holds the agent's transcripts. */
+  records: string;
 }
 
 /**
@@ -221,21 +341,14 @@ export type RunStatus =
   | "running"
   /** Every task has its outcome. */
   | "finished"
-  /** It was stopped, or its daemon ended. */
+  /** It was stopped, or its daemon ended. It can be resumed. */
   | "cancelled"
   /** Something that every task needs, such as the model, failed; `error` says what. */
-  | "failed";
-
-/** What a finding does to the verdict. */
-export type Severity =
-  /** Never sent. */
-  | "unspecified"
-  /** Nothing. */
-  | "note"
-  /** It makes it at best suspect. */
-  | "suspect"
-  /** It refuses the change. */
-  | "refused";
+  | "failed"
+  /** It met a cap, or something that waiting didn't mend; `error` says what. It can be resumed. */
+  | "paused"
+  /** A dry run, which is neither worked nor stored. */
+  | "planned";
 
 /** One open box of TASKS.md. */
 export interface Task {
@@ -264,6 +377,49 @@ export interface Task {
    * has other tests. They can be replayed until the branch is merged or deleted.
    */
   jobIds: string[];
+  /** What is being done on it now. */
+  activity: string;
+  /** What its model calls have used in this run. */
+  spent?: Spending;
+  /** What the verification of its last work found. */
+  findings: Finding[];
+}
+
+/** What a finding does to the verdict. */
+export type Severity =
+  /** Never sent. */
+  | "unspecified"
+  /** Nothing. */
+  | "note"
+  /** It makes it at best suspect. */
+  | "suspect"
+  /** It refuses the change. */
+  | "refused";
+
+/** What does a run's work. */
+export interface Executor {
+  /** `claude`, `codex`, `mini`, `command`, or the built-in agent's `loop` or `steps`. */
+  name: string;
+  /** The program and its version, or the command. Empty for the built-in agent. */
+  program: string;
+  /** The model, if Ferrum knows it. */
+  model: string;
+  /** Where its credentials come from, without any secret. */
+  login: string;
+  /** What must be downloaded first. */
+  downloadBytes: bigint;
+  /** How it is held to a cap on money or tokens. */
+  enforcement: Enforcement;
+}
+
+/** Sums from the ledger. */
+export interface Spending {
+  /** US dollars, of the calls that have a price. */
+  cost: string;
+  /** Input, cache and output. */
+  tokens: bigint;
+  /** The calls that `cost` leaves out. */
+  unpricedCalls: bigint;
 }
 
 /** Where a task stands. */
@@ -282,3 +438,14 @@ export type TaskStatus =
   | "failed"
   /** It couldn't be tried, or the run ended first. */
   | "blocked";
+
+/** How a cap on money or tokens is kept. One on time always is. */
+export type Enforcement =
+  /** Never sent. */
+  | "unspecified"
+  /** Each call's greatest cost is reserved before it is made. */
+  | "reserved"
+  /** The agent is stopped once the usage that it reports reaches the cap, so it can pass it. */
+  | "reported"
+  /** It reports no usage. */
+  | "none";

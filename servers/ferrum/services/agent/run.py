@@ -13,10 +13,10 @@ from ferrum.api.metering.v1.metering_pb2 import UNIT_USD, Labels
 from ferrum.client import CallContext, Ferrum, FerrumError, PreconditionError
 from ferrum.core.failures import explain
 from ferrum.engines.git import Git
-from ferrum.services.agent.author import NoFailingTestError
 from ferrum.services.agent.chronicle import Chronicle
+from ferrum.services.agent.executors.model import Model, ModelError
+from ferrum.services.agent.executors.steps.author import NoFailingTestError
 from ferrum.services.agent.frozen import HeldOut
-from ferrum.services.agent.model import Model, ModelError
 from ferrum.services.agent.origin import Clone, Origin
 from ferrum.services.agent.progress import Progress, conclude
 from ferrum.services.agent.recorder import Recorder

@@ -13,7 +13,7 @@ from ferrum.core.operations import Operations
 from ferrum.core.service import Service
 from ferrum.core.settings import Settings
 from ferrum.core.workspace import choose_workspace
-from ferrum.services.agent.model import Model
+from ferrum.services.agent.executors.model import Model
 from ferrum.services.agent.origin import Origin
 from ferrum.services.agent.progress import Progress, conclude
 from ferrum.services.agent.report import report, summary

@@ -7,14 +7,15 @@ from pathlib import PurePosixPath
 
 from ferrum.api.coding.v1.testing_pb2 import TestResult
 from ferrum.client import Ferrum, PreconditionError
-from ferrum.services.agent import mentions, prompts
-from ferrum.services.agent.author import TestAuthor
-from ferrum.services.agent.briefing import Briefing, Scout, read_text
-from ferrum.services.agent.draft import Draft
+from ferrum.services.agent import mentions
+from ferrum.services.agent.executors.model import Model
+from ferrum.services.agent.executors.steps import prompts
+from ferrum.services.agent.executors.steps.author import TestAuthor
+from ferrum.services.agent.executors.steps.briefing import Briefing, Scout, read_text
+from ferrum.services.agent.executors.steps.draft import Draft
+from ferrum.services.agent.executors.steps.replies import UnusableReplyError
 from ferrum.services.agent.frozen import is_frozen
-from ferrum.services.agent.model import Model
 from ferrum.services.agent.referee import Referee, Verdict
-from ferrum.services.agent.replies import UnusableReplyError
 from ferrum.services.agent.task_list import Task
 
 MAX_ATTEMPTS = 3

@@ -41,12 +41,30 @@ class AgentClient:
         *,
         model: str | None = None,
         workspace: str | None = None,
+        agent: str | None = None,
+        agent_command: str | None = None,
+        caps: agent_pb2.Caps | None = None,
+        task_caps: agent_pb2.Caps | None = None,
+        parallel: int | None = None,
+        attempts: int | None = None,
+        retry: bool | None = None,
+        dry_run: bool | None = None,
+        resume: str | None = None,
     ) -> agent_pb2.StartRunResponse:
         """Start working the open tasks in TASKS.md, each test-first on a branch of its own. The
         working tree isn't touched. Returns at once; follow the run with agent_status."""
         _request = agent_pb2.StartRunRequest(
             model=model,
             workspace=workspace,
+            agent=agent,
+            agent_command=agent_command,
+            caps=caps,
+            task_caps=task_caps,
+            parallel=parallel,
+            attempts=attempts,
+            retry=retry,
+            dry_run=dry_run,
+            resume=resume,
         )
         return await self._caller.unary(_METHODS["StartRun"], _request)
 
@@ -97,6 +115,51 @@ class AgentClient:
         )
         return await self._caller.unary(_METHODS["StopRun"], _request)
 
+    async def list_runs(
+        self,
+        *,
+        workspace: str | None = None,
+        limit: int | None = None,
+        running: bool | None = None,
+        everywhere: bool | None = None,
+    ) -> agent_pb2.ListRunsResponse:
+        """List a repository's runs, newest first."""
+        _request = agent_pb2.ListRunsRequest(
+            workspace=workspace,
+            limit=limit,
+            running=running,
+            everywhere=everywhere,
+        )
+        return await self._caller.unary(_METHODS["ListRuns"], _request)
+
+    async def get_work(
+        self,
+        *,
+        task: str,
+        workspace: str | None = None,
+    ) -> agent_pb2.GetWorkResponse:
+        """Get the latest work on a task as a patch, also if it failed."""
+        _request = agent_pb2.GetWorkRequest(
+            task=task,
+            workspace=workspace,
+        )
+        return await self._caller.unary(_METHODS["GetWork"], _request)
+
+    async def merge_tasks(
+        self,
+        *,
+        tasks: Iterable[str] | None = None,
+        workspace: str | None = None,
+        accept_suspect: bool | None = None,
+    ) -> agent_pb2.MergeTasksResponse:
+        """Merges finished tasks into the current branch, all or none, and ticks their boxes."""
+        _request = agent_pb2.MergeTasksRequest(
+            tasks=tasks,
+            workspace=workspace,
+            accept_suspect=accept_suspect,
+        )
+        return await self._caller.unary(_METHODS["MergeTasks"], _request)
+
 
 class SyncAgentClient:
     """Calls AgentService. A failed call raises a `ferrum.client.FerrumError`."""
@@ -129,12 +192,30 @@ class SyncAgentClient:
         *,
         model: str | None = None,
         workspace: str | None = None,
+        agent: str | None = None,
+        agent_command: str | None = None,
+        caps: agent_pb2.Caps | None = None,
+        task_caps: agent_pb2.Caps | None = None,
+        parallel: int | None = None,
+        attempts: int | None = None,
+        retry: bool | None = None,
+        dry_run: bool | None = None,
+        resume: str | None = None,
     ) -> agent_pb2.StartRunResponse:
         """Start working the open tasks in TASKS.md, each test-first on a branch of its own. The
         working tree isn't touched. Returns at once; follow the run with agent_status."""
         _request = agent_pb2.StartRunRequest(
             model=model,
             workspace=workspace,
+            agent=agent,
+            agent_command=agent_command,
+            caps=caps,
+            task_caps=task_caps,
+            parallel=parallel,
+            attempts=attempts,
+            retry=retry,
+            dry_run=dry_run,
+            resume=resume,
         )
         return self._caller.unary(_METHODS["StartRun"], _request)
 
@@ -184,3 +265,48 @@ class SyncAgentClient:
             run_id=run_id,
         )
         return self._caller.unary(_METHODS["StopRun"], _request)
+
+    def list_runs(
+        self,
+        *,
+        workspace: str | None = None,
+        limit: int | None = None,
+        running: bool | None = None,
+        everywhere: bool | None = None,
+    ) -> agent_pb2.ListRunsResponse:
+        """List a repository's runs, newest first."""
+        _request = agent_pb2.ListRunsRequest(
+            workspace=workspace,
+            limit=limit,
+            running=running,
+            everywhere=everywhere,
+        )
+        return self._caller.unary(_METHODS["ListRuns"], _request)
+
+    def get_work(
+        self,
+        *,
+        task: str,
+        workspace: str | None = None,
+    ) -> agent_pb2.GetWorkResponse:
+        """Get the latest work on a task as a patch, also if it failed."""
+        _request = agent_pb2.GetWorkRequest(
+            task=task,
+            workspace=workspace,
+        )
+        return self._caller.unary(_METHODS["GetWork"], _request)
+
+    def merge_tasks(
+        self,
+        *,
+        tasks: Iterable[str] | None = None,
+        workspace: str | None = None,
+        accept_suspect: bool | None = None,
+    ) -> agent_pb2.MergeTasksResponse:
+        """Merges finished tasks into the current branch, all or none, and ticks their boxes."""
+        _request = agent_pb2.MergeTasksRequest(
+            tasks=tasks,
+            workspace=workspace,
+            accept_suspect=accept_suspect,
+        )
+        return self._caller.unary(_METHODS["MergeTasks"], _request)

@@ -4,9 +4,11 @@ isort:skip_file
 """
 
 from collections import abc as _abc
+from ferrum.api.agent.v1 import verify_pb2 as _verify_pb2
 from ferrum.api.common.v1 import progress_pb2 as _progress_pb2
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 import builtins as _builtins
@@ -33,9 +35,13 @@ class _RunStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RunStatus.V
     RUN_STATUS_FINISHED: _RunStatus.ValueType  # 2
     """Every task has its outcome."""
     RUN_STATUS_CANCELLED: _RunStatus.ValueType  # 3
-    """It was stopped, or its daemon ended."""
+    """It was stopped, or its daemon ended. It can be resumed."""
     RUN_STATUS_FAILED: _RunStatus.ValueType  # 4
     """Something that every task needs, such as the model, failed; `error` says what."""
+    RUN_STATUS_PAUSED: _RunStatus.ValueType  # 5
+    """It met a cap, or something that waiting didn't mend; `error` says what. It can be resumed."""
+    RUN_STATUS_PLANNED: _RunStatus.ValueType  # 6
+    """A dry run, which is neither worked nor stored."""
 
 class RunStatus(_RunStatus, metaclass=_RunStatusEnumTypeWrapper):
     """Where a run stands."""
@@ -47,9 +53,13 @@ RUN_STATUS_RUNNING: RunStatus.ValueType  # 1
 RUN_STATUS_FINISHED: RunStatus.ValueType  # 2
 """Every task has its outcome."""
 RUN_STATUS_CANCELLED: RunStatus.ValueType  # 3
-"""It was stopped, or its daemon ended."""
+"""It was stopped, or its daemon ended. It can be resumed."""
 RUN_STATUS_FAILED: RunStatus.ValueType  # 4
 """Something that every task needs, such as the model, failed; `error` says what."""
+RUN_STATUS_PAUSED: RunStatus.ValueType  # 5
+"""It met a cap, or something that waiting didn't mend; `error` says what. It can be resumed."""
+RUN_STATUS_PLANNED: RunStatus.ValueType  # 6
+"""A dry run, which is neither worked nor stored."""
 Global___RunStatus: _TypeAlias = RunStatus  # noqa: Y015
 
 class _TaskStatus:
@@ -92,6 +102,34 @@ TASK_STATUS_BLOCKED: TaskStatus.ValueType  # 6
 """It couldn't be tried, or the run ended first."""
 Global___TaskStatus: _TypeAlias = TaskStatus  # noqa: Y015
 
+class _Enforcement:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _EnforcementEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Enforcement.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    ENFORCEMENT_UNSPECIFIED: _Enforcement.ValueType  # 0
+    """Never sent."""
+    ENFORCEMENT_RESERVED: _Enforcement.ValueType  # 1
+    """Each call's greatest cost is reserved before it is made."""
+    ENFORCEMENT_REPORTED: _Enforcement.ValueType  # 2
+    """The agent is stopped once the usage that it reports reaches the cap, so it can pass it."""
+    ENFORCEMENT_NONE: _Enforcement.ValueType  # 3
+    """It reports no usage."""
+
+class Enforcement(_Enforcement, metaclass=_EnforcementEnumTypeWrapper):
+    """How a cap on money or tokens is kept. One on time always is."""
+
+ENFORCEMENT_UNSPECIFIED: Enforcement.ValueType  # 0
+"""Never sent."""
+ENFORCEMENT_RESERVED: Enforcement.ValueType  # 1
+"""Each call's greatest cost is reserved before it is made."""
+ENFORCEMENT_REPORTED: Enforcement.ValueType  # 2
+"""The agent is stopped once the usage that it reports reaches the cap, so it can pass it."""
+ENFORCEMENT_NONE: Enforcement.ValueType  # 3
+"""It reports no usage."""
+Global___Enforcement: _TypeAlias = Enforcement  # noqa: Y015
+
 @_typing.final
 class Run(_message.Message):
     """One pass over a TASKS.md."""
@@ -106,6 +144,11 @@ class Run(_message.Message):
     NOTES_FIELD_NUMBER: _builtins.int
     ERROR_FIELD_NUMBER: _builtins.int
     PLAN_ID_FIELD_NUMBER: _builtins.int
+    EXECUTOR_FIELD_NUMBER: _builtins.int
+    SPENT_FIELD_NUMBER: _builtins.int
+    STARTED_AT_FIELD_NUMBER: _builtins.int
+    BASE_COMMIT_FIELD_NUMBER: _builtins.int
+    RECORDS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The run's id."""
     status: Global___RunStatus.ValueType
@@ -118,6 +161,10 @@ class Run(_message.Message):
     """Why it failed or was cancelled."""
     plan_id: _builtins.str
     """The plan that records it in the graph. Empty until that is made, or if it couldn't be."""
+    base_commit: _builtins.str
+    """The commit that its tasks start from."""
+    records: _builtins.str
+    """The folder that holds the agent's transcripts."""
     @_builtins.property
     def tasks(self) -> _containers.RepeatedCompositeFieldContainer[Global___Task]:
         """The tasks, in the order in which they are worked."""
@@ -125,6 +172,18 @@ class Run(_message.Message):
     @_builtins.property
     def notes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """What the user should know, such as that uncommitted changes were left out."""
+
+    @_builtins.property
+    def executor(self) -> Global___Executor:
+        """What does the work."""
+
+    @_builtins.property
+    def spent(self) -> Global___Spending:
+        """What its model calls have used."""
+
+    @_builtins.property
+    def started_at(self) -> _timestamp_pb2.Timestamp:
+        """When it first began."""
 
     def __init__(
         self,
@@ -137,14 +196,91 @@ class Run(_message.Message):
         notes: _abc.Iterable[_builtins.str] | None = ...,
         error: _builtins.str = ...,
         plan_id: _builtins.str = ...,
+        executor: Global___Executor | None = ...,
+        spent: Global___Spending | None = ...,
+        started_at: _timestamp_pb2.Timestamp | None = ...,
+        base_commit: _builtins.str = ...,
+        records: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["executor", b"executor", "spent", b"spent", "started_at", b"started_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["activity", b"activity", "error", b"error", "id", b"id", "model", b"model", "notes", b"notes", "plan_id", b"plan_id", "status", b"status", "tasks", b"tasks"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["activity", b"activity", "base_commit", b"base_commit", "error", b"error", "executor", b"executor", "id", b"id", "model", b"model", "notes", b"notes", "plan_id", b"plan_id", "records", b"records", "spent", b"spent", "started_at", b"started_at", "status", b"status", "tasks", b"tasks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Run: _TypeAlias = Run  # noqa: Y015
+
+@_typing.final
+class Executor(_message.Message):
+    """What does a run's work."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    PROGRAM_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    LOGIN_FIELD_NUMBER: _builtins.int
+    DOWNLOAD_BYTES_FIELD_NUMBER: _builtins.int
+    ENFORCEMENT_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """`claude`, `codex`, `mini`, `command`, or the built-in agent's `loop` or `steps`."""
+    program: _builtins.str
+    """The program and its version, or the command. Empty for the built-in agent."""
+    model: _builtins.str
+    """The model, if Ferrum knows it."""
+    login: _builtins.str
+    """Where its credentials come from, without any secret."""
+    download_bytes: _builtins.int
+    """What must be downloaded first."""
+    enforcement: Global___Enforcement.ValueType
+    """How it is held to a cap on money or tokens."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        program: _builtins.str = ...,
+        model: _builtins.str = ...,
+        login: _builtins.str = ...,
+        download_bytes: _builtins.int = ...,
+        enforcement: Global___Enforcement.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["download_bytes", b"download_bytes", "enforcement", b"enforcement", "login", b"login", "model", b"model", "name", b"name", "program", b"program"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Executor: _TypeAlias = Executor  # noqa: Y015
+
+@_typing.final
+class Spending(_message.Message):
+    """Sums from the ledger."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COST_FIELD_NUMBER: _builtins.int
+    TOKENS_FIELD_NUMBER: _builtins.int
+    UNPRICED_CALLS_FIELD_NUMBER: _builtins.int
+    cost: _builtins.str
+    """US dollars, of the calls that have a price."""
+    tokens: _builtins.int
+    """Input, cache and output."""
+    unpriced_calls: _builtins.int
+    """The calls that `cost` leaves out."""
+    def __init__(
+        self,
+        *,
+        cost: _builtins.str = ...,
+        tokens: _builtins.int = ...,
+        unpriced_calls: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cost", b"cost", "tokens", b"tokens", "unpriced_calls", b"unpriced_calls"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Spending: _TypeAlias = Spending  # noqa: Y015
 
 @_typing.final
 class Task(_message.Message):
@@ -163,6 +299,9 @@ class Task(_message.Message):
     EPISODE_ID_FIELD_NUMBER: _builtins.int
     TESTS_FIELD_NUMBER: _builtins.int
     JOB_IDS_FIELD_NUMBER: _builtins.int
+    ACTIVITY_FIELD_NUMBER: _builtins.int
+    SPENT_FIELD_NUMBER: _builtins.int
+    FINDINGS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Its `id:`, or else one made from its text."""
     title: _builtins.str
@@ -181,6 +320,8 @@ class Task(_message.Message):
     """How long it took."""
     episode_id: _builtins.str
     """The episode that records the work."""
+    activity: _builtins.str
+    """What is being done on it now."""
     @_builtins.property
     def tests(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The first 20 tests that went from failing to passing."""
@@ -190,6 +331,14 @@ class Task(_message.Message):
         """The jobs in which its tests failed and then passed, and the same for the whole suite if that has
         other tests. They can be replayed until the branch is merged or deleted.
         """
+
+    @_builtins.property
+    def spent(self) -> Global___Spending:
+        """What its model calls have used in this run."""
+
+    @_builtins.property
+    def findings(self) -> _containers.RepeatedCompositeFieldContainer[_verify_pb2.Finding]:
+        """What the verification of its last work found."""
 
     def __init__(
         self,
@@ -205,14 +354,47 @@ class Task(_message.Message):
         episode_id: _builtins.str = ...,
         tests: _abc.Iterable[_builtins.str] | None = ...,
         job_ids: _abc.Iterable[_builtins.str] | None = ...,
+        activity: _builtins.str = ...,
+        spent: Global___Spending | None = ...,
+        findings: _abc.Iterable[_verify_pb2.Finding] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["spent", b"spent"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "branch", b"branch", "commit", b"commit", "episode_id", b"episode_id", "id", b"id", "job_ids", b"job_ids", "reason", b"reason", "seconds", b"seconds", "status", b"status", "tests", b"tests", "title", b"title"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["activity", b"activity", "attempts", b"attempts", "branch", b"branch", "commit", b"commit", "episode_id", b"episode_id", "findings", b"findings", "id", b"id", "job_ids", b"job_ids", "reason", b"reason", "seconds", b"seconds", "spent", b"spent", "status", b"status", "tests", b"tests", "title", b"title"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Task: _TypeAlias = Task  # noqa: Y015
+
+@_typing.final
+class Caps(_message.Message):
+    """Limits on spending and time. An unset one doesn't bind."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    USD_FIELD_NUMBER: _builtins.int
+    TOKENS_FIELD_NUMBER: _builtins.int
+    SECONDS_FIELD_NUMBER: _builtins.int
+    usd: _builtins.str
+    """US dollars."""
+    tokens: _builtins.int
+    """Tokens of every kind."""
+    seconds: _builtins.float
+    """From its start."""
+    def __init__(
+        self,
+        *,
+        usd: _builtins.str = ...,
+        tokens: _builtins.int = ...,
+        seconds: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["seconds", b"seconds", "tokens", b"tokens", "usd", b"usd"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Caps: _TypeAlias = Caps  # noqa: Y015
 
 @_typing.final
 class StartRunRequest(_message.Message):
@@ -222,19 +404,59 @@ class StartRunRequest(_message.Message):
 
     MODEL_FIELD_NUMBER: _builtins.int
     WORKSPACE_FIELD_NUMBER: _builtins.int
+    AGENT_FIELD_NUMBER: _builtins.int
+    AGENT_COMMAND_FIELD_NUMBER: _builtins.int
+    CAPS_FIELD_NUMBER: _builtins.int
+    TASK_CAPS_FIELD_NUMBER: _builtins.int
+    PARALLEL_FIELD_NUMBER: _builtins.int
+    ATTEMPTS_FIELD_NUMBER: _builtins.int
+    RETRY_FIELD_NUMBER: _builtins.int
+    DRY_RUN_FIELD_NUMBER: _builtins.int
+    RESUME_FIELD_NUMBER: _builtins.int
     model: _builtins.str
-    """A Hugging Face id, or claude-*. By default, the configured model."""
+    """For the built-in agent a Hugging Face id or claude-*; else a name that the agent knows."""
     workspace: _builtins.str
     """The root to use, if there are several."""
+    agent: _builtins.str
+    """claude, codex or mini. Default: the built-in agent."""
+    agent_command: _builtins.str
+    """A shell command to run in each task's clone, with the task on standard input."""
+    parallel: _builtins.int
+    """How many tasks at once. Default 1."""
+    attempts: _builtins.int
+    """For each task. Default 3."""
+    retry: _builtins.bool
+    """Count afresh the attempts of tasks that failed in earlier runs."""
+    dry_run: _builtins.bool
+    """Only say what would be done."""
+    resume: _builtins.str
+    """Go on with this unfinished run, or the `latest`."""
+    @_builtins.property
+    def caps(self) -> Global___Caps:
+        """For the whole run."""
+
+    @_builtins.property
+    def task_caps(self) -> Global___Caps:
+        """For each task. Its time is an hour by default, and a `budget:` in TASKS.md replaces `usd`."""
+
     def __init__(
         self,
         *,
         model: _builtins.str = ...,
         workspace: _builtins.str = ...,
+        agent: _builtins.str = ...,
+        agent_command: _builtins.str = ...,
+        caps: Global___Caps | None = ...,
+        task_caps: Global___Caps | None = ...,
+        parallel: _builtins.int = ...,
+        attempts: _builtins.int = ...,
+        retry: _builtins.bool = ...,
+        dry_run: _builtins.bool = ...,
+        resume: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["caps", b"caps", "task_caps", b"task_caps"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "agent_command", b"agent_command", "attempts", b"attempts", "caps", b"caps", "dry_run", b"dry_run", "model", b"model", "parallel", b"parallel", "resume", b"resume", "retry", b"retry", "task_caps", b"task_caps", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -248,21 +470,27 @@ class StartRunResponse(_message.Message):
 
     RUN_ID_FIELD_NUMBER: _builtins.int
     NOTES_FIELD_NUMBER: _builtins.int
+    RUN_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """Its id."""
     @_builtins.property
     def notes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """What the user should know, such as what will be downloaded."""
 
+    @_builtins.property
+    def run(self) -> Global___Run:
+        """The run as it begins."""
+
     def __init__(
         self,
         *,
         run_id: _builtins.str = ...,
         notes: _abc.Iterable[_builtins.str] | None = ...,
+        run: Global___Run | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["notes", b"notes", "run_id", b"run_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["notes", b"notes", "run", b"run", "run_id", b"run_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -457,3 +685,199 @@ class StopRunResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___StopRunResponse: _TypeAlias = StopRunResponse  # noqa: Y015
+
+@_typing.final
+class ListRunsRequest(_message.Message):
+    """Whose runs to list."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORKSPACE_FIELD_NUMBER: _builtins.int
+    LIMIT_FIELD_NUMBER: _builtins.int
+    RUNNING_FIELD_NUMBER: _builtins.int
+    EVERYWHERE_FIELD_NUMBER: _builtins.int
+    workspace: _builtins.str
+    """The root to use, if there are several."""
+    limit: _builtins.int
+    """How many; 20 by default."""
+    running: _builtins.bool
+    """Only those that are running."""
+    everywhere: _builtins.bool
+    """Those of every repository and caller. For an operator only."""
+    def __init__(
+        self,
+        *,
+        workspace: _builtins.str = ...,
+        limit: _builtins.int = ...,
+        running: _builtins.bool = ...,
+        everywhere: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["everywhere", b"everywhere", "limit", b"limit", "running", b"running", "workspace", b"workspace"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListRunsRequest: _TypeAlias = ListRunsRequest  # noqa: Y015
+
+@_typing.final
+class ListRunsResponse(_message.Message):
+    """The runs."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUNS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def runs(self) -> _containers.RepeatedCompositeFieldContainer[Global___Run]:
+        """Newest first."""
+
+    def __init__(
+        self,
+        *,
+        runs: _abc.Iterable[Global___Run] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["runs", b"runs"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListRunsResponse: _TypeAlias = ListRunsResponse  # noqa: Y015
+
+@_typing.final
+class GetWorkRequest(_message.Message):
+    """Which work to get."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TASK_FIELD_NUMBER: _builtins.int
+    WORKSPACE_FIELD_NUMBER: _builtins.int
+    task: _builtins.str
+    """The task's id."""
+    workspace: _builtins.str
+    """The root to use, if there are several."""
+    def __init__(
+        self,
+        *,
+        task: _builtins.str = ...,
+        workspace: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["task", b"task", "workspace", b"workspace"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetWorkRequest: _TypeAlias = GetWorkRequest  # noqa: Y015
+
+@_typing.final
+class GetWorkResponse(_message.Message):
+    """The work on a task."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    TASK_FIELD_NUMBER: _builtins.int
+    PATCH_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    """The run that did it."""
+    patch: _builtins.bytes
+    """As `git apply` takes it."""
+    text: _builtins.str
+    """The first 50,000 characters of the patch."""
+    @_builtins.property
+    def task(self) -> Global___Task:
+        """Its outcome."""
+
+    def __init__(
+        self,
+        *,
+        run_id: _builtins.str = ...,
+        task: Global___Task | None = ...,
+        patch: _builtins.bytes = ...,
+        text: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["task", b"task"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["patch", b"patch", "run_id", b"run_id", "task", b"task", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetWorkResponse: _TypeAlias = GetWorkResponse  # noqa: Y015
+
+@_typing.final
+class MergeTasksRequest(_message.Message):
+    """Which tasks to merge."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TASKS_FIELD_NUMBER: _builtins.int
+    WORKSPACE_FIELD_NUMBER: _builtins.int
+    ACCEPT_SUSPECT_FIELD_NUMBER: _builtins.int
+    workspace: _builtins.str
+    """The root to use, if there are several."""
+    accept_suspect: _builtins.bool
+    """Take suspect work, and a merge that is suspect, too."""
+    @_builtins.property
+    def tasks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Their ids. Default: every verified task that awaits its merge."""
+
+    def __init__(
+        self,
+        *,
+        tasks: _abc.Iterable[_builtins.str] | None = ...,
+        workspace: _builtins.str = ...,
+        accept_suspect: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accept_suspect", b"accept_suspect", "tasks", b"tasks", "workspace", b"workspace"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MergeTasksRequest: _TypeAlias = MergeTasksRequest  # noqa: Y015
+
+@_typing.final
+class MergeTasksResponse(_message.Message):
+    """What came of a merge."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MERGED_FIELD_NUMBER: _builtins.int
+    TASKS_FIELD_NUMBER: _builtins.int
+    COMMIT_FIELD_NUMBER: _builtins.int
+    VERIFICATION_FIELD_NUMBER: _builtins.int
+    NOTES_FIELD_NUMBER: _builtins.int
+    merged: _builtins.bool
+    """Whether the current branch now has the work."""
+    commit: _builtins.str
+    """The branch's new tip, if it was moved."""
+    @_builtins.property
+    def tasks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The tasks, with those whose work they were built on."""
+
+    @_builtins.property
+    def verification(self) -> _verify_pb2.VerifyChangeResponse:
+        """Of the merged result, beside the branch as it was."""
+
+    @_builtins.property
+    def notes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What the user should know, such as a box that couldn't be ticked."""
+
+    def __init__(
+        self,
+        *,
+        merged: _builtins.bool = ...,
+        tasks: _abc.Iterable[_builtins.str] | None = ...,
+        commit: _builtins.str = ...,
+        verification: _verify_pb2.VerifyChangeResponse | None = ...,
+        notes: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["verification", b"verification"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["commit", b"commit", "merged", b"merged", "notes", b"notes", "tasks", b"tasks", "verification", b"verification"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MergeTasksResponse: _TypeAlias = MergeTasksResponse  # noqa: Y015

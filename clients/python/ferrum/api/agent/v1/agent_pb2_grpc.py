@@ -67,6 +67,21 @@ class AgentServiceStub:
                 request_serializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.StopRunRequest.SerializeToString,
                 response_deserializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.StopRunResponse.FromString,
                 _registered_method=True)
+        self.ListRuns = channel.unary_unary(
+                '/ferrum.api.agent.v1.AgentService/ListRuns',
+                request_serializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.ListRunsRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.ListRunsResponse.FromString,
+                _registered_method=True)
+        self.GetWork = channel.unary_unary(
+                '/ferrum.api.agent.v1.AgentService/GetWork',
+                request_serializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.GetWorkRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.GetWorkResponse.FromString,
+                _registered_method=True)
+        self.MergeTasks = channel.unary_unary(
+                '/ferrum.api.agent.v1.AgentService/MergeTasks',
+                request_serializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.MergeTasksRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.MergeTasksResponse.FromString,
+                _registered_method=True)
 
 
 class AgentServiceServicer:
@@ -92,9 +107,10 @@ class AgentServiceServicer:
         """Start working the open tasks in TASKS.md, each test-first on a branch of its own. The working
         tree isn't touched. Returns at once; follow the run with agent_status.
 
-        FAILED_PRECONDITION if the folder isn't a repository, has no commit or no open task, or is
-        being worked already. INVALID_ARGUMENT names the line of a fault in TASKS.md. Nothing is
-        changed in either case.
+        FAILED_PRECONDITION if the folder isn't a repository, has no commit or no open task, or the
+        agent is missing. INVALID_ARGUMENT names the line of a fault in TASKS.md. PERMISSION_DENIED for
+        an `agent_command` without the operator scope, and for an outside agent with a network token
+        that lacks it. Nothing is changed in any of these cases.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -137,6 +153,34 @@ class AgentServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListRuns(self, request, context):
+        """List a repository's runs, newest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetWork(self, request, context):
+        """Get the latest work on a task as a patch, also if it failed.
+
+        NOT_FOUND if no run left work on it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def MergeTasks(self, request, context):
+        """Merges finished tasks into the current branch, all or none, and ticks their boxes.
+
+        The merge is made and verified in a clone, and the branch is then moved forward to it. A merge
+        that doesn't verify is a result, not an error. NOT_FOUND: a task has no unmerged work.
+        FAILED_PRECONDITION: its branch has changed since it was verified, it conflicts, or it would
+        overwrite uncommitted changes.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_AgentServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -169,6 +213,21 @@ def add_AgentServiceServicer_to_server(servicer, server):
                     servicer.StopRun,
                     request_deserializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.StopRunRequest.FromString,
                     response_serializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.StopRunResponse.SerializeToString,
+            ),
+            'ListRuns': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListRuns,
+                    request_deserializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.ListRunsRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.ListRunsResponse.SerializeToString,
+            ),
+            'GetWork': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetWork,
+                    request_deserializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.GetWorkRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.GetWorkResponse.SerializeToString,
+            ),
+            'MergeTasks': grpc.unary_unary_rpc_method_handler(
+                    servicer.MergeTasks,
+                    request_deserializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.MergeTasksRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.MergeTasksResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -335,6 +394,87 @@ class AgentService:
             '/ferrum.api.agent.v1.AgentService/StopRun',
             ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.StopRunRequest.SerializeToString,
             ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.StopRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListRuns(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.agent.v1.AgentService/ListRuns',
+            ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.ListRunsRequest.SerializeToString,
+            ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.ListRunsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetWork(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.agent.v1.AgentService/GetWork',
+            ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.GetWorkRequest.SerializeToString,
+            ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.GetWorkResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def MergeTasks(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.agent.v1.AgentService/MergeTasks',
+            ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.MergeTasksRequest.SerializeToString,
+            ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.MergeTasksResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -50,9 +50,10 @@ class AgentServiceStub:
     """Start working the open tasks in TASKS.md, each test-first on a branch of its own. The working
     tree isn't touched. Returns at once; follow the run with agent_status.
 
-    FAILED_PRECONDITION if the folder isn't a repository, has no commit or no open task, or is
-    being worked already. INVALID_ARGUMENT names the line of a fault in TASKS.md. Nothing is
-    changed in either case.
+    FAILED_PRECONDITION if the folder isn't a repository, has no commit or no open task, or the
+    agent is missing. INVALID_ARGUMENT names the line of a fault in TASKS.md. PERMISSION_DENIED for
+    an `agent_command` without the operator scope, and for an outside agent with a network token
+    that lacks it. Nothing is changed in any of these cases.
     """
     GetRun: _grpc.UnaryUnaryMultiCallable[_agent_pb2.GetRunRequest, _agent_pb2.GetRunResponse]
     """Get the state of a run and of each of its tasks.
@@ -74,6 +75,21 @@ class AgentServiceStub:
     """Stop a run. Tasks that are finished keep their branches.
 
     Replies once nothing of the run is left running. Safe to retry.
+    """
+    ListRuns: _grpc.UnaryUnaryMultiCallable[_agent_pb2.ListRunsRequest, _agent_pb2.ListRunsResponse]
+    """List a repository's runs, newest first."""
+    GetWork: _grpc.UnaryUnaryMultiCallable[_agent_pb2.GetWorkRequest, _agent_pb2.GetWorkResponse]
+    """Get the latest work on a task as a patch, also if it failed.
+
+    NOT_FOUND if no run left work on it.
+    """
+    MergeTasks: _grpc.UnaryUnaryMultiCallable[_agent_pb2.MergeTasksRequest, _agent_pb2.MergeTasksResponse]
+    """Merges finished tasks into the current branch, all or none, and ticks their boxes.
+
+    The merge is made and verified in a clone, and the branch is then moved forward to it. A merge
+    that doesn't verify is a result, not an error. NOT_FOUND: a task has no unmerged work.
+    FAILED_PRECONDITION: its branch has changed since it was verified, it conflicts, or it would
+    overwrite uncommitted changes.
     """
 
 @_typing.type_check_only
@@ -97,9 +113,10 @@ class AgentServiceAsyncStub(AgentServiceStub):
     """Start working the open tasks in TASKS.md, each test-first on a branch of its own. The working
     tree isn't touched. Returns at once; follow the run with agent_status.
 
-    FAILED_PRECONDITION if the folder isn't a repository, has no commit or no open task, or is
-    being worked already. INVALID_ARGUMENT names the line of a fault in TASKS.md. Nothing is
-    changed in either case.
+    FAILED_PRECONDITION if the folder isn't a repository, has no commit or no open task, or the
+    agent is missing. INVALID_ARGUMENT names the line of a fault in TASKS.md. PERMISSION_DENIED for
+    an `agent_command` without the operator scope, and for an outside agent with a network token
+    that lacks it. Nothing is changed in any of these cases.
     """
     GetRun: _aio.UnaryUnaryMultiCallable[_agent_pb2.GetRunRequest, _agent_pb2.GetRunResponse]  # type: ignore[assignment]
     """Get the state of a run and of each of its tasks.
@@ -121,6 +138,21 @@ class AgentServiceAsyncStub(AgentServiceStub):
     """Stop a run. Tasks that are finished keep their branches.
 
     Replies once nothing of the run is left running. Safe to retry.
+    """
+    ListRuns: _aio.UnaryUnaryMultiCallable[_agent_pb2.ListRunsRequest, _agent_pb2.ListRunsResponse]  # type: ignore[assignment]
+    """List a repository's runs, newest first."""
+    GetWork: _aio.UnaryUnaryMultiCallable[_agent_pb2.GetWorkRequest, _agent_pb2.GetWorkResponse]  # type: ignore[assignment]
+    """Get the latest work on a task as a patch, also if it failed.
+
+    NOT_FOUND if no run left work on it.
+    """
+    MergeTasks: _aio.UnaryUnaryMultiCallable[_agent_pb2.MergeTasksRequest, _agent_pb2.MergeTasksResponse]  # type: ignore[assignment]
+    """Merges finished tasks into the current branch, all or none, and ticks their boxes.
+
+    The merge is made and verified in a clone, and the branch is then moved forward to it. A merge
+    that doesn't verify is a result, not an error. NOT_FOUND: a task has no unmerged work.
+    FAILED_PRECONDITION: its branch has changed since it was verified, it conflicts, or it would
+    overwrite uncommitted changes.
     """
 
 class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -153,9 +185,10 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         """Start working the open tasks in TASKS.md, each test-first on a branch of its own. The working
         tree isn't touched. Returns at once; follow the run with agent_status.
 
-        FAILED_PRECONDITION if the folder isn't a repository, has no commit or no open task, or is
-        being worked already. INVALID_ARGUMENT names the line of a fault in TASKS.md. Nothing is
-        changed in either case.
+        FAILED_PRECONDITION if the folder isn't a repository, has no commit or no open task, or the
+        agent is missing. INVALID_ARGUMENT names the line of a fault in TASKS.md. PERMISSION_DENIED for
+        an `agent_command` without the operator scope, and for an outside agent with a network token
+        that lacks it. Nothing is changed in any of these cases.
         """
 
     @_abc_1.abstractmethod
@@ -201,6 +234,39 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         """Stop a run. Tasks that are finished keep their branches.
 
         Replies once nothing of the run is left running. Safe to retry.
+        """
+
+    @_abc_1.abstractmethod
+    def ListRuns(
+        self,
+        request: _agent_pb2.ListRunsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_agent_pb2.ListRunsResponse, _abc.Awaitable[_agent_pb2.ListRunsResponse]]:
+        """List a repository's runs, newest first."""
+
+    @_abc_1.abstractmethod
+    def GetWork(
+        self,
+        request: _agent_pb2.GetWorkRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_agent_pb2.GetWorkResponse, _abc.Awaitable[_agent_pb2.GetWorkResponse]]:
+        """Get the latest work on a task as a patch, also if it failed.
+
+        NOT_FOUND if no run left work on it.
+        """
+
+    @_abc_1.abstractmethod
+    def MergeTasks(
+        self,
+        request: _agent_pb2.MergeTasksRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_agent_pb2.MergeTasksResponse, _abc.Awaitable[_agent_pb2.MergeTasksResponse]]:
+        """Merges finished tasks into the current branch, all or none, and ticks their boxes.
+
+        The merge is made and verified in a clone, and the branch is then moved forward to it. A merge
+        that doesn't verify is a result, not an error. NOT_FOUND: a task has no unmerged work.
+        FAILED_PRECONDITION: its branch has changed since it was verified, it conflicts, or it would
+        overwrite uncommitted changes.
         """
 
 def add_AgentServiceServicer_to_server(servicer: AgentServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -7,7 +7,7 @@ from typing import Self
 
 from ferrum.api.inference.v1 import inference_pb2 as pb
 from ferrum.client import Ferrum, FerrumError, LimitExceededError
-from ferrum.services.agent.prompts import SYSTEM
+from ferrum.services.agent.executors.steps.prompts import SYSTEM
 
 _CHARACTERS_PER_TOKEN = 3
 

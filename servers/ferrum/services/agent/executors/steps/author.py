@@ -6,13 +6,13 @@ from pathlib import PurePosixPath
 
 from ferrum.api.coding.v1.testing_pb2 import TestResult
 from ferrum.client import Ferrum, InvalidArgumentError, PreconditionError
-from ferrum.services.agent import prompts
-from ferrum.services.agent.briefing import Briefing
+from ferrum.services.agent.executors.model import Model
+from ferrum.services.agent.executors.steps import prompts
+from ferrum.services.agent.executors.steps.briefing import Briefing
+from ferrum.services.agent.executors.steps.replies import UnusableReplyError, code_blocks
 from ferrum.services.agent.frozen import is_test
 from ferrum.services.agent.mentions import missing_module, names_in, paths_in
-from ferrum.services.agent.model import Model
 from ferrum.services.agent.referee import Referee
-from ferrum.services.agent.replies import UnusableReplyError, code_blocks
 from ferrum.services.agent.task_list import Task
 
 _MAX_DRAFTS = 3

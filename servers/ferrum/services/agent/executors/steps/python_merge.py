@@ -9,7 +9,7 @@ import copy
 import re
 from collections.abc import Collection, Sequence
 
-from ferrum.services.agent.python_source import (
+from ferrum.services.agent.executors.steps.python_source import (
     Definition,
     Function,
     Source,

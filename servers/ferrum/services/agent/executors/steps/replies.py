@@ -5,10 +5,10 @@ import textwrap
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from ferrum.services.agent.briefing import SourceFile
+from ferrum.services.agent.executors.steps.briefing import SourceFile
+from ferrum.services.agent.executors.steps.python_merge import AmbiguousError, Merge, contributions
+from ferrum.services.agent.executors.steps.python_source import Source, name_of, parse
 from ferrum.services.agent.mentions import paths_in
-from ferrum.services.agent.python_merge import AmbiguousError, Merge, contributions
-from ferrum.services.agent.python_source import Source, name_of, parse
 
 _BLOCK = re.compile(
     r"^(?P<lead>[^\n]*\n\s*)??^ *(?P<fence>`{3,})(?P<info>[^`\n]*)\n(?P<code>.*?)^ *(?P=fence) *$",

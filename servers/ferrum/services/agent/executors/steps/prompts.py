@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from ferrum.api.coding.v1.testing_pb2 import TestResult
-from ferrum.services.agent.briefing import Briefing, SourceFile
+from ferrum.services.agent.executors.steps.briefing import Briefing, SourceFile
 from ferrum.services.agent.mentions import code_names_in
 from ferrum.services.agent.referee import Verdict
 from ferrum.services.agent.task_list import Task

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 
 from ferrum.api.coding.v1.testing_pb2 import TestResult
 from ferrum.client import Ferrum, InvalidArgumentError, NotFoundError, PermissionDeniedError
-from ferrum.services.agent import python_source
+from ferrum.services.agent.executors.steps import python_source
 from ferrum.services.agent.frozen import is_frozen
 from ferrum.services.agent.mentions import code_names_in, missing_module, names_in, paths_in
 from ferrum.services.agent.task_list import Task

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ferrum.client import Ferrum, InvalidArgumentError, NotFoundError, PreconditionError
-from ferrum.services.agent import replies
-from ferrum.services.agent.briefing import SourceFile, read_text
+from ferrum.services.agent.executors.steps import replies
+from ferrum.services.agent.executors.steps.briefing import SourceFile, read_text
 from ferrum.services.agent.mentions import names_in
 from ferrum.services.agent.task_list import Task
 

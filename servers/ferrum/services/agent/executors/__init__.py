@@ -1,0 +1,1 @@
+"""Whatever does the work of a task. None of them decides whether it is done."""

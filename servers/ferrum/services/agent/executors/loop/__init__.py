@@ -1,0 +1,1 @@
+"""The built-in agent for strong models, which choose their own tools."""

@@ -1,0 +1,1 @@
+"""The built-in agent for small models: Ferrum takes the steps, and the model writes code."""
