@@ -72,7 +72,7 @@ class Chat:
         except asyncio.CancelledError:
             say(["Stopped. This turn is left out of the conversation."], err=True)
         except FerrumError as error:
-            too_long = isinstance(error, LimitExceededError) and self.messages
+            too_long = error.reason == "context" and self.messages
             say([f"Error: {error}{' (/new forgets the earlier turns)' * bool(too_long)}"], err=True)
 
 

@@ -45,7 +45,8 @@ class Operations(Generic[T]):
         ended = [id for id, operation in self._operations.items() if operation.task.done()]
         if len(self._operations) - len(ended) >= MAX_RUNNING:
             work.close()
-            raise LimitExceededError(f"{MAX_RUNNING} {self._noun}s are running; wait for one")
+            message = f"{MAX_RUNNING} {self._noun}s are running; wait for one"
+            raise LimitExceededError(message, reason="rate")
         for old in ended[:-_KEPT_RESULTS]:
             del self._operations[old]
         task = asyncio.create_task(work, name=id)

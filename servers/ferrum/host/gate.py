@@ -119,7 +119,8 @@ class Gate:
         if self.draining:
             raise UnavailableError("the server is shutting down; try again shortly")
         if self._calls[principal] >= MAX_CALLS_PER_TOKEN:
-            raise LimitExceededError(f"a token may have {MAX_CALLS_PER_TOKEN} calls in flight")
+            message = f"a token may have {MAX_CALLS_PER_TOKEN} calls in flight"
+            raise LimitExceededError(message, reason="rate")
         self._calls[principal] += 1
         self._quiet.clear()
         try:

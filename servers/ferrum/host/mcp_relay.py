@@ -122,6 +122,7 @@ async def _raise_refusal(response: httpx2.Response) -> None:
     except (ValueError, TypeError):
         body = {}
     if "status" in body and "error" in body:
-        raise error_for(str(body["status"]), str(body["error"]))
+        parts = (str(body.get(name, "")) for name in ("status", "error", "field", "reason"))
+        raise error_for(*parts)
     if "jsonrpc" not in body:
         raise UnavailableError(f"{response.url} answered {response.status_code}; is Ferrum there?")

@@ -12,7 +12,7 @@ from jsonschema import validate
 from ferrum.api.metering.v1 import metering_pb2
 from ferrum.client import Ferrum
 from ferrum.client.context import OPERATOR, USE
-from tests.host_mock import HANG, in_turn
+from tests.host_mock import HANG, Failure, in_turn
 from tests.openai_mock import OVERLOADED, OpenAiMock, chunks
 
 HELLO = [{"role": "user", "content": "Hello there"}]
@@ -187,6 +187,24 @@ async def test_failures_have_openais_statuses_and_codes(client, doors, workspace
         labels=metering_pb2.Labels(agent="ada"), unit=metering_pb2.UNIT_TOKENS, limit="1"
     )
     assert await refusal(chat(client, user="ada")) == (429, "insufficient_quota")
+
+
+async def test_a_limits_code_follows_its_reason_and_not_its_wording(client, doors, host):
+    for failure, status, code, reason in [
+        (
+            Failure(429, "", "over budget", {"retry-after": "99"}),
+            429,
+            "rate_limit_exceeded",
+            "rate",
+        ),
+        (Failure(429, "insufficient_quota", "pay"), 429, "insufficient_quota", "credit"),
+    ]:
+        host.reply = lambda body, failure=failure: failure
+        with pytest.raises(openai.APIStatusError) as raised:
+            await chat(client, "code")
+        assert (raised.value.status_code, raised.value.code) == (status, code)
+        own = await doors.http.post("/v1/generate", json={"purpose": "code", "messages": HELLO})
+        assert own.json()["reason"] == reason
 
 
 async def test_a_failure_within_a_stream_is_raised_after_the_text_that_came(client, host):

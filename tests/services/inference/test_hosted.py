@@ -6,12 +6,13 @@ import pytest
 
 from ferrum.api.inference.v1 import inference_pb2 as pb
 from ferrum.client.errors import (
+    FerrumError,
     NotFoundError,
     PreconditionError,
     UnavailableError,
 )
 from ferrum.services.inference import generation
-from tests.anthropic_mock import AnthropicMock, events
+from tests.anthropic_mock import AnthropicMock, Failure, events
 from tests.services.inference.helpers import pull, user
 
 MODEL = "claude-sonnet-4-6"
@@ -91,6 +92,28 @@ async def test_an_unreachable_host_is_unavailable(caller, monkeypatch):
         pass
     with pytest.raises(UnavailableError, match="check the connection"):
         await caller(mock.url).generate(model=MODEL, messages=user("a"))
+
+
+async def test_a_limits_reason_survives_a_chain_a_stream_and_the_channel(caller, monkeypatch):
+    monkeypatch.setattr(generation, "RETRY_PAUSES", ())
+    request = {"model": MODEL, "fallbacks": ["deepseek/keyless"], "messages": user("a")}
+    with AnthropicMock(None) as mock:
+        for status, said, reason in [
+            (400, "prompt is too long", "context"),
+            (400, "request (9 tokens) exceeds the available context size", "context"),
+            (400, "Your credit balance is too low", "credit"),
+            (429, "slow down", "rate"),
+            (400, "the thinking budget is too low", ""),
+        ]:
+            mock.reply = lambda body, failure=(status, "", said): Failure(*failure)
+            inference = caller(mock.url)
+            for call in (
+                inference.generate(**request),
+                anext(inference.stream_generation(**request)),
+            ):
+                with pytest.raises(FerrumError, match="none of the models") as raised:
+                    await call
+                assert raised.value.reason == reason
 
 
 async def test_a_slow_reply_can_be_waited_for_or_cancelled(caller):

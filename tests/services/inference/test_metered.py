@@ -195,6 +195,7 @@ async def test_no_call_is_made_that_a_budget_has_no_room_for(hosted):
 
     refused = [one for one in outcomes if isinstance(one, LimitExceededError)]
     assert (len(requests), len(refused)) == (3, 5)
+    assert {one.reason for one in refused} == {"budget"}
     assert await budget(ferrum) == (Decimal("0.04509"), 0)
 
 
@@ -232,8 +233,9 @@ async def test_a_full_queue_pushes_back_and_empties_when_its_callers_leave(
     running = [await impatient.inference.generate(messages=user("Hi")) for _ in range(2)]
     await eventually(lambda: requests)
 
-    with pytest.raises(LimitExceededError, match="waiting for anthropic already"):
+    with pytest.raises(LimitExceededError, match="waiting for anthropic already") as refused:
         await ferrum.inference.generate(messages=user("Hi"))
+    assert refused.value.reason == "rate"
     for one in reversed(running):
         await ferrum.inference.cancel_generation(id=one.id)
 

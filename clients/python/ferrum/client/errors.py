@@ -80,7 +80,7 @@ class InternalError(FerrumError):
     status = "INTERNAL"
 
 
-def error_for(status: str, message: str, field: str = "") -> FerrumError:
+def error_for(status: str, message: str, field: str = "", reason: str = "") -> FerrumError:
     """The error that a gRPC status name stands for."""
     kinds = {kind.status: kind for kind in FerrumError.__subclasses__()}
-    return kinds.get(status, FerrumError)(message, field=field)
+    return kinds.get(status, FerrumError)(message, field=field, reason=reason)

@@ -14,6 +14,8 @@ def to_status(error: FerrumError, message: str, trace_id: str) -> bytes:
     info = error_details_pb2.ErrorInfo(reason=error.status, domain=_DOMAIN)
     if trace_id:
         info.metadata["trace_id"] = trace_id
+    if error.reason:
+        info.metadata["reason"] = error.reason
     status.details.add().Pack(info)
     if error.field:
         request = error_details_pb2.BadRequest()
@@ -34,4 +36,4 @@ def from_status(details: bytes) -> FerrumError | None:
     if info.domain != _DOMAIN:
         return None
     field = request.field_violations[0].field if request.field_violations else ""
-    return error_for(info.reason, status.message, field)
+    return error_for(info.reason, status.message, field, info.metadata.get("reason", ""))

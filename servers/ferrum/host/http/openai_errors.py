@@ -20,10 +20,12 @@ _PATHS = re.compile(r"/v1/(chat/completions|embeddings|models|completions|respon
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 _CODES = {"UNAUTHENTICATED": "invalid_api_key", "NOT_FOUND": "model_not_found"}
 # gRPC has one status for every limit, but clients shorten, give up or wait according to which.
-_LIMITS = (
-    (re.compile(r"model's context|so long a prompt"), 400, "context_length_exceeded"),
-    (re.compile(r"\bbudget\b"), 429, "insufficient_quota"),
-)
+_LIMITS = {
+    "context": (400, "context_length_exceeded"),
+    "budget": (429, "insufficient_quota"),
+    "credit": (429, "insufficient_quota"),
+    "rate": (429, "rate_limit_exceeded"),
+}
 
 
 def error_response_at(scope: Scope, error: FerrumError, status: int | None = None) -> JSONResponse:
@@ -48,9 +50,8 @@ def openai_error(error: FerrumError, status: int | None = None) -> tuple[int, di
 
 
 def _meaning(error: FerrumError) -> tuple[int, str]:
-    if not isinstance(error, LimitExceededError):
-        return error_response(error).status_code, _CODES.get(error.status, error.status.lower())
-    for words, status, code in _LIMITS:
-        if words.search(str(error)):
-            return status, code
-    return (400, "invalid_argument") if error.field else (429, "rate_limit_exceeded")
+    if error.reason in _LIMITS:
+        return _LIMITS[error.reason]
+    if isinstance(error, LimitExceededError):  # of size, which trying again won't mend
+        return 400, "invalid_argument" if error.field else "resource_exhausted"
+    return error_response(error).status_code, _CODES.get(error.status, error.status.lower())

@@ -87,7 +87,7 @@ def renaming(names: Mapping[str, str]) -> Iterator[None]:
             start.sub(lambda found: known[found[0]], text)
             for text in (str(error), f"`{error.field}")
         )
-        raise error_for(error.status, message, field[1:]) from None
+        raise error_for(error.status, message, field[1:], error.reason) from None
 
 
 def _is_turn(message: Json) -> bool:

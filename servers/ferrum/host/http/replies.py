@@ -35,7 +35,12 @@ def call_context(request: Request) -> CallContext:
 
 
 def error_body(error: FerrumError) -> dict[str, str]:
-    return {"error": str(error), "status": error.status, "field": error.field}
+    return {
+        "error": str(error),
+        "status": error.status,
+        "field": error.field,
+        "reason": error.reason,
+    }
 
 
 def error_response(error: FerrumError, code: int | None = None) -> JSONResponse:

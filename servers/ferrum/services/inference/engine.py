@@ -148,6 +148,7 @@ def reply_budget(prompt: Prompt, prompt_tokens: int, context_tokens: int) -> int
     if prompt_tokens >= context_tokens:
         raise LimitExceededError(
             f"the prompt has {prompt_tokens} tokens, and the model's context holds "
-            f"{context_tokens} with the reply; shorten the prompt"
+            f"{context_tokens} with the reply; shorten the prompt",
+            reason="context",
         )
     return min(prompt.max_tokens, context_tokens - prompt_tokens)

@@ -122,4 +122,5 @@ def _summed_up(errors: dict[str, FerrumError]) -> FerrumError:
     if not others:
         return first
     causes = "\n".join(f"{name}: {error}" for name, error in errors.items())
-    return error_for(first.status, f"none of the models answered.\n{causes}")
+    message = f"none of the models answered.\n{causes}"
+    return error_for(first.status, message, first.field, first.reason)

@@ -176,5 +176,6 @@ def _refuse_if_huge(prompt: Prompt, plan: Plan) -> None:
     if (size := prompt_bytes(prompt)) > plan.context_tokens * _MAX_BYTES_PER_TOKEN:
         raise LimitExceededError(
             f"the prompt has {size} bytes, and the model's context holds "
-            f"{plan.context_tokens} tokens with the reply; shorten the prompt"
+            f"{plan.context_tokens} tokens with the reply; shorten the prompt",
+            reason="context",
         )

@@ -21,7 +21,8 @@ class Queue:
     async def turn(self) -> AsyncIterator[None]:
         if not self._room:
             raise LimitExceededError(
-                f"{MAX_WAITING} requests are waiting for {self._name} already; try again later"
+                f"{MAX_WAITING} requests are waiting for {self._name} already; try again later",
+                reason="rate",
             )
         self._room -= 1
         try:

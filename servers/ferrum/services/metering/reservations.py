@@ -64,7 +64,7 @@ def reserve(transaction: Transaction, claim: Claim, request: pb.ReserveRequest) 
                 + prices.how_to_price(request.provider, request.model)
             )
         if budget.part_of(claim) > budget.left(others):
-            raise LimitExceededError(_refusal(budget, claim, others))
+            raise LimitExceededError(_refusal(budget, claim, others), reason="budget")
     new = {
         "id": secrets.token_hex(16),
         "provider": request.provider,

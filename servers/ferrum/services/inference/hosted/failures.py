@@ -35,6 +35,7 @@ _ERRORS: dict[int, tuple[type[FerrumError], str]] = {
     429: (LimitExceededError, "is limiting this key's rate; try again later"),
     500: (UnavailableError, "failed; try again"),
 }
+_REASONS = {402: "credit", 413: "context", 429: "rate"}
 _TRANSIENT = (408, 409, 429, 500)
 # An error within a stream has only its type to tell what the status would have been.
 _STATUS_OF_TYPE = {
@@ -45,7 +46,9 @@ _STATUS_OF_TYPE = {
     "rate_limit_error": 429,
 }
 _UNPAID = re.compile(r"insufficient_quota|billing_error|credit balance")
-_TOO_LONG = re.compile(r"prompt is too long|context_length_exceeded|(maximum|exceed).context")
+_TOO_LONG = re.compile(
+    r"prompt is too long|context_length_exceeded|maximum.context|exceed.{,20}context"
+)
 
 
 @contextmanager
@@ -81,7 +84,8 @@ def refusal(
     kind, problem = _ERRORS[status]
     problem = problem.format(key=account.key_variable, url=account.url_variable)
     quote = f" ({_quoted(account, str(said))})" if said else ""
-    error = kind(f"{account.url.host}, asked for {account.model.id}, {problem}{quote}")
+    message = f"{account.url.host}, asked for {account.model.id}, {problem}{quote}"
+    error = kind(message, reason=_REASONS.get(status, ""))
     return TransientError(error, _pause(headers or {})) if status in _TRANSIENT else error
 
 
