@@ -1,40 +1,54 @@
-"""The model of a run."""
+"""The built-in agent's model, and what its failures mean for a run."""
 
-import copy
-from collections.abc import Callable
+import asyncio
+from collections.abc import Callable, Sequence
 from contextlib import aclosing
-from typing import Self
+from typing import Any
 
+from ferrum.api.agent.v1.agent_pb2 import ENFORCEMENT_RESERVED, Executor
 from ferrum.api.inference.v1 import inference_pb2 as pb
-from ferrum.client import Ferrum, FerrumError, LimitExceededError
-from ferrum.services.agent.executors.steps.prompts import SYSTEM
+from ferrum.client import (
+    Ferrum,
+    FerrumError,
+    PermissionDeniedError,
+    UnauthenticatedError,
+    UnavailableError,
+)
+from ferrum.services.agent.executors.protocol import (
+    Assignment,
+    ExecutorError,
+    Hindrance,
+    PausedError,
+)
 
 _CHARACTERS_PER_TOKEN = 3
-
-
-class ModelError(Exception):
-    """The model can't be had, so no further task can be worked either."""
+_HOSTS_WITH_OPTIONAL_KEYS = ("openai", "ollama")
 
 
 class Model:
-    def __init__(
-        self, description: pb.DescribeModelResponse, report: Callable[[str], None]
-    ) -> None:
+    """The model of a run, which all of its tasks share."""
+
+    def __init__(self, description: pb.DescribeModelResponse) -> None:
         self.name = description.model
         self.hosted = description.hosted
+        self.context_tokens = description.context_tokens or 100_000
+        quarter = self.context_tokens // 4
+        self.max_tokens = min(quarter, 16_000 if self.hosted else 1024)
+        self.room = min(quarter * _CHARACTERS_PER_TOKEN, 120_000 if self.hosted else 6000)
+        """How many characters of source a prompt should hold."""
+        self._tier = description.tier
         self._ready = description.ready
         self._download_bytes = description.download_bytes
-        self._report = report
-        self._charge = pb.Charge(agent="ferrum")
-        context = description.context_tokens or 100_000
-        self._max_tokens = min(context // 4, 16_000 if self.hosted else 1024)
-        self.room = min(context // 4 * _CHARACTERS_PER_TOKEN, 120_000 if self.hosted else 6000)
-        """How many characters of source a prompt should hold."""
+        self._pulling = asyncio.Lock()
 
-    def charged_to(self, task: str) -> Self:
-        model = copy.copy(self)
-        model._charge = pb.Charge(agent=self._charge.agent, task=task)
-        return model
+    def about(self, name: str) -> Executor:
+        return Executor(
+            name=name,
+            model=self.name,
+            login=self._login(),
+            download_bytes=self._download_bytes,
+            enforcement=ENFORCEMENT_RESERVED,
+        )
 
     def notes(self) -> list[str]:
         if self.hosted:
@@ -44,39 +58,105 @@ class Model:
             return [f"{self.name} will be downloaded from Hugging Face, once: {size}."]
         return []
 
-    async def ask(self, ferrum: Ferrum, prompt: str, doing: str, *, seed: int) -> str:
+    def at(self, assignment: Assignment) -> "TaskModel":
+        return TaskModel(self, assignment)
+
+    async def pull(self, ferrum: Ferrum, report: Callable[[str], None]) -> None:
+        """Make it ready. Of tasks that come together, the first downloads and the others wait."""
+        if self._pulling.locked():
+            report(f"waiting for the download of {self.name}")
+        async with self._pulling:
+            if self._ready:
+                return
+            try:
+                async with aclosing(ferrum.inference.pull_model(model=self.name)) as steps:
+                    async for step in steps:
+                        share, size = step.done_bytes / (step.total_bytes or 1), step.total_bytes
+                        report(f"{step.stage} {self.name}: {share:.0%} of {_gigabytes(size)}")
+            except FerrumError as error:
+                raise ExecutorError(str(error)) from error
+            self._ready = True
+
+    def _login(self) -> str:
+        if not self.hosted:
+            return ""
+        variable = f"{self._tier.upper()}_API_KEY"
+        return f"{variable}, if it is set" if self._tier in _HOSTS_WITH_OPTIONAL_KEYS else variable
+
+
+class TaskModel:
+    """The model at one task, which its calls are charged to.
+
+    A call raises:
+        PausedError: The host is limiting the rate, is down, or refuses the key.
+        LimitExceededError: Its `reason` is `budget` or `context`.
+        ExecutorError: The model can't be had.
+    """
+
+    def __init__(self, model: Model, assignment: Assignment) -> None:
+        self.hosted = model.hosted
+        self.room = model.room
+        self.max_tokens = model.max_tokens
+        self.charge = pb.Charge(agent="ferrum", task=assignment.task.id)
+        self._model = model
+        self._ferrum = assignment.ferrum
+        self._report = assignment.report
+
+    async def ask(self, prompt: str, doing: str, *, seed: int, system: str) -> str:
         """The reply to a prompt: the likeliest one for seed 0, and else a sample."""
-        await self._pull(ferrum)
-        self._report(doing)
-        try:
-            reply = await ferrum.inference.generate(
-                model=self.name,
-                purpose=pb.PURPOSE_CODE,
-                charge=self._charge,
-                system=SYSTEM,
-                messages=[pb.Message(role=pb.ROLE_USER, content=prompt)],
-                max_tokens=self._max_tokens,
-                temperature=None if self.hosted else 0.7 if seed else 0,
-                seed=None if self.hosted else seed,
-            )
-        except LimitExceededError:
-            raise
-        except FerrumError as error:
-            raise ModelError(str(error)) from error
+        reply = await self._generate(
+            self._ferrum,
+            doing,
+            system=system,
+            messages=[pb.Message(role=pb.ROLE_USER, content=prompt)],
+            max_tokens=self.max_tokens,
+            temperature=None if self.hosted else 0.7 if seed else 0,
+            seed=None if self.hosted else seed,
+        )
         return reply.text
 
-    async def _pull(self, ferrum: Ferrum) -> None:
-        if self._ready:
-            return
+    async def converse(
+        self,
+        messages: Sequence[pb.Message],
+        doing: str,
+        *,
+        system: str,
+        tools: Sequence[pb.Tool],
+        max_tokens: int,
+    ) -> pb.GenerateResponse:
+        """The next turn. The episode doesn't note it, since each call repeats all earlier ones."""
+        unnoted = self._ferrum.using(self._ferrum.context)
+        return await self._generate(
+            unnoted, doing, system=system, messages=messages, tools=tools, max_tokens=max_tokens
+        )
+
+    async def _generate(self, ferrum: Ferrum, doing: str, **request: Any) -> pb.GenerateResponse:
+        await self._model.pull(ferrum, self._report)
+        self._report(doing)
         try:
-            async with aclosing(ferrum.inference.pull_model(model=self.name)) as steps:
-                async for step in steps:
-                    share, size = step.done_bytes / (step.total_bytes or 1), step.total_bytes
-                    self._report(f"{step.stage} {self.name}: {share:.0%} of {_gigabytes(size)}")
+            return await ferrum.inference.generate(
+                model=self._model.name, purpose=pb.PURPOSE_CODE, charge=self.charge, **request
+            )
         except FerrumError as error:
-            raise ModelError(str(error)) from error
-        self._ready = True
+            if error.reason in ("budget", "context"):
+                raise
+            if hindrance := self._hindrance(error):
+                raise PausedError(hindrance, str(error)) from error
+            raise ExecutorError(str(error)) from error
+
+    def _hindrance(self, error: FerrumError) -> Hindrance | None:
+        if error.reason == "rate":
+            return Hindrance.RATE_LIMIT
+        if not self.hosted:
+            return None
+        refused = isinstance(error, UnauthenticatedError | PermissionDeniedError)
+        if refused or error.reason == "credit":
+            return Hindrance.LOGIN
+        return Hindrance.OUTAGE if isinstance(error, UnavailableError) else None
 
 
 def _gigabytes(size: int) -> str:
     return f"{size / 1e9:.2f} GB"
+
+
+ModelError = ExecutorError  # until run.py catches ExecutorError
