@@ -45,6 +45,10 @@ def test_a_folder_is_pulled_listed_and_removed(model, user, workspace):
     assert {file.name: file.read_bytes() for file in (user / "tiny").iterdir()} == files
     assert "nothing is kept" in model("remove", relative, code=2).stderr
 
+    model("pull", name)
+    (user / "tiny").rename(user / "moved")
+    assert json.loads(model("remove", "--json", name).stdout) == removed
+
 
 @pytest.mark.parametrize(
     ("arguments", "piped", "message"),

@@ -4,6 +4,7 @@ import asyncio
 import json
 from dataclasses import replace
 
+import numpy as np
 import openai
 import pydantic
 import pytest
@@ -246,6 +247,19 @@ async def test_embeddings_come_as_floats_or_base64(client, host):
         assert raised.value.param == param
     with pytest.raises(openai.BadRequestError, match=r"`input\[1\]` is empty"):
         await client.embeddings.create(model="default", input=["a", ""])
+
+
+async def test_the_default_embeddings_are_the_local_models(embeddings, client):
+    reply = await client.embeddings.create(
+        model="default", input=["a cat", "a kitten", "tax " * 999]
+    )
+    cat, kitten, tax = (np.array(one.embedding) for one in reply.data)
+    assert cat @ cat == pytest.approx(1, abs=1e-3)
+    assert cat @ kitten > cat @ tax
+    assert (reply.tier, [one.truncated for one in reply.data]) == (
+        "onnxruntime",
+        [False, False, True],
+    )
 
 
 async def test_models_are_the_routes_and_what_they_name(client, workspace):

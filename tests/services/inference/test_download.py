@@ -2,7 +2,7 @@
 
 import huggingface_hub
 import pytest
-from huggingface_hub import constants, file_download, hf_api
+from huggingface_hub import constants, hf_api
 
 from ferrum.client.errors import NotFoundError, PreconditionError, UnavailableError
 from ferrum.services.inference import puller, quantizations
@@ -145,10 +145,15 @@ async def test_an_unfinished_pull_is_not_listed_but_can_be_removed(pull, hub, li
 
 
 async def test_another_programs_download_is_used_and_never_deleted(pull, hub, library, tmp_path):
-    file_download.hf_hub_download(MODEL, SHARD)
+    hub.cut_off = SHARD
+    with pytest.raises(UnavailableError):
+        pull()
+    hub.cut_off = None
+    huggingface_hub.hf_hub_download(MODEL, SHARD)
+    hub.downloads.clear()
     pull()
     await library.remove(parse(MODEL))
-    assert hub.downloads.count(SHARD) == 1
+    assert hub.downloads == []
     assert stored_bytes(tmp_path) == len(cached(tmp_path, SHARD).read_bytes()) > 0
 
     cached(tmp_path, SHARD).write_bytes(b"edited")

@@ -10,6 +10,7 @@ from ferrum.services.inference.routes import Routes
 from tests.support import write_files
 
 SONNET = "claude-sonnet-4-6"
+OLLAMA_NEXT = {"FERRUM_MODEL": SONNET, "FERRUM_FALLBACK_MODELS": "ollama/a"}
 
 
 def routes(environ, pulled=False):
@@ -32,6 +33,16 @@ def routes(environ, pulled=False):
             [SONNET, "openai/a", "b/c"],
         ),
         ({"FERRUM_ROUTE_CODE": "ollama/a"}, False, [DEFAULT], ["ollama/a"]),
+        (OLLAMA_NEXT, True, ["ollama/a", SONNET], [SONNET, "ollama/a"]),
+        (OLLAMA_NEXT | {"OLLAMA_HOST": "box.invalid"}, False, *[[SONNET, "ollama/a"]] * 2),
+        ({"FERRUM_MODEL": "ollama/a"}, True, ["ollama/a"], ["ollama/a"]),
+        ({"FERRUM_MODEL": "ollama/a:cloud"}, True, [DEFAULT, "ollama/a:cloud"], ["ollama/a:cloud"]),
+        (
+            {"FERRUM_MODEL": "ollama/a", "FERRUM_ANTHROPIC_MODEL": SONNET},
+            False,
+            ["ollama/a"],
+            [SONNET, "ollama/a"],
+        ),
     ],
 )
 def test_each_purpose_has_its_route(environ, variables, pulled, summary, code):

@@ -61,8 +61,9 @@ class RemoteFile:
             if self.link.exists():
                 return
             if not self.blob.exists():
+                checked = self._download(report)
                 shelf.write_receipt(self.blob)
-                self._download(report)
+                checked.replace(self.blob)
             self.link.unlink(missing_ok=True)
             try:
                 self.link.symlink_to(os.path.relpath(self.blob, self.link.parent))
@@ -70,14 +71,13 @@ class RemoteFile:
                 # The cache's layout where there are no links.
                 self.blob.replace(self.link)
 
-    def _download(self, report: Callable[[int], None]) -> None:
+    def _download(self, report: Callable[[int], None]) -> Path:
         partial = partial_of(self.blob)
         # If the bytes from an earlier pull were at fault, a second go has none of them.
         for _ in range(2 if partial.exists() else 1):
             self._complete(partial, report)
             if matches(partial, self.digest, large=self.large):
-                partial.replace(self.blob)
-                return
+                return partial
             partial.unlink()
         raise UnavailableError(
             f"{self.name} of {self.repository} came from Hugging Face damaged, and was deleted; "

@@ -7,9 +7,10 @@ from ferrum.client import CallContext, InvalidArgumentError, UnavailableError
 from ferrum.core.settings import Settings
 from ferrum.engines.retrieval.model import shared_model
 from ferrum.services.inference import hosted, names
-from ferrum.services.inference.engine import TransientError, Usage
+from ferrum.services.inference.engine import TransientError, Usage, guess_tokens_of
 from ferrum.services.inference.meter import Attempt, Meter
 from ferrum.services.inference.queues import Queue
+from ferrum.services.inference.tiers import Tiers
 
 TIER = "onnxruntime"
 
@@ -17,7 +18,8 @@ _MARKERS_OF_A_TEXT = 8
 
 
 class Embedder:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, tiers: Tiers) -> None:
+        self._tiers = tiers
         self._model = shared_model(settings.embedding_model, settings.home)
         self._queue = Queue("an embedding model", at_once=4)
 
@@ -29,10 +31,11 @@ class Embedder:
             field = f"texts[{texts.index('')}]"
             raise InvalidArgumentError(f"`{field}` is empty", field=field)
         most = Usage(input_tokens=sum(len(text.encode()) + _MARKERS_OF_A_TEXT for text in texts))
-        async with self._queue.turn():
-            if name in ("", self._model.name):
+        if name in ("", self._model.name):
+            async with self._queue.turn():
                 return await self._here(texts, most, meter)
-            if isinstance(model := names.parse(name), names.HostedModel):
+        if isinstance(model := names.parse(name), names.HostedModel):
+            async with self._tiers.queue(model.host).turn():
                 return await _hosted(model, texts, most, context, meter)
         raise InvalidArgumentError(
             f"the only local model that embeds is {self._model.name}, which FERRUM_EMBEDDING_MODEL "
@@ -58,12 +61,16 @@ async def _hosted(
     model: names.HostedModel, texts: list[str], most: Usage, context: CallContext, meter: Meter
 ) -> pb.EmbedResponse:
     host = hosted.connect(model, context.providers)
-    attempt = Attempt(provider=host.provider, model=model.id, most=most)
+    attempt = Attempt(provider=host.provider, model=host.id, most=most)
     async with meter.metering(attempt):
         try:
             vectors, attempt.usage = await host.embed(texts)
         except TransientError as failure:
             raise failure.error from failure
+        except (asyncio.CancelledError, UnavailableError):
+            # The host has the texts, and may charge for vectors that were left or unusable.
+            attempt.usage = Usage(input_tokens=guess_tokens_of(texts), estimated=True)
+            raise
     return pb.EmbedResponse(
         embeddings=[pb.Embedding(values=vector) for vector in vectors],
         model=str(model),

@@ -1,7 +1,7 @@
 """What every engine takes and gives."""
 
 import json
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, Literal, Protocol
@@ -133,6 +133,10 @@ class Engine(Protocol):
 
 def guess_tokens(prompt: Prompt) -> int:
     return -(-prompt_bytes(prompt) // BYTES_PER_TOKEN)
+
+
+def guess_tokens_of(texts: Iterable[str]) -> int:
+    return sum(-(-len(text.encode()) // BYTES_PER_TOKEN) for text in texts)
 
 
 def prompt_bytes(prompt: Prompt) -> int:

@@ -30,7 +30,7 @@ from ferrum.services.inference.checkpoint import (
 )
 from ferrum.services.inference.download import DIGEST, RemoteFile, cache_of
 from ferrum.services.inference.names import HubModel
-from ferrum.services.inference.recipe import OTHER_MODELS
+from ferrum.services.inference.recipe import OTHER_MODELS, Recipe
 from ferrum.services.inference.shelf import Shelf
 
 # The makers of llama.cpp.
@@ -106,8 +106,10 @@ class _Repository:
 
 def cached(id: str) -> Snapshot | None:
     """The model in safetensors, if all of it is in the cache. It uses no network."""
-    config = huggingface_hub.try_to_load_from_cache(HubModel(id).repository, "config.json")
-    if not isinstance(config, str):
+    model = HubModel(id)
+    config = huggingface_hub.try_to_load_from_cache(model.repository, "config.json")
+    # A quantization that Ferrum can't make has to be sought on the hub.
+    if not isinstance(config, str) or not Recipe.makes(model.quantization):
         return None
     checkpoint = Checkpoint(Path(config).absolute().parent)
     try:

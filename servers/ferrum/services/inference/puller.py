@@ -36,7 +36,9 @@ def run(job: Message, send: Send) -> None:
 
 
 def _look_up(model: HubModel, shelf: Shelf, for_gpu: bool, online: bool) -> Message | None:
-    source = _cached(model) or (hub.look_up(model, shelf, for_gpu=for_gpu) if online else None)
+    source = hub.cached(model.id) or (
+        hub.look_up(model, shelf, for_gpu=for_gpu) if online else None
+    )
     if source is None:
         return None
     missing = sum(file.missing_bytes for file in source.files)
@@ -45,11 +47,6 @@ def _look_up(model: HubModel, shelf: Shelf, for_gpu: bool, online: bool) -> Mess
         return {"gguf": path, "missing": missing, "size": size, "context": source.context_tokens}
     whole = all(file.link.exists() for file in source.files)
     return {"folder": source.checkpoint.folder, "missing": missing, "whole": whole}
-
-
-def _cached(model: HubModel) -> hub.Snapshot | None:
-    """A quantization that Ferrum can't make has to be sought on the hub."""
-    return hub.cached(model.id) if Recipe.makes(model.quantization) else None
 
 
 class _Pull:
@@ -81,10 +78,11 @@ class _Pull:
     def _source(self) -> hub.Snapshot | hub.Published:
         if not isinstance(self._model, HubModel):
             return hub.Snapshot(Checkpoint(self._model.path))
-        if snapshot := _cached(self._model):
+        if snapshot := hub.cached(self._model.id):
             # In the cache, a file is a link to a blob that is named by its hash.
             blobs = {file: _blob_behind(file) for file in snapshot.checkpoint.files}
-            self._record.downloads |= {str(link): str(blob) for link, blob in blobs.items()}
+            for link, blob in blobs.items():
+                self._record.downloads.setdefault(str(link), str(blob))
             if self._sound(blobs[file] for file in snapshot.checkpoint.weight_files):
                 return snapshot
         source = hub.look_up(self._model, self._shelf, for_gpu=self._for_gpu)

@@ -7,7 +7,7 @@ from pathlib import Path
 from ferrum.api.inference.v1 import inference_pb2 as pb
 from ferrum.client import CallContext, FerrumError, PermissionDeniedError
 from ferrum.core.settings import Settings
-from ferrum.services.inference import names
+from ferrum.services.inference import hosted, names
 
 DEFAULT_ANTHROPIC_MODEL = "claude-sonnet-4-6"
 
@@ -55,15 +55,25 @@ class Routes:
 
     def _default(self, purpose: pb.Purpose.ValueType) -> list[str]:
         model, fallbacks = self._expanded(self._model), self._listed("FALLBACK_MODELS")
-        if purpose in _STRONG and self._listed("ANTHROPIC_MODEL") and not _is_hosted(model):
+        if purpose in _STRONG and self._listed("ANTHROPIC_MODEL") and self._is_local(model):
             return ["anthropic", model, *fallbacks]
-        if purpose in _CHEAP and _is_hosted(model):
-            local = [name for name in fallbacks if not _is_hosted(self._expanded(name))]
+        if purpose in _CHEAP and not self._is_local(model):
+            local = [name for name in fallbacks if self._is_local(self._expanded(name))]
             # Someone who chose a hosted model hasn't asked for a download of gigabytes.
             if not local and self._is_ready(names.HubModel(names.DEFAULT)):
                 local = [names.DEFAULT]
             return [*local, model, *fallbacks]
         return [model, *fallbacks]
+
+    def _is_local(self, name: str) -> bool:
+        """An Ollama on this machine counts."""
+        try:
+            model = names.parse(name)
+        except FerrumError:
+            return True
+        return not isinstance(model, names.HostedModel) or hosted.is_local(
+            model, self._context.providers
+        )
 
     def _expanded(self, name: str) -> str:
         if name.lower() not in ("anthropic", "claude"):
@@ -74,10 +84,3 @@ class Routes:
     def _listed(self, setting: str) -> list[str]:
         listed = self._routing.get(f"FERRUM_{setting}", "").split(",")
         return [name.strip() for name in listed if name.strip()]
-
-
-def _is_hosted(name: str) -> bool:
-    try:
-        return isinstance(names.parse(name), names.HostedModel)
-    except FerrumError:
-        return False

@@ -27,7 +27,7 @@ class InferenceService(Service):
         self._library = Library(settings)
         self._local = LocalModels(settings, self._library)
         self._tiers = Tiers(self._library, self._local)
-        self._embedder = Embedder(settings)
+        self._embedder = Embedder(settings, self._tiers)
         self._meters = Meters(self.clients)
         self._generations: Operations[pb.GenerateResponse] = Operations("generation")
 
@@ -115,7 +115,7 @@ class InferenceService(Service):
     async def remove_model(
         self, request: pb.RemoveModelRequest, context: CallContext
     ) -> pb.RemoveModelResponse:
-        model = names.parse(self._name(request.model, context))
+        model = names.parse(self._name(request.model, context), may_be_gone=True)
         if not isinstance(model, names.LocalModel):
             raise InvalidArgumentError(f"{model} takes no room on this machine", field="model")
         await self._local.unload(model)

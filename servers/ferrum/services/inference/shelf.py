@@ -114,10 +114,20 @@ class Shelf:
         in_use = {blob for other in others for blob in other.downloads.values()}
         freed = _delete(conversions)
         for link, blob in record.downloads.items():
-            if blob not in in_use and self.has_receipt(Path(blob)):
-                freed += _delete_download(Path(link), Path(blob))
-                self._receipt(Path(blob)).unlink()
+            if blob not in in_use:
+                freed += self._delete_download(Path(link), Path(blob))
         file.unlink(missing_ok=True)
+        return freed
+
+    def _delete_download(self, link: Path, blob: Path) -> int:
+        repository, files = blob.parent.parent, [partial_of(blob)]
+        snapshots = repository / "snapshots"
+        if self.has_receipt(blob):
+            links = [one for one in snapshots.rglob("*") if one.resolve() == blob.resolve()]
+            files += [link, *links, blob, self._receipt(blob)]
+        freed = _delete(files)
+        if all(one.is_dir() for one in [*snapshots.rglob("*"), *blob.parent.glob("*")]):
+            shutil.rmtree(repository, ignore_errors=True)
         return freed
 
     def _conversions(self, model: Pulled, record: Record) -> set[Path]:
@@ -152,16 +162,6 @@ def _read(file: Path) -> Record | None:
         return Record(**json.loads(file.read_bytes()))
     except (OSError, ValueError, TypeError):
         return None
-
-
-def _delete_download(link: Path, blob: Path) -> int:
-    repository = blob.parent.parent
-    snapshots = repository / "snapshots"
-    links = [one for one in snapshots.rglob("*") if one.resolve() == blob.resolve()]
-    freed = _delete([link, *links, blob, partial_of(blob)])
-    if not any(not one.is_dir() for one in [*snapshots.rglob("*"), *blob.parent.glob("*")]):
-        shutil.rmtree(repository, ignore_errors=True)
-    return freed
 
 
 def _delete(files: Iterable[Path]) -> int:

@@ -49,9 +49,8 @@ class Tiers:
         model = names.parse(name)
         if isinstance(model, names.HostedModel):
             host = hosted.connect(model, context.providers)
-            id = str(model) if host.provider == "local" else model.id
             calls = host.generate, host.count_tokens, partial(_known, host.tier)
-            return Target(model, host.provider, id, self.queue(model.host), *calls)
+            return Target(model, host.provider, host.id, self.queue(model.host), *calls)
         if isinstance(model, names.StandIn):
             engine, tier = StandInEngine(), partial(_known, names.STAND_IN)
             queue = self.queue(names.STAND_IN)

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
 
+from ferrum.client.errors import PreconditionError
 from ferrum.services.inference.engine import Event, Prompt, Usage
 from ferrum.services.inference.hosted.account import Account
 from ferrum.services.inference.hosted.api import Api
@@ -11,12 +12,20 @@ from ferrum.services.inference.hosted.failures import cut_off, explained
 from ferrum.services.inference.hosted.transcript import Transcript
 from ferrum.services.inference.names import HostedModel
 
-__all__ = ["HostedEngine", "connect"]
+__all__ = ["HostedEngine", "connect", "is_local"]
 
 
 def connect(model: HostedModel, providers: Mapping[str, str]) -> "HostedEngine":
     """It sends nothing yet. Raises PreconditionError for a missing or malformed variable."""
     return HostedEngine(Account.of(model, providers))
+
+
+def is_local(model: HostedModel, providers: Mapping[str, str]) -> bool:
+    """Whether its host is known to run it on this machine."""
+    try:
+        return Account.of(model, providers).provider == "local"
+    except PreconditionError:
+        return False
 
 
 class HostedEngine:
@@ -28,6 +37,8 @@ class HostedEngine:
         self._account = account
         self.tier = account.model.host
         self.provider = account.provider
+        self.id = str(account.model) if self.provider == "local" else account.model.id
+        """With `provider`, how the metering server knows it."""
         self.context_tokens = account.context_tokens
 
     async def generate(self, prompt: Prompt) -> AsyncGenerator[Event, None]:

@@ -9,11 +9,11 @@ import openai
 
 from ferrum.client.errors import InvalidArgumentError, UnavailableError
 from ferrum.services.inference.engine import (
-    BYTES_PER_TOKEN,
     Prompt,
     StopReason,
     TransientError,
     Usage,
+    guess_tokens_of,
 )
 from ferrum.services.inference.hosted.account import Account
 from ferrum.services.inference.hosted.api import Json
@@ -76,9 +76,8 @@ class OpenAiApi:
         if (vectors := _vectors(body.get("data"), len(texts))) is None:
             raise UnavailableError(f"{model} didn't answer with one vector for each text")
         tokens = _object(body.get("usage")).get("prompt_tokens")
-        guess = sum(-(-len(text.encode()) // BYTES_PER_TOKEN) for text in texts)
         return vectors, Usage(
-            input_tokens=tokens if is_count(tokens) else guess,
+            input_tokens=tokens if is_count(tokens) else guess_tokens_of(texts),
             model=model_id(body.get("model")),
             estimated=not is_count(tokens),
         )
