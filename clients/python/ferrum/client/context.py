@@ -18,6 +18,8 @@ USE = "use"
 """The scope for every RPC that isn't kept for people."""
 OPERATOR = "operator"
 """The scope for acts that only a person may do."""
+AGENT = "agent"
+"""The scope to start a coding agent. The agent server gives it itself, and no channel takes it."""
 
 PROVIDER_VARIABLES = frozenset(
     f"{host}_{setting}"
@@ -27,6 +29,19 @@ PROVIDER_VARIABLES = frozenset(
 ROUTING_VARIABLES = frozenset(
     {"FERRUM_ANTHROPIC_MODEL", "FERRUM_FALLBACK_MODELS"}
     | {f"FERRUM_ROUTE_{purpose}" for purpose in ("FILES", "SUMMARY", "CODE", "REFLECTION")}
+)
+_MODEL_HOSTS = (
+    "AZURE|CEREBRAS|COHERE|DASHSCOPE|DEEPSEEK|FIREWORKS_AI|GEMINI|GROQ|HOSTED_VLLM|LM_STUDIO|"
+    "MISTRAL|MOONSHOT|OLLAMA|OPENROUTER|PORTKEY|REQUESTY|TOGETHERAI|XAI"
+)
+AGENT_SETTING = re.compile(
+    r"(ANTHROPIC|OPENAI|MSWEA|LITELLM)_\w+|CODEX_(HOME|API_KEY|ACCESS_TOKEN|CA_CERTIFICATE)"
+    r"|CLAUDE_(CONFIG_DIR|CODE_(OAUTH_TOKEN|SUBAGENT_MODEL|(USE|SKIP|MAX|DISABLE)_\w+))"
+    rf"|({_MODEL_HOSTS})_API_(KEY|BASE|VERSION)|DISABLE_(TELEMETRY|ERROR_REPORTING)|DO_NOT_TRACK"
+)
+"""The names of the coding agents' logins and settings."""
+NETWORK_SETTING = re.compile(
+    r"(?i:(https?|all|no)_proxy)|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|NODE_EXTRA_CA_CERTS"
 )
 
 # What git and the sandbox need to know of a local caller. The sandbox passes on fewer still.
@@ -78,6 +93,8 @@ class CallContext:
     """Keys and addresses of hosted models, by variable name. Never stored or logged."""
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)
     """Those that the policy may let a job have. Never stored or logged."""
+    for_agents: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """The variables that one coding agent or another needs. Never stored or logged."""
     placements: Mapping[str, Remote] = field(default_factory=dict)
     """The servers that this caller has at other addresses, by name."""
     forwarded_to: str = ""
@@ -102,6 +119,11 @@ class CallContext:
             },
             providers={name: environ[name] for name in PROVIDER_VARIABLES if environ.get(name)},
             variables=variables_for_jobs(environ),
+            for_agents={
+                name: value
+                for name, value in environ.items()
+                if value and (AGENT_SETTING.fullmatch(name) or NETWORK_SETTING.fullmatch(name))
+            },
             placements=placements(environ),
         )
 
@@ -185,9 +207,10 @@ _name = _matching(r"[^\x00\ud800-\udfff]{0,4096}")
 
 _READERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("principal", "run_id", "sandbox", "model", "forwarded_to"), _name),
-    **dict.fromkeys(("scopes", "servers", "namespaces"), lambda v: frozenset(map(_name, v))),
+    **dict.fromkeys(("servers", "namespaces"), lambda v: frozenset(map(_name, v))),
     **dict.fromkeys(("deadline", "patience"), _seconds),
-    **dict.fromkeys(("routing", "environment", "providers", "variables"), dict),
+    **dict.fromkeys(("routing", "environment", "providers", "variables", "for_agents"), dict),
+    "scopes": lambda names: frozenset(map(_name, names)) - {AGENT},
     "read_only": bool,
     "roots": lambda paths: tuple(Path(_text(path)) for path in paths),
     "origin": lambda path: Path(_text(path)),

@@ -15,7 +15,13 @@ from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import Message
 
 from ferrum.client.client import Ferrum
-from ferrum.client.context import OPERATOR, PROVIDER_VARIABLES, ROUTING_VARIABLES, CallContext
+from ferrum.client.context import (
+    AGENT_SETTING,
+    OPERATOR,
+    PROVIDER_VARIABLES,
+    ROUTING_VARIABLES,
+    CallContext,
+)
 from ferrum.client.errors import UnavailableError
 from ferrum.client.grpc_channel import ConnectionLostError, GrpcChannel
 from ferrum.client.home import DaemonFiles, local_secret, private_folder
@@ -125,6 +131,7 @@ class DaemonChannel:
         # These come with each call. The daemon is shared, so one caller's must not be its default.
         per_call = {*PROVIDER_VARIABLES, *ROUTING_VARIABLES, "FERRUM_MODEL", "FERRUM_TOKEN"}
         per_call.update(filter(PLACEMENT_VARIABLE.fullmatch, self._environ))
+        per_call.update(filter(AGENT_SETTING.fullmatch, self._environ))
         environ = {k: v for k, v in self._environ.items() if k not in per_call}
         log = self._files.log
         if log.exists() and log.stat().st_size > _MAX_LOG_BYTES:

@@ -136,7 +136,9 @@ class RemoteChannel(GrpcChannel):
         return super()._failure(status, details)
 
     def _stated(self, context: CallContext) -> CallContext:
-        return replace(context, environment={}, providers={}, variables={}, placements={})
+        return replace(
+            context, environment={}, providers={}, variables={}, for_agents={}, placements={}
+        )
 
 
 class ConnectionLostError(UnavailableError):

@@ -153,6 +153,10 @@ export interface RunCommandResponse {
 export interface StreamCommandRequest {
   /** The command. */
   command: RunCommandRequest;
+  /**
+   * For a coding agent that a run starts. PERMISSION_DENIED for any caller but the agent server.
+   */
+  grant?: GrantInput;
 }
 
 /** One event of a job. */
@@ -414,6 +418,26 @@ export interface Artifact {
   text?: string;
   /** Its size in bytes. */
   size: bigint;
+}
+
+/**
+ * What a coding agent's job has beyond the policy.
+ *
+ * It also has the network and a throwaway `.git`. `allowed_commands` and ceilings below the
+ * defaults don't bind it, and its changes are applied even if it is stopped. Its record has neither
+ * its request nor its output, and it can't be replayed.
+ */
+export interface GrantInput {
+  /** What the record has in place of the command. */
+  title?: string;
+  /** Absolute paths that it may read. */
+  readable?: readonly string[];
+  /** Absolute paths that it may change directly. */
+  writable?: readonly string[];
+  /** Its standard input. */
+  stdin?: Uint8Array;
+  /** Those of the command's `inputs` that are programs. */
+  executable?: readonly string[];
 }
 
 /** One of a job's two streams of output. */

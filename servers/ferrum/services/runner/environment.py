@@ -50,8 +50,10 @@ def job_environment(cell: Cell, view: View, caller: Mapping[str, str]) -> dict[s
     if java := caller.get("JAVA_HOME"):
         path.append(Path(java, "bin"))
     shown = {*system_folders(), *view.granted}
-    folders = map(Path, [*caller.get("PATH", "").split(":"), *_SYSTEM_PATH])
+    folders = [*map(Path, [*caller.get("PATH", "").split(":"), *_SYSTEM_PATH])]
     path += [folder for folder in folders if not shown.isdisjoint({folder, *folder.parents})]
+    # These come last, as the other programs in them can't be run.
+    path += [one.parent for one in view.granted if one.parent in folders and one.is_file()]
     if "PATH" in cell.variables:
         path[1:] = map(Path, cell.variables["PATH"].split(":"))
     return {

@@ -36,6 +36,7 @@ class Execution:
     """It is the overseer of its own process."""
 
     request: pb.RunCommandRequest
+    grant: pb.Grant | None
     view: View
     cell: Cell
     scratch: Path
@@ -64,6 +65,8 @@ class Execution:
     def run(self, afterwards: ExitStack) -> tuple[pb.RunCommandResponse, pb.ResultDigests]:
         layer = self.cell.layer.folder
         inputs = place_inputs(self.request.inputs, layer, self.view)
+        for name in inputs.intersection(self.grant.executable if self.grant else ()):
+            (layer / name).chmod(0o755)
         ending = launch(self.cell, self, afterwards)
         result = self.output()
         if ending.stopped == "cancelled" and self._deadline == math.inf:
@@ -114,6 +117,7 @@ class Execution:
             "argv": [self._as_seen_inside(word) for word in self.request.argv],
             "environment": {**environment, **self.variables, **self.request.environment},
             "folder": str(self.cell.folder),
+            "stdin": self._stdin(),
             "memory_bytes": self.limits.memory,
             "file_bytes": self.limits.file_size,
         }
@@ -131,9 +135,17 @@ class Execution:
             return "cancelled"
         return "time" if time.monotonic() > self._deadline else self._watchdog.passed_limit(pid)
 
+    def _stdin(self) -> str:
+        if not self.grant:
+            return os.devnull
+        (self.scratch / "tools" / "stdin").write_bytes(self.grant.stdin)
+        return str(self.cell.private / "tools" / "stdin")
+
     def _settle(self, changes: list[Change], result: pb.RunCommandResponse) -> None:
         exited = result.status == pb.JOB_STATUS_EXITED
-        if self.baseline and exited:
+        # What an agent had done when it was stopped has been paid for.
+        stopped_agent = self.grant and result.rule != "max_disk"
+        if self.baseline and (exited or stopped_agent):
             self.baseline.apply(changes, self.cell.layer.folder, self.cell.folder)
         shown, result.changes_omitted = listed(changes)
         result.changes.extend(shown)

@@ -12,7 +12,7 @@ from ferrum.api.runner.v1 import runner_pb2 as pb
 from ferrum.client import CallContext, FerrumError, InvalidArgumentError, PreconditionError
 from ferrum.client.home import policy_file, private_folder
 from ferrum.core.settings import STRONGER_SANDBOXES
-from ferrum.services.runner import replay
+from ferrum.services.runner import granting, replay
 from ferrum.services.runner.changes import Baseline, printable
 from ferrum.services.runner.environment import furnish
 from ferrum.services.runner.execution import Execution
@@ -46,6 +46,7 @@ class Job:
     snapshots: Snapshots
     original: pb.JobRecord | None = None
     """The job that this one is a replay of."""
+    grant: pb.Grant | None = field(default=None, repr=False)
     tap: Tap | None = None
     cancelled: threading.Event = field(default_factory=threading.Event)
     _execution: Execution | None = None
@@ -65,6 +66,9 @@ class Job:
             site=pb.Site(**{name: os.fsencode(path) for name, path in vars(self.site).items()}),
         )
         self.record.started_at.GetCurrentTime()
+        if self.grant:
+            self.policy = granting.widened(self.policy, self.grant)
+            granting.make_discreet(self.record, self.grant)
 
     def run(self, afterwards: ExitStack) -> pb.JobRecord:
         """The record of the ended job. `record` itself stays as it was at the start.
@@ -83,13 +87,16 @@ class Job:
                 raise PreconditionError(
                     f"the job's files can't be set up or read: {error}"
                 ) from error
-        if record.result.status not in _REPLAYABLE:
+        if self.grant:
+            granting.make_discreet(record, self.grant)
+        elif record.result.status not in _REPLAYABLE:
             record.not_replayable = "it didn't run to its end"
         return record
 
     def so_far(self) -> pb.RunCommandResponse:
         """The result of a job that is still running. For any thread."""
-        result = self._execution.output() if self._execution else pb.RunCommandResponse()
+        shown = None if self.grant else self._execution
+        result = shown.output() if shown else pb.RunCommandResponse()
         result.job_id, result.status = self.id, pb.JOB_STATUS_RUNNING
         return result
 
@@ -104,9 +111,12 @@ class Job:
             sandbox = self._sandbox(view.workspace)
             baseline = Baseline(view) if self.request.apply_changes else None
             furnish(scratch, view, self.context.environment)
+            if self.grant:
+                view = granting.opened(view, self.grant, scratch)
             with sandbox.cell(view, self.policy.limits, scratch) as cell:
                 self._execution = Execution(
                     request=self.request,
+                    grant=self.grant,
                     view=view,
                     cell=cell,
                     scratch=scratch,
@@ -134,6 +144,8 @@ class Job:
     ) -> None:
         record.toolchain.update(toolchain_of(view, sandbox.name, variables))
         record.toolchain_fingerprint = fingerprint(record.toolchain)
+        if self.grant:
+            return
         try:
             record.input_digest = (
                 self.original.input_digest

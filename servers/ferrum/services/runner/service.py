@@ -14,7 +14,7 @@ from ferrum.client.home import policy_file
 from ferrum.core.service import Service
 from ferrum.core.settings import STRONGER_SANDBOXES, Settings
 from ferrum.core.workspace import choose_workspace
-from ferrum.services.runner import layers, retention
+from ferrum.services.runner import granting, layers, retention
 from ferrum.services.runner.allowing import allow
 from ferrum.services.runner.changes import printable
 from ferrum.services.runner.comparison import compare
@@ -41,8 +41,8 @@ class RunnerService(Service):
     async def stream_command(
         self, request: pb.StreamCommandRequest, context: CallContext
     ) -> AsyncGenerator[pb.StreamCommandResponse, None]:
-        tap = Tap()
-        job = await self._job(request.command, replace(context, patience=None), tap=tap)
+        tap, grant = Tap(), granting.admitted(request, context)
+        job = await self._job(request.command, replace(context, patience=None), tap, grant)
         running = asyncio.create_task(self._jobs.run(job))
         running.add_done_callback(lambda _: tap.arrived.set())
         try:
@@ -162,7 +162,11 @@ class RunnerService(Service):
         await self._jobs.aclose()
 
     async def _job(
-        self, request: pb.RunCommandRequest, context: CallContext, tap: Tap | None = None
+        self,
+        request: pb.RunCommandRequest,
+        context: CallContext,
+        tap: Tap | None = None,
+        grant: pb.Grant | None = None,
     ) -> Job:
         site, id = _site(request.workspace, context), request.job_id
         if id and (not re.fullmatch(r"job-[0-9a-f]{12}", id) or await self._jobs.is_taken(id)):
@@ -174,6 +178,7 @@ class RunnerService(Service):
             context=context,
             data_folder=self.settings.home,
             snapshots=self._jobs.snapshots,
+            grant=grant,
             tap=tap,
         )
 

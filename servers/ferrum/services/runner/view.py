@@ -21,6 +21,8 @@ _ETC = (
     "ssl/openssl.cnf pki/ca-trust crypto-policies python* perl java* maven/m2.conf maven/logging"
 )
 _ETC_FOR_THE_NETWORK = ("resolv.conf", "gai.conf", "host.conf", "ssl/cert.pem", "pki/tls/certs")
+OWN_GIT = Path("home", ".ferrum-git")
+"""Where in its scratch folder a job has a git folder of its own, if it has one."""
 CACHES = frozenset(
     {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", ".nox"}
 )
@@ -56,6 +58,8 @@ class View:
     """The workspace's git folder."""
     git_entry: Path | None
     """The `.git` that leads there: that folder itself, or a linked worktree's file."""
+    own_git: bool = False
+    """Whether the tree's `.git` is the job's throwaway one instead."""
     readable: tuple[Path, ...]
     writable: tuple[Path, ...] = ()
     """Places outside the workspace that a job changes directly."""

@@ -9,6 +9,7 @@ class Description(TypedDict):
     argv: list[str]
     environment: dict[str, str]
     folder: str
+    stdin: str
     memory_bytes: int
     file_bytes: int
     loopback: bool

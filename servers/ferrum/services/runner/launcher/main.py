@@ -93,7 +93,7 @@ def _become(job: "Description") -> str:
     """Turn this process into the job's program. Returns only to say why it couldn't."""
     try:
         os.setsid()
-        os.dup2(os.open("/dev/null", os.O_RDONLY), _LIFELINE)
+        os.dup2(os.open(job["stdin"], os.O_RDONLY), _LIFELINE)
         os.chdir(job["folder"])
         if job["confined"]:
             system.confine(job)

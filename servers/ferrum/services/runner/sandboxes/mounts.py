@@ -13,7 +13,7 @@ from ferrum.client.errors import PreconditionError
 from ferrum.services.runner.layers import Layer
 from ferrum.services.runner.sandboxes.access import Access, Places
 from ferrum.services.runner.sandboxes.base import LAUNCHER, LAUNCHER_PLACE, Cell, Confinement
-from ferrum.services.runner.view import View
+from ferrum.services.runner.view import OWN_GIT, View
 
 PRIVATE = Path("/run/ferrum")
 LIBRARY = PRIVATE / "library"
@@ -45,7 +45,7 @@ def without_tree(view: View, scratch: Path) -> list[Mount]:
         Mount("read", str(PRIVATE / "tools"), str(scratch / "tools")),
         Mount("read", str(LIBRARY / LAUNCHER_PLACE), str(LAUNCHER)),
         *_shown(view),
-        *_in_tree(view),
+        *_in_tree(view, scratch),
     ]
 
 
@@ -106,9 +106,11 @@ def _shown(view: View) -> Iterator[Mount]:
             yield Mount("link", link, target)
 
 
-def _in_tree(view: View) -> Iterator[Mount]:
+def _in_tree(view: View, scratch: Path) -> Iterator[Mount]:
     git = view.git_entry or view.workspace / ".git"
-    if git.exists() and not git.is_symlink():
+    if view.own_git:
+        yield Mount("write", str(view.checkout / ".git"), str(scratch / OWN_GIT))
+    elif git.exists() and not git.is_symlink():
         yield Mount("read", str(view.checkout / ".git"), str(git))
     for folder in view.hidden:
         if view.workspace in folder.parents and folder.is_dir():

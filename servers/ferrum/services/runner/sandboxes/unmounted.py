@@ -8,7 +8,7 @@ from pathlib import Path
 from ferrum.services.runner.layers import copy_of
 from ferrum.services.runner.sandboxes.base import Cell, Confinement, launcher_command
 from ferrum.services.runner.sandboxes.mirror import Mirror
-from ferrum.services.runner.view import View
+from ferrum.services.runner.view import OWN_GIT, View
 
 
 @contextmanager
@@ -16,9 +16,9 @@ def unmounted_cell(view: View, scratch: Path) -> Iterator[Cell]:
     """The back end is left to replace its `confinement`."""
     with copy_of(view, scratch) as copy:
         (scratch / "tmp").mkdir()
-        if view.git:
+        if git := scratch / OWN_GIT if view.own_git else view.git:
             with open(copy.folder / ".git", "xb") as pointer:
-                pointer.write(b"gitdir: " + os.fsencode(view.git) + b"\n")
+                pointer.write(b"gitdir: " + os.fsencode(git) + b"\n")
         places = {folder: copy.folder / place for place, folder in view.borrowed.items()}
         if venv := view.toolchain.venv:
             places.setdefault(venv, scratch / "tools" / "venv")

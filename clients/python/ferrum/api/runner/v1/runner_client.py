@@ -50,10 +50,12 @@ class RunnerClient:
         self,
         *,
         command: runner_pb2.RunCommandRequest,
+        grant: runner_pb2.Grant | None = None,
     ) -> AsyncGenerator[runner_pb2.StreamCommandResponse, None]:
         """Runs a command as RunCommand does, and streams all of its output as it comes."""
         _request = runner_pb2.StreamCommandRequest(
             command=command,
+            grant=grant,
         )
         return self._caller.stream(_METHODS["StreamCommand"], _request)
 
@@ -222,10 +224,12 @@ class SyncRunnerClient:
         self,
         *,
         command: runner_pb2.RunCommandRequest,
+        grant: runner_pb2.Grant | None = None,
     ) -> Generator[runner_pb2.StreamCommandResponse, None, None]:
         """Runs a command as RunCommand does, and streams all of its output as it comes."""
         _request = runner_pb2.StreamCommandRequest(
             command=command,
+            grant=grant,
         )
         return self._caller.stream(_METHODS["StreamCommand"], _request)
 

@@ -621,22 +621,77 @@ class StreamCommandRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     COMMAND_FIELD_NUMBER: _builtins.int
+    GRANT_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def command(self) -> Global___RunCommandRequest:
         """The command."""
+
+    @_builtins.property
+    def grant(self) -> Global___Grant:
+        """For a coding agent that a run starts. PERMISSION_DENIED for any caller but the agent server."""
 
     def __init__(
         self,
         *,
         command: Global___RunCommandRequest | None = ...,
+        grant: Global___Grant | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["command", b"command"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "grant", b"grant"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "grant", b"grant"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___StreamCommandRequest: _TypeAlias = StreamCommandRequest  # noqa: Y015
+
+@_typing.final
+class Grant(_message.Message):
+    """What a coding agent's job has beyond the policy.
+
+    It also has the network and a throwaway `.git`. `allowed_commands` and ceilings below the defaults
+    don't bind it, and its changes are applied even if it is stopped. Its record has neither its
+    request nor its output, and it can't be replayed.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TITLE_FIELD_NUMBER: _builtins.int
+    READABLE_FIELD_NUMBER: _builtins.int
+    WRITABLE_FIELD_NUMBER: _builtins.int
+    STDIN_FIELD_NUMBER: _builtins.int
+    EXECUTABLE_FIELD_NUMBER: _builtins.int
+    title: _builtins.str
+    """What the record has in place of the command."""
+    stdin: _builtins.bytes
+    """Its standard input."""
+    @_builtins.property
+    def readable(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Absolute paths that it may read."""
+
+    @_builtins.property
+    def writable(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Absolute paths that it may change directly."""
+
+    @_builtins.property
+    def executable(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Those of the command's `inputs` that are programs."""
+
+    def __init__(
+        self,
+        *,
+        title: _builtins.str = ...,
+        readable: _abc.Iterable[_builtins.str] | None = ...,
+        writable: _abc.Iterable[_builtins.str] | None = ...,
+        stdin: _builtins.bytes = ...,
+        executable: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["executable", b"executable", "readable", b"readable", "stdin", b"stdin", "title", b"title", "writable", b"writable"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Grant: _TypeAlias = Grant  # noqa: Y015
 
 @_typing.final
 class StreamCommandResponse(_message.Message):
