@@ -1,0 +1,80 @@
+"""What differs from one outside agent to the next: how it is started, and what it says."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+from pathlib import Path
+from typing import Protocol
+
+from ferrum.api.agent.v1 import agent_pb2 as pb
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    argv: Sequence[str]
+    environment: Mapping[str, str]
+    readable: Sequence[Path] = ()
+    inputs: Mapping[str, Path] = field(default_factory=dict)
+    """Files to lay over the clone, by their place in it. They are no part of the work."""
+    logins: Mapping[Path, Path] = field(default_factory=dict)
+    """The user's files that the agent may renew, each with the place of the agent's copy."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Usage:
+    provider: str
+    model: str
+    input_tokens: int = 0
+    """Without the cache's."""
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    cache_write_1h_tokens: int = 0
+    output_tokens: int = 0
+    web_searches: int = 0
+    speed: str = ""
+
+
+@dataclass(frozen=True)
+class Doing:
+    text: str
+
+
+@dataclass(frozen=True)
+class Step:
+    action: str
+    result: str
+    failed: bool
+
+
+@dataclass(frozen=True)
+class Trouble:
+    """The agent's model can't be reached for now, and the agent would only go on trying."""
+
+    message: str
+    status: int | None = None
+    seconds: float | None = None
+
+
+Event = Usage | Doing | Step | Trouble
+
+
+class Listener(Protocol):
+    """Follows one start of an agent."""
+
+    def hear(self, line: str) -> Iterable[Event]:
+        """Take a line of its standard output."""
+
+    def look(self) -> Iterable[Event]:
+        """What its files have to add by now."""
+
+    def conclude(self, exit_code: int, last_output: str) -> str:
+        """Having ended by itself, what cut it short. Raises as `Session.attempt` does."""
+
+
+class Agent(Protocol):
+    about: pb.Executor
+
+    def prepare(
+        self, folder: Path, clone: Path, dollars: Decimal | None
+    ) -> tuple[Launch, Listener]:
+        """Set up one start. `folder` is empty, the job may change it, and it is then removed."""

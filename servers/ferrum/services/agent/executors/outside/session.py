@@ -1,0 +1,223 @@
+"""An outside agent at one task: its job, and what is done about what it says."""
+
+import asyncio
+import os
+import shutil
+import tempfile
+from collections.abc import AsyncGenerator, Iterable
+from contextlib import aclosing, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeVar
+
+from ferrum.api.runner.v1 import runner_pb2 as runner
+from ferrum.client import FerrumError, PreconditionError
+from ferrum.client.context import AGENT
+from ferrum.services.agent.executors.instructions import instructions
+from ferrum.services.agent.executors.loop.repetition import Repetition
+from ferrum.services.agent.executors.outside.agent import (
+    Agent,
+    Doing,
+    Event,
+    Launch,
+    Listener,
+    Step,
+    Trouble,
+    Usage,
+)
+from ferrum.services.agent.executors.outside.hindrances import pause_for
+from ferrum.services.agent.executors.outside.logins import LentLogin
+from ferrum.services.agent.executors.outside.meter import Meter
+from ferrum.services.agent.executors.outside.transcript import Lines, Scrubber, Transcript
+from ferrum.services.agent.executors.protocol import Assignment, Attempt, ExecutorError
+
+T = TypeVar("T")
+
+_LOOK_SECONDS = 0.1
+_LOOKS_PER_BUDGET_CHECK = 20
+"""Other tasks spend from the same budgets."""
+_LONGEST_JOB_SECONDS = 86400
+_REPORT_CHARACTERS = 100
+_CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "_CA_BUNDLE", "_CA_CERTS", "_CA_CERTIFICATE")
+
+
+class OutsideExecutor:
+    def __init__(self, agent: Agent) -> None:
+        self._agent, self.about = agent, agent.about
+
+    def take(self, assignment: Assignment) -> "OutsideSession":
+        return OutsideSession(self._agent, assignment)
+
+
+@dataclass
+class OutsideSession:
+    agent: Agent
+    assignment: Assignment
+
+    async def attempt(self, attempt: Attempt) -> str:
+        context, clone = self.assignment.ferrum.context, self.assignment.folder
+        unnoted = self.assignment.ferrum.using(context)
+        meter = Meter(unnoted, self.assignment.task.id, self.agent.about.name)
+        dollars = await meter.dollars_left()
+        # Beside the clone, it is swept up with the clones if the daemon is killed.
+        folder = Path(tempfile.mkdtemp(prefix=f"{clone.name}.", dir=clone.parent))
+        try:
+            launch, listener = self.agent.prepare(folder, clone, dollars)
+            return await _Start(self, attempt, meter, launch, listener).run(folder)
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+class _Start:
+    def __init__(
+        self,
+        session: OutsideSession,
+        attempt: Attempt,
+        meter: Meter,
+        launch: Launch,
+        listener: Listener,
+    ) -> None:
+        self._assignment, self._about = session.assignment, session.agent.about
+        self._attempt, self._meter, self._launch, self._listener = attempt, meter, launch, listener
+        ferrum = self._assignment.ferrum
+        context = ferrum.context
+        self._runner = ferrum.using(replace(context, scopes=context.scopes | {AGENT})).runner
+        self._scrubber = Scrubber([launch.environment, context.variables])
+        file = self._assignment.records / f"attempt-{attempt.number}.log"
+        self._transcript = Transcript(file, self._scrubber)
+        self._logins = [LentLogin(real, copy) for real, copy in launch.logins.items()]
+        self._repetition = Repetition()
+        self._events: list[Event] = []
+        self._job_id = ""
+        self._stop: Exception | str = ""
+        """Why it is being stopped: what to raise, or the attempt's remark."""
+
+    async def run(self, folder: Path) -> str:
+        self._reconcile_logins()
+        job = asyncio.create_task(self._follow(self._job(folder)))
+        try:
+            await self._watch(job)
+        finally:
+            job.cancel()
+            await _despite_cancelling(asyncio.create_task(self._wind_up(job)))
+        try:
+            return self._conclude(job.result())
+        except PreconditionError as error:
+            raise ExecutorError(f"the agent can't be run in a sandbox: {error}") from error
+
+    def _job(self, folder: Path) -> AsyncGenerator[runner.StreamCommandResponse, None]:
+        launch = self._launch
+        certificates = [v for k, v in launch.environment.items() if k.endswith(_CERTIFICATES)]
+        inputs = {place: file for place, file in launch.inputs.items() if file.is_file()}
+        prompt = instructions(self._assignment, self._attempt)
+        self._transcript.note(prompt)
+        return self._runner.stream_command(
+            command=runner.RunCommandRequest(
+                argv=launch.argv,
+                environment=launch.environment,
+                inputs={place: file.read_bytes() for place, file in inputs.items()},
+                timeout_seconds=min(self._attempt.seconds, _LONGEST_JOB_SECONDS),
+                apply_changes=True,
+            ),
+            grant=runner.Grant(
+                title=self._about.program[:1000],
+                readable=sorted({*map(str, launch.readable), *filter(os.path.isabs, certificates)}),
+                writable=[str(folder)],
+                stdin=prompt.encode(errors="replace"),
+                executable=[place for place, file in inputs.items() if os.access(file, os.X_OK)],
+            ),
+        )
+
+    async def _follow(
+        self, job: AsyncGenerator[runner.StreamCommandResponse, None]
+    ) -> runner.RunCommandResponse:
+        stdout, stderr = Lines(), Lines()
+        result = runner.RunCommandResponse()
+        try:
+            async with aclosing(job):
+                async for message in job:
+                    self._job_id, result = self._job_id or message.job_id, message.result
+                    self._hear(stdout.add(message.stdout), stderr.add(message.stderr))
+        finally:
+            self._hear(stdout.end(), stderr.end())
+        return result
+
+    def _hear(self, stdout: list[str], stderr: list[str]) -> None:
+        self._reconcile_logins()
+        self._transcript.add([*stdout, *stderr])
+        for line in stdout:
+            self._events += self._listener.hear(line)
+
+    async def _watch(self, job: asyncio.Task[runner.RunCommandResponse]) -> None:
+        looks = 0
+        while not job.done():
+            await asyncio.wait([job], timeout=_LOOK_SECONDS)
+            looks += 1
+            self._reconcile_logins()
+            # A record that is cut off midway would be lost.
+            spent = await _despite_cancelling(asyncio.create_task(self._take_events()))
+            if spent or looks % _LOOKS_PER_BUDGET_CHECK == 0:
+                await self._check_budgets()
+            if self._stop and self._job_id and not job.done():
+                await self._runner.cancel_job(job_id=self._job_id)
+
+    async def _wind_up(self, job: asyncio.Task[runner.RunCommandResponse]) -> None:
+        await asyncio.wait([job])
+        self._reconcile_logins()
+        await self._take_events()
+
+    async def _take_events(self) -> bool:
+        """Whether any of them was usage."""
+        events, self._events = [*self._events, *self._listener.look()], []
+        for event in events:
+            match event:
+                case Usage():
+                    await self._meter.record(event)
+                case Step():
+                    loop = self._repetition.see(event.action, event.result, failed=event.failed)
+                    self._stop = self._stop or (loop and f"it was stopped for looping: {loop}")
+                case Trouble():
+                    scrubbed = replace(event, message=self._scrubber.scrub(event.message))
+                    self._stop = self._stop or pause_for(scrubbed, self._about.name) or ""
+        self._report(event.text for event in events if isinstance(event, Doing))
+        return any(isinstance(event, Usage) for event in events)
+
+    def _report(self, doings: Iterable[str]) -> None:
+        for doing in list(doings)[-1:]:
+            words = " ".join(self._scrubber.scrub(doing).split())
+            self._assignment.report("".join(filter(str.isprintable, words[:_REPORT_CHARACTERS])))
+
+    async def _check_budgets(self) -> None:
+        try:
+            await self._meter.dollars_left()
+        except (FerrumError, ExecutorError) as error:
+            self._stop = error
+
+    def _reconcile_logins(self) -> None:
+        for login in self._logins:
+            self._scrubber.learn(login.reconcile())
+
+    def _conclude(self, result: runner.RunCommandResponse) -> str:
+        last_output = self._transcript.last_output()
+        if isinstance(self._stop, Exception):
+            raise self._stop
+        if self._stop:
+            return self._scrubber.scrub(self._stop)
+        if result.status in (runner.JOB_STATUS_NOT_STARTED, runner.JOB_STATUS_DENIED):
+            raise ExecutorError(f"the agent can't be started: {result.message}")
+        if result.status == runner.JOB_STATUS_EXITED:
+            return self._scrubber.scrub(self._listener.conclude(result.exit_code, last_output))
+        timed_out = result.status == runner.JOB_STATUS_TIMED_OUT
+        ending = "its time ran out" if timed_out else result.message
+        return f"{ending}; its last output: {last_output}" if last_output else ending
+
+
+async def _despite_cancelling(task: asyncio.Task[T]) -> T:
+    """The task's result. A cancellation is passed on only once the task is done."""
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        while not task.done():
+            with suppress(asyncio.CancelledError):
+                await asyncio.wait([task])
+        raise
