@@ -7,8 +7,12 @@ from ferrum.client import CallContext, Ferrum
 from ferrum.services.agent.executors.outside import open_executor
 from ferrum.services.agent.executors.protocol import Assignment, Attempt
 from ferrum.services.agent.task_list import Task
+from ferrum.services.runner.sandboxes.base import UnusableError
+from ferrum.services.runner.sandboxes.landlock import Landlock
 from tests.services.agent.loop.helpers import FILES, TITLE
-from tests.support import git, make_repository
+from tests.services.agent.outside.programs import dead_end
+from tests.services.agent.outside.shell_model import ShellModel
+from tests.support import git, make_repository, require
 
 
 @pytest.fixture
@@ -25,6 +29,15 @@ def caller(dispatcher, workspace, environ):
     return lambda: Ferrum(
         dispatcher, replace(CallContext.local([workspace], environ), run_id="run-1")
     )
+
+
+@pytest.fixture
+def landlock(environ):
+    environ["FERRUM_SANDBOX"] = "landlock"
+    try:
+        Landlock.probe()
+    except UnusableError as error:
+        require(False, f"Landlock: {error}")
 
 
 @pytest.fixture
@@ -54,3 +67,11 @@ def attempt(caller, workspace, clone, records, reports):
         return await executor.take(assignment).attempt(Attempt(number=1, seconds=seconds))
 
     return attempt
+
+
+@pytest.fixture
+def host(environ):
+    """The model. Whatever an agent tries to send elsewhere fails the test."""
+    with dead_end(environ) as elsewhere, ShellModel() as host:
+        yield host
+    assert elsewhere == []

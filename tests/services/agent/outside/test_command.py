@@ -10,23 +10,17 @@ from ferrum.api.metering.v1 import metering_pb2 as metering
 from ferrum.client import InvalidArgumentError, LimitExceededError
 from ferrum.services.agent.executors.outside import open_executor
 from ferrum.services.agent.executors.protocol import ExecutorError
-from ferrum.services.runner.sandboxes.base import UnusableError
-from ferrum.services.runner.sandboxes.landlock import Landlock
 from tests.services.agent.loop.helpers import TITLE
 from tests.services.agent.outside.shell_model import FIX, ShellModel, is_fixed
-from tests.support import eventually, git, require, write_files
+from tests.support import eventually, git, write_files
 
 pytestmark = pytest.mark.anyio
 
 
 @pytest.fixture(params=["auto", "landlock"])
-def confined(request, environ):
-    environ["FERRUM_SANDBOX"] = request.param
+def confined(request):
     if request.param == "landlock":
-        try:
-            Landlock.probe()
-        except UnusableError as error:
-            require(False, f"Landlock: {error}")
+        request.getfixturevalue("landlock")
 
 
 def program(path, text):

@@ -10,6 +10,17 @@ from ferrum.api.agent.v1 import agent_pb2 as pb
 
 
 @dataclass(frozen=True, kw_only=True)
+class Occasion:
+    prompt: str
+    """It is also the job's standard input."""
+    clone: Path
+    folder: Path
+    """An empty one for the agent's own files. The job may change it, and it is then removed."""
+    dollars: Decimal | None
+    """What the tightest budget in money has left."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Launch:
     argv: Sequence[str]
     environment: Mapping[str, str]
@@ -18,6 +29,8 @@ class Launch:
     """Files to lay over the clone, by their place in it. They are no part of the work."""
     logins: Mapping[Path, Path] = field(default_factory=dict)
     """The user's files that the agent may renew, each with the place of the agent's copy."""
+    settings: object = None
+    """Whatever else it is given that may hold a secret."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,15 +60,28 @@ class Step:
 
 
 @dataclass(frozen=True)
+class Said:
+    """For the transcript."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class Trouble:
-    """The agent's model can't be reached for now, and the agent would only go on trying."""
+    """A call to its model failed. It may try again."""
 
     message: str
     status: int | None = None
     seconds: float | None = None
+    """How long the host asked to be left alone."""
 
 
-Event = Usage | Doing | Step | Trouble
+@dataclass(frozen=True)
+class Answered:
+    """Its model has begun to answer, so any trouble is over."""
+
+
+Event = Usage | Doing | Step | Said | Trouble | Answered
 
 
 class Listener(Protocol):
@@ -64,8 +90,8 @@ class Listener(Protocol):
     def hear(self, line: str) -> Iterable[Event]:
         """Take a line of its standard output."""
 
-    def look(self) -> Iterable[Event]:
-        """What its files have to add by now."""
+    def look(self, *, ended: bool) -> Iterable[Event]:
+        """What there is to add by now, as from its files."""
 
     def conclude(self, exit_code: int, last_output: str) -> str:
         """Having ended by itself, what cut it short. Raises as `Session.attempt` does."""
@@ -74,7 +100,4 @@ class Listener(Protocol):
 class Agent(Protocol):
     about: pb.Executor
 
-    def prepare(
-        self, folder: Path, clone: Path, dollars: Decimal | None
-    ) -> tuple[Launch, Listener]:
-        """Set up one start. `folder` is empty, the job may change it, and it is then removed."""
+    def prepare(self, occasion: Occasion) -> tuple[Launch, Listener]: ...

@@ -4,12 +4,18 @@ import os
 import re
 import shlex
 from collections.abc import Iterable, Iterator
-from decimal import Decimal
 from pathlib import Path
 
 from ferrum.api.agent.v1 import agent_pb2 as pb
 from ferrum.client import CallContext, InvalidArgumentError
-from ferrum.services.agent.executors.outside.agent import Doing, Event, Launch, Listener
+from ferrum.services.agent.executors.outside.agent import (
+    Doing,
+    Event,
+    Launch,
+    Listener,
+    Occasion,
+    Said,
+)
 from ferrum.services.agent.executors.outside.installation import installation, on_path
 from ferrum.services.agent.executors.outside.transcript import Scrubber
 from ferrum.services.agent.executors.protocol import ExecutorError
@@ -44,13 +50,11 @@ class Command:
         for word in dict.fromkeys(_words(self._line)):
             self._admit(word, context)
 
-    def prepare(
-        self, folder: Path, clone: Path, dollars: Decimal | None
-    ) -> tuple[Launch, Listener]:
+    def prepare(self, occasion: Occasion) -> tuple[Launch, Listener]:
         inputs = {
             str(place): self._checkout / place
             for place in self._own_files
-            if not os.path.lexists(clone / place)
+            if not os.path.lexists(occasion.clone / place)
         }
         argv = ["sh", "-c", self._line]
         launch = Launch(
@@ -102,9 +106,9 @@ class Command:
 
 class _Plain:
     def hear(self, line: str) -> Iterable[Event]:
-        return [Doing(line)] if line.strip() else []
+        return [Said(line), Doing(line)] if line.strip() else [Said(line)]
 
-    def look(self) -> Iterable[Event]:
+    def look(self, *, ended: bool) -> Iterable[Event]:
         return []
 
     def conclude(self, exit_code: int, last_output: str) -> str:

@@ -1,11 +1,16 @@
 """Tells a host's refusals from other failures, by the little that agents say of them."""
 
+import math
 import re
+import time
 from datetime import datetime, timedelta
 
 from ferrum.services.agent.executors.outside.agent import Trouble
 from ferrum.services.agent.executors.protocol import Hindrance, PausedError
 
+PATIENCE_SECONDS = 120.0
+_REFUSALS = 3
+"""After the first, an agent may renew its token."""
 _STATUS = re.compile(r"(?:status|API Error|Error code):? (\d{3})\b", re.IGNORECASE)
 _CREDIT = (
     r"credit balance|insufficient.?(quota|balance|credit)|quota exceeded|current quota|billing"
@@ -21,11 +26,32 @@ _AT = re.compile(r"again at (\d\d?:\d\d [AP]M)")
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
-def pause_for(trouble: Trouble, agent: str) -> PausedError | None:
-    if not (hindrance := _hindrance(trouble)):
-        return None
-    seconds = trouble.seconds or _wait_named_in(trouble.message)
-    return PausedError(hindrance, f"{agent}: {' '.join(trouble.message.split())[:400]}", seconds)
+class Troubles:
+    """An agent's failed calls in a row. It may retry a while, as a pause loses its thread."""
+
+    def __init__(self, agent: str) -> None:
+        self._agent = agent
+        self.clear()
+
+    def clear(self) -> None:
+        self.pause: PausedError | None = None
+        self._refusals, self._since = 0, math.inf
+
+    def see(self, trouble: Trouble) -> None:
+        if not (hindrance := _hindrance(trouble)):
+            self.clear()
+            return
+        known = self.pause.seconds if self.pause and self.pause.hindrance is hindrance else None
+        seconds = trouble.seconds or _wait_named_in(trouble.message) or known
+        message = f"{self._agent}: {' '.join(trouble.message.split())[:400]}"
+        self.pause = PausedError(hindrance, message, seconds)
+        self._refusals += hindrance is Hindrance.LOGIN
+        self._since = min(self._since, time.monotonic())
+
+    def lasting(self) -> PausedError | None:
+        """The pause, once the agent's own retries are no use."""
+        waited = max(time.monotonic() - self._since, (self.pause and self.pause.seconds) or 0)
+        return self.pause if self._refusals >= _REFUSALS or waited > PATIENCE_SECONDS else None
 
 
 def _hindrance(trouble: Trouble) -> Hindrance | None:

@@ -7,12 +7,11 @@ The real file isn't shown instead, as an agent saves by renaming, which takes th
 import json
 import logging
 import os
-import stat
 import tempfile
 from pathlib import Path
 from typing import Any
 
-_MAX_BYTES = 1024 * 1024
+from ferrum.services.agent.executors.outside.reading import read_object
 
 log = logging.getLogger(__name__)
 
@@ -35,17 +34,6 @@ class LentLogin:
         except OSError as error:
             log.warning("%s can't be kept up to date: %s", self._real, error)
         return self._agreed
-
-
-def read_object(file: Path) -> dict[str, Any]:
-    """A JSON object, or an empty one for anything else that a job may have left there."""
-    try:
-        with open(os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as opened:
-            is_file = stat.S_ISREG(os.fstat(opened.fileno()).st_mode)
-            found = json.loads(opened.read(_MAX_BYTES)) if is_file else None
-    except (OSError, ValueError, RecursionError):
-        return {}
-    return found if isinstance(found, dict) else {}
 
 
 def _is_renewal(old: object, new: object) -> bool:

@@ -17,15 +17,16 @@ from ferrum.services.agent.executors.instructions import instructions
 from ferrum.services.agent.executors.loop.repetition import Repetition
 from ferrum.services.agent.executors.outside.agent import (
     Agent,
+    Answered,
     Doing,
     Event,
-    Launch,
-    Listener,
+    Occasion,
+    Said,
     Step,
     Trouble,
     Usage,
 )
-from ferrum.services.agent.executors.outside.hindrances import pause_for
+from ferrum.services.agent.executors.outside.hindrances import Troubles
 from ferrum.services.agent.executors.outside.logins import LentLogin
 from ferrum.services.agent.executors.outside.meter import Meter
 from ferrum.services.agent.executors.outside.transcript import Lines, Scrubber, Transcript
@@ -62,39 +63,37 @@ class OutsideSession:
         # Beside the clone, it is swept up with the clones if the daemon is killed.
         folder = Path(tempfile.mkdtemp(prefix=f"{clone.name}.", dir=clone.parent))
         try:
-            launch, listener = self.agent.prepare(folder, clone, dollars)
-            return await _Start(self, attempt, meter, launch, listener).run(folder)
+            prompt = instructions(self.assignment, attempt)
+            occasion = Occasion(prompt=prompt, clone=clone, folder=folder, dollars=dollars)
+            return await _Start(self, attempt, occasion, meter).run()
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
 
 class _Start:
     def __init__(
-        self,
-        session: OutsideSession,
-        attempt: Attempt,
-        meter: Meter,
-        launch: Launch,
-        listener: Listener,
+        self, session: OutsideSession, attempt: Attempt, occasion: Occasion, meter: Meter
     ) -> None:
         self._assignment, self._about = session.assignment, session.agent.about
-        self._attempt, self._meter, self._launch, self._listener = attempt, meter, launch, listener
+        self._attempt, self._occasion, self._meter = attempt, occasion, meter
+        launch, self._listener = session.agent.prepare(occasion)
+        self._launch = launch
         ferrum = self._assignment.ferrum
         context = ferrum.context
         self._runner = ferrum.using(replace(context, scopes=context.scopes | {AGENT})).runner
-        self._scrubber = Scrubber([launch.environment, context.variables])
+        self._scrubber = Scrubber([launch.environment, launch.settings, context.variables])
         file = self._assignment.records / f"attempt-{attempt.number}.log"
         self._transcript = Transcript(file, self._scrubber)
         self._logins = [LentLogin(real, copy) for real, copy in launch.logins.items()]
-        self._repetition = Repetition()
+        self._repetition, self._troubles = Repetition(), Troubles(self._about.name)
         self._events: list[Event] = []
         self._job_id = ""
         self._stop: Exception | str = ""
         """Why it is being stopped: what to raise, or the attempt's remark."""
 
-    async def run(self, folder: Path) -> str:
+    async def run(self) -> str:
         self._reconcile_logins()
-        job = asyncio.create_task(self._follow(self._job(folder)))
+        job = asyncio.create_task(self._follow(self._job()))
         try:
             await self._watch(job)
         finally:
@@ -102,14 +101,16 @@ class _Start:
             await _despite_cancelling(asyncio.create_task(self._wind_up(job)))
         try:
             return self._conclude(job.result())
+        except ExecutorError as error:
+            raise ExecutorError(self._scrubber.scrub(str(error))) from None
         except PreconditionError as error:
             raise ExecutorError(f"the agent can't be run in a sandbox: {error}") from error
 
-    def _job(self, folder: Path) -> AsyncGenerator[runner.StreamCommandResponse, None]:
+    def _job(self) -> AsyncGenerator[runner.StreamCommandResponse, None]:
         launch = self._launch
         certificates = [v for k, v in launch.environment.items() if k.endswith(_CERTIFICATES)]
         inputs = {place: file for place, file in launch.inputs.items() if file.is_file()}
-        prompt = instructions(self._assignment, self._attempt)
+        prompt = self._occasion.prompt
         self._transcript.note(prompt)
         return self._runner.stream_command(
             command=runner.RunCommandRequest(
@@ -122,7 +123,7 @@ class _Start:
             grant=runner.Grant(
                 title=self._about.program[:1000],
                 readable=sorted({*map(str, launch.readable), *filter(os.path.isabs, certificates)}),
-                writable=[str(folder)],
+                writable=[str(self._occasion.folder)],
                 stdin=prompt.encode(errors="replace"),
                 executable=[place for place, file in inputs.items() if os.access(file, os.X_OK)],
             ),
@@ -143,42 +144,43 @@ class _Start:
         return result
 
     def _hear(self, stdout: list[str], stderr: list[str]) -> None:
-        self._reconcile_logins()
-        self._transcript.add([*stdout, *stderr])
         for line in stdout:
             self._events += self._listener.hear(line)
+        self._events += map(Said, stderr)
 
     async def _watch(self, job: asyncio.Task[runner.RunCommandResponse]) -> None:
         looks = 0
         while not job.done():
             await asyncio.wait([job], timeout=_LOOK_SECONDS)
             looks += 1
-            self._reconcile_logins()
             # A record that is cut off midway would be lost.
-            spent = await _despite_cancelling(asyncio.create_task(self._take_events()))
+            spent = await _despite_cancelling(asyncio.create_task(self._catch_up()))
             if spent or looks % _LOOKS_PER_BUDGET_CHECK == 0:
                 await self._check_budgets()
+            self._stop = self._stop or self._troubles.lasting() or ""
             if self._stop and self._job_id and not job.done():
                 await self._runner.cancel_job(job_id=self._job_id)
 
     async def _wind_up(self, job: asyncio.Task[runner.RunCommandResponse]) -> None:
         await asyncio.wait([job])
-        self._reconcile_logins()
-        await self._take_events()
+        await self._catch_up(ended=True)
 
-    async def _take_events(self) -> bool:
-        """Whether any of them was usage."""
-        events, self._events = [*self._events, *self._listener.look()], []
+    async def _catch_up(self, *, ended: bool = False) -> bool:
+        """Act on what has happened since, and say whether anything was spent."""
+        self._reconcile_logins()
+        events, self._events = [*self._events, *self._listener.look(ended=ended)], []
+        self._transcript.add([event.text for event in events if isinstance(event, Said)])
         for event in events:
             match event:
                 case Usage():
                     await self._meter.record(event)
+                case Answered():
+                    self._troubles.clear()
                 case Step():
                     loop = self._repetition.see(event.action, event.result, failed=event.failed)
                     self._stop = self._stop or (loop and f"it was stopped for looping: {loop}")
                 case Trouble():
-                    scrubbed = replace(event, message=self._scrubber.scrub(event.message))
-                    self._stop = self._stop or pause_for(scrubbed, self._about.name) or ""
+                    self._troubles.see(replace(event, message=self._scrubber.scrub(event.message)))
         self._report(event.text for event in events if isinstance(event, Doing))
         return any(isinstance(event, Usage) for event in events)
 
@@ -205,7 +207,10 @@ class _Start:
             return self._scrubber.scrub(self._stop)
         if result.status in (runner.JOB_STATUS_NOT_STARTED, runner.JOB_STATUS_DENIED):
             raise ExecutorError(f"the agent can't be started: {result.message}")
-        if result.status == runner.JOB_STATUS_EXITED:
+        exited = result.status == runner.JOB_STATUS_EXITED
+        if self._troubles.pause and (result.exit_code or not exited):
+            raise self._troubles.pause
+        if exited:
             return self._scrubber.scrub(self._listener.conclude(result.exit_code, last_output))
         timed_out = result.status == runner.JOB_STATUS_TIMED_OUT
         ending = "its time ran out" if timed_out else result.message

@@ -1,0 +1,114 @@
+"""Codex, as `codex exec`."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from tomlkit.exceptions import TOMLKitError
+
+from ferrum.api.agent.v1 import agent_pb2 as pb
+from ferrum.client import CallContext, PreconditionError
+from ferrum.services.agent.executors.outside.agent import (
+    Launch,
+    Listener,
+    Occasion,
+)
+from ferrum.services.agent.executors.outside.codex_stream import CodexListener
+from ferrum.services.agent.executors.outside.program import Program, lend
+from ferrum.services.agent.executors.outside.reading import (
+    part,
+)
+
+_LOGIN_FILE = "auth.json"
+# These need files that the job can't see.
+_LEFT_OUT = ("mcp_servers", "notify", "hooks", "plugins", "projects", "sqlite_home", "log_dir")
+_NAMED_FILES = ("model_instructions_file", "model_catalog_json")
+_OVERRIDES = {
+    "cli_auth_credentials_store": "file",
+    "check_for_update_on_startup": False,
+    # A login shell would put the system's PATH in place of the project's.
+    "allow_login_shell": False,
+}
+# Each start would download them anew.
+_FEATURES_OFF = {"plugins": False, "apps": False}
+_ON_THIS_MACHINE = ("ollama", "lmstudio", "oss")
+_WITH_OWN_PRICES = ("azure", "deepseek", "groq", "mistral", "openrouter")
+
+
+class Codex:
+    def __init__(self, model: str, context: CallContext) -> None:
+        install = "npm install -g @openai/codex"
+        program = self._program = Program.find("codex", "Codex", install, context)
+        self._variables = program.variables("CODEX_|OPENAI_")
+        self._folder = Path(self._variables.get("CODEX_HOME") or program.home / ".codex")
+        settings = self._settings = _settings(self._folder / "config.toml")
+        if model:
+            settings["model"] = model.removeprefix("openai/")
+        if address := self._variables.get("OPENAI_BASE_URL"):
+            settings.setdefault("openai_base_url", address)
+        self._provider = str(settings.get("model_provider", "openai"))
+        self.about = pb.Executor(
+            name="codex",
+            program=program.described(program.version()),
+            model=str(settings.get("model", "")),
+            login=self._login(context),
+            enforcement=pb.ENFORCEMENT_REPORTED,
+        )
+
+    def prepare(self, occasion: Occasion) -> tuple[Launch, Listener]:
+        folder, settings = occasion.folder, self._settings
+        named = {key: self._place(settings[key]) for key in _NAMED_FILES if key in settings}
+        text = tomlkit.dumps(settings | {key: str(file) for key, file in named.items()})
+        (folder / "config.toml").write_text(text, encoding="utf-8")
+        lend(self._folder / "AGENTS.md", folder)
+        argv = [str(self._program.path), "exec", "--json", "--skip-git-repo-check"]
+        launch = Launch(
+            argv=[*argv, "--dangerously-bypass-approvals-and-sandbox", "-"],
+            environment=self._variables | {"CODEX_HOME": str(folder)},
+            readable=[*self._program.parts, *named.values()],
+            logins={self._folder / _LOGIN_FILE: folder / _LOGIN_FILE},
+            settings=settings,
+        )
+        provider = self._provider if self._provider in _WITH_OWN_PRICES else "openai"
+        provider = "local" if self._provider in _ON_THIS_MACHINE else provider
+        return launch, CodexListener(folder, provider, self.about.model)
+
+    def _place(self, named: object) -> Path:
+        text = str(named)
+        return self._program.home / text[2:] if text.startswith("~/") else self._folder / text
+
+    def _login(self, context: CallContext) -> str:
+        """Also gives the job the variable that the login is in."""
+        provider = part(self._settings, "model_providers", self._provider)
+        if name := str(provider.get("env_key", "")):
+            if not (key := context.for_agents.get(name) or context.variables.get(name)):
+                raise PreconditionError(
+                    f"Codex's provider {self._provider} needs {name}; set it, and if it is set, "
+                    f"run `ferrum allow --env {name}`"
+                )
+            self._variables[name] = key
+            return name
+        if self._provider != "openai" and not provider.get("requires_openai_auth"):
+            return f"the provider {self._provider} of its config.toml"
+        for name in ("CODEX_API_KEY", "CODEX_ACCESS_TOKEN"):
+            if name in self._variables:
+                return name
+        if os.path.isfile(file := self._folder / _LOGIN_FILE):
+            return self._program.shown(file)
+        if key := self._variables.get("OPENAI_API_KEY"):
+            self._variables["CODEX_API_KEY"] = key
+            return "OPENAI_API_KEY"
+        raise PreconditionError(
+            "Codex has no login that a job can use; run `codex login`, or set CODEX_API_KEY. If "
+            'the login is in a keyring, first set cli_auth_credentials_store = "file" for Codex'
+        )
+
+
+def _settings(file: Path) -> dict[str, Any]:
+    try:
+        saved = tomlkit.parse(file.read_text("utf-8-sig") if file.exists() else "").unwrap()
+    except (OSError, ValueError, TOMLKitError) as error:
+        raise PreconditionError(f"Codex's {file} can't be read: {error}") from error
+    kept = {name: value for name, value in saved.items() if name not in _LEFT_OUT}
+    return kept | _OVERRIDES | {"features": part(saved, "features") | _FEATURES_OFF}
