@@ -181,6 +181,7 @@ async def test_failures_have_openais_statuses_and_codes(client, doors, workspace
     reader = client.with_options(api_key=await doors.issue(read_only=True))
     assert await refusal(chat(client, messages=long)) == (400, "context_length_exceeded")
     assert await refusal(chat(client, f"{workspace}/no.gguf")) == (404, "model_not_found")
+    assert await refusal(chat(client, "gpt-4o")) == (404, "model_not_found")
     assert await refusal(chat(client.with_options(api_key="no"))) == (401, "invalid_api_key")
     assert await refusal(chat(reader, stream=True)) == (403, "permission_denied")
     assert await refusal(client.responses.create(input="a")) == (404, "not_found")

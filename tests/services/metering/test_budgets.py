@@ -58,6 +58,15 @@ async def test_a_budget_too_small_for_one_call_admits_none_of_eight_at_once(oper
     assert [type(outcome) for outcome in outcomes] == [LimitExceededError] * 8
 
 
+async def test_waiting_is_advised_only_if_the_next_period_has_room(operator):
+    await operator.set_budget(limit="0.015", period=pb.PERIOD_DAY)
+    await operator.record_usage(**CALL)
+    for tokens, helps in ((1000, True), (1001, False)):
+        with pytest.raises(LimitExceededError) as refusal:
+            await operator.reserve(**SONNET, output_tokens=tokens)
+        assert ("wait for the next day" in str(refusal.value)) is helps
+
+
 async def test_a_dead_callers_reservation_expires_and_a_late_report_counts(operator, set_clock):
     set_clock("2026-03-01T10:00:00Z")
     await operator.set_budget(labels={"project": "p"}, limit="0.015")

@@ -68,7 +68,7 @@ Model = HostedModel | LocalModel | StandIn
 
 
 def parse(name: str, *, may_be_gone: bool = False) -> Model:
-    """Raises InvalidArgumentError for a malformed name, and NotFoundError for a missing path.
+    """Raises InvalidArgumentError for a malformed name, and NotFoundError for one of no model.
 
     With `may_be_gone`, a missing path is a folder, whose conversion may have outlived it.
     """
@@ -87,6 +87,11 @@ def parse(name: str, *, may_be_gone: bool = False) -> Model:
         raise NotFoundError(f"there is no model file or folder at {name}")
     hub = re.fullmatch(r"([^:]+)(:\w[\w.-]{0,99})?", name, re.ASCII)
     if hub and _HUB_ID.fullmatch(hub[1]) and not hub[1].lower().endswith((".gguf", ".git")):
+        if "/" not in name:
+            raise NotFoundError(
+                f"there is no model {name}; say whose it is: openai/{name}, ollama/{name} or "
+                "deepseek/ID at a host, a claude-… id, or OWNER/NAME on Hugging Face"
+            )
         return HubModel(name)
     raise InvalidArgumentError(
         f"{name!r} doesn't name a model; give a Hugging Face id such as HuggingFaceTB/SmolLM3-3B, "

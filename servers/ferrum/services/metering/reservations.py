@@ -139,7 +139,7 @@ def _refusal(budget: Budget, claim: Claim, others: list[Claim]) -> str:
     if held := budget.held(others):
         left += f" beside {budget.words(held)} held for calls under way"
         remedies.append("try again when they end")
-    if budget.period != pb.PERIOD_TOTAL:
+    if budget.period != pb.PERIOD_TOTAL and budget.part_of(claim) <= budget.allowed:
         remedies.append(
             f"wait for the next {'day' if budget.period == pb.PERIOD_DAY else 'month'} (UTC)"
         )
