@@ -240,7 +240,7 @@ export interface DescribeModelRequest {
 export interface DescribeModelResponse {
   /** The model's name. */
   model: string;
-  /** Whether prompts leave this machine. */
+  /** Whether another's server runs it, be that on this machine. */
   hosted: boolean;
   /** Whether it can answer with no download or conversion. */
   ready: boolean;

@@ -1017,7 +1017,7 @@ class DescribeModelResponse(_message.Message):
     model: _builtins.str
     """The model's name."""
     hosted: _builtins.bool
-    """Whether prompts leave this machine."""
+    """Whether another's server runs it, be that on this machine."""
     ready: _builtins.bool
     """Whether it can answer with no download or conversion."""
     download_bytes: _builtins.int
