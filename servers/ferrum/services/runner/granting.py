@@ -49,7 +49,8 @@ def opened(view: View, grant: pb.Grant, scratch: Path) -> View:
 
 def _with_own_git(view: View, scratch: Path) -> View:
     """The view with a throwaway git folder, which borrows the objects of the real one."""
-    if view.git is None or view.git != view.git_entry:
+    # Outside a clone, it would be mounted over those very objects.
+    if view.git is None or view.git != view.git_entry or view.workspace == view.checkout:
         return view
     own, objects = scratch / OWN_GIT, view.git / "objects"
     top = str(view.git)

@@ -33,7 +33,8 @@ class ShellModel(AnthropicMock):
 
 
 def _messages(id, model, command):
-    calls = [(id, "Bash", json.dumps({"command": command}))] if command else []
+    tool, arguments = command if isinstance(command, tuple) else ("Bash", {"command": command})
+    calls = [(id, tool, json.dumps(arguments))] if command else []
     usage = {"input_tokens": FRESH, "cache_read_input_tokens": CACHED, "output_tokens": OUTPUT}
     stream = events("Here.", "tool_use" if calls else "end_turn", model=model, calls=calls, **usage)
     stream[0]["message"]["id"] = f"message_{id}"

@@ -8,7 +8,7 @@ import pytest
 from ferrum.api.agent.v1.agent_pb2 import ENFORCEMENT_NONE
 from ferrum.api.metering.v1 import metering_pb2 as metering
 from ferrum.client import InvalidArgumentError, LimitExceededError
-from ferrum.services.agent.executors.outside import open_executor
+from ferrum.services.agent.executors.outside import open_executor, transcript
 from ferrum.services.agent.executors.protocol import ExecutorError
 from tests.services.agent.loop.helpers import TITLE
 from tests.services.agent.outside.shell_model import FIX, ShellModel, is_fixed
@@ -115,6 +115,14 @@ async def test_a_hang_ends_with_its_last_output_and_its_work(attempt, clone):
     remark = await attempt(f"{FIX}; printf thinking >&2; sleep 600", seconds=2)
     assert remark == "its time ran out; its last output: thinking"
     assert is_fixed(clone)
+
+
+async def test_a_flood_of_output_is_cut_short(attempt, records, monkeypatch):
+    monkeypatch.setattr(transcript, "_MAX_FILE_CHARACTERS", 10_000)
+    remark = await attempt(f"yes {'y' * 50}", seconds=0.5)
+    assert remark.startswith("its time ran out; its last output: ")
+    assert len(remark) < 400
+    assert (records / "attempt-1.log").read_text().endswith("[the rest is left out]\n")
 
 
 async def test_cancelling_keeps_the_work_and_leaves_no_process(attempt, clone, confined):

@@ -1,5 +1,6 @@
 """The real Claude Code, Codex and mini-swe-agent, with a scripted model."""
 
+import base64
 import json
 import re
 import time
@@ -15,7 +16,7 @@ from ferrum.client import LimitExceededError, PreconditionError
 from ferrum.client.context import OPERATOR, USE
 from ferrum.services.agent.executors.outside import NAMES, open_executor
 from ferrum.services.agent.executors.protocol import ExecutorError, Hindrance, PausedError
-from tests.anthropic_mock import Failure
+from tests.host_mock import Failure, HostMock
 from tests.services.agent.outside.programs import KEY, MODELS, set_up
 from tests.services.agent.outside.shell_model import CACHED, FIX, FRESH, OUTPUT, is_fixed
 from tests.support import write_files
@@ -61,6 +62,11 @@ async def cap(ferrum, unit, limit, **labels):
     )
 
 
+def token(expiry):
+    claims = base64.urlsafe_b64encode(json.dumps({"exp": expiry}).encode()).decode()
+    return f"e30.{claims.rstrip('=')}.c2ln"
+
+
 async def rows(ferrum):
     return (await ferrum.metering.list_usage()).rows
 
@@ -69,12 +75,14 @@ async def rows(ferrum):
 async def test_it_finishes_a_task(work, name, host, caller, clone, environ, records, reports):
     environ["GROQ_API_KEY"] = "key-of-another"
     write_files(environ["HOME"], {".ssh/config": "private-text"})
-    pry = f"env; cat {environ['HOME']}/.ssh/config; echo {KEY}"
+    await cap(caller(), metering.UNIT_USD, "1.25")
+    pry = f"tr '\\0' ' ' < /proc/$PPID/cmdline; env; cat {environ['HOME']}/.ssh/config; echo {KEY}"
     assert await work(TEST, f"{FIX}; git commit -qam Fix; {pry}", TEST) == ""
 
     assert is_fixed(clone)
     told = json.dumps(host.requests[-1].body)
     assert re.search(r"multiply by two.*1 failed.*1 passed", told)
+    assert name == "codex" or re.search("(budget-usd|cost-limit)=1.25", told)
     assert "key-of-another" not in told
     assert "private-text" not in told
     assert {request.api_key for request in host.requests} == {KEY}
@@ -106,14 +114,12 @@ async def test_it_is_stopped_once_its_tokens_are_spent(work, host, caller, clone
     assert is_fixed(clone)
 
 
-@pytest.mark.parametrize("name", ["claude", "mini"])
-async def test_it_is_told_the_money_that_is_left(work, name, host, caller):
+async def test_claude_code_keeps_to_the_money_that_is_left(work, host, caller):
     await cap(caller(), metering.UNIT_USD, "0.0001")
     # The ledger alone would never stop it.
-    free = {"provider": "openai" if name == "mini" else "anthropic", "model": "*"}
+    free = metering.Price(provider="anthropic", model="*", rates={"input": "0", "output": "0"})
     operator = caller().using(replace(caller().context, scopes=frozenset({USE, OPERATOR})))
-    rates = metering.Rates(input="0", output="0")
-    await operator.metering.set_price(price=metering.Price(**free, rates=rates))
+    await operator.metering.set_price(price=free)
     with pytest.raises(LimitExceededError, match="count the budget is spent") as raised:
         await work("echo 1", "echo 2")
     assert raised.value.reason == "budget"
@@ -182,6 +188,15 @@ async def test_a_loop_is_stopped(work):
     assert re.match("it was stopped for looping: the same error 3 times.*cat missing", remark)
 
 
+async def test_a_subagents_calls_are_charged_once(work, host, caller):
+    subagent = {"description": "Fix", "prompt": "Fix it", "run_in_background": False}
+    assert await work(("Agent", subagent), FIX) == ""
+    calls, made = await rows(caller()), len(host.requests)
+    assert made >= 4
+    assert sum(row.output_tokens for row in calls) == made * OUTPUT
+    assert sum(row.cache_read_tokens for row in calls) == made * CACHED
+
+
 async def test_a_hang_keeps_its_work_and_its_charge(work, clone, caller):
     assert (await work(f"{FIX}; sleep 600", seconds=4)).startswith("its time ran out")
     assert is_fixed(clone)
@@ -195,6 +210,26 @@ async def test_a_renewed_login_gets_back_to_the_user(work, login, host, records)
     assert json.loads(login.read_text())["claudeAiOauth"]["refreshToken"] == "second-refresh"
     assert login.stat().st_mode & 0o077 == 0
     assert not re.search("-access|-refresh", (records / "attempt-1.log").read_text())
+
+
+@pytest.mark.parametrize("name", ["codex"])
+async def test_codex_renews_the_users_own_login(work, host, environ, home, records):
+    file = Path(environ["HOME"], ".codex/auth.json")
+    tokens = {"id_token": token(2**32), "access_token": token(1), "refresh_token": "first-refresh"}
+    tokens["account_id"] = "account"
+    file.write_text(json.dumps({"tokens": tokens, "last_refresh": "2020-01-01T00:00:00Z"}))
+    settings = file.with_name("config.toml")
+    text = settings.read_text().replace('env_key = "CODEX_API_KEY"', "requires_openai_auth = true")
+    renewed = {"access_token": token(2**32), "refresh_token": "second-refresh"}
+    with HostMock(lambda _: renewed) as issuer:
+        issuer.paths = ["/token"]
+        settings.write_text(f'chatgpt_base_url = "{issuer.url}"\n{text}')
+        write_files(home, {"policy.toml": 'variables = ["CODEX_REFRESH_TOKEN_URL_OVERRIDE"]'})
+        environ["CODEX_REFRESH_TOKEN_URL_OVERRIDE"] = f"{issuer.url}/token"
+        del environ["CODEX_API_KEY"]
+        assert await work() == ""
+    assert host.requests[-1].api_key == renewed["access_token"]
+    assert json.loads(file.read_text())["tokens"]["refresh_token"] == "second-refresh"
 
 
 @each

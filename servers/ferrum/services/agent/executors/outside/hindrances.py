@@ -12,8 +12,10 @@ PATIENCE_SECONDS = 120.0
 _REFUSALS = 3
 """After the first, an agent may renew its token."""
 _STATUS = re.compile(r"(?:status|API Error|Error code):? (\d{3})\b", re.IGNORECASE)
-_CREDIT = (
-    r"credit balance|insufficient.?(quota|balance|credit)|quota exceeded|current quota|billing"
+# Hosts and libraries give these all kinds of status.
+_NO_CREDIT_OR_KEY = (
+    r"credit balance|insufficient.?(quota|balance|credit)|current quota|^quota exceeded"
+    r"|api_key client option|missing credentials"
 )
 _LOGIN = r"authenticat|unauthorized|api.?key|log ?(ged )?in\b|sign in|refresh token|revoked"
 _RATE = r"rate.?limit|usage limit|too many requests|hit your .{0,20}limit"
@@ -35,6 +37,8 @@ class Troubles:
 
     def clear(self) -> None:
         self.pause: PausedError | None = None
+        self.is_lasting = False
+        """Whether the agent's own retries are no use."""
         self._refusals, self._since = 0, math.inf
 
     def see(self, trouble: Trouble) -> None:
@@ -47,11 +51,8 @@ class Troubles:
         self.pause = PausedError(hindrance, message, seconds)
         self._refusals += hindrance is Hindrance.LOGIN
         self._since = min(self._since, time.monotonic())
-
-    def lasting(self) -> PausedError | None:
-        """The pause, once the agent's own retries are no use."""
-        waited = max(time.monotonic() - self._since, (self.pause and self.pause.seconds) or 0)
-        return self.pause if self._refusals >= _REFUSALS or waited > PATIENCE_SECONDS else None
+        wait = max(time.monotonic() - self._since, seconds or 0)
+        self.is_lasting = self._refusals >= _REFUSALS or wait > PATIENCE_SECONDS
 
 
 def _hindrance(trouble: Trouble) -> Hindrance | None:
@@ -61,7 +62,7 @@ def _hindrance(trouble: Trouble) -> Hindrance | None:
     def says(pattern: str) -> bool:
         return bool(re.search(pattern, trouble.message, re.IGNORECASE))
 
-    if status in (401, 402, 403) or (says(_CREDIT) and not says(_RATE)):
+    if status in (401, 402, 403) or says(_NO_CREDIT_OR_KEY):
         return Hindrance.LOGIN
     if status == 429 or (not status and says(_RATE)):
         return Hindrance.RATE_LIMIT

@@ -47,7 +47,8 @@ def _package(program: Path) -> Iterator[Path]:
         yield from (prefix / part for part in ("bin", "lib", "lib64", "pyvenv.cfg"))
     elif program.parent.name == "bin":
         # Never the whole prefix: it may be ~/.local, whose `share` holds other programs' data.
-        yield from (prefix / part for part in ("lib", "lib64", "libexec", "ssl"))
+        yield from (prefix / part for part in ("lib", "lib64", "libexec"))
+        yield from [prefix / "ssl"] if os.path.isdir(prefix / "conda-meta") else []
 
 
 def _started_by(script: Path, context: CallContext) -> Iterator[Path]:

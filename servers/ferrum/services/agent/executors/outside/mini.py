@@ -22,7 +22,9 @@ _DEFAULTS = {
     "MSWEA_SILENT_STARTUP": "1",
     # The ledger prices the calls, and knows when it can't.
     "MSWEA_COST_TRACKING": "ignore_errors",
-    # It retries without a word, by default for five minutes.
+    # Its own kind of traceback takes seconds, and wraps lines, which could cut a key in two.
+    "_TYPER_STANDARD_TRACEBACK": "1",
+    # By default it retries for five minutes before its trajectory says why.
     "MSWEA_MODEL_RETRY_STOP_AFTER_ATTEMPT": "5",
 }
 _FAMILIES = {"claude": "anthropic", "gemini": "gemini", "deepseek": "deepseek"}

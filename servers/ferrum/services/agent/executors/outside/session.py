@@ -139,6 +139,8 @@ class _Start:
                 async for message in job:
                     self._job_id, result = self._job_id or message.job_id, message.result
                     self._hear(stdout.add(message.stdout), stderr.add(message.stderr))
+                    # A stream that is never empty gives nothing else a turn.
+                    await asyncio.sleep(0)
         finally:
             self._hear(stdout.end(), stderr.end())
         return result
@@ -157,7 +159,8 @@ class _Start:
             spent = await _despite_cancelling(asyncio.create_task(self._catch_up()))
             if spent or looks % _LOOKS_PER_BUDGET_CHECK == 0:
                 await self._check_budgets()
-            self._stop = self._stop or self._troubles.lasting() or ""
+            if self._troubles.pause and self._troubles.is_lasting:
+                self._stop = self._stop or self._troubles.pause
             if self._stop and self._job_id and not job.done():
                 await self._runner.cancel_job(job_id=self._job_id)
 
