@@ -23,6 +23,8 @@ from ferrum.services.agent.executors.protocol import (
 
 _CHARACTERS_PER_TOKEN = 3
 _HOSTS_WITH_OPTIONAL_KEYS = ("openai", "ollama")
+_LONGEST_REPLY = {"deepseek": 8192}
+"""Hosts that refuse a request for more."""
 
 
 class Model:
@@ -31,9 +33,12 @@ class Model:
     def __init__(self, description: pb.DescribeModelResponse) -> None:
         self.name = description.model
         self.hosted = description.hosted
+        self.strong = self.hosted and description.tier != "ollama"
+        """A guess from where it runs."""
         self.context_tokens = description.context_tokens or 100_000
         quarter = self.context_tokens // 4
-        self.max_tokens = min(quarter, 16_000 if self.hosted else 1024)
+        longest = _LONGEST_REPLY.get(description.tier, 16_000) if self.hosted else 1024
+        self.max_tokens = min(quarter, longest)
         self.room = min(quarter * _CHARACTERS_PER_TOKEN, 120_000 if self.hosted else 6000)
         """How many characters of source a prompt should hold."""
         self._tier = description.tier
@@ -52,7 +57,8 @@ class Model:
 
     def notes(self) -> list[str]:
         if self.hosted:
-            return [f"The code that each task is about is sent to {self.name}, at your expense."]
+            terms = ", at your expense" if self.strong else ""
+            return [f"The code that each task is about is sent to {self.name}{terms}."]
         if self._download_bytes:
             size = _gigabytes(self._download_bytes)
             return [f"{self.name} will be downloaded from Hugging Face, once: {size}."]
@@ -94,7 +100,7 @@ class TaskModel:
     """
 
     def __init__(self, model: Model, assignment: Assignment) -> None:
-        self.hosted = model.hosted
+        self.hosted, self.strong = model.hosted, model.strong
         self.room = model.room
         self.max_tokens = model.max_tokens
         self.charge = pb.Charge(agent="ferrum", task=assignment.task.id)
@@ -103,15 +109,15 @@ class TaskModel:
         self._report = assignment.report
 
     async def ask(self, prompt: str, doing: str, *, seed: int, system: str) -> str:
-        """The reply to a prompt: the likeliest one for seed 0, and else a sample."""
+        """The reply to a prompt. A small model's is the likeliest for seed 0, and else a sample."""
         reply = await self._generate(
             self._ferrum,
             doing,
             system=system,
             messages=[pb.Message(role=pb.ROLE_USER, content=prompt)],
             max_tokens=self.max_tokens,
-            temperature=None if self.hosted else 0.7 if seed else 0,
-            seed=None if self.hosted else seed,
+            temperature=None if self.strong else 0.7 if seed else 0,
+            seed=None if self.strong else seed,
         )
         return reply.text
 
