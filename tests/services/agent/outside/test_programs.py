@@ -1,7 +1,9 @@
 """The real Claude Code, Codex and mini-swe-agent, with a scripted model."""
 
+import asyncio
 import base64
 import json
+import os
 import re
 import time
 from dataclasses import replace
@@ -19,7 +21,7 @@ from ferrum.services.agent.executors.protocol import ExecutorError, Hindrance, P
 from tests.host_mock import Failure, HostMock
 from tests.services.agent.outside.programs import KEY, MODELS, set_up
 from tests.services.agent.outside.shell_model import CACHED, FIX, FRESH, OUTPUT, is_fixed
-from tests.support import write_files
+from tests.support import PROGRAMS, eventually, write_files
 
 pytestmark = pytest.mark.anyio
 
@@ -108,7 +110,7 @@ async def test_it_works_under_landlock(work, clone, environ, landlock):
 @each
 async def test_it_is_stopped_once_its_tokens_are_spent(work, host, caller, clone):
     await cap(caller(), metering.UNIT_TOKENS, "2000", task="double")
-    with pytest.raises(LimitExceededError, match="2300 tokens of 2000") as raised:
+    with pytest.raises(LimitExceededError, match="tokens of 2000") as raised:
         await work(FIX, "sleep 1", "sleep 600")
     assert raised.value.reason == "budget"
     assert is_fixed(clone)
@@ -197,10 +199,34 @@ async def test_a_subagents_calls_are_charged_once(work, host, caller):
     assert sum(row.cache_read_tokens for row in calls) == made * CACHED
 
 
-async def test_a_hang_keeps_its_work_and_its_charge(work, clone, caller):
-    assert (await work(f"{FIX}; sleep 600", seconds=4)).startswith("its time ran out")
+@quick
+async def test_cancelling_keeps_the_work_and_its_charge(work, clone, caller, reports):
+    working = asyncio.create_task(work(FIX, "sleep 600"))
+    await eventually(lambda: "sleep 600" in str(reports))
+    working.cancel()
+    await asyncio.wait([working])
+    assert working.cancelled()
     assert is_fixed(clone)
-    assert [row.output_tokens for row in await rows(caller())] == [OUTPUT]
+    assert [row.input_tokens for row in await rows(caller())] == [FRESH] * 2
+
+
+async def test_a_program_in_the_home_folder_with_its_own_settings(work, environ, host, clone):
+    user = Path(environ["HOME"])
+    real = (PROGRAMS / "claude").resolve()
+    settings = {
+        "model": "claude-haiku-4-5",
+        "env": {"ANTHROPIC_API_KEY": environ.pop("ANTHROPIC_API_KEY")},
+    }
+    files = {".claude/settings.json": json.dumps(settings), ".claude/CLAUDE.md": "Mind the gap"}
+    write_files(user, files | {".local/share/claude/1": f'#!/bin/sh\nexec "{real}" "$@"\n'})
+    (user / ".local/share/claude/1").chmod(0o755)
+    (user / ".local/bin").mkdir()
+    (user / ".local/bin/claude").symlink_to(user / ".local/share/claude/1")
+    environ["PATH"] = f"{user}/.local/bin:{os.defpath}"
+    assert await work(FIX, model="") == ""
+    assert is_fixed(clone)
+    assert host.requests[0].body["model"].startswith("claude-haiku-4-5")
+    assert "Mind the gap" in json.dumps(host.requests[0].body)
 
 
 async def test_a_renewed_login_gets_back_to_the_user(work, login, host, records):

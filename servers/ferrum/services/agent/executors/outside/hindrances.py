@@ -48,6 +48,7 @@ class Troubles:
         known = self.pause.seconds if self.pause and self.pause.hindrance is hindrance else None
         seconds = trouble.seconds or _wait_named_in(trouble.message) or known
         message = f"{self._agent}: {' '.join(trouble.message.split())[:400]}"
+        message += "; check its login and its credit" * (hindrance is Hindrance.LOGIN)
         self.pause = PausedError(hindrance, message, seconds)
         self._refusals += hindrance is Hindrance.LOGIN
         self._since = min(self._since, time.monotonic())
