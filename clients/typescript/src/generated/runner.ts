@@ -106,6 +106,16 @@ export interface RunCommandRequest {
   reportsTests?: boolean;
   /** An id for the job, for a caller that must know it beforehand: `job-` and 12 new hex digits. */
   jobId?: string;
+  /**
+   * Makes it a set-up step, whose tree holds only `inputs` and is kept under this name if it exits
+   * with 0. If the repository has one of that name, nothing runs.
+   */
+  keepAs?: string;
+  /**
+   * Kept set-ups for the job to read. Their Python environment and node_modules take the place of
+   * the workspace's, and FERRUM_SET_UPS lists their folders. NOT_FOUND if one isn't kept.
+   */
+  setUps?: readonly string[];
 }
 
 /** A job, ended or still running. */
@@ -562,6 +572,16 @@ export interface RunCommandRequestOutput {
   reportsTests: boolean;
   /** An id for the job, for a caller that must know it beforehand: `job-` and 12 new hex digits. */
   jobId: string;
+  /**
+   * Makes it a set-up step, whose tree holds only `inputs` and is kept under this name if it exits
+   * with 0. If the repository has one of that name, nothing runs.
+   */
+  keepAs: string;
+  /**
+   * Kept set-ups for the job to read. Their Python environment and node_modules take the place of
+   * the workspace's, and FERRUM_SET_UPS lists their folders. NOT_FOUND if one isn't kept.
+   */
+  setUps: string[];
 }
 
 /** SHA-256 digests of a job's effects. */

@@ -12,7 +12,7 @@ from ferrum.api.runner.v1 import runner_pb2 as pb
 from ferrum.client import CallContext, FerrumError, InvalidArgumentError, PreconditionError
 from ferrum.client.home import policy_file, private_folder
 from ferrum.core.settings import STRONGER_SANDBOXES
-from ferrum.services.runner import granting, replay
+from ferrum.services.runner import granting, replay, set_ups
 from ferrum.services.runner.changes import Baseline, printable
 from ferrum.services.runner.environment import furnish
 from ferrum.services.runner.execution import Execution
@@ -55,6 +55,8 @@ class Job:
         """Raises InvalidArgumentError for a wrong request or a wrong policy."""
         _check(self.request)
         self.policy: Policy = load_policy(policy_file(self.data_folder), self.site.checkout)
+        self._set_ups = set_ups.SetUps(self.data_folder, self.site.checkout)
+        self._used = [self._set_ups.find(name) for name in self.request.set_ups]
         self.record = pb.JobRecord(
             job_id=self.id,
             principal=self.context.principal,
@@ -80,6 +82,9 @@ class Job:
         if denial := self.policy.denial(self.request.argv):
             record.result.status, record.result.rule = pb.JOB_STATUS_DENIED, denial.rule
             record.result.message = f"{denial.message}; the user can change that in policy.toml"
+        elif self.request.keep_as and self._set_ups.has(self.request.keep_as):
+            record.result.status, record.result.exit_code = pb.JOB_STATUS_EXITED, 0
+            record.result.message = "this set-up is kept already"
         else:
             try:
                 self._run(record, afterwards)
@@ -89,6 +94,8 @@ class Job:
                 ) from error
         if self.grant:
             granting.make_discreet(record, self.grant)
+        elif self.request.keep_as:
+            record.not_replayable = "it was a set-up step"
         elif record.result.status not in _REPLAYABLE:
             record.not_replayable = "it didn't run to its end"
         return record
@@ -107,6 +114,9 @@ class Job:
         # It differs from job to job, but a replay's sets must come out in the job's order.
         seed = zlib.crc32((self.original or record).job_id.encode())
         with self._view(record) as view:
+            for folder in self._used:
+                view = set_ups.furnished(view, folder, self.context)
+            kept = {set_ups.VARIABLE: os.pathsep.join(map(str, self._used))} if self._used else {}
             scratch = afterwards.enter_context(scratch_folder())
             sandbox = self._sandbox(view.workspace)
             baseline = Baseline(view) if self.request.apply_changes else None
@@ -126,10 +136,13 @@ class Job:
                     cancelled=self.cancelled,
                     tap=self.tap,
                     caller=self.context.environment,
-                    variables={"PYTHONHASHSEED": str(seed), **variables},
+                    variables={"PYTHONHASHSEED": str(seed), **variables, **kept},
                     before_start=lambda: self._record_inputs(record, view, sandbox, variables),
                 )
                 result, digests = self._execution.run(afterwards)
+                if self.request.keep_as and result.HasField("exit_code") and not result.exit_code:
+                    self._set_ups.keep(self.request.keep_as, cell.layer.folder)
+                    result.message = ""
         result.job_id, result.isolation = self.id, sandbox.name
         result.isolation_gaps.extend(sandbox.gaps(view))
         asked = {*self.policy.readable, *self.policy.writable}
@@ -159,6 +172,11 @@ class Job:
     def _view(self, record: pb.JobRecord) -> Iterator[View]:
         """Of the workspace, or of the snapshot that is to be replayed."""
         private = (self.data_folder.resolve(), scratch_root())
+        if self.request.keep_as:
+            with scratch_folder() as folder:
+                (tree := folder / "tree").mkdir()
+                yield set_ups.bare(view_of(tree, self.site, self.context, self.policy, private))
+            return
         if self.original is None:
             yield view_of(self.site.workspace, self.site, self.context, self.policy, private)
             return
@@ -187,4 +205,6 @@ def _check(request: pb.RunCommandRequest) -> None:
             "only the user can choose another sandbox, by FERRUM_SANDBOX",
             field="isolation",
         )
+    if request.keep_as and request.apply_changes:
+        raise InvalidArgumentError("a set-up step has no changes to apply", field="apply_changes")
     parse_patterns(request.artifacts)

@@ -50,7 +50,7 @@ def find_toolchain(checkout: Path, top: Path, context: CallContext) -> Toolchain
     path = trusted_path(context)
     programs = {
         name: Path(os.path.realpath(found))
-        for name in ("node", "npm", "npx", "uv")
+        for name in ("node", "npm", "npx", "uv", "go")
         if (found := shutil.which(name, path=path))
     }
     readable = [*_own_python(), *programs.values()]
@@ -58,6 +58,8 @@ def find_toolchain(checkout: Path, top: Path, context: CallContext) -> Toolchain
         readable += [venvs[0], *_base_python(venvs[0])]
     if (node := programs.get("node")) and node.parent.name == "bin":
         readable += _installed(node.parent.parent)
+    if (go := programs.get("go")) and os.path.isdir(go.parent.parent / "src" / "runtime"):
+        readable += _installed(go.parent.parent, ("bin", "lib", "pkg", "src", "go.env", "VERSION"))
     if os.path.exists(Path(java := context.environment.get("JAVA_HOME", "/"), "bin", "java")):
         readable += _installed(Path(java), ("bin", "lib", "conf", "jre", "release"))
     return Toolchain(

@@ -99,7 +99,7 @@ def view_of(
     borrowed = {
         place: checkout / place
         for place in toolchain.folders
-        if checkout == workspace or _is_vacant(workspace / place)
+        if checkout == workspace or is_vacant(workspace / place)
     }
     with_git = site.workspace if site.workspace.is_dir() else checkout
     git = _git_folders(with_git)
@@ -138,7 +138,7 @@ def system_folders() -> tuple[Path, ...]:
     return tuple(Path(path) for path in found if os.path.exists(path))
 
 
-def _is_vacant(place: Path) -> bool:
+def is_vacant(place: Path) -> bool:
     parent = place.parent
     return not os.path.lexists(place) and parent.is_dir() and parent.resolve() == parent
 

@@ -119,14 +119,14 @@ class Bubblewrap:
     def _overlaid(self, view: View, layer: Overlay) -> Iterator[Step]:
         layers = ["--overlay-src", view.workspace, "--overlay", layer.folder, layer.work]
         yield str(view.checkout), list(map(str, layers))
-        if view.checkout == view.workspace:
-            return
-        for folder in view.borrowed.values():
+        for place, folder in view.borrowed.items():
+            if folder == view.workspace / place:
+                continue
             # Test tools keep caches in node_modules, so a throwaway layer beats a refusal.
             if _can_overlay(self.program, folder):
-                yield str(folder), ["--overlay-src", str(folder), "--tmp-overlay"]
+                yield str(view.checkout / place), ["--overlay-src", str(folder), "--tmp-overlay"]
             else:
-                yield str(folder), ["--ro-bind", str(folder)]
+                yield str(view.checkout / place), ["--ro-bind", str(folder)]
 
 
 @lru_cache

@@ -50,7 +50,7 @@ def without_tree(view: View, scratch: Path) -> list[Mount]:
 
 
 def with_copy(view: View, scratch: Path, copy: Layer) -> list[Mount]:
-    borrowed = [Mount("read", str(folder), str(folder)) for folder in view.borrowed.values()]
+    borrowed = [Mount("read", str(view.checkout / at), str(it)) for at, it in view.borrowed.items()]
     tree = Mount("write", str(view.checkout), str(copy.folder))
     return [*without_tree(view, scratch), tree, *borrowed]
 

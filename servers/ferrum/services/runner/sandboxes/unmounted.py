@@ -22,7 +22,8 @@ def unmounted_cell(view: View, scratch: Path) -> Iterator[Cell]:
         places = {folder: copy.folder / place for place, folder in view.borrowed.items()}
         if venv := view.toolchain.venv:
             places.setdefault(venv, scratch / "tools" / "venv")
-        mirror = Mirror({view.checkout: copy.folder, **places})
+        lenders = [folder.parents[len(place.parts) - 1] for place, folder in view.borrowed.items()]
+        mirror = Mirror(dict.fromkeys([view.checkout, *lenders], copy.folder) | places)
         for folder, place in places.items():
             mirror.reflect(folder, place)
         yield Cell(

@@ -28,6 +28,8 @@ class RunnerClient:
         isolation: str | None = None,
         reports_tests: bool | None = None,
         job_id: str | None = None,
+        keep_as: str | None = None,
+        set_ups: Iterable[str] | None = None,
     ) -> runner_pb2.RunCommandResponse:
         """Run a program in a sandbox in the workspace, by default with no network. Files it writes
         are listed in `changes` and discarded unless `apply_changes` is set. If the status is
@@ -43,6 +45,8 @@ class RunnerClient:
             isolation=isolation,
             reports_tests=reports_tests,
             job_id=job_id,
+            keep_as=keep_as,
+            set_ups=set_ups,
         )
         return await self._caller.unary(_METHODS["RunCommand"], _request)
 
@@ -202,6 +206,8 @@ class SyncRunnerClient:
         isolation: str | None = None,
         reports_tests: bool | None = None,
         job_id: str | None = None,
+        keep_as: str | None = None,
+        set_ups: Iterable[str] | None = None,
     ) -> runner_pb2.RunCommandResponse:
         """Run a program in a sandbox in the workspace, by default with no network. Files it writes
         are listed in `changes` and discarded unless `apply_changes` is set. If the status is
@@ -217,6 +223,8 @@ class SyncRunnerClient:
             isolation=isolation,
             reports_tests=reports_tests,
             job_id=job_id,
+            keep_as=keep_as,
+            set_ups=set_ups,
         )
         return self._caller.unary(_METHODS["RunCommand"], _request)
 

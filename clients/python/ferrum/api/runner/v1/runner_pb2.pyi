@@ -256,6 +256,8 @@ class RunCommandRequest(_message.Message):
     ISOLATION_FIELD_NUMBER: _builtins.int
     REPORTS_TESTS_FIELD_NUMBER: _builtins.int
     JOB_ID_FIELD_NUMBER: _builtins.int
+    KEEP_AS_FIELD_NUMBER: _builtins.int
+    SET_UPS_FIELD_NUMBER: _builtins.int
     timeout_seconds: _builtins.float
     """Default 120. The policy may lower it."""
     apply_changes: _builtins.bool
@@ -268,6 +270,10 @@ class RunCommandRequest(_message.Message):
     """Makes it a test job: the artifacts are its reports, which a replay compares test by test."""
     job_id: _builtins.str
     """An id for the job, for a caller that must know it beforehand: `job-` and 12 new hex digits."""
+    keep_as: _builtins.str
+    """Makes it a set-up step, whose tree holds only `inputs` and is kept under this name if it exits
+    with 0. If the repository has one of that name, nothing runs.
+    """
     @_builtins.property
     def argv(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The program and its arguments. For a shell line: ["sh", "-c", "..."]."""
@@ -284,6 +290,12 @@ class RunCommandRequest(_message.Message):
     def environment(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """Variables to set for the job."""
 
+    @_builtins.property
+    def set_ups(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Kept set-ups for the job to read. Their Python environment and node_modules take the place of
+        the workspace's, and FERRUM_SET_UPS lists their folders. NOT_FOUND if one isn't kept.
+        """
+
     def __init__(
         self,
         *,
@@ -297,10 +309,12 @@ class RunCommandRequest(_message.Message):
         isolation: _builtins.str = ...,
         reports_tests: _builtins.bool = ...,
         job_id: _builtins.str = ...,
+        keep_as: _builtins.str = ...,
+        set_ups: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_timeout_seconds", b"_timeout_seconds", "timeout_seconds", b"timeout_seconds"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_timeout_seconds", b"_timeout_seconds", "apply_changes", b"apply_changes", "argv", b"argv", "artifacts", b"artifacts", "environment", b"environment", "inputs", b"inputs", "isolation", b"isolation", "job_id", b"job_id", "reports_tests", b"reports_tests", "timeout_seconds", b"timeout_seconds", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_timeout_seconds", b"_timeout_seconds", "apply_changes", b"apply_changes", "argv", b"argv", "artifacts", b"artifacts", "environment", b"environment", "inputs", b"inputs", "isolation", b"isolation", "job_id", b"job_id", "keep_as", b"keep_as", "reports_tests", b"reports_tests", "set_ups", b"set_ups", "timeout_seconds", b"timeout_seconds", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__timeout_seconds: _TypeAlias = _typing.Literal["timeout_seconds"]  # noqa: Y015
     _WhichOneofArgType__timeout_seconds: _TypeAlias = _typing.Literal["_timeout_seconds", b"_timeout_seconds"]  # noqa: Y015
