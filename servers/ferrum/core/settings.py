@@ -1,6 +1,7 @@
 """Settings: flags, then FERRUM_* variables, then the user's file; and a repository's own file."""
 
 import os
+import re
 import shlex
 import tomllib
 from collections.abc import Mapping
@@ -96,12 +97,23 @@ class Settings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class RepositorySettings:
-    """All that a repository's file may say. None of it widens a root or says where keys go."""
+class PackageSettings:
+    """How the tests of one folder run. With no command, its files decide."""
 
     test_command: tuple[str, ...] = ()
     test_report: str = ""
     """A glob for the JUnit XML that `test_command` writes."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RepositorySettings(PackageSettings):
+    """All that a repository's file may say. None of it widens a root or says where keys go."""
+
+    setup_command: tuple[str, ...] = ()
+    setup_inputs: tuple[str, ...] = ()
+    """Globs for what `setup_command` reads besides manifests and lock files."""
+    packages: Mapping[str, PackageSettings] = field(default_factory=dict)
+    """By folder."""
 
     @classmethod
     def load(cls, workspace: Path) -> Self:
@@ -111,10 +123,21 @@ class RepositorySettings:
             raise InvalidArgumentError(f"{file} is a link that leads out of the workspace")
         saved = _read_toml(file)
         _refuse_unknown(saved, [setting.name for setting in fields(cls)], file)
-        command, report = saved.get("test_command", []), saved.get("test_report", "")
-        if not isinstance(report, str):
-            raise InvalidArgumentError(f'test_report in {file} must be text, such as "junit.xml"')
-        return cls(test_command=_words(command, f"test_command in {file}"), test_report=report)
+        inputs, packages = saved.get("setup_inputs", []), saved.get("packages", {})
+        if not (isinstance(inputs, list) and all(isinstance(one, str) for one in inputs)):
+            raise InvalidArgumentError(
+                f'setup_inputs in {file} must be a list, such as ["tools/*"]'
+            )
+        if not (isinstance(packages, dict) and all(isinstance(t, dict) for t in packages.values())):
+            raise InvalidArgumentError(f'packages in {file} must be tables: [packages."web/app"]')
+        for name, table in packages.items():
+            _refuse_unknown(table, ["test_command", "test_report"], f"packages.{name} in {file}")
+        return cls(
+            **vars(_package(saved, file)),
+            setup_command=_words(saved.get("setup_command", []), f"setup_command in {file}"),
+            setup_inputs=tuple(inputs),
+            packages={name: _package(table, file) for name, table in packages.items()},
+        )
 
 
 def user_file(environ: Mapping[str, str]) -> Path:
@@ -130,9 +153,17 @@ def _read_toml(file: Path) -> dict[str, Any]:
         raise InvalidArgumentError(f"{file} is not valid TOML: {error}") from error
 
 
-def _refuse_unknown(saved: Mapping[str, Any], names: list[str], file: Path) -> None:
+def _refuse_unknown(saved: Mapping[str, Any], names: list[str], file: Path | str) -> None:
     if unknown := [name for name in saved if name not in names]:
         raise InvalidArgumentError(f"{file} can't set {unknown[0]!r}; it takes {', '.join(names)}")
+
+
+def _package(saved: Mapping[str, Any], file: Path) -> PackageSettings:
+    command, report = saved.get("test_command", []), saved.get("test_report", "")
+    if not isinstance(report, str):
+        raise InvalidArgumentError(f'test_report in {file} must be text, such as "junit.xml"')
+    words = _words(command, f"test_command in {file}")
+    return PackageSettings(test_command=words, test_report=report)
 
 
 def _parse(name: str, value: object, source: str) -> object:
@@ -175,6 +206,10 @@ def _words(value: object, source: str) -> tuple[str, ...]:
     if not isinstance(value, str):
         raise InvalidArgumentError(f'{source} must be a command, such as "npm test"')
     try:
-        return tuple(shlex.split(value))
+        words = shlex.split(value)
+        needs_a_shell = not {"&&", "||", ";", "|", ">"}.isdisjoint(words)
+        needs_a_shell |= bool(re.match(r"\s*\w+=", value))
+        # Whatever is appended to the command goes to the last program of the line.
+        return ("sh", "-c", f'{value.strip()} "$@"', "sh") if needs_a_shell else tuple(words)
     except ValueError as error:
         raise InvalidArgumentError(f"{source} can't be split into words: {error}") from error

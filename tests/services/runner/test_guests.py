@@ -12,7 +12,6 @@ import pytest
 from ferrum.api.coding.v1 import testing_pb2
 from ferrum.api.runner.v1 import runner_pb2 as pb
 from ferrum.client import Ferrum, PreconditionError
-from ferrum.services.coding.testing import runs
 from ferrum.services.runner.sandboxes import microvm
 from ferrum.services.runner.sandboxes.base import NETWORK_GAP
 from tests.services.runner.support import changes, contents, make_venv
@@ -103,9 +102,7 @@ async def test_a_projects_tests_run_with_its_toolchain_on_another_kernel(
     write_files(workspace, {"test_a.py": test})
     before = contents(workspace)
 
-    tests = await runs.TestRuns(lambda caller: Ferrum(dispatcher, caller)).run(
-        testing_pb2.RunTestsRequest(), replace(confined, patience=None)
-    )
+    tests = await Ferrum(dispatcher, replace(confined, patience=None)).coding.run_tests()
 
     assert (tests.status, tests.passed) == (testing_pb2.TEST_STATUS_PASSED, 1), tests
     assert tests.isolation == confined.sandbox

@@ -10,7 +10,6 @@ from uv import find_uv_bin
 
 from ferrum.api.coding.v1 import testing_pb2
 from ferrum.client import Ferrum
-from ferrum.services.coding.testing import runs
 from tests.services.runner.support import changes, contents, make_venv
 from tests.support import git, make_repository, require_program, write_files
 
@@ -74,9 +73,7 @@ async def test_a_clone_imports_its_own_code_and_not_the_editable_origins(
     script = f'shop; python -Ic "import shop; shop.main()"; git status -s; cat {origin}/.env'
 
     job = await Ferrum(dispatcher, context).runner.run_command(argv=["sh", "-c", script])
-    tests = await runs.TestRuns(lambda caller: Ferrum(dispatcher, caller)).run(
-        testing_pb2.RunTestsRequest(), context
-    )
+    tests = await Ferrum(dispatcher, context).coding.run_tests()
 
     assert job.stdout == f"clone\nclone\n M {module}\n", job.stderr
     assert changes(job) == {}

@@ -313,7 +313,8 @@ export interface RunTestsRequest {
   /** For each pytest or unittest test. Default: none. */
   perTestTimeoutSeconds?: number;
   /**
-   * Instead of the detected command: pytest, unittest, or any that writes JUnit XML.
+   * Instead of the detected command: pytest, unittest, or go test, npm and the like, or any that
+   * writes JUnit XML.
    *
    * The default is `test_command` in the workspace's ferrum.toml. `paths` are appended to it.
    */
@@ -344,7 +345,10 @@ export interface RunTestsResponse {
   skipped: number;
   /** The first 10 failures and errors; with `all_results`, every test in the order run. */
   results: TestResult[];
-  /** "pytest", "unittest" or "junit". */
+  /**
+   * "pytest", "unittest", "node", "jest", "vitest", "mocha", "go" or "junit"; "packages" for
+   * several.
+   */
   framework: string;
   /** The command, as a person would type it. */
   command: string[];

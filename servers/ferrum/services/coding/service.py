@@ -78,7 +78,7 @@ class CodingService(Service):
         if self._runs is None:
             from ferrum.services.coding.testing.runs import TestRuns
 
-            self._runs = TestRuns(self.clients)
+            self._runs = TestRuns(self.clients, self.settings.home)
         return await self._runs.run(request, context)
 
     async def get_fix_prompt(

@@ -10,8 +10,8 @@ from tests.support import require_program, write_files
 
 
 @pytest.fixture
-async def runs(dispatcher):
-    async with aclosing(TestRuns(lambda context: Ferrum(dispatcher, context))) as runs:
+async def runs(dispatcher, home):
+    async with aclosing(TestRuns(lambda context: Ferrum(dispatcher, context), home)) as runs:
         yield runs
 
 

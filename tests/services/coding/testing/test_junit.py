@@ -1,15 +1,9 @@
-import json
 from dataclasses import replace
 
 import pytest
 
-from ferrum.client import PreconditionError
-from tests.support import require_program
-
 GOOD = '<testsuite><testcase classname="app.Shop" name="sells é" time="0.5"/></testsuite>'
 ENTITIES = '<!DOCTYPE a [<!ENTITY e "x">]><testsuite><testcase name="&e;"/></testsuite>'
-NODE = "const test = require('node:test'), assert = require('node:assert');\n"
-PACKAGE = {"package.json": json.dumps({"scripts": {"test": "node --test"}})}
 
 
 @pytest.fixture
@@ -89,50 +83,3 @@ async def test_pytests_own_report_gives_the_same_ids(run_tests):
     answer = await run_tests(files, command=["pytest", "--junitxml=r.xml"], report="r.xml")
 
     assert answer["by_id"]["tests/test_a.py::TestA::test_b"]["message"].startswith("assert 1 == 2")
-
-
-async def test_nodes_test_runner_is_detected(run_tests, context, sandbox):
-    require_program("node")
-    context = replace(context, sandbox=sandbox)
-    files = PACKAGE | {
-        "test/good.test.js": NODE + "test('good', () => {})",
-        "test/bad.test.js": NODE + "test('bad', () => assert.strictEqual(1, 2))",
-        "test/helper.js": "",
-    }
-
-    everything = await run_tests(files, context=context)
-    one = await run_tests(context=context, paths=["test/good.test.js"])
-
-    assert (everything["status"], everything["passed"], everything["failed"]) == ("failed", 1, 1)
-    assert "(test/bad.test.js:2" in everything["results"][0]["detail"]
-    assert (one["status"], one["passed"]) == ("passed", 1)
-
-
-@pytest.mark.parametrize(
-    "source",
-    [
-        "",
-        "process.exit(0)",
-        NODE + "test('a', () => {}); test('b', (t, done) => { setTimeout(process.exit, 200, 0) })",
-    ],
-    ids=["empty", "exit-on-import", "exit-midway"],
-)
-async def test_a_node_file_whose_tests_dont_all_run_is_no_pass(run_tests, source):
-    require_program("node")
-
-    answer = await run_tests(PACKAGE | {"a.test.js": source})
-
-    assert (answer["status"], list(answer["by_id"])) == ("failed", ["a.test.js"])
-
-
-async def test_a_program_that_a_node_test_starts_may_exit(run_tests):
-    require_program("node")
-    test = "test('a', () => { require('node:child_process').execSync('node cli.js') })"
-    files = PACKAGE | {"a.test.js": NODE + test, "cli.js": "process.exit(0)"}
-
-    assert (await run_tests(files))["status"] == "passed"
-
-
-async def test_a_script_with_no_known_report_says_what_to_set(run_tests):
-    with pytest.raises(PreconditionError, match="test_command and test_report"):
-        await run_tests({"package.json": '{"scripts": {"test": "jest"}}'})

@@ -1,52 +1,175 @@
-"""Which command runs a workspace's tests."""
+"""Which commands run a workspace's tests."""
 
 import os
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Protocol
 
 from ferrum.api.coding.v1 import testing_pb2 as pb
-from ferrum.api.runner.v1 import runner_pb2
 from ferrum.client.errors import InvalidArgumentError
-from ferrum.core.settings import RepositorySettings
+from ferrum.core.settings import PackageSettings, RepositorySettings
+from ferrum.services.coding.testing import projects
+from ferrum.services.coding.testing.go_tests import GoTests
 from ferrum.services.coding.testing.junit import SAY_HOW, JUnitTests
-from ferrum.services.coding.testing.node_tests import node_tests
+from ferrum.services.coding.testing.node_tests import SUFFIXES, NodeTests, runs_node
+from ferrum.services.coding.testing.packages import Package, Packages
 from ferrum.services.coding.testing.python_tests import PythonTests
-from ferrum.services.coding.testing.report import Report
+from ferrum.services.coding.testing.report import Tests
 from ferrum.services.coding.testing.reporter.discovery import find_test_files
 from ferrum.services.coding.testing.targets import as_argument, file_of, parse_targets
 
-
-class Tests(Protocol):
-    """One way to run tests and read their results."""
-
-    def command(self, framework: str) -> list[str]:
-        """The command as a person would type it."""
-        ...
-
-    def job(self) -> dict[str, Any]:
-        """Fields of the runner's request."""
-        ...
-
-    def read(self, job: runner_pb2.RunCommandResponse) -> Report: ...
+_ONLY_DELEGATES = re.compile(
+    r"(npm|pnpm|yarn)(?=.* (--workspaces|-ws|--ws|-r|--recursive|workspaces)\b)"
+    r"( [\w-]+)* test( -\S+)*"
+)
+_PACKAGE_NAME = re.compile(r"(@\w[\w.-]*/)?\w[\w.-]*")
+_SAMPLES = frozenset({"example", "examples", "fixtures", "__fixtures__", "test", "tests", "docs"})
 
 
 def detect_tests(request: pb.RunTestsRequest, workspace: Path) -> Tests:
-    """The request's command, else the repository's, else the one that its files call for."""
-    targets = parse_targets(request.paths, workspace)
-    command, report = list(request.command), request.report
-    if not command:
-        saved = RepositorySettings.load(workspace)
-        command, report = list(saved.test_command), report or saved.test_report
-    limit = request.per_test_timeout_seconds
-    if command:
-        known = None if report else _python_command(command, targets, limit)
-        argv = [*command, *map(as_argument, targets)]
-        return known or JUnitTests(argv=argv, workspace=workspace, report=report)
-    if report:
-        raise InvalidArgumentError(f"a report needs the command that writes it; {SAY_HOW}")
-    if not _has_python_tests(targets, workspace) and (node := node_tests(targets, workspace)):
-        return node
-    return PythonTests(targets=targets, per_test_timeout_seconds=limit)
+    """The request's command, else the repository's, else those that its files call for."""
+    top = _Folder(
+        workspace, ".", parse_targets(request.paths, workspace), request.per_test_timeout_seconds
+    )
+    if request.command:
+        return top.commanded(list(request.command), request.report)
+    saved = RepositorySettings.load(workspace)
+    saved = replace(saved, test_report=request.report or saved.test_report)
+    if saved.packages:
+        named = {_folder_name(name, workspace): one for name, one in saved.packages.items()}
+        named = ({".": saved} if saved.test_command else {}) | named
+        folders = ((top.inner(name, named), settings) for name, settings in named.items())
+        packages = [one for at, settings in folders if at for one in at.packages(settings)]
+    else:
+        packages = top.packages(saved) or list(top.nested())
+    links = _links(workspace) if any(isinstance(p.tests, NodeTests) for p in packages) else {}
+    match packages:
+        case [] if not saved.packages:
+            return top.python()
+        case [Package(".", tests)] if not links:
+            return tests
+    return Packages(packages, links)
+
+
+@dataclass(frozen=True)
+class _Folder:
+    top: Path
+    name: str
+    targets: list[str]
+    """Relative to this folder. With none, all of its tests run."""
+    per_test_timeout_seconds: float
+
+    @property
+    def path(self) -> Path:
+        return self.top / self.name
+
+    def inner(self, name: str, siblings: Collection[str] = ()) -> "_Folder | None":
+        """A folder in this one, if a target is in it and not in a sibling that is nearer."""
+        inner = replace(self, name=os.path.normpath(f"{self.name}/{name}"), targets=[])
+        if not self.targets or any(_is_in(name, target) for target in self.targets):
+            return inner
+        nearer = [other for other in siblings if other != name and _is_in(other, name)]
+        targets = [
+            target.removeprefix(f"{name}/")
+            for target in self.targets
+            if _is_in(target, name) and not any(_is_in(target, other) for other in nearer)
+        ]
+        return replace(inner, targets=targets) if targets else None
+
+    def packages(self, settings: PackageSettings) -> list[Package]:
+        if settings.test_command:
+            tests = self.commanded(list(settings.test_command), settings.test_report)
+            return [Package(self.name, tests)]
+        if settings.test_report:
+            raise InvalidArgumentError(f"a report needs the command that writes it; {SAY_HOW}")
+        return [*self._python(), *self._javascript(), *self._go()]
+
+    def nested(self) -> Iterator[Package]:
+        """For a folder that has no tests of its own, those of the projects in it."""
+        yield from self._go_modules()
+        taken: list[str] = []
+        for name in projects.folders_with("package.json", self.path):
+            is_own = _SAMPLES.isdisjoint(name.split("/")) and name != "."
+            if is_own and not any(_is_in(name, one) for one in taken) and (at := self.inner(name)):
+                found = list(at._javascript())
+                taken += [name] * bool(found)
+                yield from found
+        if not taken and (tests := NodeTests.found(self.targets, self.path, unscripted=True)):
+            yield Package(self.name, tests)
+
+    def commanded(self, command: list[str], report: str) -> Tests:
+        if not report:
+            if python := _python_command(command, self.targets, self.per_test_timeout_seconds):
+                return python
+            if command[:2] == ["go", "test"]:
+                return GoTests.of(command[2:], self.targets)
+            if runs_node(command):
+                return NodeTests(argv=command, targets=self.targets, workspace=self.path)
+        argv = [*command, *map(as_argument, self.targets)]
+        return JUnitTests(argv=argv, workspace=self.path, report=report)
+
+    def python(self) -> PythonTests:
+        limit = self.per_test_timeout_seconds
+        return PythonTests(targets=self.targets, per_test_timeout_seconds=limit)
+
+    def _python(self) -> Iterator[Package]:
+        targets = [one for one in self.targets if not file_of(one).endswith((*SUFFIXES, ".go"))]
+        if (targets or not self.targets) and _has_python_tests(targets, self.path):
+            yield Package(self.name, replace(self, targets=targets).python())
+
+    def _javascript(self) -> Iterator[Package]:
+        if not (own := self._only(SUFFIXES)):
+            return
+        members = [
+            one for one in projects.workspaces(self.path) if projects.script(self.path / one)
+        ]
+        delegates = _ONLY_DELEGATES.fullmatch(projects.script(self.path).strip())
+        needless = members and delegates and not projects.script(self.path, "pretest")
+        # With no script at the top, a workspace's files are left to the workspace's own.
+        strays = [one for one in own.targets if not any(_is_in(one, name) for name in members)]
+        targets = own.targets if projects.script(self.path) else strays
+        if not needless and (tests := NodeTests.found(targets, self.path)):
+            yield Package(self.name, tests)
+        for at in filter(None, (own.inner(name, members) for name in members)):
+            if tests := NodeTests.found(at.targets, at.path):
+                yield Package(at.name, tests, is_workspace=True)
+
+    def _go(self) -> Iterator[Package]:
+        if (self.path / "go.mod").is_file() or (self.path / "go.work").is_file():
+            yield from self._go_modules()
+
+    def _go_modules(self) -> Iterator[Package]:
+        if own := self._only((".go",)):
+            modules = projects.folders_with("go.mod", self.path)
+            for at in filter(None, (own.inner(name, modules) for name in modules)):
+                yield Package(at.name, GoTests(targets=at.targets))
+
+    def _only(self, suffixes: tuple[str, ...]) -> "_Folder | None":
+        """With the targets that are folders, or files of one language."""
+        targets = [
+            one
+            for one in self.targets
+            if file_of(one).endswith(suffixes) or (self.path / file_of(one)).is_dir()
+        ]
+        return replace(self, targets=targets) if targets or not self.targets else None
+
+
+def _is_in(path: str, folder: str) -> bool:
+    return folder == "." or f"{path}/".startswith(f"{folder}/")
+
+
+def _folder_name(name: str, workspace: Path) -> str:
+    real = Path(os.path.realpath(workspace / name.replace("\0", "")))
+    if not real.is_relative_to(workspace) or not os.path.isdir(real):
+        raise InvalidArgumentError(f"packages in ferrum.toml: {name!r} is no folder in {workspace}")
+    return real.relative_to(workspace).as_posix()
+
+
+def _links(workspace: Path) -> dict[str, str]:
+    folders = projects.workspaces(workspace)
+    names = {str(projects.package_json(workspace / one).get("name", "")): one for one in folders}
+    return {name: folder for name, folder in names.items() if _PACKAGE_NAME.fullmatch(name)}
 
 
 def _python_command(command: list[str], targets: list[str], limit: float) -> PythonTests | None:

@@ -1,78 +1,88 @@
-"""The test scripts of a package.json from which a JUnit report can be had."""
+"""JavaScript tests: any command under which node's runner, Jest, Vitest or Mocha starts."""
 
 import json
 import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib import resources
 from pathlib import Path
+from typing import Any, Self
 
-from ferrum.client.errors import InvalidArgumentError, PreconditionError
-from ferrum.core.text import read_document
+from ferrum.api.runner.v1 import runner_pb2
+from ferrum.services.coding.testing import projects
+from ferrum.services.coding.testing.events import LOG, artifact, read_log
 from ferrum.services.coding.testing.junit import SAY_HOW, JUnitTests
+from ferrum.services.coding.testing.report import Report, narrowed
 from ferrum.services.coding.testing.targets import as_argument, file_of
 
-_REPORT = ".ferrum-junit.xml"
-_GUARD = ".ferrum-guard.cjs"
-# Node takes a file that calls process.exit(0) for a success, and forgets its remaining tests.
-_GUARD_SOURCE = b"""
-if (process.env.NODE_TEST_CONTEXT && require("node:worker_threads").isMainThread) {
-  delete process.env.NODE_OPTIONS;
-  let complete = process.execArgv.includes("--test-force-exit");
-  process.on("beforeExit", () => { complete = true; });
-  process.on("exit", () => {
-    if (complete) return;
-    console.error("the process exited before its tests had ended");
-    process.exitCode ||= 1;
-  });
-}
-"""
-_NODE_OPTIONS = (
-    f"--require=./{_GUARD} "
-    f"--test-reporter=junit --test-reporter-destination={_REPORT} "
-    "--test-reporter=spec --test-reporter-destination=stdout"
+FOLDER = ".ferrum-node"
+SUFFIXES = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx")
+
+_PROGRAM = re.compile(r"(^|[\s/])(node|npm|npx|pnpm|yarn|tsx|jest|vitest|mocha)(\s|$)")
+_TEST_FILE = re.compile(r"(^|/)(test/.*|test-[^/]*|[^/]*[-_.]test|test)\.[cm]?js$")
+_NOT_FOUND = 127
+_INSTALL = (
+    "if a dependency is missing, install it here, or set setup_command in ferrum.toml "
+    "and run `ferrum allow --network`"
 )
-_NODE_LOADER = re.compile(r"(?<= )(?:(?:--import|--require|-r|--loader)[ =]\S+|--experimental-\S+)")
-_REPORT_OPTIONS = {
-    "vitest": ["--run", "--reporter=default", "--reporter=junit", f"--outputFile.junit={_REPORT}"],
-    "mocha": ["--reporter=xunit", f"--reporter-option=output={_REPORT}"],
-}
-_SCRIPT_SUFFIXES = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx")
 
 
-def node_tests(targets: list[str], workspace: Path) -> JUnitTests | None:
-    """The way to run the workspace's JavaScript tests, or None if it shows no sign of any."""
-    files = list(dict.fromkeys(as_argument(file_of(target)) for target in targets))
-    script = _test_script(workspace)
-    if not script and not any(file.endswith(_SCRIPT_SUFFIXES) for file in files):
-        return None
-    if not script or re.search(r"\b(node|tsx)\b.* --test(?!\S)", script):
-        # The script names its own files, so only its loaders are kept when others are wanted.
-        program = "tsx" if script.startswith("tsx ") else "node"
-        loaders = " ".join(_NODE_LOADER.findall(script)).split()
-        argv = [program, *loaders, "--test", *files] if files else ["npm", "test", "--silent"]
-        return JUnitTests(
-            argv=argv,
-            workspace=workspace,
-            report=_REPORT,
-            environment={"NODE_OPTIONS": _NODE_OPTIONS},
-            inputs={_GUARD: _GUARD_SOURCE},
-        )
-    for tool, options in _REPORT_OPTIONS.items():
-        if re.search(rf"\b{tool}\b[^&|;]*$", script):
-            argv = ["npm", "test", "--silent", "--", *options, *files]
-            return JUnitTests(argv=argv, workspace=workspace, report=_REPORT)
-    raise PreconditionError(
-        f"Ferrum can't get a JUnit report from the test script {script[:200]!r}; {SAY_HOW}"
-    )
+@dataclass(frozen=True, kw_only=True)
+class NodeTests:
+    argv: list[str]
+    targets: list[str]
+    workspace: Path
+
+    @classmethod
+    def found(cls, targets: list[str], workspace: Path, unscripted: bool = False) -> Self | None:
+        """The test script. Without one, node's runner, if files are named or `unscripted`."""
+        if projects.script(workspace):
+            return cls(argv=["npm", "test", "--silent"], targets=targets, workspace=workspace)
+        if not unscripted and not any(file_of(one).endswith(SUFFIXES) for one in targets):
+            return None
+        manifest = projects.package_json(workspace)
+        needed = str([manifest.get("devDependencies"), manifest.get("dependencies")])
+        if tool := next((name for name in ("vitest", "jest") if repr(name) in needed), None):
+            return cls(argv=[tool], targets=targets, workspace=workspace)
+        files = [file for file in dict.fromkeys(map(file_of, targets)) if file.endswith(SUFFIXES)]
+        if not files and not any(map(_TEST_FILE.search, projects.own_files(workspace))):
+            return None
+        named = map(as_argument, files if len(files) == len({*map(file_of, targets)}) else ())
+        return cls(argv=["node", "--test", *named], targets=targets, workspace=workspace)
+
+    def command(self, framework: str) -> list[str]:
+        return self.argv
+
+    def job(self) -> dict[str, Any]:
+        request = json.dumps({"targets": self.targets}).encode()
+        files = _kit() | {"request.json": request, LOG: b"", ".gitignore": b"*\n"}
+        return {
+            "argv": ["sh", f"{FOLDER}/run.sh", *self.argv],
+            "inputs": {f"{FOLDER}/{name}": content for name, content in files.items()},
+            "artifacts": [f"{FOLDER}/{LOG}", "**/*.xml"],
+        }
+
+    def read(self, job: runner_pb2.RunCommandResponse) -> Report:
+        if artifact(job, f"{FOLDER}/{LOG}").size:
+            return narrowed(read_log(job, FOLDER, "node"), self.targets)
+        report = JUnitTests(argv=self.argv, workspace=self.workspace).read(job)
+        if report.broken and not report.results:
+            report.silent = True
+            report.broken = (
+                "the command ended before it ran any test"
+                if job.exit_code
+                else f"the command ran none of node --test, Jest, Vitest and Mocha; {SAY_HOW}"
+            )
+            report.advice = _INSTALL if job.exit_code == _NOT_FOUND else ""
+        return report
 
 
-def _test_script(workspace: Path) -> str:
-    file = workspace / "package.json"
-    if not file.exists() or not file.resolve().is_relative_to(workspace):
-        return ""
-    try:
-        package = json.loads(read_document(file))
-    except (ValueError, RecursionError) as error:
-        raise InvalidArgumentError(f"{file} is not valid JSON: {error}") from error
-    match package:
-        case {"scripts": {"test": str(script)}} if "no test specified" not in script:
-            return script
-    return ""
+def runs_node(command: Sequence[str]) -> bool:
+    return bool(_PROGRAM.search(" ".join(command)))
+
+
+@cache
+def _kit() -> dict[str, bytes]:
+    folder = resources.files(__package__) / "javascript"
+    return {file.name: file.read_bytes() for file in folder.iterdir() if file.is_file()}

@@ -11,14 +11,15 @@ from ferrum.client.errors import InvalidArgumentError
 from ferrum.core.operations import Operations
 from ferrum.core.workspace import choose_workspace
 from ferrum.services.coding.testing.detection import detect_tests
+from ferrum.services.coding.testing.set_up import run_prepared, set_up_steps
 from ferrum.services.coding.testing.verdict import judge
 
 DEFAULT_TIMEOUT_SECONDS = 600
 
 
 class TestRuns:
-    def __init__(self, clients: Callable[[CallContext], Ferrum]) -> None:
-        self._clients = clients
+    def __init__(self, clients: Callable[[CallContext], Ferrum], data_folder: Path) -> None:
+        self._clients, self._data_folder = clients, data_folder
         self._runs: Operations[pb.RunTestsResponse] = Operations("job")
 
     async def run(self, request: pb.RunTestsRequest, context: CallContext) -> pb.RunTestsResponse:
@@ -48,9 +49,13 @@ class TestRuns:
         self, id: str, request: pb.RunTestsRequest, workspace: Path, context: CallContext
     ) -> pb.RunTestsResponse:
         tests = await asyncio.to_thread(detect_tests, request, workspace)
+        steps = await asyncio.to_thread(set_up_steps, tests, workspace, self._data_folder)
         # The run has its own time limit, and goes on after the call that started it has answered.
         runner = self._clients(replace(context, patience=None, deadline=None)).runner
-        job = await runner.run_command(
+        job = await run_prepared(
+            runner,
+            steps,
+            context,
             job_id=id,
             reports_tests=True,
             workspace=str(workspace),

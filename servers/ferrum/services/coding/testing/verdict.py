@@ -4,10 +4,11 @@ from ferrum.api.coding.v1 import testing_pb2 as pb
 from ferrum.api.runner.v1 import runner_pb2
 from ferrum.services.coding.testing.report import FAILING, Report
 
+NOTHING_COLLECTED = 5  # pytest's exit code
+
 _SHOWN_FAILURES = 10
 _RESULT_BYTES = 14 * 1024 * 1024
 _OUTPUT_CHARACTERS = 2000
-_NOTHING_COLLECTED = 5  # pytest's exit code
 
 
 def judge(
@@ -30,6 +31,8 @@ def judge(
         patches=report.patches if all_results else (),
     )
     response.status, response.message = _verdict(job, report, response)
+    if report.advice and response.status != pb.TEST_STATUS_PASSED:
+        response.message += f"; {report.advice}"
     return response
 
 
@@ -49,12 +52,13 @@ def _verdict(
         return pb.TEST_STATUS_FAILED, tally
     if report.incomplete:
         return pb.TEST_STATUS_ERROR, report.incomplete
-    if not counts.passed and job.exit_code in (0, _NOTHING_COLLECTED):
+    code = 0 if report.any_exit_code else job.exit_code
+    if not counts.passed and code in (0, NOTHING_COLLECTED):
         return (
             pb.TEST_STATUS_NO_TESTS,
             "every test was skipped" if counts.skipped else "no test ran",
         )
-    if job.exit_code:
+    if code:
         return pb.TEST_STATUS_ERROR, f"exit code {job.exit_code}, with {tally}; see `output`"
     return pb.TEST_STATUS_PASSED, tally
 

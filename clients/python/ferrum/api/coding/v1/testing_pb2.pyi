@@ -129,7 +129,7 @@ class RunTestsRequest(_message.Message):
 
     @_builtins.property
     def command(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Instead of the detected command: pytest, unittest, or any that writes JUnit XML.
+        """Instead of the detected command: pytest, unittest, or go test, npm and the like, or any that writes JUnit XML.
 
         The default is `test_command` in the workspace's ferrum.toml. `paths` are appended to it.
         """
@@ -191,7 +191,7 @@ class RunTestsResponse(_message.Message):
     skipped: _builtins.int
     """The tests that were skipped, or failed as expected."""
     framework: _builtins.str
-    """"pytest", "unittest" or "junit"."""
+    """"pytest", "unittest", "node", "jest", "vitest", "mocha", "go" or "junit"; "packages" for several."""
     output: _builtins.str
     """The end of the command's output."""
     job_id: _builtins.str
