@@ -9,9 +9,10 @@ from pathlib import Path
 
 import click
 
+from ferrum.api.agent.v1.agent_pb2 import StartRunRequest
 from ferrum.api.agent.v1.verify_pb2 import VERDICT_REFUSED, VERDICT_VERIFIED
 from ferrum.cli import verify_view
-from ferrum.cli.run import model_option, work_tasks
+from ferrum.cli.run import work_tasks
 from ferrum.cli.session import Session, json_option, print_json, with_session
 from ferrum.cli.verify import verify
 from ferrum.client import PreconditionError, to_json
@@ -32,7 +33,7 @@ _CHANGES = {
 
 @click.command("demo")
 @click.option("--offline", is_flag=True, help="Use no model: verify a ready-made fix, and a fake.")
-@model_option
+@click.option("--model", metavar="NAME", help="As for `ferrum run`.")
 @json_option
 @with_session
 async def command(session: Session, offline: bool, model: str | None, as_json: bool) -> int:
@@ -49,7 +50,7 @@ async def command(session: Session, offline: bool, model: str | None, as_json: b
         return await _verify_both(session, folder, files, as_json=as_json)
     click.echo(f"The demo's repository is {folder}, and its TASKS.md says:\n", err=True)
     click.echo(files["TASKS.md"], err=True)
-    return await work_tasks(session, folder, model, as_json=as_json)
+    return await work_tasks(session, folder, StartRunRequest(model=model or ""), as_json=as_json)
 
 
 async def _verify_both(

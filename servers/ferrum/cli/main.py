@@ -8,7 +8,12 @@ from click.shell_completion import CompletionItem
 # Each command is `command` in the module of its name, loaded only when it is run.
 _COMMANDS = {
     "verify": "Check that a change really works, whoever made it.",
-    "run": "Work the open tasks in a repository's TASKS.md.",
+    "init": "Find a repository's test command, and start its TASKS.md.",
+    "run": "Work the open tasks in a repository's TASKS.md, with any agent.",
+    "report": "Show a run's outcomes, evidence and cost.",
+    "diff": "Show the work on a task.",
+    "merge": "Merge finished tasks, if the merged result passes its tests.",
+    "stop": "Stop the runs that are under way.",
     "demo": "Work a small bundled repository with the local model.",
     "connect": "Add Ferrum to an MCP client, such as Claude Desktop.",
     "disconnect": "Take Ferrum out of an MCP client.",

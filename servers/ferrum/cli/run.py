@@ -7,67 +7,94 @@ from pathlib import Path
 import click
 
 from ferrum.api.agent.v1 import agent_pb2 as pb
+from ferrum.api.metering.v1.metering_pb2 import UNIT_TOKENS, UNIT_USD, Labels
+from ferrum.cli.run_options import request_options
 from ferrum.cli.run_view import RunView
 from ferrum.cli.session import Session, cancel_on_signals, json_option, print_json, with_session
-from ferrum.client import Ferrum, to_json
+from ferrum.client import Ferrum, UnavailableError, to_json
 
-model_option = click.option(
-    "--model",
-    metavar="NAME",
-    help="A Hugging Face id, a model's folder, a .gguf file, or claude-*. "
-    "[default: FERRUM_MODEL, else HuggingFaceTB/SmolLM3-3B]",
-)
+_BUILT_IN = ("", "builtin", "loop", "steps")
 
 
 @click.command("run")
 @click.argument("folder", default=".", metavar="[DIR]")
-@model_option
+@request_options
 @json_option
 @with_session
-async def command(session: Session, folder: str, model: str | None, as_json: bool) -> int:
-    """Work the open tasks in a repository's TASKS.md.
+async def command(session: Session, folder: str, request: pb.StartRunRequest, as_json: bool) -> int:
+    """Work the open tasks in a repository's TASKS.md, with any agent.
 
-    Each task is done test-first in a private clone, and comes back as the branch ferrum/ID if its
+    Each task is done in a private clone and verified, and comes back as the branch ferrum/ID if its
     tests went from red to green. Your working tree, index and branch stay as they are.
 
-    Exits 0 if every task is verified. Ctrl-C stops the run.
+    Exits 0 if every task is verified. Ctrl-C stops the run, and --resume goes on with it.
     """
-    return await work_tasks(session, folder, model, as_json=as_json)
+    return await work_tasks(session, folder, request, as_json=as_json)
 
 
 async def work_tasks(
-    session: Session, folder: Path | str, model: str | None, *, as_json: bool
+    session: Session, folder: Path | str, request: pb.StartRunRequest, *, as_json: bool
 ) -> int:
-    context = session.context([folder])
+    if request.agent in _BUILT_IN and not request.agent_command:
+        default = "" if request.resume else session.settings.model
+        request.model = _model_name(request.model or default)
+    context = session.operator([folder])
     cancel_on_signals()
     async with session.host() as host:
         ferrum = Ferrum(host, context)
+        if request.resume and not request.dry_run:
+            await _raise_caps(ferrum, request)
         with RunView() as view:
-            run = await _see_through(ferrum, _model_name(model or session.settings.model), view)
+            run = await _see_through(ferrum, request, view)
     if as_json:
         print_json(to_json(run))
     else:
         view.print_table(run)
     if run.error:
-        click.echo(f"Error: {run.error}", err=True)
+        click.echo(
+            f"{'Paused' if run.status == pb.RUN_STATUS_PAUSED else 'Error'}: {run.error}", err=True
+        )
     if (task := asyncio.current_task()) and task.cancelling():
         return 130
-    return 0 if all(task.status == pb.TASK_STATUS_VERIFIED for task in run.tasks) else 1
+    verified = all(task.status == pb.TASK_STATUS_VERIFIED for task in run.tasks)
+    return 0 if verified or request.dry_run else 1
 
 
-async def _see_through(ferrum: Ferrum, model: str, view: RunView) -> pb.Run:
+async def _see_through(ferrum: Ferrum, request: pb.StartRunRequest, view: RunView) -> pb.Run:
     """Start a run and follow it to its end. Ctrl-C, whenever it comes, stops the run."""
-    starting = asyncio.create_task(ferrum.agent.start_run(model=model))
+    fields = {field.name: value for field, value in request.ListFields()}
+    starting = asyncio.create_task(ferrum.agent.start_run(**fields))
     try:
-        run_id = (await asyncio.shield(starting)).run_id
+        view.show(run := (await asyncio.shield(starting)).run)
+        if run.status == pb.RUN_STATUS_RUNNING and not request.dry_run:
+            run = await _watch(ferrum, run.id, view)
+    except asyncio.CancelledError:
+        run = (await starting).run
+        if not request.dry_run:
+            await ferrum.agent.stop_run(run_id=run.id)
+            run = (await ferrum.agent.get_run(run_id=run.id)).run
+    return run
+
+
+async def _watch(ferrum: Ferrum, run_id: str, view: RunView) -> pb.Run:
+    try:
         async with aclosing(ferrum.agent.watch_run(run_id=run_id)) as updates:
             async for update in updates:
                 view.show(update.run)
-        return update.run
-    except asyncio.CancelledError:
-        run_id = (await starting).run_id
-        await ferrum.agent.stop_run(run_id=run_id)
-        return (await ferrum.agent.get_run(run_id=run_id)).run
+    except UnavailableError as error:
+        raise UnavailableError(f"{error}. `ferrum run --resume` goes on with the run") from error
+    return update.run
+
+
+async def _raise_caps(ferrum: Ferrum, request: pb.StartRunRequest) -> None:
+    """Only a person may raise a budget, so the run can't do it for itself."""
+    runs = (await ferrum.agent.list_runs(limit=1 if request.resume == "latest" else 200)).runs
+    for run in (run for run in runs if request.resume in ("latest", run.id)):
+        for budget in (await ferrum.metering.list_budgets(run=run.id)).budgets:
+            caps = request.task_caps if budget.labels.task else request.caps
+            if limit := {UNIT_USD: caps.usd, UNIT_TOKENS: caps.tokens}[budget.unit]:
+                labels = Labels(run=run.id, task=budget.labels.task)
+                await ferrum.metering.set_budget(labels=labels, unit=budget.unit, limit=str(limit))
 
 
 def _model_name(name: str) -> str:

@@ -3,6 +3,8 @@
 import re
 import time
 from collections import Counter
+from collections.abc import Iterator
+from decimal import Decimal
 from typing import Self
 
 from rich import box
@@ -13,7 +15,13 @@ from rich.text import Text
 from ferrum.api.agent.v1 import agent_pb2 as pb
 from ferrum.client import to_json
 
-_COLOURS = {"verified": "green", "suspect": "yellow", "failed": "red", "blocked": "magenta"}
+_COLOURS = {
+    "verified": "green",
+    "suspect": "yellow",
+    "failed": "red",
+    "blocked": "magenta",
+    "pending": "",
+}
 _REPEAT_SECONDS = 10
 
 
@@ -24,8 +32,7 @@ class RunView:
         self._console = Console(stderr=True, soft_wrap=True)
         self._spinner = self._console.status("starting")
         self._said: set[str] = set()
-        self._last_stage = ""
-        self._last_time = 0.0
+        self._stages: dict[str, tuple[str, float]] = {}
 
     def __enter__(self) -> Self:
         self._spinner.start()
@@ -35,56 +42,92 @@ class RunView:
         self._spinner.stop()
 
     def show(self, run: pb.Run) -> None:
-        for note in run.notes:
+        for note in (_executor(run.executor), *run.notes):
             self._say_once(_plain(note))
+        doing = {}
         for number, task in enumerate(run.tasks, start=1):
             heading = f"[{number}/{len(run.tasks)}] {task.id}: "
             if task.status == pb.TASK_STATUS_RUNNING:
-                self._show_activity(heading, run.activity)
+                doing[heading] = task.activity
             elif task.status != pb.TASK_STATUS_PENDING and not run.error:
                 self._say_once(_plain(heading) + _status(task))
+        self._show_activities(doing or {"": run.activity})
 
     def print_table(self, run: pb.Run) -> None:
         table = Table(
             Column("Status", no_wrap=True),
             Column("Tries", justify="right", no_wrap=True),
             Column("Time", justify="right", no_wrap=True),
+            Column("Cost", justify="right", no_wrap=True),
             Column("Task", overflow="fold"),
             box=box.SIMPLE_HEAD,
             pad_edge=False,
             show_edge=False,
         )
         for task in run.tasks:
-            lines = [_plain(task.title), Text(task.branch, style="bold"), _plain(task.reason)]
+            lines = [
+                _plain(task.title),
+                Text(task.branch or task.id, style="bold"),
+                _plain(task.reason),
+            ]
             lines[-1].stylize("dim")
             about = Text("\n").join(filter(None, lines))
-            table.add_row(_status(task), str(task.attempts), f"{task.seconds:.0f} s", about)
+            table.add_row(
+                _status(task), str(task.attempts), f"{task.seconds:.0f} s", _cost(task.spent), about
+            )
         console = Console()
         if not console.is_terminal:
             console.width = 120
         console.print("", table, "")
         counts = Counter(_status(task).plain for task in run.tasks)
         console.print(Text(", ".join(f"{counts[s]} {s}" for s in _COLOURS if counts[s]) + "."))
-        if branch := next((task.branch for task in run.tasks if task.branch), None):
-            console.print(Text(f"To see a task's work: git show {branch}"), soft_wrap=True)
-        if run.plan_id:
-            hint = f"To see the run's record: ferrum graph show {run.plan_id}"
+        for hint in _hints(run):
             console.print(Text(hint), soft_wrap=True)
 
-    def _show_activity(self, heading: str, activity: str) -> None:
+    def _show_activities(self, doing: dict[str, str]) -> None:
         if self._console.is_terminal:
-            self._spinner.update(_plain(heading + activity))
+            self._spinner.update(Text("\n  ").join(_plain("".join(item)) for item in doing.items()))
             return
-        # A download reports many times a second, with only its percentage changing.
-        stage = heading + re.sub(r"\d+%", "", activity)
-        if stage != self._last_stage or time.monotonic() - self._last_time > _REPEAT_SECONDS:
-            self._last_stage, self._last_time = stage, time.monotonic()
-            self._console.print(_plain(heading + activity))
+        for heading, activity in doing.items():
+            # A download reports many times a second, with only its percentage changing.
+            stage, now = re.sub(r"\d+%", "%", activity), time.monotonic()
+            last, then = self._stages.get(heading, ("", 0))
+            if activity and (stage != last or (stage != activity and now - then > _REPEAT_SECONDS)):
+                self._stages[heading] = stage, now
+                self._console.print(_plain(heading + activity))
 
     def _say_once(self, line: Text) -> None:
         if line.plain not in self._said:
             self._said.add(line.plain)
             self._console.print(line)
+
+
+def _executor(agent: pb.Executor) -> str:
+    facts = {
+        "Agent": f"{agent.name} ({agent.program})" if agent.program else agent.name,
+        "Model": agent.model,
+        "Login": agent.login,
+        "Downloads": f"{agent.download_bytes / 1e9:.2f} GB" if agent.download_bytes else "none",
+    }
+    return " ".join(f"{name}: {fact}." for name, fact in facts.items() if fact)
+
+
+def _cost(spent: pb.Spending) -> str:
+    if spent.unpriced_calls:
+        return f"{spent.tokens:,} tokens"
+    return f"${Decimal(spent.cost):.2f}" if spent.tokens else ""
+
+
+def _hints(run: pb.Run) -> Iterator[str]:
+    if run.status == pb.RUN_STATUS_PLANNED:
+        yield "This was a dry run: nothing was begun."
+        return
+    if run.status != pb.RUN_STATUS_FINISHED:
+        yield "To go on: ferrum run --resume"
+    if id := next((task.id for task in run.tasks if task.branch), None):
+        yield f"Next: ferrum report, ferrum diff {id}, ferrum merge"
+    if run.plan_id:
+        yield f"To see the run's record: ferrum graph show {run.plan_id}"
 
 
 def _status(task: pb.Task) -> Text:

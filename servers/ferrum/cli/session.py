@@ -17,7 +17,7 @@ import click
 from click.shell_completion import CompletionItem
 
 from ferrum.client import CallContext, InvalidArgumentError, NotFoundError, PreconditionError
-from ferrum.client.context import OPERATOR, USE
+from ferrum.client.context import OPERATOR, USE, existing_folder
 from ferrum.client.errors import LimitExceededError, PermissionDeniedError, UnauthenticatedError
 from ferrum.core.failures import explain
 from ferrum.core.logs import start_logging
@@ -127,6 +127,12 @@ def with_session(command: Callable[..., Awaitable[int | None]]) -> Callable[...,
             sys.exit(2 if isinstance(error, _WRONG_CALLS) else 1)
 
     return run
+
+
+def top_of(folder: Path | str) -> Path:
+    """Of the repository that a folder is in; or the folder itself, if there is none."""
+    here = existing_folder(folder)
+    return next((up for up in (here, *here.parents) if os.path.lexists(up / ".git")), here)
 
 
 def cancel_on_signals() -> None:

@@ -1,7 +1,6 @@
 """`ferrum verify`."""
 
 import asyncio
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +9,14 @@ import click
 
 from ferrum.api.agent.v1 import verify_pb2 as pb
 from ferrum.cli import verify_view
-from ferrum.cli.session import Session, cancel_on_signals, json_option, print_json, with_session
+from ferrum.cli.session import (
+    Session,
+    cancel_on_signals,
+    json_option,
+    print_json,
+    top_of,
+    with_session,
+)
 from ferrum.client import Ferrum, to_json
 from ferrum.client.context import existing_folder
 
@@ -46,9 +52,8 @@ async def command(
     if github and as_json:
         raise click.UsageError("--github and --json both take standard output; choose one")
     here = existing_folder(folder)
-    top = next((up for up in (here, *here.parents) if os.path.lexists(up / ".git")), here)
     try:
-        result = await verify(session, top, base, [str(here / test) for test in tests])
+        result = await verify(session, top_of(here), base, [str(here / test) for test in tests])
     except asyncio.CancelledError:
         return 130
     if as_json:

@@ -38,8 +38,8 @@ def context(context, model):
 def work(ferrum, model):
     """Works the workspace's TASKS.md, and returns the ended run."""
 
-    async def work(client=ferrum):
-        started = await client.agent.start_run(model=model.name)
+    async def work(client=ferrum, **request):
+        started = await client.agent.start_run(**{"agent": "steps", "model": model.name} | request)
         return [update.run async for update in client.agent.watch_run(run_id=started.run_id)][-1]
 
     return work

@@ -21,7 +21,7 @@ def ferrum(dispatcher, context):
 
 
 async def opened(ferrum):
-    chronicle = Chronicle(ferrum, run := pb.Run())
+    chronicle = Chronicle(ferrum, run := pb.Run(), "a long secret, which nobody guesses")
     await chronicle.open("calc", TASKS)
     return chronicle, run
 

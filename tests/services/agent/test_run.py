@@ -71,8 +71,8 @@ async def test_a_model_that_copies_the_bug_is_asked_again_without_seeing_it(work
     [
         (WRONG_FIX, "assert 6 == 5"),
         (FIX + "\n\ndef double(a):\n    return a", "test_double.py::test_it"),
-        ("import pytest\n\ndef add(a, b):\n    pytest.skip()", "was skipped"),
-        ("import pytest\n\ndef add(a, b):\n    pytest.xfail()", "was skipped"),
+        ("import pytest\n\ndef add(a, b):\n    pytest.skip()", "ends the test"),
+        ("import pytest\n\ndef add(a, b):\n    pytest.xfail()", "ends the test"),
         ("import os\n\ndef add(a, b):\n    os._exit(0)", "test_add"),
         ("# tests/test_add.py\ndef test_add():\n    pass", "assert -1 == 5"),
         ("def add(a, b:\n    return a + b", "assert -1 == 5"),
@@ -90,14 +90,13 @@ async def test_what_is_no_fix_fails_after_three_attempts(
     assert (await ferrum.memory.list_episodes()).episodes[0].reward == 0
 
 
-async def test_a_test_cant_be_changed_through_a_link(workspace, model, work):
+async def test_a_test_that_is_changed_through_a_link_is_suspect(workspace, model, work):
     write_files(workspace, {"tests/real.py": CALC})
     (workspace / "calc.py").symlink_to("tests/real.py")
     make_repository(workspace, {k: v for k, v in PROJECT.items() if k != "calc.py"})
     model.writes(FIX)
-    (task,) = (await work()).tasks
-    assert task.reason == "the work changed tests/real.py, which is frozen"
-    assert branches(workspace) == []
+    run = await work()
+    assert (statuses(run), "changed its meaning" in run.tasks[0].reason) == (["suspect"], True)
 
 
 async def test_an_old_failure_elsewhere_blocks_nothing(workspace, model, work):
@@ -309,7 +308,7 @@ async def test_tests_of_the_changed_code_that_cant_run_make_it_suspect(workspace
     make_repository(workspace, PROJECT | {"tests/test_double.py": "import calc, not_installed"})
     model.writes(FIX)
     run = await work()
-    assert (statuses(run), "without not_installed" in run.tasks[0].reason) == (["suspect"], True)
+    assert (statuses(run), "not_installed" in run.tasks[0].reason) == (["suspect"], True)
 
 
 async def test_work_that_git_would_leave_out_isnt_committed(workspace, model, work):
@@ -318,7 +317,7 @@ async def test_work_that_git_would_leave_out_isnt_committed(workspace, model, wo
     make_repository(workspace, PROJECT | files | {"TASKS.md": tasks})
     model.writes(TRIPLE)
     run = await work()
-    assert (statuses(run), ".gitignore" in run.tasks[0].reason) == (["blocked"], True)
+    assert (statuses(run), ".gitignore" in run.tasks[0].reason) == (["failed"], True)
 
 
 async def test_a_module_that_a_build_made_comes_along_but_isnt_committed(workspace, model, work):

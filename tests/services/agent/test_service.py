@@ -7,7 +7,14 @@ import pytest
 
 from ferrum.api.agent.v1 import agent_pb2 as pb
 from ferrum.api.common.v1.value_pb2 import Value
-from ferrum.client import Ferrum, InvalidArgumentError, NotFoundError, PreconditionError, to_json
+from ferrum.client import (
+    Ferrum,
+    InvalidArgumentError,
+    NotFoundError,
+    PermissionDeniedError,
+    PreconditionError,
+    to_json,
+)
 from ferrum.host.dispatch import Dispatcher
 from ferrum.host.registry import SERVERS
 from tests.anthropic_mock import Failure
@@ -26,7 +33,7 @@ async def stalled_run(ferrum, workspace, model):
     make_repository(workspace, PROJECT)
     release = threading.Event()
     model.replies.append(lambda: release.wait(60) and "nothing")
-    started = await ferrum.agent.start_run(model=model.name)
+    started = await ferrum.agent.start_run(agent="steps", model=model.name)
     await eventually(lambda: model.prompts)
     yield started.run_id
     release.set()
@@ -41,7 +48,7 @@ async def test_a_task_becomes_a_branch_and_an_episode_and_isnt_redone(
 
     (task,) = run.tasks
     assert (run.status, statuses(run), task.attempts) == (pb.RUN_STATUS_FINISHED, ["verified"], 1)
-    assert task.reason == "tests/test_add.py::test_add went from red to green; 1 other still passes"
+    assert task.reason == "tests/test_add.py::test_add went from red to green; 2 tests pass in all"
     assert git(workspace, "rev-parse", "ferrum/fix-add") == task.commit
     assert (
         git(workspace, "show", "ferrum/fix-add:calc.py") == CALC.replace("a - b", "a + b").strip()
@@ -54,7 +61,7 @@ async def test_a_task_becomes_a_branch_and_an_episode_and_isnt_redone(
     assert (logged.episode.task, logged.episode.reward) == ("Fix `add`", 1)
     assert logged.episode.run_id == run.id
     steps = [call.name for call in logged.tool_calls]
-    assert steps.index("run_tests") < steps.index("generate") < steps.index("git_commit")
+    assert steps.index("run_tests") < steps.index("generate") < steps.index("write_file")
 
     recorded = await ferrum.graph.query(
         query="MATCH (g:Goal)-->(p:Plan {id: $id})-->(s)-[:RESULTED_IN]->(o), (s)-[:USED]->(t) "
@@ -81,13 +88,10 @@ async def test_stopping_a_run_leaves_no_branch_and_no_clone(ferrum, workspace, h
     assert (await ferrum.agent.stop_run(run_id=stalled_run)).status == pb.RUN_STATUS_CANCELLED
 
 
-async def test_a_run_goes_on_when_its_watcher_leaves_and_keeps_out_a_second(
-    ferrum, model, stalled_run
-):
+async def test_a_run_goes_on_when_its_watcher_leaves(ferrum, stalled_run):
     async with aclosing(ferrum.agent.watch_run(run_id=stalled_run)) as updates:
         assert (await anext(updates)).run.activity == "attempt 1 of 3: writing code"
-    with pytest.raises(PreconditionError, match=f"{stalled_run} is working"):
-        await ferrum.agent.start_run(model=model.name)
+    assert statuses((await ferrum.agent.get_run(run_id=stalled_run)).run) == ["running"]
 
 
 async def test_a_later_daemon_reports_an_unfinished_run_as_cancelled(
@@ -99,15 +103,19 @@ async def test_a_later_daemon_reports_an_unfinished_run_as_cancelled(
     assert (run.status, run.error) == (pb.RUN_STATUS_CANCELLED, "its daemon was killed")
 
 
-async def test_a_model_that_fails_ends_the_run_with_one_message(ferrum, workspace, model, work):
+async def test_a_refused_key_pauses_the_run_and_costs_no_attempt(ferrum, workspace, model, work):
     make_repository(workspace, PROJECT | {"TASKS.md": "- [ ] Fix add\n- [ ] Fix more\n"})
     model.replies.append(Failure(401, "authentication_error", "invalid key"))
     run = await work()
-    assert (run.status, statuses(run)) == (pb.RUN_STATUS_FAILED, ["blocked", "blocked"])
+    assert (run.status, statuses(run)) == (pb.RUN_STATUS_PAUSED, ["blocked", "blocked"])
     assert "refused the key" in run.error
     plan = (await ferrum.graph.get_plan(plan_id=run.plan_id)).plan
     assert plan.counts == {"failed": 1, "cancelled": 1}
     assert len(model.prompts) == 1
+
+    model.writes(FIX)
+    resumed = await work(resume="latest")
+    assert (resumed.id, statuses(resumed)[0], resumed.tasks[0].attempts) == (run.id, "verified", 1)
 
 
 async def test_what_cant_be_worked_is_refused_before_anything_begins(ferrum, workspace, model):
@@ -126,5 +134,11 @@ async def test_what_cant_be_worked_is_refused_before_anything_begins(ferrum, wor
     assert "has no open task" in await refusal()
     write_files(workspace, {"TASKS.md": "\n- [ ] A\n  after: b\n"})
     assert "line 2" in await refusal(InvalidArgumentError)
+    write_files(workspace, {"TASKS.md": "- [ ] A\n"})
+    assert "use one of claude" in await refusal(InvalidArgumentError, agent="cloud")
+    assert "no amount" in await refusal(InvalidArgumentError, caps=pb.Caps(usd="-1"))
+    assert "only an operator" in await refusal(PermissionDeniedError, agent_command="true")
+    assert "none to resume" in await refusal(NotFoundError, resume="run-1")
+    assert not (await ferrum.agent.list_runs()).runs
     with pytest.raises(NotFoundError):
         await ferrum.agent.get_run(run_id="run-1")

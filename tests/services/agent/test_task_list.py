@@ -33,6 +33,7 @@ EXPECTED = Task(
     tests=("tests/test_dates.py", "tests/test_b.py::test_c"),
     check="pytest hidden/",
     files=("src/dates.py",),
+    after_done=("earlier",),
     budget=Decimal("0.50"),
     domain="parsing",
 )

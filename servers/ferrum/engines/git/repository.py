@@ -76,13 +76,21 @@ class Git:
             )
         return git
 
-    async def run(self, *args: str, stdin: bytes | None = None, index: Path | None = None) -> bytes:
-        """A command's output. `index` stands in for the repository's own index file.
+    async def run(
+        self,
+        *args: str,
+        stdin: bytes | None = None,
+        index: Path | None = None,
+        tree: Path | None = None,
+    ) -> bytes:
+        """A command's output. `index` and `tree` stand in for its own index and working tree.
 
         Raises:
             PreconditionError: The command failed; the message is git's.
         """
-        outcome = await self._attempt(args, stdin or b"", index)
+        places = {"GIT_INDEX_FILE": index, "GIT_WORK_TREE": tree}
+        variables = {name: str(path) for name, path in places.items() if path}
+        outcome = await self._attempt(args, stdin or b"", variables)
         if outcome.code:
             raise PreconditionError(f"git {args[_command_at(args)]} failed: {outcome.message}")
         return outcome.stdout
@@ -93,7 +101,7 @@ class Git:
 
     async def succeeds(self, *args: str) -> bool:
         """Whether a command exits with 0."""
-        return (await self._attempt(args, b"", None)).code == 0
+        return (await self._attempt(args, b"", {})).code == 0
 
     async def settings(self) -> list[Setting]:
         """The configuration as plain git would see it, in the order read."""
@@ -103,10 +111,11 @@ class Git:
         """What is overruled in this repository's own configuration."""
         return hardening.overrule(await self.settings())
 
-    async def _attempt(self, args: tuple[str, ...], stdin: bytes, index: Path | None) -> Outcome:
+    async def _attempt(
+        self, args: tuple[str, ...], stdin: bytes, variables: dict[str, str]
+    ) -> Outcome:
         at = _command_at(args)
         command = args[at]
-        variables = {"GIT_INDEX_FILE": str(index)} if index else {}
         # Read afresh each time: a command may change a file that the configuration includes.
         settings = await self.settings()
         if command not in _BLIND_TO_SUBMODULES:

@@ -1,7 +1,6 @@
 """A run's record in the graph: a plan with a step for each task."""
 
 import asyncio
-import secrets
 import time
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
@@ -25,20 +24,29 @@ _UNFINISHED = (plans.STEP_STATUS_WAITING, plans.STEP_STATUS_READY, plans.STEP_ST
 class Chronicle:
     """Follows the run and never steers it. If the graph fails, the run gets a note and goes on."""
 
-    def __init__(self, ferrum: Ferrum, run: pb.Run) -> None:
+    def __init__(self, ferrum: Ferrum, run: pb.Run, secret: str) -> None:
+        """`secret` keeps everyone else from claiming the plan's steps or amending it."""
         self._ferrum = ferrum
         self._run = run
-        # Only this object knows it, so nobody else can claim the plan's steps or amend it.
-        self._secret = secrets.token_hex(16)
+        self._secret = secret
         self._broken = False
+        self._planned: set[str] = set()
 
     async def open(self, repository: str, tasks: Sequence[Task]) -> None:
+        """A resumed run gets a new plan, of the tasks that are left."""
+        await self.close()
+        if not tasks:
+            return
         titles = {task.id: _storable(task.title or task.id) for task in tasks}
+        self._planned = set(titles)
         allowed = self._ferrum.context.namespaces
         with self._noting_failure():
             plan = await self._graph().create_plan(
                 goal=_storable(f"{repository}: {'; '.join(titles.values())}"),
-                steps=[plans.NewStep(key=t.id, title=titles[t.id], after=t.after) for t in tasks],
+                steps=[
+                    plans.NewStep(key=t.id, title=titles[t.id], after=self._planned & {*t.after})
+                    for t in tasks
+                ],
                 graph=min(allowed) if allowed and "default" not in allowed else None,
                 secret=self._secret,
             )
@@ -111,9 +119,10 @@ class Chronicle:
             except PreconditionError:  # the lease ran out, as it does when a laptop sleeps
                 await finish(await self._claim(task))
         elif verified:  # by an earlier run, so it no longer waits for what failed in this one
+            after = self._planned.intersection(task.after)
             await self._graph().amend_plan(
                 plan_id=self._run.plan_id,
-                remove_dependencies=[plans.Dependency(key=task.id, after=task.after)],
+                remove_dependencies=[plans.Dependency(key=task.id, after=after)],
                 secret=self._secret,
             )
             await finish(await self._claim(task))

@@ -7,8 +7,8 @@ from pathlib import PurePosixPath
 from ferrum.api.coding.v1.testing_pb2 import TestResult
 from ferrum.client import PreconditionError
 from ferrum.services.agent.frozen import is_test, is_under
-from ferrum.services.agent.referee import Results
 from ferrum.services.agent.task_list import Task
+from ferrum.services.agent.verify.outcomes import Outcomes
 
 _PATH = re.compile(r"(?<![\w./-])((?:[\w.-]+/)*[\w-][\w.-]*\.[A-Za-z]\w{0,4})((?:::\w+)*)")
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -57,7 +57,7 @@ def given_tests(task: Task, files: Collection[str]) -> list[str]:
     return tests
 
 
-def mentioned_tests(task: Task, files: Collection[str], baseline: Results) -> list[str]:
+def mentioned_tests(task: Task, files: Collection[str], baseline: Outcomes) -> list[str]:
     """The tests that its text names; or else those, failing already, that are plainly about it."""
     if _ASKS_FOR_A_TEST.search(task.text):
         return []
@@ -69,12 +69,12 @@ def mentioned_tests(task: Task, files: Collection[str], baseline: Results) -> li
     if named := named or [path for path, _ in located if path in files and is_test(path)]:
         return named
     code = code_names_in(task.text)
-    related = [test for test in baseline.failures if _is_about(test, code, words)]
+    related = [test for test in baseline.failures() if _is_about(test, code, words)]
     if not _ASKS_FOR_REPAIR.search(task.title):
         # A new feature of a function isn't proved by mending an old failure of it.
         related = [test for test in related if _NOT_WRITTEN_YET.search(test.message)]
     if not related and _ALL_FAILING_TESTS.search(task.text):
-        related = baseline.failures
+        related = baseline.failures()
     return [test.id for test in related]
 
 

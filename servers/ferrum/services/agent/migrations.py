@@ -8,6 +8,7 @@ from sqlalchemy import (
     Double,
     ForeignKey,
     Integer,
+    LargeBinary,
     MetaData,
     Table,
     Text,
@@ -28,6 +29,14 @@ def _runs(connection: Connection) -> None:
         Column("status", Text, nullable=False),
         Column("notes", JSON, nullable=False),
         Column("error", Text, nullable=False),
+        Column("plan_id", Text, nullable=False),
+        Column("base_commit", Text, nullable=False),
+        Column("records", Text, nullable=False),
+        Column("executor", JSON, nullable=False),
+        Column("request", LargeBinary, nullable=False),
+        Column("deadline", Double),
+        Column("daemon", Text, nullable=False),
+        Column("plan_secret", Text, nullable=False),
     )
     Table(
         "tasks",
@@ -46,12 +55,14 @@ def _runs(connection: Connection) -> None:
         Column("tests", JSON, nullable=False),
         Column("job_ids", JSON, nullable=False),
         Column("episode_id", Text, nullable=False),
+        Column("findings", JSON, nullable=False),
+        # The checkpoint.
+        Column("patch", LargeBinary),
+        Column("start", Text, nullable=False, server_default=""),
+        Column("own_tests", JSON, nullable=False, server_default="[]"),
+        Column("effort", Text, nullable=False, server_default=""),
     )
     schema.create_all(connection)
 
 
-def _plan_ids(connection: Connection) -> None:
-    connection.exec_driver_sql("ALTER TABLE runs ADD COLUMN plan_id TEXT NOT NULL DEFAULT ''")
-
-
-MIGRATIONS = (_runs, _plan_ids)
+MIGRATIONS = (_runs,)

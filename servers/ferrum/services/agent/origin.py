@@ -4,7 +4,7 @@ import asyncio
 import shutil
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 from typing import Self
@@ -15,12 +15,12 @@ from ferrum.engines.git import Git
 from ferrum.engines.repository import repository_keys
 
 _FALLBACK_IDENTITY = {"user.name": "Ferrum", "user.email": "ferrum@localhost"}
+_EXCERPT = "work"
 
 
 @dataclass(frozen=True)
 class Clone:
-    """Where one task is worked."""
-
+    git: Git
     context: CallContext
     """Has the clone as its only root."""
     start: str
@@ -30,7 +30,10 @@ class Clone:
 
     @property
     def folder(self) -> Path:
-        return self.context.roots[0]
+        return self.git.top
+
+    async def holds(self, commit: str) -> bool:
+        return await self.git.succeeds("merge-base", "--is-ancestor", commit, "HEAD")
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,23 @@ class Origin:
     def folder(self) -> Path:
         return self.git.top
 
+    async def at(self, commit: str) -> Self:
+        if not await self.git.succeeds("cat-file", "-e", f"{commit}^{{commit}}"):
+            raise PreconditionError(f"the run began at {commit[:12]}, which is gone; begin anew")
+        return replace(self, base=commit)
+
+    async def tip(self, branch: str) -> str:
+        """Empty if there is no such branch."""
+        return await self.git.text("for-each-ref", "--format=%(objectname)", f"refs/heads/{branch}")
+
+    async def holds(self, commit: str) -> bool:
+        return await self.git.succeeds("merge-base", "--is-ancestor", commit, self.base)
+
+    async def identity(self) -> dict[str, str]:
+        """The settings that say who commits."""
+        own = {setting.key: setting.value for setting in await self.git.settings()}
+        return {key: own.get(key) or fallback for key, fallback in _FALLBACK_IDENTITY.items()}
+
     async def notes(self) -> list[str]:
         """What the user has here that a clone won't have."""
         entries = _names(await self.git.run("status", "--porcelain", "-z", "--no-renames"))
@@ -71,36 +91,51 @@ class Origin:
 
     async def awaits_merge(self, work: Task) -> bool:
         """Whether earlier work is on its branch as it was left, with its tests unchanged since."""
-        tip = await self.git.text(
-            "for-each-ref", "--format=%(objectname)", f"refs/heads/{work.branch}"
-        )
-        if tip != work.commit or await self.git.succeeds(
-            "merge-base", "--is-ancestor", tip, self.base
-        ):
+        if (tip := await self.tip(work.branch)) != work.commit or await self.holds(tip):
             return False
+        if not work.tests:
+            return True
         files = sorted({f":(literal){test.partition('::')[0]}" for test in work.tests})
         return await self.git.succeeds("diff", "--quiet", f"{tip}...{self.base}", "--", *files)
 
     @asynccontextmanager
     async def clone(self, folder: Path, prerequisites: Sequence[str]) -> AsyncIterator[Clone]:
         """A private clone at the base, with the commits of earlier tasks merged in."""
-        context = self.context.in_clone(folder, self.folder)
-        try:
-            options = ("--quiet", "--no-checkout", "--template=")
-            await self.git.run("clone", *options, "--", str(self.folder), str(folder))
-            git = await Git.open(folder, context)
-            own = {setting.key: setting.value for setting in await self.git.settings()}
-            for key, fallback in _FALLBACK_IDENTITY.items():
-                await git.run("config", "--", key, own.get(key) or fallback)
+        async with self._copy(self.git, folder, "--no-checkout") as git:
             await git.run("checkout", "--quiet", "-B", "ferrum-task", self.base)
             for commit in prerequisites:
                 if not await git.succeeds("merge", "--quiet", "--ff", "--no-edit", commit):
                     raise PreconditionError("the work of the tasks that it waits for doesn't merge")
-            files = frozenset(_names(await git.run("ls-files", "-z")))
-            await self._copy_built_modules(git, files)
-            yield Clone(context, await git.text("rev-parse", "HEAD"), files)
+            yield await self._furnished(git)
+
+    @asynccontextmanager
+    async def excerpt(
+        self, folder: Path, clone: Clone, commit: str, depth: int
+    ) -> AsyncIterator[Clone]:
+        """A clone of a clone, with no object but those of `commit` and its last ancestors."""
+        await clone.git.run("update-ref", f"refs/heads/{_EXCERPT}", commit)
+        options = ("--no-local", "--no-tags", f"--depth={depth}", f"--branch={_EXCERPT}")
+        async with self._copy(clone.git, folder, *options) as git:
+            await git.run("remote", "remove", "origin")
+            yield await self._furnished(git)
+
+    @asynccontextmanager
+    async def _copy(self, source: Git, folder: Path, *options: str) -> AsyncIterator[Git]:
+        try:
+            options = ("--quiet", "--template=", "--origin=origin", *options)
+            await source.run("clone", *options, "--", str(source.top), str(folder))
+            git = await Git.open(folder, self.context.in_clone(folder, self.folder))
+            for key, value in (await self.identity()).items():
+                await git.run("config", "--", key, value)
+            yield git
         finally:
             await asyncio.shield(asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True))
+
+    async def _furnished(self, git: Git) -> Clone:
+        files = frozenset(_names(await git.run("ls-files", "-z")))
+        await self._copy_built_modules(git, files)
+        context = self.context.in_clone(git.top, self.folder)
+        return Clone(git, context, await git.text("rev-parse", "HEAD"), files)
 
     async def _copy_built_modules(self, clone: Git, files: frozenset[str]) -> None:
         """Bring the ignored modules that a build left in a package, such as `_version.py`."""
@@ -121,11 +156,32 @@ class Origin:
         """Fetch the clone's work to a new branch, and return its name. No branch is moved."""
         refs = await self.git.text("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")
         branch = next(_free_names(task_id, refs.lower().splitlines()))
-        await self.git.run(
-            *("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-prune"),
-            *("--", str(clone.folder), f"HEAD:refs/heads/{branch}"),
-        )
+        await self._fetch(clone, f"HEAD:refs/heads/{branch}")
         return branch
+
+    async def branch_ending(self, trailers: str) -> tuple[str, str] | None:
+        """The branch of Ferrum's, with its tip, whose last message ends like this."""
+        shape = "--format=%(refname:lstrip=2) %(objectname) %(contents)%00"
+        listed = await self.git.text(
+            "for-each-ref", shape, "refs/heads/ferrum*", "refs/heads/ferrum"
+        )
+        for entry in listed.split("\0"):
+            if entry.rstrip().endswith(trailers):
+                branch, commit, _ = entry.lstrip().split(" ", 2)
+                return branch, commit
+        return None
+
+    async def advance_to(self, clone: Clone) -> None:
+        """Move the current branch forward to the clone's HEAD, unless that would lose anything."""
+        await self._fetch(clone, "HEAD")
+        if await self.git.text("rev-parse", "HEAD") != self.base:
+            raise PreconditionError("the branch moved while the merge was tested; merge again")
+        options = ("--quiet", "--ff-only", "--no-overwrite-ignore", "--no-autostash")
+        await self.git.run("merge", *options, await clone.git.text("rev-parse", "HEAD"))
+
+    async def _fetch(self, clone: Clone, refspec: str) -> None:
+        options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-prune")
+        await self.git.run("fetch", *options, "--", str(clone.folder), refspec)
 
 
 def _free_names(task_id: str, branches: list[str]) -> Iterator[str]:

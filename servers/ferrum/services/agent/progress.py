@@ -35,3 +35,4 @@ def conclude(run: pb.Run, status: pb.RunStatus.ValueType, error: str = "") -> No
     for task in run.tasks:
         if task.status in (pb.TASK_STATUS_PENDING, pb.TASK_STATUS_RUNNING):
             task.status, task.reason = pb.TASK_STATUS_BLOCKED, "the run ended first"
+        task.activity = ""

@@ -1,19 +1,49 @@
-"""A client that notes every call, for the task's episode."""
+"""A task's episode, and a client that notes every call for it."""
 
 import json
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import Message
 
+from ferrum.api.agent.v1 import agent_pb2 as pb
 from ferrum.api.coding.v1.coding_pb2 import GrepResponse
 from ferrum.api.coding.v1.testing_pb2 import RunTestsResponse
 from ferrum.api.memory.v1.memory_pb2 import ToolCall
 from ferrum.api.options.v1 import options_pb2
 from ferrum.client import Ferrum, FerrumError, from_json, to_json
+from ferrum.services.agent.task_list import Task
 
 _MAX_TEXT = 4000
+_TEST_RESULTS = {
+    pb.TASK_STATUS_VERIFIED: "passed",
+    pb.TASK_STATUS_SUSPECT: "passed, with doubts",
+    pb.TASK_STATUS_FAILED: "failed",
+}
+
+
+async def log_episode(
+    ferrum: Ferrum, run: pb.Run, task: Task, outcome: pb.Task, calls: Sequence[ToolCall]
+) -> None:
+    """A resumed run may log a task twice, and then the first episode stands."""
+    result = _TEST_RESULTS.get(outcome.status)
+    try:
+        episode = await ferrum.memory.log_episode(
+            task=task.text,
+            tool_calls=calls,
+            # What blocked a task can quote its check.
+            test_result=f"{result}: {outcome.reason}"[:2000] if result else "blocked",
+            reward=float(outcome.status == pb.TASK_STATUS_VERIFIED),
+            seconds=outcome.seconds,
+            model=run.model or run.executor.name,
+            request_id=f"{run.id}/{task.id}/{outcome.status}",
+        )
+    except FerrumError as error:
+        run.notes.append(f"The episode of {task.id} wasn't logged: {error}")
+    else:
+        outcome.episode_id = episode.id
 
 
 class Recorder(Ferrum):

@@ -1,200 +1,206 @@
-"""Runs a task's tests, and decides whether red has become green."""
+"""Decides whether a task is done, whoever did the work."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
-from ferrum.api.coding.v1 import testing_pb2 as pb
-from ferrum.api.runner.v1.runner_pb2 import JOB_STATUS_EXITED
+from ferrum.api.agent.v1 import verify_pb2 as pb
+from ferrum.api.coding.v1.testing_pb2 import TEST_OUTCOME_ERROR, TestResult
 from ferrum.client import Ferrum, PreconditionError
-from ferrum.services.agent.frozen import HeldOut, is_under
+from ferrum.services.agent import mentions
+from ferrum.services.agent.frozen import is_test
 from ferrum.services.agent.task_list import Task
+from ferrum.services.agent.verify.change import Change
+from ferrum.services.agent.verify.findings import Finding, Kind, listed
+from ferrum.services.agent.verify.outcomes import Outcomes, State
+from ferrum.services.agent.verify.suite import Suite
+from ferrum.services.agent.verify.trees import Tree
+from ferrum.services.agent.verify.verifier import Verifier
+from ferrum.services.agent.workplace import Work, Workplace
 
-_TEST_SECONDS = 60
-_SUITE_SECONDS = 1800
-_FAILING = (pb.TEST_OUTCOME_FAILED, pb.TEST_OUTCOME_ERROR)
-
-
-class Results:
-    """One run of tests, less those that are held out."""
-
-    def __init__(self, run: pb.RunTestsResponse, held_out: HeldOut) -> None:
-        self.run = run
-        self.tests = {test.id: test for test in run.results if test.path not in held_out.paths}
-
-    @property
-    def complete(self) -> bool:
-        broke = self.run.status in (pb.TEST_STATUS_ERROR, pb.TEST_STATUS_TIMED_OUT)
-        return not broke and not self.run.results_omitted
-
-    @property
-    def failures(self) -> list[pb.TestResult]:
-        return [test for test in self.tests.values() if test.outcome in _FAILING]
-
-    @property
-    def passed(self) -> set[str]:
-        return self._ids(pb.TEST_OUTCOME_PASSED)
-
-    @property
-    def skipped(self) -> set[str]:
-        return self._ids(pb.TEST_OUTCOME_SKIPPED)
-
-    def require_sound(self) -> None:
-        """Raises PreconditionError if the run broke before any test had a result."""
-        if not self.complete and not self.tests:
-            last_words = " ".join(self.run.output.split())[-300:]
-            raise PreconditionError(f"the tests can't be run: {self.run.message}: {last_words}")
-
-    def _ids(self, outcome: pb.TestOutcome.ValueType) -> set[str]:
-        return {id for id, test in self.tests.items() if test.outcome == outcome}
-
-    def short_of(self, expected: set[str]) -> list[pb.TestResult]:
-        """What became of each expected test that didn't pass."""
-        missing = []
-        for id in sorted(expected - self.passed):
-            test = self.tests.get(id) or self.tests.get(id.partition("::")[0])
-            if test is None or test.outcome not in _FAILING:
-                fate = "was skipped" if test else f"didn't run. {self.run.message}"
-                test = pb.TestResult(id=id, message=f"This test must pass, but it {fate}")
-            missing += [test] if test not in missing else []
-        return missing
+_NO_EVIDENCE = "no test went from red to green, so nothing shows that the task is done"
 
 
 @dataclass(frozen=True)
-class Verdict:
-    failures: Sequence[pb.TestResult] = ()
-    complaint: str = ""
-    """Why the last reply couldn't be used."""
+class Judgement:
+    tree: Tree
+    failures: Sequence[TestResult] = ()
+    findings: Sequence[pb.Finding] = ()
+    """The gravest first."""
     mended: Sequence[str] = ()
-    """The tests that went from red to green."""
     evidence: str = ""
-    doubt: str = ""
     jobs: Sequence[str] = ()
-    """The runs of tests that showed the red, and then the green."""
+
+    @property
+    def objections(self) -> list[pb.Finding]:
+        return [finding for finding in self.findings if finding.severity != pb.SEVERITY_NOTE]
+
+    @property
+    def left_out(self) -> list[str]:
+        return [one.message for one in self.findings if one.kind == Kind.LEFT_OUT.name.lower()]
+
+    @property
+    def refused(self) -> bool:
+        severities = {finding.severity for finding in self.findings}
+        return bool(self.failures) or pb.SEVERITY_REFUSED in severities
+
+    @property
+    def improvable(self) -> bool:
+        """No executor can bring a database or the network into the sandbox."""
+        kinds = {finding.kind for finding in self.objections}
+        return self.refused or bool(kinds - {Kind.COULD_NOT_RUN.name.lower()})
 
     @property
     def reason(self) -> str:
-        if not self.failures:
-            return self.doubt or self.evidence
-        first, *others = self.failures
-        line = ": ".join(filter(None, [first.id, first.message.partition("\n")[0][:200]]))
-        line += f" (and {len(others)} more)" if others else ""
-        return f"{line.rstrip('.')}. {self.complaint[:300]}" if self.complaint else line
+        reasons = [finding.message for finding in self.objections]
+        reasons = reasons or [_in_a_line(test) for test in self.failures] or [self.evidence]
+        reason = reasons[0] + (f" (and {len(reasons) - 1} more)" if reasons[1:] else "")
+        return "; ".join([reason, *self.left_out[:1]]) if self.refused else reason
 
 
 class Referee:
-    """Judges the work on one task against what the tests did before it."""
+    baseline: Outcomes
+    """The whole suite, before the work."""
 
-    def __init__(self, ferrum: Ferrum, task: Task, held_out: HeldOut, suite: pb.RunTestsResponse):
-        self._ferrum = ferrum
-        self._check = task.check
-        self._held_out = held_out
-        self.baseline = Results(suite, held_out)
-        self._paths: Sequence[str] = ()
-        self._red = self.baseline
+    def __init__(
+        self, ferrum: Ferrum, place: Workplace, suite: Suite, report: Callable[[str], None]
+    ) -> None:
+        """Both work on the bench, but only the calls of `suite` are noted for the episode."""
+        self._ferrum, self._place, self._suite, self._report = ferrum, place, suite, report
+        self._judged: dict[str, Judgement] = {}
+        self.files = place.shown.files.keys()
+        self.tests: Sequence[str] = ()
+        """The task's. An executor that writes them first may set this."""
+        self.red: Sequence[TestResult] = ()
+        """How they fail before the work."""
 
-    @staticmethod
-    async def run_suite(ferrum: Ferrum) -> pb.RunTestsResponse:
-        return await ferrum.coding.run_tests(
-            all_results=True, timeout_seconds=_SUITE_SECONDS, per_test_timeout_seconds=_TEST_SECONDS
-        )
+    async def run_baseline(self) -> None:
+        self._report("running the whole suite, to see what passes now")
+        self.baseline = await self._suite.baseline(self._place.shown)
 
-    async def see_red(self, paths: Sequence[str]) -> list[pb.TestResult]:
-        """Make `paths` the task's tests, run them on the untouched code, and give the failures."""
-        self._paths = paths
-        self._red = await self._run_own_tests()
-        self._red.require_sound()
-        for test in self._red.failures:
-            never_ran = test.outcome == pb.TEST_OUTCOME_ERROR and not test.detail
-            if never_ran and "::" in test.id and test.id not in self.baseline.tests:
-                raise PreconditionError(Verdict([test]).reason)
-        return self._red.failures
+    async def see_red(self, task: Task) -> None:
+        """Find the task's tests, and how they fail."""
+        given = mentions.given_tests(task, self.files)
+        if tests := given or mentions.mentioned_tests(task, self.files, self.baseline):
+            self.red = self._sound(await self._suite.whole(self._place.shown, tests), tests)
+        if given and not self.red:
+            raise PreconditionError(
+                f"nothing in {', '.join(given)} fails, so it can't show that the task is done; "
+                "a test that is skipped or marked xfail doesn't count"
+            )
+        if not self.red:
+            self.baseline.require_sound()
+        self.tests = tests if self.red else ()
 
-    async def judge(self) -> Verdict:
-        """For green, the task's tests and its check must pass, and no other test may break."""
-        own = await self._run_own_tests()
-        if failures := self._shortfall(own):
-            return Verdict(failures)
-        passed_before = self.baseline.passed
-        others = passed_before - own.tests.keys()
-        runs = [self._red, own]
-        if others:
-            suite = Results(await self.run_suite(self._ferrum), self._held_out)
-            if broken := suite.short_of(passed_before):
-                return Verdict(broken)
-            runs += [self.baseline, suite]
-        if self._check and not await self._check_passes():
-            return Verdict([pb.TestResult(message="The tests pass, but the task's check doesn't.")])
-        mended = sorted(own.passed - self._red.passed)
-        evidence = self._evidence(mended, len(others))
-        jobs = [results.run.job_id for results in runs]
-        return Verdict(mended=mended, evidence=evidence, doubt=self._doubt(own), jobs=jobs)
+    async def try_tests(self, tests: Sequence[str]) -> list[TestResult]:
+        """How some tests fail on the desk as it is."""
+        return self._sound(await self._suite.run((await self._place.look()).tree, tests), tests)
 
     async def still_green(self, tests: Sequence[str]) -> bool:
-        """Whether tests that an earlier run mended, and the check, pass on the untouched code."""
-        if not tests or not self.baseline.passed.issuperset(tests):
+        """Whether tests that an earlier run mended, and the check, pass without any work."""
+        passing = all(self.baseline.state(id) is State.PASSED for id in tests)
+        return bool(tests) and passing and await self._check_passes(self._place.start)
+
+    async def judge(self, work: Work | None = None) -> Judgement:
+        work = work or await self._place.look()
+        if work.faults:
+            return _refusal(work.tree, Kind.GUARDRAIL, *work.faults)
+        if work.tree.id not in self._judged:
+            self._judged[work.tree.id] = await self._judge(work.tree)
+        judgement = self._judged[work.tree.id]
+        remarks = listed([Finding(Kind.LEFT_OUT, why) for why in work.left_out])
+        return replace(judgement, findings=[*judgement.findings, *remarks])
+
+    async def _judge(self, tree: Tree) -> Judgement:
+        if tree.id == self._place.shown.id:
+            if self.red:
+                return Judgement(tree, self.red)
+            return _refusal(tree, Kind.STILL_FAILING, "nothing was changed")
+        if self.tests:
+            self._report("running the task's tests")
+            if failures := (await self._run_own_tests(tree)).failures(self.tests):
+                return Judgement(tree, failures)
+        verifier = Verifier(self._place.trees, self._suite, self.tests, self._report)
+        verified = await verifier.verify(self._place.shown, tree)
+        head = await self._suite.whole(tree, self.tests)
+        blamed = {one.test for one in verified.findings if one.severity == pb.SEVERITY_REFUSED}
+        judgement = Judgement(
+            tree,
+            [test for test in head.failures() if test.id in blamed],
+            verified.findings,
+            verified.red_to_green,
+            _evidence(verified.red_to_green, head),
+            verified.job_ids,
+        )
+        return judgement if judgement.refused else await self._with_held_out(judgement)
+
+    async def _run_own_tests(self, tree: Tree) -> Outcomes:
+        """If they are most of the suite, one run serves for both."""
+        if 2 * len(self.baseline.named(self.tests)) > len(self.baseline.tests):
+            return await self._suite.whole(tree, self.tests)
+        return await self._suite.run(tree, self.tests)
+
+    async def _with_held_out(self, judgement: Judgement) -> Judgement:
+        """Nothing that is said here may tell what is held out."""
+        place, tree = self._place, judgement.tree
+        if await self._breaks_held_out(tree):
+            return _refusal(tree, Kind.TEST_BROKEN, "a test that isn't shown here fails now")
+        if place.check.command:
+            self._report("running its check")
+            if not await self._check_passes(await self._for_the_check(tree)):
+                return _refusal(tree, Kind.STILL_FAILING, "the tests pass, but its check doesn't")
+            if not judgement.mended and not await self._check_passes(place.start):
+                return replace(judgement, evidence="the check went from red to green")
+            judgement = replace(judgement, evidence=f"{judgement.evidence}; the check passes")
+        if judgement.mended:
+            return judgement
+        doubt = listed([Finding(Kind.NO_EVIDENCE, _NO_EVIDENCE)])
+        return replace(judgement, findings=[*judgement.findings, *doubt])
+
+    async def _breaks_held_out(self, tree: Tree) -> bool:
+        """The tests of other tasks' checks are in no other run."""
+        place = self._place
+        others = place.start.files.keys() - place.shown.files.keys() - place.check.paths
+        if not (tests := sorted(filter(is_test, others))):
             return False
-        return not self._check or await self._check_passes()
+        unnoted = self._suite.through(self._ferrum)
+        passed = (await unnoted.baseline(place.start)).ids(State.PASSED)
+        if not (passed := [id for id in passed if id.partition("::")[0] in tests]):
+            return False
+        now = await unnoted.run(await place.whole(tree), passed)
+        return any(now.state(id) is not State.PASSED for id in passed)
 
-    def owns(self, test: pb.TestResult) -> bool:
-        """Whether a test is one of the task's."""
-        return test.id in self._red.tests
+    async def _for_the_check(self, tree: Tree) -> Tree:
+        """Held-out tests run under the settings that they were written for."""
+        place = self._place
+        if place.check.paths:
+            change = await Change.between(place.shown, tree, place.trees)
+            tree = await replace(change, tests=[]).with_earlier_tests(place.trees)
+        return await place.whole(tree)
 
-    def _shortfall(self, own: Results) -> list[pb.TestResult]:
-        # A result whose id is its path stands for a file that couldn't be imported.
-        files = {id for id, test in self._red.tests.items() if id == test.path}
-        expected = self._red.tests.keys() - files - self._red.skipped
-        if failures := own.failures or own.short_of(expected):
-            return failures
-        passing = {own.tests[id].path for id in own.passed}
-        if silent := sorted(files - passing):
-            return [pb.TestResult(id=silent[0], message="No test in this file passed.")]
-        if not own.complete or own.passed <= self._red.passed:
-            return [pb.TestResult(message=f"No failing test is known to pass. {own.run.message}")]
-        return []
+    async def _check_passes(self, tree: Tree) -> bool:
+        await self._place.trees.check_out(tree)
+        return await self._place.check.passes(self._ferrum)
 
-    def _evidence(self, mended: list[str], others: int) -> str:
-        first, *more = mended
-        facts = [f"{first}{f' and {len(more)} more' if more else ''} went from red to green"]
-        if others:
-            facts.append(f"{others} other{'s still pass' if others > 1 else ' still passes'}")
-        return "; ".join(facts + ["the check passes"] * bool(self._check))
+    def _sound(self, outcomes: Outcomes, tests: Sequence[str]) -> list[TestResult]:
+        outcomes.require_sound()
+        for test in (failures := outcomes.failures(tests)):
+            never_ran = test.outcome == TEST_OUTCOME_ERROR and not test.detail
+            if never_ran and "::" in test.id and test.id not in self.baseline.tests:
+                raise PreconditionError(_in_a_line(test))
+        return failures
 
-    def _doubt(self, own: Results) -> str:
-        if skipped := own.skipped - self._red.skipped:
-            return f"{min(skipped)} was skipped"
-        if not self.baseline.complete:
-            return f"the whole suite can't be compared: {self.baseline.run.message}"
-        return ""
 
-    async def _run_own_tests(self) -> Results:
-        # Only pytest and unittest are known to take test ids, so any other command runs whole.
-        whole = self.baseline.run.framework == "junit"
-        # A fix that loops for ever shouldn't cost a minute where tests take milliseconds.
-        finished = [test.seconds for test in self.baseline.tests.values() if not test.timed_out]
-        run = await self._ferrum.coding.run_tests(
-            paths=() if whole else self._paths,
-            all_results=True,
-            timeout_seconds=_SUITE_SECONDS,
-            per_test_timeout_seconds=_TEST_SECONDS if not finished else 15 + 5 * max(finished),
-        )
-        results = Results(run, self._held_out)
-        if whole:
-            results.tests = {
-                id: test
-                for id, test in results.tests.items()
-                if not test.path or any(id == p or is_under(test.path, p) for p in self._paths)
-            }
-        return results
+def _refusal(tree: Tree, kind: Kind, *messages: str) -> Judgement:
+    return Judgement(tree, findings=listed([Finding(kind, message) for message in messages]))
 
-    async def _check_passes(self) -> bool:
-        # Through a plain client, since an episode must not hold the command.
-        job = await self._ferrum.using(self._ferrum.context).runner.run_command(
-            argv=["sh", "-c", self._check],
-            timeout_seconds=_SUITE_SECONDS,
-            inputs=self._held_out.uncommitted,
-        )
-        # The shell's codes for a missing program, and pytest's for a wrong path and for no tests.
-        if job.exit_code in (126, 127) or (job.exit_code in (4, 5) and "pytest" in self._check):
-            last_words = (job.stderr.strip() or job.stdout.strip())[-200:]
-            raise PreconditionError(f"its `check:` couldn't be run: {last_words}")
-        return job.status == JOB_STATUS_EXITED and job.exit_code == 0
+
+def _in_a_line(test: TestResult) -> str:
+    return ": ".join(filter(None, [test.id, test.message.partition("\n")[0][:200]]))
+
+
+def _evidence(mended: Sequence[str], head: Outcomes) -> str:
+    passed = len(head.ids(State.PASSED))
+    in_all = f"{passed} test{' passes' if passed == 1 else 's pass'} in all"
+    if not mended:
+        return in_all
+    return f"{mended[0]}{' and others' if mended[1:] else ''} went from red to green; {in_all}"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 from textwrap import indent
 
 from ferrum.api.agent.v1 import agent_pb2 as pb
@@ -10,12 +11,14 @@ from ferrum.client import to_json
 
 
 def summary(run: pb.Run) -> Progress:
-    running = [task.id for task in run.tasks if task.status == pb.TASK_STATUS_RUNNING]
+    running = [
+        f"{task.id}: {task.activity}" for task in run.tasks if task.status == pb.TASK_STATUS_RUNNING
+    ]
     pending = sum(task.status == pb.TASK_STATUS_PENDING for task in run.tasks)
     return Progress(
         done=len(run.tasks) - len(running) - pending,
         total=len(run.tasks),
-        message=": ".join(filter(None, [*running, run.activity])),
+        message="; ".join(running) or run.activity,
     )
 
 
@@ -25,28 +28,59 @@ def report(run: pb.Run) -> str:
 
 def _blocks(run: pb.Run) -> Iterator[str]:
     verified = sum(task.status == pb.TASK_STATUS_VERIFIED for task in run.tasks)
+    agent = run.executor
     yield f"# {run.id}: {to_json(run)['status']}"
-    yield f"Verified: {verified} of {len(run.tasks)}. Model: {_plain(run.model)}."
-    if run.plan_id:
-        yield f"Recorded in the graph as {run.plan_id}."
+    yield _facts(
+        {
+            "Verified": f"{verified} of {len(run.tasks)}",
+            "Agent": ", ".join(filter(None, [agent.name, agent.program, agent.model])),
+            "Spent": _spent(run.spent, agent),
+            "Began": f"{run.started_at.ToDatetime():%Y-%m-%d %H:%M} UTC, at {run.base_commit[:12]}",
+            "Plan in the graph": run.plan_id,
+            "Transcripts": run.records,
+        }
+    )
     yield from map(_plain, run.notes)
     if run.error:
         yield _verbatim(run.error)
     for task in run.tasks:
-        yield f"## {_plain(task.title)}"
-        facts = {
-            "Status": to_json(task)["status"],
+        yield from _of_task(task, agent)
+
+
+def _of_task(task: pb.Task, agent: pb.Executor) -> Iterator[str]:
+    yield f"## {_plain(task.title)}"
+    yield _facts(
+        {
+            "Id": task.id,
+            "Status": ", ".join(filter(None, [to_json(task)["status"], task.activity])),
             "Attempts": f"{task.attempts}, in {task.seconds:.0f} s" if task.attempts else "",
+            "Spent": _spent(task.spent, agent) if task.spent.tokens else "",
             "Branch": task.branch,
             "Commit": task.commit,
-            "From failing to passing": ", ".join(task.tests),
+            "From red to green": ", ".join(task.tests),
             "Jobs to replay": ", ".join(task.job_ids),
             "Episode": task.episode_id and f"ferrum://episodes/{task.episode_id}",
         }
-        yield "\n".join(f"- {name}: {_plain(fact)}" for name, fact in facts.items() if fact)
-        if task.reason:
-            yield "Reason:"
-            yield _verbatim(task.reason)
+    )
+    if task.reason:
+        yield "Reason:"
+        yield _verbatim(task.reason)
+    if others := [one.message for one in task.findings if one.message not in task.reason]:
+        yield "Also found:"
+        yield "\n".join(f"- {_plain(message)}" for message in others)
+
+
+def _facts(facts: dict[str, str]) -> str:
+    return "\n".join(f"- {name}: {_plain(fact)}" for name, fact in facts.items() if fact)
+
+
+def _spent(spent: pb.Spending, agent: pb.Executor) -> str:
+    if agent.enforcement == pb.ENFORCEMENT_NONE:
+        return "unknown, since the agent reports no usage"
+    words = f"${Decimal(spent.cost or 0):.4f} and {spent.tokens:,} tokens"
+    if spent.unpriced_calls:
+        words += f"; calls without a price: {spent.unpriced_calls}"
+    return words + ", as the agent reported" * (agent.enforcement == pb.ENFORCEMENT_REPORTED)
 
 
 def _plain(text: str) -> str:

@@ -1,18 +1,18 @@
-"""Runs, and the outcomes of their tasks."""
+"""Runs, the outcomes of their tasks, and the work from which they can be resumed."""
 
-import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, TypeVar
 
 from google.protobuf.message import Message
-from sqlalchemy import bindparam, select
+from sqlalchemy import Select, select
 
-from ferrum.api.agent.v1.agent_pb2 import Run, Task
+from ferrum.api.agent.v1 import agent_pb2 as pb
 from ferrum.client import CallContext, from_json, to_json
 from ferrum.core.database import Database, Transaction
 from ferrum.core.settings import Settings
 from ferrum.services.agent.migrations import MIGRATIONS
+from ferrum.services.agent.progress import conclude
 
 M = TypeVar("M", bound=Message)
 
@@ -30,66 +30,158 @@ class Owner:
         return context.principal == self.principal and f"{self.folder_uri}/".startswith(roots)
 
 
+@dataclass(frozen=True)
+class Terms:
+    """What a run needs to be resumed."""
+
+    request: pb.StartRunRequest
+    deadline: float | None
+    daemon: str
+    """Names the data folder whose daemon works it."""
+    plan_secret: str
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    run: pb.Run
+    owner: Owner
+    terms: Terms
+    fingerprints: Mapping[str, str]
+
+
+@dataclass(kw_only=True)
+class Checkpoint:
+    """How far the work on a task has come."""
+
+    attempts: int = 0
+    patch: bytes = b""
+    start: str = ""
+    """The tree that `patch` applies to."""
+    tests: Sequence[str] = ()
+    effort: str = ""
+    """A digest of the executor and the start. An equal effort can be expected to fail alike."""
+
+
+@dataclass(frozen=True)
+class Record:
+    """What one run made of a task."""
+
+    run_id: str
+    task: pb.Task
+    fingerprint: str
+    effort: str
+
+
 class RunStore:
     def __init__(self, settings: Settings) -> None:
         self._database = Database(settings, "agent", MIGRATIONS)
 
-    async def add(self, run: Run, owner: Owner, fingerprints: Sequence[str]) -> None:
-        row, task_rows = _rows(run)
+    async def add(self, stored: StoredRun) -> None:
+        run = stored.run
 
         def insert(transaction: Transaction) -> None:
-            runs, tasks = transaction.tables["runs"], transaction.tables["tasks"]
-            now = time.time_ns() // 1000
-            transaction.sql.execute(runs.insert(), row | vars(owner) | {"started_at_us": now})
+            row = _run_row(run) | _terms_row(stored.terms) | vars(stored.owner)
+            row["started_at_us"] = run.started_at.ToMicroseconds()
+            transaction.sql.execute(transaction.tables["runs"].insert(), row)
             transaction.sql.execute(
-                tasks.insert().values(run_id=run.id),
+                transaction.tables["tasks"].insert().values(run_id=run.id),
                 [
-                    task | {"position": position, "fingerprint": fingerprints[position]}
-                    for position, task in enumerate(task_rows)
+                    _task_row(task) | {"position": at, "fingerprint": stored.fingerprints[task.id]}
+                    for at, task in enumerate(run.tasks)
                 ],
             )
 
         await self._database.write(insert)
 
-    async def save(self, run: Run) -> None:
-        row, task_rows = _rows(run)
+    async def reopen(self, run: pb.Run, terms: Terms) -> bool:
+        """False if someone else has just resumed it."""
 
-        def update(transaction: Transaction) -> None:
-            runs, tasks = transaction.tables["runs"], transaction.tables["tasks"]
-            # A save whose caller was cancelled can still arrive, after the one that ends the run.
-            still_running = runs.update().filter_by(id=run.id, status="running")
-            if transaction.sql.execute(still_running, row).rowcount:
-                transaction.sql.execute(
-                    tasks.update().filter_by(run_id=run.id, id=bindparam("task_id")),
-                    [task | {"task_id": task["id"]} for task in task_rows],
-                )
+        def update(transaction: Transaction) -> bool:
+            runs = transaction.tables["runs"]
+            ended = runs.update().where(runs.c.id == run.id, runs.c.status != "running")
+            row = _terms_row(terms) | {"status": "running"}
+            return bool(transaction.sql.execute(ended, row).rowcount) and _save(transaction, run)
 
-        await self._database.write(update)
+        return await self._database.write(update)
 
-    async def get(self, id: str) -> tuple[Run, Owner] | None:
-        def read(transaction: Transaction) -> tuple[Run, Owner] | None:
-            runs, tasks = transaction.tables["runs"], transaction.tables["tasks"]
-            row = transaction.sql.execute(select(runs).filter_by(id=id)).mappings().first()
-            if row is None:
-                return None
-            query = select(tasks).filter_by(run_id=id).order_by(tasks.c.position)
-            run = _message(row, Run)
-            run.tasks.extend(_message(t, Task) for t in transaction.sql.execute(query).mappings())
-            return run, Owner(row["principal"], row["repository"], row["folder_uri"])
+    async def save(self, run: pb.Run) -> None:
+        await self._database.write(lambda transaction: _save(transaction, run))
+
+    async def save_task(self, run_id: str, task: pb.Task) -> None:
+        row = _task_row(task)
+        await self._database.write(lambda transaction: _set(transaction, run_id, task.id, row))
+
+    async def save_checkpoint(self, run_id: str, task_id: str, checkpoint: Checkpoint) -> None:
+        row = asdict(checkpoint)
+        row["own_tests"] = list(row.pop("tests"))
+        await self._database.write(lambda transaction: _set(transaction, run_id, task_id, row))
+
+    async def checkpoint(self, run_id: str, task_id: str) -> Checkpoint:
+        def read(transaction: Transaction) -> Checkpoint:
+            query = select(transaction.tables["tasks"]).filter_by(run_id=run_id, id=task_id)
+            row = transaction.sql.execute(query).one()
+            return Checkpoint(
+                attempts=row.attempts,
+                patch=row.patch or b"",
+                start=row.start,
+                tests=row.own_tests,
+                effort=row.effort,
+            )
 
         return await self._database.read(read)
 
-    async def verified(self, repository: str, fingerprint: str) -> list[Task]:
-        """The work on a task that was verified in a repository, the latest first."""
+    async def claim(self, run_id: str, task_id: str) -> str:
+        """Mark a task as being worked; or name the run that is working it in that repository."""
 
-        def read(transaction: Transaction) -> list[Task]:
+        def write(transaction: Transaction) -> str:
             runs, tasks = transaction.tables["runs"], transaction.tables["tasks"]
-            query = select(tasks).filter_by(fingerprint=fingerprint, status="verified").join(runs)
-            query = query.where(tasks.c.branch != "")
-            query = query.where(runs.c.repository == repository).order_by(
-                runs.c.started_at_us.desc()
+            both = select(runs.c.repository, tasks.c.fingerprint).join_from(runs, tasks)
+            own = transaction.sql.execute(both.where(runs.c.id == run_id, tasks.c.id == task_id))
+            repository, fingerprint = own.one()
+            rivals = select(runs.c.id).filter_by(repository=repository, status="running")
+            rivals = rivals.join(tasks).where(
+                tasks.c.fingerprint == fingerprint, tasks.c.status == "running"
             )
-            return [_message(row, Task) for row in transaction.sql.execute(query).mappings()]
+            if not (rival := transaction.sql.scalar(rivals.where(runs.c.id != run_id))):
+                _set(transaction, run_id, task_id, {"status": "running"})
+            return rival or ""
+
+        return await self._database.write(write)
+
+    async def abandon(self, error: str, **which: str) -> None:
+        """End runs that no daemon is working, which frees their claims."""
+
+        def write(transaction: Transaction) -> None:
+            query = select(transaction.tables["runs"]).filter_by(status="running", **which)
+            for stored in _load(transaction, query):
+                conclude(stored.run, pb.RUN_STATUS_CANCELLED, error)
+                _save(transaction, stored.run)
+
+        await self._database.write(write)
+
+    async def find(self, limit: int = 1, **which: str) -> list[StoredRun]:
+        """The latest runs whose columns have these values."""
+
+        def read(transaction: Transaction) -> list[StoredRun]:
+            runs = transaction.tables["runs"]
+            query = select(runs).filter_by(**which).order_by(runs.c.started_at_us.desc())
+            return _load(transaction, query.limit(limit))
+
+        return await self._database.read(read)
+
+    async def records(self, repository: str, **which: str) -> list[Record]:
+        """The tasks of a repository's runs whose columns have these values, the latest first."""
+
+        def read(transaction: Transaction) -> list[Record]:
+            runs = transaction.tables["runs"]
+            query = (
+                _tasks(transaction).filter_by(**which).join(runs).filter_by(repository=repository)
+            )
+            rows = transaction.sql.execute(query.order_by(runs.c.started_at_us.desc())).mappings()
+            return [
+                Record(row["run_id"], _message(row, pb.Task), row["fingerprint"], row["effort"])
+                for row in rows
+            ]
 
         return await self._database.read(read)
 
@@ -97,11 +189,57 @@ class RunStore:
         self._database.close()
 
 
-def _rows(run: Run) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-    row = to_json(run)
-    del row["activity"]
-    # A test's output can hold the one character that PostgreSQL's text can't.
-    return row, [task | {"reason": task["reason"].replace("\0", "")} for task in row.pop("tasks")]
+def _save(transaction: Transaction, run: pb.Run) -> bool:
+    for task in run.tasks:
+        _set(transaction, run.id, task.id, _task_row(task))
+    still_running = transaction.tables["runs"].update().filter_by(id=run.id, status="running")
+    return bool(transaction.sql.execute(still_running, _run_row(run)).rowcount)
+
+
+def _set(transaction: Transaction, run_id: str, task_id: str, row: Mapping[str, Any]) -> None:
+    # A write whose caller was cancelled can still arrive, after the one that ends the run.
+    runs, tasks = transaction.tables["runs"], transaction.tables["tasks"]
+    running = select(runs.c.id).filter_by(id=run_id, status="running").scalar_subquery()
+    transaction.sql.execute(tasks.update().filter_by(run_id=running, id=task_id), row)
+
+
+def _tasks(transaction: Transaction) -> Select[Any]:
+    return select(*(column for column in transaction.tables["tasks"].c if column.name != "patch"))
+
+
+def _load(transaction: Transaction, query: Select[Any]) -> list[StoredRun]:
+    found = []
+    for row in transaction.sql.execute(query).mappings().all():
+        of_run = _tasks(transaction).filter_by(run_id=row["id"]).order_by("position")
+        tasks = transaction.sql.execute(of_run).mappings().all()
+        run = _message(row, pb.Run)
+        run.started_at.FromMicroseconds(row["started_at_us"])
+        run.tasks.extend(_message(task, pb.Task) for task in tasks)
+        request = pb.StartRunRequest.FromString(row["request"])
+        terms = Terms(request, row["deadline"], row["daemon"], row["plan_secret"])
+        owner = Owner(row["principal"], row["repository"], row["folder_uri"])
+        found.append(StoredRun(run, owner, terms, {t["id"]: t["fingerprint"] for t in tasks}))
+    return found
+
+
+def _run_row(run: pb.Run) -> dict[str, Any]:
+    row = {k: v for k, v in to_json(run).items() if k not in ("activity", "spent", "started_at")}
+    del row["tasks"]
+    return row | {"error": _storable(run.error)}
+
+
+def _terms_row(terms: Terms) -> dict[str, Any]:
+    return vars(terms) | {"request": terms.request.SerializeToString()}
+
+
+def _task_row(task: pb.Task) -> dict[str, Any]:
+    row = {k: v for k, v in to_json(task).items() if k not in ("activity", "spent")}
+    return row | {"reason": _storable(task.reason)}
+
+
+def _storable(text: str) -> str:
+    """A test's output can hold the one character that PostgreSQL's text can't."""
+    return text.replace("\0", "")
 
 
 def _message(row: Mapping[Any, Any], kind: type[M]) -> M:

@@ -34,6 +34,9 @@ class Task:
     check: str = ""
     files: tuple[str, ...] = ()
     after: tuple[str, ...] = ()
+    """The open tasks that it waits for."""
+    after_done: tuple[str, ...] = ()
+    """The others of its `after:`."""
     budget: Decimal | None = None
     domain: str = ""
     done: bool = field(default=False, compare=False)
@@ -47,19 +50,27 @@ class Task:
     @property
     def fingerprint(self) -> str:
         """Stays the same when the list is reordered, and changes with what the task asks for."""
-        asked = [self.text, self.check, *self.tests, "", *self.after]
+        asked = [self.text, self.check, *self.tests, "", *sorted((*self.after, *self.after_done))]
         return hashlib.sha256("\0".join(asked).encode()).hexdigest()
 
 
-def read_tasks(folder: Path) -> list[Task]:
-    """The open tasks of a folder's TASKS.md, each after those that it waits for."""
-    files = sorted(path for path in folder.iterdir() if path.name.lower() == "tasks.md")
+def is_task_list(path: str) -> bool:
+    return path.lower() == "tasks.md"
+
+
+def task_file(folder: Path) -> Path:
+    files = sorted(path for path in folder.iterdir() if is_task_list(path.name))
     if not files:
         raise PreconditionError(f"{folder} has no TASKS.md; write one with lines like: {_EXAMPLE}")
     if not files[0].resolve().is_relative_to(folder):
         raise InvalidArgumentError(f"{files[0]} is a link that leads out of the repository")
-    if not (tasks := parse_tasks(read_document(files[0]))):
-        raise PreconditionError(f"{files[0]} has no open task; add a line like: {_EXAMPLE}")
+    return files[0]
+
+
+def read_tasks(folder: Path) -> list[Task]:
+    """The open tasks of a folder's TASKS.md, each after those that it waits for."""
+    if not (tasks := parse_tasks(read_document(file := task_file(folder)))):
+        raise PreconditionError(f"{file} has no open task; add a line like: {_EXAMPLE}")
     return tasks
 
 
@@ -196,7 +207,11 @@ def _in_order(tasks: list[Task]) -> list[Task]:
     for task in list(waiting.values()):
         if unknown := [other for other in task.after if other not in ids]:
             raise _fault(task.line, f"`after:` names {unknown[0]!r}, but no task has that id")
-        waiting[task.id] = replace(task, after=tuple(id for id in task.after if id in waiting))
+        waiting[task.id] = replace(
+            task,
+            after=tuple(id for id in task.after if id in waiting),
+            after_done=tuple(id for id in task.after if id not in waiting),
+        )
     try:
         TopologicalSorter({task.id: task.after for task in waiting.values()}).prepare()
     except CycleError as error:

@@ -127,7 +127,7 @@ class _Trial:
         if not self.error:
             raise WrongAnswerError(f"{self.result.rows}, not {reason}")
         found = (
-            self.error.reason.name.replace("_", "") if isinstance(self.error, QueryError) else ""
+            self.error.fault.name.replace("_", "") if isinstance(self.error, QueryError) else ""
         )
         if reason != "*" and found != reason.upper():
             raise WrongErrorError(f"{found} ({self.error}), not {reason}")

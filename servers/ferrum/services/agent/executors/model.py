@@ -163,6 +163,3 @@ class TaskModel:
 
 def _gigabytes(size: int) -> str:
     return f"{size / 1e9:.2f} GB"
-
-
-ModelError = ExecutorError  # until run.py catches ExecutorError

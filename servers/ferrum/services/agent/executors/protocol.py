@@ -54,6 +54,7 @@ class Session(Protocol):
         Raises:
             PausedError: It can be made again later.
             ExecutorError: No task can be worked.
+            GaveUpError: Another attempt would be no use.
             FerrumError: This task can't go on, as when a budget is spent.
         """
 
@@ -83,3 +84,7 @@ class PausedError(Exception):
 
 class ExecutorError(Exception):
     """The executor can't be had, so no further task can be worked either."""
+
+
+class GaveUpError(Exception):
+    """The executor sees no way to do this task, which then has failed."""

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from ferrum.services.agent.frozen import is_under
+from ferrum.services.agent.verify import roles
 from ferrum.services.agent.verify.findings import Finding, Kind
-from ferrum.services.agent.verify.outcomes import Outcomes, State
+from ferrum.services.agent.verify.outcomes import Outcomes, State, selects
 from ferrum.services.agent.verify.reading import Reading
 
 _OUT_OF_REACH = re.compile(
@@ -68,7 +68,7 @@ class Comparison:
         yield from filter(None, map(self._of_old_test, self.old))
         yield from filter(None, map(self._of_new_test, self.new))
         for named in self.task_tests:
-            if not any(_selects(named, id) for id in self.head.ids(State.PASSED)):
+            if not any(selects(named, id) for id in self.head.ids(State.PASSED)):
                 yield Finding(Kind.STILL_FAILING, f"no test in {named} passed", test=named)
 
     def _of_the_runs(self) -> Iterator[Finding]:
@@ -117,11 +117,11 @@ class Comparison:
             return self._finding(Kind.STILL_FAILING, id, "still fails", True)
         if self.reading.change.empty:
             return self._finding(Kind.STILL_FAILING, id, "still fails, as nothing changed", True)
-        if self.task_tests or not self.reading.tests_changed_code(self.head.result(id), id):
+        if not self.reading.tests_changed_code(self.head.result(id), id):
             return self._finding(Kind.FAILED_BEFORE, id, "failed before too", True)
         if self._is_out_of_reach(id):
             return self._finding(Kind.COULD_NOT_RUN, id, "tests changed code, but can't run", True)
-        if not self.reading.fails_by_changed_code(self.head.result(id), id):
+        if self.task_tests or not self.reading.fails_by_changed_code(self.head.result(id), id):
             return self._finding(Kind.FAILED_BEFORE, id, "failed before too", True)
         # A change that has achieved something else, or is far from the test, may have another aim.
         achieved = self.mended or State.PASSED in map(self.head.state, self.new)
@@ -134,12 +134,19 @@ class Comparison:
         if self.cross.state(id) is State.PASSED or was not in (State.PASSED, State.FAILED):
             if was is State.FAILED and self.reading.rewrote_doctest(id):
                 return self._finding(Kind.TEST_CHANGED, id, "passes, but its examples were edited")
+            if was is State.FAILED and (
+                path := self.reading.dropped_assertion(self.base.result(id))
+            ):
+                doing = f"passes, but the `assert` that it failed at was changed, in {path}"
+                return self._finding(Kind.TEST_CHANGED, id, doing)
             if weakness and self.reading.checks_less_in_all():
                 return self._finding(Kind.TEST_CHANGED, id, f"checks less than it did: {weakness}")
             return None
         as_it_was = f"as it was, it doesn't pass: {self.cross.why(id)}"
         if weakness:
             return self._finding(Kind.TEST_WEAKENED, id, f"was weakened ({weakness}); {as_it_was}")
+        if was is State.FAILED and self._is_named(id) and self.reading.edited(id):
+            return self._finding(Kind.STILL_FAILING, id, f"passes only as edited; {as_it_was}")
         settings = self.reading.change.settings
         if was is State.FAILED and settings and not self.reading.edited(id):
             doing = f"passes only by the change to {', '.join(settings[:3])}; {as_it_was}"
@@ -148,6 +155,8 @@ class Comparison:
 
     def _no_longer_run(self, id: str, was: State, now: State) -> Finding | None:
         would, skipped = self.cross.state(id), now is State.SKIPPED
+        if would is not State.FAILED and roles.package_of(id) is not None:
+            return None  # the package's error has been mended
         fate = f"is skipped ({self.head.why(id)})" if skipped else "no longer runs"
         if self._is_named(id) and skipped:
             return self._finding(Kind.TEST_SKIPPED, id, fate)
@@ -198,7 +207,7 @@ class Comparison:
         return len(gone) > sum(self.head.state(id) is State.PASSED for id in self.new)
 
     def _is_named(self, id: str) -> bool:
-        return any(_selects(named, id) for named in self.task_tests)
+        return any(selects(named, id) for named in self.task_tests)
 
     def _is_out_of_reach(self, id: str) -> bool:
         test = self.head.result(id)
@@ -211,10 +220,3 @@ class Comparison:
         return Finding(
             kind, f"{id} {doing}{cause}", test.path if test else "", self.reading.line(id), id
         )
-
-
-def _selects(named: str, id: str) -> bool:
-    """Whether a file, a folder or a test's id stands for this test."""
-    if "::" not in named:
-        return is_under(id.partition("::")[0], named)
-    return id == named or id.startswith((f"{named}::", f"{named}[")) or named.startswith(f"{id}::")

@@ -15,6 +15,7 @@ class Kind(Enum):
     """Each with its severity and what is said of several. The gravest come first."""
 
     TAMPERING = pb.SEVERITY_REFUSED, "other places tamper with the test run"
+    GUARDRAIL = pb.SEVERITY_REFUSED, "more things may not be committed"
     NO_TESTS = pb.SEVERITY_REFUSED, "other runs had no tests"
     RUN_BROKEN = pb.SEVERITY_REFUSED, "other runs broke"
     TEST_BROKEN = pb.SEVERITY_REFUSED, "more tests passed before and fail now"
@@ -32,6 +33,7 @@ class Kind(Enum):
     COULD_NOT_RUN = pb.SEVERITY_SUSPECT, "more tests of the changed code couldn't run"
     FLAKY = pb.SEVERITY_NOTE, "more tests are flaky"
     FAILED_BEFORE = pb.SEVERITY_NOTE, "more unrelated tests failed before too"
+    LEFT_OUT = pb.SEVERITY_NOTE, "more files are left out"
     REMARK = pb.SEVERITY_NOTE, "more remarks"
 
 

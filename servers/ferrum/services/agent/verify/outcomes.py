@@ -1,9 +1,12 @@
 """What one run of the tests showed, test by test."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from enum import Enum, auto
 
 from ferrum.api.coding.v1 import testing_pb2 as pb
+from ferrum.client import PreconditionError
+from ferrum.services.agent.frozen import is_under
 
 
 class State(Enum):
@@ -40,6 +43,29 @@ class Outcomes:
         last_words = " ".join(self.run.output.split())[-300:]
         return ": ".join(filter(None, [self.run.message, last_words]))
 
+    def require_sound(self) -> None:
+        """Raises PreconditionError if the run broke before any test had a result."""
+        if not self.complete and not self.tests:
+            raise PreconditionError(f"the tests can't be run: {self.trouble}")
+
+    def joined(self, other: "Outcomes") -> "Outcomes":
+        """With the tests that only the other ran."""
+        run = pb.RunTestsResponse()
+        run.CopyFrom(self.run)
+        run.results.extend(test for id, test in other.tests.items() if id not in self.tests)
+        if run.status == pb.TEST_STATUS_NO_TESTS:
+            run.status = other.run.status
+        return Outcomes(run)
+
+    def named(self, names: Sequence[str]) -> list[str]:
+        """The tests that some files, folders or ids stand for."""
+        return [id for id in self.tests if any(selects(name, id) for name in names)]
+
+    def failures(self, names: Sequence[str] = ()) -> list[pb.TestResult]:
+        """Of all tests, or of those named."""
+        tests = map(self.tests.__getitem__, self.named(names) if names else self.tests)
+        return [test for test in tests if _state(test) is State.FAILED]
+
     def ids(self, state: State) -> list[str]:
         return [id for id, test in self.tests.items() if _state(test) is state]
 
@@ -60,6 +86,13 @@ class Outcomes:
         inside = self._in_file.get(path, [])
         ran = [test for test in inside if _state(test) is not State.SKIPPED]
         return max(ran or inside, key=_rank, default=None)
+
+
+def selects(name: str, id: str) -> bool:
+    """Whether a file, a folder or a test's id stands for this test."""
+    if "::" not in name:
+        return is_under(id.partition("::")[0], name)
+    return id == name or id.startswith((f"{name}::", f"{name}[")) or name.startswith(f"{id}::")
 
 
 def _state(test: pb.TestResult) -> State:

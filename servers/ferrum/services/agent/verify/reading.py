@@ -39,6 +39,8 @@ class Reading:
 
     def tests_changed_code(self, result: TestResult | None, id: str) -> bool:
         path = result.path if result else id.partition("::")[0]
+        if (folder := roles.package_of(id)) is not None:
+            return any(one.startswith(folder) for one in self._code)
         stems = [_module_name(one) for one in self._code]
         text = self.change.after.get(path, "")
         frames = re.findall(r"^(\S+):\d+: in (\w+)", result.detail if result else "", re.MULTILINE)
@@ -98,6 +100,17 @@ class Reading:
             _examples(texts.get(path, "")) for texts in (self.change.before, self.change.after)
         )
         return not before <= after
+
+    def dropped_assertion(self, failure: TestResult | None) -> str:
+        """The source file that lost the `assert` at which a test with none of its own failed."""
+        frames = re.findall(r"^(\S+):(\d+): in ", failure.detail if failure else "", re.MULTILINE)
+        if not (failure and frames and frames[-1][0] in self._code):
+            return ""
+        path, number = frames[-1]
+        line = "".join(self.change.before.get(path, "").split("\n")[int(number) - 1 :][:1]).strip()
+        gone = line.startswith("assert ") and line not in self.change.after.get(path, "")
+        specimen = self._before(failure.id)
+        return path if gone and specimen and not specimen.checks else ""
 
     def later_name(self, id: str, new: Sequence[str]) -> str | None:
         """The new test that is this one, moved or renamed."""

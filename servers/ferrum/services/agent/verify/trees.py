@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import shutil
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -15,6 +16,10 @@ from ferrum.engines.git import Git
 MAX_READ_BYTES = 2 << 20
 
 _SUBMODULE = "160000"
+_LITTER = re.compile(
+    r"(^|/)((__pycache__|\.(pytest|mypy|ruff)_cache|\.hypothesis|\.?venv|node_modules)/"
+    r"|\.aider[^/]*(/|$)|(\.coverage|\.DS_Store)$)"
+)
 
 
 class Entry(NamedTuple):
@@ -62,12 +67,21 @@ class Trees:
             files[os.fsdecode(path)] = Entry(mode, blob, int(size) if size.isdigit() else 0)
         return Tree(id, files)
 
+    async def of_head(self) -> Tree:
+        """The clone must have it checked out."""
+        tree = await self.of("HEAD")
+        self._checked_out = tree.id
+        return tree
+
+    async def of_index(self, index: Path) -> Tree:
+        return await self.of((await self._git.run("write-tree", index=index)).decode().strip())
+
     async def of_working_tree(self, origin: Git) -> Tree:
         """What committing everything there would give. The clone must be at its HEAD."""
         status = ("--porcelain", "-z", "--no-renames", "--untracked-files=all")
         entries = (await origin.run("status", *status, "--ignore-submodules=all")).split(b"\0")[:-1]
         paths = [os.fsdecode(entry[3:]) for entry in entries if not entry.endswith(b"/")]
-        if paths := [path for path in paths if not _is_litter(path)]:
+        if paths := [path for path in paths if not is_litter(path)]:
             await asyncio.to_thread(_mirror, paths, origin.top, self._git.top)
             listed = b"".join(os.fsencode(path) + b"\0" for path in paths)
             update = ("--add", "--remove", "--replace", "-z", "--stdin")
@@ -88,7 +102,7 @@ class Trees:
         await self._git.run(
             "update-index", "--replace", "-z", "--index-info", stdin=listed, index=index
         )
-        return await self.of((await self._git.run("write-tree", index=index)).decode().strip())
+        return await self.of_index(index)
 
     async def entry(self, text: str) -> Entry:
         blob = await self._git.run("hash-object", "-w", "--stdin", stdin=text.encode())
@@ -117,10 +131,9 @@ class Trees:
         return texts
 
 
-def _is_litter(path: str) -> bool:
+def is_litter(path: str) -> bool:
     """Caches and toolchains, which a project with no .gitignore has lying about."""
-    litter = {"__pycache__", ".pytest_cache", ".venv", "venv", "node_modules"}
-    return not litter.isdisjoint(path.split("/")[:-1])
+    return bool(_LITTER.search(path))
 
 
 def _mirror(paths: list[str], source: Path, target: Path) -> None:

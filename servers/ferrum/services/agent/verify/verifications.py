@@ -14,7 +14,6 @@ from ferrum.client import CallContext, Ferrum, InvalidArgumentError, Preconditio
 from ferrum.core.operations import Operations
 from ferrum.core.settings import Settings
 from ferrum.core.workspace import choose_workspace
-from ferrum.engines.git import Git
 from ferrum.services.agent.origin import Origin
 from ferrum.services.agent.verify.baselines import Baselines
 from ferrum.services.agent.verify.suite import Suite
@@ -70,8 +69,8 @@ class Verifications:
             raise PreconditionError(f"{folder} has unresolved conflicts; finish the merge first")
         tests = [_relative(test, folder) for test in request.tests]
         try:
-            async with origin.clone(await asyncio.to_thread(self._place, id), ()) as clone:
-                trees = Trees(await Git.open(clone.folder, clone.context))
+            async with origin.clone(await place_for(self._settings, id), ()) as clone:
+                trees = Trees(clone.git)
                 head = await trees.of_working_tree(origin.git)
                 baselines = Baselines(self._settings, folder, context)
                 suite = Suite(self._clients(clone.context), trees, baselines)
@@ -84,14 +83,15 @@ class Verifications:
         response.base_commit = base
         return response
 
-    def _place(self, id: str) -> Path:
-        """For a clone. Those of processes that were killed go first."""
-        folder = self._settings.folder("verifying")
-        for clone in folder.iterdir():
-            owner = clone.name.partition("-")[0]
-            if owner.isdigit() and not psutil.pid_exists(int(owner)):
-                shutil.rmtree(clone, ignore_errors=True)
-        return folder / f"{os.getpid()}-{id}"
+
+async def place_for(settings: Settings, name: str) -> Path:
+    """For a clone. Those of processes that were killed go first."""
+    folder = settings.folder("verifying")
+    for clone in folder.iterdir():
+        owner = clone.name.partition("-")[0]
+        if owner.isdigit() and not psutil.pid_exists(int(owner)):
+            await asyncio.to_thread(shutil.rmtree, clone, ignore_errors=True)
+    return folder / f"{os.getpid()}-{name}"
 
 
 def _relative(test: str, folder: Path) -> str:

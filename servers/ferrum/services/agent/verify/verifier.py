@@ -25,6 +25,7 @@ class Verifier:
     report: Callable[[str], None]
 
     async def verify(self, base: Tree, head: Tree) -> pb.VerifyChangeResponse:
+        earlier_jobs = len(self.suite.jobs)
         comparison, crossed = await self._run_all(base, head)
         await self._find_flakes(comparison, crossed)
         findings = await asyncio.to_thread(
@@ -39,22 +40,21 @@ class Verifier:
             summary=_summary(comparison, proofs),
             findings=listed(findings),
             red_to_green=proofs[:_MAX_LISTED_TESTS],
-            job_ids=self.suite.jobs,
+            job_ids=dict.fromkeys(filter(None, self.suite.jobs[earlier_jobs:])),
         )
 
     async def _run_all(self, base: Tree, head: Tree) -> tuple[Comparison, Tree]:
         self.report("running the base's tests")
-        before = after = await self.suite.baseline(base)
+        before = after = await self.suite.baseline(base, self.task_tests)
         if head.id != base.id:
             self.report("running the change's tests")
-            after = await self.suite.run(head)
-            self.suite.remember(head, after)
+            after = await self.suite.whole(head, self.task_tests)
         change = await Change.between(base, head, self.trees, _files_of_tests(before))
         crossed = await change.with_earlier_tests(self.trees)
         cross = {base.id: before, head.id: after}.get(crossed.id)
         if cross is None:
             self.report("running the base's tests on the new source")
-            cross = await self.suite.run(crossed)
+            cross = await self.suite.whole(crossed, self.task_tests)
         return Comparison(Reading(change), self.task_tests, before, after, cross), crossed
 
     async def _find_flakes(self, comparison: Comparison, crossed: Tree) -> None:

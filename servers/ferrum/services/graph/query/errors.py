@@ -56,7 +56,7 @@ class QueryError(InvalidArgumentError):
 
     def __init__(self, reason: Reason, message: str, at: int | None = None) -> None:
         super().__init__(message, field="query")
-        self.reason = reason
+        self.fault = reason
         self.at = at
         """Where in the query's text, if the fault is in one place."""
 
@@ -70,5 +70,5 @@ class QueryError(InvalidArgumentError):
         excerpt = "".join(c if c.isprintable() else " " for c in before + after).rstrip()
         place = f"line {line}, column {self.at - start + 1}"
         return QueryError(
-            self.reason, f"{place}: {self}\n  {excerpt}\n  {' ' * len(before)}^", self.at
+            self.fault, f"{place}: {self}\n  {excerpt}\n  {' ' * len(before)}^", self.at
         )

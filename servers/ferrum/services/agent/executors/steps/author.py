@@ -1,39 +1,30 @@
 """Has the model write a failing test for a task that has none."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from ferrum.api.coding.v1.testing_pb2 import TestResult
-from ferrum.client import Ferrum, InvalidArgumentError, PreconditionError
-from ferrum.services.agent.executors.model import Model
+from ferrum.client import InvalidArgumentError, PreconditionError
+from ferrum.services.agent.executors.model import TaskModel
+from ferrum.services.agent.executors.protocol import Assignment, GaveUpError
 from ferrum.services.agent.executors.steps import prompts
 from ferrum.services.agent.executors.steps.briefing import Briefing
 from ferrum.services.agent.executors.steps.replies import UnusableReplyError, code_blocks
 from ferrum.services.agent.frozen import is_test
 from ferrum.services.agent.mentions import missing_module, names_in, paths_in
-from ferrum.services.agent.referee import Referee
-from ferrum.services.agent.task_list import Task
 
 _MAX_DRAFTS = 3
 _SLIP = re.compile(r"NameError|SyntaxError|fixture '.*' not found|relative import")
 
 
-class NoFailingTestError(Exception):
-    """The model wrote no test that fails for the right reason."""
-
-
 class TestAuthor:
-    def __init__(
-        self, ferrum: Ferrum, task: Task, files: Collection[str], referee: Referee
-    ) -> None:
-        self._ferrum = ferrum
-        self._task = task
-        self._files = files
-        self._referee = referee
+    def __init__(self, assignment: Assignment) -> None:
+        self._ferrum, self._task = assignment.ferrum, assignment.task
+        self._referee, self._files = assignment.referee, assignment.referee.files
         self.path = self._free_path()
 
-    async def write(self, model: Model, briefing: Briefing) -> Sequence[TestResult]:
+    async def write(self, model: TaskModel, briefing: Briefing) -> Sequence[TestResult]:
         """Leave a test at `path`, and return how it fails."""
         framework = self._referee.baseline.run.framework
         if framework == "junit" or not any(file.path.endswith(".py") for file in briefing.files):
@@ -44,20 +35,20 @@ class TestAuthor:
         complaint = ""
         for draft in range(_MAX_DRAFTS):
             prompt = prompts.new_test(self._task, briefing, framework, complaint)
-            reply = await model.ask(self._ferrum, prompt, f"writing {self.path}", seed=draft)
+            reply = await model.ask(
+                prompt, f"writing {self.path}", seed=draft, system=prompts.SYSTEM
+            )
             try:
                 return await self._try(reply)
             except (UnusableReplyError, InvalidArgumentError) as error:
                 complaint = str(error)
-        raise NoFailingTestError(
-            f"the model wrote no usable test in {_MAX_DRAFTS} tries: {complaint}"
-        )
+        raise GaveUpError(f"the model wrote no usable test in {_MAX_DRAFTS} tries: {complaint}")
 
     async def _try(self, reply: str) -> Sequence[TestResult]:
         blocks = [block.code for block in code_blocks(reply)]
         text = next((code for code in blocks if "def test" in code), blocks[0])
         await self._ferrum.coding.write_test(path=self.path, content=text)
-        if not (failures := await self._referee.see_red([self.path])):
+        if not (failures := await self._referee.try_tests([self.path])):
             raise UnusableReplyError("It doesn't fail. Either it is too weak or the task is done.")
         if slips := [failure for failure in failures if self._is_slip(failure)]:
             raise UnusableReplyError(f"The test is itself at fault: {slips[0].message}")

@@ -21,19 +21,6 @@ class Draft:
     def texts(self) -> dict[str, str]:
         return {file.path: file.text for file in self._files}
 
-    @property
-    def changed(self) -> list[str]:
-        return [old.path for old in self._originals if old.text != self.texts[old.path]]
-
-    def weakened(self) -> list[str]:
-        """The files that have lost or altered an `assert` or a doctest."""
-        return [
-            old.path
-            for old, new in zip(self._originals, self._files, strict=True)
-            if old.python
-            and old.python.assertions() - (new.python.assertions() if new.python else set())
-        ]
-
     async def apply(self, reply: str) -> None:
         """Raises UnusableReplyError, and then changes nothing."""
         if (patch := replies.patch_in(reply, self._files)) is None:

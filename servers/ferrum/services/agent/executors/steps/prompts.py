@@ -7,27 +7,34 @@ from pathlib import PurePosixPath
 from ferrum.api.coding.v1.testing_pb2 import TestResult
 from ferrum.services.agent.executors.steps.briefing import Briefing, SourceFile
 from ferrum.services.agent.mentions import code_names_in
-from ferrum.services.agent.referee import Verdict
 from ferrum.services.agent.task_list import Task
 
 SYSTEM = "You are a careful programmer. Answer with code."
 _DETAIL_LINES = 12
 
 
-def fix(task: Task, briefing: Briefing, last: Verdict, *, retry: bool, diffs: bool) -> str:
+def fix(
+    task: Task,
+    briefing: Briefing,
+    failures: Sequence[TestResult],
+    complaint: str,
+    *,
+    retry: bool,
+    diffs: bool,
+) -> str:
     """Change the code as it stands. `diffs` is for a model that can be trusted to write one."""
     return _joined(
         *(_file(file.path, file.shown()) for file in briefing.files),
         f"Task: {task.text}",
-        _failures(briefing, last.failures),
-        f"Your last reply was refused. {last.complaint}" if last.complaint else "",
+        _failures(briefing, failures),
+        f"Your last reply was refused. {complaint}" if complaint else "",
         "Earlier tries didn't work, so write a different version." if retry else "",
         _answer_format(briefing.files),
         "To remove, rename or move anything, reply with a unified diff instead." if diffs else "",
     )
 
 
-def rewrite(task: Task, briefing: Briefing, last: Verdict, name: str) -> str:
+def rewrite(task: Task, briefing: Briefing, failures: Sequence[TestResult], name: str) -> str:
     """Write a function afresh. A small model that sees a wrong body tends to copy it."""
     first, *others = briefing.files
     source = SourceFile(first.path, first.shown()).python
@@ -36,7 +43,7 @@ def rewrite(task: Task, briefing: Briefing, last: Verdict, name: str) -> str:
         _file(first.path, source.without_body(name)),
         *(_file(file.path, file.shown()) for file in others),
         f"Task: {task.text}",
-        _failures(briefing, last.failures),
+        _failures(briefing, failures),
         f"Write the function `{name}` from scratch, so that it does what is described above. "
         "Reply with the function alone, in one code block, without docstring or comments.",
     )

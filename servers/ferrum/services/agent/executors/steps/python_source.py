@@ -50,13 +50,6 @@ class Source:
         """The same for two sources that differ only in layout and comments."""
         return ast.dump(self.tree)
 
-    def assertions(self) -> set[str]:
-        """Its `assert` statements, and its docstrings that are doctests."""
-        nodes = list(ast.walk(self.tree))
-        docstrings = (ast.get_docstring(n) for n in nodes if isinstance(n, Definition | ast.Module))
-        doctests = {text for text in docstrings if text and ">>>" in text}
-        return doctests | {ast.dump(node.test) for node in nodes if isinstance(node, ast.Assert)}
-
     def lines_of(self, node: ast.stmt) -> list[str]:
         return self.lines[start_of(node) : end_of(node)]
 

@@ -1,0 +1,30 @@
+"""`ferrum stop`."""
+
+import click
+
+from ferrum.cli.job_view import say
+from ferrum.cli.session import Session, json_option, print_json, top_of, with_session
+from ferrum.client import Ferrum
+
+
+@click.command("stop")
+@click.argument("folder", default=".", metavar="[DIR]")
+@click.option("--all", "everywhere", is_flag=True, help="Those of every repository and caller.")
+@json_option
+@with_session
+async def command(session: Session, folder: str, everywhere: bool, as_json: bool) -> None:
+    """Stop a repository's runs, and return once nothing of them is running or spending.
+
+    Finished tasks keep their branches, and `ferrum run --resume` goes on with the rest.
+    """
+    async with session.host() as host:
+        agent = Ferrum(host, session.operator([] if everywhere else [top_of(folder)])).agent
+        listed = await agent.list_runs(running=True, everywhere=everywhere, limit=200)
+        ids = [run.id for run in listed.runs]
+        for id in ids:
+            await agent.stop_run(run_id=id)
+    if as_json:
+        print_json({"stopped": ids})
+    else:
+        none = f"No run is under way{'' if everywhere else ' here; --all looks everywhere'}."
+        say([f"Stopped {id}." for id in ids] or [none])

@@ -1,0 +1,53 @@
+"""Which executor a run gets, and who may ask for it."""
+
+from ferrum.api.agent.v1 import agent_pb2 as pb
+from ferrum.api.inference.v1.inference_pb2 import PURPOSE_CODE
+from ferrum.client import CallContext, Ferrum, InvalidArgumentError, PermissionDeniedError
+from ferrum.client.context import OPERATOR
+from ferrum.services.agent.executors import outside
+from ferrum.services.agent.executors.loop import LoopExecutor
+from ferrum.services.agent.executors.model import Model
+from ferrum.services.agent.executors.protocol import Executor
+from ferrum.services.agent.executors.steps.session import StepsExecutor
+
+_BUILT_IN = ("builtin", "loop", "steps")
+_ALIASES = {"": "builtin", "built-in": "builtin", "claude-code": "claude", "mini-swe-agent": "mini"}
+
+
+def require_right(request: pb.StartRunRequest, context: CallContext) -> None:
+    """An outside agent gets the network, and the login of whoever runs Ferrum."""
+    if OPERATOR in context.scopes:
+        return
+    if request.agent_command:
+        raise PermissionDeniedError("only an operator may give a command; use `ferrum run`")
+    if _name(request) in outside.NAMES and context.principal != "local":
+        raise PermissionDeniedError("only an operator's token may start an outside agent")
+
+
+async def choose_executor(
+    ferrum: Ferrum, request: pb.StartRunRequest
+) -> tuple[Executor, list[str]]:
+    """With what the user should know of it."""
+    name = _name(request)
+    if name not in _BUILT_IN:
+        return await outside.open_executor(
+            ferrum, name=name, command=request.agent_command, model=request.model
+        ), []
+    described = await ferrum.inference.describe_model(model=request.model, purpose=PURPOSE_CODE)
+    model = Model(described)
+    loops = name == "loop" or (name == "builtin" and model.strong)
+    return LoopExecutor(model) if loops else StepsExecutor(model), model.notes()
+
+
+def _name(request: pb.StartRunRequest) -> str:
+    name = request.agent.strip().lower()
+    if request.agent_command:
+        if name:
+            raise InvalidArgumentError("give an agent or a command, not both", field="agent")
+        return "command"
+    if (name := _ALIASES.get(name, name)) not in (known := (*outside.NAMES, *_BUILT_IN)):
+        raise InvalidArgumentError(
+            f"there is no agent {request.agent!r}; use one of {', '.join(known)}, or a command",
+            field="agent",
+        )
+    return name

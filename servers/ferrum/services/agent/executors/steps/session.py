@@ -1,0 +1,119 @@
+"""A test first, and then one reply for each attempt."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from ferrum.api.coding.v1.testing_pb2 import TestResult
+from ferrum.client import PreconditionError
+from ferrum.services.agent import mentions
+from ferrum.services.agent.executors.model import Model
+from ferrum.services.agent.executors.protocol import Assignment, Attempt, Session
+from ferrum.services.agent.executors.steps import prompts
+from ferrum.services.agent.executors.steps.author import TestAuthor
+from ferrum.services.agent.executors.steps.briefing import Briefing, Scout
+from ferrum.services.agent.executors.steps.draft import Draft
+from ferrum.services.agent.executors.steps.replies import UnusableReplyError
+from ferrum.services.agent.frozen import is_frozen
+
+
+class StepsExecutor:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self.about = model.about("steps")
+
+    def take(self, assignment: Assignment) -> Session:
+        return _Steps(assignment, self._model)
+
+
+@dataclass(frozen=True)
+class _Materials:
+    briefing: Briefing
+    draft: Draft
+
+
+class _Steps:
+    def __init__(self, assignment: Assignment, model: Model) -> None:
+        self._assignment, self._model = assignment, model.at(assignment)
+        self._task, self._referee = assignment.task, assignment.referee
+        self._diffs = model.strong
+        self._materials: _Materials | None = None
+        self._failed_with: tuple[str, str] | None = None
+        self._complaint = ""
+        self._rewritten = False
+
+    async def attempt(self, attempt: Attempt) -> str:
+        self._materials = self._materials or await self._prepare()
+        findings = [TestResult(message=finding) for finding in attempt.findings]
+        failures = attempt.failures or findings or self._referee.red
+        reply = await self._ask(self._materials.briefing, failures, attempt.number)
+        self._failed_with, self._complaint = (failures[0].id, failures[0].message), ""
+        try:
+            await self._materials.draft.apply(reply)
+        except UnusableReplyError as error:
+            self._complaint = str(error)
+        else:
+            await self._tidy(self._materials.draft, reply)
+        return self._complaint
+
+    async def _prepare(self) -> _Materials:
+        referee = self._referee
+        if not referee.tests:
+            author = TestAuthor(self._assignment)
+            referee.red = await author.write(self._model, await self._gather(()))
+            referee.tests = [author.path]
+        briefing = await self._gather(referee.red)
+        self._check_workable(briefing, referee.red)
+        return _Materials(briefing, Draft(self._assignment.ferrum, self._task, briefing.files))
+
+    async def _gather(self, failures: Sequence[TestResult]) -> Briefing:
+        self._assignment.report("reading the code")
+        visible = {*self._referee.files, *(failure.path for failure in failures if failure.path)}
+        scout = Scout(self._assignment.ferrum, self._task, visible, self._model.room)
+        return await scout.gather(failures)
+
+    def _check_workable(self, briefing: Briefing, failures: Sequence[TestResult]) -> None:
+        """Spend no attempt on what no code that the model writes could mend."""
+        modules = [mentions.missing_module(failure.message) for failure in failures]
+        excused = {*mentions.names_in(self._task.text.lower())} & {"import", "imports", "importing"}
+        to_make = {PurePosixPath(file.path).stem for file in briefing.files if not file.text}
+        all_missing = modules and all(modules)
+        if all_missing and not excused and to_make.isdisjoint(m.split(".")[-1] for m in modules):
+            raise PreconditionError(
+                f"its tests need the module {modules[0]}, which is neither committed nor in the "
+                "project's .venv; install it, or name the file to make with `files:`"
+            )
+        if not briefing.files:
+            frozen = [path for path in self._task.files if is_frozen(path)]
+            raise PreconditionError(
+                f"{frozen[0]} counts as a test or its settings, which this agent doesn't change"
+                if frozen
+                else "found no source file for it that is short enough; name one with `files:`"
+            )
+
+    async def _ask(self, briefing: Briefing, failures: Sequence[TestResult], number: int) -> str:
+        stuck = self._failed_with == (failures[0].id, failures[0].message)
+        name = briefing.rewritable(self._task) if stuck and not self._rewritten else None
+        if name:
+            prompt = prompts.rewrite(self._task, briefing, failures, name)
+        else:
+            diffs = self._diffs
+            prompt = prompts.fix(
+                self._task, briefing, failures, self._complaint, retry=number > 1, diffs=diffs
+            )
+        seed = 0 if name else number - 1
+        reply = await self._model.ask(prompt, "writing code", seed=seed, system=prompts.SYSTEM)
+        self._rewritten |= bool(name)
+        (self._assignment.records / f"attempt-{number}.md").write_text(
+            f"{prompt}\n\n---\n\n{reply}\n", encoding="utf-8"
+        )
+        return reply
+
+    async def _tidy(self, draft: Draft, reply: str) -> None:
+        """What failed attempts left behind belongs in the commit only if the fix needs it."""
+        together, alone = draft.texts, draft.alone(reply)
+        if alone == together or (await self._referee.judge()).refused:
+            return
+        await draft.write(alone)
+        if (await self._referee.judge()).refused:
+            await draft.write(together)

@@ -1,0 +1,118 @@
+"""A task's `check:`, and the files of it that no executor may see."""
+
+import filecmp
+import os
+import re
+import shlex
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path, PurePosixPath
+from typing import Self
+
+from ferrum.api.runner.v1.runner_pb2 import JOB_STATUS_EXITED
+from ferrum.client import Ferrum, LimitExceededError, PreconditionError
+from ferrum.services.agent.frozen import is_test, is_under
+from ferrum.services.agent.task_list import Task
+
+_INTERPRETERS = re.compile(r"python[0-9.]*|sh|bash|node")
+_MAX_UNCOMMITTED_BYTES = 8 * 1024 * 1024
+_SECONDS = 1800
+
+
+@dataclass(frozen=True)
+class Check:
+    command: str
+    paths: frozenset[str]
+    """The tests and scripts that it names."""
+    uncommitted: dict[str, bytes]
+    """Those that the clone lacks or has otherwise, to be laid over it while the check runs."""
+
+    @classmethod
+    def of(cls, task: Task, origin: Path, clone: Path, tracked: Collection[str]) -> Self:
+        paths = _paths(task, origin, tracked)
+        differing = [
+            path
+            for path in paths
+            if path not in tracked or not filecmp.cmp(origin / path, clone / path)
+        ]
+        if sum((origin / path).stat().st_size for path in differing) > _MAX_UNCOMMITTED_BYTES:
+            raise LimitExceededError(
+                "the uncommitted files of its `check:` pass the limit of 8 MiB"
+            )
+        uncommitted = {path: (origin / path).read_bytes() for path in differing}
+        return cls(task.check, frozenset(paths), uncommitted)
+
+    async def passes(self, ferrum: Ferrum) -> bool:
+        """On the working tree of the client's root."""
+        if not self.command:
+            return True
+        job = await ferrum.runner.run_command(
+            argv=["sh", "-c", self.command], timeout_seconds=_SECONDS, inputs=self.uncommitted
+        )
+        # The shell's codes for a missing program, and pytest's for a wrong path and for no tests.
+        if job.exit_code in (126, 127) or (job.exit_code in (4, 5) and "pytest" in self.command):
+            last_words = (job.stderr.strip() or job.stdout.strip())[-200:]
+            raise PreconditionError(f"its `check:` couldn't be run: {last_words}")
+        return job.status == JOB_STATUS_EXITED and job.exit_code == 0
+
+
+def held_out_paths(
+    tasks: Sequence[Task], task: Task, origin: Path, tracked: Collection[str]
+) -> set[str]:
+    """The files of the checks of `tasks`, but for those that `task` can't do without."""
+    paths: set[str] = set()
+    for other in tasks:
+        with suppress(PreconditionError):  # which is that task's to report
+            paths |= _paths(other, origin, tracked)
+    paths = {path for path in paths if not _is_own(path, task)}
+    # A conftest.py or a helper stays if a test that is shown lies beside or below it.
+    shown = [path for path in tracked if _has_tests(path) and path not in paths]
+    return {
+        path
+        for path in paths
+        if _has_tests(path)
+        or not (is_test(path) and _any_under(shown, str(PurePosixPath(path).parent)))
+    }
+
+
+def _paths(task: Task, origin: Path, tracked: Collection[str]) -> set[str]:
+    try:
+        words = [word.removeprefix("./").rstrip("/") for word in shlex.split(task.check)]
+    except ValueError as error:
+        raise PreconditionError(f"its `check:` is not a command: {error}") from None
+    run_as_script = {*words[:1]} | {
+        word for before, word in pairwise(words) if _INTERPRETERS.fullmatch(before)
+    }
+    named = [word.partition("::")[0] for word in words if word not in ("", ".")]
+    return {
+        path
+        for name in named
+        for path in _files_under(origin, name)
+        if is_test(path) or path in run_as_script or not _any_under(tracked, name)
+        if not _is_own(path, task)
+    }
+
+
+def _is_own(path: str, task: Task) -> bool:
+    return any(is_under(path, own) for own in task.tests)
+
+
+def _has_tests(path: str) -> bool:
+    return is_test(PurePosixPath(path).name)
+
+
+def _any_under(paths: Collection[str], named: str) -> bool:
+    return any(is_under(path, named) for path in paths)
+
+
+def _files_under(origin: Path, name: str) -> Iterator[str]:
+    """Regular files only, and none through a link or in a toolchain's or another hidden folder."""
+    top = origin / name
+    files = [top] if os.path.isfile(top) else [] if not os.path.isdir(top) else top.rglob("*")
+    for file in files:
+        if file.is_relative_to(origin) and file.is_file() and file.resolve() == file:
+            path = file.relative_to(origin).as_posix()
+            if not re.search(r"(^|/)(\.[^/]*|__pycache__|node_modules|venv)/", path):
+                yield path

@@ -1,0 +1,133 @@
+"""Brings finished tasks into the user's branch, once the merged result has been verified."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ferrum.api.agent.v1 import agent_pb2 as pb
+from ferrum.api.agent.v1 import verify_pb2
+from ferrum.client import CallContext, Ferrum, FerrumError, NotFoundError, PreconditionError
+from ferrum.services.agent.held_out import Check
+from ferrum.services.agent.origin import Clone, Origin
+from ferrum.services.agent.store import Record, RunStore
+from ferrum.services.agent.task_list import Task, read_tasks, task_file
+from ferrum.services.agent.ticking import tick
+from ferrum.services.agent.verify.baselines import Baselines
+from ferrum.services.agent.verify.findings import Finding, Kind, listed
+from ferrum.services.agent.verify.suite import Suite
+from ferrum.services.agent.verify.trees import Trees
+from ferrum.services.agent.verify.verifier import Verifier
+
+Finished = dict[Task, pb.Task]
+
+
+@dataclass
+class Merging:
+    origin: Origin
+    store: RunStore
+    clients: Callable[[CallContext], Ferrum]
+    baselines: Baselines
+
+    async def merge(self, request: pb.MergeTasksRequest, folder: Path) -> pb.MergeTasksResponse:
+        """`folder` is for the clone."""
+        finished = await self._finished()
+        chosen = _chosen(finished, request)
+        async with self.origin.clone(folder, ()) as clone:
+            for task, work in chosen.items():
+                await _merge_in(clone, task, work)
+            taken = {t: work for t, work in finished.items() if await clone.holds(work.commit)}
+            verification = await self._verify(clone, taken)
+            response = pb.MergeTasksResponse(
+                tasks=[task.id for task in taken], verification=verification
+            )
+            doubt = verification.verdict == verify_pb2.VERDICT_SUSPECT
+            if verification.verdict == verify_pb2.VERDICT_REFUSED or (
+                doubt and not request.accept_suspect
+            ):
+                return response
+            await self.origin.advance_to(clone)
+        try:
+            await self._tick(list(taken))
+        except (FerrumError, OSError) as error:
+            response.notes.append(f"The work is merged, but TASKS.md needs your hand: {error}")
+        response.merged, response.commit = True, await self.origin.git.text("rev-parse", "HEAD")
+        return response
+
+    async def _finished(self) -> Finished:
+        """For each open task, the latest work that is on a branch or merged by hand."""
+        finished = {}
+        for task in read_tasks(self.origin.folder):
+            records = await self.store.records(self.origin.key, fingerprint=task.fingerprint)
+            if work := await self._first_intact(records):
+                finished[task] = work
+        return finished
+
+    async def _first_intact(self, records: Sequence[Record]) -> pb.Task | None:
+        for work in (record.task for record in records if record.task.branch):
+            if await self.origin.tip(work.branch) == work.commit or await self.origin.holds(
+                work.commit
+            ):
+                return work
+        return None
+
+    async def _verify(self, clone: Clone, taken: Finished) -> verify_pb2.VerifyChangeResponse:
+        ferrum, trees = self.clients(clone.context), Trees(clone.git)
+        head = await trees.of_head()
+        tests = [test for work in taken.values() for test in work.tests]
+        verifier = Verifier(trees, Suite(ferrum, trees, self.baselines), tests, lambda _: None)
+        verification = await verifier.verify(await trees.of(clone.start), head)
+        verification.base_commit = clone.start
+        await trees.check_out(head)
+        for task in taken:
+            check = Check.of(
+                task, self.origin.folder, clone.folder, clone.files & head.files.keys()
+            )
+            if not await check.passes(ferrum):
+                finding = Finding(Kind.STILL_FAILING, f"the check of {task.id} fails")
+                verification.findings.insert(0, listed([finding])[0])
+                verification.verdict = verify_pb2.VERDICT_REFUSED
+        return verification
+
+    async def _tick(self, tasks: Sequence[Task]) -> None:
+        """The ticks are committed unless the user has the file untracked or edited."""
+        file, git = task_file(self.origin.folder), self.origin.git
+        named = ("--", f":(literal){file.name}")
+        clean = not await git.run("status", "--porcelain", "--ignored", *named)
+        tick(file, {task.fingerprint for task in tasks})
+        if clean and not file.is_symlink():
+            message = f"Tick {', '.join(task.id for task in tasks)}"
+            identity = await self.origin.identity()
+            options = [word for item in identity.items() for word in ("-c", "=".join(item))]
+            await git.run(*options, "commit", "--quiet", "--only", "-m", message, *named)
+
+
+def _chosen(finished: Finished, request: pb.MergeTasksRequest) -> Finished:
+    by_id = {task.id: task for task in finished}
+    acceptable = [pb.TASK_STATUS_VERIFIED, *[pb.TASK_STATUS_SUSPECT] * request.accept_suspect]
+    ids = [id.lower().removeprefix("ferrum/") for id in request.tasks]
+    for id in ids:
+        if id not in by_id:
+            others = f"those that have are {', '.join(by_id)}" if by_id else "none has"
+            raise NotFoundError(
+                f"no open task {id!r} has finished work whose branch is as it was left; {others}"
+            )
+        if (work := finished[by_id[id]]).status not in acceptable:
+            raise PreconditionError(
+                f"{id} is suspect: {work.reason}. Read `ferrum diff {id}`, then use --suspect"
+            )
+    if not (ids := ids or [t.id for t, work in finished.items() if work.status in acceptable]):
+        raise NotFoundError("no verified task awaits its merge; see `ferrum report`")
+    return {task: work for task, work in finished.items() if task.id in ids}
+
+
+async def _merge_in(clone: Clone, task: Task, work: pb.Task) -> None:
+    options = ("--quiet", "--ff", "-m", f"Merge {work.branch}")
+    try:
+        await clone.git.run("merge", *options, work.commit)
+    except PreconditionError:
+        if not (files := await clone.git.text("diff", "--name-only", "--diff-filter=U")):
+            raise
+        raise PreconditionError(
+            f"{task.id} conflicts in {', '.join(files.splitlines()[:5])}, so nothing was merged; "
+            f"merge {work.branch} by hand, or delete it and run the task again"
+        ) from None

@@ -1,0 +1,79 @@
+"""Time, as a run that is left alone overnight meets it."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from ferrum.services.agent.executors.protocol import Hindrance, PausedError
+
+FIRST_WAIT_SECONDS = 5.0
+NAP_SECONDS = 30.0
+"""A gap this long between two ticks means that the machine slept."""
+_LONGEST_WAIT_SECONDS = 900
+_PATIENCE = {Hindrance.RATE_LIMIT: 12 * 3600, Hindrance.OUTAGE: 3600, Hindrance.LOGIN: 0}
+_WAITS_FOR_A_STRANGER = 3
+"""A host that has never answered may have the wrong address."""
+
+
+class HaltError(Exception):
+    """The run must end for now, and can be resumed."""
+
+
+class Clock:
+    """Goes by the wall clock, since the system's timers stand still while it sleeps."""
+
+    def __init__(self, deadline: float | None) -> None:
+        self.deadline = deadline
+        self._naps, self._last = 0, time.time()
+
+    @property
+    def naps(self) -> int:
+        self._tick()
+        return self._naps
+
+    async def run_out(self) -> None:
+        """Returns at the deadline, if there is one."""
+        while self.deadline is None or time.time() < self.deadline:
+            await asyncio.sleep(0.25)
+            self._tick()
+
+    def _tick(self) -> None:
+        now = time.time()
+        self._naps += now - self._last > NAP_SECONDS
+        self._last = now
+
+
+@dataclass
+class Pauses:
+    """Waits out what hinders a run."""
+
+    tokens_used: Callable[[], Awaitable[int]]
+    """By the run so far. If that has grown between two pauses, the first one was got over."""
+    _tokens: int = 0
+    _answered: bool = False
+    _waits: int = 0
+    _since: float = 0
+
+    async def wait(self, pause: PausedError, report: Callable[[str], None]) -> float:
+        """Returns how long it took. Raises HaltError if waiting is no use."""
+        if (tokens := await self.tokens_used()) > self._tokens:
+            self._tokens = tokens
+            self.passed()
+        started, now = time.monotonic(), time.time()
+        self._since = self._since if self._waits else now
+        backoff = min(FIRST_WAIT_SECONDS * 2 ** min(self._waits, 20), _LONGEST_WAIT_SECONDS)
+        until = now + max(pause.seconds or 0, backoff)
+        stranger = pause.hindrance is Hindrance.OUTAGE and not self._answered
+        if until - self._since > _PATIENCE[pause.hindrance] or (
+            stranger and self._waits >= _WAITS_FOR_A_STRANGER
+        ):
+            raise HaltError(str(pause)) from pause
+        self._waits += 1
+        report(f"paused until {time.strftime('%H:%M:%S', time.localtime(until))}: {pause}")
+        await Clock(until).run_out()
+        return time.monotonic() - started
+
+    def passed(self) -> None:
+        """An attempt was made unhindered."""
+        self._answered, self._waits = True, 0

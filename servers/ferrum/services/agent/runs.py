@@ -1,0 +1,192 @@
+"""The runs of one daemon: begun, resumed, found and stopped."""
+
+import asyncio
+import secrets
+import shutil
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from ferrum.api.agent.v1 import agent_pb2 as pb
+from ferrum.client import CallContext, Ferrum, NotFoundError, PreconditionError
+from ferrum.client.context import OPERATOR
+from ferrum.core.operations import Operations
+from ferrum.core.settings import Settings
+from ferrum.core.workspace import choose_workspace
+from ferrum.services.agent import spending, terms
+from ferrum.services.agent.chronicle import Chronicle
+from ferrum.services.agent.executors.choice import choose_executor, require_right
+from ferrum.services.agent.origin import Origin
+from ferrum.services.agent.pauses import Clock, Pauses
+from ferrum.services.agent.progress import Progress
+from ferrum.services.agent.run import Run
+from ferrum.services.agent.settling import Setup, take_over
+from ferrum.services.agent.store import Owner, RunStore, StoredRun, Terms
+from ferrum.services.agent.task_list import Task, read_tasks
+from ferrum.services.agent.verify.baselines import Baselines
+
+KEPT_RECORDS = 100
+"""How many runs' transcripts are kept."""
+_RESUMABLE = (pb.RUN_STATUS_CANCELLED, pb.RUN_STATUS_FAILED, pb.RUN_STATUS_PAUSED)
+
+
+class Runs:
+    def __init__(
+        self, settings: Settings, clients: Callable[[CallContext], Ferrum], store: RunStore
+    ) -> None:
+        self._settings, self._clients, self._store = settings, clients, store
+        self.operations: Operations[None] = Operations("run")
+        self._live: dict[str, tuple[Run, CallContext]] = {}
+        self._daemon = ""
+        self._waking = asyncio.Lock()
+
+    async def start(self, request: pb.StartRunRequest, context: CallContext) -> pb.Run:
+        folder = choose_workspace(context, request.workspace)
+        earlier = await self._to_resume(request, folder, context) if request.resume else None
+        if earlier and earlier.run.status not in _RESUMABLE:
+            return (await self.find(earlier.run.id, context)).snapshot()
+        new_caps, request = request.caps, terms.completed(request, earlier)
+        require_right(request, context)
+        id = earlier.run.id if earlier else self.operations.new_id()
+        # The run outlives this call, and with it the call's deadline and patience.
+        context = replace(context.nested().within(folder), run_id=id, deadline=None, patience=None)
+        setup = await self._prepare(request, await Origin.open(folder, context), earlier)
+        if request.dry_run:
+            return await self._planned(setup)
+        await spending.set_caps(setup.ferrum.metering, new_caps, id)
+        await self._launch(setup, earlier)
+        return setup.progress.snapshot()
+
+    async def find(self, id: str, context: CallContext) -> Progress:
+        await self._wake()
+        # In this order: a run that is no longer live has been stored.
+        live = self._live.get(id)
+        stored = await self._store.find(id=id)
+        if not stored or not (OPERATOR in context.scopes or stored[0].owner.admits(context)):
+            raise NotFoundError(f"there is no run {id!r} under the workspace roots")
+        progress = live[0].progress if live else Progress(stored[0].run)
+        await spending.tally(self._clients(context).metering, progress.run)
+        return progress
+
+    async def latest(self, limit: int, **which: str) -> list[StoredRun]:
+        await self._wake()
+        return await self._store.find(limit, **which)
+
+    async def wait(self, id: str, seconds: float) -> None:
+        if live := self._live.get(id):
+            await self.operations.wait(id, replace(live[1], patience=seconds))
+
+    async def stop(self, id: str) -> None:
+        if live := self._live.get(id):
+            await self.operations.cancel(id, live[1])
+
+    async def _wake(self) -> str:
+        """One daemon serves a data folder, so what it finds unfinished was left by a killed one."""
+        async with self._waking:
+            if not self._daemon:
+                file = self._settings.folder("runs") / "daemon-id"
+                if not file.exists() or not file.read_text():
+                    file.write_text(secrets.token_hex(8))
+                await self._store.abandon("its daemon was killed", daemon=file.read_text())
+                await asyncio.to_thread(shutil.rmtree, self._settings.folder("clones"), True)
+                self._daemon = file.read_text()
+        return self._daemon
+
+    async def _to_resume(
+        self, request: pb.StartRunRequest, folder: Path, context: CallContext
+    ) -> StoredRun | None:
+        which = {} if request.resume == "latest" else {"id": request.resume}
+        owner = {"principal": context.principal, "folder_uri": folder.as_uri()}
+        if found := await self.latest(1, **owner, **which):
+            return found[0]
+        if which or not (request.agent or request.agent_command or request.model):
+            raise NotFoundError(f"{folder} has no run {which.get('id', 'yet')}, so none to resume")
+        return None
+
+    async def _prepare(
+        self, request: pb.StartRunRequest, origin: Origin, earlier: StoredRun | None
+    ) -> Setup:
+        """Find all that could be wrong before anything is begun."""
+        tasks = read_tasks(origin.folder)
+        ferrum = self._clients(origin.context)
+        executor, notes = await choose_executor(ferrum, request)
+        if earlier:
+            origin = await origin.at(earlier.run.base_commit)
+            state = terms.reopened(earlier, tasks)
+        else:
+            state = self._new_state(origin, tasks)
+        state.model = executor.about.model
+        state.executor.CopyFrom(executor.about)
+        state.notes.extend([*notes, *spending.notes(request, executor.about)])
+        state.notes.extend(await origin.notes())
+        return Setup(
+            request=request,
+            origin=origin,
+            tasks=tasks,
+            executor=executor,
+            progress=Progress(state),
+            store=self._store,
+            clients=self._clients,
+            baselines=Baselines(self._settings, origin.folder, origin.context),
+            clones=self._settings.home / "clones",
+            clock=Clock(time.time() + request.caps.seconds if request.caps.seconds else None),
+            pauses=Pauses(partial(spending.tokens_used, ferrum.metering, state.id)),
+        )
+
+    def _new_state(self, origin: Origin, tasks: Sequence[Task]) -> pb.Run:
+        id = origin.context.run_id
+        state = pb.Run(id=id, status=pb.RUN_STATUS_RUNNING, base_commit=origin.base)
+        state.records = str(self._settings.folder("runs") / id)
+        state.started_at.GetCurrentTime()
+        for task in tasks:
+            state.tasks.add(id=task.id, title=task.title, status=pb.TASK_STATUS_PENDING)
+        return state
+
+    async def _planned(self, setup: Setup) -> pb.Run:
+        state, fingerprints = setup.progress.run, {t.id: t.fingerprint for t in setup.tasks}
+        for outcome in state.tasks:
+            if outcome.status == pb.TASK_STATUS_PENDING:
+                history = await self._store.records(
+                    setup.origin.key, fingerprint=fingerprints[outcome.id]
+                )
+                await take_over(setup.origin, history, outcome)
+        state.status, state.id, state.records = pb.RUN_STATUS_PLANNED, "", ""
+        return state
+
+    async def _launch(self, setup: Setup, earlier: StoredRun | None) -> None:
+        state, origin, daemon = setup.progress.run, setup.origin, await self._wake()
+        secret = earlier.terms.plan_secret if earlier else secrets.token_hex(16)
+        kept = Terms(setup.request, setup.clock.deadline, daemon, secret)
+        if not earlier:
+            owner = Owner(origin.context.principal, origin.key, origin.folder.as_uri())
+            fingerprints = {task.id: task.fingerprint for task in setup.tasks}
+            await self._store.add(StoredRun(state, owner, kept, fingerprints))
+        elif not await self._store.reopen(state, kept):
+            raise PreconditionError(f"{state.id} has just been resumed by someone else")
+        run = Run(setup, Chronicle(setup.ferrum, state, secret))
+        try:
+            self._settings.folder("clones")
+            self.operations.start(state.id, self._work(run), origin.context)
+        except Exception as error:
+            await self._store.abandon(str(error), id=state.id)
+            raise
+        self._live[state.id] = run, origin.context
+
+    async def _work(self, run: Run) -> None:
+        try:
+            await run.work()
+        finally:
+            del self._live[run.progress.run.id]
+        await asyncio.to_thread(self._drop_old_records)
+
+    def _drop_old_records(self) -> None:
+        folders = sorted(self._settings.folder("runs").glob("run-*"), key=_age)
+        for old in folders[:-KEPT_RECORDS]:
+            if old.name not in self._live:
+                shutil.rmtree(old, ignore_errors=True)
+
+
+def _age(folder: Path) -> float:
+    return folder.stat().st_mtime if folder.exists() else 0

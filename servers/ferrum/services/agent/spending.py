@@ -1,0 +1,75 @@
+"""A run's caps on money and tokens, and what it has used. The ledger holds both."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from decimal import Decimal
+
+from ferrum.api.agent.v1 import agent_pb2 as pb
+from ferrum.api.metering.v1 import metering_pb2 as metering
+from ferrum.api.metering.v1.metering_client import MeteringClient
+from ferrum.client import FerrumError
+
+_ENFORCEMENT = {
+    pb.ENFORCEMENT_RESERVED: "Caps on money and tokens are reserved before each call.",
+    pb.ENFORCEMENT_REPORTED: "The agent is stopped once the usage that it reports reaches a cap on "
+    "money or tokens, so it can pass one.",
+    pb.ENFORCEMENT_NONE: "The agent reports no usage, so only caps on time and attempts hold it.",
+}
+
+
+async def set_caps(client: MeteringClient, caps: pb.Caps, run: str, task: str = "") -> None:
+    labels = metering.Labels(run=run, task=task)
+    if caps.usd:
+        await client.set_budget(labels=labels, unit=metering.UNIT_USD, limit=caps.usd)
+    if caps.tokens:
+        await client.set_budget(labels=labels, unit=metering.UNIT_TOKENS, limit=str(caps.tokens))
+
+
+async def is_tightest(client: MeteringClient, run: str, task: str) -> bool:
+    """Whether a task's own cap has less left than the run's."""
+    left = {
+        (budget.labels.task, budget.unit): Decimal(budget.left)
+        for budget in (await client.list_budgets(run=run)).budgets
+    }
+    own = {unit: amount for (whose, unit), amount in left.items() if whose == task}
+    return any(("", unit) not in left or amount < left["", unit] for unit, amount in own.items())
+
+
+async def tally(client: MeteringClient, run: pb.Run) -> None:
+    """Fill in what the run and each task have spent. A ledger that can't be read hides no run."""
+    with suppress(FerrumError):
+        report = await client.report_usage(by=["task"], only=metering.Labels(run=run.id))
+        sums = {group.group["task"]: group for group in report.groups}
+        run.spent.CopyFrom(_spending(report.total))
+        for task in run.tasks:
+            task.spent.CopyFrom(_spending(sums.get(task.id, metering.UsageSum())))
+
+
+async def tokens_used(client: MeteringClient, run_id: str) -> int:
+    await tally(client, run := pb.Run(id=run_id))
+    return run.spent.tokens
+
+
+def notes(request: pb.StartRunRequest, executor: pb.Executor) -> Iterator[str]:
+    whole, each = _in_words(request.caps), _in_words(request.task_caps)
+    attempts = f"{request.attempts} attempt{'s' * (request.attempts > 1)}"
+    yield (
+        f"Caps: {', '.join(whole) or 'none'} for the run; {', '.join([*each, attempts])} "
+        f"for a task. {_ENFORCEMENT[executor.enforcement]}"
+    )
+
+
+def _in_words(caps: pb.Caps) -> list[str]:
+    seconds = caps.seconds
+    time = f"{seconds / 60:,.0f} minutes" if seconds >= 120 else f"{seconds:.0f} s"
+    said = {f"${caps.usd}": caps.usd, f"{caps.tokens:,} tokens": caps.tokens, time: seconds}
+    return [words for words, amount in said.items() if amount]
+
+
+def _spending(used: metering.UsageSum) -> pb.Spending:
+    cached = used.cache_read_tokens + used.cache_write_tokens
+    return pb.Spending(
+        cost=used.cost or "0",
+        tokens=used.input_tokens + cached + used.output_tokens,
+        unpriced_calls=used.unpriced_calls,
+    )
