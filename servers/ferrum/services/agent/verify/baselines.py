@@ -12,6 +12,7 @@ from ferrum.api.coding.v1.testing_pb2 import RunTestsResponse
 from ferrum.client import CallContext
 from ferrum.client.version import version
 from ferrum.core.settings import Settings
+from ferrum.core.workspace import find_program
 
 MAX_KEPT = 64
 MAX_AGE_SECONDS = 24 * 3600
@@ -28,6 +29,8 @@ class Baselines:
         places = [place for pattern in _TOOLCHAINS for place in checkout.glob(pattern)]
         if environment := context.environment.get("VIRTUAL_ENV"):
             places += Path(environment).glob("lib/*/site-packages")
+        programs = (find_program(name, context) for name in ("node", "go"))
+        places += [Path(program).resolve() for program in programs if program]
         stamps = [(place, _stamp(place)) for place in (*places, settings.home / "policy.toml")]
         variables = [sorted(one.items()) for one in (context.environment, context.variables)]
         self._setting = repr((version(), checkout, context.sandbox, variables, sorted(stamps)))

@@ -8,20 +8,39 @@ from pathlib import PurePosixPath
 
 from ferrum.services.agent.frozen import is_test
 
-_MATERIAL_FOLDERS = frozenset({"__mocks__", "__snapshots__", "testdata"})
+_MATERIAL_FOLDERS = frozenset({"__mocks__", "__snapshots__", "__fixtures__", "testdata"})
+_MATERIAL_SUFFIXES = (".snap", ".snapshot", ".golden")
 _RUN_SETTINGS = re.compile(
     r"(.*/)?(conftest\.py|(site|user)customize\.py|[^/]*\.pth|\.?pytest\.(ini|toml)|ferrum\.toml"
-    r"|(jest|vitest)\.(config|setup|workspace)\.\w+|setupTests\.\w+|\.mocharc[^/]*"
+    r"|(jest|vitest)([.-]\w+)*[.-](config|setup|workspace|preset)(\.\w+)+|\.mocharc[^/]*"
+    r"|(setup[-.]?[tT]ests?|tests?[-.]?[sS]etup)\.[cm]?[jt]sx?|node\.config\.json"
     r"|[^/]*\.(dist|egg)-info/entry_points\.txt)"
 )
 # At the front of the import path, these would be loaded in place of the test runner.
-_SHADOWS = re.compile(r"(src/)?(_?pytest|pluggy|unittest|doctest|ferrum_reporter)(\.py|/.*)")
+_SHADOWS = re.compile(
+    r"(src/)?(_?pytest|pluggy|unittest|doctest|ferrum_reporter)(\.py|/.*)"
+    r"|(.*/)?node_modules/(\.bin/)?(node|npm|jest|vitest|mocha)(/.*)?"
+)
+_NPM_SETTING = re.compile(r"^\s*(?:script-shell|node-options|ignore-scripts|workspace).*", re.M)
+_VITEST_SECTION = re.compile(r"^([ \t]*)test:.*(?:\n(?:\1[ \t].*)?)*|\btest:.*", re.MULTILINE)
 _CODE = re.compile(r".*\.(py|[cm]?[jt]sx?|go|java|kt|rs|rb|php|cs|swift|c|cc|cpp|h|hpp|pyx|sh)")
 _PACKAGE_KEYS = ("scripts", "jest", "mocha", "vitest", "workspaces")
 
 
 def is_test_material(path: str) -> bool:
+    if path.endswith(_MATERIAL_SUFFIXES):
+        return True
     return is_test(path) or not _MATERIAL_FOLDERS.isdisjoint(PurePosixPath(path).parts)
+
+
+def package_of(id: str) -> str | None:
+    """The folder, ending in a slash, if the result is that of a package's command as a whole."""
+    folder, _, name = id.rpartition("/")
+    if name in ("package.json", "go.mod"):
+        return f"{folder}/".lstrip("/")
+    return (
+        None if "::" in id or is_code(id) or is_test(f"x/{name}") else f"{id}/".removeprefix("./")
+    )
 
 
 def is_code(path: str) -> bool:
@@ -44,11 +63,17 @@ def is_run_setting(path: str, before: str | None, after: str | None) -> bool:
 
 def with_earlier_settings(path: str, before: str | None, after: str | None) -> str | None:
     """For a file that the code needs too: it as it is now, with its earlier say in tests."""
-    if PurePosixPath(path).name != "package.json" or before is None or after is None:
+    if PurePosixPath(path).name != "package.json" or after is None:
         return None
     try:
-        rest = {key: value for key, value in json.loads(after).items() if key not in _PACKAGE_KEYS}
-        return json.dumps(rest | _package_section(before))
+        package, earlier = json.loads(after), _package_section(before or "{}")
+        rest = {key: value for key, value in package.items() if key not in _PACKAGE_KEYS}
+        match earlier.get("workspaces", []), package.get("workspaces"):
+            # The new source may need a workspace that the change adds.
+            case list(old), list(new):
+                added = [one for one in new if one not in old and not str(one).startswith("!")]
+                earlier["workspaces"] = old + added
+        return json.dumps(rest | earlier)
     except (ValueError, AttributeError, RecursionError):
         return None
 
@@ -63,6 +88,10 @@ def _test_section(path: str, text: str | None) -> object:
             return {name: dict(parser[name]) for name in parser if name.endswith("pytest")}
         case "package.json":
             return _package_section(text or "{}")
+        case ".npmrc":
+            return _NPM_SETTING.findall(text or "")
+        case name if name.startswith("vite.config."):
+            return [found[0].split() for found in _VITEST_SECTION.finditer(text or "")]
     return None
 
 
