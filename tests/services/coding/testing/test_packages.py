@@ -5,7 +5,7 @@ import pytest
 from ferrum.api.coding.v1 import testing_pb2 as pb
 from ferrum.client import InvalidArgumentError
 from ferrum.services.coding.testing.detection import detect_tests
-from ferrum.services.coding.testing.packages import Package, Packages
+from ferrum.services.coding.testing.packages import parts_of
 from tests.support import require_program, write_files
 from tests.toolchains import NODE_TEST, package_json
 
@@ -41,8 +41,7 @@ def test_which_folders_are_run(workspace, files, paths, expected):
 
     tests = detect_tests(pb.RunTestsRequest(paths=paths), workspace)
 
-    packages = tests.packages if isinstance(tests, Packages) else [Package(".", tests)]
-    assert " ".join(package.folder for package in packages) == expected
+    assert " ".join(package.folder for package in parts_of(tests)) == expected
 
 
 @pytest.mark.parametrize(

@@ -19,12 +19,14 @@ from ferrum.services.coding.testing.report import Tests
 from ferrum.services.coding.testing.reporter.discovery import find_test_files
 from ferrum.services.coding.testing.targets import as_argument, file_of, parse_targets
 
+SAMPLES = frozenset({"example", "examples", "fixtures", "__fixtures__", "test", "tests", "docs"})
+"""A project in such a folder isn't run unasked."""
+
 _ONLY_DELEGATES = re.compile(
     r"(npm|pnpm|yarn)(?=.* (--workspaces|-ws|--ws|-r|--recursive|workspaces)\b)"
     r"( [\w-]+)* test( -\S+)*"
 )
 _PACKAGE_NAME = re.compile(r"(@\w[\w.-]*/)?\w[\w.-]*")
-_SAMPLES = frozenset({"example", "examples", "fixtures", "__fixtures__", "test", "tests", "docs"})
 
 
 def detect_tests(request: pb.RunTestsRequest, workspace: Path) -> Tests:
@@ -90,7 +92,7 @@ class _Folder:
         yield from self._go_modules()
         taken: list[str] = []
         for name in projects.folders_with("package.json", self.path):
-            is_own = _SAMPLES.isdisjoint(name.split("/")) and name != "."
+            is_own = SAMPLES.isdisjoint(name.split("/")) and name != "."
             if is_own and not any(_is_in(name, one) for one in taken) and (at := self.inner(name)):
                 found = list(at._javascript())
                 taken += [name] * bool(found)

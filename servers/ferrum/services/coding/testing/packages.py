@@ -11,6 +11,7 @@ from ferrum.api.coding.v1 import testing_pb2 as pb
 from ferrum.api.runner.v1 import runner_pb2
 from ferrum.services.coding.testing import node_tests
 from ferrum.services.coding.testing.events import LOG, artifact, reporter_inputs
+from ferrum.services.coding.testing.go_tests import GoTests
 from ferrum.services.coding.testing.projects import matches
 from ferrum.services.coding.testing.report import FAILING, Report, Tests, printable
 from ferrum.services.coding.testing.verdict import NOTHING_COLLECTED
@@ -30,8 +31,8 @@ class Package:
     @property
     def id(self) -> str:
         """For a result that is its command's, and no test's."""
-        name = {"NodeTests": "package.json", "GoTests": "go.mod"}.get(type(self.tests).__name__)
-        return self.placed(name or ".")
+        manifests: dict[type, str] = {node_tests.NodeTests: "package.json", GoTests: "go.mod"}
+        return self.placed(manifests.get(type(self.tests), "."))
 
     def placed(self, path: str) -> str:
         return posixpath.normpath(posixpath.join(self.folder, path))
@@ -124,6 +125,10 @@ class Packages:
                 yield runner_pb2.Artifact(
                     path=path, content=file.content, size=file.size, too_large=file.too_large
                 )
+
+
+def parts_of(tests: Tests) -> list[Package]:
+    return tests.packages if isinstance(tests, Packages) else [Package(".", tests)]
 
 
 def _results(

@@ -23,7 +23,7 @@ from ferrum.core.settings import RepositorySettings
 from ferrum.core.workspace import find_program
 from ferrum.services.coding.testing import go_tests
 from ferrum.services.coding.testing.events import reporter_inputs
-from ferrum.services.coding.testing.packages import Package, Packages
+from ferrum.services.coding.testing.packages import parts_of
 from ferrum.services.coding.testing.projects import folders_with, matches, own_files
 from ferrum.services.coding.testing.report import Tests
 
@@ -62,8 +62,7 @@ def set_up_steps(tests: Tests, workspace: Path, data_folder: Path) -> list[Step]
         if any(map(_GO_MANIFEST.fullmatch, inputs)):
             command = ["sh", "-c", f"{_GO_VARIABLES}; {shlex.join(command)}"]
         steps.append(Step(title=title, argv=command, inputs=inputs))
-    packages = tests.packages if isinstance(tests, Packages) else [Package(".", tests)]
-    if go := [one.tests for one in packages if isinstance(one.tests, go_tests.GoTests)]:
+    if go := [one.tests for one in parts_of(tests) if isinstance(one.tests, go_tests.GoTests)]:
         steps.append(_compiling(go[0], workspace, data_folder))
     return steps
 
