@@ -27,7 +27,7 @@ pytestmark = pytest.mark.anyio
 
 each = pytest.mark.parametrize("name", NAMES)
 quick = pytest.mark.parametrize("name", ["claude", "codex"])
-TEST = "python -m pytest -q test_sums.py"
+TEST = "python -B -m pytest -q test_sums.py"
 OAUTH = {"accessToken": "first-access", "refreshToken": "first-refresh", "expiresAt": 2**42}
 OAUTH |= {"scopes": ["user:inference"], "subscriptionType": "max"}
 
@@ -91,7 +91,7 @@ async def test_it_finishes_a_task(work, name, host, caller, clone, environ, reco
     transcript = (records / "attempt-1.log").read_text()
     assert "1 passed" in transcript
     assert KEY not in transcript + str(reports)
-    assert any("pytest" in report for report in reports)
+    assert TEST in reports[-1]
     calls = await rows(caller())
     used = [(row.input_tokens, row.cache_read_tokens, row.output_tokens) for row in calls]
     assert used == [(FRESH, CACHED, OUTPUT)] * 4

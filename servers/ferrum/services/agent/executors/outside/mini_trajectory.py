@@ -11,6 +11,7 @@ from ferrum.services.agent.executors.outside.agent import Doing, Event, Said, St
 from ferrum.services.agent.executors.outside.program import failure
 from ferrum.services.agent.executors.outside.reading import count, objects, part, read_object
 
+_SUBMITS = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
 _STATUSES = {
     "AuthenticationError": 401,
     "PermissionDeniedError": 403,
@@ -63,7 +64,7 @@ class MiniListener:
             yield self._usage(usage)
         if "actions" in extra:
             self._actions = [str(action.get("command")) for action in objects(extra["actions"])]
-            yield from map(Doing, self._actions)
+            yield from (Doing(action) for action in self._actions if _SUBMITS not in action)
         if "returncode" in extra and self._actions:
             yield Step(
                 self._actions.pop(0), str(extra.get("raw_output")), bool(extra["returncode"])
