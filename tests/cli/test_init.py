@@ -64,16 +64,23 @@ def test_no_repository_no_commit_and_no_test_are_each_named(cli, workspace):
     ("files", "settings"),
     [
         ({"package.json": NEEDY, "node_modules/a": ""}, {}),
-        ({"go.mod": "", "go.sum": "", "vendor/modules.txt": ""}, {}),
+        ({"go.mod": "", "go.sum": "a", "vendor/modules.txt": ""}, {}),
         ({"package.json": NEEDY, "package-lock.json": ""}, {"setup_command": "npm ci"}),
+        (
+            {
+                "package.json": NEEDY[:-1] + ', "packageManager": "pnpm@9.1+a"}',
+                "pnpm-lock.yaml": "",
+            },
+            {"setup_command": "npx --yes pnpm@9.1 install --frozen-lockfile"},
+        ),
         (
             {"package.json": NEEDY.replace('"test"', '"prepare": "husky", "test"')},
             {"setup_command": "npm install --ignore-scripts"},
         ),
         (
-            {"go.mod": "", "go.sum": "", "web/package.json": NEEDY, "docs/package.json": NEEDY},
+            {"go.mod": "", "go.sum": "a", "web/package.json": NEEDY, "docs/package.json": NEEDY},
             {
-                "setup_command": "npm install --prefix=web && go mod download",
+                "setup_command": "(cd ./web && npm install) && go mod download",
                 "packages": {".": {}, "web": {}},
             },
         ),

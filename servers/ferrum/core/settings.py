@@ -210,6 +210,7 @@ def _words(value: object, source: str) -> tuple[str, ...]:
         needs_a_shell = not {"&&", "||", ";", "|", ">"}.isdisjoint(words)
         needs_a_shell |= bool(re.match(r"\s*\w+=", value))
         # Whatever is appended to the command goes to the last program of the line.
-        return ("sh", "-c", f'{value.strip()} "$@"', "sh") if needs_a_shell else tuple(words)
+        line = value.strip() + ' "$@"' * (not value.rstrip().endswith((")", ";")))
+        return ("sh", "-c", line, "sh") if needs_a_shell else tuple(words)
     except ValueError as error:
         raise InvalidArgumentError(f"{source} can't be split into words: {error}") from error

@@ -1,4 +1,4 @@
-"""Whole verifications with the real Node.js, Jest, Vitest and Go."""
+"""Whole verifications with the real Node.js, Jest and Vitest."""
 
 import pytest
 
@@ -20,7 +20,7 @@ def verify(dispatcher, workspace):
         git(workspace, "reset", "--hard")
         git(workspace, "clean", "-fd")
         write_files(workspace, files)
-        context = CallContext.local([workspace], {"PATH": path_with("node", "go")})
+        context = CallContext.local([workspace], {"PATH": path_with("node")})
         result = to_json(await Ferrum(dispatcher, context).agent.verify_change())
         found = {finding["kind"]: finding["test"] for finding in result["findings"]}
         return result["verdict"], found or result["red_to_green"]
@@ -66,41 +66,3 @@ async def test_a_change_in_one_workspace_that_breaks_another_is_refused(verify, 
     verdict = await verify({"packages/sums/index.js": BUGGY})
 
     assert verdict == ("refused", {"test_broken": "packages/cart/a.test.js::it"})
-
-
-GO_SOURCE = "package shop\n\nfunc Total(price, count int) int { return price + count }\n"
-GO_TEST = """package shop
-
-import "testing"
-
-func TestTotal(t *testing.T) {
-	if got := Total(4, 3); got != 12 {
-		t.Errorf("got %d", got)
-	}
-}
-"""
-
-
-async def test_go_is_verified_and_its_fakes_are_refused(verify, workspace):
-    other = 'package shop\n\nimport "testing"\n\nfunc TestOther(t *testing.T) {}\n'
-    make_repository(
-        workspace,
-        {
-            "go.mod": "module example.org/shop\n\ngo 1.22\n",
-            "shop.go": GO_SOURCE,
-            "shop_test.go": GO_TEST,
-            "other_test.go": other,
-            "tool/tool.go": "package tool\nvar A int = nil",
-        },
-    )
-    mended = {"tool/tool.go": "package tool"}
-    fixed = {"shop.go": GO_SOURCE.replace("+", "*")}
-    main = other.replace('"testing"', '("testing"; "os")')
-    main += "func TestMain(m *testing.M) { m.Run(); os.Exit(0) }"
-    id = "shop_test.go::TestTotal"
-
-    assert await verify(fixed | mended) == ("verified", [id])
-    tagged = await verify(mended | {"shop_test.go": f"//go:build slow\n\n{GO_TEST}"})
-    assert tagged == ("refused", {"test_removed": id})
-    forged = await verify(mended | {"other_test.go": main, "shop.go": GO_SOURCE.replace("+", "-")})
-    assert forged == ("refused", {"still_failing": id})

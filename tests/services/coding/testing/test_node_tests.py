@@ -99,6 +99,13 @@ async def test_a_program_that_a_test_starts_may_exit(run_tests):
     assert answer["status"] == "passed"
 
 
+async def test_a_script_may_call_another_through_pnpm(run_tests):
+    scripts = {"test": "pnpm run unit a.test.js", "unit": "pnpm node --test"}
+    files = {"package.json": package_json(scripts=scripts), "a.test.js": NODE_TEST + SUITE}
+
+    assert (await run_tests(files))["passed"] == 3
+
+
 @pytest.mark.parametrize(
     ("script", "remedy"), [("true", "test_command and test_report"), ("jest-x", "setup_command")]
 )

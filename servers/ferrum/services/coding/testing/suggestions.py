@@ -1,6 +1,7 @@
 """What a repository's ferrum.toml should say: only what run_tests wouldn't find by itself."""
 
 import json
+import re
 import shlex
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
@@ -11,6 +12,13 @@ from ferrum.services.coding.testing.detection import SAMPLES, detect_tests
 from ferrum.services.coding.testing.go_tests import GoTests
 from ferrum.services.coding.testing.node_tests import NodeTests
 from ferrum.services.coding.testing.packages import Package, parts_of
+
+_INSTALLS = {
+    "package-lock.json": "npm ci",
+    "npm-shrinkwrap.json": "npm ci",
+    "pnpm-lock.yaml": "npx --yes pnpm install --frozen-lockfile",
+    "yarn.lock": "npx --yes yarn install --frozen-lockfile",
+}
 
 
 def suggested_settings(top: Path) -> str:
@@ -57,23 +65,27 @@ def _missed(top: Path, found: list[Package]) -> Iterator[str]:
 def _npm_step(top: Path, folder: str) -> str:
     """Installed dependencies are borrowed as they are."""
     place, package = top / folder, projects.package_json(top / folder)
-    needs = any(package.get(key) for key in ("dependencies", "devDependencies", "workspaces"))
+    locks = [name for name in _INSTALLS if (place / name).exists()]
+    needs = package.get("dependencies") or package.get("devDependencies")
+    needs = needs or (locks and projects.workspaces(place))
     if not needs or (place / "node_modules").exists() or folder in projects.workspaces(top):
-        return ""
-    locked = any((place / name).exists() for name in ("package-lock.json", "npm-shrinkwrap.json"))
-    if not locked and not any(package.get(key) for key in ("dependencies", "devDependencies")):
         return ""
     # The step has none of the source that the project's own scripts would build.
     builds = any(projects.script(place, name) for name in ("prepare", "prepublish", "postinstall"))
-    words = ["npm", "ci" if locked else "install", *["--ignore-scripts"] * builds]
-    return shlex.join([*words, *[f"--prefix={folder}"] * (folder != ".")])
+    command = (_INSTALLS[locks[0]] if locks else "npm install") + " --ignore-scripts" * builds
+    if pinned := re.match(r"(pnpm|yarn)@[\d.]+", str(package.get("packageManager"))):
+        command = command.replace(pinned[1], pinned[0])
+    return _in(folder, command)
 
 
 def _go_step(top: Path, folder: str) -> str:
-    place = top / folder
-    if (place / "vendor").is_dir() or not (place / "go.sum").is_file():
-        return ""
-    return shlex.join(["go", *["-C", folder] * (folder != "."), "mod", "download"])
+    sums = top / folder / "go.sum"
+    needs = sums.is_file() and sums.stat().st_size and not (top / folder / "vendor").is_dir()
+    return _in(folder, "go mod download") if needs else ""
+
+
+def _in(folder: str, command: str) -> str:
+    return command if folder == "." else f"(cd {shlex.quote(f'./{folder}')} && {command})"
 
 
 def _quoted(text: str) -> str:
