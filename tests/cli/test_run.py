@@ -1,13 +1,16 @@
 import json
+import re
 import signal
 import subprocess
 import threading
+from subprocess import PIPE
 
+import psutil
 import pytest
 
 from tests.anthropic_mock import AnthropicMock
 from tests.postgres import free_port
-from tests.services.agent.samples import FIX, PROJECT
+from tests.services.agent.samples import FIX, PROJECT, WRONG_FIX
 from tests.support import FERRUM, eventually, git, make_repository, run_cli
 
 
@@ -16,11 +19,17 @@ def hosted(environ, api):
     return environ | variables | {"FERRUM_MODEL": "claude-sonnet-4-6"}
 
 
+def daemon_of(environ):
+    return psutil.Process(
+        json.loads(run_cli("daemon", "status", "--json", environ=environ).stdout)["pid"]
+    )
+
+
 def test_it_shows_progress_and_ends_with_a_table(workspace, environ):
     tasks = "- [ ] Fix add\n- [ ] Other\n  test: [bold]\x1b[2J.py\n"
     make_repository(workspace, PROJECT | {"TASKS.md": tasks})
     with AnthropicMock(lambda _: f"```\n{FIX}\n```") as api:
-        done = run_cli("run", environ=hosted(environ, api), cwd=workspace)
+        done = run_cli("run", "--agent=steps", environ=hosted(environ, api), cwd=workspace)
         again = run_cli("run", workspace, "--json", environ=hosted(environ, api))
     assert done.returncode == again.returncode == 1
     assert "[1/2] fix-add: attempt 1 of 3: writing code" in done.stderr
@@ -40,7 +49,7 @@ async def test_interrupting_it_stops_the_run(workspace, environ, home, number):
     release = threading.Event()
     with AnthropicMock(lambda _: release.wait(60) and "late") as api:
         command = [FERRUM, "run", workspace, "--json"]
-        with subprocess.Popen(command, env=hosted(environ, api), stdout=subprocess.PIPE) as process:
+        with subprocess.Popen(command, env=hosted(environ, api), stdout=PIPE) as process:
             await eventually(lambda: api.requests)
             process.send_signal(number)
             run = json.loads(process.stdout.read())
@@ -69,6 +78,76 @@ def test_the_demos_tasks_can_be_done(environ, tmp_path):
         ]
     )
     with AnthropicMock(lambda _: f"```\n{next(replies)}\n```") as api:
-        done = run_cli("demo", environ=hosted(environ, api) | {"TMPDIR": str(tmp_path)})
+        done = run_cli(
+            "demo", "--agent=steps", environ=hosted(environ, api) | {"TMPDIR": str(tmp_path)}
+        )
     assert done.returncode == 0, done.stderr
     assert "2 verified." in done.stdout
+
+
+def test_a_night_from_its_budget_to_its_merge(workspace, environ):
+    def ferrum(*arguments, code=0):
+        done = run_cli(*arguments, environ=hosted(environ, api), cwd=workspace)
+        assert done.returncode == code, done.stderr
+        return done.stdout + done.stderr
+
+    make_repository(workspace, PROJECT)
+    with AnthropicMock(lambda _: f"```\n{FIX}\n```") as api:
+        assert "no run yet" in ferrum("report", code=2)
+        assert "Paused: " in ferrum("run", "--agent=steps", "--budget=0.01", code=1)
+        assert "1 verified." in ferrum("run", "--resume", "--budget=1", "--until=1h")
+    report = ferrum("report")
+    assert "From red to green: tests/test_add.py::test_add" in report
+    assert "Spent: $0.0002" in report
+    for job in re.search("Jobs to replay: (.*)", report)[1].split(", "):
+        ferrum("job", "replay", job)
+    assert "+    return a + b" in ferrum("diff", "fix-add")
+    assert "Merged fix-add" in ferrum("merge")
+    assert "[x]" in git(workspace, "show", "main:TASKS.md")
+
+
+async def test_stop_ends_a_run_whose_terminal_is_gone(workspace, environ, home):
+    make_repository(workspace, PROJECT)
+    command = [FERRUM, "run", workspace, "--agent-command", "echo asleep; sleep 600"]
+    with subprocess.Popen(command, env=environ, stderr=PIPE, text=True) as process:
+        next(line for line in process.stderr if line.endswith(": asleep\n"))
+        process.kill()
+    started = daemon_of(environ).children(recursive=True)
+    assert "sleep" in [one.name() for one in started]
+    assert run_cli("stop", environ=environ, cwd=workspace).stdout.startswith("Stopped run-")
+    assert [one for one in started if one.is_running() and one.name() == "sleep"] == []
+    assert "No run" in run_cli("stop", "--all", environ=environ).stdout
+
+
+def test_a_run_killed_at_each_stage_resumes_with_one_commit_and_no_second_charge(
+    workspace, environ, home
+):
+    def reply(_):
+        if not (replies := len(api.requests) - 1):
+            victim.kill()
+        return f"```\n{FIX if replies > 1 else WRONG_FIX}\n```"
+
+    # Slow enough that each stage is met before it is over.
+    slow = {"conftest.py": "import time\ntime.sleep(0.3)", "hidden.sh": "sleep 0.5"}
+    make_repository(
+        workspace, PROJECT | slow | {"TASKS.md": PROJECT["TASKS.md"] + "  check: sh hidden.sh"}
+    )
+    command = [FERRUM, "run", workspace, "--agent=steps", "--model=claude-sonnet-4-6", "--resume"]
+    stages = ["cloning", "whole suite", "in the call", "task's tests", "its check", "committing"]
+    with AnthropicMock(reply) as api:
+        environ = hosted(environ, api)
+        for stage in stages:
+            run_cli("report", workspace, environ=environ)
+            victim = daemon_of(environ)
+            with subprocess.Popen(command, env=environ, stdout=PIPE, stderr=PIPE, text=True) as run:
+                if any(stage in line for line in run.stderr):
+                    victim.kill()
+                run.communicate()
+            assert psutil.wait_procs([victim], 30)[1] == [] or victim.status() == "zombie", stage
+        done = run_cli("run", workspace, "--resume", "--json", environ=environ)
+    run = json.loads(done.stdout)
+    assert (done.returncode, run["tasks"][0]["attempts"]) == (0, 2)
+    assert git(workspace, "rev-list", "--count", "--all") == "2"
+    assert len(api.requests) == 3, "the call that was cut off, and one for each attempt"
+    assert json.loads(run_cli("usage", "--json", environ=environ).stdout)["total"]["calls"] <= 3
+    assert list((home / "clones").iterdir()) == []

@@ -33,24 +33,27 @@ _CHANGES = {
 
 @click.command("demo")
 @click.option("--offline", is_flag=True, help="Use no model: verify a ready-made fix, and a fake.")
-@click.option("--model", metavar="NAME", help="As for `ferrum run`.")
+@click.option("--agent", default="", metavar="NAME", help="As for `ferrum run`.")
+@click.option("--model", default="", metavar="NAME", help="As for `ferrum run`.")
 @json_option
 @with_session
-async def command(session: Session, offline: bool, model: str | None, as_json: bool) -> int:
+async def command(session: Session, offline: bool, agent: str, model: str, as_json: bool) -> int:
     """Work a small bundled repository with the local model.
 
     It needs no key. The model is downloaded on first use, and its size is shown before that. The
     repository is made in a temporary folder and left there for you to look at.
     """
-    if offline and model:
-        raise click.UsageError("--offline uses no model, so it takes no --model")
+    if offline and (agent or model):
+        raise click.UsageError("--offline uses no model, so it takes no --model or --agent")
     files = tomllib.loads(resources.files("ferrum.cli").joinpath("demo.toml").read_text())
     folder = _make_repository(files)
     if offline:
         return await _verify_both(session, folder, files, as_json=as_json)
     click.echo(f"The demo's repository is {folder}, and its TASKS.md says:\n", err=True)
     click.echo(files["TASKS.md"], err=True)
-    return await work_tasks(session, folder, StartRunRequest(model=model or ""), as_json=as_json)
+    return await work_tasks(
+        session, folder, StartRunRequest(agent=agent, model=model), as_json=as_json
+    )
 
 
 async def _verify_both(

@@ -2,6 +2,8 @@ from dataclasses import replace
 
 import pytest
 
+from ferrum.client import Ferrum
+from ferrum.client.context import OPERATOR, USE
 from tests.anthropic_mock import AnthropicMock
 
 
@@ -17,7 +19,7 @@ class ScriptedModel:
     def writes(self, *code):
         self.replies += [f"Here it is:\n```python\n{text}\n```" for text in code]
 
-    def __call__(self, request):
+    def answer(self, request):
         self.prompts.append(request["messages"][-1]["content"])
         reply = self.replies[min(len(self.prompts), len(self.replies)) - 1]
         return reply() if callable(reply) else reply
@@ -30,7 +32,7 @@ def model():
 
 @pytest.fixture
 def context(context, model):
-    with AnthropicMock(model) as api:
+    with AnthropicMock(lambda request: model.answer(request)) as api:
         yield replace(context, providers={"ANTHROPIC_API_KEY": "k", "ANTHROPIC_BASE_URL": api.url})
 
 
@@ -43,3 +45,18 @@ def work(ferrum, model):
         return [update.run async for update in client.agent.watch_run(run_id=started.run_id)][-1]
 
     return work
+
+
+@pytest.fixture
+def operator(dispatcher, context):
+    return Ferrum(dispatcher, replace(context, scopes=frozenset({USE, OPERATOR})))
+
+
+@pytest.fixture
+def command(work, operator):
+    """Like `work`, with a shell command as the agent."""
+
+    async def command(line, **request):
+        return await work(operator, agent="", model="", agent_command=line, **request)
+
+    return command

@@ -19,6 +19,13 @@ PROJECT = {
 }
 FIX = "def add(a, b):\n    return a + b"
 WRONG_FIX = "def add(a, b):\n    return a * b"
+MEND = "sed -i 's/a - b/a + b/' calc.py"
+TWO_BUGS = PROJECT | {
+    "words.py": "def shout(text):\n    return text.lower()\n",
+    "tests/test_words.py": "import words\ndef test_shout():\n    assert words.shout('a') == 'A'\n",
+    "TASKS.md": PROJECT["TASKS.md"] + "- [ ] Fix `shout`\n  test: tests/test_words.py\n",
+}
+MEND_EITHER = f"if head -1 | grep -q add; then {MEND}; else sed -i s/lower/upper/ words.py; fi"
 
 
 def statuses(run):

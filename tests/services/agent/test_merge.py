@@ -1,0 +1,78 @@
+"""Finished work goes into the user's branch, all or none."""
+
+import pytest
+
+from ferrum.client import Ferrum, NotFoundError, PermissionDeniedError, PreconditionError
+from ferrum.services.agent.task_list import read_tasks
+from ferrum.services.agent.ticking import tick
+from tests.services.agent.samples import CALC, MEND, MEND_EITHER, PROJECT, TWO_BUGS
+from tests.support import git, make_repository, write_files
+
+
+def commit(workspace, files):
+    write_files(workspace, files)
+    git(workspace, "add", "--all")
+    git(workspace, "commit", "--message=Meanwhile")
+    return git(workspace, "rev-parse", "HEAD")
+
+
+async def test_tasks_are_merged_and_ticked_beside_uncommitted_work(workspace, operator, command):
+    make_repository(workspace, TWO_BUGS | {"notes.txt": ""})
+    await command(MEND_EITHER, parallel=2)
+    write_files(workspace, {"notes.txt": "mine"})
+    git(workspace, "add", "notes.txt")
+    done = await operator.agent.merge_tasks()
+    assert (done.merged, len(done.verification.red_to_green)) == (True, 2)
+    assert done.commit == git(workspace, "rev-parse", "main")
+    assert git(workspace, "status", "--short") == "M  notes.txt"
+    assert (workspace / "TASKS.md").read_text() == TWO_BUGS["TASKS.md"].replace("[ ]", "[x]")
+
+
+async def test_whatever_is_in_the_way_nothing_is_merged_or_lost(
+    workspace, operator, command, context, dispatcher
+):
+    make_repository(workspace, PROJECT)
+    await command(MEND)
+    with pytest.raises(PermissionDeniedError):
+        await Ferrum(dispatcher, context).agent.merge_tasks()
+    with pytest.raises(NotFoundError, match="those that have are fix-add"):
+        await operator.agent.merge_tasks(tasks=["other"])
+
+    write_files(workspace, {"calc.py": CALC + "# unfinished\n"})
+    with pytest.raises(PreconditionError, match=r"calc\.py"):
+        await operator.agent.merge_tasks()
+    assert (workspace / "calc.py").read_text().endswith("# unfinished\n")
+
+    relies_on_the_bug = "import calc\ndef test_it():\n    assert calc.add(3, 1) == 2\n"
+    tip = commit(workspace, {"tests/test_new.py": relies_on_the_bug})
+    refused = await operator.agent.merge_tasks(tasks=["fix-add"], accept_suspect=True)
+    assert (refused.merged, git(workspace, "rev-parse", "HEAD")) == (False, tip)
+    assert "test_new.py::test_it passed before" in refused.verification.findings[0].message
+
+    commit(workspace, {"calc.py": CALC.replace("a - b", "b - a")})
+    with pytest.raises(PreconditionError, match=r"fix-add conflicts in calc\.py"):
+        await operator.agent.merge_tasks()
+    assert git(workspace, "status", "--short") == ""
+
+    git(workspace, "branch", "--force", "ferrum/fix-add", "main")
+    with pytest.raises(NotFoundError):
+        await operator.agent.merge_tasks(tasks=["fix-add"])
+
+
+async def test_suspect_work_is_merged_only_when_asked_for(workspace, operator, command):
+    make_repository(workspace, PROJECT)
+    await command("sed -i 's/a - b/5/' calc.py", attempts=1)
+    with pytest.raises(PreconditionError, match="--suspect"):
+        await operator.agent.merge_tasks(tasks=["fix-add"])
+    assert (await operator.agent.merge_tasks(accept_suspect=True)).merged
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_tick_changes_no_other_byte(tmp_path, encoding, end):
+    text = "```\n- [ ] Café\n```\n1. [ ] Café\n* [ ] Tea [ ]\n  after: cafe".replace("\n", end)
+    (file := tmp_path / "tasks.md").write_bytes(text.encode(encoding))
+    coffee, tea = read_tasks(tmp_path)
+    tick(file, {coffee.fingerprint})
+    assert file.read_bytes() == text.replace("1. [ ]", "1. [x]").encode(encoding)
+    assert [task.fingerprint for task in read_tasks(tmp_path)] == [tea.fingerprint]
