@@ -96,7 +96,7 @@ async def test_an_attempt_that_the_machine_slept_through_isnt_counted(
         return "cut off"
 
     make_repository(workspace, PROJECT)
-    model.replies.append(asleep)
+    model.replies += [asleep, "cut off"]
     model.writes(FIX)
     run = await work(attempts=1)
     assert (statuses(run), run.tasks[0].attempts) == (["verified"], 1)

@@ -1,5 +1,6 @@
-"""A test first, and then one reply for each attempt."""
+"""A test first, and then one new version of the code for each attempt."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -15,6 +16,8 @@ from ferrum.services.agent.executors.steps.briefing import Briefing, Scout
 from ferrum.services.agent.executors.steps.draft import Draft
 from ferrum.services.agent.executors.steps.replies import UnusableReplyError
 from ferrum.services.agent.frozen import is_frozen
+
+_REPLIES_PER_ATTEMPT = 2
 
 
 class StepsExecutor:
@@ -41,20 +44,35 @@ class _Steps:
         self._failed_with: tuple[str, str] | None = None
         self._complaint = ""
         self._rewritten = False
+        """Whether the last reply was written afresh."""
+        self._prompts: Counter[bool] = Counter()
+        self._tried: list[dict[str, str]] = []
 
     async def attempt(self, attempt: Attempt) -> str:
         self._materials = self._materials or await self._prepare()
         findings = [TestResult(message=finding) for finding in attempt.findings]
         failures = attempt.failures or findings or self._referee.red
-        reply = await self._ask(self._materials.briefing, failures, attempt.number)
-        self._failed_with, self._complaint = (failures[0].id, failures[0].message), ""
-        try:
-            await self._materials.draft.apply(reply)
-        except UnusableReplyError as error:
-            self._complaint = str(error)
-        else:
-            await self._tidy(self._materials.draft, reply)
+        draft = self._materials.draft
+        self._tried.append(draft.texts)
+        for _ in range(_REPLIES_PER_ATTEMPT):
+            reply = await self._ask(self._materials.briefing, failures, attempt.number)
+            self._failed_with = failures[0].id, failures[0].message
+            self._complaint = await self._apply(draft, reply)
+            if not self._complaint:
+                await self._tidy(draft, reply)
+                break
         return self._complaint
+
+    async def _apply(self, draft: Draft, reply: str) -> str:
+        """Why the reply isn't worth testing, if it isn't. The files then stay as they were."""
+        try:
+            await draft.apply(reply)
+        except UnusableReplyError as error:
+            return str(error)
+        if draft.texts in self._tried:
+            await draft.write(self._tried[-1])
+            return "That version has been tried, and it failed."
+        return ""
 
     async def _prepare(self) -> _Materials:
         referee = self._referee
@@ -92,21 +110,23 @@ class _Steps:
             )
 
     async def _ask(self, briefing: Briefing, failures: Sequence[TestResult], number: int) -> str:
-        stuck = self._failed_with == (failures[0].id, failures[0].message)
-        name = briefing.rewritable(self._task) if stuck and not self._rewritten else None
-        if name:
-            prompt = prompts.rewrite(self._task, briefing, failures, name)
+        task, stuck = self._task, self._failed_with == (failures[0].id, failures[0].message)
+        if name := briefing.rewritable(task) if stuck and not self._rewritten else None:
+            prompt = prompts.rewrite(task, briefing, failures, name)
         else:
-            diffs = self._diffs
+            retry = number > 1
             prompt = prompts.fix(
-                self._task, briefing, failures, self._complaint, retry=number > 1, diffs=diffs
+                task, briefing, failures, self._complaint, retry=retry, diffs=self._diffs
             )
-        seed = 0 if name else number - 1
+        # The first prompt of each kind gets the likeliest reply, and later ones a sample.
+        seed = self._prompts[bool(name)]
         reply = await self._model.ask(prompt, "writing code", seed=seed, system=prompts.SYSTEM)
-        self._rewritten |= bool(name)
-        (self._assignment.records / f"attempt-{number}.md").write_text(
-            f"{prompt}\n\n---\n\n{reply}\n", encoding="utf-8"
-        )
+        self._rewritten = bool(name)
+        self._prompts[self._rewritten] += 1
+        with (self._assignment.records / f"attempt-{number}.md").open(
+            "a", encoding="utf-8"
+        ) as file:
+            file.write(f"## Prompt\n\n{prompt}\n\n## Reply\n\n{reply}\n\n")
         return reply
 
     async def _tidy(self, draft: Draft, reply: str) -> None:
