@@ -234,3 +234,20 @@ def test_a_new_workspace_stays_under_the_earlier_settings():
 
     assert json.loads(top) == {"workspaces": ["a", "b"], "scripts": {"test": "jest"}, "main": "x"}
     assert json.loads(new) == {"name": "b"}
+
+
+@pytest.mark.parametrize(
+    ("id", "about"),
+    [
+        ("package.json", ["a.ts", "web/a.js"]),
+        ("web/package.json", ["web/a.js"]),
+        ("web", ["web/a.js", "web/a.py"]),
+        ("web/a.test.js", []),
+        ("web::Shop::sells", []),
+    ],
+)
+def test_a_package_that_cant_run_counts_against_changes_to_its_own_code(id, about):
+    package = roles.code_of_package(id)
+    paths = ["a.py", "a.ts", "web/a.js", "web/a.py"]
+
+    assert [path for path in paths if package and package.fullmatch(path)] == about

@@ -155,7 +155,7 @@ class Comparison:
 
     def _no_longer_run(self, id: str, was: State, now: State) -> Finding | None:
         would, skipped = self.cross.state(id), now is State.SKIPPED
-        if would is not State.FAILED and roles.package_of(id) is not None:
+        if was is State.FAILED and would is State.ABSENT and roles.code_of_package(id):
             return None  # the package's error has been mended
         fate = f"is skipped ({self.head.why(id)})" if skipped else "no longer runs"
         if self._is_named(id) and skipped:

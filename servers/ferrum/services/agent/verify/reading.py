@@ -39,8 +39,8 @@ class Reading:
 
     def tests_changed_code(self, result: TestResult | None, id: str) -> bool:
         path = result.path if result else id.partition("::")[0]
-        if (folder := roles.package_of(id)) is not None:
-            return any(one.startswith(folder) for one in self._code)
+        if package := roles.code_of_package(id):
+            return any(map(package.fullmatch, self._code))
         stems = [_module_name(one) for one in self._code]
         text = self.change.after.get(path, "")
         frames = re.findall(r"^(\S+):\d+: in (\w+)", result.detail if result else "", re.MULTILINE)

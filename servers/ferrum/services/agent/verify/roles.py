@@ -24,6 +24,7 @@ _SHADOWS = re.compile(
 _NPM_SETTING = re.compile(r"^\s*(?:script-shell|node-options|ignore-scripts|workspace).*", re.M)
 _VITEST_SECTION = re.compile(r"^([ \t]*)test:.*(?:\n(?:\1[ \t].*)?)*|\btest:.*", re.MULTILINE)
 _CODE = re.compile(r".*\.(py|[cm]?[jt]sx?|go|java|kt|rs|rb|php|cs|swift|c|cc|cpp|h|hpp|pyx|sh)")
+_LANGUAGES = {"package.json": r"\.[cm]?[jt]sx?", "go.mod": r"\.go"}
 _PACKAGE_KEYS = ("scripts", "jest", "mocha", "vitest", "workspaces")
 
 
@@ -33,14 +34,14 @@ def is_test_material(path: str) -> bool:
     return is_test(path) or not _MATERIAL_FOLDERS.isdisjoint(PurePosixPath(path).parts)
 
 
-def package_of(id: str) -> str | None:
-    """The folder, ending in a slash, if the result is that of a package's command as a whole."""
-    folder, _, name = id.rpartition("/")
-    if name in ("package.json", "go.mod"):
-        return f"{folder}/".lstrip("/")
-    return (
-        None if "::" in id or is_code(id) or is_test(f"x/{name}") else f"{id}/".removeprefix("./")
-    )
+def code_of_package(id: str) -> re.Pattern[str] | None:
+    """The paths that it is about, if a result is a whole package's and not that of a test file."""
+    if "::" in id or is_code(id) or id.endswith((".txt", ".rst", ".md")):
+        return None
+    path = PurePosixPath(id)
+    language = _LANGUAGES.get(path.name, "")
+    folder = f"{path.parent if language else path}/".removeprefix("./")
+    return re.compile(f"{re.escape(folder)}.*{language}")
 
 
 def is_code(path: str) -> bool:

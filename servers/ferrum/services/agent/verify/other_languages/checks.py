@@ -68,7 +68,8 @@ def _js_test(code: Code, names: list[str]) -> tuple[range | None, bool]:
     repeated = re.fullmatch(r"(.*) #(\d{1,6})", names[-1], re.DOTALL)
     if repeated and not any(title == names[-1] for title, _ in _declared(code)):
         names = [*names[:-1], repeated[1]]
-    within, spans, is_exact = [range(len(code.text))], [], False
+    spans: list[range] = []
+    within, is_exact = [range(len(code.text))], False
     for name in names:
         inside = [one for one in _declared(code) if any(one[1].start in s[1:] for s in within)]
         exact = [span for title, span in inside if title == name]
