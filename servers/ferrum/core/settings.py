@@ -188,7 +188,7 @@ def _models(value: object, source: str) -> str:
     names = value if isinstance(value, list) else [value]
     if not all(isinstance(name, str) for name in names):
         raise InvalidArgumentError(f"{source} must be a model's name, or a list of them")
-    return ",".join(names)
+    return ",".join(map(str, names))
 
 
 def _seconds(value: object, source: str) -> float:
