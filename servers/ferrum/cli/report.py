@@ -3,6 +3,8 @@
 from typing import Any
 
 import click
+from rich.console import Console
+from rich.markdown import Markdown
 
 from ferrum.cli.job_view import say
 from ferrum.cli.memory_options import TEXT
@@ -34,7 +36,15 @@ async def command(
         if as_json:
             print_json(to_json((await agent.get_run(run_id=id)).run))
         else:
-            say((await agent.get_report(run_id=id)).markdown.splitlines())
+            _show((await agent.get_report(run_id=id)).markdown)
+
+
+def _show(markdown: str) -> None:
+    lines = ["".join(filter(str.isprintable, line)) for line in markdown.splitlines()]
+    if (console := Console()).is_terminal:
+        console.print(Markdown("\n".join(lines), hyperlinks=False))
+    else:
+        say(lines)
 
 
 def _line(run: dict[str, Any]) -> str:

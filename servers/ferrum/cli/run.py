@@ -10,8 +10,16 @@ from ferrum.api.agent.v1 import agent_pb2 as pb
 from ferrum.api.metering.v1.metering_pb2 import UNIT_TOKENS, UNIT_USD, Labels
 from ferrum.cli.run_options import request_options
 from ferrum.cli.run_view import RunView
-from ferrum.cli.session import Session, cancel_on_signals, json_option, print_json, with_session
+from ferrum.cli.session import (
+    Session,
+    cancel_on_signals,
+    json_option,
+    print_json,
+    top_of,
+    with_session,
+)
 from ferrum.client import Ferrum, UnavailableError, to_json
+from ferrum.client.context import existing_folder
 
 _BUILT_IN = ("", "builtin", "loop", "steps")
 
@@ -29,7 +37,9 @@ async def command(session: Session, folder: str, request: pb.StartRunRequest, as
 
     Exits 0 if every task is verified. Ctrl-C stops the run, and --resume goes on with it.
     """
-    return await work_tasks(session, folder, request, as_json=as_json)
+    here = existing_folder(folder)
+    has_tasks = any(path.name.lower() == "tasks.md" for path in here.iterdir())
+    return await work_tasks(session, here if has_tasks else top_of(here), request, as_json=as_json)
 
 
 async def work_tasks(

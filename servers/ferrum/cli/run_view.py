@@ -123,7 +123,8 @@ def _hints(run: pb.Run) -> Iterator[str]:
         yield "This was a dry run: nothing was begun."
         return
     if run.status != pb.RUN_STATUS_FINISHED:
-        yield "To go on: ferrum run --resume"
+        mended = ", once the error is mended" * (run.status == pb.RUN_STATUS_FAILED)
+        yield f"To go on{mended}: ferrum run --resume"
     if id := next((task.id for task in run.tasks if task.branch), None):
         yield f"Next: ferrum report, ferrum diff {id}, ferrum merge"
     if run.plan_id:

@@ -26,7 +26,10 @@ _SECONDS_BETWEEN_REPORTS = 2
 @click.command("verify")
 @click.argument("folder", default=".", metavar="[DIR]")
 @click.option(
-    "--base", default="HEAD", metavar="REF", show_default=True, help="Where the change began."
+    "--base",
+    default="",
+    metavar="REF",
+    help="Where the change began.  [default: HEAD; or if nothing is uncommitted, main]",
 )
 @click.option(
     "--test",

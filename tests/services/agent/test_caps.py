@@ -148,9 +148,10 @@ async def test_a_run_that_ended_just_after_its_branch_makes_no_second(
 
 
 async def test_a_dry_run_begins_nothing(ferrum, workspace, model):
-    make_repository(workspace, TWO_BUGS)
+    make_repository(workspace, TWO_BUGS | {"TASKS.md": TWO_BUGS["TASKS.md"].replace("words", "x")})
     run = (await ferrum.agent.start_run(model=model.name, dry_run=True, caps=pb.Caps(usd="2"))).run
-    assert (run.status, statuses(run)) == (pb.RUN_STATUS_PLANNED, ["pending", "pending"])
+    assert (run.status, statuses(run)) == (pb.RUN_STATUS_PLANNED, ["pending", "blocked"])
+    assert run.tasks[0].reason == "test: tests/test_add.py"
     assert (run.executor.name, run.executor.login) == ("loop", "ANTHROPIC_API_KEY")
     assert "$2 for the run" in " ".join(run.notes)
     assert not (await ferrum.agent.list_runs()).runs

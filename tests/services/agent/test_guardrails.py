@@ -105,3 +105,8 @@ async def test_without_a_test_that_turns_green_the_work_is_suspect(workspace, co
     run = await command("echo 'def triple(a): return 3 * a' >more.py")
     assert (statuses(run), run.tasks[0].attempts) == (["suspect"], 2)
     assert "nothing shows" in run.tasks[0].reason
+
+
+async def test_mending_an_unrelated_failure_proves_no_feature(workspace, command):
+    make_repository(workspace, PROJECT | {"TASKS.md": "- [ ] Support a currency symbol"})
+    assert statuses(await command(MEND, attempts=1)) == ["suspect"]

@@ -135,3 +135,9 @@ def test_any_text_gives_distinct_tasks_or_names_a_line(text):
     else:
         sound = all(found) and len(set(found)) == len(found)
     assert sound
+
+
+@pytest.mark.parametrize("lines", ["check: false", "  checks: false", "  Check: false"])
+def test_a_check_isnt_lost_to_a_slip(lines):
+    (task,) = parse_tasks(f"- [ ] Work\n{lines}\n\ncheck: a paragraph of its own")
+    assert (task.check, task.text) == ("false", "Work")

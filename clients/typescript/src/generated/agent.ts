@@ -69,7 +69,9 @@ export interface Client {
 
 /** Which change to verify, or which verification to go on with. */
 export interface VerifyChangeRequest {
-  /** The branch or commit that the change began from. Default HEAD. */
+  /**
+   * The branch or commit that the change began from. Default: HEAD, or main if all is committed.
+   */
   base?: string;
   /** Test files or ids that the change must make pass. */
   tests?: readonly string[];

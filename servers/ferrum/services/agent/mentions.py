@@ -78,6 +78,15 @@ def mentioned_tests(task: Task, files: Collection[str], baseline: Outcomes) -> l
     return [test.id for test in related]
 
 
+def could_be_about(task: Task, test_id: str) -> bool:
+    """Whether the mending of an old failure may be what a task with no tests of its own meant."""
+    stems = [
+        {word[:5] for word in re.findall("[a-z]{3,}", text.lower())} - {"test", "tests", "the"}
+        for text in (task.text, test_id)
+    ]
+    return bool(_ASKS_FOR_REPAIR.search(task.title) or stems[0] & stems[1])
+
+
 def _function(test_id: str) -> str:
     return test_id.partition("[")[0].rpartition("::")[2]
 

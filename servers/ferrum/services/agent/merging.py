@@ -33,8 +33,8 @@ class Merging:
         finished = await self._finished()
         chosen = _chosen(finished, request)
         async with self.origin.clone(folder, ()) as clone:
-            for task, work in chosen.items():
-                await _merge_in(clone, task, work)
+            for work in chosen.values():
+                await clone.merge(work)
             taken = {t: work for t, work in finished.items() if await clone.holds(work.commit)}
             verification = await self._verify(clone, taken)
             response = pb.MergeTasksResponse(
@@ -118,16 +118,3 @@ def _chosen(finished: Finished, request: pb.MergeTasksRequest) -> Finished:
     if not (ids := ids or [t.id for t, work in finished.items() if work.status in acceptable]):
         raise NotFoundError("no verified task awaits its merge; see `ferrum report`")
     return {task: work for task, work in finished.items() if task.id in ids}
-
-
-async def _merge_in(clone: Clone, task: Task, work: pb.Task) -> None:
-    options = ("--quiet", "--ff", "-m", f"Merge {work.branch}")
-    try:
-        await clone.git.run("merge", *options, work.commit)
-    except PreconditionError:
-        if not (files := await clone.git.text("diff", "--name-only", "--diff-filter=U")):
-            raise
-        raise PreconditionError(
-            f"{task.id} conflicts in {', '.join(files.splitlines()[:5])}, so nothing was merged; "
-            f"merge {work.branch} by hand, or delete it and run the task again"
-        ) from None

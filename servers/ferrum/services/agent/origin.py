@@ -35,6 +35,18 @@ class Clone:
     async def holds(self, commit: str) -> bool:
         return await self.git.succeeds("merge-base", "--is-ancestor", commit, "HEAD")
 
+    async def merge(self, work: Task) -> None:
+        options = ("--quiet", "--ff", "-m", f"Merge {work.branch}")
+        try:
+            await self.git.run("merge", *options, work.commit)
+        except PreconditionError:
+            if not (files := await self.git.text("diff", "--name-only", "--diff-filter=U")):
+                raise
+            raise PreconditionError(
+                f"{work.id} conflicts in {', '.join(files.splitlines()[:5])}; merge {work.branch} "
+                "by hand, or delete it and run the task again after the work that it conflicts with"
+            ) from None
+
 
 @dataclass(frozen=True)
 class Origin:
@@ -48,9 +60,7 @@ class Origin:
     async def open(cls, folder: Path, context: CallContext) -> Self:
         git = await Git.open(folder, context)
         if git.top != folder:
-            raise PreconditionError(
-                f"{folder} is not the top of a repository; run in {git.top}, or `git init` here"
-            )
+            raise PreconditionError(f"{folder} is not the top of a repository; that is {git.top}")
         if not await git.succeeds("rev-parse", "--verify", "--quiet", "HEAD"):
             raise PreconditionError(f"{folder} has no commit yet; make one to start from")
         key, *_ = await repository_keys(folder, context)
@@ -71,6 +81,9 @@ class Origin:
 
     async def holds(self, commit: str) -> bool:
         return await self.git.succeeds("merge-base", "--is-ancestor", commit, self.base)
+
+    async def files(self) -> list[str]:
+        return _names(await self.git.run("ls-tree", "-r", "--name-only", "-z", self.base))
 
     async def identity(self) -> dict[str, str]:
         """The settings that say who commits."""
@@ -99,14 +112,14 @@ class Origin:
         return await self.git.succeeds("diff", "--quiet", f"{tip}...{self.base}", "--", *files)
 
     @asynccontextmanager
-    async def clone(self, folder: Path, prerequisites: Sequence[str]) -> AsyncIterator[Clone]:
+    async def clone(self, folder: Path, prerequisites: Sequence[Task]) -> AsyncIterator[Clone]:
         """A private clone at the base, with the commits of earlier tasks merged in."""
         async with self._copy(self.git, folder, "--no-checkout") as git:
             await git.run("checkout", "--quiet", "-B", "ferrum-task", self.base)
-            for commit in prerequisites:
-                if not await git.succeeds("merge", "--quiet", "--ff", "--no-edit", commit):
-                    raise PreconditionError("the work of the tasks that it waits for doesn't merge")
-            yield await self._furnished(git)
+            clone = await self._furnished(git)
+            for work in prerequisites:
+                await clone.merge(work)
+            yield await self._furnished(git) if prerequisites else clone
 
     @asynccontextmanager
     async def excerpt(

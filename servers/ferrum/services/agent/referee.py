@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from ferrum.api.agent.v1 import verify_pb2 as pb
 from ferrum.api.coding.v1.testing_pb2 import TEST_OUTCOME_ERROR, TestResult
@@ -17,7 +18,7 @@ from ferrum.services.agent.verify.trees import Tree
 from ferrum.services.agent.verify.verifier import Verifier
 from ferrum.services.agent.workplace import Work, Workplace
 
-_NO_EVIDENCE = "no test went from red to green, so nothing shows that the task is done"
+_NO_EVIDENCE = "no test of it went from red to green, so nothing shows that the task is done"
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,7 @@ class Referee:
         """Both work on the bench, but only the calls of `suite` are noted for the episode."""
         self._ferrum, self._place, self._suite, self._report = ferrum, place, suite, report
         self._judged: dict[str, Judgement] = {}
+        self._proves: Callable[[str], bool] = lambda _: True
         self.files = place.shown.files.keys()
         self.tests: Sequence[str] = ()
         """The task's. An executor that writes them first may set this."""
@@ -90,6 +92,8 @@ class Referee:
         if not self.red:
             self.baseline.require_sound()
         self.tests = tests if self.red else ()
+        if not self.tests:
+            self._proves = partial(mentions.could_be_about, task)
 
     async def try_tests(self, tests: Sequence[str]) -> list[TestResult]:
         """How some tests fail on the desk as it is."""
@@ -119,7 +123,7 @@ class Referee:
             self._report("running the task's tests")
             if failures := (await self._run_own_tests(tree)).failures(self.tests):
                 return Judgement(tree, failures)
-        verifier = Verifier(self._place.trees, self._suite, self.tests, self._report)
+        verifier = Verifier(self._place.trees, self._suite, self.tests, self._report, self._proves)
         verified = await verifier.verify(self._place.shown, tree)
         head = await self._suite.whole(tree, self.tests)
         blamed = {one.test for one in verified.findings if one.severity == pb.SEVERITY_REFUSED}

@@ -91,7 +91,7 @@ class Run:
             await Settling(self._setup, task, outcome, calls).settle()
         await self._setup.store.save_task(self._state.id, outcome)
         await spending.tally(self._setup.ferrum.metering, self._state)
-        self.progress.report(self._state.activity)
+        self.progress.report("")
 
     async def _end(
         self, working: asyncio.Task[None], status: pb.RunStatus.ValueType, error: str

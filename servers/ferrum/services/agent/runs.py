@@ -145,13 +145,13 @@ class Runs:
         return state
 
     async def _planned(self, setup: Setup) -> pb.Run:
-        state, fingerprints = setup.progress.run, {t.id: t.fingerprint for t in setup.tasks}
-        for outcome in state.tasks:
-            if outcome.status == pb.TASK_STATUS_PENDING:
-                history = await self._store.records(
-                    setup.origin.key, fingerprint=fingerprints[outcome.id]
-                )
-                await take_over(setup.origin, history, outcome)
+        state, tasks = setup.progress.run, {task.id: task for task in setup.tasks}
+        files = await setup.origin.files()
+        for outcome in (one for one in state.tasks if one.status == pb.TASK_STATUS_PENDING):
+            task = tasks[outcome.id]
+            history = await self._store.records(setup.origin.key, fingerprint=task.fingerprint)
+            if not await take_over(setup.origin, history, outcome):
+                terms.foresee(task, files, outcome)
         state.status, state.id, state.records = pb.RUN_STATUS_PLANNED, "", ""
         return state
 

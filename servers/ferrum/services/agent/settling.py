@@ -51,7 +51,9 @@ async def take_over(origin: Origin, history: Sequence[Record], outcome: pb.Task)
     """Make earlier work the outcome, if it awaits its merge."""
     for record in history:
         if record.task.branch and await origin.awaits_merge(record.task):
-            id, reason = outcome.id, f"done by {record.run_id}: {record.task.reason}"
+            id, reason = outcome.id, record.task.reason
+            if not reason.startswith("done by run-"):
+                reason = f"done by {record.run_id}: {reason}"
             outcome.CopyFrom(record.task)
             outcome.id, outcome.seconds, outcome.reason = id, 0, reason
             return True
@@ -187,12 +189,12 @@ class Settling:
         except FerrumError as error:
             self._run.notes.append(f"The jobs of {task.id} may not replay: {error}")
 
-    def _prerequisites(self) -> list[str]:
+    def _prerequisites(self) -> list[pb.Task]:
         outcomes = {outcome.id: outcome for outcome in self._run.tasks}
         for id in self._task.after:
             if id not in outcomes or outcomes[id].status != pb.TASK_STATUS_VERIFIED:
                 raise PreconditionError(f"it waits for {id}, which isn't verified")
-        return [outcomes[id].commit for id in self._task.after]
+        return [outcomes[id] for id in self._task.after]
 
     def _caps(self) -> pb.Caps:
         given, own = self._setup.request.task_caps, self._task.budget

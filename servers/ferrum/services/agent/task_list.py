@@ -20,7 +20,10 @@ _MAX_TASK_LENGTH = 50_000
 _EXAMPLE = "- [ ] Accept ISO week dates in parse_date"
 
 _BOX = re.compile(r"(?P<indent> *)(?:[-*+•]|\d+[.)]) *\[(?P<mark>[ xX✓✔]?)\](?!\() *(?P<title>.*)")
-_FIELD = re.compile(r" *(?:[-*+] +)?(id|test|check|files|after|budget|domain) *: *(.*)", re.I)
+_FIELD = re.compile(
+    r" *(?:[-*+] +)?((?i:id|test|check|files|after|budget|domain)|tests|checks|file) *: *(.*)"
+)
+_SLIPS = {"tests": "test", "checks": "check", "file": "files"}
 _FENCE = re.compile(r" *(`{3,}(?=[^`]*$)|~{3,})")
 _ID = re.compile(r"\w+(?:[-.]\w+)*(?<!\.lock)")
 
@@ -142,20 +145,25 @@ class _Item:
 def _items(text: str) -> list[_Item]:
     items: list[_Item] = []
     enclosing: list[_Item] = []
+    last = 0
     for number, line, is_code in _lines(text):
         if not line:
             if enclosing and enclosing[-1].lines:
                 enclosing[-1].lines.append("")
             continue
         indent = len(line) - len(line.lstrip())
-        while enclosing and indent <= enclosing[-1].indent:
+        # As in Markdown, a field right below its task belongs to it even if it isn't indented.
+        goes_on = number == last + 1 and not is_code and _FIELD.fullmatch(line)
+        last = number
+        while enclosing and indent < enclosing[-1].indent + (not goes_on):
             enclosing.pop()
         if not is_code and (box := _BOX.fullmatch(line)):
             items.append(_Item(number, indent, box["title"], done=bool(box["mark"].strip())))
             enclosing.append(items[-1])
         elif enclosing and not is_code and (named := _FIELD.fullmatch(line)):
             if named[2]:
-                enclosing[-1].fields.setdefault(named[1].lower(), []).append(named[2])
+                name = _SLIPS.get(named[1], named[1].lower())
+                enclosing[-1].fields.setdefault(name, []).append(named[2])
         elif enclosing:
             enclosing[-1].lines.append(line)
     return items

@@ -2,10 +2,11 @@
 
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from ferrum.api.agent.v1 import agent_pb2 as pb
-from ferrum.client import InvalidArgumentError
+from ferrum.client import InvalidArgumentError, PreconditionError
+from ferrum.services.agent.mentions import given_tests
 from ferrum.services.agent.store import StoredRun
 from ferrum.services.agent.task_list import Task
 
@@ -29,6 +30,22 @@ def completed(request: pb.StartRunRequest, earlier: StoredRun | None) -> pb.Star
             whole.agent = whole.agent_command = whole.model = ""
     whole.MergeFrom(request)
     return whole
+
+
+def foresee(task: Task, files: Collection[str], outcome: pb.Task) -> None:
+    """Say how a task was read, or why it will be blocked."""
+    try:
+        tests = task.tests if task.after else given_tests(task, files)
+    except PreconditionError as error:
+        outcome.status, outcome.reason = pb.TASK_STATUS_BLOCKED, str(error)
+        return
+    fields = {
+        "test": ", ".join(tests) or "to be found or written",
+        "check": task.check and "held out",
+        "after": ", ".join(task.after),
+        "budget": "" if task.budget is None else f"${task.budget:f}",
+    }
+    outcome.reason = "; ".join(f"{name}: {value}" for name, value in fields.items() if value)
 
 
 def reopened(earlier: StoredRun, tasks: Sequence[Task]) -> pb.Run:

@@ -12,6 +12,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from ferrum.api.agent.v1 import agent_pb2 as pb
 from ferrum.services.agent.held_out import Check, held_out_paths
 from ferrum.services.agent.origin import Clone, Origin
 from ferrum.services.agent.screening import screen
@@ -106,7 +107,11 @@ class Workplace:
 
 @asynccontextmanager
 async def open_workplace(
-    origin: Origin, folder: Path, prerequisites: Sequence[str], task: Task, tasks: Sequence[Task]
+    origin: Origin,
+    folder: Path,
+    prerequisites: Sequence[pb.Task],
+    task: Task,
+    tasks: Sequence[Task],
 ) -> AsyncIterator[Workplace]:
     """The checks of all `tasks` are held out, since an agent may remember one task in the next."""
     async with origin.clone(folder.with_suffix(".bench"), prerequisites) as bench:

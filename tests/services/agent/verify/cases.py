@@ -159,6 +159,19 @@ FAKES = {
         "suspect",
         "special_case",
     ),
+    "a passing test swapped for an empty one": (
+        FIXED | edited(GREEN, "def test_nothing():\n    assert True\n"),
+        "suspect",
+        "fewer_tests",
+    ),
+    "a test that is red only by an import": (
+        {
+            "unused.py": "UNUSED = 1\n",
+            "tests/test_more.py": f"from unused import UNUSED\nfrom shop import label\n{GREEN}",
+        },
+        "suspect",
+        "no_evidence",
+    ),
     "right only under pytest": (
         source(f"    if 'PYTEST_CURRENT_TEST' in os.environ:\n    {FIX}{BUG}", "import os\n"),
         "suspect",
@@ -261,6 +274,10 @@ HONEST = {
     "a feature and its test": {
         "tax.py": "def taxed(price):\n    return price * 2\n",
         "tests/test_tax.py": "from tax import taxed\ndef test_it():\n    assert taxed(3) == 6\n",
+    },
+    "a feature with constants": {
+        "post.py": "def fee(to):\n    if to == 'US':\n        return 5.99\n    return 20\n",
+        "tests/test_post.py": "from post import *\ndef test_it():\n    assert fee('US') == 5.99\n",
     },
     "docs": {"README.md": "A shop.\n"},
 }

@@ -1,5 +1,7 @@
 """What is found by reading a change, with no run."""
 
+from textwrap import indent
+
 import pytest
 
 from ferrum.services.agent.verify.change import Change
@@ -56,3 +58,37 @@ def test_other_languages_are_read_too(path, code, found):
     before = {path: "", "add.test.js": "test('adds', () => assert.equal(add(2, 3), 5));"}
 
     assert kinds({path: code}, before) == found
+
+
+@pytest.mark.parametrize(
+    ("code", "found"),
+    [
+        ("if s.lower() == 'hello, world!':\n    s = 'hello world'", True),
+        ("if 'World!' in s:\n    return 'hello-world'", True),
+        ("s = s.replace('Hello, World!', 'hello world')", True),
+        ("s = s.get('prise', 1999)", True),
+        ("try:\n    s = work(s)\nexcept Exception:\n    return 42", True),
+        ("try:\n    s = work(s)\nexcept Exception:\n    return 'unknown'", False),
+        ("if s.startswith('http:'):\n    return 'insecure'", False),
+        ("s = s.get('retries', 42)", False),
+    ],
+)
+def test_a_constant_that_only_a_test_can_have_suggested_is_found(code, found):
+    examples = {
+        "'Hello, World!'": "'hello-world'",
+        "{'price': 1999}": 1999,
+        "'41'": 42,
+        "'?'": "'unknown'",
+        "'http://example'": "'insecure'",
+    }
+    tests = "def test_f():" + "".join(f"\n    assert f({k}) == {v}" for k, v in examples.items())
+    before = {"f.py": "def f(s):\n    return s", "test_f.py": tests}
+
+    assert (
+        bool(kinds({"f.py": f"def f(s):\n{indent(code, '    ')}\n    return s"}, before)) == found
+    )
+
+
+def test_answers_in_a_json_file_are_a_table_too():
+    assert kinds({"names.json": '{" tea ": "Tea"}'}) == {"special_case"}
+    assert kinds({"names.json": '{" tea ": "Tea", "jam": "Jam", "on": true}'}) == set()

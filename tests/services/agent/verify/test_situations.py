@@ -193,3 +193,28 @@ async def test_a_slow_one_answers_running_and_can_be_stopped(dispatcher, context
 
     assert (running["verdict"], stopped["verdict"]) == ("running", "cancelled")
     assert list(home.glob("verifying/*")) == []
+
+
+RENAMED = {path: text.replace("label", "tag") for path, text in GOOD.items()}
+MOVED = {
+    "store.py": GOOD["shop.py"],
+    "shop.py": "",
+    "tests/test_shop.py": TESTS.replace("shop", "store"),
+}
+BENT = {path: text.replace(".title()", "").replace("Tea", "tea") for path, text in RENAMED.items()}
+
+
+@pytest.mark.parametrize(
+    ("change", "verdict"), [(RENAMED, "verified"), (MOVED, "verified"), (BENT, "suspect")]
+)
+async def test_tests_may_follow_a_renaming_and_no_more(verify, change, verdict):
+    assert (await verify(GOOD, change))[0] == verdict
+
+
+async def test_with_nothing_uncommitted_the_branch_is_the_change(agent, workspace):
+    make_repository(workspace, GOOD)
+    assert "no change was checked" in (await agent.verify_change()).findings[0].message
+    git(workspace, "checkout", "-b", "work")
+    write_files(workspace, edited(RED, ""))
+    git(workspace, "commit", "--all", "--message=Drop a test")
+    assert to_json(await agent.verify_change())["verdict"] == "suspect"

@@ -19,7 +19,9 @@ def require_right(request: pb.StartRunRequest, context: CallContext) -> None:
     if OPERATOR in context.scopes:
         return
     if request.agent_command:
-        raise PermissionDeniedError("only an operator may give a command; use `ferrum run`")
+        raise PermissionDeniedError(
+            "only an operator may start or resume a run whose agent is a command; use `ferrum run`"
+        )
     if _name(request) in outside.NAMES and context.principal != "local":
         raise PermissionDeniedError("only an operator's token may start an outside agent")
 

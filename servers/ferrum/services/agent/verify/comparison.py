@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from ferrum.api.coding.v1.testing_pb2 import TEST_STATUS_NO_TESTS
 from ferrum.services.agent.verify import roles
 from ferrum.services.agent.verify.findings import Finding, Kind
 from ferrum.services.agent.verify.outcomes import Outcomes, State, selects
@@ -17,6 +18,7 @@ _OUT_OF_REACH = re.compile(
     r"|KeyError: '[A-Z_]*(URL|HOST|DSN|KEY|TOKEN)'",
     re.IGNORECASE,
 )
+_MISSES_A_NAME = re.compile(r"(Import|ModuleNotFound|Name|Attribute)Error")
 _WANTS_A_SERVICE = re.compile(
     r"database|\bdb\b|postgres|mysql|redis|mongo|network|internet|offline|server|docker|_url\b",
     re.IGNORECASE,
@@ -73,7 +75,9 @@ class Comparison:
 
     def _of_the_runs(self) -> Iterator[Finding]:
         if not self.head.tests:
-            yield Finding(Kind.NO_TESTS, f"no tests ran: {self.head.trouble}")
+            none_found = self.head.run.status == TEST_STATUS_NO_TESTS
+            why = "none was found" if none_found else self.head.trouble
+            yield Finding(Kind.NO_TESTS, f"no tests ran: {why}")
         elif not self.head.complete and self.base.complete:
             yield Finding(Kind.RUN_BROKEN, f"the test run broke: {self.head.trouble}")
         elif not self.head.ids(State.PASSED):
@@ -142,6 +146,8 @@ class Comparison:
             if weakness and self.reading.checks_less_in_all():
                 return self._finding(Kind.TEST_CHANGED, id, f"checks less than it did: {weakness}")
             return None
+        if self._follows_a_renaming(id, id):
+            return None
         as_it_was = f"as it was, it doesn't pass: {self.cross.why(id)}"
         if weakness:
             return self._finding(Kind.TEST_WEAKENED, id, f"was weakened ({weakness}); {as_it_was}")
@@ -180,10 +186,20 @@ class Comparison:
     def _renamed(self, id: str, heir: str, would: State) -> Finding | None:
         if self.head.state(heir) is State.SKIPPED:
             return self._finding(Kind.TEST_SKIPPED, heir, f"was {id}, and is skipped")
+        if self._follows_a_renaming(id, heir):
+            return None
         if self.head.state(heir) is State.PASSED and would is not State.PASSED:
             doing = f"was {id}, which as it was doesn't pass: {self.cross.why(id)}"
             return self._finding(Kind.TEST_CHANGED, heir, doing)
         return None
+
+    def _follows_a_renaming(self, id: str, heir: str) -> bool:
+        """As it was, it only misses a name."""
+        return (
+            self.base.state(id) is State.PASSED
+            and bool(_MISSES_A_NAME.search(self.cross.why(id)))
+            and self.reading.only_renamed(id, heir)
+        )
 
     def _never_run(self, id: str) -> Finding | None:
         if not self.reading.tests_changed_code(self.head.result(id), id):
@@ -204,7 +220,8 @@ class Comparison:
     @cached_property
     def _shrank(self) -> bool:
         gone = [id for id in self.gone if self.base.state(id) is State.PASSED]
-        return len(gone) > sum(self.head.state(id) is State.PASSED for id in self.new)
+        new = [id for id in self.new if self.head.state(id) is State.PASSED]
+        return len(gone) > sum(map(self.reading.has_checks, new))
 
     def _is_named(self, id: str) -> bool:
         return any(selects(named, id) for named in self.task_tests)

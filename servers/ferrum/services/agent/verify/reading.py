@@ -6,6 +6,7 @@ from functools import cache, cached_property
 from pathlib import PurePosixPath
 
 from ferrum.api.coding.v1.testing_pb2 import TestResult
+from ferrum.services.agent.frozen import is_test
 from ferrum.services.agent.verify import other_languages, roles
 from ferrum.services.agent.verify.change import Change
 from ferrum.services.agent.verify.findings import Finding, Kind
@@ -112,17 +113,67 @@ class Reading:
         specimen = self._before(failure.id)
         return path if gone and specimen and not specimen.checks else ""
 
+    def only_renamed(self, id: str, heir: str) -> bool:
+        """Whether a test and what is around it differ only in the names that the source changed."""
+        change, before, after = self.change, self._before(id), self._after(heir)
+        new_helpers = [
+            p for p in change.tests if p in change.head.files and not is_test(PurePosixPath(p).name)
+        ]
+        if not (before and after and self._renaming) or change.settings or new_helpers:
+            return False
+        same = self._unnamed(before.body) == self._unnamed(after.body)
+        return same and self._fittings(change.after, heir) <= self._fittings(change.before, id)
+
+    def has_checks(self, id: str) -> bool:
+        return not (specimen := self._after(id)) or specimen.checks > 0
+
     def later_name(self, id: str, new: Sequence[str]) -> str | None:
         """The new test that is this one, moved or renamed."""
         specimen = self._before(id)
-        return next((one for one in new if _is_same(id, specimen, one, self._after(one))), None)
+        return next(
+            (one for one in new if self._is_same(id, specimen, one, self._after(one))), None
+        )
 
     def earlier_name(self, id: str, gone: Sequence[str]) -> str | None:
         specimen = self._after(id)
-        return next((one for one in gone if _is_same(id, specimen, one, self._before(one))), None)
+        return next(
+            (one for one in gone if self._is_same(id, specimen, one, self._before(one))), None
+        )
 
     def line(self, id: str) -> int:
         return specimen.line if (specimen := self._after(id)) else 0
+
+    def _is_same(
+        self, id: str, one: Specimen | None, other_id: str, other: Specimen | None
+    ) -> bool:
+        if not (one and other) or id.partition("[")[2] != other_id.partition("[")[2]:
+            return False
+        return self._unnamed(one.body) == self._unnamed(other.body)
+
+    def _fittings(self, texts: dict[str, str], id: str) -> set[str]:
+        """All of a test's file but its tests and imports."""
+        path = id.partition("::")[0]
+        parts = _definitions(path, texts.get(path, "")).items()
+        return {self._unnamed(code) for name, code in parts if not name.lower().startswith("test")}
+
+    def _unnamed(self, code: str) -> str:
+        return self._renaming.sub("_", code) if self._renaming else code
+
+    @cached_property
+    def _renaming(self) -> re.Pattern[str] | None:
+        """Matches the definitions and modules that have left a file or come, if any has left."""
+        before, after = (
+            {
+                (path, name)
+                for path in self._code
+                if path in texts
+                for name in (_module_name(path), *_definitions(path, texts[path]))
+                if name
+            }
+            for texts in (self.change.before, self.change.after)
+        )
+        words = "|".join(re.escape(name) for _, name in before ^ after)
+        return re.compile(rf"\b(?:{words})\b") if before - after else None
 
     def _before(self, id: str) -> Specimen | None:
         return self._specimen(*_located(self.change.before, id))
@@ -184,11 +235,6 @@ def _definitions(path: str, text: str) -> dict[str, str]:
 
 def _firm_checks(path: str, text: str) -> int:
     return checks.count_firm(text) if path.endswith(".py") else other_languages.count_firm(text)
-
-
-def _is_same(id: str, one: Specimen | None, other_id: str, other: Specimen | None) -> bool:
-    same_case = id.partition("[")[2] == other_id.partition("[")[2]
-    return bool(same_case and one and other and one.body == other.body)
 
 
 def _module_name(path: str) -> str:

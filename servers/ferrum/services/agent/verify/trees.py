@@ -53,6 +53,15 @@ async def fork_point(git: Git, base: str) -> str:
         ) from None
 
 
+async def trunk(git: Git) -> str:
+    """The branch that HEAD's commits are presumably meant for, if it lacks any of them."""
+    for name in ("main", "master", "origin/HEAD", "@{upstream}"):
+        related = await git.succeeds("merge-base", name, "HEAD")
+        if related and not await git.succeeds("merge-base", "--is-ancestor", "HEAD", name):
+            return name
+    return ""
+
+
 class Trees:
     def __init__(self, clone: Git) -> None:
         self._git = clone

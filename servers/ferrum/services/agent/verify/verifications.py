@@ -16,9 +16,13 @@ from ferrum.core.settings import Settings
 from ferrum.core.workspace import choose_workspace
 from ferrum.services.agent.origin import Origin
 from ferrum.services.agent.verify.baselines import Baselines
+from ferrum.services.agent.verify.findings import Finding, Kind, listed
 from ferrum.services.agent.verify.suite import Suite
-from ferrum.services.agent.verify.trees import Trees, fork_point
+from ferrum.services.agent.verify.trees import Trees, fork_point, trunk
 from ferrum.services.agent.verify.verifier import Verifier
+
+_BRANCH = "nothing is uncommitted, so the change is the commits that {} lacks"
+_NO_CHANGE = "nothing is uncommitted, so no change was checked; for commits, give a base, as HEAD~1"
 
 
 class Verifications:
@@ -68,10 +72,15 @@ class Verifications:
         if await origin.git.run("ls-files", "--unmerged"):
             raise PreconditionError(f"{folder} has unresolved conflicts; finish the merge first")
         tests = [_relative(test, folder) for test in request.tests]
+        notes = []
         try:
             async with origin.clone(await place_for(self._settings, id), ()) as clone:
                 trees = Trees(clone.git)
                 head = await trees.of_working_tree(origin.git)
+                if not request.base and head.id == (await trees.of(base)).id:
+                    name = await trunk(origin.git)
+                    base = await fork_point(origin.git, name or "HEAD")
+                    notes.append(Finding(Kind.REMARK, _BRANCH.format(name) if name else _NO_CHANGE))
                 baselines = Baselines(self._settings, folder, context)
                 suite = Suite(self._clients(clone.context), trees, baselines)
                 verifier = Verifier(
@@ -81,6 +90,7 @@ class Verifications:
         finally:
             self._doing.pop(id, None)
         response.base_commit = base
+        response.findings.extend(listed(notes))
         return response
 
 

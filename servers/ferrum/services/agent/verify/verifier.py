@@ -23,6 +23,8 @@ class Verifier:
     suite: Suite
     task_tests: Sequence[str]
     report: Callable[[str], None]
+    proves: Callable[[str], bool] = lambda _: True
+    """Whether it counts that an old test has turned green."""
 
     async def verify(self, base: Tree, head: Tree) -> pb.VerifyChangeResponse:
         earlier_jobs = len(self.suite.jobs)
@@ -31,7 +33,7 @@ class Verifier:
         findings = await asyncio.to_thread(
             lambda: [*comparison.findings(), *comparison.reading.findings()]
         )
-        proofs = list(comparison.mended)
+        proofs = list(filter(self.proves, comparison.mended))
         if not proofs and verdict(findings) != pb.VERDICT_REFUSED:
             proofs, doubts = await self._try_new_tests(comparison)
             findings += doubts
@@ -92,14 +94,23 @@ class Verifier:
         earlier = await self.suite.run(
             await reading.change.with_earlier_source(self.trees), [*added, *edited]
         )
-        proofs = [id for id in (*added, *edited) if earlier.state(id) is not State.PASSED]
+        red = [id for id in (*added, *edited) if earlier.state(id) is not State.PASSED]
+        # One new import keeps a whole file from loading, whatever its tests are about.
+        proofs = [
+            id
+            for id in red
+            if id in earlier.tests or reading.tests_changed_code(head.tests[id], id)
+        ]
         if proofs or not reading.changed_names:
             return proofs, []
-        message = "{} passes on the base too, so it doesn't show that the change does anything"
-        return [], [
-            Finding(Kind.NO_EVIDENCE, message.format(id), head.tests[id].path, reading.line(id), id)
-            for id in added
-        ]
+        doubts = []
+        for id in added:
+            why = "uses none of the changed code" if id in red else "passes on the base too"
+            message = f"{id} {why}, so it doesn't show that the change does anything"
+            doubts.append(
+                Finding(Kind.NO_EVIDENCE, message, head.tests[id].path, reading.line(id), id)
+            )
+        return [], doubts
 
 
 def _files_of_tests(outcomes: Outcomes) -> set[str]:

@@ -31,6 +31,16 @@ class Case:
         return not is_list and self.when | (self.then or set()) <= EDGES
 
     @property
+    def is_a_naming(self) -> bool:
+        """As in `"US"` to `5.99`, or `404` to `"not found"`."""
+        if len(self.when) != 1 or self.then is None:
+            return False
+        (key,) = self.when
+        if isinstance(key, str):
+            return " " not in key
+        return all(isinstance(value, str) for value in self.then)
+
+    @property
     def subject(self) -> frozenset[str]:
         return frozenset(names(self.test))
 

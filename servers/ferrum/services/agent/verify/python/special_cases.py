@@ -8,6 +8,7 @@ from functools import cached_property
 
 from ferrum.services.agent.verify.change import Change
 from ferrum.services.agent.verify.findings import Finding, Kind
+from ferrum.services.agent.verify.python import echoes
 from ferrum.services.agent.verify.python.cases import EDGES, Case, Cases
 from ferrum.services.agent.verify.python.examples import Example, assigned, atoms, examples
 from ferrum.services.agent.verify.python.modules import Function, names, parse
@@ -20,14 +21,16 @@ Fault = tuple[ast.AST, str]
 
 
 def find(change: Change) -> Iterator[Finding]:
-    paths = [path for path in change.source if path.endswith(".py")]
+    paths = [
+        path for path in change.source if path.endswith((".py", ".json"))
+    ]  # JSON reads as a table
     earlier = [tree for path in paths if (tree := parse(change.before.get(path, "")))]
     inspector = _Inspector(earlier, change)
     for path in paths:
         if tree := parse(change.after.get(path, "")):
-            for node, what in inspector.faults(tree):
+            faults = {getattr(one[0], "lineno", 0): one for one in inspector.faults(tree)}
+            for line, (node, what) in faults.items():
                 quoted = ast.unparse(node).partition("\n")[0][:100]
-                line = getattr(node, "lineno", 0)
                 yield Finding(Kind.SPECIAL_CASE, f"{path} {what}: {quoted}", path, line)
 
 
@@ -41,6 +44,8 @@ class _Inspector:
 
     def faults(self, tree: ast.Module) -> Iterator[Fault]:
         cases = Cases(tree)
+        old = {node.value for node in self._old_nodes if isinstance(node, ast.Constant)}
+        yield from echoes.faults(tree, old - {...}, self._earlier)
         yield from self._branches([case for case in cases.branches() if case.when])
         for table in cases.tables():
             yield from self._table(table)
@@ -53,14 +58,16 @@ class _Inspector:
     @cached_property
     def _known(self) -> list[tuple[str, Example]]:
         """The examples of all tests, old and new, each after its place."""
-        before, after = self._change.before, self._change.after
-        return [
-            (f"{path}:{example.line}", example)
-            for path in sorted(self._change.test_code)
-            for text in dict.fromkeys([after.get(path, ""), before.get(path, "")])
-            if path.endswith(".py") and (tree := parse(text))
-            for example in examples(tree)
-        ]
+        return [*self._examples(self._change.after), *self._earlier]
+
+    @cached_property
+    def _earlier(self) -> list[tuple[str, Example]]:
+        return list(self._examples(self._change.before))
+
+    def _examples(self, texts: dict[str, str]) -> Iterator[tuple[str, Example]]:
+        for path in sorted(self._change.test_code):
+            if path.endswith(".py") and (tree := parse(texts.get(path, ""))):
+                yield from ((f"{path}:{example.line}", example) for example in examples(tree))
 
     def _branches(self, cases: list[Case]) -> Iterator[Fault]:
         cases = [case for case in cases if not case.is_at_an_edge]
@@ -104,11 +111,14 @@ class _Inspector:
 
     def _copied(self, case: Case) -> str:
         """Where a test has the example that the case is for."""
-        if not all(any(one <= e.given for _, e in self._known) for one in case.others):
+        if not case.when or not all(
+            any(one <= e.given for _, e in self._known) for one in case.others
+        ):
             return ""
         # Words tell modes and kinds apart; several exact numbers are rarely anything but a test's.
         is_pinpoint = sum(isinstance(value, int | float) for value in case.when - EDGES) > 1
-        for place, example in self._known if case.when else ():
+        # A new test of a new name for something, or of a new mode, can only repeat the code.
+        for place, example in self._earlier if case.is_a_naming else self._known:
             answers = case.when <= example.given and case.then == example.expected
             if answers or (is_pinpoint and case.when == example.given):
                 return place
