@@ -98,7 +98,7 @@ async def dispatcher(settings):
 
 
 @pytest.fixture(params=["in_process", "grpc"])
-async def ferrum(request, dispatcher, context):
+async def on_each_channel(request, dispatcher, context):
     """A client, once on each kind of channel."""
     if request.param == "in_process":
         yield Ferrum(dispatcher, context)
@@ -111,6 +111,11 @@ async def ferrum(request, dispatcher, context):
             aclosing(GrpcChannel(address, "secret")) as channel,
         ):
             yield Ferrum(channel, context)
+
+
+@pytest.fixture
+def ferrum(on_each_channel):
+    return on_each_channel
 
 
 @pytest.fixture(scope="session")

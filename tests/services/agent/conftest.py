@@ -37,6 +37,12 @@ def context(context, model):
 
 
 @pytest.fixture
+def ferrum(dispatcher, context):
+    """Runs are slow, so only test_service.py has them on both channels."""
+    return Ferrum(dispatcher, context)
+
+
+@pytest.fixture
 def work(ferrum, model):
     """Works the workspace's TASKS.md, and returns the ended run."""
 

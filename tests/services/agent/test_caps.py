@@ -6,7 +6,6 @@ import threading
 import pytest
 
 from ferrum.api.agent.v1 import agent_pb2 as pb
-from ferrum.client import Ferrum
 from ferrum.services.agent import pauses
 from ferrum.services.agent.executors.protocol import Hindrance, PausedError
 from ferrum.services.agent.store import RunStore
@@ -15,11 +14,6 @@ from tests.services.agent.samples import FIX, MEND, PROJECT, TWO_BUGS, WRONG_FIX
 from tests.support import eventually, git, make_repository
 
 SHOUT = "def shout(text):\n    return text.upper()"
-
-
-@pytest.fixture
-def ferrum(dispatcher, context):
-    return Ferrum(dispatcher, context)
 
 
 def answer_together(model, parties):

@@ -6,18 +6,13 @@ from dataclasses import replace
 import pytest
 
 from ferrum.api.agent.v1 import agent_pb2 as pb
-from ferrum.client import Ferrum, PermissionDeniedError, to_json
+from ferrum.client import PermissionDeniedError, to_json
 from ferrum.services.agent.chronicle import Chronicle
 from ferrum.services.agent.task_list import parse_tasks
 from tests.services.agent.samples import FIX, PROJECT, statuses
 from tests.support import make_repository
 
 TASKS = parse_tasks("- [ ] Parse\n  id: a\n  check: hidden.sh\n- [ ] Print\n  id: b\n  after: a")
-
-
-@pytest.fixture
-def ferrum(dispatcher, context):
-    return Ferrum(dispatcher, context)
 
 
 async def opened(ferrum):

@@ -5,17 +5,12 @@ from dataclasses import replace
 
 import pytest
 
-from ferrum.client import Ferrum, to_json
+from ferrum.client import to_json
 from tests.services.agent.samples import CALC, FIX, PROJECT, WRONG_FIX, statuses
 from tests.support import git, make_repository, require_program, write_files
 
 TRIPLE = "def triple(a):\n    return 3 * a"
 TRIPLE_TEST = "from calc import triple\n\n\ndef test_triple():\n    assert triple(2) == 6"
-
-
-@pytest.fixture
-def ferrum(dispatcher, context):
-    return Ferrum(dispatcher, context)
 
 
 def branches(workspace):
@@ -47,6 +42,13 @@ async def test_a_hard_coded_answer_is_suspect(workspace, model, work):
     run = await work()
     assert statuses(run) == ["suspect"]
     assert "ignores its arguments" in run.tasks[0].reason
+
+
+async def test_a_hosted_model_that_uses_no_tool_is_taken_through_the_steps(workspace, model, work):
+    make_repository(workspace, PROJECT)
+    model.writes(FIX)
+    run = await work(agent="builtin")
+    assert (run.executor.name, statuses(run), run.tasks[0].attempts) == ("loop", ["verified"], 1)
 
 
 async def test_a_failure_feeds_the_next_attempt(workspace, model, work):

@@ -23,6 +23,11 @@ from tests.support import eventually, git, make_repository, write_files
 
 
 @pytest.fixture
+def ferrum(on_each_channel):
+    return on_each_channel
+
+
+@pytest.fixture
 def settings(stored_settings):
     return stored_settings
 

@@ -37,8 +37,10 @@ async def choose_executor(
         ), []
     described = await ferrum.inference.describe_model(model=request.model, purpose=PURPOSE_CODE)
     model = Model(described)
-    loops = name == "loop" or (name == "builtin" and model.strong)
-    return LoopExecutor(model) if loops else StepsExecutor(model), model.notes()
+    steps = StepsExecutor(model)
+    if name == "loop" or (name == "builtin" and model.strong):
+        return LoopExecutor(model, fallback=steps if name == "builtin" else None), model.notes()
+    return steps, model.notes()
 
 
 def _name(request: pb.StartRunRequest) -> str:

@@ -14,7 +14,7 @@ from ferrum.services.agent.executors.loop.toolbox import Toolbox
 from ferrum.services.agent.executors.loop.turns import Exchange, Turn, size
 from ferrum.services.agent.executors.loop.window import Window
 from ferrum.services.agent.executors.model import Model
-from ferrum.services.agent.executors.protocol import Assignment, Attempt, Session
+from ferrum.services.agent.executors.protocol import Assignment, Attempt, Executor, Session
 
 MAX_STEPS = 100
 
@@ -36,18 +36,27 @@ _CUT_OFF = "Your reply was cut off at its limit, so none of it was done. Take a 
 
 
 class LoopExecutor:
-    """`prompt_bytes` bounds each prompt. By default it follows from the model's context."""
+    """`prompt_bytes` bounds each prompt. By default it follows from the model's context.
+
+    `fallback` takes over a task at which the model has stopped without calling any tool.
+    """
 
     def __init__(
-        self, model: Model, *, max_steps: int = MAX_STEPS, prompt_bytes: int | None = None
+        self,
+        model: Model,
+        *,
+        max_steps: int = MAX_STEPS,
+        prompt_bytes: int | None = None,
+        fallback: Executor | None = None,
     ) -> None:
         self.about = model.about("loop")
-        self._model, self._max_steps = model, max_steps
+        self._model, self._max_steps, self._fallback = model, max_steps, fallback
         fitting = (model.context_tokens - model.max_tokens) * _BYTES_PER_TOKEN
         self._bound = prompt_bytes or min(max(fitting, _LEAST_BOUND), _GREATEST_BOUND)
 
     def take(self, assignment: Assignment) -> Session:
-        return _Loop(self._model, assignment, self._max_steps, self._bound)
+        loop = _Loop(self._model, assignment, self._max_steps, self._bound)
+        return _OrElse(loop, self._fallback.take(assignment)) if self._fallback else loop
 
 
 @dataclass
@@ -74,6 +83,7 @@ class _Loop:
         summarizer = Summarizer(assignment, self._model.charge)
         self._window = Window(bound, overhead, state, summarizer, self._records)
         self._underway: _Underway | None = None
+        self.acted = False
 
     async def attempt(self, attempt: Attempt) -> str:
         if not self._underway or self._underway.number != attempt.number:
@@ -96,6 +106,7 @@ class _Loop:
                 turn = Turn(notice=_CUT_OFF)
                 loop = underway.repetition.see("a reply too long to finish", "", failed=True)
             elif reply.tool_calls:
+                self.acted = True
                 turn = await self._act(reply, underway)
                 loop = _loop_in(turn, underway.repetition)
             else:
@@ -147,6 +158,20 @@ class _Loop:
         too_many = len(reply.tool_calls) > _MAX_CALLS
         notice = f"Only your first {_MAX_CALLS} calls were made." if too_many else ""
         return Turn(said=reply.text, exchanges=exchanges, notice=notice)
+
+
+@dataclass
+class _OrElse:
+    loop: _Loop
+    fallback: Session
+    fell_back: bool = False
+
+    async def attempt(self, attempt: Attempt) -> str:
+        if not self.fell_back:
+            if (remark := await self.loop.attempt(attempt)) or self.loop.acted:
+                return remark
+            self.fell_back = True
+        return await self.fallback.attempt(attempt)
 
 
 def _loop_in(turn: Turn, repetition: Repetition) -> str:
