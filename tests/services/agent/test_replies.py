@@ -197,3 +197,11 @@ def test_prose_about_other_files_and_a_quote_of_the_old_code_do_no_harm():
 def test_a_part_of_a_file_never_replaces_the_whole():
     with pytest.raises(UnusableReplyError, match="`first` is missing"):
         edited("def add():\n    return 2", "def first(:\n    pass\ndef add():\n    return 1\n")
+
+
+@pytest.mark.parametrize("end", ["\n``", "```", "\n```\r\n"])
+def test_a_last_fence_that_is_a_little_off_still_closes_its_block(end):
+    (text,) = edits(
+        f"```\ndef f():\n    return 2{end}", [SourceFile("a.py", "def f(): pass\n")]
+    ).values()
+    assert text == "def f():\n    return 2\n"

@@ -67,6 +67,11 @@ def new_test(task: Task, briefing: Briefing, framework: str, complaint: str) -> 
     )
 
 
+def without_addresses(text: str) -> str:
+    """They differ from run to run, and tell a model nothing."""
+    return re.sub(r" at 0x[0-9a-f]+", "", re.sub(r"<function (\S+) at 0x[0-9a-f]+>", r"\1", text))
+
+
 def _failures(briefing: Briefing, failures: Sequence[TestResult]) -> str:
     details = [_detail(failure) for failure in failures[:2]]
     return _joined(
@@ -77,9 +82,9 @@ def _failures(briefing: Briefing, failures: Sequence[TestResult]) -> str:
 
 def _detail(failure: TestResult) -> str:
     lines = [line[:300] for line in failure.detail.splitlines()[-_DETAIL_LINES:]]
-    if not lines or failure.message[:100] not in failure.detail:
+    if not lines or failure.message.partition(", where ")[0][:100] not in failure.detail:
         lines.append(failure.message[:300])
-    return "\n".join(lines)
+    return without_addresses("\n".join(lines))
 
 
 def _answer_format(files: Sequence[SourceFile]) -> str:

@@ -14,6 +14,7 @@ _BLOCK = re.compile(
     r"^(?P<lead>[^\n]*\n\s*)??^ *(?P<fence>`{3,})(?P<info>[^`\n]*)\n(?P<code>.*?)^ *(?P=fence) *$",
     re.MULTILINE | re.DOTALL,
 )
+_SLOPPY_END = re.compile(r"\n``\Z|(?<=[^\s`])```\Z")
 _DIFF_NAME = re.compile(r"^(?:\+\+\+ (?:b/)?|--- (?:a/)?|\*\*\* \w+ File: *)([^\t\n]+)", re.M)
 _DIFF_START = re.compile(r"^(--- .*\n\+\+\+ |\*\*\* \w+ File:)", re.MULTILINE)
 _DEFINED = re.compile(r"\b(?:def|class|function|func|fn|struct|interface) +(\w+)")
@@ -31,13 +32,13 @@ class Block:
 
 
 def code_blocks(reply: str) -> list[Block]:
-    reply = reply.replace("\r\n", "\n")
+    reply = _SLOPPY_END.sub("\n```", reply.replace("\r\n", "\n").rstrip())
     blocks = [
         Block(code := textwrap.dedent(m["code"]), (m["lead"] or "", m["info"], _comment(code)))
         for m in _BLOCK.finditer(reply)
     ]
     if not blocks and "```" not in reply and (parse(reply) or _DIFF_START.search(reply)):
-        blocks = [Block(reply)]
+        blocks = [Block(reply + "\n")]
     if not blocks:
         raise UnusableReplyError("The reply held no complete code block.")
     return blocks

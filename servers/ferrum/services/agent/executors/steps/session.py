@@ -41,7 +41,7 @@ class _Steps:
         self._task, self._referee = assignment.task, assignment.referee
         self._diffs = model.strong
         self._materials: _Materials | None = None
-        self._failed_with: tuple[str, str] | None = None
+        self._failed_with = ""
         self._complaint = ""
         self._rewritten = False
         """Whether the last reply was written afresh."""
@@ -56,7 +56,7 @@ class _Steps:
         self._tried.append(draft.texts)
         for _ in range(_REPLIES_PER_ATTEMPT):
             reply = await self._ask(self._materials.briefing, failures, attempt.number)
-            self._failed_with = failures[0].id, failures[0].message
+            self._failed_with = _gist(failures)
             self._complaint = await self._apply(draft, reply)
             if not self._complaint:
                 await self._tidy(draft, reply)
@@ -110,7 +110,7 @@ class _Steps:
             )
 
     async def _ask(self, briefing: Briefing, failures: Sequence[TestResult], number: int) -> str:
-        task, stuck = self._task, self._failed_with == (failures[0].id, failures[0].message)
+        task, stuck = self._task, self._failed_with == _gist(failures)
         if name := briefing.rewritable(task) if stuck and not self._rewritten else None:
             prompt = prompts.rewrite(task, briefing, failures, name)
         else:
@@ -137,3 +137,7 @@ class _Steps:
         await draft.write(alone)
         if (await self._referee.judge()).refused:
             await draft.write(together)
+
+
+def _gist(failures: Sequence[TestResult]) -> str:
+    return prompts.without_addresses(f"{failures[0].id}: {failures[0].message}")
