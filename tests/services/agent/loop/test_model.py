@@ -63,6 +63,15 @@ async def test_each_host_is_asked_as_it_can_answer(assignment, context):
     assert deepseek["max_tokens"] == 8192
 
 
+async def test_a_small_model_is_stopped_after_its_code(assignment, context):
+    with OpenAiMock(lambda body: "```python\npass") as mock:
+        caller = assignment.ferrum.using(replace(context, providers={"OLLAMA_HOST": mock.url}))
+        model = Model(await caller.inference.describe_model(model="ollama/small"))
+        at_task = model.at(replace(assignment, ferrum=caller))
+        reply = await at_task.ask("Hi", "", seed=0, system="", one_block=True)
+    assert (reply, mock.requests[0].body["stop"][0]) == ("```python\npass\n```", "\n```\n")
+
+
 async def test_tasks_that_come_together_pull_the_model_once(assignment, dispatcher, context):
     streams = []
 

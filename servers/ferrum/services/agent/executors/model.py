@@ -22,6 +22,7 @@ from ferrum.services.agent.executors.protocol import (
 )
 
 _CHARACTERS_PER_TOKEN = 3
+_ENDS_OF_A_BLOCK = ("\n```\n", "\n``\n")
 _HOSTS_WITH_OPTIONAL_KEYS = ("openai", "ollama")
 _LONGEST_REPLY = {"deepseek": 8192}
 """Hosts that refuse a request for more."""
@@ -108,17 +109,28 @@ class TaskModel:
         self._ferrum = assignment.ferrum
         self._report = assignment.report
 
-    async def ask(self, prompt: str, doing: str, *, seed: int, system: str) -> str:
-        """The reply to a prompt. A small model's is the likeliest for seed 0, and else a sample."""
+    async def ask(
+        self, prompt: str, doing: str, *, seed: int, system: str, one_block: bool = False
+    ) -> str:
+        """The reply to a prompt. A small model's is the likeliest for seed 0, and else a sample.
+
+        With `one_block` a small model is stopped after its first block of code, since it can go on
+        second-guessing that for minutes.
+        """
+        stop = _ENDS_OF_A_BLOCK if one_block and not self.strong else ()
         reply = await self._generate(
             self._ferrum,
             doing,
             system=system,
             messages=[pb.Message(role=pb.ROLE_USER, content=prompt)],
             max_tokens=self.max_tokens,
+            stop=stop,
             temperature=None if self.strong else 0.7 if seed else 0,
             seed=None if self.strong else seed,
         )
+        # The stop string is left out, and not every host says that it met one.
+        if stop and reply.stop_reason != pb.STOP_REASON_MAX_TOKENS and reply.text.count("```") % 2:
+            return reply.text.rstrip().removesuffix("\n``") + "\n```"
         return reply.text
 
     async def converse(

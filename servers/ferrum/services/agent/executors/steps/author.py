@@ -36,7 +36,7 @@ class TestAuthor:
         for draft in range(_MAX_DRAFTS):
             prompt = prompts.new_test(self._task, briefing, framework, complaint)
             reply = await model.ask(
-                prompt, f"writing {self.path}", seed=draft, system=prompts.SYSTEM
+                prompt, f"writing {self.path}", seed=draft, system=prompts.SYSTEM, one_block=True
             )
             try:
                 return await self._try(reply)

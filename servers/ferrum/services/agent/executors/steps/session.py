@@ -120,7 +120,10 @@ class _Steps:
             )
         # The first prompt of each kind gets the likeliest reply, and later ones a sample.
         seed = self._prompts[bool(name)]
-        reply = await self._model.ask(prompt, "writing code", seed=seed, system=prompts.SYSTEM)
+        one_block = all(file.python for file in briefing.files)
+        reply = await self._model.ask(
+            prompt, "writing code", seed=seed, system=prompts.SYSTEM, one_block=one_block
+        )
         self._rewritten = bool(name)
         self._prompts[self._rewritten] += 1
         with (self._assignment.records / f"attempt-{number}.md").open(
