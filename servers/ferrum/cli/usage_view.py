@@ -1,15 +1,11 @@
 """Usage, prices and budgets, on the terminal and as CSV."""
 
-import csv
-import io
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC
 
-from rich.cells import cell_len
-
 from ferrum.api.metering.v1 import metering_pb2 as pb
 from ferrum.cli.kb_view import count
+from ferrum.cli.tables import csv_bytes, inert, table
 
 _TOKENS = {
     "input_tokens": "Input",
@@ -38,7 +34,7 @@ def report(sums: pb.ReportUsageResponse, by: Sequence[str]) -> Iterator[str]:
     names = [name.capitalize() for name in by] or [""]
     rows = [[*(row.group[name] or "-" for name in by), *_figures(row)] for row in sums.groups]
     rows.append(["Total", *[""] * (len(names) - 1), *_figures(total)])
-    yield from _table(
+    yield from table(
         [*names, "Calls", "Failed", "Share", *_TOKENS.values(), "Cost"], rows, len(names)
     )
     if total.estimated_calls:
@@ -49,21 +45,17 @@ def report(sums: pb.ReportUsageResponse, by: Sequence[str]) -> Iterator[str]:
 
 def report_csv(sums: pb.ReportUsageResponse, by: Sequence[str]) -> bytes:
     """Without a row of totals, which a sum of the column would count twice."""
-    text = io.StringIO()
-    # Where a spreadsheet splits at semicolons, an unquoted cell could hold the start of another.
-    writer = csv.writer(text, quoting=csv.QUOTE_ALL)
-    writer.writerow([*by, *_CALLS, "share", *_TOKENS, "cost"])
-    for row in sums.groups if by else [sums.total]:
-        writer.writerow(
-            [
-                *(_inert(row.group[name]) for name in by),
-                *(getattr(row, name) for name in _CALLS),
-                f"{row.share:.6f}",
-                *(getattr(row, name) for name in _TOKENS),
-                row.cost,
-            ]
-        )
-    return text.getvalue().encode()
+    rows = (
+        [
+            *(inert(row.group[name]) for name in by),
+            *(getattr(row, name) for name in _CALLS),
+            f"{row.share:.6f}",
+            *(getattr(row, name) for name in _TOKENS),
+            row.cost,
+        ]
+        for row in (sums.groups if by else [sums.total])
+    )
+    return csv_bytes([[*by, *_CALLS, "share", *_TOKENS, "cost"], *rows])
 
 
 def ledger(rows: Sequence[pb.UsageRow]) -> Iterable[str]:
@@ -80,7 +72,7 @@ def ledger(rows: Sequence[pb.UsageRow]) -> Iterable[str]:
         for row in rows
     ]
     header = ["Time (UTC)", "Provider", "Model", "Purpose", "Note", *_TOKENS.values(), "Cost"]
-    return _table(header, cells, 5) if rows else [NO_USAGE]
+    return table(header, cells, 5) if rows else [NO_USAGE]
 
 
 def prices(these: Sequence[pb.Price]) -> Iterable[str]:
@@ -92,11 +84,11 @@ def prices(these: Sequence[pb.Price]) -> Iterable[str]:
         ]
         for price in these
     ]
-    return _table(["Provider", "Model", *_RATES.values()], rows, 2)
+    return table(["Provider", "Model", *_RATES.values()], rows, 2)
 
 
 def budgets(these: Sequence[pb.Budget]) -> Iterable[str]:
-    return _table(["For", "Limit", "Spent", "Reserved", "Left"], list(map(_standing, these)), 1)
+    return table(["For", "Limit", "Spent", "Reserved", "Left"], list(map(_standing, these)), 1)
 
 
 def _standing(budget: pb.Budget) -> list[str]:
@@ -130,25 +122,3 @@ def _dollars(amount: str) -> str:
     """Every digit, so that the rows add up to the total."""
     whole, _, fraction = amount.partition(".")
     return f"${int(whole):,}.{fraction:0<2}"
-
-
-def _inert(text: str) -> str:
-    """A spreadsheet runs a cell that starts as a formula does, and any caller can name a label."""
-    text = _printable(text)
-    start = unicodedata.normalize("NFKC", text).lstrip()
-    return f"'{text}" if start.startswith(("=", "+", "-", "@")) else text
-
-
-def _printable(text: str) -> str:
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
-def _table(header: list[str], rows: list[list[str]], texts: int) -> Iterator[str]:
-    """The first `texts` columns go to the left, and the figures after them to the right."""
-    cells = [list(map(_printable, row)) for row in (header, *rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
-        yield "  ".join(
-            cell + gaps[at] if at < texts else gaps[at] + cell for at, cell in enumerate(row)
-        )

@@ -3,21 +3,16 @@
 import re
 from pathlib import PurePosixPath
 
-_TEST_FOLDERS = frozenset({"test", "tests", "__tests__"})
-_TEST_FILE = re.compile(r"test_.*|tests?\.\w+|.*[._](test|spec)\.\w+|.*Tests?\.\w+")
+from ferrum.engines.suites import is_test
+
+__all__ = ["is_frozen", "is_test", "is_under"]
+
 _RUN_SETTINGS = re.compile(
     r"conftest\.py|(site|user)customize\.py|.*\.pth|\.?pytest\.(ini|toml)|tox\.ini|noxfile\.py"
     r"|pyproject\.toml|setup\.(cfg|py)|ferrum\.toml|package\.json|.*\.config\.[cm]?[jt]s"
     r"|makefile|tasks\.md|\.git.*",
     re.IGNORECASE,
 )
-
-
-def is_test(path: str) -> bool:
-    *folders, name = PurePosixPath(path).parts
-    if "spec" in folders and not name.endswith(".py"):
-        return True
-    return bool(_TEST_FILE.fullmatch(name)) or not _TEST_FOLDERS.isdisjoint(map(str.lower, folders))
 
 
 def is_frozen(path: str) -> bool:
