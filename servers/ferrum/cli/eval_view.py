@@ -1,0 +1,113 @@
+"""Attempts, scores and transfer figures, on the terminal and as CSV."""
+
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from typing import Any
+
+from ferrum.api.evals.v1 import evals_pb2 as pb
+from ferrum.cli.kb_view import count
+from ferrum.cli.tables import csv_bytes, inert, table
+from ferrum.client import to_json
+
+_FIGURES = {
+    "accuracy": "Accuracy",
+    "bwt": "Backward transfer",
+    "fwt": "Forward transfer",
+    "forgetting": "Forgetting",
+    "plasticity": "Plasticity index",
+    "learning_accuracy": "Learning accuracy",
+}
+_SPENT = ["Seconds", "Tokens", "Cost", "Score", "Breaches"]
+
+
+def performance(page: pb.QueryPerformanceResponse, by: Sequence[str]) -> Iterator[str]:
+    total = page.total
+    if not total.attempts:
+        yield "No attempt is recorded for that."
+        return
+    if by:
+        header = [*map(str.capitalize, by), "Attempts", "Solved", *_SPENT]
+        yield from table(header, [_group(group, by) for group in page.groups], len(by))
+    else:
+        header = ["Time (UTC)", "Task", "Agent", "Outcome", "Try", "Reward", *_SPENT]
+        yield from table(header, list(map(_attempt, page.rows)), 4)
+    if page.next_page_token:
+        yield "There are more; see --limit, --csv and --jsonl."
+    uncounted = f", and {total.uncounted_trials} uncounted" if total.uncounted_trials else ""
+    solved = f"{total.solved} of {count(total.trials, 'trial')} solved{uncounted}"
+    yield f"{count(total.attempts, 'attempt')}: {solved}."
+    yield page.reward_slope.summary
+
+
+def as_csv(records: Sequence[dict[str, Any]], by: Sequence[str], *, header: bool) -> bytes:
+    kind = pb.PerformanceSum if by else pb.Attempt
+    names = [*by, *(name for name in kind.DESCRIPTOR.fields_by_name if name != "group")]
+    flat = (record | record.get("group", {}) for record in records)
+    return csv_bytes([names] * header + [[_cell(one.get(name)) for name in names] for one in flat])
+
+
+def scores(found: pb.ScoreTrajectoryResponse, expected: pb.Expectation | None) -> Iterator[str]:
+    if found.calls:
+        yield f"Trajectory score: {found.score:.2f}, over {count(found.calls, 'call')}."
+        yield from (f"  {name}: {part:.2f}" for name, part in sorted(found.parts.items()))
+    else:
+        yield "There were no calls, so there is no trajectory score."
+    if expected is not None:
+        tools = found.correctness
+        yield f"Tools: {'' if tools.matches else 'not '}as expected, scoring {tools.score:.2f}."
+        if not tools.matches:
+            yield from (f"  missing: {expected.calls[at - 1].name}" for at in tools.missing)
+            if tools.unexpected:
+                yield f"  calls not expected there: {', '.join(map(str, tools.unexpected))}"
+    yield f"Guardrails broken: {found.breach_count or 'none'}."
+    yield from (f"  call {one.call}, {one.rule}: {one.message}" for one in found.breaches)
+
+
+def transfer(figures: pb.ComputeTransferResponse) -> Iterator[str]:
+    for name, words in _FIGURES.items():
+        interval = figures.intervals.get(name)
+        ends = "" if interval is None else f"  ({interval.low:.3f} to {interval.high:.3f})"
+        yield f"{words:<18}{getattr(figures, name):z7.3f}{ends}"
+    yield figures.note
+
+
+def _attempt(row: pb.Attempt) -> list[str]:
+    shown = to_json(row)
+    return [
+        f"{row.time.ToDatetime():%Y-%m-%d %H:%M}",
+        row.task,
+        row.agent or "-",
+        shown["outcome"],
+        str(row.attempt),
+        f"{row.reward:g}" if "reward" in shown else "-",
+        *_spent(shown),
+        str(len(row.breaches)) if row.breaches or "trajectory_score" in shown else "-",
+    ]
+
+
+def _group(group: pb.PerformanceSum, by: Sequence[str]) -> list[str]:
+    return [
+        *(group.group[name] or "-" for name in by),
+        f"{group.attempts:,}",
+        f"{group.solved:,} of {group.trials:,}",
+        *_spent(to_json(group)),
+        f"{group.breaches:,}" if group.breaches or group.HasField("trajectory_score") else "-",
+    ]
+
+
+def _spent(shown: dict[str, Any]) -> list[str]:
+    at_least = ">" * bool(shown.get("unpriced_attempts"))
+    return [
+        f"{shown['seconds']:,.0f}",
+        f"{shown['tokens']:,}" if shown.get("tokens") else "-",
+        f"{at_least}${Decimal(shown['cost']):.4f}" if "cost" in shown else "-",
+        f"{shown['trajectory_score']:.2f}" if "trajectory_score" in shown else "-",
+    ]
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, list):
+        return inert(" ".join(value))
+    return inert(value) if isinstance(value, str) else value

@@ -1,0 +1,1 @@
+"""The evals server: scores of an agent's work, and statistics that can say "inconclusive"."""
