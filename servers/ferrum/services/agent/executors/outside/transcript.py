@@ -5,12 +5,11 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from ferrum.core.guardrails import secrets_in
+from ferrum.core.guardrails import mask_secrets
 
 _SECRET_NAME = re.compile(r"key|token|secret|password|credential|auth|headers", re.IGNORECASE)
 _PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
 _SHORTEST_SECRET = 8
-_MASK = "[secret]"
 _MAX_LINE_BYTES = 16 * 1024 * 1024
 _MAX_FILE_CHARACTERS = 64 * 1024 * 1024
 _LAST_LINES, _LAST_CHARACTERS = 8, 350
@@ -27,9 +26,7 @@ class Scrubber:
         self._secrets = sorted({*self._secrets, *found}, key=len, reverse=True)
 
     def scrub(self, text: str) -> str:
-        for secret in [*self._secrets, *(text[one.start : one.end] for one in secrets_in(text))]:
-            text = text.replace(secret, _MASK)
-        return text
+        return mask_secrets(text, self._secrets)
 
 
 def _secrets(value: object, name: str = "") -> Iterator[str]:
