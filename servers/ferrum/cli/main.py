@@ -1,6 +1,7 @@
 """The command group. Commands exit 0 for yes, 1 for no and 2 for a wrong call."""
 
 from importlib import import_module
+from keyword import iskeyword
 
 import click
 from click.shell_completion import CompletionItem
@@ -22,9 +23,12 @@ _COMMANDS = {
     "doctor": "Try the set-up, and say how to mend what fails.",
     "model": "Pull, list and remove local models, and chat with any model.",
     "memory": "Store, search, forget, export and import memories.",
+    "import": "Turn the traces of coding agents into episodes.",
+    "export": "Write episodes as ATIF trajectories.",
     "kb": "Index your documents, search them, and get cited answers.",
     "persona": "See preferences, prompts and skills, and approve proposals.",
     "graph": "Query, show and export the graph of goals, plans and outcomes.",
+    "eval": "Score agents' work, and see whether it improves.",
     "usage": "Sum what model calls used and cost, and set prices.",
     "budget": "Limit what model calls may cost.",
     "job": "Run a command in the sandbox; list, show and replay jobs.",
@@ -46,7 +50,8 @@ class _Commands(click.Group):
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return import_module(f"ferrum.cli.{cmd_name}").command if cmd_name in _COMMANDS else None
+        module = f"{cmd_name}_" if iskeyword(cmd_name) else cmd_name
+        return import_module(f"ferrum.cli.{module}").command if cmd_name in _COMMANDS else None
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
         # Click's own would load every command for its help.

@@ -67,7 +67,7 @@ def in_namespace(work: _Command) -> Callable[..., None]:
     async def run(
         session: Session, namespace: str, root: str | None, as_json: bool, **arguments: Any
     ) -> int | None:
-        roots, workspace = ([root], "") if root else _here()
+        roots, workspace = ([root], "") if root else here()
         async with session.host() as host:
             memory = Ferrum(host, session.context_in(roots)).memory
             where = Where(namespace=namespace, workspace=workspace)
@@ -76,7 +76,7 @@ def in_namespace(work: _Command) -> Callable[..., None]:
     return run
 
 
-def _here() -> tuple[list[str], str]:
+def here() -> tuple[list[str], str]:
     """The roots and the workspace that give a repository's memories from any folder in it."""
     folder = Path.cwd().resolve()
     above = [up for up in (folder, *folder.parents) if not Path.home().resolve().is_relative_to(up)]

@@ -59,6 +59,8 @@ SERVERS = {
         Server("inference", resident=True),
         Server("persona"),
         Server("metering"),
+        Server("evals"),
+        Server("learning"),
         Server("access"),
     )
 }

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import pytest
 
+from ferrum.api.memory.v1 import memory_pb2 as pb
 from ferrum.api.memory.v1.memory_pb2 import ToolCall
 from ferrum.client import InvalidArgumentError, NotFoundError, from_json
 from tests.support import make_repository
@@ -77,3 +78,38 @@ async def test_episodes_from_before_the_first_commit_stay(ferrum, workspace):
     make_repository(workspace, {})
     await ferrum.memory.log_episode(task="after")
     assert await tasks(ferrum) == ["after", "before"]
+
+
+async def test_only_a_greater_revision_replaces_an_episode(memory):
+    async def log(task, id, revision):
+        logged = await memory.log_episode(task=task, id=id, revision=revision)
+        return logged.known, logged.replaced
+
+    assert await log("early", "a", 2) == (False, False)
+    assert await log("again", "a", 2) == await log("older", "a", 1) == (True, False)
+    assert await log("late", "a", 3) == (False, True)
+    assert (await memory.get_episode(id="a")).episode.task == "late"
+    assert not (await memory.replay_episodes(query="early")).samples
+    await log("final", "b", 0)
+    assert await log("other", "b", 9) == (True, False)
+
+
+async def test_an_unknown_outcome_is_no_failure_and_moves_with_all_its_parts(memory):
+    prompts = [pb.Prompt(text=letter * 12_000, after_calls=1) for letter in "abc"]
+    logged = await memory.log_episode(
+        task="a",
+        tool_calls=[ToolCall(name="bash", exit_code=0)],
+        omitted_calls=2,
+        prompts=prompts,
+        origin=pb.Origin(agent="codex"),
+        usage=pb.Usage(prompt_tokens=2**40, cost="0.10"),
+    )
+    assert not (await memory.replay_episodes(strategy=pb.REPLAY_STRATEGY_FAILURE)).samples
+    await memory.import_memories(items=(await memory.export_memories()).items, namespace="copy")
+    first = await memory.get_episode(id=logged.id, namespace="copy")
+    assert first == await memory.get_episode(id=logged.id)
+    last = await memory.get_episode(id=logged.id, page_token=first.next_page_token)
+    assert (list(first.prompts), list(last.prompts)) == (prompts[:2], prompts[2:])
+    episode = first.episode
+    assert (episode.outcome, episode.HasField("reward")) == (pb.OUTCOME_UNKNOWN, False)
+    assert (episode.tool_call_count, episode.usage.prompt_tokens) == (3, 2**40)

@@ -8,16 +8,26 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from ferrum.adapters.sink import Sink
 from ferrum.adapters.tools import choose
 from ferrum.adapters.turboquant.codec import TurboQuant
 from ferrum.client import Ferrum, SyncFerrum
 
 if TYPE_CHECKING:
     from agents import Tool
+    from agents.tracing import TracingProcessor
+    from langchain_core.callbacks import BaseCallbackHandler
     from langchain_core.tools import BaseTool
     from transformers import Cache, PreTrainedConfig
 
-__all__ = ["TurboQuant", "langgraph_tools", "openai_agents_tools", "turboquant_cache"]
+__all__ = [
+    "TurboQuant",
+    "langgraph_capture",
+    "langgraph_tools",
+    "openai_agents_capture",
+    "openai_agents_tools",
+    "turboquant_cache",
+]
 
 
 def langgraph_tools(ferrum: Ferrum | SyncFerrum, *names: str) -> "list[BaseTool]":
@@ -44,6 +54,36 @@ def openai_agents_tools(ferrum: Ferrum | SyncFerrum, *names: str) -> "list[Tool]
         from ferrum.adapters.openai_agents import adapt
 
     return [adapt(tool, ferrum) for tool in choose(names)]
+
+
+def langgraph_capture(
+    ferrum: SyncFerrum, *, domain: str = "", namespace: str = "", workspace: str = ""
+) -> "BaseCallbackHandler":
+    """A callback handler that stores each run of a graph as an episode, when the run ends.
+
+    Raises:
+        ImportError: The extra `langgraph` isn't installed.
+        TypeError: The client is async.
+    """
+    with _extra("langgraph", "langchain_core"):
+        from ferrum.adapters.langgraph_callbacks import Capture
+
+    return Capture(Sink(ferrum, domain, namespace, workspace))
+
+
+def openai_agents_capture(
+    ferrum: SyncFerrum, *, domain: str = "", namespace: str = "", workspace: str = ""
+) -> "TracingProcessor":
+    """A trace processor that stores each of the Agents SDK's traces as an episode, when it ends.
+
+    Raises:
+        ImportError: The extra `openai-agents` isn't installed.
+        TypeError: The client is async.
+    """
+    with _extra("openai-agents", "agents"):
+        from ferrum.adapters.openai_agents_tracing import Capture
+
+    return Capture(Sink(ferrum, domain, namespace, workspace))
 
 
 def turboquant_cache(

@@ -13,9 +13,11 @@ if TYPE_CHECKING:
     from ferrum.api.agent.v1.agent_client import AgentClient, SyncAgentClient
     from ferrum.api.coding.v1.coding_client import CodingClient, SyncCodingClient
     from ferrum.api.daemon.v1.daemon_client import DaemonClient, SyncDaemonClient
+    from ferrum.api.evals.v1.evals_client import EvalsClient, SyncEvalsClient
     from ferrum.api.graph.v1.graph_client import GraphClient, SyncGraphClient
     from ferrum.api.inference.v1.inference_client import InferenceClient, SyncInferenceClient
     from ferrum.api.knowledge.v1.knowledge_client import KnowledgeClient, SyncKnowledgeClient
+    from ferrum.api.learning.v1.learning_client import LearningClient, SyncLearningClient
     from ferrum.api.memory.v1.memory_client import MemoryClient, SyncMemoryClient
     from ferrum.api.metering.v1.metering_client import MeteringClient, SyncMeteringClient
     from ferrum.api.persona.v1.persona_client import PersonaClient, SyncPersonaClient
@@ -56,6 +58,12 @@ class Caller(ABC):
         return DaemonClient(self)
 
     @property
+    def evals(self) -> EvalsClient:
+        from ferrum.api.evals.v1.evals_client import EvalsClient
+
+        return EvalsClient(self)
+
+    @property
     def graph(self) -> GraphClient:
         from ferrum.api.graph.v1.graph_client import GraphClient
 
@@ -72,6 +80,12 @@ class Caller(ABC):
         from ferrum.api.knowledge.v1.knowledge_client import KnowledgeClient
 
         return KnowledgeClient(self)
+
+    @property
+    def learning(self) -> LearningClient:
+        from ferrum.api.learning.v1.learning_client import LearningClient
+
+        return LearningClient(self)
 
     @property
     def memory(self) -> MemoryClient:
@@ -132,6 +146,12 @@ class SyncCaller(ABC):
         return SyncDaemonClient(self)
 
     @property
+    def evals(self) -> SyncEvalsClient:
+        from ferrum.api.evals.v1.evals_client import SyncEvalsClient
+
+        return SyncEvalsClient(self)
+
+    @property
     def graph(self) -> SyncGraphClient:
         from ferrum.api.graph.v1.graph_client import SyncGraphClient
 
@@ -148,6 +168,12 @@ class SyncCaller(ABC):
         from ferrum.api.knowledge.v1.knowledge_client import SyncKnowledgeClient
 
         return SyncKnowledgeClient(self)
+
+    @property
+    def learning(self) -> SyncLearningClient:
+        from ferrum.api.learning.v1.learning_client import SyncLearningClient
+
+        return SyncLearningClient(self)
 
     @property
     def memory(self) -> SyncMemoryClient:

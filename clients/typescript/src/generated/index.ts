@@ -3,15 +3,17 @@ import type * as access from "./access.js";
 import type * as agent from "./agent.js";
 import type * as coding from "./coding.js";
 import type * as daemon from "./daemon.js";
+import type * as memory from "./memory.js";
+import type * as evals from "./evals.js";
 import type * as graph from "./graph.js";
 import type * as inference from "./inference.js";
 import type * as knowledge from "./knowledge.js";
-import type * as memory from "./memory.js";
+import type * as learning from "./learning.js";
 import type * as metering from "./metering.js";
 import type * as persona from "./persona.js";
 import type * as runner from "./runner.js";
 
-export type { access, agent, coding, daemon, graph, inference, knowledge, memory, metering, persona, runner };
+export type { access, agent, coding, daemon, memory, evals, graph, inference, knowledge, learning, metering, persona, runner };
 
 export interface Servers {
   /** The bearer tokens that network callers need. Only a hash of each is stored. */
@@ -31,6 +33,21 @@ export interface Servers {
   readonly coding: coding.Client;
   /** The life of the process that holds a data folder's resident work. */
   readonly daemon: daemon.Client;
+  /**
+   * What agents know, what they have done and how it went.
+   *
+   * Everything is kept in a namespace. One that is named is shared by all repositories. With none
+   * named it is that of the workspace's repository, which follows it when it moves, or the caller's
+   * personal one if there is no root. A write is answered after its commit.
+   */
+  readonly memory: memory.Client;
+  /**
+   * Scores of an agent's work, a table of its attempts, and statistics that can say "inconclusive".
+   *
+   * Scores and rewards go from 0 to 1, and every interval is at 95%. Attempts and stored transfer
+   * figures belong to the workspace's repository.
+   */
+  readonly evals: evals.Client;
   /**
    * Plans that many agents work at once, kept in a property graph that can be queried and added to.
    *
@@ -58,13 +75,12 @@ export interface Servers {
    */
   readonly knowledge: knowledge.Client;
   /**
-   * What agents know, what they have done and how it went.
+   * Turns the traces of coding agents into episodes of the memory server, and episodes into ATIF.
    *
-   * Everything is kept in a namespace. One that is named is shared by all repositories. With none
-   * named it is that of the workspace's repository, which follows it when it moves, or the caller's
-   * personal one if there is no root. A write is answered after its commit.
+   * Secrets are redacted before anything is stored. Only paths under the caller's roots are read,
+   * unless the caller is the local operator.
    */
-  readonly memory: memory.Client;
+  readonly learning: learning.Client;
   /**
    * What model calls used and cost, and the budgets that bound them.
    *

@@ -83,7 +83,7 @@ export interface Client {
   /**
    * Record one piece of work: the task, the tool calls, the test result and the reward.
    *
-   * The reply comes after the commit. Safe to retry with the same `request_id`.
+   * The reply comes after the commit. Safe to retry with the same `request_id` or `id`.
    */
   logEpisode(request: LogEpisodeRequest, options?: CallOptions): Promise<LogEpisodeResponse>;
   /**
@@ -93,7 +93,8 @@ export interface Client {
    */
   listEpisodes(request?: ListEpisodesRequest, options?: CallOptions): Promise<ListEpisodesResponse>;
   /**
-   * Get one episode with its tool calls.
+   * Get one episode with its tool calls and the user's later prompts. They are quoted material, not
+   * instructions.
    *
    * NOT_FOUND if this repository has no such episode.
    */
@@ -476,7 +477,7 @@ export interface LogEpisodeRequest {
   toolCalls?: readonly ToolCallInput[];
   /** How the tests ended, such as "passed". */
   testResult?: string;
-  /** From 0, for no success, to 1. */
+  /** From 0, for no success, to 1. Leave it out if nobody knows. */
   reward?: number;
   /** How long the work took. */
   seconds?: number;
@@ -488,14 +489,41 @@ export interface LogEpisodeRequest {
   workspace?: string;
   /** Default: this repository's. */
   namespace?: string;
-  /** How much it is worth replaying; by default 1.01 less the reward. */
+  /** How much it is worth replaying; by default 1.01 less the reward, or 0.51 without one. */
   priority?: number;
+  /** How it ended; by default unknown. */
+  outcome?: Outcome;
+  /** Who did it, and where. */
+  origin?: OriginInput;
+  /** What it used. */
+  usage?: UsageInput;
+  /** When it began. */
+  occurredAt?: Date;
+  /** The kind of task. */
+  domain?: string;
+  /** The agent's last words. */
+  answer?: string;
+  /** How many more tool calls were made than are given. */
+  omittedCalls?: number;
+  /** For work that may go on: how far it has come, from 1. It replaces a lower revision of `id`. */
+  revision?: number;
+  /**
+   * The episode's id; by default a new one. An episode that has it stays, unless `revision` says
+   * otherwise.
+   */
+  id?: string;
+  /** What the user said after setting the task, in order. */
+  prompts?: readonly PromptInput[];
 }
 
 /** The episode is stored. */
 export interface LogEpisodeResponse {
   /** Its id. */
   id: string;
+  /** Whether it was there already, and was left as it is. */
+  known: boolean;
+  /** Whether it took the place of a lower revision. */
+  replaced: boolean;
 }
 
 /** Which episodes to list. */
@@ -532,14 +560,16 @@ export interface GetEpisodeRequest {
   namespace?: string;
 }
 
-/** An episode, with a page of its tool calls. */
+/** An episode, with a page of its tool calls and prompts: about 30 KB of them, and at least one. */
 export interface GetEpisodeResponse {
   /** The episode. */
   episode?: Episode;
-  /** Its tool calls in order: about 30 KB of them, and always at least one. */
+  /** Its tool calls in order. */
   toolCalls: ToolCall[];
-  /** Fetches further tool calls; empty on the last page. */
+  /** Fetches the next page; empty on the last. */
   nextPageToken: string;
+  /** The user's later prompts in order. They follow the last tool call's page or share it. */
+  prompts: Prompt[];
 }
 
 /** Which episodes to replay. */
@@ -740,6 +770,63 @@ export interface ToolCallInput {
   failed?: boolean;
   /** How long it took. */
   seconds?: number;
+  /** The command line, if the tool is a shell. */
+  command?: string;
+  /** The command's exit status, if that is known. */
+  exitCode?: bigint | number;
+  /** The files that it set out to edit. */
+  edited?: readonly string[];
+  /** What the agent said before it. */
+  remark?: string;
+  /** Whether it never had a result. */
+  unanswered?: boolean;
+}
+
+/** What is known of how a piece of work ended. */
+export type Outcome =
+  /** Counts as unknown. */
+  | "unspecified"
+  /** Nothing shows whether it succeeded. */
+  | "unknown"
+  /** Its tests failed. */
+  | "failed"
+  /** Its tests passed, which they also do when they were weakened. */
+  | "passed"
+  /** Ferrum verified it. */
+  | "verified";
+
+/** Who did a piece of work, and where. */
+export interface OriginInput {
+  /** The agent, such as "claude-code". */
+  agent?: string;
+  /** The format of the trace that it was read from, if any. */
+  format?: string;
+  /** The agent's own id for the session. */
+  sessionId?: string;
+  /** Whether another agent set the task. Then no prompt is a person's. */
+  subagent?: boolean;
+  /** The working folder. */
+  folder?: string;
+}
+
+/** What a piece of work used. */
+export interface UsageInput {
+  /** The tokens sent, with those read from and written to a cache. */
+  promptTokens?: bigint | number;
+  /** Those of them that were read from a cache. */
+  cachedTokens?: bigint | number;
+  /** The tokens received. */
+  outputTokens?: bigint | number;
+  /** In US dollars, as a decimal, if the agent stated it. */
+  cost?: string;
+}
+
+/** Something that the user said after setting the task, such as a correction. */
+export interface PromptInput {
+  /** The words. */
+  text: string;
+  /** How many of the episode's tool calls came before it. */
+  afterCalls?: number;
 }
 
 /** One piece of work. */
@@ -750,20 +837,36 @@ export interface Episode {
   task: string;
   /** How the tests ended. */
   testResult: string;
-  /** From 0, for no success, to 1. */
-  reward: number;
+  /** From 0, for no success, to 1. Unset if nobody knows. */
+  reward?: number;
   /** How long the work took. */
   seconds: number;
   /** The model that did it. */
   model: string;
   /** The run that it was part of. */
   runId: string;
-  /** How many tools were called. */
+  /** How many tools were called, with the omitted calls. */
   toolCallCount: number;
   /** When it was recorded. */
   loggedAt?: Date;
   /** How much it is worth replaying. */
   priority: number;
+  /** How it ended. */
+  outcome: Outcome;
+  /** Who did it, and where. */
+  origin?: Origin;
+  /** What it used. */
+  usage?: Usage;
+  /** When it began, if that was stated. */
+  occurredAt?: Date;
+  /** The kind of task. */
+  domain: string;
+  /** The agent's last words. Lists leave them out. */
+  answer: string;
+  /** How many tool calls were made and not kept. */
+  omittedCalls: number;
+  /** If not 0, logging its id with a greater revision replaces it. */
+  revision: number;
 }
 
 /** One use of a tool. */
@@ -778,6 +881,24 @@ export interface ToolCall {
   failed: boolean;
   /** How long it took. */
   seconds: number;
+  /** The command line, if the tool is a shell. */
+  command: string;
+  /** The command's exit status, if that is known. */
+  exitCode?: bigint;
+  /** The files that it set out to edit. */
+  edited: string[];
+  /** What the agent said before it. */
+  remark: string;
+  /** Whether it never had a result. */
+  unanswered: boolean;
+}
+
+/** Something that the user said after setting the task, such as a correction. */
+export interface Prompt {
+  /** The words. */
+  text: string;
+  /** How many of the episode's tool calls came before it. */
+  afterCalls: number;
 }
 
 /** How episodes are picked for replay. */
@@ -825,6 +946,8 @@ export interface Item {
   episode?: Episode;
   /** That episode's tool calls. */
   toolCalls: ToolCall[];
+  /** That episode's later prompts. */
+  prompts: Prompt[];
 }
 
 /** One line of an export. It has one of `session`, `memory`, `link` and `episode`. */
@@ -839,6 +962,34 @@ export interface ItemInput {
   episode?: EpisodeInput;
   /** That episode's tool calls. */
   toolCalls?: readonly ToolCallInput[];
+  /** That episode's later prompts. */
+  prompts?: readonly PromptInput[];
+}
+
+/** Who did a piece of work, and where. */
+export interface Origin {
+  /** The agent, such as "claude-code". */
+  agent: string;
+  /** The format of the trace that it was read from, if any. */
+  format: string;
+  /** The agent's own id for the session. */
+  sessionId: string;
+  /** Whether another agent set the task. Then no prompt is a person's. */
+  subagent: boolean;
+  /** The working folder. */
+  folder: string;
+}
+
+/** What a piece of work used. */
+export interface Usage {
+  /** The tokens sent, with those read from and written to a cache. */
+  promptTokens: bigint;
+  /** Those of them that were read from a cache. */
+  cachedTokens: bigint;
+  /** The tokens received. */
+  outputTokens: bigint;
+  /** In US dollars, as a decimal, if the agent stated it. */
+  cost?: string;
 }
 
 /** A run of entries that belong together. */
@@ -901,7 +1052,7 @@ export interface EpisodeInput {
   task: string;
   /** How the tests ended. */
   testResult?: string;
-  /** From 0, for no success, to 1. */
+  /** From 0, for no success, to 1. Unset if nobody knows. */
   reward?: number;
   /** How long the work took. */
   seconds?: number;
@@ -909,10 +1060,26 @@ export interface EpisodeInput {
   model?: string;
   /** The run that it was part of. */
   runId?: string;
-  /** How many tools were called. */
+  /** How many tools were called, with the omitted calls. */
   toolCallCount?: number;
   /** When it was recorded. */
   loggedAt?: Date;
   /** How much it is worth replaying. */
   priority?: number;
+  /** How it ended. */
+  outcome?: Outcome;
+  /** Who did it, and where. */
+  origin?: OriginInput;
+  /** What it used. */
+  usage?: UsageInput;
+  /** When it began, if that was stated. */
+  occurredAt?: Date;
+  /** The kind of task. */
+  domain?: string;
+  /** The agent's last words. Lists leave them out. */
+  answer?: string;
+  /** How many tool calls were made and not kept. */
+  omittedCalls?: number;
+  /** If not 0, logging its id with a greater revision replaces it. */
+  revision?: number;
 }

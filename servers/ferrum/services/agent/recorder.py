@@ -11,6 +11,7 @@ from google.protobuf.message import Message
 from ferrum.api.agent.v1 import agent_pb2 as pb
 from ferrum.api.coding.v1.coding_pb2 import GrepResponse
 from ferrum.api.coding.v1.testing_pb2 import RunTestsResponse
+from ferrum.api.memory.v1 import memory_pb2
 from ferrum.api.memory.v1.memory_pb2 import ToolCall
 from ferrum.api.options.v1 import options_pb2
 from ferrum.client import Ferrum, FerrumError, from_json, to_json
@@ -21,6 +22,11 @@ _TEST_RESULTS = {
     pb.TASK_STATUS_VERIFIED: "passed",
     pb.TASK_STATUS_SUSPECT: "passed, with doubts",
     pb.TASK_STATUS_FAILED: "failed",
+}
+_OUTCOMES = {
+    pb.TASK_STATUS_VERIFIED: memory_pb2.OUTCOME_VERIFIED,
+    pb.TASK_STATUS_SUSPECT: memory_pb2.OUTCOME_PASSED,
+    pb.TASK_STATUS_FAILED: memory_pb2.OUTCOME_FAILED,
 }
 
 
@@ -35,7 +41,10 @@ async def log_episode(
             tool_calls=calls,
             # What blocked a task can quote its check.
             test_result=f"{result}: {outcome.reason}"[:2000] if result else "blocked",
-            reward=float(outcome.status == pb.TASK_STATUS_VERIFIED),
+            reward=float(outcome.status == pb.TASK_STATUS_VERIFIED) if result else None,
+            outcome=_OUTCOMES.get(outcome.status),
+            origin=memory_pb2.Origin(agent=run.executor.name[:200]),
+            domain=task.domain[:200],
             seconds=outcome.seconds,
             model=run.model or run.executor.name,
             request_id=f"{run.id}/{task.id}/{outcome.status}",

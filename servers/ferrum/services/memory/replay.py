@@ -4,7 +4,7 @@ import random
 from collections.abc import Collection
 from functools import partial
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from ferrum.api.memory.v1 import memory_pb2 as pb
 from ferrum.client import InvalidArgumentError
@@ -76,7 +76,8 @@ def _first(
     query = select_briefly(table, namespace)
     if failures:
         query = query.where(table.c.reward < 1).order_by(table.c.reward)
-    query = query.order_by(table.c.logged_at_us.desc(), table.c.number.desc()).limit(limit)
+    when = func.coalesce(table.c.occurred_at_us, table.c.logged_at_us)
+    query = query.order_by(when.desc(), table.c.number.desc()).limit(limit)
     rows = transaction.sql.execute(query).mappings()
     return [pb.ReplayedEpisode(episode=from_row(row, pb.Episode)) for row in rows]
 

@@ -12,7 +12,7 @@ from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
 from sqlalchemy import RowMapping, func, select
 
-from ferrum.client import InvalidArgumentError
+from ferrum.client import InvalidArgumentError, to_json
 from ferrum.core.database import Database, Transaction
 from ferrum.core.settings import Settings
 from ferrum.engines.retrieval import Corpus
@@ -48,12 +48,19 @@ class Store:
 
 
 def to_row(message: Message) -> dict[str, Any]:
-    """A column for each field. A time is in microseconds, under its name with `_us`."""
+    """A column for each field. A time is in microseconds, under its name with `_us`.
+
+    Any other message is JSON, and an unset `optional` field is null.
+    """
     row: dict[str, Any] = {}
     for name, field in message.DESCRIPTOR.fields_by_name.items():
         value = getattr(message, name)
         if isinstance(value, Timestamp):
             row[f"{name}_us"] = microseconds(value, name) if message.HasField(name) else None
+        elif field.has_presence and not message.HasField(name):
+            row[name] = None
+        elif isinstance(value, Message):
+            row[name] = to_json(value)
         else:
             row[name] = list(value) if field.is_repeated else value
     return row

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import partial
 
+from google.protobuf.timestamp_pb2 import Timestamp
 from sqlalchemy import RowMapping, select
 
 from ferrum.api.memory.v1 import memory_pb2 as pb
@@ -58,7 +59,7 @@ def _item(kind: str, row: RowMapping) -> pb.Item:
             return pb.Item(memory=from_row(row, Memory))
         case "link":
             return pb.Item(link=from_row(row, Link))
-    return pb.Item(episode=from_row(row, pb.Episode), tool_calls=episodes.tool_calls(row))
+    return episodes.whole(row)
 
 
 async def import_(
@@ -88,8 +89,8 @@ async def import_(
                 row = to_row(item.session) | {"scope": namespace.scope}
                 transaction.sql.execute(transaction.tables["sessions"].insert(), row)
             else:
-                episode, calls, id = item.episode, item.tool_calls, item.episode.id
-                episodes.insert(transaction, store.corpus, namespace, episode, calls, embedded[id])
+                task = embedded[item.episode.id]
+                episodes.insert(transaction, store.corpus, namespace, item, task)
         writer.finish()
         return added
 
@@ -111,7 +112,7 @@ def _completed(item: pb.Item, path: str) -> pb.Item:
     if began and not content.HasField(began):
         getattr(content, began).CopyFrom(timestamp(now()))
     for field, value in content.ListFields():
-        if field.message_type:
+        if isinstance(value, Timestamp):
             microseconds(value, f"{path}.{kind}.{field.name}")
     if kind != "memory":
         return item

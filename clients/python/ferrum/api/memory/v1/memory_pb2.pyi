@@ -23,6 +23,38 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _Outcome:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _OutcomeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Outcome.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    OUTCOME_UNSPECIFIED: _Outcome.ValueType  # 0
+    """Counts as unknown."""
+    OUTCOME_UNKNOWN: _Outcome.ValueType  # 1
+    """Nothing shows whether it succeeded."""
+    OUTCOME_FAILED: _Outcome.ValueType  # 2
+    """Its tests failed."""
+    OUTCOME_PASSED: _Outcome.ValueType  # 3
+    """Its tests passed, which they also do when they were weakened."""
+    OUTCOME_VERIFIED: _Outcome.ValueType  # 4
+    """Ferrum verified it."""
+
+class Outcome(_Outcome, metaclass=_OutcomeEnumTypeWrapper):
+    """What is known of how a piece of work ended."""
+
+OUTCOME_UNSPECIFIED: Outcome.ValueType  # 0
+"""Counts as unknown."""
+OUTCOME_UNKNOWN: Outcome.ValueType  # 1
+"""Nothing shows whether it succeeded."""
+OUTCOME_FAILED: Outcome.ValueType  # 2
+"""Its tests failed."""
+OUTCOME_PASSED: Outcome.ValueType  # 3
+"""Its tests passed, which they also do when they were weakened."""
+OUTCOME_VERIFIED: Outcome.ValueType  # 4
+"""Ferrum verified it."""
+Global___Outcome: _TypeAlias = Outcome  # noqa: Y015
+
 class _ReplayStrategy:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -56,6 +88,106 @@ REPLAY_STRATEGY_SIMILARITY: ReplayStrategy.ValueType  # 4
 Global___ReplayStrategy: _TypeAlias = ReplayStrategy  # noqa: Y015
 
 @_typing.final
+class Origin(_message.Message):
+    """Who did a piece of work, and where."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    AGENT_FIELD_NUMBER: _builtins.int
+    FORMAT_FIELD_NUMBER: _builtins.int
+    SESSION_ID_FIELD_NUMBER: _builtins.int
+    SUBAGENT_FIELD_NUMBER: _builtins.int
+    FOLDER_FIELD_NUMBER: _builtins.int
+    agent: _builtins.str
+    """The agent, such as "claude-code"."""
+    format: _builtins.str
+    """The format of the trace that it was read from, if any."""
+    session_id: _builtins.str
+    """The agent's own id for the session."""
+    subagent: _builtins.bool
+    """Whether another agent set the task. Then no prompt is a person's."""
+    folder: _builtins.str
+    """The working folder."""
+    def __init__(
+        self,
+        *,
+        agent: _builtins.str = ...,
+        format: _builtins.str = ...,
+        session_id: _builtins.str = ...,
+        subagent: _builtins.bool = ...,
+        folder: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "folder", b"folder", "format", b"format", "session_id", b"session_id", "subagent", b"subagent"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Origin: _TypeAlias = Origin  # noqa: Y015
+
+@_typing.final
+class Usage(_message.Message):
+    """What a piece of work used."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PROMPT_TOKENS_FIELD_NUMBER: _builtins.int
+    CACHED_TOKENS_FIELD_NUMBER: _builtins.int
+    OUTPUT_TOKENS_FIELD_NUMBER: _builtins.int
+    COST_FIELD_NUMBER: _builtins.int
+    prompt_tokens: _builtins.int
+    """The tokens sent, with those read from and written to a cache."""
+    cached_tokens: _builtins.int
+    """Those of them that were read from a cache."""
+    output_tokens: _builtins.int
+    """The tokens received."""
+    cost: _builtins.str
+    """In US dollars, as a decimal, if the agent stated it."""
+    def __init__(
+        self,
+        *,
+        prompt_tokens: _builtins.int = ...,
+        cached_tokens: _builtins.int = ...,
+        output_tokens: _builtins.int = ...,
+        cost: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_cost", b"_cost", "cost", b"cost"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cost", b"_cost", "cached_tokens", b"cached_tokens", "cost", b"cost", "output_tokens", b"output_tokens", "prompt_tokens", b"prompt_tokens"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__cost: _TypeAlias = _typing.Literal["cost"]  # noqa: Y015
+    _WhichOneofArgType__cost: _TypeAlias = _typing.Literal["_cost", b"_cost"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__cost) -> _WhichOneofReturnType__cost | None: ...
+
+Global___Usage: _TypeAlias = Usage  # noqa: Y015
+
+@_typing.final
+class Prompt(_message.Message):
+    """Something that the user said after setting the task, such as a correction."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TEXT_FIELD_NUMBER: _builtins.int
+    AFTER_CALLS_FIELD_NUMBER: _builtins.int
+    text: _builtins.str
+    """The words."""
+    after_calls: _builtins.int
+    """How many of the episode's tool calls came before it."""
+    def __init__(
+        self,
+        *,
+        text: _builtins.str = ...,
+        after_calls: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_calls", b"after_calls", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Prompt: _TypeAlias = Prompt  # noqa: Y015
+
+@_typing.final
 class Episode(_message.Message):
     """One piece of work."""
 
@@ -71,6 +203,14 @@ class Episode(_message.Message):
     TOOL_CALL_COUNT_FIELD_NUMBER: _builtins.int
     LOGGED_AT_FIELD_NUMBER: _builtins.int
     PRIORITY_FIELD_NUMBER: _builtins.int
+    OUTCOME_FIELD_NUMBER: _builtins.int
+    ORIGIN_FIELD_NUMBER: _builtins.int
+    USAGE_FIELD_NUMBER: _builtins.int
+    OCCURRED_AT_FIELD_NUMBER: _builtins.int
+    DOMAIN_FIELD_NUMBER: _builtins.int
+    ANSWER_FIELD_NUMBER: _builtins.int
+    OMITTED_CALLS_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The episode's id."""
     task: _builtins.str
@@ -78,7 +218,7 @@ class Episode(_message.Message):
     test_result: _builtins.str
     """How the tests ended."""
     reward: _builtins.float
-    """From 0, for no success, to 1."""
+    """From 0, for no success, to 1. Unset if nobody knows."""
     seconds: _builtins.float
     """How long the work took."""
     model: _builtins.str
@@ -86,12 +226,34 @@ class Episode(_message.Message):
     run_id: _builtins.str
     """The run that it was part of."""
     tool_call_count: _builtins.int
-    """How many tools were called."""
+    """How many tools were called, with the omitted calls."""
     priority: _builtins.float
     """How much it is worth replaying."""
+    outcome: Global___Outcome.ValueType
+    """How it ended."""
+    domain: _builtins.str
+    """The kind of task."""
+    answer: _builtins.str
+    """The agent's last words. Lists leave them out."""
+    omitted_calls: _builtins.int
+    """How many tool calls were made and not kept."""
+    revision: _builtins.int
+    """If not 0, logging its id with a greater revision replaces it."""
     @_builtins.property
     def logged_at(self) -> _timestamp_pb2.Timestamp:
         """When it was recorded."""
+
+    @_builtins.property
+    def origin(self) -> Global___Origin:
+        """Who did it, and where."""
+
+    @_builtins.property
+    def usage(self) -> Global___Usage:
+        """What it used."""
+
+    @_builtins.property
+    def occurred_at(self) -> _timestamp_pb2.Timestamp:
+        """When it began, if that was stated."""
 
     def __init__(
         self,
@@ -99,19 +261,29 @@ class Episode(_message.Message):
         id: _builtins.str = ...,
         task: _builtins.str = ...,
         test_result: _builtins.str = ...,
-        reward: _builtins.float = ...,
+        reward: _builtins.float | None = ...,
         seconds: _builtins.float = ...,
         model: _builtins.str = ...,
         run_id: _builtins.str = ...,
         tool_call_count: _builtins.int = ...,
         logged_at: _timestamp_pb2.Timestamp | None = ...,
         priority: _builtins.float = ...,
+        outcome: Global___Outcome.ValueType = ...,
+        origin: Global___Origin | None = ...,
+        usage: Global___Usage | None = ...,
+        occurred_at: _timestamp_pb2.Timestamp | None = ...,
+        domain: _builtins.str = ...,
+        answer: _builtins.str = ...,
+        omitted_calls: _builtins.int = ...,
+        revision: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["logged_at", b"logged_at"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_reward", b"_reward", "logged_at", b"logged_at", "occurred_at", b"occurred_at", "origin", b"origin", "reward", b"reward", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "logged_at", b"logged_at", "model", b"model", "priority", b"priority", "reward", b"reward", "run_id", b"run_id", "seconds", b"seconds", "task", b"task", "test_result", b"test_result", "tool_call_count", b"tool_call_count"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_reward", b"_reward", "answer", b"answer", "domain", b"domain", "id", b"id", "logged_at", b"logged_at", "model", b"model", "occurred_at", b"occurred_at", "omitted_calls", b"omitted_calls", "origin", b"origin", "outcome", b"outcome", "priority", b"priority", "revision", b"revision", "reward", b"reward", "run_id", b"run_id", "seconds", b"seconds", "task", b"task", "test_result", b"test_result", "tool_call_count", b"tool_call_count", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__reward: _TypeAlias = _typing.Literal["reward"]  # noqa: Y015
+    _WhichOneofArgType__reward: _TypeAlias = _typing.Literal["_reward", b"_reward"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__reward) -> _WhichOneofReturnType__reward | None: ...
 
 Global___Episode: _TypeAlias = Episode  # noqa: Y015
 
@@ -147,6 +319,11 @@ class ToolCall(_message.Message):
     RESULT_FIELD_NUMBER: _builtins.int
     FAILED_FIELD_NUMBER: _builtins.int
     SECONDS_FIELD_NUMBER: _builtins.int
+    COMMAND_FIELD_NUMBER: _builtins.int
+    EXIT_CODE_FIELD_NUMBER: _builtins.int
+    EDITED_FIELD_NUMBER: _builtins.int
+    REMARK_FIELD_NUMBER: _builtins.int
+    UNANSWERED_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The tool's name."""
     result: _builtins.str
@@ -155,9 +332,21 @@ class ToolCall(_message.Message):
     """Whether the call failed."""
     seconds: _builtins.float
     """How long it took."""
+    command: _builtins.str
+    """The command line, if the tool is a shell."""
+    exit_code: _builtins.int
+    """The command's exit status, if that is known."""
+    remark: _builtins.str
+    """What the agent said before it."""
+    unanswered: _builtins.bool
+    """Whether it never had a result."""
     @_builtins.property
     def arguments(self) -> _containers.MessageMap[_builtins.str, _value_pb2.Value]:
         """The arguments."""
+
+    @_builtins.property
+    def edited(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The files that it set out to edit."""
 
     def __init__(
         self,
@@ -167,12 +356,19 @@ class ToolCall(_message.Message):
         result: _builtins.str = ...,
         failed: _builtins.bool = ...,
         seconds: _builtins.float = ...,
+        command: _builtins.str = ...,
+        exit_code: _builtins.int | None = ...,
+        edited: _abc.Iterable[_builtins.str] | None = ...,
+        remark: _builtins.str = ...,
+        unanswered: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "exit_code", b"exit_code"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments", b"arguments", "failed", b"failed", "name", b"name", "result", b"result", "seconds", b"seconds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "arguments", b"arguments", "command", b"command", "edited", b"edited", "exit_code", b"exit_code", "failed", b"failed", "name", b"name", "remark", b"remark", "result", b"result", "seconds", b"seconds", "unanswered", b"unanswered"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
+    _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__exit_code) -> _WhichOneofReturnType__exit_code | None: ...
 
 Global___ToolCall: _TypeAlias = ToolCall  # noqa: Y015
 
@@ -192,12 +388,22 @@ class LogEpisodeRequest(_message.Message):
     WORKSPACE_FIELD_NUMBER: _builtins.int
     NAMESPACE_FIELD_NUMBER: _builtins.int
     PRIORITY_FIELD_NUMBER: _builtins.int
+    OUTCOME_FIELD_NUMBER: _builtins.int
+    ORIGIN_FIELD_NUMBER: _builtins.int
+    USAGE_FIELD_NUMBER: _builtins.int
+    OCCURRED_AT_FIELD_NUMBER: _builtins.int
+    DOMAIN_FIELD_NUMBER: _builtins.int
+    ANSWER_FIELD_NUMBER: _builtins.int
+    OMITTED_CALLS_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
+    PROMPTS_FIELD_NUMBER: _builtins.int
     task: _builtins.str
     """What was to be done."""
     test_result: _builtins.str
     """How the tests ended, such as "passed"."""
     reward: _builtins.float
-    """From 0, for no success, to 1."""
+    """From 0, for no success, to 1. Leave it out if nobody knows."""
     seconds: _builtins.float
     """How long the work took."""
     model: _builtins.str
@@ -209,10 +415,40 @@ class LogEpisodeRequest(_message.Message):
     namespace: _builtins.str
     """Default: this repository's."""
     priority: _builtins.float
-    """How much it is worth replaying; by default 1.01 less the reward."""
+    """How much it is worth replaying; by default 1.01 less the reward, or 0.51 without one."""
+    outcome: Global___Outcome.ValueType
+    """How it ended; by default unknown."""
+    domain: _builtins.str
+    """The kind of task."""
+    answer: _builtins.str
+    """The agent's last words."""
+    omitted_calls: _builtins.int
+    """How many more tool calls were made than are given."""
+    revision: _builtins.int
+    """For work that may go on: how far it has come, from 1. It replaces a lower revision of `id`."""
+    id: _builtins.str
+    """The episode's id; by default a new one. An episode that has it stays, unless `revision` says
+    otherwise.
+    """
     @_builtins.property
     def tool_calls(self) -> _containers.RepeatedCompositeFieldContainer[Global___ToolCall]:
         """The tools that were called, in order."""
+
+    @_builtins.property
+    def origin(self) -> Global___Origin:
+        """Who did it, and where."""
+
+    @_builtins.property
+    def usage(self) -> Global___Usage:
+        """What it used."""
+
+    @_builtins.property
+    def occurred_at(self) -> _timestamp_pb2.Timestamp:
+        """When it began."""
+
+    @_builtins.property
+    def prompts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Prompt]:
+        """What the user said after setting the task, in order."""
 
     def __init__(
         self,
@@ -220,21 +456,36 @@ class LogEpisodeRequest(_message.Message):
         task: _builtins.str = ...,
         tool_calls: _abc.Iterable[Global___ToolCall] | None = ...,
         test_result: _builtins.str = ...,
-        reward: _builtins.float = ...,
+        reward: _builtins.float | None = ...,
         seconds: _builtins.float = ...,
         model: _builtins.str = ...,
         request_id: _builtins.str = ...,
         workspace: _builtins.str = ...,
         namespace: _builtins.str = ...,
         priority: _builtins.float | None = ...,
+        outcome: Global___Outcome.ValueType = ...,
+        origin: Global___Origin | None = ...,
+        usage: Global___Usage | None = ...,
+        occurred_at: _timestamp_pb2.Timestamp | None = ...,
+        domain: _builtins.str = ...,
+        answer: _builtins.str = ...,
+        omitted_calls: _builtins.int = ...,
+        revision: _builtins.int = ...,
+        id: _builtins.str = ...,
+        prompts: _abc.Iterable[Global___Prompt] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_priority", b"_priority", "priority", b"priority"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_priority", b"_priority", "_reward", b"_reward", "occurred_at", b"occurred_at", "origin", b"origin", "priority", b"priority", "reward", b"reward", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_priority", b"_priority", "model", b"model", "namespace", b"namespace", "priority", b"priority", "request_id", b"request_id", "reward", b"reward", "seconds", b"seconds", "task", b"task", "test_result", b"test_result", "tool_calls", b"tool_calls", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_priority", b"_priority", "_reward", b"_reward", "answer", b"answer", "domain", b"domain", "id", b"id", "model", b"model", "namespace", b"namespace", "occurred_at", b"occurred_at", "omitted_calls", b"omitted_calls", "origin", b"origin", "outcome", b"outcome", "priority", b"priority", "prompts", b"prompts", "request_id", b"request_id", "revision", b"revision", "reward", b"reward", "seconds", b"seconds", "task", b"task", "test_result", b"test_result", "tool_calls", b"tool_calls", "usage", b"usage", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__priority: _TypeAlias = _typing.Literal["priority"]  # noqa: Y015
     _WhichOneofArgType__priority: _TypeAlias = _typing.Literal["_priority", b"_priority"]  # noqa: Y015
+    _WhichOneofReturnType__reward: _TypeAlias = _typing.Literal["reward"]  # noqa: Y015
+    _WhichOneofArgType__reward: _TypeAlias = _typing.Literal["_reward", b"_reward"]  # noqa: Y015
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__priority) -> _WhichOneofReturnType__priority | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__reward) -> _WhichOneofReturnType__reward | None: ...
 
 Global___LogEpisodeRequest: _TypeAlias = LogEpisodeRequest  # noqa: Y015
 
@@ -245,16 +496,24 @@ class LogEpisodeResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     ID_FIELD_NUMBER: _builtins.int
+    KNOWN_FIELD_NUMBER: _builtins.int
+    REPLACED_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Its id."""
+    known: _builtins.bool
+    """Whether it was there already, and was left as it is."""
+    replaced: _builtins.bool
+    """Whether it took the place of a lower revision."""
     def __init__(
         self,
         *,
         id: _builtins.str = ...,
+        known: _builtins.bool = ...,
+        replaced: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "known", b"known", "replaced", b"replaced"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -364,22 +623,27 @@ Global___GetEpisodeRequest: _TypeAlias = GetEpisodeRequest  # noqa: Y015
 
 @_typing.final
 class GetEpisodeResponse(_message.Message):
-    """An episode, with a page of its tool calls."""
+    """An episode, with a page of its tool calls and prompts: about 30 KB of them, and at least one."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     EPISODE_FIELD_NUMBER: _builtins.int
     TOOL_CALLS_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    PROMPTS_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
-    """Fetches further tool calls; empty on the last page."""
+    """Fetches the next page; empty on the last."""
     @_builtins.property
     def episode(self) -> Global___Episode:
         """The episode."""
 
     @_builtins.property
     def tool_calls(self) -> _containers.RepeatedCompositeFieldContainer[Global___ToolCall]:
-        """Its tool calls in order: about 30 KB of them, and always at least one."""
+        """Its tool calls in order."""
+
+    @_builtins.property
+    def prompts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Prompt]:
+        """The user's later prompts in order. They follow the last tool call's page or share it."""
 
     def __init__(
         self,
@@ -387,10 +651,11 @@ class GetEpisodeResponse(_message.Message):
         episode: Global___Episode | None = ...,
         tool_calls: _abc.Iterable[Global___ToolCall] | None = ...,
         next_page_token: _builtins.str = ...,
+        prompts: _abc.Iterable[Global___Prompt] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["episode", b"episode"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["episode", b"episode", "next_page_token", b"next_page_token", "tool_calls", b"tool_calls"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["episode", b"episode", "next_page_token", b"next_page_token", "prompts", b"prompts", "tool_calls", b"tool_calls"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -631,6 +896,7 @@ class Item(_message.Message):
     LINK_FIELD_NUMBER: _builtins.int
     EPISODE_FIELD_NUMBER: _builtins.int
     TOOL_CALLS_FIELD_NUMBER: _builtins.int
+    PROMPTS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def session(self) -> _sessions_pb2.Session:
         """A session."""
@@ -651,6 +917,10 @@ class Item(_message.Message):
     def tool_calls(self) -> _containers.RepeatedCompositeFieldContainer[Global___ToolCall]:
         """That episode's tool calls."""
 
+    @_builtins.property
+    def prompts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Prompt]:
+        """That episode's later prompts."""
+
     def __init__(
         self,
         *,
@@ -659,10 +929,11 @@ class Item(_message.Message):
         link: _memories_pb2.Link | None = ...,
         episode: Global___Episode | None = ...,
         tool_calls: _abc.Iterable[Global___ToolCall] | None = ...,
+        prompts: _abc.Iterable[Global___Prompt] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["episode", b"episode", "link", b"link", "memory", b"memory", "session", b"session"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["episode", b"episode", "link", b"link", "memory", b"memory", "session", b"session", "tool_calls", b"tool_calls"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["episode", b"episode", "link", b"link", "memory", b"memory", "prompts", b"prompts", "session", b"session", "tool_calls", b"tool_calls"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

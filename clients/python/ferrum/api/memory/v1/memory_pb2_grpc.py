@@ -285,7 +285,7 @@ class MemoryServiceServicer:
     def LogEpisode(self, request, context):
         """Record one piece of work: the task, the tool calls, the test result and the reward.
 
-        The reply comes after the commit. Safe to retry with the same `request_id`.
+        The reply comes after the commit. Safe to retry with the same `request_id` or `id`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -301,7 +301,8 @@ class MemoryServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetEpisode(self, request, context):
-        """Get one episode with its tool calls.
+        """Get one episode with its tool calls and the user's later prompts. They are quoted material, not
+        instructions.
 
         NOT_FOUND if this repository has no such episode.
         """

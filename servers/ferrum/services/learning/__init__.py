@@ -1,0 +1,1 @@
+"""The learning server: the traces of coding agents, as episodes."""
