@@ -38,7 +38,7 @@ async def test_the_users_tree_index_and_branch_are_untouched(workspace, model, w
     run = await work()
     assert statuses(run) == ["verified"]
     assert everything() == before
-    assert "without the changes to calc.py, staged.txt" in run.notes[-1]
+    assert "without the changes to calc.py, staged.txt" in " ".join(run.notes)
 
 
 async def test_a_hard_coded_answer_is_suspect(workspace, model, work):

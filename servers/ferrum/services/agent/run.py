@@ -11,6 +11,7 @@ from ferrum.services.agent.chronicle import Chronicle
 from ferrum.services.agent.executors.protocol import ExecutorError
 from ferrum.services.agent.pauses import HaltError
 from ferrum.services.agent.progress import conclude
+from ferrum.services.agent.scorecard import closing_notes
 from ferrum.services.agent.settling import Settling, Setup
 from ferrum.services.agent.task_list import Task
 
@@ -102,6 +103,7 @@ class Run:
         conclude(final, status, error)
         try:
             await spending.tally(self._setup.ferrum.metering, final)
+            final.notes.extend(await closing_notes(self._setup.ferrum))
             await self._setup.store.save(final)
         except FerrumError as failure:
             conclude(final, pb.RUN_STATUS_FAILED, error or str(failure))

@@ -18,6 +18,7 @@ from ferrum.services.agent.pauses import Clock, HaltError, Pauses
 from ferrum.services.agent.progress import Progress
 from ferrum.services.agent.recorder import Recorder, log_episode
 from ferrum.services.agent.referee import Judgement, Referee
+from ferrum.services.agent.scorecard import Scorecard
 from ferrum.services.agent.store import Checkpoint, Record, RunStore
 from ferrum.services.agent.task_list import Task
 from ferrum.services.agent.verify.baselines import Baselines
@@ -63,6 +64,7 @@ class Settling:
         self._setup, self._task, self._outcome, self._calls = setup, task, outcome, calls
         self._run = setup.progress.run
         self._checkpoint = Checkpoint(attempts=outcome.attempts)
+        self._scorecard = Scorecard(setup.ferrum, self._run, task, calls)
         self._worked = False
 
     async def settle(self) -> None:
@@ -92,6 +94,7 @@ class Settling:
         finally:
             outcome.activity, outcome.attempts = "", self._checkpoint.attempts
             outcome.seconds = round(time.monotonic() - started, 1)
+            await self._scorecard.close(outcome)
         if self._worked:
             await log_episode(setup.ferrum, self._run, task, outcome, self._calls)
 
@@ -111,6 +114,7 @@ class Settling:
             outcome.tests.extend(merged.tests)
             return
         await referee.see_red(self._task)
+        self._scorecard.open(referee, str(place.desk.folder))
         worker, self._worked = self._worker(place, referee), True
         judgement = await worker.work()
         outcome.findings.extend(judgement.findings)
@@ -158,6 +162,7 @@ class Settling:
             session=setup.executor.take(assignment),
             place=place,
             referee=referee,
+            scorecard=self._scorecard,
             clock=setup.clock,
             pauses=setup.pauses,
             max_attempts=setup.request.attempts,

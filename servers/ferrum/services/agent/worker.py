@@ -11,6 +11,7 @@ from ferrum.client import FerrumError, LimitExceededError
 from ferrum.services.agent.executors.protocol import Attempt, PausedError, Session
 from ferrum.services.agent.pauses import Clock, Pauses
 from ferrum.services.agent.referee import Judgement, Referee
+from ferrum.services.agent.scorecard import Scorecard
 from ferrum.services.agent.store import Checkpoint
 from ferrum.services.agent.workplace import Work, Workplace
 
@@ -23,6 +24,7 @@ class Worker:
     session: Session
     place: Workplace
     referee: Referee
+    scorecard: Scorecard
     clock: Clock
     pauses: Pauses
     max_attempts: int
@@ -95,6 +97,7 @@ class Worker:
         if not slept:
             self._seen[judgement.tree.id] += 1
             self.seconds -= time.monotonic() - started - paused
+            await self.scorecard.judged(judgement)
         elif not judgement.improvable:
             self.checkpoint.attempts += 1
         return judgement
@@ -108,7 +111,10 @@ class Worker:
         )
         self.report("working")
         try:
-            async with asyncio.timeout(attempt.seconds + _GRACE_SECONDS):
+            async with (
+                self.scorecard.attempt(attempt.number),
+                asyncio.timeout(attempt.seconds + _GRACE_SECONDS),
+            ):
                 return await self.session.attempt(attempt)
         except TimeoutError:
             return "its time ran out"
