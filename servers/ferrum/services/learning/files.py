@@ -64,8 +64,10 @@ def is_outside(folder: str, project: Path) -> bool:
         return True
 
 
-def begins_outside(file: Path, project: Path) -> bool:
+def begins_outside(file: Path, project: Path | None) -> bool:
     """Spares reading gigabytes of other projects' sessions, each of which has a file of its own."""
+    if project is None:
+        return False
     with suppress(FerrumError, ValueError), closing(chunks_of(file)) as chunks:
         start = next(chunks, b"")
         if (b'"sessionId"' in start or b'"session_meta"' in start) and (

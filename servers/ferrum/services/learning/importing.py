@@ -56,7 +56,7 @@ class Import:
         for file in files:
             self.progress.message = shown = _printable(file)
             try:
-                if self.project and await asyncio.to_thread(begins_outside, file, self.project):
+                if await asyncio.to_thread(begins_outside, file, self.project):
                     self._report.other_files += 1
                 else:
                     await self._read(chunks_of(file), str(file), shown)
@@ -81,7 +81,7 @@ class Import:
                 trace = next(traces, None)
             except (InvalidArgumentError, NotFoundError) as error:
                 raise _UnreadableError(str(error)) from error
-            return trace and (trace, episodes.to_request(trace))
+            return (trace, episodes.to_request(trace)) if trace else None
 
         try:
             while found := await asyncio.to_thread(following):
