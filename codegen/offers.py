@@ -61,7 +61,8 @@ def _tool(contract: Contract, method: MethodDescriptor) -> Entry:
     _check(contract, method, "tool", problems)
     hints = {"readOnlyHint": tool.read_only, "openWorldHint": tool.open_world}
     if not tool.read_only:
-        hints |= {"destructiveHint": tool.destructive, "idempotentHint": tool.idempotent}
+        hints |= {"destructiveHint": tool.destructive}
+        hints |= {"idempotentHint": True} if tool.idempotent else {}
     result = Schemas(contract, arguments=False).message(method.output_type)
     return {
         "rpc": method.name,

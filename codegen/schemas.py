@@ -18,6 +18,9 @@ _JSON_TYPES = {
     FieldDescriptor.CPPTYPE_FLOAT: "number",
     FieldDescriptor.CPPTYPE_STRING: "string",
 }
+_DEEPEST_RESULT = 3
+_GENEROUS_LENGTH = 4096
+"""A limit that no model meets by chance is enforced, but isn't worth room in its context."""
 
 
 def enum_names(enum: EnumDescriptor) -> list[str]:
@@ -44,6 +47,8 @@ class Schemas:
                 f"{message.full_name} contains itself, which a tool's schema can't express; "
                 "free-form data goes in a map<string, Value>"
             )
+        if not self._arguments and len(outer) == _DEEPEST_RESULT:
+            return {"type": "object"}
         rules = {field: self._contract.option(field, "rules") for field in message.fields}
         shown = [field for field in message.fields if not rules[field].grpc_only]
         path = (*outer, message.full_name)
@@ -86,4 +91,6 @@ class Schemas:
             if self._arguments and rules.HasField(rule):
                 limit = getattr(rules, rule)
                 schema[keyword] = int(limit) if limit == int(limit) else limit
+        if schema.get("maxLength", 0) >= _GENEROUS_LENGTH:
+            del schema["maxLength"]
         return schema

@@ -42,7 +42,7 @@ class RunView:
         self._spinner.stop()
 
     def show(self, run: pb.Run) -> None:
-        for note in (_executor(run.executor), *run.notes):
+        for note in run.notes:
             self._say_once(_plain(note))
         doing = {}
         for number, task in enumerate(run.tasks, start=1):
@@ -100,16 +100,6 @@ class RunView:
         if line.plain not in self._said:
             self._said.add(line.plain)
             self._console.print(line)
-
-
-def _executor(agent: pb.Executor) -> str:
-    facts = {
-        "Agent": f"{agent.name} ({agent.program})" if agent.program else agent.name,
-        "Model": agent.model,
-        "Login": agent.login,
-        "Downloads": f"{agent.download_bytes / 1e9:.2f} GB" if agent.download_bytes else "none",
-    }
-    return " ".join(f"{name}: {fact}." for name, fact in facts.items() if fact)
 
 
 def _cost(spent: pb.Spending) -> str:

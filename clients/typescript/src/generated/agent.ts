@@ -75,7 +75,7 @@ export interface VerifyChangeRequest {
   base?: string;
   /** Test files or ids that the change must make pass. */
   tests?: readonly string[];
-  /** The root to use, if there are several. */
+  /** Which root, if several. */
   workspace?: string;
   /** Go on waiting for one that is `running`. */
   id?: string;
@@ -105,7 +105,7 @@ export interface VerifyChangeResponse {
 export interface StartRunRequest {
   /** For the built-in agent a Hugging Face id or claude-*; else a name that the agent knows. */
   model?: string;
-  /** The root to use, if there are several. */
+  /** Which root, if several. */
   workspace?: string;
   /** claude, codex or mini. Default: the built-in agent. */
   agent?: string;
@@ -131,7 +131,7 @@ export interface StartRunRequest {
 export interface StartRunResponse {
   /** Its id. */
   runId: string;
-  /** What the user should know, such as what will be downloaded. */
+  /** What the user should know: the agent, downloads and caps, and in a dry run each task. */
   notes: string[];
   /** The run as it begins. */
   run?: Run;
@@ -191,7 +191,7 @@ export interface StopRunResponse {
 
 /** Whose runs to list. */
 export interface ListRunsRequest {
-  /** The root to use, if there are several. */
+  /** Which root, if several. */
   workspace?: string;
   /** How many; 20 by default. */
   limit?: number;
@@ -211,7 +211,7 @@ export interface ListRunsResponse {
 export interface GetWorkRequest {
   /** The task's id. */
   task: string;
-  /** The root to use, if there are several. */
+  /** Which root, if several. */
   workspace?: string;
 }
 
@@ -231,7 +231,7 @@ export interface GetWorkResponse {
 export interface MergeTasksRequest {
   /** Their ids. Default: every verified task that awaits its merge. */
   tasks?: readonly string[];
-  /** The root to use, if there are several. */
+  /** Which root, if several. */
   workspace?: string;
   /** Take suspect work, and a merge that is suspect, too. */
   acceptSuspect?: boolean;

@@ -107,7 +107,7 @@ export interface ReadFileRequest {
   column?: number;
   /** Return this many last lines instead. */
   tail?: number;
-  /** Which root; needed only if there are several. */
+  /** Which root, if several. */
   workspace?: string;
 }
 
@@ -135,7 +135,7 @@ export interface WriteFileRequest {
   path: string;
   /** The whole text. */
   content: string;
-  /** Which root; needed only if there are several. */
+  /** Which root, if several. */
   workspace?: string;
 }
 
@@ -159,7 +159,7 @@ export interface EditFileRequest {
   newText: string;
   /** Replace every occurrence. */
   replaceAll?: boolean;
-  /** Which root; needed only if there are several. */
+  /** Which root, if several. */
   workspace?: string;
 }
 
@@ -177,7 +177,7 @@ export interface EditFileResponse {
 export interface ApplyPatchRequest {
   /** The patch's text. */
   patch: string;
-  /** Which root; needed only if there are several. */
+  /** Which root, if several. */
   workspace?: string;
 }
 
@@ -207,7 +207,7 @@ export interface GrepRequest {
   offset?: number;
   /** Most matches to return (default 200). */
   limit?: number;
-  /** Which root; needed only if there are several. */
+  /** Which root, if several. */
   workspace?: string;
 }
 
@@ -233,7 +233,7 @@ export interface GlobRequest {
   offset?: number;
   /** Most paths to return (default 1000). */
   limit?: number;
-  /** Which root; needed only if there are several. */
+  /** Which root, if several. */
   workspace?: string;
 }
 
@@ -257,7 +257,7 @@ export interface ListDirRequest {
   offset?: number;
   /** Most entries to return (default 500). */
   limit?: number;
-  /** Which root; needed only if there are several. */
+  /** Which root, if several. */
   workspace?: string;
 }
 
@@ -288,7 +288,7 @@ export interface WriteTestRequest {
   path: string;
   /** The whole text. */
   content: string;
-  /** Which root; needed only if there are several. */
+  /** Which root, if several. */
   workspace?: string;
 }
 
@@ -306,7 +306,7 @@ export interface WriteTestResponse {
 export interface RunTestsRequest {
   /** Files, folders or test ids (tests/test_a.py::test_b). Default: all tests. */
   paths?: readonly string[];
-  /** The folder to work in, if there are several roots. */
+  /** Which root, if several. */
   workspace?: string;
   /** For the whole run. Default 600. */
   timeoutSeconds?: number;
@@ -375,7 +375,7 @@ export interface RunTestsResponse {
 export interface GetFixPromptRequest {
   /** A file, folder or test id. Default: all tests. */
   tests?: string;
-  /** The folder to work in, if there are several roots. */
+  /** Which root, if several. */
   workspace?: string;
 }
 
@@ -389,7 +389,7 @@ export interface GetFixPromptResponse {
 export interface GetTestFirstPromptRequest {
   /** What the code should do, or the bug to fix. */
   task: string;
-  /** The folder to work in, if there are several roots. */
+  /** Which root, if several. */
   workspace?: string;
 }
 
@@ -405,7 +405,7 @@ export interface GitStatusRequest {
   path?: string;
   /** First entry to return, from 1. */
   offset?: number;
-  /** Which root; needed only if there are several. */
+  /** Which root, if several. */
   workspace?: string;
 }
 
@@ -435,7 +435,7 @@ export interface GitDiffRequest {
   base?: string;
   /** First line of the diff to return, from 1. */
   offset?: number;
-  /** Which root; needed only if there are several. */
+  /** Which root, if several. */
   workspace?: string;
 }
 
@@ -457,7 +457,7 @@ export interface GitCommitRequest {
   message: string;
   /** Only these files or folders. */
   paths?: readonly string[];
-  /** Which root; needed only if there are several. */
+  /** Which root, if several. */
   workspace?: string;
 }
 

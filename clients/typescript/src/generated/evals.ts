@@ -62,7 +62,7 @@ export interface ScoreTrajectoryRequest {
   guardrails?: GuardrailsInput;
   /** How many calls the task should take. Without it, efficiency is no part of the score. */
   par?: number;
-  /** The root to use, if there are several. */
+  /** Which root, if several. */
   workspace?: string;
 }
 
@@ -128,7 +128,7 @@ export interface RecordTransferRequest {
   experiment?: string;
   /** When. Default: now. */
   measuredAt?: Date;
-  /** The root to use, if there are several. */
+  /** Which root, if several. */
   workspace?: string;
 }
 
@@ -140,7 +140,7 @@ export interface RecordTransferResponse {
 
 /** Whose figures to get. */
 export interface GetTransferRequest {
-  /** The root to use, if there are several. */
+  /** Which root, if several. */
   workspace?: string;
 }
 
@@ -164,7 +164,7 @@ export interface CompareSetupsRequest {
   a: SetupInput;
   /** The set-up to judge. */
   b: SetupInput;
-  /** The root to use, if there are several. */
+  /** Which root, if several. */
   workspace?: string;
 }
 
@@ -196,7 +196,7 @@ export interface CompareSetupsResponse {
 export interface RecordAttemptsRequest {
   /** The rows. */
   attempts: readonly AttemptInput[];
-  /** The root to use, if there are several. */
+  /** Which root, if several. */
   workspace?: string;
 }
 
@@ -218,7 +218,7 @@ export interface QueryPerformanceRequest {
   pageToken?: string;
   /** Rows in the order in which they were recorded, and not the latest first. */
   oldestFirst?: boolean;
-  /** The root to use, if there are several. */
+  /** Which root, if several. */
   workspace?: string;
 }
 

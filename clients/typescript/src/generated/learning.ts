@@ -46,7 +46,7 @@ export interface ImportTracesRequest {
   domain?: string;
   /** Default: that of the repository in which each trace was worked, or else the caller's. */
   namespace?: string;
-  /** The root to use, if there are several. */
+  /** Which root, if several. */
   workspace?: string;
 }
 
@@ -90,7 +90,7 @@ export interface RecordTraceRequest {
   domain?: string;
   /** Default: that of the repository in which it was worked, or else the caller's. */
   namespace?: string;
-  /** The root to use, if there are several. */
+  /** Which root, if several. */
   workspace?: string;
 }
 
@@ -106,7 +106,7 @@ export interface ExportTraceRequest {
   id: string;
   /** Default: this repository's. */
   namespace?: string;
-  /** The root to use, if there are several. */
+  /** Which root, if several. */
   workspace?: string;
 }
 

@@ -485,7 +485,7 @@ export interface LogEpisodeRequest {
   model?: string;
   /** Any unique text. A retry that repeats it records nothing new. */
   requestId?: string;
-  /** The root to use, if there are several. */
+  /** Which root, if several. */
   workspace?: string;
   /** Default: this repository's. */
   namespace?: string;
@@ -534,7 +534,7 @@ export interface ListEpisodesRequest {
   limit?: number;
   /** The last page's next_page_token. */
   pageToken?: string;
-  /** The root to use, if there are several. */
+  /** Which root, if several. */
   workspace?: string;
   /** Default: this repository's. */
   namespace?: string;
@@ -554,7 +554,7 @@ export interface GetEpisodeRequest {
   id: string;
   /** The last page's next_page_token. */
   pageToken?: string;
-  /** The root to use, if there are several. */
+  /** Which root, if several. */
   workspace?: string;
   /** Default: this repository's. */
   namespace?: string;

@@ -92,7 +92,7 @@ export interface RunCommandRequest {
   timeoutSeconds?: number;
   /** Write the job's changes to the workspace if it exits. */
   applyChanges?: boolean;
-  /** The folder to work in, if there are several roots. */
+  /** Which root, if several. */
   workspace?: string;
   /** Files to lay over the job's view of the workspace, by relative path. They aren't changes. */
   inputs?: Record<string, Uint8Array>;
@@ -558,7 +558,7 @@ export interface RunCommandRequestOutput {
   timeoutSeconds?: number;
   /** Write the job's changes to the workspace if it exits. */
   applyChanges: boolean;
-  /** The folder to work in, if there are several roots. */
+  /** Which root, if several. */
   workspace: string;
   /** Files to lay over the job's view of the workspace, by relative path. They aren't changes. */
   inputs: Record<string, Uint8Array>;

@@ -22,6 +22,22 @@ def summary(run: pb.Run) -> Progress:
     )
 
 
+def introduction(agent: pb.Executor) -> str:
+    facts = {
+        "Agent": f"{agent.name} ({agent.program})" if agent.program else agent.name,
+        "Model": agent.model,
+        "Login": agent.login,
+        "Downloads": f"{agent.download_bytes / 1e9:.2f} GB" if agent.download_bytes else "none",
+    }
+    return " ".join(f"{name}: {fact}." for name, fact in facts.items() if fact)
+
+
+def opening(run: pb.Run) -> Iterator[str]:
+    yield from run.notes
+    if run.status == pb.RUN_STATUS_PLANNED:
+        yield from (f"{one.id} is {to_json(one)['status']}; {one.reason}" for one in run.tasks)
+
+
 def report(run: pb.Run) -> str:
     return "\n\n".join(_blocks(run)) + "\n"
 
@@ -33,7 +49,6 @@ def _blocks(run: pb.Run) -> Iterator[str]:
     yield _facts(
         {
             "Verified": f"{verified} of {len(run.tasks)}",
-            "Agent": ", ".join(filter(None, [agent.name, agent.program, agent.model])),
             "Spent": _spent(run.spent, agent),
             "Began": f"{run.started_at.ToDatetime():%Y-%m-%d %H:%M} UTC, at {run.base_commit[:12]}",
             "Plan in the graph": run.plan_id,

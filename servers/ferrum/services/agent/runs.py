@@ -21,6 +21,7 @@ from ferrum.services.agent.executors.choice import choose_executor, require_righ
 from ferrum.services.agent.origin import Origin
 from ferrum.services.agent.pauses import Clock, Pauses
 from ferrum.services.agent.progress import Progress
+from ferrum.services.agent.report import introduction
 from ferrum.services.agent.run import Run
 from ferrum.services.agent.settling import Setup, take_over
 from ferrum.services.agent.store import Owner, RunStore, StoredRun, Terms
@@ -119,7 +120,9 @@ class Runs:
             state = self._new_state(origin, tasks)
         state.model = executor.about.model
         state.executor.CopyFrom(executor.about)
-        state.notes.extend([*notes, *spending.notes(request, executor.about)])
+        state.notes.extend(
+            [introduction(executor.about), *notes, *spending.notes(request, executor.about)]
+        )
         state.notes.extend(await origin.notes())
         return Setup(
             request=request,

@@ -14,7 +14,7 @@ from ferrum.core.settings import Settings
 from ferrum.core.workspace import choose_workspace
 from ferrum.services.agent.merging import Merging
 from ferrum.services.agent.origin import Origin
-from ferrum.services.agent.report import report, summary
+from ferrum.services.agent.report import opening, report, summary
 from ferrum.services.agent.runs import Runs
 from ferrum.services.agent.store import RunStore
 from ferrum.services.agent.verify.baselines import Baselines
@@ -39,7 +39,7 @@ class AgentService(Service):
         self, request: pb.StartRunRequest, context: CallContext
     ) -> pb.StartRunResponse:
         run = await self._runs.start(request, context)
-        return pb.StartRunResponse(run_id=run.id, notes=run.notes, run=run)
+        return pb.StartRunResponse(run_id=run.id, notes=opening(run), run=run)
 
     async def get_run(self, request: pb.GetRunRequest, context: CallContext) -> pb.GetRunResponse:
         progress = await self._runs.find(request.run_id, context)

@@ -416,7 +416,7 @@ class StartRunRequest(_message.Message):
     model: _builtins.str
     """For the built-in agent a Hugging Face id or claude-*; else a name that the agent knows."""
     workspace: _builtins.str
-    """The root to use, if there are several."""
+    """Which root, if several."""
     agent: _builtins.str
     """claude, codex or mini. Default: the built-in agent."""
     agent_command: _builtins.str
@@ -475,7 +475,7 @@ class StartRunResponse(_message.Message):
     """Its id."""
     @_builtins.property
     def notes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """What the user should know, such as what will be downloaded."""
+        """What the user should know: the agent, downloads and caps, and in a dry run each task."""
 
     @_builtins.property
     def run(self) -> Global___Run:
@@ -697,7 +697,7 @@ class ListRunsRequest(_message.Message):
     RUNNING_FIELD_NUMBER: _builtins.int
     EVERYWHERE_FIELD_NUMBER: _builtins.int
     workspace: _builtins.str
-    """The root to use, if there are several."""
+    """Which root, if several."""
     limit: _builtins.int
     """How many; 20 by default."""
     running: _builtins.bool
@@ -755,7 +755,7 @@ class GetWorkRequest(_message.Message):
     task: _builtins.str
     """The task's id."""
     workspace: _builtins.str
-    """The root to use, if there are several."""
+    """Which root, if several."""
     def __init__(
         self,
         *,
@@ -816,7 +816,7 @@ class MergeTasksRequest(_message.Message):
     WORKSPACE_FIELD_NUMBER: _builtins.int
     ACCEPT_SUSPECT_FIELD_NUMBER: _builtins.int
     workspace: _builtins.str
-    """The root to use, if there are several."""
+    """Which root, if several."""
     accept_suspect: _builtins.bool
     """Take suspect work, and a merge that is suspect, too."""
     @_builtins.property

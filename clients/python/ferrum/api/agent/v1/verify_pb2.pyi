@@ -97,7 +97,7 @@ class VerifyChangeRequest(_message.Message):
     base: _builtins.str
     """The branch or commit that the change began from. Default: HEAD, or main if all is committed."""
     workspace: _builtins.str
-    """The root to use, if there are several."""
+    """Which root, if several."""
     id: _builtins.str
     """Go on waiting for one that is `running`."""
     cancel: _builtins.bool

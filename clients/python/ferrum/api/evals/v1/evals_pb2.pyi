@@ -287,7 +287,7 @@ class ScoreTrajectoryRequest(_message.Message):
     par: _builtins.int
     """How many calls the task should take. Without it, efficiency is no part of the score."""
     workspace: _builtins.str
-    """The root to use, if there are several."""
+    """Which root, if several."""
     @_builtins.property
     def calls(self) -> _containers.RepeatedCompositeFieldContainer[_memory_pb2.ToolCall]:
         """The calls that were made, in order."""
@@ -651,7 +651,7 @@ class RecordTransferRequest(_message.Message):
     experiment: _builtins.str
     """What measured them."""
     workspace: _builtins.str
-    """The root to use, if there are several."""
+    """Which root, if several."""
     @_builtins.property
     def matrix(self) -> Global___ComputeTransferRequest:
         """The scores."""
@@ -708,7 +708,7 @@ class GetTransferRequest(_message.Message):
 
     WORKSPACE_FIELD_NUMBER: _builtins.int
     workspace: _builtins.str
-    """The root to use, if there are several."""
+    """Which root, if several."""
     def __init__(
         self,
         *,
@@ -842,7 +842,7 @@ class CompareSetupsRequest(_message.Message):
     B_FIELD_NUMBER: _builtins.int
     WORKSPACE_FIELD_NUMBER: _builtins.int
     workspace: _builtins.str
-    """The root to use, if there are several."""
+    """Which root, if several."""
     @_builtins.property
     def a(self) -> Global___Setup:
         """The set-up to compare with."""
@@ -1145,7 +1145,7 @@ class RecordAttemptsRequest(_message.Message):
     ATTEMPTS_FIELD_NUMBER: _builtins.int
     WORKSPACE_FIELD_NUMBER: _builtins.int
     workspace: _builtins.str
-    """The root to use, if there are several."""
+    """Which root, if several."""
     @_builtins.property
     def attempts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Attempt]:
         """The rows."""
@@ -1280,7 +1280,7 @@ class QueryPerformanceRequest(_message.Message):
     oldest_first: _builtins.bool
     """Rows in the order in which they were recorded, and not the latest first."""
     workspace: _builtins.str
-    """The root to use, if there are several."""
+    """Which root, if several."""
     @_builtins.property
     def only(self) -> Global___Selection:
         """Only these rows."""

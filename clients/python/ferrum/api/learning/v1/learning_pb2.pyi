@@ -286,7 +286,7 @@ class ImportTracesRequest(_message.Message):
     namespace: _builtins.str
     """Default: that of the repository in which each trace was worked, or else the caller's."""
     workspace: _builtins.str
-    """The root to use, if there are several."""
+    """Which root, if several."""
     @_builtins.property
     def paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Files, or folders to search for .json, .jsonl, .ndjson and .traj files."""
@@ -431,7 +431,7 @@ class RecordTraceRequest(_message.Message):
     namespace: _builtins.str
     """Default: that of the repository in which it was worked, or else the caller's."""
     workspace: _builtins.str
-    """The root to use, if there are several."""
+    """Which root, if several."""
     def __init__(
         self,
         *,
@@ -486,7 +486,7 @@ class ExportTraceRequest(_message.Message):
     namespace: _builtins.str
     """Default: this repository's."""
     workspace: _builtins.str
-    """The root to use, if there are several."""
+    """Which root, if several."""
     def __init__(
         self,
         *,

@@ -411,7 +411,7 @@ class LogEpisodeRequest(_message.Message):
     request_id: _builtins.str
     """Any unique text. A retry that repeats it records nothing new."""
     workspace: _builtins.str
-    """The root to use, if there are several."""
+    """Which root, if several."""
     namespace: _builtins.str
     """Default: this repository's."""
     priority: _builtins.float
@@ -537,7 +537,7 @@ class ListEpisodesRequest(_message.Message):
     page_token: _builtins.str
     """The last page's next_page_token."""
     workspace: _builtins.str
-    """The root to use, if there are several."""
+    """Which root, if several."""
     namespace: _builtins.str
     """Default: this repository's."""
     def __init__(
@@ -602,7 +602,7 @@ class GetEpisodeRequest(_message.Message):
     page_token: _builtins.str
     """The last page's next_page_token."""
     workspace: _builtins.str
-    """The root to use, if there are several."""
+    """Which root, if several."""
     namespace: _builtins.str
     """Default: this repository's."""
     def __init__(

@@ -263,7 +263,7 @@ class RunCommandRequest(_message.Message):
     apply_changes: _builtins.bool
     """Write the job's changes to the workspace if it exits."""
     workspace: _builtins.str
-    """The folder to work in, if there are several roots."""
+    """Which root, if several."""
     isolation: _builtins.str
     """For stronger isolation: gvisor, microvm, docker or podman."""
     reports_tests: _builtins.bool
