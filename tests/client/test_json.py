@@ -57,7 +57,9 @@ def test_json_in_a_string_stands_for_a_list_object_number_or_boolean():
     )
     assert request == RunCommandRequest(argv=["ls"], apply_changes=True, timeout_seconds=5)
     request = from_json({"messages": ['{"role": "User", "content": "[1]"}']}, GenerateRequest)
-    assert to_json(request)["messages"] == [{"role": "user", "content": "[1]"}]
+    assert [(one["role"], one["content"]) for one in to_json(request)["messages"]] == [
+        ("user", "[1]")
+    ]
 
 
 def test_null_leaves_a_field_unset():

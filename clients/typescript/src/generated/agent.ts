@@ -14,8 +14,8 @@ export interface Client {
    */
   verifyChange(request?: VerifyChangeRequest, options?: CallOptions): Promise<VerifyChangeResponse>;
   /**
-   * Start working the open tasks in TASKS.md, each test-first on a branch of its own. The working
-   * tree isn't touched. Returns at once; follow the run with agent_status.
+   * Start working the open tasks in TASKS.md, each on a branch of its own. Returns at once; follow
+   * the run with agent_status.
    *
    * FAILED_PRECONDITION if the folder isn't a repository, has no commit or no open task, or the
    * agent is missing. INVALID_ARGUMENT names the line of a fault in TASKS.md. PERMISSION_DENIED for
@@ -69,9 +69,7 @@ export interface Client {
 
 /** Which change to verify, or which verification to go on with. */
 export interface VerifyChangeRequest {
-  /**
-   * The branch or commit that the change began from. Default: HEAD, or main if all is committed.
-   */
+  /** Where the change began. Default: HEAD, or main if all is committed. */
   base?: string;
   /** Test files or ids that the change must make pass. */
   tests?: readonly string[];
@@ -103,7 +101,7 @@ export interface VerifyChangeResponse {
 
 /** What to work on. */
 export interface StartRunRequest {
-  /** For the built-in agent a Hugging Face id or claude-*; else a name that the agent knows. */
+  /** A Hugging Face id, claude-*, or a name that `agent` knows. */
   model?: string;
   /** Which root, if several. */
   workspace?: string;

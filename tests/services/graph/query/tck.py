@@ -126,9 +126,7 @@ class _Trial:
     def expect_error(self, phase, reason):
         if not self.error:
             raise WrongAnswerError(f"{self.result.rows}, not {reason}")
-        found = (
-            self.error.fault.name.replace("_", "") if isinstance(self.error, QueryError) else ""
-        )
+        found = self.error.fault.name.replace("_", "") if isinstance(self.error, QueryError) else ""
         if reason != "*" and found != reason.upper():
             raise WrongErrorError(f"{found} ({self.error}), not {reason}")
         # Parameters come with the run, and are checked before it reads anything.

@@ -51,8 +51,8 @@ class AgentClient:
         dry_run: bool | None = None,
         resume: str | None = None,
     ) -> agent_pb2.StartRunResponse:
-        """Start working the open tasks in TASKS.md, each test-first on a branch of its own. The
-        working tree isn't touched. Returns at once; follow the run with agent_status."""
+        """Start working the open tasks in TASKS.md, each on a branch of its own. Returns at once;
+        follow the run with agent_status."""
         _request = agent_pb2.StartRunRequest(
             model=model,
             workspace=workspace,
@@ -202,8 +202,8 @@ class SyncAgentClient:
         dry_run: bool | None = None,
         resume: str | None = None,
     ) -> agent_pb2.StartRunResponse:
-        """Start working the open tasks in TASKS.md, each test-first on a branch of its own. The
-        working tree isn't touched. Returns at once; follow the run with agent_status."""
+        """Start working the open tasks in TASKS.md, each on a branch of its own. Returns at once;
+        follow the run with agent_status."""
         _request = agent_pb2.StartRunRequest(
             model=model,
             workspace=workspace,

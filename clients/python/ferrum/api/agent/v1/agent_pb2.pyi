@@ -414,7 +414,7 @@ class StartRunRequest(_message.Message):
     DRY_RUN_FIELD_NUMBER: _builtins.int
     RESUME_FIELD_NUMBER: _builtins.int
     model: _builtins.str
-    """For the built-in agent a Hugging Face id or claude-*; else a name that the agent knows."""
+    """A Hugging Face id, claude-*, or a name that `agent` knows."""
     workspace: _builtins.str
     """Which root, if several."""
     agent: _builtins.str

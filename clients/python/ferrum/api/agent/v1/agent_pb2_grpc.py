@@ -104,8 +104,8 @@ class AgentServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def StartRun(self, request, context):
-        """Start working the open tasks in TASKS.md, each test-first on a branch of its own. The working
-        tree isn't touched. Returns at once; follow the run with agent_status.
+        """Start working the open tasks in TASKS.md, each on a branch of its own. Returns at once; follow
+        the run with agent_status.
 
         FAILED_PRECONDITION if the folder isn't a repository, has no commit or no open task, or the
         agent is missing. INVALID_ARGUMENT names the line of a fault in TASKS.md. PERMISSION_DENIED for

@@ -47,8 +47,8 @@ class AgentServiceStub:
     a result, not an error.
     """
     StartRun: _grpc.UnaryUnaryMultiCallable[_agent_pb2.StartRunRequest, _agent_pb2.StartRunResponse]
-    """Start working the open tasks in TASKS.md, each test-first on a branch of its own. The working
-    tree isn't touched. Returns at once; follow the run with agent_status.
+    """Start working the open tasks in TASKS.md, each on a branch of its own. Returns at once; follow
+    the run with agent_status.
 
     FAILED_PRECONDITION if the folder isn't a repository, has no commit or no open task, or the
     agent is missing. INVALID_ARGUMENT names the line of a fault in TASKS.md. PERMISSION_DENIED for
@@ -110,8 +110,8 @@ class AgentServiceAsyncStub(AgentServiceStub):
     a result, not an error.
     """
     StartRun: _aio.UnaryUnaryMultiCallable[_agent_pb2.StartRunRequest, _agent_pb2.StartRunResponse]  # type: ignore[assignment]
-    """Start working the open tasks in TASKS.md, each test-first on a branch of its own. The working
-    tree isn't touched. Returns at once; follow the run with agent_status.
+    """Start working the open tasks in TASKS.md, each on a branch of its own. Returns at once; follow
+    the run with agent_status.
 
     FAILED_PRECONDITION if the folder isn't a repository, has no commit or no open task, or the
     agent is missing. INVALID_ARGUMENT names the line of a fault in TASKS.md. PERMISSION_DENIED for
@@ -182,8 +182,8 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _agent_pb2.StartRunRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_agent_pb2.StartRunResponse, _abc.Awaitable[_agent_pb2.StartRunResponse]]:
-        """Start working the open tasks in TASKS.md, each test-first on a branch of its own. The working
-        tree isn't touched. Returns at once; follow the run with agent_status.
+        """Start working the open tasks in TASKS.md, each on a branch of its own. Returns at once; follow
+        the run with agent_status.
 
         FAILED_PRECONDITION if the folder isn't a repository, has no commit or no open task, or the
         agent is missing. INVALID_ARGUMENT names the line of a fault in TASKS.md. PERMISSION_DENIED for

@@ -95,7 +95,7 @@ class VerifyChangeRequest(_message.Message):
     ID_FIELD_NUMBER: _builtins.int
     CANCEL_FIELD_NUMBER: _builtins.int
     base: _builtins.str
-    """The branch or commit that the change began from. Default: HEAD, or main if all is committed."""
+    """Where the change began. Default: HEAD, or main if all is committed."""
     workspace: _builtins.str
     """Which root, if several."""
     id: _builtins.str
