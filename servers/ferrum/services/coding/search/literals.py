@@ -5,7 +5,7 @@ by this alone.
 """
 
 # `re` has no public way to a pattern's tree. The tests check this reading against `re` itself.
-from re import IGNORECASE, _parser  # type: ignore[attr-defined]
+from re import IGNORECASE, _parser  # type: ignore[attr-defined, unused-ignore]
 from typing import Any
 
 Clue = list[str]

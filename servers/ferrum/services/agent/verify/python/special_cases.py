@@ -44,8 +44,9 @@ class _Inspector:
 
     def faults(self, tree: ast.Module) -> Iterator[Fault]:
         cases = Cases(tree)
-        old = {node.value for node in self._old_nodes if isinstance(node, ast.Constant)}
-        yield from echoes.faults(tree, old - {...}, self._earlier)
+        constants = (node for node in self._old_nodes if isinstance(node, ast.Constant))
+        old = frozenset().union(*map(atoms, constants))
+        yield from echoes.faults(tree, old, self._earlier)
         yield from self._branches([case for case in cases.branches() if case.when])
         for table in cases.tables():
             yield from self._table(table)
