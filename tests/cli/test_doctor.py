@@ -26,7 +26,9 @@ def doctor(cli):
 
 def test_a_new_installation_passes_without_the_network_or_a_daemon(doctor, home):
     with socket.create_server(("127.0.0.1", 0)) as hub:
-        found = doctor(HF_ENDPOINT=f"http://127.0.0.1:{hub.getsockname()[1]}")
+        # Whoever runs the tests may have the default model.
+        endpoint = f"http://127.0.0.1:{hub.getsockname()[1]}"
+        found = doctor(HF_ENDPOINT=endpoint, FERRUM_MODEL="example/never-pulled")
         hub.setblocking(False)
         with pytest.raises(BlockingIOError):
             hub.accept()

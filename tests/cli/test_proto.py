@@ -26,6 +26,8 @@ def test_the_export_compiles_alone_and_has_the_package_options(tmp_path):
     again = export(tmp_path, "--go-module=example.org/app/gen", "--java-package=org.example")
     assert again.exit_code == 0
     assert protos(tmp_path) == protos(PROJECT / "proto")
+    rules = (PROJECT / "buf.yaml").read_text().replace("path: proto", "path: .")
+    (tmp_path / "buf.yaml").write_text(rules.replace("[proto/", "["))
     subprocess.run([BUF, "lint"], cwd=tmp_path, check=True)
     image = subprocess.check_output([BUF, "build", "--output=-"], cwd=tmp_path)
     options = {file.name: file.options for file in FileDescriptorSet.FromString(image).file}

@@ -71,7 +71,7 @@ async def test_a_front_lists_what_its_token_has_and_says_why_it_cant_start(
     token = create_token(environ, "models", "--server", "inference", "--read-only")
     async with front(address, elsewhere | {"FERRUM_TOKEN": token}) as client:
         names = {tool.name for tool in (await client.list_tools()).tools}
-    assert names == {"generate_wait", "model_describe"}
+    assert names == {"count_tokens", "generate_wait", "model_describe", "model_list"}
     closed = f"{address.rpartition(':')[0]}:{free_port()}"
     for where, token, words in [
         (address, "wrong", "unknown or revoked"),

@@ -192,7 +192,7 @@ async def test_a_malformed_conversation_is_refused(ferrum, tiny):
     ]:
         with pytest.raises(InvalidArgumentError, match=cause):
             await ferrum.inference.generate(model=tiny, messages=messages)
-    with pytest.raises(InvalidArgumentError, match="stop string"):
+    with pytest.raises(InvalidArgumentError, match="an empty string"):
         await babble(ferrum, tiny, stop=[""])
 
 
