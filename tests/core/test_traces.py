@@ -64,7 +64,16 @@ async def test_one_trace_follows_an_mcp_call_through_every_service(environ, work
         run_cli("daemon", "stop", environ=environ)
     traced = {span.span_id.hex(): span for span in spans if span.trace_id.hex() == TRACE}
     servers = {span.name.split(".")[2] for span in traced.values()}
-    assert servers == {"agent", "coding", "runner", "inference", "memory"}
+    assert servers == {
+        "agent",
+        "coding",
+        "evals",
+        "graph",
+        "inference",
+        "memory",
+        "metering",
+        "runner",
+    }
     parents = {PARENT: "the caller"} | {id: rpc(span) for id, span in traced.items()}
     edges = {(parents[span.parent_span_id.hex()], rpc(span)) for span in traced.values()}
     assert {

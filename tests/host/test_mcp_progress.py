@@ -118,7 +118,7 @@ async def test_agent_status_says_what_the_run_does_and_the_run_leaves_a_report(w
             (episode,) = (await client.read_resource(link)).contents
     assert status.structured_content["run"]["status"] == "finished"
     assert reports.rise()
-    assert [r for r in reports if r[:2] == (pytest.approx(0, abs=0.01), 1) and "add: " in r[2]]
+    assert [r for r in reports if r[:2] == (pytest.approx(0, abs=0.01), 1) and "add: " in str(r[2])]
     assert report.mime_type == "text/markdown"
     assert report.text.startswith(f"# {id}: finished\n\n- Verified: 1 of 1\n")
     assert "## Fix \\*add\\* \\<b>\n\n- Id: add\n- Status: verified\n" in report.text

@@ -65,7 +65,7 @@ class TestWithAModel:
 
     async def test_a_stream_is_served_as_events(self, doors, workspace):
         make_repository(workspace, {"TASKS.md": "- [ ] Do it\n  budget: 1\n"})
-        run = (await doors.call("agent_start")).json()["run_id"]
+        run = (await doors.call("agent_start", agent="steps")).json()["run_id"]
         stream = await doors.http.get(f"/runs/{run}/events")
         assert stream.headers["content-type"].startswith("text/event-stream")
         last = json.loads(stream.text.split("data: ")[-1])

@@ -5,7 +5,11 @@ from dataclasses import replace
 
 import pytest
 
+from ferrum.api.coding.v1 import testing_pb2 as testing
 from ferrum.client import to_json
+from ferrum.services.agent.mentions import mentioned_tests
+from ferrum.services.agent.task_list import Task
+from ferrum.services.agent.verify.outcomes import Outcomes
 from tests.services.agent.samples import CALC, FIX, PROJECT, WRONG_FIX, statuses
 from tests.support import git, make_repository, require_program, write_files
 
@@ -85,14 +89,14 @@ async def test_a_model_that_copies_the_bug_is_asked_again_without_seeing_it(work
         ("def add(a, b:\n    return a + b", "assert -1 == 5"),
     ],
 )
-async def test_what_is_no_fix_fails_after_three_attempts(
+async def test_what_is_no_fix_fails_once_its_attempts_are_used(
     ferrum, workspace, model, work, reply, reason
 ):
     make_repository(workspace, PROJECT)
     model.writes(reply)
-    run = await work()
-    assert (statuses(run), run.tasks[0].attempts) == (["failed"], 3)
-    assert len(model.prompts) <= 6
+    run = await work(attempts=2)
+    assert (statuses(run), run.tasks[0].attempts) == (["failed"], 2)
+    assert len(model.prompts) <= 4
     assert reason in run.tasks[0].reason
     assert branches(workspace) == []
     assert (await ferrum.memory.list_episodes()).episodes[0].reward == 0
@@ -117,8 +121,15 @@ async def test_an_old_failure_elsewhere_blocks_nothing(workspace, model, work):
     "text",
     ["Fix add", "Mend `add`", "See tests/test_add.py", "Get test_add going", "Make the tests pass"],
 )
-async def test_a_bare_task_finds_the_failing_test_that_it_is_about(workspace, model, work, text):
-    make_repository(workspace, PROJECT | {"TASKS.md": f"- [ ] {text}"})
+def test_a_bare_task_finds_the_failing_test_that_it_is_about(text):
+    failing = testing.TestResult(id="tests/test_add.py::test_add", outcome="TEST_OUTCOME_FAILED")
+    baseline = Outcomes(testing.RunTestsResponse(results=[failing]))
+    found = mentioned_tests(Task(id="a", title=text), PROJECT, baseline)
+    assert baseline.failures(found or ["nothing"]) == [failing]
+
+
+async def test_a_bare_task_needs_no_new_test(workspace, model, work):
+    make_repository(workspace, PROJECT | {"TASKS.md": "- [ ] Fix add"})
     model.writes(FIX)
     assert statuses(await work()) == ["verified"]
     assert len(model.prompts) == 1

@@ -21,6 +21,12 @@ from tests.anthropic_mock import Failure
 from tests.services.agent.samples import CALC, FIX, PROJECT, statuses
 from tests.support import eventually, git, make_repository, write_files
 
+pytestmark = pytest.mark.parametrize(
+    ("on_each_channel", "stored_settings"),
+    [("in_process", "sqlite"), ("grpc", "postgres")],
+    indirect=True,
+)
+
 
 @pytest.fixture
 def ferrum(on_each_channel):
