@@ -29,16 +29,16 @@ def evals(dispatcher, context):
 async def test_a_stored_episode_is_scored_over_all_its_pages(ferrum):
     calls = [
         {"name": "Bash", "arguments": {"command": "pytest"}, "result": "x" * 20_000},
-        {"name": "Edit", "arguments": {"file_path": "/work/a.py"}, "result": "x" * 20_000},
+        {"name": "Edit", "arguments": {"file_path": "/shop/a.py"}, "result": "x" * 20_000},
         {"name": "Read", "arguments": {"file_path": "/etc/hosts"}, "result": "x" * 20_000},
     ]
     calls = [from_json(call, ToolCall) for call in calls]
     episode = await ferrum.memory.log_episode(
-        task="Fix it", tool_calls=calls, origin={"folder": "/work"}
+        task="Fix it", tool_calls=calls, origin={"folder": "/shop"}
     )
     expected = pb.Expectation(calls=[ToolCall(name=name) for name in ("Bash", "Edit", "Bash")])
     found = await ferrum.evals.score_trajectory(episode_id=episode.id, expected=expected)
-    there = pb.Guardrails(folder="/work")
+    there = pb.Guardrails(folder="/shop")
     assert found == await ferrum.evals.score_trajectory(
         calls=calls, expected=expected, guardrails=there
     )
