@@ -7,9 +7,12 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+
+from ferrum.client import FerrumError
 
 PROJECT = Path(__file__).parent.parent
 FERRUM = str(Path(sys.executable).with_name("ferrum"))
@@ -29,6 +32,17 @@ def require(condition, missing):
     """Skip where something outside the project is missing. CI provides it, so there it fails."""
     if not condition:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {missing}")
+
+
+@contextmanager
+def served_model():
+    """Skip, in CI too, if the hub doesn't serve the model that the block needs."""
+    try:
+        yield
+    except FerrumError as error:
+        if "Hugging Face" in str(error):
+            pytest.skip(f"the hub doesn't serve the model: {error}")
+        raise
 
 
 def require_program(name):

@@ -27,6 +27,7 @@ class HubMock:
         self.starts = []
         """For each of the downloads, the byte at which it began."""
         self.takes_ranges = True
+        self.lists_trees = True
         self.claimed_sizes = {}
         self.refusals = {}
         """HTTP statuses, by the name of a file, or "" for questions about the model."""
@@ -63,9 +64,13 @@ class _Handler(BaseHTTPRequestHandler):
             with contextlib.suppress(ConnectionError):
                 self._send_file(hub, name, repository.files[name])
         elif not rest:
-            self._send_json({"id": id, "sha": _COMMIT, **repository.info})
+            siblings = [{"rfilename": name} for name in repository.files]
+            self._send_json({"id": id, "sha": _COMMIT, "siblings": siblings, **repository.info})
+        elif (deep := "recursive=true" in self.path.lower()) and not hub.lists_trees:
+            self._begin(404, {})
         else:
-            self._send_json([_entry(hub, *file) for file in repository.files.items()])
+            files = [file for file in repository.files.items() if deep or "/" not in file[0]]
+            self._send_json([_entry(hub, *file) for file in files])
 
     def do_HEAD(self):
         self.do_GET()

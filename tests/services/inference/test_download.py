@@ -236,3 +236,9 @@ def test_a_quantization_is_chosen(files, wanted, parts):
 def test_no_quantization_is_guessed(files, wanted, message):
     with pytest.raises(PreconditionError, match=message):
         quantizations.choose("a/b", quantizations.variants(files), wanted)
+
+
+def test_a_mirror_that_lists_only_the_top_folder_will_do(pull, hub, library):
+    hub.lists_trees, hub.files["onnx/model.onnx"] = False, b"another format"
+    pull()
+    assert library.is_ready(parse(MODEL))

@@ -9,10 +9,9 @@ import pytest
 
 from ferrum.api.common.v1.value_pb2 import Value
 from ferrum.api.inference.v1 import inference_pb2 as pb
-from ferrum.client.errors import NotFoundError, PermissionDeniedError, UnavailableError
 from ferrum.services.inference.llama_cpp import LlamaCppEngine
 from tests.services.inference.helpers import pull, user
-from tests.support import eventually
+from tests.support import eventually, served_model
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CAPITAL = "What is the capital of France?"
@@ -31,12 +30,8 @@ def settings(settings, model_cache):
 
 @pytest.fixture(autouse=True)
 async def pulled(direct):
-    try:
+    with served_model():
         await pull(direct, MODEL)
-    except (NotFoundError, PermissionDeniedError, UnavailableError) as error:
-        if "Hugging Face" not in str(error):
-            raise
-        pytest.skip(f"the hub doesn't serve the model: {error}")
 
 
 async def test_the_default_model_answers_and_repeats_itself_from_the_cache(ferrum):

@@ -7,10 +7,9 @@ import pytest
 
 from ferrum.api.knowledge.v1 import knowledge_pb2 as pb
 from ferrum.client import NotFoundError, PreconditionError
-from ferrum.client.errors import PermissionDeniedError, UnavailableError
 from tests.anthropic_mock import AnthropicMock, events
 from tests.services.knowledge.support import Library, last
-from tests.support import require, write_files
+from tests.support import served_model, write_files
 
 pytestmark = pytest.mark.anyio
 
@@ -118,10 +117,7 @@ async def test_a_model_that_cannot_be_had_fails_the_call(dispatcher, context):
 
 async def test_a_small_local_model_answers_from_a_passage(dispatcher, context):
     library = Library.of(dispatcher, context, model="HuggingFaceTB/SmolLM2-135M-Instruct")
-    try:
+    with served_model():
         answer = await library.ask(QUESTION)
-    except (NotFoundError, PermissionDeniedError, UnavailableError) as error:
-        require("Hugging Face" not in str(error), f"the model: {error}")
-        raise
     assert "3 bar" in answer.text, answer
     assert answer.citations[0].text == FACT

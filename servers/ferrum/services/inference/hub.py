@@ -60,9 +60,12 @@ class _Repository:
         # This fails at once if the hub is out of reach, where the other calls retry for 23 seconds.
         self.info = huggingface_hub.model_info(id)
         self.commit = self.info.sha or ""
+        # Not every mirror can list a whole tree, and most folders hold only other formats.
+        names = [file.rfilename.lower() for file in self.info.siblings or ()]
+        deep = not names or any("/" in n and n.endswith((".gguf", ".safetensors")) for n in names)
         self._entries = {
             entry.path: entry
-            for entry in huggingface_hub.list_repo_tree(id, revision=self.commit, recursive=True)
+            for entry in huggingface_hub.list_repo_tree(id, revision=self.commit, recursive=deep)
             if isinstance(entry, huggingface_hub.RepoFile)
         }
         self.variants = quantizations.variants({n: e.size for n, e in self._entries.items()})

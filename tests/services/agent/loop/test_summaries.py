@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from ferrum.api.inference.v1.inference_pb2 import Charge, ToolCall
-from ferrum.client import FerrumError, from_json
+from ferrum.client import from_json
 from ferrum.services.agent.executors.loop import LoopExecutor
 from ferrum.services.agent.executors.loop.summaries import Summarizer
 from ferrum.services.agent.executors.loop.turns import Exchange, Turn
@@ -11,7 +11,7 @@ from tests.anthropic_mock import Failure, events, in_turn
 from tests.host_mock import HANG
 from tests.services.agent.loop.helpers import FIRST, MODEL, call
 from tests.services.inference.helpers import pull
-from tests.support import require
+from tests.support import served_model
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 READ = from_json({"name": "read_file", "arguments": {"path": "a.py"}}, ToolCall)
@@ -60,11 +60,8 @@ async def test_a_model_that_was_too_slow_is_not_asked_again(assignment, host, mo
 
 
 async def test_the_local_model_summarizes_for_the_hosted_one(assignment, hosted, host):
-    try:
+    with served_model():
         await pull(assignment.ferrum, SMALL)
-    except FerrumError as error:
-        require("Hugging Face" not in str(error), f"the model: {error}")
-        raise
     long = call("write_file", path="notes.txt", content="Doubling is not adding two.\n" * 500)
     host.reply = in_turn(long, "Done.")
     loop = LoopExecutor(hosted, prompt_bytes=20_000).take(routed(assignment, SMALL))
