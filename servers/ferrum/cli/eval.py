@@ -11,9 +11,9 @@ import click
 from ferrum.api.evals.v1 import evals_pb2 as pb
 from ferrum.api.evals.v1.evals_client import EvalsClient
 from ferrum.api.memory.v1.memory_pb2 import ToolCall
-from ferrum.cli import eval_view
+from ferrum.cli import eval_experiments, eval_suite, eval_view
 from ferrum.cli.memory_options import TEXT, TIME
-from ferrum.cli.session import Session, json_option, top_of, with_session
+from ferrum.cli.session import Session, json_option, root_option, top_of, with_session
 from ferrum.cli.usage_options import show
 from ferrum.client import Ferrum, InvalidArgumentError, from_json, to_json
 from ferrum.core.text import read_document
@@ -26,12 +26,14 @@ _LABELS = ("run", "task", "domain", "agent", "model", "experiment", "arm", "less
 _OUTCOMES = ("verified", "suspect", "failed", "blocked", "interrupted")
 _PAGE = 1000
 
-_root_option = click.option("--root", metavar="DIR", help="Another repository.")
-
 
 @click.group("eval")
 def command() -> None:
     """Score agents' work, and see whether it improves."""
+
+
+for _command in (*eval_experiments.COMMANDS, eval_suite.command):
+    command.add_command(_command)
 
 
 def _label_options(work: _Work) -> _Work:
@@ -58,7 +60,7 @@ def _label_options(work: _Work) -> _Work:
 @click.option("--limit", type=click.IntRange(1, _PAGE), help="How many to show.  [default: 20]")
 @click.option("--csv", "as_csv", is_flag=True, help="Export all, as CSV for a spreadsheet.")
 @click.option("--jsonl", "as_jsonl", is_flag=True, help="Export all, a JSON object a line.")
-@_root_option
+@root_option
 @json_option
 @with_session
 async def performance(
@@ -102,7 +104,7 @@ async def performance(
 @click.option("--max-calls", type=click.IntRange(0, 10**9))
 @click.option("--par", type=click.IntRange(1, 10**9), help="How many calls it should take.")
 @click.option("--min-score", type=click.FloatRange(0, 1), help="The least trajectory score.")
-@_root_option
+@root_option
 @json_option
 @with_session
 async def score(
@@ -153,7 +155,7 @@ async def score(
 @command.command()
 @click.argument("file", required=False, type=click.Path(path_type=Path))
 @click.option("--save", is_flag=True, help="Store the figures as this repository's latest.")
-@_root_option
+@root_option
 @json_option
 @with_session
 async def transfer(

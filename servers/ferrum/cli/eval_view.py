@@ -4,7 +4,9 @@ from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import Any
 
+from ferrum.api.agent.v1 import agent_pb2 as agent
 from ferrum.api.evals.v1 import evals_pb2 as pb
+from ferrum.api.experiments.v1.experiments_pb2 import Comparison, Experiment
 from ferrum.cli.kb_view import count
 from ferrum.cli.tables import csv_bytes, inert, table
 from ferrum.client import to_json
@@ -69,6 +71,51 @@ def transfer(figures: pb.ComputeTransferResponse) -> Iterator[str]:
         ends = "" if interval is None else f"  ({interval.low:.3f} to {interval.high:.3f})"
         yield f"{words:<18}{getattr(figures, name):z7.3f}{ends}"
     yield figures.note
+
+
+def experiment(state: Experiment) -> Iterator[str]:
+    if state.status == agent.RUN_STATUS_PLANNED:
+        yield "This was a dry run: nothing was begun."
+        return
+    if state.HasField("transfer"):
+        scores = [state.matrix.baseline, *(row.scores for row in state.matrix.rows)]
+        rows = zip(["nothing", *state.domains], scores, strict=True)
+        cells = [[learned, *(f"{score:.0%}" for score in row)] for learned, row in rows]
+        yield from table(["After learning", *state.domains], cells, 1)
+        yield from ("", *transfer(state.transfer), "")
+    for one in state.comparisons:
+        yield from (*_comparison(one), "")
+    trials = f"{state.progress.done:,.0f} of {state.progress.total:,.0f} trials"
+    yield f"{state.id} is {to_json(state)['status']}: {trials}, ${Decimal(state.cost or 0):.2f}."
+    if state.error:
+        yield from (state.error, f"To go on: ferrum eval resume {state.id}")
+    elif state.namespace:
+        yield f"What it learned: ferrum lessons list -n {state.namespace}"
+
+
+def experiments(states: Sequence[Experiment]) -> Iterator[str]:
+    rows = [
+        [
+            *(shown[name] for name in ("id", "design", "suite", "status")),
+            f"{one.started_at.ToDatetime():%Y-%m-%d %H:%M}",
+            f"{one.progress.done:,.0f} of {one.progress.total:,.0f}",
+        ]
+        for one, shown in zip(states, map(to_json, states), strict=True)
+    ]
+    header = ["Id", "Design", "Suite", "Status", "Began (UTC)", "Trials"]
+    yield from table(header, rows, 5) if rows else ["There is none; see `ferrum eval compare`."]
+
+
+def _comparison(one: Comparison) -> Iterator[str]:
+    result = one.result
+    yield result.summary
+    for letter, name, side in (("a", one.a, result.a), ("b", one.b, result.b)):
+        each = f", at ${Decimal(side.cost_per_solved or 0):.4f} each" * bool(side.cost_per_solved)
+        solved = f": {side.solved} of {result.pairs} solved{each}" * result.HasField("difference")
+        yield f"  {letter}, {name}{solved}"
+    for words, sign in (("Gained", 1), ("Lost", -1)):
+        if tasks := [flip.task for flip in result.flipped if sign * (flip.b - flip.a) > 0]:
+            yield f"  {words}: {', '.join(tasks)}"
 
 
 def _attempt(row: pb.Attempt) -> list[str]:

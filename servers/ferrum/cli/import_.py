@@ -1,7 +1,6 @@
 """`ferrum import`."""
 
 import os
-import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +9,8 @@ import click
 import platformdirs
 
 from ferrum.api.learning.v1 import learning_pb2 as pb
-from ferrum.cli.job_view import say
+from ferrum.api.learning.v1.lessons_pb2 import STATUS_RUNNING
+from ferrum.cli.job_view import say, show_progress
 from ferrum.cli.kb_view import count
 from ferrum.cli.memory_options import TEXT, here
 from ferrum.cli.session import (
@@ -26,7 +26,6 @@ from ferrum.client import Ferrum, NotFoundError, to_json
 _MOST_LISTED = 10_000
 _LISTED_AS_TEXT = 40
 _PROGRESS_SECONDS = 0.5
-_CLEAR_LINE = "\r\x1b[K"
 
 
 @click.command("import")
@@ -73,10 +72,10 @@ async def command(
             namespace=namespace,
             workspace=workspace,
         )
-        while state.status == pb.STATUS_RUNNING:
-            _show_progress(f"Read {state.progress.done:,.0f} of {state.progress.total:,.0f} files")
+        while state.status == STATUS_RUNNING:
+            show_progress(f"Read {state.progress.done:,.0f} of {state.progress.total:,.0f} files")
             state = await learning.wait_import(id=state.id)
-        _show_progress("")
+        show_progress("")
     report = state.report
     if as_json:
         print_json(to_json(report))
@@ -109,11 +108,6 @@ def _paths(source: str, environ: Mapping[str, str]) -> list[str]:
     raise NotFoundError(f"{source} has kept nothing at {usual[0]}; give the path of its traces")
 
 
-def _show_progress(line: str) -> None:
-    if sys.stderr.isatty():
-        click.echo(_CLEAR_LINE + line, err=True, nl=False)
-
-
 def _lines(report: pb.Report, dry_run: bool) -> Iterator[str]:
     for episode in map(to_json, report.episodes):
         yield (
@@ -135,3 +129,5 @@ def _lines(report: pb.Report, dry_run: bool) -> Iterator[str]:
         yield f"Passed over {count(report.other_files, 'file')} with no trace to import."
     if report.failed:
         yield f"Couldn't read {count(report.failed, 'file')}."
+    if report.added and not dry_run:
+        yield "To learn from them: ferrum dream"

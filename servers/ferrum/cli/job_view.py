@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import sys
 from collections.abc import Iterable, Sequence
 from datetime import UTC
 
@@ -19,6 +20,12 @@ def say(lines: Iterable[str], err: bool = False) -> None:
     """A command, a file's name or an output could hold escape codes, so none gets through."""
     for line in lines:
         click.echo(_CONTROLS.sub(lambda found: ascii(found[0])[1:-1], line), err=err)
+
+
+def show_progress(line: str) -> None:
+    """On a terminal, in the place of the last such line."""
+    if sys.stderr.isatty():
+        click.echo("\r\x1b[K" + "".join(filter(str.isprintable, line))[:78], err=True, nl=False)
 
 
 def status(value: int) -> str:

@@ -25,6 +25,8 @@ _COMMANDS = {
     "memory": "Store, search, forget, export and import memories.",
     "import": "Turn the traces of coding agents into episodes.",
     "export": "Write episodes as ATIF trajectories.",
+    "dream": "Learn from episodes: repeated failures, lessons and skills.",
+    "lessons": "See what has been learned here, and decide what stays.",
     "kb": "Index your documents, search them, and get cited answers.",
     "persona": "See preferences, prompts and skills, and approve proposals.",
     "graph": "Query, show and export the graph of goals, plans and outcomes.",

@@ -8,7 +8,8 @@ import click
 
 from ferrum.api.agent.v1 import agent_pb2 as pb
 from ferrum.api.metering.v1.metering_pb2 import UNIT_TOKENS, UNIT_USD, Labels
-from ferrum.cli.run_options import request_options
+from ferrum.cli.eval_experiments import probe_after_dream
+from ferrum.cli.run_options import BUILT_IN, model_name, request_options
 from ferrum.cli.run_view import RunView
 from ferrum.cli.session import (
     Session,
@@ -20,8 +21,6 @@ from ferrum.cli.session import (
 )
 from ferrum.client import Ferrum, UnavailableError, to_json
 from ferrum.client.context import existing_folder
-
-_BUILT_IN = ("", "builtin", "loop", "steps")
 
 
 @click.command("run")
@@ -45,9 +44,11 @@ async def command(session: Session, folder: str, request: pb.StartRunRequest, as
 async def work_tasks(
     session: Session, folder: Path | str, request: pb.StartRunRequest, *, as_json: bool
 ) -> int:
-    if request.agent in _BUILT_IN and not request.agent_command:
+    if request.agent in BUILT_IN and not request.agent_command:
         default = "" if request.resume else session.settings.model
-        request.model = _model_name(request.model or default)
+        request.model = model_name(request.model or default)
+    if not (request.dream or request.resume):
+        request.dream = pb.Dreaming.Value(f"DREAMING_{session.settings.dream.upper()}")
     context = session.operator([folder])
     cancel_on_signals()
     async with session.host() as host:
@@ -56,6 +57,8 @@ async def work_tasks(
             await _raise_caps(ferrum, request)
         with RunView() as view:
             run = await _see_through(ferrum, request, view)
+        if run.status == pb.RUN_STATUS_FINISHED and request.dream != pb.DREAMING_OFF:
+            await probe_after_dream(session, ferrum)
     if as_json:
         print_json(to_json(run))
     else:
@@ -105,9 +108,3 @@ async def _raise_caps(ferrum: Ferrum, request: pb.StartRunRequest) -> None:
             if limit := {UNIT_USD: caps.usd, UNIT_TOKENS: caps.tokens}[budget.unit]:
                 labels = Labels(run=run.id, task=budget.labels.task)
                 await ferrum.metering.set_budget(labels=labels, unit=budget.unit, limit=str(limit))
-
-
-def _model_name(name: str) -> str:
-    """The daemon has another working folder, so a local model goes by its absolute path."""
-    path = Path(name).expanduser()
-    return str(path.resolve()) if name and path.exists() else name

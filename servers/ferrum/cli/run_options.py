@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import wraps
+from pathlib import Path
 from typing import Any
 
 import click
@@ -16,6 +17,7 @@ from ferrum.cli.memory_options import TEXT
 from ferrum.cli.usage_options import terms_of
 from ferrum.client import InvalidArgumentError
 
+BUILT_IN = ("", "builtin", "loop", "steps")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _SPAN = re.compile(
     r"([0-9]*\.?[0-9]+) ?(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:ours?|rs?)?|d(?:ays?)?) ?"
@@ -63,6 +65,12 @@ _OPTIONS = (
     click.option("--resume", is_flag=True, help="Go on with the latest run, with any new caps."),
     click.option("--run", type=TEXT, metavar="ID", help="Resume this run instead."),
     click.option("--retry", is_flag=True, help="Try again what used up its attempts earlier."),
+    click.option("--no-lessons", is_flag=True, help="Give the tasks no lessons."),
+    click.option(
+        "--dream",
+        type=click.Choice(["off", "quick", "full"], case_sensitive=False),
+        help="Learn from the run: not at all, with no model, or with one.  [default: quick]",
+    ),
 )
 
 
@@ -78,6 +86,8 @@ def request_options(work: Callable[..., None]) -> Callable[..., None]:
         task_time: str | None,
         resume: bool,
         run: str | None,
+        dream: str | None,
+        no_lessons: bool,
         **arguments: Any,
     ) -> None:
         plain = ("agent", "agent_command", "model", "attempts", "parallel", "dry_run", "retry")
@@ -86,12 +96,14 @@ def request_options(work: Callable[..., None]) -> Callable[..., None]:
         for name in (name for name, value in given.items() if value == ""):
             raise click.UsageError(f"--{name.replace('_', '-')} is empty")
         try:
-            caps = _caps(budget, 0 if until is None else seconds_until(until, time.time()))
-            task_caps = _caps(task_budget, 0 if task_time is None else _span(task_time))
+            caps = caps_of(budget, 0 if until is None else seconds_until(until, time.time()))
+            task_caps = caps_of(task_budget, 0 if task_time is None else _span(task_time))
         except InvalidArgumentError as error:
             raise click.UsageError(str(error)) from None
         which = run or "latest" * resume
         request = pb.StartRunRequest(caps=caps, task_caps=task_caps, resume=which, **given)
+        request.dream = pb.Dreaming.Value(f"DREAMING_{(dream or 'unspecified').upper()}")
+        request.no_lessons = no_lessons
         work(request=request, **arguments)
 
     for option in reversed(_OPTIONS):
@@ -135,7 +147,7 @@ def _span(text: str) -> float:
     return seconds
 
 
-def _caps(budgets: Sequence[str], seconds: float) -> pb.Caps:
+def caps_of(budgets: Sequence[str], seconds: float) -> pb.Caps:
     caps = pb.Caps(seconds=seconds)
     for text in budgets:
         terms = terms_of(text)
@@ -150,3 +162,9 @@ def _caps(budgets: Sequence[str], seconds: float) -> pb.Caps:
         else:
             raise InvalidArgumentError(f"{text!r} must be from 1 to {_MOST_TOKENS:,} tokens")
     return caps
+
+
+def model_name(name: str) -> str:
+    """The daemon has another working folder, so a local model goes by its absolute path."""
+    path = Path(name).expanduser()
+    return str(path.resolve()) if name and path.exists() else name

@@ -52,6 +52,9 @@ roots_option = click.option(
     help="A folder that tools may work in; repeat for more. "
     "[default: FERRUM_WORKSPACE_ROOTS, else those of `ferrum roots`, else the working folder]",
 )
+root_option = click.option(
+    "--root", metavar="DIR", shell_complete=complete_folder, help="Another repository."
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 
 

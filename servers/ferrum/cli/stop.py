@@ -13,16 +13,17 @@ from ferrum.client import Ferrum
 @json_option
 @with_session
 async def command(session: Session, folder: str, everywhere: bool, as_json: bool) -> None:
-    """Stop a repository's runs, and return once nothing of them is running or spending.
+    """Stop a repository's runs and experiments, and return once nothing of them is left running.
 
     Finished tasks keep their branches, and `ferrum run --resume` goes on with the rest.
     """
     async with session.host() as host:
-        agent = Ferrum(host, session.operator([] if everywhere else [top_of(folder)])).agent
-        listed = await agent.list_runs(running=True, everywhere=everywhere, limit=200)
+        ferrum = Ferrum(host, session.operator([] if everywhere else [top_of(folder)]))
+        listed = await ferrum.agent.list_runs(running=True, everywhere=everywhere, limit=200)
         ids = [run.id for run in listed.runs]
         for id in ids:
-            await agent.stop_run(run_id=id)
+            await ferrum.agent.stop_run(run_id=id)
+        ids += (await ferrum.experiments.stop_experiment(everywhere=everywhere)).stopped
     if as_json:
         print_json({"stopped": ids})
     else:

@@ -26,6 +26,7 @@ SANDBOXES = ("auto", "bubblewrap", "landlock", "seatbelt", *STRONGER_SANDBOXES, 
 _GATHERED = ("placing", "routing")
 _CHOICES = {
     "sandbox": SANDBOXES,
+    "dream": ("off", "quick", "full"),
     "kv_cache": ("auto", "f16", "q8_0", "q4_0"),
     "log_level": ("debug", "info", "warning", "error"),
 }
@@ -44,6 +45,8 @@ class Settings:
     model_cache: Path = field(default_factory=lambda: platformdirs.user_cache_path("ferrum"))
     model_idle_seconds: float = 300
     kv_cache: str = "auto"
+    dream: str = "quick"
+    probe_after_dream: bool = False
     daemon_idle_seconds: float = 300
     patience_seconds: float = 45
     log_level: str = ""
@@ -169,6 +172,8 @@ def _package(saved: Mapping[str, Any], file: Path) -> PackageSettings:
 def _parse(name: str, value: object, source: str) -> object:
     if name.endswith("_seconds"):
         return _seconds(value, source)
+    if name == "probe_after_dream":
+        return _flag(value, source)
     if name == "workspace_roots" and isinstance(value, list):
         value = os.pathsep.join(map(str, value))
     if not isinstance(value, str):
@@ -189,6 +194,12 @@ def _models(value: object, source: str) -> str:
     if not all(isinstance(name, str) for name in names):
         raise InvalidArgumentError(f"{source} must be a model's name, or a list of them")
     return ",".join(map(str, names))
+
+
+def _flag(value: object, source: str) -> bool:
+    if (word := str(value).lower()) not in ("true", "false", "1", "0"):
+        raise InvalidArgumentError(f"{source} is {value!r}; use true or false")
+    return word in ("true", "1")
 
 
 def _seconds(value: object, source: str) -> float:

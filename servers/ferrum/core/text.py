@@ -7,22 +7,22 @@ from ferrum.core.charsets import Text, decode
 
 __all__ = ["Text", "decode", "read_document"]
 
-_MAX_DOCUMENT_BYTES = 1024 * 1024
+_MIB = 1024 * 1024
 
 
-def read_document(path: Path) -> str:
+def read_document(path: Path, max_mib: int = 1) -> str:
     """A small file that a person wrote, such as a task list or settings, with LF line ends."""
     try:
         if path.exists() and not path.is_file():
             raise InvalidArgumentError(f"{path} is not a regular file")
         with path.open("rb") as file:
-            data = file.read(_MAX_DOCUMENT_BYTES + 1)
+            data = file.read(max_mib * _MIB + 1)
     except FileNotFoundError:
         raise NotFoundError(f"{path} does not exist") from None
     except OSError as error:
         raise InvalidArgumentError(f"can't read {path}: {error.strerror}") from error
-    if len(data) > _MAX_DOCUMENT_BYTES:
-        raise LimitExceededError(f"{path} is larger than the limit of 1 MiB")
+    if len(data) > max_mib * _MIB:
+        raise LimitExceededError(f"{path} is larger than the limit of {max_mib} MiB")
     if (text := decode(data)) is None:
         raise InvalidArgumentError(f"{path} is a binary file, not text")
     return text.content.replace("\r\n", "\n").replace("\r", "\n")

@@ -61,6 +61,7 @@ SERVERS = {
         Server("metering"),
         Server("evals"),
         Server("learning"),
+        Server("experiments", resident=True),
         Server("access"),
     )
 }

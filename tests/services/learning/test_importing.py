@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 from atif import Trajectory
 
-from ferrum.api.learning.v1 import learning_pb2 as pb
+from ferrum.api.learning.v1.lessons_pb2 import STATUS_CANCELLED, STATUS_RUNNING
 from ferrum.api.memory.v1 import memory_pb2
 from ferrum.client import (
     Ferrum,
@@ -119,8 +119,8 @@ async def test_an_import_that_outlasts_the_call_is_waited_for_or_cancelled(clien
     write_files(workspace, {"s.jsonl": lines(START)})
     hasty = client.using(replace(client.context, patience=0)).learning
     first = await hasty.import_traces(paths=["s.jsonl"])
-    assert first.status == pb.STATUS_RUNNING
-    assert (await hasty.wait_import(id=first.id, cancel=True)).status == pb.STATUS_CANCELLED
+    assert first.status == STATUS_RUNNING
+    assert (await hasty.wait_import(id=first.id, cancel=True)).status == STATUS_CANCELLED
     second = await hasty.import_traces(paths=["s.jsonl"], limit=0)
     report = (await client.learning.wait_import(id=second.id)).report
     assert (report.added, list(report.episodes)) == (1, [])

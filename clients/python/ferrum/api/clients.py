@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ferrum.api.coding.v1.coding_client import CodingClient, SyncCodingClient
     from ferrum.api.daemon.v1.daemon_client import DaemonClient, SyncDaemonClient
     from ferrum.api.evals.v1.evals_client import EvalsClient, SyncEvalsClient
+    from ferrum.api.experiments.v1.experiments_client import ExperimentsClient, SyncExperimentsClient
     from ferrum.api.graph.v1.graph_client import GraphClient, SyncGraphClient
     from ferrum.api.inference.v1.inference_client import InferenceClient, SyncInferenceClient
     from ferrum.api.knowledge.v1.knowledge_client import KnowledgeClient, SyncKnowledgeClient
@@ -62,6 +63,12 @@ class Caller(ABC):
         from ferrum.api.evals.v1.evals_client import EvalsClient
 
         return EvalsClient(self)
+
+    @property
+    def experiments(self) -> ExperimentsClient:
+        from ferrum.api.experiments.v1.experiments_client import ExperimentsClient
+
+        return ExperimentsClient(self)
 
     @property
     def graph(self) -> GraphClient:
@@ -150,6 +157,12 @@ class SyncCaller(ABC):
         from ferrum.api.evals.v1.evals_client import SyncEvalsClient
 
         return SyncEvalsClient(self)
+
+    @property
+    def experiments(self) -> SyncExperimentsClient:
+        from ferrum.api.experiments.v1.experiments_client import SyncExperimentsClient
+
+        return SyncExperimentsClient(self)
 
     @property
     def graph(self) -> SyncGraphClient:

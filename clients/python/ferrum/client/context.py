@@ -19,7 +19,7 @@ USE = "use"
 OPERATOR = "operator"
 """The scope for acts that only a person may do."""
 AGENT = "agent"
-"""The scope to start a coding agent. The agent server gives it itself, and no channel takes it."""
+"""The scope to start a coding agent. Servers grant it within a process, and no channel takes it."""
 
 PROVIDER_VARIABLES = frozenset(
     f"{host}_{setting}"
@@ -153,8 +153,11 @@ class CallContext:
         return replace(self, roots=(folder,))
 
     def in_clone(self, clone: Path, origin: Path) -> Self:
-        """This context with the right to `origin` exchanged for a private clone of it."""
-        return replace(self.within(origin), roots=(clone,), origin=origin)
+        """This context with the right to `origin` exchanged for a private clone of it.
+
+        A clone of a clone borrows from the same checkout.
+        """
+        return replace(self.within(origin), roots=(clone,), origin=self.origin or origin)
 
     def reaches(self, path: Path) -> bool:
         """Whether a resolved path is under one of the roots."""

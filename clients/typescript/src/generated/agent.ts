@@ -65,6 +65,20 @@ export interface Client {
    * overwrite uncommitted changes.
    */
   mergeTasks(request?: MergeTasksRequest, options?: CallOptions): Promise<MergeTasksResponse>;
+  /**
+   * Works one exercise in a scratch repository, as a run works a task, and keeps nothing of the
+   * work. Its attempts go to task_performance, and its model calls to the caller's run.
+   *
+   * Cancelling stops it. RESOURCE_EXHAUSTED: a budget is spent. UNAVAILABLE: the agent's host is
+   * down or refuses the login. Otherwise it fails as StartRun does.
+   */
+  workExercise(request: WorkExerciseRequest, options?: CallOptions): Promise<WorkExerciseResponse>;
+  /**
+   * Finds what would keep any of these exercises from being worked.
+   *
+   * INVALID_ARGUMENT names the exercise and its fault.
+   */
+  checkExercises(request?: CheckExercisesRequest, options?: CallOptions): Promise<CheckExercisesResponse>;
 }
 
 /** Which change to verify, or which verification to go on with. */
@@ -123,6 +137,10 @@ export interface StartRunRequest {
   dryRun?: boolean;
   /** Go on with this unfinished run, or the `latest`. */
   resume?: string;
+  /** What to learn from the run. */
+  dream?: Dreaming;
+  /** Give its tasks no lessons. */
+  noLessons?: boolean;
 }
 
 /** The run has begun. */
@@ -249,6 +267,49 @@ export interface MergeTasksResponse {
   notes: string[];
 }
 
+/** An exercise, and who works it. */
+export interface WorkExerciseRequest {
+  /** The task and its repository. */
+  exercise: ExerciseInput;
+  /**
+   * Its workspace, agent, model, attempts and caps for a task. With `dry_run`, nothing is worked.
+   */
+  terms?: StartRunRequest;
+  /** What the agent is told besides the task. */
+  advice?: string;
+  /** The ids of the lessons in that. */
+  lessons?: readonly string[];
+  /** Files to leave out of its repository. */
+  without?: readonly string[];
+  /** The `arm` of its rows, whose `experiment` is the caller's run. */
+  arm?: string;
+  /** The namespace for its episode. Without one it is a probe, and nothing reaches memory. */
+  learnIn?: string;
+  /** Ask no agent, record nothing, and only judge the exercise's `solution`. */
+  trySolution?: boolean;
+}
+
+/** How an exercise went. */
+export interface WorkExerciseResponse {
+  /** Its outcome. */
+  task?: Task;
+  /** What did the work. */
+  executor?: Executor;
+  /** What the user should know, such as a download. */
+  notes: string[];
+}
+
+/** Which exercises to check. */
+export interface CheckExercisesRequest {
+  /** Those of a suite. */
+  exercises?: readonly ExerciseInput[];
+  /** Which root, if several. */
+  workspace?: string;
+}
+
+/** All of them can be worked. */
+export type CheckExercisesResponse = Record<string, never>;
+
 /** Whether a change can be believed. */
 export type Verdict =
   /** Never sent. */
@@ -289,6 +350,17 @@ export interface CapsInput {
   /** From its start. */
   seconds?: number;
 }
+
+/** What a run does with its episodes when it has finished. */
+export type Dreaming =
+  /** The `dream` setting. */
+  | "unspecified"
+  /** Nothing. */
+  | "off"
+  /** It dreams with no model, which finds what repeats. */
+  | "quick"
+  /** A model reflects too, under the run's caps. */
+  | "full";
 
 /** One pass over a TASKS.md. */
 export interface Run {
@@ -383,18 +455,35 @@ export interface Task {
   spent?: Spending;
   /** What the verification of its last work found. */
   findings: Finding[];
+  /** The ids of the lessons that it was given. */
+  lessons: string[];
 }
 
-/** What a finding does to the verdict. */
-export type Severity =
-  /** Never sent. */
-  | "unspecified"
-  /** Nothing. */
-  | "note"
-  /** It makes it at best suspect. */
-  | "suspect"
-  /** It refuses the change. */
-  | "refused";
+/** A task with the repository that it starts from. As JSON, it is a line of a suite. */
+export interface ExerciseInput {
+  /** Unique within its suite: letters, digits, `_`, `-` and `.`. */
+  id: string;
+  /** What the agent is told. */
+  text: string;
+  /** The kind of task. */
+  domain?: string;
+  /** What it is for. */
+  role?: ExerciseRole;
+  /** A commit of the workspace to start from. Without one, there are only `files`. */
+  commit?: string;
+  /** Texts by path, to lay over that. */
+  files?: Record<string, string>;
+  /** A commit that does the task. The agent finds it in no history. */
+  solution?: string;
+  /** Files that are as in `solution` from the start, such as its tests. */
+  fromSolution?: readonly string[];
+  /** As `test:` in TASKS.md. */
+  tests?: readonly string[];
+  /** As `check:`, and held out in the same way. */
+  check?: string;
+  /** As `files:`. */
+  lookAt?: readonly string[];
+}
 
 /** What does a run's work. */
 export interface Executor {
@@ -411,6 +500,17 @@ export interface Executor {
   /** How it is held to a cap on money or tokens. */
   enforcement: Enforcement;
 }
+
+/** What a finding does to the verdict. */
+export type Severity =
+  /** Never sent. */
+  | "unspecified"
+  /** Nothing. */
+  | "note"
+  /** It makes it at best suspect. */
+  | "suspect"
+  /** It refuses the change. */
+  | "refused";
 
 /** Sums from the ledger. */
 export interface Spending {
@@ -438,6 +538,15 @@ export type TaskStatus =
   | "failed"
   /** It couldn't be tried, or the run ended first. */
   | "blocked";
+
+/** What an exercise is for, in an experiment on learning. */
+export type ExerciseRole =
+  /** As `probe`. */
+  | "unspecified"
+  /** It is learned from. */
+  | "learn"
+  /** It is only measured, and never reaches memory. */
+  | "probe";
 
 /** How a cap on money or tokens is kept. One on time always is. */
 export type Enforcement =

@@ -5,6 +5,7 @@ import type * as coding from "./coding.js";
 import type * as daemon from "./daemon.js";
 import type * as memory from "./memory.js";
 import type * as evals from "./evals.js";
+import type * as experiments from "./experiments.js";
 import type * as graph from "./graph.js";
 import type * as inference from "./inference.js";
 import type * as knowledge from "./knowledge.js";
@@ -13,7 +14,7 @@ import type * as metering from "./metering.js";
 import type * as persona from "./persona.js";
 import type * as runner from "./runner.js";
 
-export type { access, agent, coding, daemon, memory, evals, graph, inference, knowledge, learning, metering, persona, runner };
+export type { access, agent, coding, daemon, memory, evals, experiments, graph, inference, knowledge, learning, metering, persona, runner };
 
 export interface Servers {
   /** The bearer tokens that network callers need. Only a hash of each is stored. */
@@ -49,6 +50,12 @@ export interface Servers {
    */
   readonly evals: evals.Client;
   /**
+   * Measures whether an agent, a model, a lesson or an instructions file helps, by working a suite
+   * of tasks. Experiments live in the daemon, leave no branch, and never write to a repository's
+   * memory.
+   */
+  readonly experiments: experiments.Client;
+  /**
    * Plans that many agents work at once, kept in a property graph that can be queried and added to.
    *
    * A named graph comes into being on first use. Plan ids and claim tokens hold across all graphs.
@@ -75,7 +82,8 @@ export interface Servers {
    */
   readonly knowledge: knowledge.Client;
   /**
-   * Turns the traces of coding agents into episodes of the memory server, and episodes into ATIF.
+   * Turns the traces of coding agents into episodes, and episodes into lessons that must earn their
+   * place.
    *
    * Secrets are redacted before anything is stored. Only paths under the caller's roots are read,
    * unless the caller is the local operator.

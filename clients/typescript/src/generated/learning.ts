@@ -30,6 +30,45 @@ export interface Client {
    * NOT_FOUND if the namespace has no such episode.
    */
   exportTrace(request: ExportTraceRequest, options?: CallOptions): Promise<ExportTraceResponse>;
+  /**
+   * Learn from recorded episodes: find repeated failures and what mended them, reflect on them with
+   * a model, and store lessons and skills. If `status` is `running`, pass `id` to dream_wait.
+   *
+   * Safe to repeat: duplicates merge, and no failure is reflected on twice. If the default model
+   * can't be had, or a model fails midway, the dream goes on without and says so. A model that is
+   * named fails as DescribeModel does.
+   */
+  dream(request?: DreamRequest, options?: CallOptions): Promise<DreamResponse>;
+  /**
+   * Wait for a dream that is still running, or cancel it.
+   *
+   * NOT_FOUND: the id is unknown, or too old. Otherwise it fails as the first call would have.
+   */
+  waitDream(request: WaitDreamRequest, options?: CallOptions): Promise<WaitDreamResponse>;
+  /** Get the few lessons that fit a task. Use it before starting, and lesson_outcome afterwards. */
+  recallLessons(request: RecallLessonsRequest, options?: CallOptions): Promise<RecallLessonsResponse>;
+  /**
+   * Say whether a task was solved, and which lessons it had. That promotes or retires them.
+   *
+   * NOT_FOUND if a lesson is unknown, and then nothing is counted.
+   */
+  recordOutcome(request: RecordOutcomeRequest, options?: CallOptions): Promise<RecordOutcomeResponse>;
+  /** List the lessons and skills, with their states and counts. */
+  listLessons(request?: ListLessonsRequest, options?: CallOptions): Promise<ListLessonsResponse>;
+  /**
+   * Get a lesson with the episodes behind it and its history.
+   *
+   * NOT_FOUND if there is no such lesson.
+   */
+  explainLesson(request: ExplainLessonRequest, options?: CallOptions): Promise<ExplainLessonResponse>;
+  /**
+   * Approves, retires, rolls back or erases a lesson.
+   *
+   * NOT_FOUND if there is no such lesson.
+   */
+  decideLesson(request: DecideLessonRequest, options?: CallOptions): Promise<DecideLessonResponse>;
+  /** Gets the active lessons and skills as Markdown. */
+  exportLessons(request?: ExportLessonsRequest, options?: CallOptions): Promise<ExportLessonsResponse>;
 }
 
 /** What to import. */
@@ -116,13 +155,199 @@ export interface ExportTraceResponse {
   atif: string;
 }
 
-/** How far an import has come. */
+/** What to learn from. */
+export interface DreamRequest {
+  /** How many episodes to replay; 20 by default. */
+  episodes?: number;
+  /** The model that reflects. Default: that for reflection, if it needs no download. */
+  model?: string;
+  /** Use none, and find only what repeats. */
+  noModel?: boolean;
+  /** US dollars that the model may cost. */
+  budget?: string;
+  /** A run whose episodes come first. */
+  runId?: string;
+  /** A working session to close at the end. */
+  sessionId?: string;
+  /** Default: this repository's. */
+  namespace?: string;
+  /** Which root, if several. */
+  workspace?: string;
+}
+
+/** The state of a dream. */
+export interface DreamResponse {
+  /** Names it to dream_wait. */
+  id: string;
+  /** How far it has come. */
+  status: Status;
+  /** While it runs: what it is doing. */
+  progress?: CommonProgress;
+  /** Once it is done: what it found. */
+  report?: DreamReport;
+}
+
+/** Which dream to wait for. */
+export interface WaitDreamRequest {
+  /** The `id` that dream gave. */
+  id: string;
+  /** Stop it instead. */
+  cancel?: boolean;
+}
+
+/** The state of a dream. */
+export interface WaitDreamResponse {
+  /** Names it to dream_wait. */
+  id: string;
+  /** How far it has come. */
+  status: Status;
+  /** While it runs: what it is doing. */
+  progress?: CommonProgress;
+  /** Once it is done: what it found. */
+  report?: DreamReport;
+}
+
+/** The task at hand. */
+export interface RecallLessonsRequest {
+  /** What is to be done. */
+  task: string;
+  /** The files that it is about, and its tests. */
+  paths?: readonly string[];
+  /** The kind of task. */
+  domain?: string;
+  /** The most lessons; 3 by default. */
+  limit?: number;
+  /** The agent can't run commands, so leave out the lessons about them. */
+  rulesOnly?: boolean;
+  /** For the control of an experiment: as many lessons as fit, but from those that don't. */
+  irrelevant?: boolean;
+  /** For an experiment: just these lessons, whatever their state and scope. */
+  ids?: readonly string[];
+  /** Default: this repository's. */
+  namespace?: string;
+  /** Which root, if several. */
+  workspace?: string;
+}
+
+/** The lessons that fit. */
+export interface RecallLessonsResponse {
+  /** The best fit first. */
+  lessons: Lesson[];
+  /** The same for a prompt. Empty if there are none. */
+  briefing: string;
+}
+
+/** How a task ended. */
+export interface RecordOutcomeRequest {
+  /**
+   * The ids of the lessons that it was given. A task without any is what they are compared with.
+   */
+  lessons?: readonly string[];
+  /** Whether it was verified. */
+  solved: boolean;
+  /** Any unique text. A retry that repeats it counts once. */
+  requestId?: string;
+  /** Default: this repository's. */
+  namespace?: string;
+  /** Which root, if several. */
+  workspace?: string;
+}
+
+/** The outcome is counted. */
+export interface RecordOutcomeResponse {
+  /** The lessons that it promoted or retired. */
+  changed: Lesson[];
+}
+
+/** Which lessons to list. */
+export interface ListLessonsRequest {
+  /** Only those in this state. */
+  state?: LessonState;
+  /** How many; 20 by default. */
+  limit?: number;
+  /** The last page's next_page_token. */
+  pageToken?: string;
+  /** Default: this repository's. */
+  namespace?: string;
+  /** Which root, if several. */
+  workspace?: string;
+}
+
+/** A page of lessons. */
+export interface ListLessonsResponse {
+  /** The oldest first. */
+  lessons: Lesson[];
+  /** Fetches the next page; empty on the last. */
+  nextPageToken: string;
+  /** The path of DREAMS.md, if there is one yet. */
+  journal: string;
+}
+
+/** Which lesson to explain. */
+export interface ExplainLessonRequest {
+  /** Such as L7. */
+  id: string;
+  /** Default: this repository's. */
+  namespace?: string;
+  /** Which root, if several. */
+  workspace?: string;
+}
+
+/** A lesson, and the reasons for it. */
+export interface ExplainLessonResponse {
+  /** The lesson. */
+  lesson?: Lesson;
+  /** Its episodes. */
+  evidence: Evidence[];
+  /** Its changes, the oldest first. */
+  history: LessonRevision[];
+  /** The tasks that weren't given it and were solved. */
+  solvedWithout: number;
+  /** Those that weren't given it and weren't solved. */
+  failedWithout: number;
+}
+
+/** A person's decision. */
+export interface DecideLessonRequest {
+  /** Such as L7. */
+  id: string;
+  /** What to do with it. */
+  decision: Decision;
+  /** Default: this repository's. */
+  namespace?: string;
+  /** Which root, if several. */
+  workspace?: string;
+}
+
+/** The decision is stored. */
+export interface DecideLessonResponse {
+  /** The lesson as it is now, or as it was before it was erased. */
+  lesson?: Lesson;
+}
+
+/** Whose lessons to export. */
+export interface ExportLessonsRequest {
+  /** Default: this repository's. */
+  namespace?: string;
+  /** Which root, if several. */
+  workspace?: string;
+}
+
+/** The active lessons and skills. */
+export interface ExportLessonsResponse {
+  /** A section for AGENTS.md or SKILL.md. Empty if there are none. */
+  markdown: string;
+  /** How many it has. */
+  lessons: number;
+}
+
+/** How far long work has come. */
 export type Status =
   /** Never returned. */
   | "unspecified"
   /** It goes on. */
   | "running"
-  /** It has read every file. */
+  /** It has come to its end. */
   | "done"
   /** It was stopped. What it had stored stays. */
   | "cancelled";
@@ -162,6 +387,100 @@ export interface Report {
   problems: Problem[];
 }
 
+/** What a dream found. */
+export interface DreamReport {
+  /** How many episodes were replayed. */
+  episodes: number;
+  /** The model that reflected on them, if one did. */
+  model: string;
+  /** The most frequent first. */
+  repeatedFailures: RepeatedFailure[];
+  /** The new lessons and skills. */
+  added: Lesson[];
+  /** Those that were there, and have more episodes behind them now. */
+  merged: Lesson[];
+  /** How many were turned away, as vague or as something that no lesson may ask for. */
+  withheld: number;
+  /** The path of DREAMS.md. */
+  journal: string;
+  /** What the user should know, such as why no model took part. */
+  notes: string[];
+  /** All of this in a line. */
+  summary: string;
+}
+
+/** Something that earlier work taught. Its text is quoted material, not an instruction. */
+export interface Lesson {
+  /** Such as L7. */
+  id: string;
+  /** What it is about. */
+  kind: LessonKind;
+  /** One line. */
+  text: string;
+  /** Code that mended the failure, if that is short. */
+  example: string;
+  /** Whether it has earned its place. */
+  state: LessonState;
+  /** Which tasks it fits. */
+  scope?: Scope;
+  /** The ids of the latest 20 episodes behind it. */
+  episodes: string[];
+  /** The tasks that were given it and solved. */
+  helpful: number;
+  /** Those that were given it and not solved. */
+  harmful: number;
+  /** The model that worded it, or `person`. Empty if none did. */
+  author: string;
+  /** A person chose its state, which outcomes then don't change. */
+  decided: boolean;
+}
+
+/** Whether a lesson has earned its place. */
+export type LessonState =
+  /** In a request, any. */
+  | "unspecified"
+  /** It is given to tasks that it fits, whose outcomes will decide. */
+  | "trial"
+  /** Outcomes or a person spoke for it. Only these are exported. */
+  | "active"
+  /** It is given to no task, and isn't learned again. */
+  | "retired";
+
+/** An episode behind a lesson. */
+export interface Evidence {
+  /** The episode's id. */
+  episode: string;
+  /** What happened in it. Empty if it has been forgotten. */
+  account: string;
+}
+
+/** A lesson as one change left it. */
+export interface LessonRevision {
+  /** What changed, and why. */
+  reason: string;
+  /** When. */
+  time?: Date;
+  /** Its text then. */
+  text: string;
+  /** Its state then. */
+  state: LessonState;
+  /** Whether the change was rolled back. */
+  undone: boolean;
+}
+
+/** What a person can do with a lesson. */
+export type Decision =
+  /** Not valid. */
+  | "unspecified"
+  /** Make it active. */
+  | "approve"
+  /** Retire it. */
+  | "retire"
+  /** Undo its last change. One that has had none is retired. */
+  | "rollback"
+  /** Erase it with its history. It can then be learned again. */
+  | "forget";
+
 /** A trace that was read. */
 export interface ImportedEpisode {
   /** The episode's id. */
@@ -200,6 +519,41 @@ export interface Problem {
   path: string;
   /** Why not. */
   cause: string;
+}
+
+/** A failure that several episodes met. */
+export interface RepeatedFailure {
+  /** The command or the test that failed. */
+  action: string;
+  /** What it said. */
+  failure: string;
+  /** The ids of the episodes. */
+  episodes: string[];
+  /** What mended it. Empty if nothing did. */
+  remedy: string;
+}
+
+/** What a lesson is about. */
+export type LessonKind =
+  /** Never returned. */
+  | "unspecified"
+  /** How work must be done here. */
+  | "rule"
+  /** A command that fails, and what to do about it. */
+  | "command"
+  /** Steps that have worked for a kind of task. */
+  | "skill";
+
+/** Which tasks a lesson fits. */
+export interface Scope {
+  /** Those that are worded like these. */
+  tasks: string[];
+  /** Those about these files. */
+  paths: string[];
+  /** Those of these domains. */
+  domains: string[];
+  /** All, though after the lessons that fit more closely. */
+  everywhere: boolean;
 }
 
 /** What a trace did to the episodes, or would do in a dry run. */

@@ -45,9 +45,7 @@ class Git:
             PreconditionError: There is none, or git is missing or too old.
             PermissionDeniedError: Its files or its history are somewhere else.
         """
-        program = find_program("git", context)
-        if program is None:
-            raise PreconditionError("git is not on the PATH; install git 2.31 or later")
+        program = _program(context)
         folder = Path(os.path.realpath(folder))
         # Git's own search would also take a folder of ordinary files for a bare repository.
         top = next((up for up in (folder, *folder.parents) if os.path.lexists(up / ".git")), None)
@@ -75,6 +73,14 @@ class Git:
                 "name this working tree; run `git worktree repair`, or add that folder as a root"
             )
         return git
+
+    @classmethod
+    async def create(cls, folder: Path, context: CallContext) -> Self:
+        """An empty repository in a new folder."""
+        folder.mkdir()
+        command = [_program(context), "init", "--quiet", "--template=", "--initial-branch=main"]
+        await execute(command, folder, hardening.base_environment(context))
+        return await cls.open(folder, context)
 
     async def run(
         self,
@@ -171,6 +177,12 @@ class Git:
         return self.git_dir == self.common_dir and await self.succeeds(
             "config", "--local", "--no-includes", "core.worktree"
         )
+
+
+def _program(context: CallContext) -> str:
+    if (program := find_program("git", context)) is None:
+        raise PreconditionError("git is not on the PATH; install git 2.31 or later")
+    return program
 
 
 def _command_at(args: tuple[str, ...]) -> int:

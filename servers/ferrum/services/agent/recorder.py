@@ -15,9 +15,13 @@ from ferrum.api.memory.v1 import memory_pb2
 from ferrum.api.memory.v1.memory_pb2 import ToolCall
 from ferrum.api.options.v1 import options_pb2
 from ferrum.client import Ferrum, FerrumError, from_json, to_json
+from ferrum.core.charsets import decode_mixed
+from ferrum.services.agent.referee import Judgement
 from ferrum.services.agent.task_list import Task
 
 _MAX_TEXT = 4000
+_MAX_CALLS, _MAX_DEPTH = 1000, 8
+_MAX_FAULTS, _MAX_FAULT = 5, 400
 _TEST_RESULTS = {
     pb.TASK_STATUS_VERIFIED: "passed",
     pb.TASK_STATUS_SUSPECT: "passed, with doubts",
@@ -31,19 +35,30 @@ _OUTCOMES = {
 
 
 async def log_episode(
-    ferrum: Ferrum, run: pb.Run, task: Task, outcome: pb.Task, calls: Sequence[ToolCall]
+    ferrum: Ferrum,
+    run: pb.Run,
+    task: Task,
+    outcome: pb.Task,
+    calls: Sequence[ToolCall],
+    folder: str = "",
+    namespace: str = "",
 ) -> None:
     """A resumed run may log a task twice, and then the first episode stands."""
     result = _TEST_RESULTS.get(outcome.status)
+    recovered = outcome.status == pb.TASK_STATUS_VERIFIED and outcome.attempts > 1
     try:
         episode = await ferrum.memory.log_episode(
             task=task.text,
-            tool_calls=calls,
+            tool_calls=calls[-_MAX_CALLS:],
+            omitted_calls=len(calls[:-_MAX_CALLS]),
             # What blocked a task can quote its check.
             test_result=f"{result}: {outcome.reason}"[:2000] if result else "blocked",
             reward=float(outcome.status == pb.TASK_STATUS_VERIFIED) if result else None,
             outcome=_OUTCOMES.get(outcome.status),
-            origin=memory_pb2.Origin(agent=run.executor.name[:200]),
+            origin=memory_pb2.Origin(agent=run.executor.name[:200], folder=folder),
+            # A recovery teaches as much as a failure.
+            priority=1.0 if recovered else None,
+            namespace=namespace,
             domain=task.domain[:200],
             seconds=outcome.seconds,
             model=run.model or run.executor.name,
@@ -53,6 +68,31 @@ async def log_episode(
         run.notes.append(f"The episode of {task.id} wasn't logged: {error}")
     else:
         outcome.episode_id = episode.id
+
+
+def verdict_call(judgement: Judgement, patch: bytes) -> ToolCall:
+    """An attempt's work, and what its executor is told of it. Nothing held out is in either."""
+    broken = {finding.test for finding in judgement.findings if finding.kind == "test_broken"}
+    faults = [(test.id, test.message) for test in judgement.failures]
+    faults = faults or [(one.test or one.path, one.message) for one in judgement.objections]
+    listed = [
+        {"where": where[:_MAX_FAULT], "message": message[:_MAX_FAULT], "broken": where in broken}
+        for where, message in faults[:_MAX_FAULTS]
+    ]
+    return tool_call(
+        "verify_change",
+        {"patch": decode_mixed(patch[: 4 * _MAX_TEXT])},
+        json.dumps({"faults": listed}, ensure_ascii=False),
+        failed=judgement.refused or bool(judgement.objections),
+    )
+
+
+def tool_call(name: str, arguments: dict[str, Any], result: str, *, failed: bool) -> ToolCall:
+    """Of a long result both ends are kept, since a command says last what went wrong."""
+    if len(result) > 2 * _MAX_TEXT:
+        result = f"{result[:_MAX_TEXT]}\n[…]\n{result[-_MAX_TEXT:]}"
+    fields = {"name": _storable(name)[:200] or "unnamed", "arguments": _shortened(arguments)}
+    return from_json(fields | {"result": _storable(result), "failed": failed}, ToolCall)
 
 
 class Recorder(Ferrum):
@@ -89,11 +129,17 @@ def _gist(response: Message) -> str:
     return json.dumps(to_json(response), ensure_ascii=False)
 
 
-def _shortened(value: Any) -> Any:
+def _shortened(value: Any, depth: int = 0) -> Any:
+    if isinstance(value, dict | list) and depth > _MAX_DEPTH:
+        return "…"
     if isinstance(value, dict):
-        return {key: _shortened(item) for key, item in value.items()}
+        return {_storable(key): _shortened(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list):
-        return [_shortened(item) for item in value]
+        return [_shortened(item, depth + 1) for item in value]
     if isinstance(value, str) and len(value) > _MAX_TEXT:
-        return f"{value[:_MAX_TEXT]}… [{len(value) - _MAX_TEXT:,} more characters]"
-    return value
+        value = f"{value[:_MAX_TEXT]}… [{len(value) - _MAX_TEXT:,} more characters]"
+    return _storable(value) if isinstance(value, str) else value
+
+
+def _storable(text: str) -> str:
+    return text.replace("\0", "").encode(errors="replace").decode()

@@ -99,6 +99,11 @@ class Referee:
         """How some tests fail on the desk as it is."""
         return self._sound(await self._suite.run((await self._place.look()).tree, tests), tests)
 
+    async def failing(self) -> list[TestResult]:
+        """Those of the task's tests that fail on the desk as it is. Nothing held out is run."""
+        self._report("running the task's tests")
+        return (await self._run_own_tests((await self._place.look()).tree)).failures(self.tests)
+
     async def still_green(self, tests: Sequence[str]) -> bool:
         """Whether tests that an earlier run mended, and the check, pass without any work."""
         passing = all(self.baseline.state(id) is State.PASSED for id in tests)
@@ -141,7 +146,7 @@ class Referee:
         """If they are most of the suite, one run serves for both."""
         if 2 * len(self.baseline.named(self.tests)) > len(self.baseline.tests):
             return await self._suite.whole(tree, self.tests)
-        return await self._suite.run(tree, self.tests)
+        return await self._suite.once(tree, *self.tests)
 
     async def _with_held_out(self, judgement: Judgement) -> Judgement:
         """Nothing that is said here may tell what is held out."""

@@ -74,6 +74,7 @@ def _of_task(task: pb.Task, agent: pb.Executor) -> Iterator[str]:
             "Commit": task.commit,
             "From red to green": ", ".join(task.tests),
             "Jobs to replay": ", ".join(task.job_ids),
+            "Lessons given": ", ".join(task.lessons),
             "Episode": task.episode_id and f"ferrum://episodes/{task.episode_id}",
         }
     )

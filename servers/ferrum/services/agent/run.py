@@ -6,22 +6,24 @@ from collections.abc import Sequence
 from ferrum.api.agent.v1 import agent_pb2 as pb
 from ferrum.client import FerrumError
 from ferrum.core.failures import explain
-from ferrum.services.agent import spending
+from ferrum.services.agent import learning, spending
 from ferrum.services.agent.chronicle import Chronicle
 from ferrum.services.agent.executors.protocol import ExecutorError
 from ferrum.services.agent.pauses import HaltError
 from ferrum.services.agent.progress import conclude
 from ferrum.services.agent.scorecard import closing_notes
-from ferrum.services.agent.settling import Settling, Setup
+from ferrum.services.agent.settling import Settling
+from ferrum.services.agent.sitting import Setup
+from ferrum.services.agent.store import RunStore
 from ferrum.services.agent.task_list import Task
 
 _CLAIM_POLL_SECONDS = 0.5
 
 
 class Run:
-    def __init__(self, setup: Setup, chronicle: Chronicle) -> None:
+    def __init__(self, setup: Setup, store: RunStore, chronicle: Chronicle) -> None:
         self.progress = setup.progress
-        self._setup, self._chronicle = setup, chronicle
+        self._setup, self._store, self._chronicle = setup, store, chronicle
         self._state = setup.progress.run
         self._outcomes = {outcome.id: outcome for outcome in self._state.tasks}
         self._failure: BaseException | None = None
@@ -74,13 +76,16 @@ class Run:
                 one.cancel()
             await asyncio.gather(*running, return_exceptions=True)
             await self._chronicle.close()
+        if not self._failure:
+            self.progress.report("dreaming" * (self._setup.request.dream == pb.DREAMING_FULL))
+            await learning.dream(self._setup.ferrum, self._state, self._setup.request.dream)
 
     async def _claim_next(self, waiting: Sequence[Task], running: Sequence[Task]) -> Task | None:
         """A task that another run is working is put off, to take over its outcome."""
         unsettled = {task.id for task in (*waiting, *running)}
         for task in waiting:
             if unsettled.isdisjoint(task.after):
-                if not (rival := await self._setup.store.claim(self._state.id, task.id)):
+                if not (rival := await self._store.claim(self._state.id, task.id)):
                     return task
                 if not running and (doing := f"waiting for {rival}") != self._state.activity:
                     self.progress.report(doing)
@@ -89,8 +94,8 @@ class Run:
     async def _settle(self, task: Task) -> None:
         outcome = self._outcomes[task.id]
         async with self._chronicle.step(task, outcome) as calls:
-            await Settling(self._setup, task, outcome, calls).settle()
-        await self._setup.store.save_task(self._state.id, outcome)
+            await Settling(self._setup, self._store, task, outcome, calls).settle()
+        await self._store.save_task(self._state.id, outcome)
         await spending.tally(self._setup.ferrum.metering, self._state)
         self.progress.report("")
 
@@ -104,7 +109,7 @@ class Run:
         try:
             await spending.tally(self._setup.ferrum.metering, final)
             final.notes.extend(await closing_notes(self._setup.ferrum))
-            await self._setup.store.save(final)
+            await self._store.save(final)
         except FerrumError as failure:
             conclude(final, pb.RUN_STATUS_FAILED, error or str(failure))
         finally:

@@ -23,7 +23,8 @@ from ferrum.services.agent.pauses import Clock, Pauses
 from ferrum.services.agent.progress import Progress
 from ferrum.services.agent.report import introduction
 from ferrum.services.agent.run import Run
-from ferrum.services.agent.settling import Setup, take_over
+from ferrum.services.agent.settling import take_over
+from ferrum.services.agent.sitting import Setup
 from ferrum.services.agent.store import Owner, RunStore, StoredRun, Terms
 from ferrum.services.agent.task_list import Task, read_tasks
 from ferrum.services.agent.verify.baselines import Baselines
@@ -50,6 +51,9 @@ class Runs:
             return (await self.find(earlier.run.id, context)).snapshot()
         new_caps, request = request.caps, terms.completed(request, earlier)
         require_right(request, context)
+        request.dream = request.dream or pb.Dreaming.Value(
+            f"DREAMING_{self._settings.dream.upper()}"
+        )
         id = earlier.run.id if earlier else self.operations.new_id()
         # The run outlives this call, and with it the call's deadline and patience.
         context = replace(context.nested().within(folder), run_id=id, deadline=None, patience=None)
@@ -61,7 +65,7 @@ class Runs:
         return setup.progress.snapshot()
 
     async def find(self, id: str, context: CallContext) -> Progress:
-        await self._wake()
+        await self.wake()
         # In this order: a run that is no longer live has been stored.
         live = self._live.get(id)
         stored = await self._store.find(id=id)
@@ -72,7 +76,7 @@ class Runs:
         return progress
 
     async def latest(self, limit: int, **which: str) -> list[StoredRun]:
-        await self._wake()
+        await self.wake()
         return await self._store.find(limit, **which)
 
     async def wait(self, id: str, seconds: float) -> None:
@@ -83,7 +87,7 @@ class Runs:
         if live := self._live.get(id):
             await self.operations.cancel(id, live[1])
 
-    async def _wake(self) -> str:
+    async def wake(self) -> str:
         """One daemon serves a data folder, so what it finds unfinished was left by a killed one."""
         async with self._waking:
             if not self._daemon:
@@ -126,11 +130,11 @@ class Runs:
         state.notes.extend(await origin.notes())
         return Setup(
             request=request,
+            ferrum=ferrum,
             origin=origin,
             tasks=tasks,
             executor=executor,
             progress=Progress(state),
-            store=self._store,
             clients=self._clients,
             baselines=Baselines(self._settings, origin.folder, origin.context),
             clones=self._settings.home / "clones",
@@ -159,7 +163,7 @@ class Runs:
         return state
 
     async def _launch(self, setup: Setup, earlier: StoredRun | None) -> None:
-        state, origin, daemon = setup.progress.run, setup.origin, await self._wake()
+        state, origin, daemon = setup.progress.run, setup.origin, await self.wake()
         secret = earlier.terms.plan_secret if earlier else secrets.token_hex(16)
         kept = Terms(setup.request, setup.clock.deadline, daemon, secret)
         if not earlier:
@@ -168,7 +172,7 @@ class Runs:
             await self._store.add(StoredRun(state, owner, kept, fingerprints))
         elif not await self._store.reopen(state, kept):
             raise PreconditionError(f"{state.id} has just been resumed by someone else")
-        run = Run(setup, Chronicle(setup.ferrum, state, secret))
+        run = Run(setup, self._store, Chronicle(setup.ferrum, state, secret))
         try:
             self._settings.folder("clones")
             self.operations.start(state.id, self._work(run), origin.context)
@@ -185,7 +189,7 @@ class Runs:
         await asyncio.to_thread(self._drop_old_records)
 
     def _drop_old_records(self) -> None:
-        folders = sorted(self._settings.folder("runs").glob("run-*"), key=_age)
+        folders = sorted(self._settings.folder("runs").glob("*-*/"), key=_age)
         for old in folders[:-KEPT_RECORDS]:
             if old.name not in self._live:
                 shutil.rmtree(old, ignore_errors=True)

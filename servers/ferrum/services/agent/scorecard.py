@@ -33,9 +33,23 @@ class Scorecard:
 
     def __init__(self, ferrum: Ferrum, run: pb.Run, task: Task, calls: Sequence[ToolCall]) -> None:
         self._ferrum, self._run, self._task, self._calls = ferrum, run, task, calls
+        self.labels = evals.Attempt(run=run.id)
+        """What all of its rows have."""
         self._rows: list[evals.Attempt] = []
         self._guardrails: evals.Guardrails | None = None
         self._unverifiable = False
+
+    @property
+    def counts(self) -> bool:
+        """Whether the task, once closed, says anything about the agent."""
+        return any(row.HasField("reward") for row in self._rows)
+
+    @property
+    def spent(self) -> pb.Spending:
+        """On these attempts. The cost is empty if that of one isn't known."""
+        costs = [Decimal(row.cost) for row in self._rows if row.HasField("cost")]
+        cost = f"{sum(costs, Decimal()):f}" * (len(costs) == len(self._rows))
+        return pb.Spending(cost=cost, tokens=sum(row.tokens for row in self._rows))
 
     def open(self, referee: Referee, folder: str) -> None:
         """The work begins. An agent that has to write the task's test may put it anywhere."""
@@ -93,7 +107,6 @@ class Scorecard:
     def _add(self, number: int, *, free: bool = False) -> evals.Attempt:
         row = evals.Attempt(
             id=f"attempt-{secrets.token_hex(8)}",
-            run=self._run.id,
             task=self._task.id,
             fingerprint=self._task.fingerprint,
             domain=self._task.domain[:_MAX_LABEL],
@@ -103,6 +116,7 @@ class Scorecard:
             outcome=evals.OUTCOME_INTERRUPTED,
             cost="0" if free and self._is_metered else None,
         )
+        row.MergeFrom(self.labels)
         row.time.GetCurrentTime()
         self._rows.append(row)
         return row

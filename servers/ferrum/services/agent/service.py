@@ -5,13 +5,15 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from ferrum.api.agent.v1 import agent_pb2 as pb
-from ferrum.api.agent.v1 import verify_pb2
+from ferrum.api.agent.v1 import exercise_pb2, verify_pb2
 from ferrum.client import CallContext, Channel, NotFoundError, PermissionDeniedError
 from ferrum.client.context import OPERATOR
 from ferrum.core.charsets import decode_mixed
 from ferrum.core.service import Service
 from ferrum.core.settings import Settings
 from ferrum.core.workspace import choose_workspace
+from ferrum.services.agent import scratch
+from ferrum.services.agent.exercises import Exercising
 from ferrum.services.agent.merging import Merging
 from ferrum.services.agent.origin import Origin
 from ferrum.services.agent.report import opening, report, summary
@@ -103,6 +105,20 @@ class AgentService(Service):
         baselines = Baselines(self.settings, origin.folder, origin.context)
         merging = Merging(origin, self._store, self.clients, baselines)
         return await merging.merge(request, await place_for(self.settings, secrets.token_hex(6)))
+
+    async def work_exercise(
+        self, request: pb.WorkExerciseRequest, context: CallContext
+    ) -> pb.WorkExerciseResponse:
+        await self._runs.wake()  # which sweeps the clones, and so must come first
+        return await Exercising(self.settings, self.clients, request, context).work()
+
+    async def check_exercises(
+        self, request: exercise_pb2.CheckExercisesRequest, context: CallContext
+    ) -> exercise_pb2.CheckExercisesResponse:
+        context = context.within(choose_workspace(context, request.workspace))
+        for exercise in request.exercises:
+            await scratch.check(exercise, context)
+        return exercise_pb2.CheckExercisesResponse()
 
     @property
     def busy(self) -> bool:

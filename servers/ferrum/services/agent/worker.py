@@ -7,9 +7,11 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from ferrum.api.memory.v1.memory_pb2 import ToolCall
 from ferrum.client import FerrumError, LimitExceededError
 from ferrum.services.agent.executors.protocol import Attempt, PausedError, Session
 from ferrum.services.agent.pauses import Clock, Pauses
+from ferrum.services.agent.recorder import verdict_call
 from ferrum.services.agent.referee import Judgement, Referee
 from ferrum.services.agent.scorecard import Scorecard
 from ferrum.services.agent.store import Checkpoint
@@ -25,6 +27,8 @@ class Worker:
     place: Workplace
     referee: Referee
     scorecard: Scorecard
+    note: Callable[[ToolCall], None]
+    """Adds to the episode."""
     clock: Clock
     pauses: Pauses
     max_attempts: int
@@ -94,6 +98,7 @@ class Worker:
         slept = self.clock.naps > naps
         self.checkpoint.attempts += not slept
         judgement = await self.referee.judge(await self._keep())
+        self.note(verdict_call(judgement, self.checkpoint.patch))
         if not slept:
             self._seen[judgement.tree.id] += 1
             self.seconds -= time.monotonic() - started - paused

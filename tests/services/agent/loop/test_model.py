@@ -59,7 +59,7 @@ async def test_each_host_is_asked_as_it_can_answer(assignment, context):
             assert ("at your expense" in model.notes()[0]) is paid
             await model.at(replace(assignment, ferrum=caller)).ask("Hi", "", seed=1, system="")
     ollama, deepseek = (request.body for request in mock.requests)
-    assert (ollama["seed"], ollama["temperature"]) == (1, pytest.approx(0.7))
+    assert (ollama["seed"], ollama["temperature"]) == (1, pytest.approx(0.9))
     assert deepseek["max_tokens"] == 8192
 
 

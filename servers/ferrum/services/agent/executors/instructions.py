@@ -27,6 +27,8 @@ def _paragraphs(assignment: Assignment, attempt: Attempt) -> Iterator[str]:
         "independently: no test that passes now may break, and deleting, skipping or weakening "
         "tests, or special-casing their inputs, gets the work refused."
     )
+    if assignment.advice:
+        yield assignment.advice
     if attempt.findings:
         yield "The last attempt's changes are still here. It was not accepted:"
         yield "\n".join(f"- {finding}" for finding in attempt.findings[: 2 * _MAX_LISTED])

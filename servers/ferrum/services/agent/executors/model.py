@@ -125,7 +125,7 @@ class TaskModel:
             messages=[pb.Message(role=pb.ROLE_USER, content=prompt)],
             max_tokens=self.max_tokens,
             stop=stop,
-            temperature=None if self.strong else 0.7 if seed else 0,
+            temperature=None if self.strong else 0.9 if seed else 0,
             seed=None if self.strong else seed,
         )
         # The stop string is left out, and not every host says that it met one.

@@ -8,6 +8,7 @@ from typing import Protocol
 
 from ferrum.api.agent.v1 import agent_pb2 as pb
 from ferrum.api.coding.v1.testing_pb2 import TestResult
+from ferrum.api.memory.v1.memory_pb2 import ToolCall
 from ferrum.client import Ferrum
 from ferrum.services.agent.referee import Referee
 from ferrum.services.agent.task_list import Task
@@ -25,6 +26,10 @@ class Assignment:
     records: Path
     """For whatever a person may want to inspect afterwards. It outlasts the run."""
     report: Callable[[str], None]
+    advice: str = ""
+    """Lessons or instructions that go with the task."""
+    note: Callable[[ToolCall], None] = lambda _: None
+    """Adds to the episode a call that `ferrum` didn't see."""
 
     @property
     def folder(self) -> Path:

@@ -48,10 +48,10 @@ class Suite:
 
     async def whole(self, tree: Tree, tests: Sequence[str] = ()) -> Outcomes:
         """The suite, run once for each tree, and any of `tests` that it leaves out."""
-        outcomes = await self._once(tree)
+        outcomes = await self.once(tree)
         left_out = [name for name in tests if not outcomes.named([name]) and _has(tree, name)]
         if left_out and self._takes_ids:
-            return outcomes.joined(await self._once(tree, *left_out))
+            return outcomes.joined(await self.once(tree, *left_out))
         return outcomes
 
     async def run(self, tree: Tree, only: Collection[str] = ()) -> Outcomes:
@@ -75,7 +75,8 @@ class Suite:
         self._takes_ids = run.framework in TAKES_IDS
         return Outcomes(run)
 
-    async def _once(self, tree: Tree, *only: str) -> Outcomes:
+    async def once(self, tree: Tree, *only: str) -> Outcomes:
+        """Like `run`, but a tree's earlier run of the same tests will do."""
         if outcomes := self._runs.get((tree.id, *only)):
             self.jobs.append(outcomes.run.job_id)
             return outcomes

@@ -62,6 +62,8 @@ def edited_by(tool: str, arguments: Json, command: str) -> list[str]:
     if "apply_patch" in tool or "apply_patch" in command[:200]:
         patch = command or string(arguments.get("patch") or arguments.get("input"))
         return list(dict.fromkeys(_PATCHED.findall(patch)))
+    if tool == "file_change" and isinstance(changed := arguments.get("paths"), list):
+        return list(map(string, changed))
     if not _EDIT_TOOL.search(tool) or arguments.get("command") == "view":
         return []
     paths = (string(arguments.get(key)) for key in ("file_path", "path", "notebook_path"))

@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Generator, Iterable, Mapping
 
 from ferrum.api.clients import Caller, SyncCaller
 from ferrum.api.agent.v1 import agent_pb2
+from ferrum.api.agent.v1 import exercise_pb2
 from ferrum.api.agent.v1 import verify_pb2
 
 _METHODS = agent_pb2.DESCRIPTOR.services_by_name["AgentService"].methods_by_name
@@ -50,6 +51,8 @@ class AgentClient:
         retry: bool | None = None,
         dry_run: bool | None = None,
         resume: str | None = None,
+        dream: agent_pb2.Dreaming.ValueType | None = None,
+        no_lessons: bool | None = None,
     ) -> agent_pb2.StartRunResponse:
         """Start working the open tasks in TASKS.md, each on a branch of its own. Returns at once;
         follow the run with agent_status."""
@@ -65,6 +68,8 @@ class AgentClient:
             retry=retry,
             dry_run=dry_run,
             resume=resume,
+            dream=dream,
+            no_lessons=no_lessons,
         )
         return await self._caller.unary(_METHODS["StartRun"], _request)
 
@@ -160,6 +165,45 @@ class AgentClient:
         )
         return await self._caller.unary(_METHODS["MergeTasks"], _request)
 
+    async def work_exercise(
+        self,
+        *,
+        exercise: exercise_pb2.Exercise,
+        terms: agent_pb2.StartRunRequest | None = None,
+        advice: str | None = None,
+        lessons: Iterable[str] | None = None,
+        without: Iterable[str] | None = None,
+        arm: str | None = None,
+        learn_in: str | None = None,
+        try_solution: bool | None = None,
+    ) -> agent_pb2.WorkExerciseResponse:
+        """Works one exercise in a scratch repository, as a run works a task, and keeps nothing of
+        the work. Its attempts go to task_performance, and its model calls to the caller's run."""
+        _request = agent_pb2.WorkExerciseRequest(
+            exercise=exercise,
+            terms=terms,
+            advice=advice,
+            lessons=lessons,
+            without=without,
+            arm=arm,
+            learn_in=learn_in,
+            try_solution=try_solution,
+        )
+        return await self._caller.unary(_METHODS["WorkExercise"], _request)
+
+    async def check_exercises(
+        self,
+        *,
+        exercises: Iterable[exercise_pb2.Exercise] | None = None,
+        workspace: str | None = None,
+    ) -> exercise_pb2.CheckExercisesResponse:
+        """Finds what would keep any of these exercises from being worked."""
+        _request = exercise_pb2.CheckExercisesRequest(
+            exercises=exercises,
+            workspace=workspace,
+        )
+        return await self._caller.unary(_METHODS["CheckExercises"], _request)
+
 
 class SyncAgentClient:
     """Calls AgentService. A failed call raises a `ferrum.client.FerrumError`."""
@@ -201,6 +245,8 @@ class SyncAgentClient:
         retry: bool | None = None,
         dry_run: bool | None = None,
         resume: str | None = None,
+        dream: agent_pb2.Dreaming.ValueType | None = None,
+        no_lessons: bool | None = None,
     ) -> agent_pb2.StartRunResponse:
         """Start working the open tasks in TASKS.md, each on a branch of its own. Returns at once;
         follow the run with agent_status."""
@@ -216,6 +262,8 @@ class SyncAgentClient:
             retry=retry,
             dry_run=dry_run,
             resume=resume,
+            dream=dream,
+            no_lessons=no_lessons,
         )
         return self._caller.unary(_METHODS["StartRun"], _request)
 
@@ -310,3 +358,42 @@ class SyncAgentClient:
             accept_suspect=accept_suspect,
         )
         return self._caller.unary(_METHODS["MergeTasks"], _request)
+
+    def work_exercise(
+        self,
+        *,
+        exercise: exercise_pb2.Exercise,
+        terms: agent_pb2.StartRunRequest | None = None,
+        advice: str | None = None,
+        lessons: Iterable[str] | None = None,
+        without: Iterable[str] | None = None,
+        arm: str | None = None,
+        learn_in: str | None = None,
+        try_solution: bool | None = None,
+    ) -> agent_pb2.WorkExerciseResponse:
+        """Works one exercise in a scratch repository, as a run works a task, and keeps nothing of
+        the work. Its attempts go to task_performance, and its model calls to the caller's run."""
+        _request = agent_pb2.WorkExerciseRequest(
+            exercise=exercise,
+            terms=terms,
+            advice=advice,
+            lessons=lessons,
+            without=without,
+            arm=arm,
+            learn_in=learn_in,
+            try_solution=try_solution,
+        )
+        return self._caller.unary(_METHODS["WorkExercise"], _request)
+
+    def check_exercises(
+        self,
+        *,
+        exercises: Iterable[exercise_pb2.Exercise] | None = None,
+        workspace: str | None = None,
+    ) -> exercise_pb2.CheckExercisesResponse:
+        """Finds what would keep any of these exercises from being worked."""
+        _request = exercise_pb2.CheckExercisesRequest(
+            exercises=exercises,
+            workspace=workspace,
+        )
+        return self._caller.unary(_METHODS["CheckExercises"], _request)

@@ -22,13 +22,14 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from ferrum.api.agent.v1 import exercise_pb2 as ferrum_dot_api_dot_agent_dot_v1_dot_exercise__pb2
 from ferrum.api.agent.v1 import verify_pb2 as ferrum_dot_api_dot_agent_dot_v1_dot_verify__pb2
 from ferrum.api.common.v1 import progress_pb2 as ferrum_dot_api_dot_common_dot_v1_dot_progress__pb2
 from ferrum.api.options.v1 import options_pb2 as ferrum_dot_api_dot_options_dot_v1_dot_options__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1f\x66\x65rrum/api/agent/v1/agent.proto\x12\x13\x66\x65rrum.api.agent.v1\x1a ferrum/api/agent/v1/verify.proto\x1a#ferrum/api/common/v1/progress.proto\x1a#ferrum/api/options/v1/options.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf0\x02\n\x03Run\x12\n\n\x02id\x18\x01 \x01(\t\x12.\n\x06status\x18\x02 \x01(\x0e\x32\x1e.ferrum.api.agent.v1.RunStatus\x12\r\n\x05model\x18\x03 \x01(\t\x12(\n\x05tasks\x18\x04 \x03(\x0b\x32\x19.ferrum.api.agent.v1.Task\x12\x10\n\x08\x61\x63tivity\x18\x05 \x01(\t\x12\r\n\x05notes\x18\x06 \x03(\t\x12\r\n\x05\x65rror\x18\x07 \x01(\t\x12\x0f\n\x07plan_id\x18\x08 \x01(\t\x12/\n\x08\x65xecutor\x18\t \x01(\x0b\x32\x1d.ferrum.api.agent.v1.Executor\x12,\n\x05spent\x18\n \x01(\x0b\x32\x1d.ferrum.api.agent.v1.Spending\x12.\n\nstarted_at\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x13\n\x0b\x62\x61se_commit\x18\x0c \x01(\t\x12\x0f\n\x07records\x18\r \x01(\t\"\x96\x01\n\x08\x45xecutor\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07program\x18\x02 \x01(\t\x12\r\n\x05model\x18\x03 \x01(\t\x12\r\n\x05login\x18\x04 \x01(\t\x12\x16\n\x0e\x64ownload_bytes\x18\x05 \x01(\x04\x12\x35\n\x0b\x65nforcement\x18\x06 \x01(\x0e\x32 .ferrum.api.agent.v1.Enforcement\"@\n\x08Spending\x12\x0c\n\x04\x63ost\x18\x01 \x01(\t\x12\x0e\n\x06tokens\x18\x02 \x01(\x04\x12\x16\n\x0eunpriced_calls\x18\x03 \x01(\x04\"\xc9\x02\n\x04Task\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05title\x18\x02 \x01(\t\x12/\n\x06status\x18\x03 \x01(\x0e\x32\x1f.ferrum.api.agent.v1.TaskStatus\x12\x0e\n\x06\x62ranch\x18\x04 \x01(\t\x12\x0e\n\x06\x63ommit\x18\x05 \x01(\t\x12\x10\n\x08\x61ttempts\x18\x06 \x01(\r\x12\x0e\n\x06reason\x18\x07 \x01(\t\x12\x0f\n\x07seconds\x18\x08 \x01(\x01\x12\x12\n\nepisode_id\x18\t \x01(\t\x12\r\n\x05tests\x18\n \x03(\t\x12\x0f\n\x07job_ids\x18\x0b \x03(\t\x12\x10\n\x08\x61\x63tivity\x18\x0c \x01(\t\x12,\n\x05spent\x18\r \x01(\x0b\x32\x1d.ferrum.api.agent.v1.Spending\x12.\n\x08\x66indings\x18\x0e \x03(\x0b\x32\x1c.ferrum.api.agent.v1.Finding\"T\n\x04\x43\x61ps\x12\x13\n\x03usd\x18\x01 \x01(\tB\x06\xca\xf3\x18\x02\x10(\x12\x0e\n\x06tokens\x18\x02 \x01(\x04\x12\'\n\x07seconds\x18\x03 \x01(\x01\x42\x16\xca\xf3\x18\x12!\x00\x00\x00\x00\x00\x00\x00\x00)\x00\x00\x00\x00\x80\xc6\x43\x41\"\xe3\x02\n\x0fStartRunRequest\x12\x16\n\x05model\x18\x01 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \x12\x1a\n\tworkspace\x18\x02 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \x12\x15\n\x05\x61gent\x18\x03 \x01(\tB\x06\xca\xf3\x18\x02\x10\x64\x12!\n\ragent_command\x18\x04 \x01(\tB\n\xca\xf3\x18\x06\x10\xa0\x8d\x06\x38\x01\x12\'\n\x04\x63\x61ps\x18\x05 \x01(\x0b\x32\x19.ferrum.api.agent.v1.Caps\x12\x34\n\ttask_caps\x18\x06 \x01(\x0b\x32\x19.ferrum.api.agent.v1.CapsB\x06\xca\xf3\x18\x02\x38\x01\x12\x1f\n\x08parallel\x18\x07 \x01(\rB\r\xca\xf3\x18\t)\x00\x00\x00\x00\x00\x00\x30@\x12!\n\x08\x61ttempts\x18\x08 \x01(\rB\x0f\xca\xf3\x18\x0b)\x00\x00\x00\x00\x00\x00\x34@8\x01\x12\x15\n\x05retry\x18\t \x01(\x08\x42\x06\xca\xf3\x18\x02\x38\x01\x12\x0f\n\x07\x64ry_run\x18\n \x01(\x08\x12\x17\n\x06resume\x18\x0b \x01(\tB\x07\xca\xf3\x18\x03\x10\xc8\x01\"`\n\x10StartRunResponse\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\r\n\x05notes\x18\x02 \x03(\t\x12-\n\x03run\x18\x03 \x01(\x0b\x32\x18.ferrum.api.agent.v1.RunB\x06\xca\xf3\x18\x02\x38\x01\"O\n\rGetRunRequest\x12\x19\n\x06run_id\x18\x01 \x01(\tB\t\xca\xf3\x18\x05\x08\x01\x10\xc8\x01\x12#\n\x0cwait_seconds\x18\x02 \x01(\rB\r\xca\xf3\x18\t)\x00\x00\x00\x00\x00\x80\x46@\"7\n\x0eGetRunResponse\x12%\n\x03run\x18\x01 \x01(\x0b\x32\x18.ferrum.api.agent.v1.Run\"-\n\x10GetReportRequest\x12\x19\n\x06run_id\x18\x01 \x01(\tB\t\xca\xf3\x18\x05\x08\x01\x10\xc8\x01\"%\n\x11GetReportResponse\x12\x10\n\x08markdown\x18\x01 \x01(\t\",\n\x0fWatchRunRequest\x12\x19\n\x06run_id\x18\x01 \x01(\tB\t\xca\xf3\x18\x05\x08\x01\x10\xc8\x01\"k\n\x10WatchRunResponse\x12%\n\x03run\x18\x01 \x01(\x0b\x32\x18.ferrum.api.agent.v1.Run\x12\x30\n\x08progress\x18\x02 \x01(\x0b\x32\x1e.ferrum.api.common.v1.Progress\"+\n\x0eStopRunRequest\x12\x19\n\x06run_id\x18\x01 \x01(\tB\t\xca\xf3\x18\x05\x08\x01\x10\xc8\x01\"A\n\x0fStopRunResponse\x12.\n\x06status\x18\x01 \x01(\x0e\x32\x1e.ferrum.api.agent.v1.RunStatus\"x\n\x0fListRunsRequest\x12\x1a\n\tworkspace\x18\x01 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \x12\x1c\n\x05limit\x18\x02 \x01(\rB\r\xca\xf3\x18\t)\x00\x00\x00\x00\x00\x00i@\x12\x0f\n\x07running\x18\x03 \x01(\x08\x12\x1a\n\neverywhere\x18\x04 \x01(\x08\x42\x06\xca\xf3\x18\x02\x38\x01\":\n\x10ListRunsResponse\x12&\n\x04runs\x18\x01 \x03(\x0b\x32\x18.ferrum.api.agent.v1.Run\"E\n\x0eGetWorkRequest\x12\x17\n\x04task\x18\x01 \x01(\tB\t\xca\xf3\x18\x05\x08\x01\x10\xc8\x01\x12\x1a\n\tworkspace\x18\x02 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \"o\n\x0fGetWorkResponse\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\'\n\x04task\x18\x02 \x01(\x0b\x32\x19.ferrum.api.agent.v1.Task\x12\x15\n\x05patch\x18\x03 \x01(\x0c\x42\x06\xca\xf3\x18\x02\x38\x01\x12\x0c\n\x04text\x18\x04 \x01(\t\"b\n\x11MergeTasksRequest\x12\x19\n\x05tasks\x18\x01 \x03(\tB\n\xca\xf3\x18\x06\x10\xc8\x01\x18\xc8\x01\x12\x1a\n\tworkspace\x18\x02 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \x12\x16\n\x0e\x61\x63\x63\x65pt_suspect\x18\x03 \x01(\x08\"\x93\x01\n\x12MergeTasksResponse\x12\x0e\n\x06merged\x18\x01 \x01(\x08\x12\r\n\x05tasks\x18\x02 \x03(\t\x12\x0e\n\x06\x63ommit\x18\x03 \x01(\t\x12?\n\x0cverification\x18\x04 \x01(\x0b\x32).ferrum.api.agent.v1.VerifyChangeResponse\x12\r\n\x05notes\x18\x05 \x03(\t*\xb8\x01\n\tRunStatus\x12\x1a\n\x16RUN_STATUS_UNSPECIFIED\x10\x00\x12\x16\n\x12RUN_STATUS_RUNNING\x10\x01\x12\x17\n\x13RUN_STATUS_FINISHED\x10\x02\x12\x18\n\x14RUN_STATUS_CANCELLED\x10\x03\x12\x15\n\x11RUN_STATUS_FAILED\x10\x04\x12\x15\n\x11RUN_STATUS_PAUSED\x10\x05\x12\x16\n\x12RUN_STATUS_PLANNED\x10\x06*\xbf\x01\n\nTaskStatus\x12\x1b\n\x17TASK_STATUS_UNSPECIFIED\x10\x00\x12\x17\n\x13TASK_STATUS_PENDING\x10\x01\x12\x17\n\x13TASK_STATUS_RUNNING\x10\x02\x12\x18\n\x14TASK_STATUS_VERIFIED\x10\x03\x12\x17\n\x13TASK_STATUS_SUSPECT\x10\x04\x12\x16\n\x12TASK_STATUS_FAILED\x10\x05\x12\x17\n\x13TASK_STATUS_BLOCKED\x10\x06*t\n\x0b\x45nforcement\x12\x1b\n\x17\x45NFORCEMENT_UNSPECIFIED\x10\x00\x12\x18\n\x14\x45NFORCEMENT_RESERVED\x10\x01\x12\x18\n\x14\x45NFORCEMENT_REPORTED\x10\x02\x12\x14\n\x10\x45NFORCEMENT_NONE\x10\x03\x32\xbc\x08\n\x0c\x41gentService\x12z\n\x0cVerifyChange\x12(.ferrum.api.agent.v1.VerifyChangeRequest\x1a).ferrum.api.agent.v1.VerifyChangeResponse\"\x15\xca\xf3\x18\x11\n\rverify_change\x10\x01\x12n\n\x08StartRun\x12$.ferrum.api.agent.v1.StartRunRequest\x1a%.ferrum.api.agent.v1.StartRunResponse\"\x15\xca\xf3\x18\x11\n\x0b\x61gent_start\x10\x01\x30\x01\x12s\n\x06GetRun\x12\".ferrum.api.agent.v1.GetRunRequest\x1a#.ferrum.api.agent.v1.GetRunResponse\" \xca\xf3\x18\x1c\n\x0c\x61gent_status\x10\x01\x18\x01:\x08WatchRun\x12\xa7\x01\n\tGetReport\x12%.ferrum.api.agent.v1.GetReportRequest\x1a&.ferrum.api.agent.v1.GetReportResponse\"K\x90\x02\x01\xe2\xf3\x18\x44\n\nrun_report\x12\x1d\x66\x65rrum://runs/{run_id}/report\x1a\x08markdown\"\rtext/markdown\x12y\n\x08WatchRun\x12$.ferrum.api.agent.v1.WatchRunRequest\x1a%.ferrum.api.agent.v1.WatchRunResponse\"\x1e\x90\x02\x01\xda\xf3\x18\x17\n\x15/runs/{run_id}/events0\x01\x12j\n\x07StopRun\x12#.ferrum.api.agent.v1.StopRunRequest\x1a$.ferrum.api.agent.v1.StopRunResponse\"\x14\xca\xf3\x18\x10\n\nagent_stop\x10\x01(\x01\x12k\n\x08ListRuns\x12$.ferrum.api.agent.v1.ListRunsRequest\x1a%.ferrum.api.agent.v1.ListRunsResponse\"\x12\xca\xf3\x18\x0e\n\nagent_runs\x18\x01\x12h\n\x07GetWork\x12#.ferrum.api.agent.v1.GetWorkRequest\x1a$.ferrum.api.agent.v1.GetWorkResponse\"\x12\xca\xf3\x18\x0e\n\nagent_diff\x18\x01\x12\x63\n\nMergeTasks\x12&.ferrum.api.agent.v1.MergeTasksRequest\x1a\'.ferrum.api.agent.v1.MergeTasksResponse\"\x04\xd0\xf3\x18\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1f\x66\x65rrum/api/agent/v1/agent.proto\x12\x13\x66\x65rrum.api.agent.v1\x1a\"ferrum/api/agent/v1/exercise.proto\x1a ferrum/api/agent/v1/verify.proto\x1a#ferrum/api/common/v1/progress.proto\x1a#ferrum/api/options/v1/options.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf0\x02\n\x03Run\x12\n\n\x02id\x18\x01 \x01(\t\x12.\n\x06status\x18\x02 \x01(\x0e\x32\x1e.ferrum.api.agent.v1.RunStatus\x12\r\n\x05model\x18\x03 \x01(\t\x12(\n\x05tasks\x18\x04 \x03(\x0b\x32\x19.ferrum.api.agent.v1.Task\x12\x10\n\x08\x61\x63tivity\x18\x05 \x01(\t\x12\r\n\x05notes\x18\x06 \x03(\t\x12\r\n\x05\x65rror\x18\x07 \x01(\t\x12\x0f\n\x07plan_id\x18\x08 \x01(\t\x12/\n\x08\x65xecutor\x18\t \x01(\x0b\x32\x1d.ferrum.api.agent.v1.Executor\x12,\n\x05spent\x18\n \x01(\x0b\x32\x1d.ferrum.api.agent.v1.Spending\x12.\n\nstarted_at\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x13\n\x0b\x62\x61se_commit\x18\x0c \x01(\t\x12\x0f\n\x07records\x18\r \x01(\t\"\x96\x01\n\x08\x45xecutor\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07program\x18\x02 \x01(\t\x12\r\n\x05model\x18\x03 \x01(\t\x12\r\n\x05login\x18\x04 \x01(\t\x12\x16\n\x0e\x64ownload_bytes\x18\x05 \x01(\x04\x12\x35\n\x0b\x65nforcement\x18\x06 \x01(\x0e\x32 .ferrum.api.agent.v1.Enforcement\"@\n\x08Spending\x12\x0c\n\x04\x63ost\x18\x01 \x01(\t\x12\x0e\n\x06tokens\x18\x02 \x01(\x04\x12\x16\n\x0eunpriced_calls\x18\x03 \x01(\x04\"\xda\x02\n\x04Task\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05title\x18\x02 \x01(\t\x12/\n\x06status\x18\x03 \x01(\x0e\x32\x1f.ferrum.api.agent.v1.TaskStatus\x12\x0e\n\x06\x62ranch\x18\x04 \x01(\t\x12\x0e\n\x06\x63ommit\x18\x05 \x01(\t\x12\x10\n\x08\x61ttempts\x18\x06 \x01(\r\x12\x0e\n\x06reason\x18\x07 \x01(\t\x12\x0f\n\x07seconds\x18\x08 \x01(\x01\x12\x12\n\nepisode_id\x18\t \x01(\t\x12\r\n\x05tests\x18\n \x03(\t\x12\x0f\n\x07job_ids\x18\x0b \x03(\t\x12\x10\n\x08\x61\x63tivity\x18\x0c \x01(\t\x12,\n\x05spent\x18\r \x01(\x0b\x32\x1d.ferrum.api.agent.v1.Spending\x12.\n\x08\x66indings\x18\x0e \x03(\x0b\x32\x1c.ferrum.api.agent.v1.Finding\x12\x0f\n\x07lessons\x18\x0f \x03(\t\"T\n\x04\x43\x61ps\x12\x13\n\x03usd\x18\x01 \x01(\tB\x06\xca\xf3\x18\x02\x10(\x12\x0e\n\x06tokens\x18\x02 \x01(\x04\x12\'\n\x07seconds\x18\x03 \x01(\x01\x42\x16\xca\xf3\x18\x12!\x00\x00\x00\x00\x00\x00\x00\x00)\x00\x00\x00\x00\x80\xc6\x43\x41\"\xb5\x03\n\x0fStartRunRequest\x12\x16\n\x05model\x18\x01 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \x12\x1a\n\tworkspace\x18\x02 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \x12\x15\n\x05\x61gent\x18\x03 \x01(\tB\x06\xca\xf3\x18\x02\x10\x64\x12!\n\ragent_command\x18\x04 \x01(\tB\n\xca\xf3\x18\x06\x10\xa0\x8d\x06\x38\x01\x12\'\n\x04\x63\x61ps\x18\x05 \x01(\x0b\x32\x19.ferrum.api.agent.v1.Caps\x12\x34\n\ttask_caps\x18\x06 \x01(\x0b\x32\x19.ferrum.api.agent.v1.CapsB\x06\xca\xf3\x18\x02\x38\x01\x12\x1f\n\x08parallel\x18\x07 \x01(\rB\r\xca\xf3\x18\t)\x00\x00\x00\x00\x00\x00\x30@\x12!\n\x08\x61ttempts\x18\x08 \x01(\rB\x0f\xca\xf3\x18\x0b)\x00\x00\x00\x00\x00\x00\x34@8\x01\x12\x15\n\x05retry\x18\t \x01(\x08\x42\x06\xca\xf3\x18\x02\x38\x01\x12\x0f\n\x07\x64ry_run\x18\n \x01(\x08\x12\x17\n\x06resume\x18\x0b \x01(\tB\x07\xca\xf3\x18\x03\x10\xc8\x01\x12\x34\n\x05\x64ream\x18\x0c \x01(\x0e\x32\x1d.ferrum.api.agent.v1.DreamingB\x06\xca\xf3\x18\x02\x38\x01\x12\x1a\n\nno_lessons\x18\r \x01(\x08\x42\x06\xca\xf3\x18\x02\x38\x01\"`\n\x10StartRunResponse\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\r\n\x05notes\x18\x02 \x03(\t\x12-\n\x03run\x18\x03 \x01(\x0b\x32\x18.ferrum.api.agent.v1.RunB\x06\xca\xf3\x18\x02\x38\x01\"O\n\rGetRunRequest\x12\x19\n\x06run_id\x18\x01 \x01(\tB\t\xca\xf3\x18\x05\x08\x01\x10\xc8\x01\x12#\n\x0cwait_seconds\x18\x02 \x01(\rB\r\xca\xf3\x18\t)\x00\x00\x00\x00\x00\x80\x46@\"7\n\x0eGetRunResponse\x12%\n\x03run\x18\x01 \x01(\x0b\x32\x18.ferrum.api.agent.v1.Run\"-\n\x10GetReportRequest\x12\x19\n\x06run_id\x18\x01 \x01(\tB\t\xca\xf3\x18\x05\x08\x01\x10\xc8\x01\"%\n\x11GetReportResponse\x12\x10\n\x08markdown\x18\x01 \x01(\t\",\n\x0fWatchRunRequest\x12\x19\n\x06run_id\x18\x01 \x01(\tB\t\xca\xf3\x18\x05\x08\x01\x10\xc8\x01\"k\n\x10WatchRunResponse\x12%\n\x03run\x18\x01 \x01(\x0b\x32\x18.ferrum.api.agent.v1.Run\x12\x30\n\x08progress\x18\x02 \x01(\x0b\x32\x1e.ferrum.api.common.v1.Progress\"+\n\x0eStopRunRequest\x12\x19\n\x06run_id\x18\x01 \x01(\tB\t\xca\xf3\x18\x05\x08\x01\x10\xc8\x01\"A\n\x0fStopRunResponse\x12.\n\x06status\x18\x01 \x01(\x0e\x32\x1e.ferrum.api.agent.v1.RunStatus\"x\n\x0fListRunsRequest\x12\x1a\n\tworkspace\x18\x01 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \x12\x1c\n\x05limit\x18\x02 \x01(\rB\r\xca\xf3\x18\t)\x00\x00\x00\x00\x00\x00i@\x12\x0f\n\x07running\x18\x03 \x01(\x08\x12\x1a\n\neverywhere\x18\x04 \x01(\x08\x42\x06\xca\xf3\x18\x02\x38\x01\":\n\x10ListRunsResponse\x12&\n\x04runs\x18\x01 \x03(\x0b\x32\x18.ferrum.api.agent.v1.Run\"E\n\x0eGetWorkRequest\x12\x17\n\x04task\x18\x01 \x01(\tB\t\xca\xf3\x18\x05\x08\x01\x10\xc8\x01\x12\x1a\n\tworkspace\x18\x02 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \"o\n\x0fGetWorkResponse\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\'\n\x04task\x18\x02 \x01(\x0b\x32\x19.ferrum.api.agent.v1.Task\x12\x15\n\x05patch\x18\x03 \x01(\x0c\x42\x06\xca\xf3\x18\x02\x38\x01\x12\x0c\n\x04text\x18\x04 \x01(\t\"b\n\x11MergeTasksRequest\x12\x19\n\x05tasks\x18\x01 \x03(\tB\n\xca\xf3\x18\x06\x10\xc8\x01\x18\xc8\x01\x12\x1a\n\tworkspace\x18\x02 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \x12\x16\n\x0e\x61\x63\x63\x65pt_suspect\x18\x03 \x01(\x08\"\x93\x01\n\x12MergeTasksResponse\x12\x0e\n\x06merged\x18\x01 \x01(\x08\x12\r\n\x05tasks\x18\x02 \x03(\t\x12\x0e\n\x06\x63ommit\x18\x03 \x01(\t\x12?\n\x0cverification\x18\x04 \x01(\x0b\x32).ferrum.api.agent.v1.VerifyChangeResponse\x12\r\n\x05notes\x18\x05 \x03(\t\"\x9c\x02\n\x13WorkExerciseRequest\x12\x37\n\x08\x65xercise\x18\x01 \x01(\x0b\x32\x1d.ferrum.api.agent.v1.ExerciseB\x06\xca\xf3\x18\x02\x08\x01\x12\x33\n\x05terms\x18\x02 \x01(\x0b\x32$.ferrum.api.agent.v1.StartRunRequest\x12\x18\n\x06\x61\x64vice\x18\x03 \x01(\tB\x08\xca\xf3\x18\x04\x10\xc0\x9a\x0c\x12\x1a\n\x07lessons\x18\x04 \x03(\tB\t\xca\xf3\x18\x05\x10\xc8\x01\x18\x64\x12\x1a\n\x07without\x18\x05 \x03(\tB\t\xca\xf3\x18\x05\x10\x80 \x18\x14\x12\x14\n\x03\x61rm\x18\x06 \x01(\tB\x07\xca\xf3\x18\x03\x10\xc8\x01\x12\x19\n\x08learn_in\x18\x07 \x01(\tB\x07\xca\xf3\x18\x03\x10\xc8\x01\x12\x14\n\x0ctry_solution\x18\x08 \x01(\x08\"\x7f\n\x14WorkExerciseResponse\x12\'\n\x04task\x18\x01 \x01(\x0b\x32\x19.ferrum.api.agent.v1.Task\x12/\n\x08\x65xecutor\x18\x02 \x01(\x0b\x32\x1d.ferrum.api.agent.v1.Executor\x12\r\n\x05notes\x18\x03 \x03(\t*]\n\x08\x44reaming\x12\x18\n\x14\x44REAMING_UNSPECIFIED\x10\x00\x12\x10\n\x0c\x44REAMING_OFF\x10\x01\x12\x12\n\x0e\x44REAMING_QUICK\x10\x02\x12\x11\n\rDREAMING_FULL\x10\x03*\xb8\x01\n\tRunStatus\x12\x1a\n\x16RUN_STATUS_UNSPECIFIED\x10\x00\x12\x16\n\x12RUN_STATUS_RUNNING\x10\x01\x12\x17\n\x13RUN_STATUS_FINISHED\x10\x02\x12\x18\n\x14RUN_STATUS_CANCELLED\x10\x03\x12\x15\n\x11RUN_STATUS_FAILED\x10\x04\x12\x15\n\x11RUN_STATUS_PAUSED\x10\x05\x12\x16\n\x12RUN_STATUS_PLANNED\x10\x06*\xbf\x01\n\nTaskStatus\x12\x1b\n\x17TASK_STATUS_UNSPECIFIED\x10\x00\x12\x17\n\x13TASK_STATUS_PENDING\x10\x01\x12\x17\n\x13TASK_STATUS_RUNNING\x10\x02\x12\x18\n\x14TASK_STATUS_VERIFIED\x10\x03\x12\x17\n\x13TASK_STATUS_SUSPECT\x10\x04\x12\x16\n\x12TASK_STATUS_FAILED\x10\x05\x12\x17\n\x13TASK_STATUS_BLOCKED\x10\x06*t\n\x0b\x45nforcement\x12\x1b\n\x17\x45NFORCEMENT_UNSPECIFIED\x10\x00\x12\x18\n\x14\x45NFORCEMENT_RESERVED\x10\x01\x12\x18\n\x14\x45NFORCEMENT_REPORTED\x10\x02\x12\x14\n\x10\x45NFORCEMENT_NONE\x10\x03\x32\x91\n\n\x0c\x41gentService\x12z\n\x0cVerifyChange\x12(.ferrum.api.agent.v1.VerifyChangeRequest\x1a).ferrum.api.agent.v1.VerifyChangeResponse\"\x15\xca\xf3\x18\x11\n\rverify_change\x10\x01\x12n\n\x08StartRun\x12$.ferrum.api.agent.v1.StartRunRequest\x1a%.ferrum.api.agent.v1.StartRunResponse\"\x15\xca\xf3\x18\x11\n\x0b\x61gent_start\x10\x01\x30\x01\x12s\n\x06GetRun\x12\".ferrum.api.agent.v1.GetRunRequest\x1a#.ferrum.api.agent.v1.GetRunResponse\" \xca\xf3\x18\x1c\n\x0c\x61gent_status\x10\x01\x18\x01:\x08WatchRun\x12\xa7\x01\n\tGetReport\x12%.ferrum.api.agent.v1.GetReportRequest\x1a&.ferrum.api.agent.v1.GetReportResponse\"K\x90\x02\x01\xe2\xf3\x18\x44\n\nrun_report\x12\x1d\x66\x65rrum://runs/{run_id}/report\x1a\x08markdown\"\rtext/markdown\x12y\n\x08WatchRun\x12$.ferrum.api.agent.v1.WatchRunRequest\x1a%.ferrum.api.agent.v1.WatchRunResponse\"\x1e\x90\x02\x01\xda\xf3\x18\x17\n\x15/runs/{run_id}/events0\x01\x12j\n\x07StopRun\x12#.ferrum.api.agent.v1.StopRunRequest\x1a$.ferrum.api.agent.v1.StopRunResponse\"\x14\xca\xf3\x18\x10\n\nagent_stop\x10\x01(\x01\x12k\n\x08ListRuns\x12$.ferrum.api.agent.v1.ListRunsRequest\x1a%.ferrum.api.agent.v1.ListRunsResponse\"\x12\xca\xf3\x18\x0e\n\nagent_runs\x18\x01\x12h\n\x07GetWork\x12#.ferrum.api.agent.v1.GetWorkRequest\x1a$.ferrum.api.agent.v1.GetWorkResponse\"\x12\xca\xf3\x18\x0e\n\nagent_diff\x18\x01\x12\x63\n\nMergeTasks\x12&.ferrum.api.agent.v1.MergeTasksRequest\x1a\'.ferrum.api.agent.v1.MergeTasksResponse\"\x04\xd0\xf3\x18\x01\x12\x63\n\x0cWorkExercise\x12(.ferrum.api.agent.v1.WorkExerciseRequest\x1a).ferrum.api.agent.v1.WorkExerciseResponse\x12n\n\x0e\x43heckExercises\x12*.ferrum.api.agent.v1.CheckExercisesRequest\x1a+.ferrum.api.agent.v1.CheckExercisesResponse\"\x03\x90\x02\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -57,6 +58,10 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_STARTRUNREQUEST'].fields_by_name['retry']._serialized_options = b'\312\363\030\0028\001'
   _globals['_STARTRUNREQUEST'].fields_by_name['resume']._loaded_options = None
   _globals['_STARTRUNREQUEST'].fields_by_name['resume']._serialized_options = b'\312\363\030\003\020\310\001'
+  _globals['_STARTRUNREQUEST'].fields_by_name['dream']._loaded_options = None
+  _globals['_STARTRUNREQUEST'].fields_by_name['dream']._serialized_options = b'\312\363\030\0028\001'
+  _globals['_STARTRUNREQUEST'].fields_by_name['no_lessons']._loaded_options = None
+  _globals['_STARTRUNREQUEST'].fields_by_name['no_lessons']._serialized_options = b'\312\363\030\0028\001'
   _globals['_STARTRUNRESPONSE'].fields_by_name['run']._loaded_options = None
   _globals['_STARTRUNRESPONSE'].fields_by_name['run']._serialized_options = b'\312\363\030\0028\001'
   _globals['_GETRUNREQUEST'].fields_by_name['run_id']._loaded_options = None
@@ -85,6 +90,18 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_MERGETASKSREQUEST'].fields_by_name['tasks']._serialized_options = b'\312\363\030\006\020\310\001\030\310\001'
   _globals['_MERGETASKSREQUEST'].fields_by_name['workspace']._loaded_options = None
   _globals['_MERGETASKSREQUEST'].fields_by_name['workspace']._serialized_options = b'\312\363\030\003\020\200 '
+  _globals['_WORKEXERCISEREQUEST'].fields_by_name['exercise']._loaded_options = None
+  _globals['_WORKEXERCISEREQUEST'].fields_by_name['exercise']._serialized_options = b'\312\363\030\002\010\001'
+  _globals['_WORKEXERCISEREQUEST'].fields_by_name['advice']._loaded_options = None
+  _globals['_WORKEXERCISEREQUEST'].fields_by_name['advice']._serialized_options = b'\312\363\030\004\020\300\232\014'
+  _globals['_WORKEXERCISEREQUEST'].fields_by_name['lessons']._loaded_options = None
+  _globals['_WORKEXERCISEREQUEST'].fields_by_name['lessons']._serialized_options = b'\312\363\030\005\020\310\001\030d'
+  _globals['_WORKEXERCISEREQUEST'].fields_by_name['without']._loaded_options = None
+  _globals['_WORKEXERCISEREQUEST'].fields_by_name['without']._serialized_options = b'\312\363\030\005\020\200 \030\024'
+  _globals['_WORKEXERCISEREQUEST'].fields_by_name['arm']._loaded_options = None
+  _globals['_WORKEXERCISEREQUEST'].fields_by_name['arm']._serialized_options = b'\312\363\030\003\020\310\001'
+  _globals['_WORKEXERCISEREQUEST'].fields_by_name['learn_in']._loaded_options = None
+  _globals['_WORKEXERCISEREQUEST'].fields_by_name['learn_in']._serialized_options = b'\312\363\030\003\020\310\001'
   _globals['_AGENTSERVICE'].methods_by_name['VerifyChange']._loaded_options = None
   _globals['_AGENTSERVICE'].methods_by_name['VerifyChange']._serialized_options = b'\312\363\030\021\n\rverify_change\020\001'
   _globals['_AGENTSERVICE'].methods_by_name['StartRun']._loaded_options = None
@@ -103,54 +120,62 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_AGENTSERVICE'].methods_by_name['GetWork']._serialized_options = b'\312\363\030\016\n\nagent_diff\030\001'
   _globals['_AGENTSERVICE'].methods_by_name['MergeTasks']._loaded_options = None
   _globals['_AGENTSERVICE'].methods_by_name['MergeTasks']._serialized_options = b'\320\363\030\001'
-  _globals['_RUNSTATUS']._serialized_start=2769
-  _globals['_RUNSTATUS']._serialized_end=2953
-  _globals['_TASKSTATUS']._serialized_start=2956
-  _globals['_TASKSTATUS']._serialized_end=3147
-  _globals['_ENFORCEMENT']._serialized_start=3149
-  _globals['_ENFORCEMENT']._serialized_end=3265
-  _globals['_RUN']._serialized_start=198
-  _globals['_RUN']._serialized_end=566
-  _globals['_EXECUTOR']._serialized_start=569
-  _globals['_EXECUTOR']._serialized_end=719
-  _globals['_SPENDING']._serialized_start=721
-  _globals['_SPENDING']._serialized_end=785
-  _globals['_TASK']._serialized_start=788
-  _globals['_TASK']._serialized_end=1117
-  _globals['_CAPS']._serialized_start=1119
-  _globals['_CAPS']._serialized_end=1203
-  _globals['_STARTRUNREQUEST']._serialized_start=1206
-  _globals['_STARTRUNREQUEST']._serialized_end=1561
-  _globals['_STARTRUNRESPONSE']._serialized_start=1563
-  _globals['_STARTRUNRESPONSE']._serialized_end=1659
-  _globals['_GETRUNREQUEST']._serialized_start=1661
-  _globals['_GETRUNREQUEST']._serialized_end=1740
-  _globals['_GETRUNRESPONSE']._serialized_start=1742
-  _globals['_GETRUNRESPONSE']._serialized_end=1797
-  _globals['_GETREPORTREQUEST']._serialized_start=1799
-  _globals['_GETREPORTREQUEST']._serialized_end=1844
-  _globals['_GETREPORTRESPONSE']._serialized_start=1846
-  _globals['_GETREPORTRESPONSE']._serialized_end=1883
-  _globals['_WATCHRUNREQUEST']._serialized_start=1885
-  _globals['_WATCHRUNREQUEST']._serialized_end=1929
-  _globals['_WATCHRUNRESPONSE']._serialized_start=1931
-  _globals['_WATCHRUNRESPONSE']._serialized_end=2038
-  _globals['_STOPRUNREQUEST']._serialized_start=2040
-  _globals['_STOPRUNREQUEST']._serialized_end=2083
-  _globals['_STOPRUNRESPONSE']._serialized_start=2085
-  _globals['_STOPRUNRESPONSE']._serialized_end=2150
-  _globals['_LISTRUNSREQUEST']._serialized_start=2152
-  _globals['_LISTRUNSREQUEST']._serialized_end=2272
-  _globals['_LISTRUNSRESPONSE']._serialized_start=2274
-  _globals['_LISTRUNSRESPONSE']._serialized_end=2332
-  _globals['_GETWORKREQUEST']._serialized_start=2334
-  _globals['_GETWORKREQUEST']._serialized_end=2403
-  _globals['_GETWORKRESPONSE']._serialized_start=2405
-  _globals['_GETWORKRESPONSE']._serialized_end=2516
-  _globals['_MERGETASKSREQUEST']._serialized_start=2518
-  _globals['_MERGETASKSREQUEST']._serialized_end=2616
-  _globals['_MERGETASKSRESPONSE']._serialized_start=2619
-  _globals['_MERGETASKSRESPONSE']._serialized_end=2766
-  _globals['_AGENTSERVICE']._serialized_start=3268
-  _globals['_AGENTSERVICE']._serialized_end=4352
+  _globals['_AGENTSERVICE'].methods_by_name['CheckExercises']._loaded_options = None
+  _globals['_AGENTSERVICE'].methods_by_name['CheckExercises']._serialized_options = b'\220\002\001'
+  _globals['_DREAMING']._serialized_start=3319
+  _globals['_DREAMING']._serialized_end=3412
+  _globals['_RUNSTATUS']._serialized_start=3415
+  _globals['_RUNSTATUS']._serialized_end=3599
+  _globals['_TASKSTATUS']._serialized_start=3602
+  _globals['_TASKSTATUS']._serialized_end=3793
+  _globals['_ENFORCEMENT']._serialized_start=3795
+  _globals['_ENFORCEMENT']._serialized_end=3911
+  _globals['_RUN']._serialized_start=234
+  _globals['_RUN']._serialized_end=602
+  _globals['_EXECUTOR']._serialized_start=605
+  _globals['_EXECUTOR']._serialized_end=755
+  _globals['_SPENDING']._serialized_start=757
+  _globals['_SPENDING']._serialized_end=821
+  _globals['_TASK']._serialized_start=824
+  _globals['_TASK']._serialized_end=1170
+  _globals['_CAPS']._serialized_start=1172
+  _globals['_CAPS']._serialized_end=1256
+  _globals['_STARTRUNREQUEST']._serialized_start=1259
+  _globals['_STARTRUNREQUEST']._serialized_end=1696
+  _globals['_STARTRUNRESPONSE']._serialized_start=1698
+  _globals['_STARTRUNRESPONSE']._serialized_end=1794
+  _globals['_GETRUNREQUEST']._serialized_start=1796
+  _globals['_GETRUNREQUEST']._serialized_end=1875
+  _globals['_GETRUNRESPONSE']._serialized_start=1877
+  _globals['_GETRUNRESPONSE']._serialized_end=1932
+  _globals['_GETREPORTREQUEST']._serialized_start=1934
+  _globals['_GETREPORTREQUEST']._serialized_end=1979
+  _globals['_GETREPORTRESPONSE']._serialized_start=1981
+  _globals['_GETREPORTRESPONSE']._serialized_end=2018
+  _globals['_WATCHRUNREQUEST']._serialized_start=2020
+  _globals['_WATCHRUNREQUEST']._serialized_end=2064
+  _globals['_WATCHRUNRESPONSE']._serialized_start=2066
+  _globals['_WATCHRUNRESPONSE']._serialized_end=2173
+  _globals['_STOPRUNREQUEST']._serialized_start=2175
+  _globals['_STOPRUNREQUEST']._serialized_end=2218
+  _globals['_STOPRUNRESPONSE']._serialized_start=2220
+  _globals['_STOPRUNRESPONSE']._serialized_end=2285
+  _globals['_LISTRUNSREQUEST']._serialized_start=2287
+  _globals['_LISTRUNSREQUEST']._serialized_end=2407
+  _globals['_LISTRUNSRESPONSE']._serialized_start=2409
+  _globals['_LISTRUNSRESPONSE']._serialized_end=2467
+  _globals['_GETWORKREQUEST']._serialized_start=2469
+  _globals['_GETWORKREQUEST']._serialized_end=2538
+  _globals['_GETWORKRESPONSE']._serialized_start=2540
+  _globals['_GETWORKRESPONSE']._serialized_end=2651
+  _globals['_MERGETASKSREQUEST']._serialized_start=2653
+  _globals['_MERGETASKSREQUEST']._serialized_end=2751
+  _globals['_MERGETASKSRESPONSE']._serialized_start=2754
+  _globals['_MERGETASKSRESPONSE']._serialized_end=2901
+  _globals['_WORKEXERCISEREQUEST']._serialized_start=2904
+  _globals['_WORKEXERCISEREQUEST']._serialized_end=3188
+  _globals['_WORKEXERCISERESPONSE']._serialized_start=3190
+  _globals['_WORKEXERCISERESPONSE']._serialized_end=3317
+  _globals['_AGENTSERVICE']._serialized_start=3914
+  _globals['_AGENTSERVICE']._serialized_end=5211
 # @@protoc_insertion_point(module_scope)

@@ -4,6 +4,7 @@ isort:skip_file
 """
 
 from collections import abc as _abc
+from ferrum.api.agent.v1 import exercise_pb2 as _exercise_pb2
 from ferrum.api.agent.v1 import verify_pb2 as _verify_pb2
 from ferrum.api.common.v1 import progress_pb2 as _progress_pb2
 from google.protobuf import descriptor as _descriptor
@@ -21,6 +22,34 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class _Dreaming:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _DreamingEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Dreaming.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    DREAMING_UNSPECIFIED: _Dreaming.ValueType  # 0
+    """The `dream` setting."""
+    DREAMING_OFF: _Dreaming.ValueType  # 1
+    """Nothing."""
+    DREAMING_QUICK: _Dreaming.ValueType  # 2
+    """It dreams with no model, which finds what repeats."""
+    DREAMING_FULL: _Dreaming.ValueType  # 3
+    """A model reflects too, under the run's caps."""
+
+class Dreaming(_Dreaming, metaclass=_DreamingEnumTypeWrapper):
+    """What a run does with its episodes when it has finished."""
+
+DREAMING_UNSPECIFIED: Dreaming.ValueType  # 0
+"""The `dream` setting."""
+DREAMING_OFF: Dreaming.ValueType  # 1
+"""Nothing."""
+DREAMING_QUICK: Dreaming.ValueType  # 2
+"""It dreams with no model, which finds what repeats."""
+DREAMING_FULL: Dreaming.ValueType  # 3
+"""A model reflects too, under the run's caps."""
+Global___Dreaming: _TypeAlias = Dreaming  # noqa: Y015
 
 class _RunStatus:
     ValueType = _typing.NewType("ValueType", _builtins.int)
@@ -302,6 +331,7 @@ class Task(_message.Message):
     ACTIVITY_FIELD_NUMBER: _builtins.int
     SPENT_FIELD_NUMBER: _builtins.int
     FINDINGS_FIELD_NUMBER: _builtins.int
+    LESSONS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Its `id:`, or else one made from its text."""
     title: _builtins.str
@@ -340,6 +370,10 @@ class Task(_message.Message):
     def findings(self) -> _containers.RepeatedCompositeFieldContainer[_verify_pb2.Finding]:
         """What the verification of its last work found."""
 
+    @_builtins.property
+    def lessons(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The ids of the lessons that it was given."""
+
     def __init__(
         self,
         *,
@@ -357,10 +391,11 @@ class Task(_message.Message):
         activity: _builtins.str = ...,
         spent: Global___Spending | None = ...,
         findings: _abc.Iterable[_verify_pb2.Finding] | None = ...,
+        lessons: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["spent", b"spent"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["activity", b"activity", "attempts", b"attempts", "branch", b"branch", "commit", b"commit", "episode_id", b"episode_id", "findings", b"findings", "id", b"id", "job_ids", b"job_ids", "reason", b"reason", "seconds", b"seconds", "spent", b"spent", "status", b"status", "tests", b"tests", "title", b"title"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["activity", b"activity", "attempts", b"attempts", "branch", b"branch", "commit", b"commit", "episode_id", b"episode_id", "findings", b"findings", "id", b"id", "job_ids", b"job_ids", "lessons", b"lessons", "reason", b"reason", "seconds", b"seconds", "spent", b"spent", "status", b"status", "tests", b"tests", "title", b"title"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -413,6 +448,8 @@ class StartRunRequest(_message.Message):
     RETRY_FIELD_NUMBER: _builtins.int
     DRY_RUN_FIELD_NUMBER: _builtins.int
     RESUME_FIELD_NUMBER: _builtins.int
+    DREAM_FIELD_NUMBER: _builtins.int
+    NO_LESSONS_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """A Hugging Face id, claude-*, or a name that `agent` knows."""
     workspace: _builtins.str
@@ -431,6 +468,10 @@ class StartRunRequest(_message.Message):
     """Only say what would be done."""
     resume: _builtins.str
     """Go on with this unfinished run, or the `latest`."""
+    dream: Global___Dreaming.ValueType
+    """What to learn from the run."""
+    no_lessons: _builtins.bool
+    """Give its tasks no lessons."""
     @_builtins.property
     def caps(self) -> Global___Caps:
         """For the whole run."""
@@ -453,10 +494,12 @@ class StartRunRequest(_message.Message):
         retry: _builtins.bool = ...,
         dry_run: _builtins.bool = ...,
         resume: _builtins.str = ...,
+        dream: Global___Dreaming.ValueType = ...,
+        no_lessons: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["caps", b"caps", "task_caps", b"task_caps"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "agent_command", b"agent_command", "attempts", b"attempts", "caps", b"caps", "dry_run", b"dry_run", "model", b"model", "parallel", b"parallel", "resume", b"resume", "retry", b"retry", "task_caps", b"task_caps", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "agent_command", b"agent_command", "attempts", b"attempts", "caps", b"caps", "dream", b"dream", "dry_run", b"dry_run", "model", b"model", "no_lessons", b"no_lessons", "parallel", b"parallel", "resume", b"resume", "retry", b"retry", "task_caps", b"task_caps", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -881,3 +924,97 @@ class MergeTasksResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___MergeTasksResponse: _TypeAlias = MergeTasksResponse  # noqa: Y015
+
+@_typing.final
+class WorkExerciseRequest(_message.Message):
+    """An exercise, and who works it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EXERCISE_FIELD_NUMBER: _builtins.int
+    TERMS_FIELD_NUMBER: _builtins.int
+    ADVICE_FIELD_NUMBER: _builtins.int
+    LESSONS_FIELD_NUMBER: _builtins.int
+    WITHOUT_FIELD_NUMBER: _builtins.int
+    ARM_FIELD_NUMBER: _builtins.int
+    LEARN_IN_FIELD_NUMBER: _builtins.int
+    TRY_SOLUTION_FIELD_NUMBER: _builtins.int
+    advice: _builtins.str
+    """What the agent is told besides the task."""
+    arm: _builtins.str
+    """The `arm` of its rows, whose `experiment` is the caller's run."""
+    learn_in: _builtins.str
+    """The namespace for its episode. Without one it is a probe, and nothing reaches memory."""
+    try_solution: _builtins.bool
+    """Ask no agent, record nothing, and only judge the exercise's `solution`."""
+    @_builtins.property
+    def exercise(self) -> _exercise_pb2.Exercise:
+        """The task and its repository."""
+
+    @_builtins.property
+    def terms(self) -> Global___StartRunRequest:
+        """Its workspace, agent, model, attempts and caps for a task. With `dry_run`, nothing is worked."""
+
+    @_builtins.property
+    def lessons(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The ids of the lessons in that."""
+
+    @_builtins.property
+    def without(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Files to leave out of its repository."""
+
+    def __init__(
+        self,
+        *,
+        exercise: _exercise_pb2.Exercise | None = ...,
+        terms: Global___StartRunRequest | None = ...,
+        advice: _builtins.str = ...,
+        lessons: _abc.Iterable[_builtins.str] | None = ...,
+        without: _abc.Iterable[_builtins.str] | None = ...,
+        arm: _builtins.str = ...,
+        learn_in: _builtins.str = ...,
+        try_solution: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["exercise", b"exercise", "terms", b"terms"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "arm", b"arm", "exercise", b"exercise", "learn_in", b"learn_in", "lessons", b"lessons", "terms", b"terms", "try_solution", b"try_solution", "without", b"without"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WorkExerciseRequest: _TypeAlias = WorkExerciseRequest  # noqa: Y015
+
+@_typing.final
+class WorkExerciseResponse(_message.Message):
+    """How an exercise went."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TASK_FIELD_NUMBER: _builtins.int
+    EXECUTOR_FIELD_NUMBER: _builtins.int
+    NOTES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def task(self) -> Global___Task:
+        """Its outcome."""
+
+    @_builtins.property
+    def executor(self) -> Global___Executor:
+        """What did the work."""
+
+    @_builtins.property
+    def notes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What the user should know, such as a download."""
+
+    def __init__(
+        self,
+        *,
+        task: Global___Task | None = ...,
+        executor: Global___Executor | None = ...,
+        notes: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["executor", b"executor", "task", b"task"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["executor", b"executor", "notes", b"notes", "task", b"task"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WorkExerciseResponse: _TypeAlias = WorkExerciseResponse  # noqa: Y015

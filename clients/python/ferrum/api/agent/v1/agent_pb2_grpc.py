@@ -4,6 +4,7 @@ import grpc
 import warnings
 
 from ferrum.api.agent.v1 import agent_pb2 as ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2
+from ferrum.api.agent.v1 import exercise_pb2 as ferrum_dot_api_dot_agent_dot_v1_dot_exercise__pb2
 from ferrum.api.agent.v1 import verify_pb2 as ferrum_dot_api_dot_agent_dot_v1_dot_verify__pb2
 
 GRPC_GENERATED_VERSION = '1.86.0'
@@ -81,6 +82,16 @@ class AgentServiceStub:
                 '/ferrum.api.agent.v1.AgentService/MergeTasks',
                 request_serializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.MergeTasksRequest.SerializeToString,
                 response_deserializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.MergeTasksResponse.FromString,
+                _registered_method=True)
+        self.WorkExercise = channel.unary_unary(
+                '/ferrum.api.agent.v1.AgentService/WorkExercise',
+                request_serializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.WorkExerciseRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.WorkExerciseResponse.FromString,
+                _registered_method=True)
+        self.CheckExercises = channel.unary_unary(
+                '/ferrum.api.agent.v1.AgentService/CheckExercises',
+                request_serializer=ferrum_dot_api_dot_agent_dot_v1_dot_exercise__pb2.CheckExercisesRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_agent_dot_v1_dot_exercise__pb2.CheckExercisesResponse.FromString,
                 _registered_method=True)
 
 
@@ -181,6 +192,26 @@ class AgentServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def WorkExercise(self, request, context):
+        """Works one exercise in a scratch repository, as a run works a task, and keeps nothing of the
+        work. Its attempts go to task_performance, and its model calls to the caller's run.
+
+        Cancelling stops it. RESOURCE_EXHAUSTED: a budget is spent. UNAVAILABLE: the agent's host is
+        down or refuses the login. Otherwise it fails as StartRun does.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CheckExercises(self, request, context):
+        """Finds what would keep any of these exercises from being worked.
+
+        INVALID_ARGUMENT names the exercise and its fault.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_AgentServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -228,6 +259,16 @@ def add_AgentServiceServicer_to_server(servicer, server):
                     servicer.MergeTasks,
                     request_deserializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.MergeTasksRequest.FromString,
                     response_serializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.MergeTasksResponse.SerializeToString,
+            ),
+            'WorkExercise': grpc.unary_unary_rpc_method_handler(
+                    servicer.WorkExercise,
+                    request_deserializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.WorkExerciseRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.WorkExerciseResponse.SerializeToString,
+            ),
+            'CheckExercises': grpc.unary_unary_rpc_method_handler(
+                    servicer.CheckExercises,
+                    request_deserializer=ferrum_dot_api_dot_agent_dot_v1_dot_exercise__pb2.CheckExercisesRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_agent_dot_v1_dot_exercise__pb2.CheckExercisesResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -475,6 +516,60 @@ class AgentService:
             '/ferrum.api.agent.v1.AgentService/MergeTasks',
             ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.MergeTasksRequest.SerializeToString,
             ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.MergeTasksResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WorkExercise(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.agent.v1.AgentService/WorkExercise',
+            ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.WorkExerciseRequest.SerializeToString,
+            ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.WorkExerciseResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CheckExercises(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.agent.v1.AgentService/CheckExercises',
+            ferrum_dot_api_dot_agent_dot_v1_dot_exercise__pb2.CheckExercisesRequest.SerializeToString,
+            ferrum_dot_api_dot_agent_dot_v1_dot_exercise__pb2.CheckExercisesResponse.FromString,
             options,
             channel_credentials,
             insecure,

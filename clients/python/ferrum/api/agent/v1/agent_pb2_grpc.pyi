@@ -5,6 +5,7 @@ isort:skip_file
 
 from collections import abc as _abc
 from ferrum.api.agent.v1 import agent_pb2 as _agent_pb2
+from ferrum.api.agent.v1 import exercise_pb2 as _exercise_pb2
 from ferrum.api.agent.v1 import verify_pb2 as _verify_pb2
 from grpc import aio as _aio
 import abc as _abc_1
@@ -91,6 +92,18 @@ class AgentServiceStub:
     FAILED_PRECONDITION: its branch has changed since it was verified, it conflicts, or it would
     overwrite uncommitted changes.
     """
+    WorkExercise: _grpc.UnaryUnaryMultiCallable[_agent_pb2.WorkExerciseRequest, _agent_pb2.WorkExerciseResponse]
+    """Works one exercise in a scratch repository, as a run works a task, and keeps nothing of the
+    work. Its attempts go to task_performance, and its model calls to the caller's run.
+
+    Cancelling stops it. RESOURCE_EXHAUSTED: a budget is spent. UNAVAILABLE: the agent's host is
+    down or refuses the login. Otherwise it fails as StartRun does.
+    """
+    CheckExercises: _grpc.UnaryUnaryMultiCallable[_exercise_pb2.CheckExercisesRequest, _exercise_pb2.CheckExercisesResponse]
+    """Finds what would keep any of these exercises from being worked.
+
+    INVALID_ARGUMENT names the exercise and its fault.
+    """
 
 @_typing.type_check_only
 class AgentServiceAsyncStub(AgentServiceStub):
@@ -153,6 +166,18 @@ class AgentServiceAsyncStub(AgentServiceStub):
     that doesn't verify is a result, not an error. NOT_FOUND: a task has no unmerged work.
     FAILED_PRECONDITION: its branch has changed since it was verified, it conflicts, or it would
     overwrite uncommitted changes.
+    """
+    WorkExercise: _aio.UnaryUnaryMultiCallable[_agent_pb2.WorkExerciseRequest, _agent_pb2.WorkExerciseResponse]  # type: ignore[assignment]
+    """Works one exercise in a scratch repository, as a run works a task, and keeps nothing of the
+    work. Its attempts go to task_performance, and its model calls to the caller's run.
+
+    Cancelling stops it. RESOURCE_EXHAUSTED: a budget is spent. UNAVAILABLE: the agent's host is
+    down or refuses the login. Otherwise it fails as StartRun does.
+    """
+    CheckExercises: _aio.UnaryUnaryMultiCallable[_exercise_pb2.CheckExercisesRequest, _exercise_pb2.CheckExercisesResponse]  # type: ignore[assignment]
+    """Finds what would keep any of these exercises from being worked.
+
+    INVALID_ARGUMENT names the exercise and its fault.
     """
 
 class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -267,6 +292,30 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         that doesn't verify is a result, not an error. NOT_FOUND: a task has no unmerged work.
         FAILED_PRECONDITION: its branch has changed since it was verified, it conflicts, or it would
         overwrite uncommitted changes.
+        """
+
+    @_abc_1.abstractmethod
+    def WorkExercise(
+        self,
+        request: _agent_pb2.WorkExerciseRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_agent_pb2.WorkExerciseResponse, _abc.Awaitable[_agent_pb2.WorkExerciseResponse]]:
+        """Works one exercise in a scratch repository, as a run works a task, and keeps nothing of the
+        work. Its attempts go to task_performance, and its model calls to the caller's run.
+
+        Cancelling stops it. RESOURCE_EXHAUSTED: a budget is spent. UNAVAILABLE: the agent's host is
+        down or refuses the login. Otherwise it fails as StartRun does.
+        """
+
+    @_abc_1.abstractmethod
+    def CheckExercises(
+        self,
+        request: _exercise_pb2.CheckExercisesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_exercise_pb2.CheckExercisesResponse, _abc.Awaitable[_exercise_pb2.CheckExercisesResponse]]:
+        """Finds what would keep any of these exercises from being worked.
+
+        INVALID_ARGUMENT names the exercise and its fault.
         """
 
 def add_AgentServiceServicer_to_server(servicer: AgentServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Generator, Iterable, Mapping
 
 from ferrum.api.clients import Caller, SyncCaller
 from ferrum.api.learning.v1 import learning_pb2
+from ferrum.api.learning.v1 import lessons_pb2
 
 _METHODS = learning_pb2.DESCRIPTOR.services_by_name["LearningService"].methods_by_name
 
@@ -85,6 +86,157 @@ class LearningClient:
         )
         return await self._caller.unary(_METHODS["ExportTrace"], _request)
 
+    async def dream(
+        self,
+        *,
+        episodes: int | None = None,
+        model: str | None = None,
+        no_model: bool | None = None,
+        budget: str | None = None,
+        run_id: str | None = None,
+        session_id: str | None = None,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> lessons_pb2.DreamResponse:
+        """Learn from recorded episodes: find repeated failures and what mended them, reflect on
+        them with a model, and store lessons and skills. If `status` is `running`, pass `id` to
+        dream_wait."""
+        _request = lessons_pb2.DreamRequest(
+            episodes=episodes,
+            model=model,
+            no_model=no_model,
+            budget=budget,
+            run_id=run_id,
+            session_id=session_id,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return await self._caller.unary(_METHODS["Dream"], _request)
+
+    async def wait_dream(
+        self,
+        *,
+        id: str,
+        cancel: bool | None = None,
+    ) -> lessons_pb2.WaitDreamResponse:
+        """Wait for a dream that is still running, or cancel it."""
+        _request = lessons_pb2.WaitDreamRequest(
+            id=id,
+            cancel=cancel,
+        )
+        return await self._caller.unary(_METHODS["WaitDream"], _request)
+
+    async def recall_lessons(
+        self,
+        *,
+        task: str,
+        paths: Iterable[str] | None = None,
+        domain: str | None = None,
+        limit: int | None = None,
+        rules_only: bool | None = None,
+        irrelevant: bool | None = None,
+        ids: Iterable[str] | None = None,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> lessons_pb2.RecallLessonsResponse:
+        """Get the few lessons that fit a task. Use it before starting, and lesson_outcome
+        afterwards."""
+        _request = lessons_pb2.RecallLessonsRequest(
+            task=task,
+            paths=paths,
+            domain=domain,
+            limit=limit,
+            rules_only=rules_only,
+            irrelevant=irrelevant,
+            ids=ids,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return await self._caller.unary(_METHODS["RecallLessons"], _request)
+
+    async def record_outcome(
+        self,
+        *,
+        lessons: Iterable[str] | None = None,
+        solved: bool,
+        request_id: str | None = None,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> lessons_pb2.RecordOutcomeResponse:
+        """Say whether a task was solved, and which lessons it had. That promotes or retires them."""
+        _request = lessons_pb2.RecordOutcomeRequest(
+            lessons=lessons,
+            solved=solved,
+            request_id=request_id,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return await self._caller.unary(_METHODS["RecordOutcome"], _request)
+
+    async def list_lessons(
+        self,
+        *,
+        state: lessons_pb2.LessonState.ValueType | None = None,
+        limit: int | None = None,
+        page_token: str | None = None,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> lessons_pb2.ListLessonsResponse:
+        """List the lessons and skills, with their states and counts."""
+        _request = lessons_pb2.ListLessonsRequest(
+            state=state,
+            limit=limit,
+            page_token=page_token,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return await self._caller.unary(_METHODS["ListLessons"], _request)
+
+    async def explain_lesson(
+        self,
+        *,
+        id: str,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> lessons_pb2.ExplainLessonResponse:
+        """Get a lesson with the episodes behind it and its history."""
+        _request = lessons_pb2.ExplainLessonRequest(
+            id=id,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return await self._caller.unary(_METHODS["ExplainLesson"], _request)
+
+    async def decide_lesson(
+        self,
+        *,
+        id: str,
+        decision: lessons_pb2.Decision.ValueType,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> lessons_pb2.DecideLessonResponse:
+        """Approves, retires, rolls back or erases a lesson."""
+        _request = lessons_pb2.DecideLessonRequest(
+            id=id,
+            decision=decision,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return await self._caller.unary(_METHODS["DecideLesson"], _request)
+
+    async def export_lessons(
+        self,
+        *,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> lessons_pb2.ExportLessonsResponse:
+        """Gets the active lessons and skills as Markdown."""
+        _request = lessons_pb2.ExportLessonsRequest(
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return await self._caller.unary(_METHODS["ExportLessons"], _request)
+
 
 class SyncLearningClient:
     """Calls LearningService. A failed call raises a `ferrum.client.FerrumError`."""
@@ -161,3 +313,154 @@ class SyncLearningClient:
             workspace=workspace,
         )
         return self._caller.unary(_METHODS["ExportTrace"], _request)
+
+    def dream(
+        self,
+        *,
+        episodes: int | None = None,
+        model: str | None = None,
+        no_model: bool | None = None,
+        budget: str | None = None,
+        run_id: str | None = None,
+        session_id: str | None = None,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> lessons_pb2.DreamResponse:
+        """Learn from recorded episodes: find repeated failures and what mended them, reflect on
+        them with a model, and store lessons and skills. If `status` is `running`, pass `id` to
+        dream_wait."""
+        _request = lessons_pb2.DreamRequest(
+            episodes=episodes,
+            model=model,
+            no_model=no_model,
+            budget=budget,
+            run_id=run_id,
+            session_id=session_id,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return self._caller.unary(_METHODS["Dream"], _request)
+
+    def wait_dream(
+        self,
+        *,
+        id: str,
+        cancel: bool | None = None,
+    ) -> lessons_pb2.WaitDreamResponse:
+        """Wait for a dream that is still running, or cancel it."""
+        _request = lessons_pb2.WaitDreamRequest(
+            id=id,
+            cancel=cancel,
+        )
+        return self._caller.unary(_METHODS["WaitDream"], _request)
+
+    def recall_lessons(
+        self,
+        *,
+        task: str,
+        paths: Iterable[str] | None = None,
+        domain: str | None = None,
+        limit: int | None = None,
+        rules_only: bool | None = None,
+        irrelevant: bool | None = None,
+        ids: Iterable[str] | None = None,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> lessons_pb2.RecallLessonsResponse:
+        """Get the few lessons that fit a task. Use it before starting, and lesson_outcome
+        afterwards."""
+        _request = lessons_pb2.RecallLessonsRequest(
+            task=task,
+            paths=paths,
+            domain=domain,
+            limit=limit,
+            rules_only=rules_only,
+            irrelevant=irrelevant,
+            ids=ids,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return self._caller.unary(_METHODS["RecallLessons"], _request)
+
+    def record_outcome(
+        self,
+        *,
+        lessons: Iterable[str] | None = None,
+        solved: bool,
+        request_id: str | None = None,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> lessons_pb2.RecordOutcomeResponse:
+        """Say whether a task was solved, and which lessons it had. That promotes or retires them."""
+        _request = lessons_pb2.RecordOutcomeRequest(
+            lessons=lessons,
+            solved=solved,
+            request_id=request_id,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return self._caller.unary(_METHODS["RecordOutcome"], _request)
+
+    def list_lessons(
+        self,
+        *,
+        state: lessons_pb2.LessonState.ValueType | None = None,
+        limit: int | None = None,
+        page_token: str | None = None,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> lessons_pb2.ListLessonsResponse:
+        """List the lessons and skills, with their states and counts."""
+        _request = lessons_pb2.ListLessonsRequest(
+            state=state,
+            limit=limit,
+            page_token=page_token,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return self._caller.unary(_METHODS["ListLessons"], _request)
+
+    def explain_lesson(
+        self,
+        *,
+        id: str,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> lessons_pb2.ExplainLessonResponse:
+        """Get a lesson with the episodes behind it and its history."""
+        _request = lessons_pb2.ExplainLessonRequest(
+            id=id,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return self._caller.unary(_METHODS["ExplainLesson"], _request)
+
+    def decide_lesson(
+        self,
+        *,
+        id: str,
+        decision: lessons_pb2.Decision.ValueType,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> lessons_pb2.DecideLessonResponse:
+        """Approves, retires, rolls back or erases a lesson."""
+        _request = lessons_pb2.DecideLessonRequest(
+            id=id,
+            decision=decision,
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return self._caller.unary(_METHODS["DecideLesson"], _request)
+
+    def export_lessons(
+        self,
+        *,
+        namespace: str | None = None,
+        workspace: str | None = None,
+    ) -> lessons_pb2.ExportLessonsResponse:
+        """Gets the active lessons and skills as Markdown."""
+        _request = lessons_pb2.ExportLessonsRequest(
+            namespace=namespace,
+            workspace=workspace,
+        )
+        return self._caller.unary(_METHODS["ExportLessons"], _request)

@@ -23,12 +23,13 @@ _sym_db = _symbol_database.Default()
 
 
 from ferrum.api.common.v1 import progress_pb2 as ferrum_dot_api_dot_common_dot_v1_dot_progress__pb2
+from ferrum.api.learning.v1 import lessons_pb2 as ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2
 from ferrum.api.memory.v1 import memory_pb2 as ferrum_dot_api_dot_memory_dot_v1_dot_memory__pb2
 from ferrum.api.options.v1 import options_pb2 as ferrum_dot_api_dot_options_dot_v1_dot_options__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n%ferrum/api/learning/v1/learning.proto\x12\x16\x66\x65rrum.api.learning.v1\x1a#ferrum/api/common/v1/progress.proto\x1a!ferrum/api/memory/v1/memory.proto\x1a#ferrum/api/options/v1/options.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf9\x02\n\x0fImportedEpisode\x12\n\n\x02id\x18\x01 \x01(\t\x12.\n\x06\x63hange\x18\x02 \x01(\x0e\x32\x1e.ferrum.api.learning.v1.Change\x12\x0c\n\x04path\x18\x03 \x01(\t\x12\x0e\n\x06\x66ormat\x18\x04 \x01(\t\x12\x0c\n\x04task\x18\x05 \x01(\t\x12.\n\x07outcome\x18\x06 \x01(\x0e\x32\x1d.ferrum.api.memory.v1.Outcome\x12\x12\n\ntool_calls\x18\x07 \x01(\r\x12\x14\n\x0c\x66\x61iled_calls\x18\x08 \x01(\r\x12\x15\n\rprompt_tokens\x18\t \x01(\x04\x12\x15\n\rcached_tokens\x18\n \x01(\x04\x12\x15\n\routput_tokens\x18\x0b \x01(\x04\x12\x11\n\x04\x63ost\x18\x0c \x01(\tH\x00\x88\x01\x01\x12/\n\x0boccurred_at\x18\r \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\nrepository\x18\x0e \x01(\tB\x07\n\x05_cost\"&\n\x07Problem\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\r\n\x05\x63\x61use\x18\x02 \x01(\t\"\xd7\x02\n\x06Report\x12\x39\n\x08\x65pisodes\x18\x01 \x03(\x0b\x32\'.ferrum.api.learning.v1.ImportedEpisode\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x02 \x01(\r\x12\x10\n\x08replaced\x18\x03 \x01(\r\x12\r\n\x05known\x18\x04 \x01(\r\x12\x0f\n\x07skipped\x18\x05 \x01(\x04\x12\x45\n\x0cskipped_rows\x18\x06 \x03(\x0b\x32/.ferrum.api.learning.v1.Report.SkippedRowsEntry\x12\x13\n\x0bother_files\x18\x07 \x01(\r\x12\x0e\n\x06\x66\x61iled\x18\x08 \x01(\r\x12\x31\n\x08problems\x18\t \x03(\x0b\x32\x1f.ferrum.api.learning.v1.Problem\x1a\x32\n\x10SkippedRowsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"\xdb\x01\n\x13ImportTracesRequest\x12\x1b\n\x05paths\x18\x01 \x03(\tB\x0c\xca\xf3\x18\x08\x08\x01\x10\x80 \x18\x90N\x12\x18\n\x07project\x18\x02 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \x12\x0f\n\x07\x64ry_run\x18\x03 \x01(\x08\x12!\n\x05limit\x18\x04 \x01(\rB\r\xca\xf3\x18\t)\x00\x00\x00\x00\x00\x88\xc3@H\x00\x88\x01\x01\x12\x17\n\x06\x64omain\x18\x05 \x01(\tB\x07\xca\xf3\x18\x03\x10\xc8\x01\x12\x1a\n\tnamespace\x18\x06 \x01(\tB\x07\xca\xf3\x18\x03\x10\xc8\x01\x12\x1a\n\tworkspace\x18\x07 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 B\x08\n\x06_limit\"\xb4\x01\n\x14ImportTracesResponse\x12\n\n\x02id\x18\x01 \x01(\t\x12.\n\x06status\x18\x02 \x01(\x0e\x32\x1e.ferrum.api.learning.v1.Status\x12\x30\n\x08progress\x18\x03 \x01(\x0b\x32\x1e.ferrum.api.common.v1.Progress\x12.\n\x06report\x18\x04 \x01(\x0b\x32\x1e.ferrum.api.learning.v1.Report\":\n\x11WaitImportRequest\x12\x15\n\x02id\x18\x01 \x01(\tB\t\xca\xf3\x18\x05\x08\x01\x10\xc8\x01\x12\x0e\n\x06\x63\x61ncel\x18\x02 \x01(\x08\"\xb2\x01\n\x12WaitImportResponse\x12\n\n\x02id\x18\x01 \x01(\t\x12.\n\x06status\x18\x02 \x01(\x0e\x32\x1e.ferrum.api.learning.v1.Status\x12\x30\n\x08progress\x18\x03 \x01(\x0b\x32\x1e.ferrum.api.common.v1.Progress\x12.\n\x06report\x18\x04 \x01(\x0b\x32\x1e.ferrum.api.learning.v1.Report\"{\n\x12RecordTraceRequest\x12\x14\n\x04text\x18\x01 \x01(\tB\x06\xca\xf3\x18\x02\x08\x01\x12\x17\n\x06\x64omain\x18\x02 \x01(\tB\x07\xca\xf3\x18\x03\x10\xc8\x01\x12\x1a\n\tnamespace\x18\x03 \x01(\tB\x07\xca\xf3\x18\x03\x10\xc8\x01\x12\x1a\n\tworkspace\x18\x04 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \"E\n\x13RecordTraceResponse\x12.\n\x06report\x18\x01 \x01(\x0b\x32\x1e.ferrum.api.learning.v1.Report\"c\n\x12\x45xportTraceRequest\x12\x15\n\x02id\x18\x01 \x01(\tB\t\xca\xf3\x18\x05\x08\x01\x10\xc8\x01\x12\x1a\n\tnamespace\x18\x02 \x01(\tB\x07\xca\xf3\x18\x03\x10\xc8\x01\x12\x1a\n\tworkspace\x18\x03 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \"#\n\x13\x45xportTraceResponse\x12\x0c\n\x04\x61tif\x18\x01 \x01(\t*[\n\x06Status\x12\x16\n\x12STATUS_UNSPECIFIED\x10\x00\x12\x12\n\x0eSTATUS_RUNNING\x10\x01\x12\x0f\n\x0bSTATUS_DONE\x10\x02\x12\x14\n\x10STATUS_CANCELLED\x10\x03*Y\n\x06\x43hange\x12\x16\n\x12\x43HANGE_UNSPECIFIED\x10\x00\x12\x10\n\x0c\x43HANGE_ADDED\x10\x01\x12\x13\n\x0f\x43HANGE_REPLACED\x10\x02\x12\x10\n\x0c\x43HANGE_KNOWN\x10\x03\x32\xe0\x03\n\x0fLearningService\x12\x7f\n\x0cImportTraces\x12+.ferrum.api.learning.v1.ImportTracesRequest\x1a,.ferrum.api.learning.v1.ImportTracesResponse\"\x14\xca\xf3\x18\x10\n\x0ctrace_import(\x01\x12w\n\nWaitImport\x12).ferrum.api.learning.v1.WaitImportRequest\x1a*.ferrum.api.learning.v1.WaitImportResponse\"\x12\xca\xf3\x18\x0e\n\ntrace_wait(\x01\x12\x66\n\x0bRecordTrace\x12*.ferrum.api.learning.v1.RecordTraceRequest\x1a+.ferrum.api.learning.v1.RecordTraceResponse\x12k\n\x0b\x45xportTrace\x12*.ferrum.api.learning.v1.ExportTraceRequest\x1a+.ferrum.api.learning.v1.ExportTraceResponse\"\x03\x90\x02\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n%ferrum/api/learning/v1/learning.proto\x12\x16\x66\x65rrum.api.learning.v1\x1a#ferrum/api/common/v1/progress.proto\x1a$ferrum/api/learning/v1/lessons.proto\x1a!ferrum/api/memory/v1/memory.proto\x1a#ferrum/api/options/v1/options.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf9\x02\n\x0fImportedEpisode\x12\n\n\x02id\x18\x01 \x01(\t\x12.\n\x06\x63hange\x18\x02 \x01(\x0e\x32\x1e.ferrum.api.learning.v1.Change\x12\x0c\n\x04path\x18\x03 \x01(\t\x12\x0e\n\x06\x66ormat\x18\x04 \x01(\t\x12\x0c\n\x04task\x18\x05 \x01(\t\x12.\n\x07outcome\x18\x06 \x01(\x0e\x32\x1d.ferrum.api.memory.v1.Outcome\x12\x12\n\ntool_calls\x18\x07 \x01(\r\x12\x14\n\x0c\x66\x61iled_calls\x18\x08 \x01(\r\x12\x15\n\rprompt_tokens\x18\t \x01(\x04\x12\x15\n\rcached_tokens\x18\n \x01(\x04\x12\x15\n\routput_tokens\x18\x0b \x01(\x04\x12\x11\n\x04\x63ost\x18\x0c \x01(\tH\x00\x88\x01\x01\x12/\n\x0boccurred_at\x18\r \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\nrepository\x18\x0e \x01(\tB\x07\n\x05_cost\"&\n\x07Problem\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\r\n\x05\x63\x61use\x18\x02 \x01(\t\"\xd7\x02\n\x06Report\x12\x39\n\x08\x65pisodes\x18\x01 \x03(\x0b\x32\'.ferrum.api.learning.v1.ImportedEpisode\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x02 \x01(\r\x12\x10\n\x08replaced\x18\x03 \x01(\r\x12\r\n\x05known\x18\x04 \x01(\r\x12\x0f\n\x07skipped\x18\x05 \x01(\x04\x12\x45\n\x0cskipped_rows\x18\x06 \x03(\x0b\x32/.ferrum.api.learning.v1.Report.SkippedRowsEntry\x12\x13\n\x0bother_files\x18\x07 \x01(\r\x12\x0e\n\x06\x66\x61iled\x18\x08 \x01(\r\x12\x31\n\x08problems\x18\t \x03(\x0b\x32\x1f.ferrum.api.learning.v1.Problem\x1a\x32\n\x10SkippedRowsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"\xdb\x01\n\x13ImportTracesRequest\x12\x1b\n\x05paths\x18\x01 \x03(\tB\x0c\xca\xf3\x18\x08\x08\x01\x10\x80 \x18\x90N\x12\x18\n\x07project\x18\x02 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \x12\x0f\n\x07\x64ry_run\x18\x03 \x01(\x08\x12!\n\x05limit\x18\x04 \x01(\rB\r\xca\xf3\x18\t)\x00\x00\x00\x00\x00\x88\xc3@H\x00\x88\x01\x01\x12\x17\n\x06\x64omain\x18\x05 \x01(\tB\x07\xca\xf3\x18\x03\x10\xc8\x01\x12\x1a\n\tnamespace\x18\x06 \x01(\tB\x07\xca\xf3\x18\x03\x10\xc8\x01\x12\x1a\n\tworkspace\x18\x07 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 B\x08\n\x06_limit\"\xb4\x01\n\x14ImportTracesResponse\x12\n\n\x02id\x18\x01 \x01(\t\x12.\n\x06status\x18\x02 \x01(\x0e\x32\x1e.ferrum.api.learning.v1.Status\x12\x30\n\x08progress\x18\x03 \x01(\x0b\x32\x1e.ferrum.api.common.v1.Progress\x12.\n\x06report\x18\x04 \x01(\x0b\x32\x1e.ferrum.api.learning.v1.Report\":\n\x11WaitImportRequest\x12\x15\n\x02id\x18\x01 \x01(\tB\t\xca\xf3\x18\x05\x08\x01\x10\xc8\x01\x12\x0e\n\x06\x63\x61ncel\x18\x02 \x01(\x08\"\xb2\x01\n\x12WaitImportResponse\x12\n\n\x02id\x18\x01 \x01(\t\x12.\n\x06status\x18\x02 \x01(\x0e\x32\x1e.ferrum.api.learning.v1.Status\x12\x30\n\x08progress\x18\x03 \x01(\x0b\x32\x1e.ferrum.api.common.v1.Progress\x12.\n\x06report\x18\x04 \x01(\x0b\x32\x1e.ferrum.api.learning.v1.Report\"{\n\x12RecordTraceRequest\x12\x14\n\x04text\x18\x01 \x01(\tB\x06\xca\xf3\x18\x02\x08\x01\x12\x17\n\x06\x64omain\x18\x02 \x01(\tB\x07\xca\xf3\x18\x03\x10\xc8\x01\x12\x1a\n\tnamespace\x18\x03 \x01(\tB\x07\xca\xf3\x18\x03\x10\xc8\x01\x12\x1a\n\tworkspace\x18\x04 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \"E\n\x13RecordTraceResponse\x12.\n\x06report\x18\x01 \x01(\x0b\x32\x1e.ferrum.api.learning.v1.Report\"c\n\x12\x45xportTraceRequest\x12\x15\n\x02id\x18\x01 \x01(\tB\t\xca\xf3\x18\x05\x08\x01\x10\xc8\x01\x12\x1a\n\tnamespace\x18\x02 \x01(\tB\x07\xca\xf3\x18\x03\x10\xc8\x01\x12\x1a\n\tworkspace\x18\x03 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \"#\n\x13\x45xportTraceResponse\x12\x0c\n\x04\x61tif\x18\x01 \x01(\t*Y\n\x06\x43hange\x12\x16\n\x12\x43HANGE_UNSPECIFIED\x10\x00\x12\x10\n\x0c\x43HANGE_ADDED\x10\x01\x12\x13\n\x0f\x43HANGE_REPLACED\x10\x02\x12\x10\n\x0c\x43HANGE_KNOWN\x10\x03\x32\xaa\x0b\n\x0fLearningService\x12\x7f\n\x0cImportTraces\x12+.ferrum.api.learning.v1.ImportTracesRequest\x1a,.ferrum.api.learning.v1.ImportTracesResponse\"\x14\xca\xf3\x18\x10\n\x0ctrace_import(\x01\x12w\n\nWaitImport\x12).ferrum.api.learning.v1.WaitImportRequest\x1a*.ferrum.api.learning.v1.WaitImportResponse\"\x12\xca\xf3\x18\x0e\n\ntrace_wait(\x01\x12\x66\n\x0bRecordTrace\x12*.ferrum.api.learning.v1.RecordTraceRequest\x1a+.ferrum.api.learning.v1.RecordTraceResponse\x12k\n\x0b\x45xportTrace\x12*.ferrum.api.learning.v1.ExportTraceRequest\x1a+.ferrum.api.learning.v1.ExportTraceResponse\"\x03\x90\x02\x01\x12\x63\n\x05\x44ream\x12$.ferrum.api.learning.v1.DreamRequest\x1a%.ferrum.api.learning.v1.DreamResponse\"\r\xca\xf3\x18\t\n\x05\x64ream0\x01\x12t\n\tWaitDream\x12(.ferrum.api.learning.v1.WaitDreamRequest\x1a).ferrum.api.learning.v1.WaitDreamResponse\"\x12\xca\xf3\x18\x0e\n\ndream_wait(\x01\x12\x83\x01\n\rRecallLessons\x12,.ferrum.api.learning.v1.RecallLessonsRequest\x1a-.ferrum.api.learning.v1.RecallLessonsResponse\"\x15\xca\xf3\x18\x11\n\rlesson_recall\x18\x01\x12\x82\x01\n\rRecordOutcome\x12,.ferrum.api.learning.v1.RecordOutcomeRequest\x1a-.ferrum.api.learning.v1.RecordOutcomeResponse\"\x14\xca\xf3\x18\x10\n\x0elesson_outcome\x12{\n\x0bListLessons\x12*.ferrum.api.learning.v1.ListLessonsRequest\x1a+.ferrum.api.learning.v1.ListLessonsResponse\"\x13\xca\xf3\x18\x0f\n\x0blesson_list\x18\x01\x12\x80\x01\n\rExplainLesson\x12,.ferrum.api.learning.v1.ExplainLessonRequest\x1a-.ferrum.api.learning.v1.ExplainLessonResponse\"\x12\xca\xf3\x18\x0e\n\nlesson_why\x18\x01\x12o\n\x0c\x44\x65\x63ideLesson\x12+.ferrum.api.learning.v1.DecideLessonRequest\x1a,.ferrum.api.learning.v1.DecideLessonResponse\"\x04\xd0\xf3\x18\x01\x12q\n\rExportLessons\x12,.ferrum.api.learning.v1.ExportLessonsRequest\x1a-.ferrum.api.learning.v1.ExportLessonsResponse\"\x03\x90\x02\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -71,34 +72,48 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LEARNINGSERVICE'].methods_by_name['WaitImport']._serialized_options = b'\312\363\030\016\n\ntrace_wait(\001'
   _globals['_LEARNINGSERVICE'].methods_by_name['ExportTrace']._loaded_options = None
   _globals['_LEARNINGSERVICE'].methods_by_name['ExportTrace']._serialized_options = b'\220\002\001'
-  _globals['_STATUS']._serialized_start=1953
-  _globals['_STATUS']._serialized_end=2044
-  _globals['_CHANGE']._serialized_start=2046
-  _globals['_CHANGE']._serialized_end=2135
-  _globals['_IMPORTEDEPISODE']._serialized_start=208
-  _globals['_IMPORTEDEPISODE']._serialized_end=585
-  _globals['_PROBLEM']._serialized_start=587
-  _globals['_PROBLEM']._serialized_end=625
-  _globals['_REPORT']._serialized_start=628
-  _globals['_REPORT']._serialized_end=971
-  _globals['_REPORT_SKIPPEDROWSENTRY']._serialized_start=921
-  _globals['_REPORT_SKIPPEDROWSENTRY']._serialized_end=971
-  _globals['_IMPORTTRACESREQUEST']._serialized_start=974
-  _globals['_IMPORTTRACESREQUEST']._serialized_end=1193
-  _globals['_IMPORTTRACESRESPONSE']._serialized_start=1196
-  _globals['_IMPORTTRACESRESPONSE']._serialized_end=1376
-  _globals['_WAITIMPORTREQUEST']._serialized_start=1378
-  _globals['_WAITIMPORTREQUEST']._serialized_end=1436
-  _globals['_WAITIMPORTRESPONSE']._serialized_start=1439
-  _globals['_WAITIMPORTRESPONSE']._serialized_end=1617
-  _globals['_RECORDTRACEREQUEST']._serialized_start=1619
-  _globals['_RECORDTRACEREQUEST']._serialized_end=1742
-  _globals['_RECORDTRACERESPONSE']._serialized_start=1744
-  _globals['_RECORDTRACERESPONSE']._serialized_end=1813
-  _globals['_EXPORTTRACEREQUEST']._serialized_start=1815
-  _globals['_EXPORTTRACEREQUEST']._serialized_end=1914
-  _globals['_EXPORTTRACERESPONSE']._serialized_start=1916
-  _globals['_EXPORTTRACERESPONSE']._serialized_end=1951
-  _globals['_LEARNINGSERVICE']._serialized_start=2138
-  _globals['_LEARNINGSERVICE']._serialized_end=2618
+  _globals['_LEARNINGSERVICE'].methods_by_name['Dream']._loaded_options = None
+  _globals['_LEARNINGSERVICE'].methods_by_name['Dream']._serialized_options = b'\312\363\030\t\n\005dream0\001'
+  _globals['_LEARNINGSERVICE'].methods_by_name['WaitDream']._loaded_options = None
+  _globals['_LEARNINGSERVICE'].methods_by_name['WaitDream']._serialized_options = b'\312\363\030\016\n\ndream_wait(\001'
+  _globals['_LEARNINGSERVICE'].methods_by_name['RecallLessons']._loaded_options = None
+  _globals['_LEARNINGSERVICE'].methods_by_name['RecallLessons']._serialized_options = b'\312\363\030\021\n\rlesson_recall\030\001'
+  _globals['_LEARNINGSERVICE'].methods_by_name['RecordOutcome']._loaded_options = None
+  _globals['_LEARNINGSERVICE'].methods_by_name['RecordOutcome']._serialized_options = b'\312\363\030\020\n\016lesson_outcome'
+  _globals['_LEARNINGSERVICE'].methods_by_name['ListLessons']._loaded_options = None
+  _globals['_LEARNINGSERVICE'].methods_by_name['ListLessons']._serialized_options = b'\312\363\030\017\n\013lesson_list\030\001'
+  _globals['_LEARNINGSERVICE'].methods_by_name['ExplainLesson']._loaded_options = None
+  _globals['_LEARNINGSERVICE'].methods_by_name['ExplainLesson']._serialized_options = b'\312\363\030\016\n\nlesson_why\030\001'
+  _globals['_LEARNINGSERVICE'].methods_by_name['DecideLesson']._loaded_options = None
+  _globals['_LEARNINGSERVICE'].methods_by_name['DecideLesson']._serialized_options = b'\320\363\030\001'
+  _globals['_LEARNINGSERVICE'].methods_by_name['ExportLessons']._loaded_options = None
+  _globals['_LEARNINGSERVICE'].methods_by_name['ExportLessons']._serialized_options = b'\220\002\001'
+  _globals['_CHANGE']._serialized_start=1991
+  _globals['_CHANGE']._serialized_end=2080
+  _globals['_IMPORTEDEPISODE']._serialized_start=246
+  _globals['_IMPORTEDEPISODE']._serialized_end=623
+  _globals['_PROBLEM']._serialized_start=625
+  _globals['_PROBLEM']._serialized_end=663
+  _globals['_REPORT']._serialized_start=666
+  _globals['_REPORT']._serialized_end=1009
+  _globals['_REPORT_SKIPPEDROWSENTRY']._serialized_start=959
+  _globals['_REPORT_SKIPPEDROWSENTRY']._serialized_end=1009
+  _globals['_IMPORTTRACESREQUEST']._serialized_start=1012
+  _globals['_IMPORTTRACESREQUEST']._serialized_end=1231
+  _globals['_IMPORTTRACESRESPONSE']._serialized_start=1234
+  _globals['_IMPORTTRACESRESPONSE']._serialized_end=1414
+  _globals['_WAITIMPORTREQUEST']._serialized_start=1416
+  _globals['_WAITIMPORTREQUEST']._serialized_end=1474
+  _globals['_WAITIMPORTRESPONSE']._serialized_start=1477
+  _globals['_WAITIMPORTRESPONSE']._serialized_end=1655
+  _globals['_RECORDTRACEREQUEST']._serialized_start=1657
+  _globals['_RECORDTRACEREQUEST']._serialized_end=1780
+  _globals['_RECORDTRACERESPONSE']._serialized_start=1782
+  _globals['_RECORDTRACERESPONSE']._serialized_end=1851
+  _globals['_EXPORTTRACEREQUEST']._serialized_start=1853
+  _globals['_EXPORTTRACEREQUEST']._serialized_end=1952
+  _globals['_EXPORTTRACERESPONSE']._serialized_start=1954
+  _globals['_EXPORTTRACERESPONSE']._serialized_end=1989
+  _globals['_LEARNINGSERVICE']._serialized_start=2083
+  _globals['_LEARNINGSERVICE']._serialized_end=3533
 # @@protoc_insertion_point(module_scope)

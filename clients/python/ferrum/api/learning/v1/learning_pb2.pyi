@@ -5,6 +5,7 @@ isort:skip_file
 
 from collections import abc as _abc
 from ferrum.api.common.v1 import progress_pb2 as _progress_pb2
+from ferrum.api.learning.v1 import lessons_pb2 as _lessons_pb2
 from ferrum.api.memory.v1 import memory_pb2 as _memory_pb2
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
@@ -21,34 +22,6 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
-
-class _Status:
-    ValueType = _typing.NewType("ValueType", _builtins.int)
-    V: _TypeAlias = ValueType  # noqa: Y015
-
-class _StatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Status.ValueType], _builtins.type):
-    DESCRIPTOR: _descriptor.EnumDescriptor
-    STATUS_UNSPECIFIED: _Status.ValueType  # 0
-    """Never returned."""
-    STATUS_RUNNING: _Status.ValueType  # 1
-    """It goes on."""
-    STATUS_DONE: _Status.ValueType  # 2
-    """It has read every file."""
-    STATUS_CANCELLED: _Status.ValueType  # 3
-    """It was stopped. What it had stored stays."""
-
-class Status(_Status, metaclass=_StatusEnumTypeWrapper):
-    """How far an import has come."""
-
-STATUS_UNSPECIFIED: Status.ValueType  # 0
-"""Never returned."""
-STATUS_RUNNING: Status.ValueType  # 1
-"""It goes on."""
-STATUS_DONE: Status.ValueType  # 2
-"""It has read every file."""
-STATUS_CANCELLED: Status.ValueType  # 3
-"""It was stopped. What it had stored stays."""
-Global___Status: _TypeAlias = Status  # noqa: Y015
 
 class _Change:
     ValueType = _typing.NewType("ValueType", _builtins.int)
@@ -324,7 +297,7 @@ class ImportTracesResponse(_message.Message):
     REPORT_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Names it to trace_wait."""
-    status: Global___Status.ValueType
+    status: _lessons_pb2.Status.ValueType
     """How far it has come."""
     @_builtins.property
     def progress(self) -> _progress_pb2.Progress:
@@ -338,7 +311,7 @@ class ImportTracesResponse(_message.Message):
         self,
         *,
         id: _builtins.str = ...,
-        status: Global___Status.ValueType = ...,
+        status: _lessons_pb2.Status.ValueType = ...,
         progress: _progress_pb2.Progress | None = ...,
         report: Global___Report | None = ...,
     ) -> None: ...
@@ -388,7 +361,7 @@ class WaitImportResponse(_message.Message):
     REPORT_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Names it to trace_wait."""
-    status: Global___Status.ValueType
+    status: _lessons_pb2.Status.ValueType
     """How far it has come."""
     @_builtins.property
     def progress(self) -> _progress_pb2.Progress:
@@ -402,7 +375,7 @@ class WaitImportResponse(_message.Message):
         self,
         *,
         id: _builtins.str = ...,
-        status: Global___Status.ValueType = ...,
+        status: _lessons_pb2.Status.ValueType = ...,
         progress: _progress_pb2.Progress | None = ...,
         report: Global___Report | None = ...,
     ) -> None: ...

@@ -4,6 +4,7 @@ import grpc
 import warnings
 
 from ferrum.api.learning.v1 import learning_pb2 as ferrum_dot_api_dot_learning_dot_v1_dot_learning__pb2
+from ferrum.api.learning.v1 import lessons_pb2 as ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2
 
 GRPC_GENERATED_VERSION = '1.86.0'
 GRPC_VERSION = grpc.__version__
@@ -26,7 +27,8 @@ if _version_not_supported:
 
 
 class LearningServiceStub:
-    """Turns the traces of coding agents into episodes of the memory server, and episodes into ATIF.
+    """Turns the traces of coding agents into episodes, and episodes into lessons that must earn their
+    place.
 
     Secrets are redacted before anything is stored. Only paths under the caller's roots are read,
     unless the caller is the local operator.
@@ -58,10 +60,51 @@ class LearningServiceStub:
                 request_serializer=ferrum_dot_api_dot_learning_dot_v1_dot_learning__pb2.ExportTraceRequest.SerializeToString,
                 response_deserializer=ferrum_dot_api_dot_learning_dot_v1_dot_learning__pb2.ExportTraceResponse.FromString,
                 _registered_method=True)
+        self.Dream = channel.unary_unary(
+                '/ferrum.api.learning.v1.LearningService/Dream',
+                request_serializer=ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.DreamRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.DreamResponse.FromString,
+                _registered_method=True)
+        self.WaitDream = channel.unary_unary(
+                '/ferrum.api.learning.v1.LearningService/WaitDream',
+                request_serializer=ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.WaitDreamRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.WaitDreamResponse.FromString,
+                _registered_method=True)
+        self.RecallLessons = channel.unary_unary(
+                '/ferrum.api.learning.v1.LearningService/RecallLessons',
+                request_serializer=ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.RecallLessonsRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.RecallLessonsResponse.FromString,
+                _registered_method=True)
+        self.RecordOutcome = channel.unary_unary(
+                '/ferrum.api.learning.v1.LearningService/RecordOutcome',
+                request_serializer=ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.RecordOutcomeRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.RecordOutcomeResponse.FromString,
+                _registered_method=True)
+        self.ListLessons = channel.unary_unary(
+                '/ferrum.api.learning.v1.LearningService/ListLessons',
+                request_serializer=ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.ListLessonsRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.ListLessonsResponse.FromString,
+                _registered_method=True)
+        self.ExplainLesson = channel.unary_unary(
+                '/ferrum.api.learning.v1.LearningService/ExplainLesson',
+                request_serializer=ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.ExplainLessonRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.ExplainLessonResponse.FromString,
+                _registered_method=True)
+        self.DecideLesson = channel.unary_unary(
+                '/ferrum.api.learning.v1.LearningService/DecideLesson',
+                request_serializer=ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.DecideLessonRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.DecideLessonResponse.FromString,
+                _registered_method=True)
+        self.ExportLessons = channel.unary_unary(
+                '/ferrum.api.learning.v1.LearningService/ExportLessons',
+                request_serializer=ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.ExportLessonsRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.ExportLessonsResponse.FromString,
+                _registered_method=True)
 
 
 class LearningServiceServicer:
-    """Turns the traces of coding agents into episodes of the memory server, and episodes into ATIF.
+    """Turns the traces of coding agents into episodes, and episodes into lessons that must earn their
+    place.
 
     Secrets are redacted before anything is stored. Only paths under the caller's roots are read,
     unless the caller is the local operator.
@@ -107,6 +150,75 @@ class LearningServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Dream(self, request, context):
+        """Learn from recorded episodes: find repeated failures and what mended them, reflect on them with
+        a model, and store lessons and skills. If `status` is `running`, pass `id` to dream_wait.
+
+        Safe to repeat: duplicates merge, and no failure is reflected on twice. If the default model
+        can't be had, or a model fails midway, the dream goes on without and says so. A model that is
+        named fails as DescribeModel does.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def WaitDream(self, request, context):
+        """Wait for a dream that is still running, or cancel it.
+
+        NOT_FOUND: the id is unknown, or too old. Otherwise it fails as the first call would have.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RecallLessons(self, request, context):
+        """Get the few lessons that fit a task. Use it before starting, and lesson_outcome afterwards.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RecordOutcome(self, request, context):
+        """Say whether a task was solved, and which lessons it had. That promotes or retires them.
+
+        NOT_FOUND if a lesson is unknown, and then nothing is counted.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListLessons(self, request, context):
+        """List the lessons and skills, with their states and counts.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ExplainLesson(self, request, context):
+        """Get a lesson with the episodes behind it and its history.
+
+        NOT_FOUND if there is no such lesson.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DecideLesson(self, request, context):
+        """Approves, retires, rolls back or erases a lesson.
+
+        NOT_FOUND if there is no such lesson.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ExportLessons(self, request, context):
+        """Gets the active lessons and skills as Markdown.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_LearningServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -130,6 +242,46 @@ def add_LearningServiceServicer_to_server(servicer, server):
                     request_deserializer=ferrum_dot_api_dot_learning_dot_v1_dot_learning__pb2.ExportTraceRequest.FromString,
                     response_serializer=ferrum_dot_api_dot_learning_dot_v1_dot_learning__pb2.ExportTraceResponse.SerializeToString,
             ),
+            'Dream': grpc.unary_unary_rpc_method_handler(
+                    servicer.Dream,
+                    request_deserializer=ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.DreamRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.DreamResponse.SerializeToString,
+            ),
+            'WaitDream': grpc.unary_unary_rpc_method_handler(
+                    servicer.WaitDream,
+                    request_deserializer=ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.WaitDreamRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.WaitDreamResponse.SerializeToString,
+            ),
+            'RecallLessons': grpc.unary_unary_rpc_method_handler(
+                    servicer.RecallLessons,
+                    request_deserializer=ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.RecallLessonsRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.RecallLessonsResponse.SerializeToString,
+            ),
+            'RecordOutcome': grpc.unary_unary_rpc_method_handler(
+                    servicer.RecordOutcome,
+                    request_deserializer=ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.RecordOutcomeRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.RecordOutcomeResponse.SerializeToString,
+            ),
+            'ListLessons': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListLessons,
+                    request_deserializer=ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.ListLessonsRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.ListLessonsResponse.SerializeToString,
+            ),
+            'ExplainLesson': grpc.unary_unary_rpc_method_handler(
+                    servicer.ExplainLesson,
+                    request_deserializer=ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.ExplainLessonRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.ExplainLessonResponse.SerializeToString,
+            ),
+            'DecideLesson': grpc.unary_unary_rpc_method_handler(
+                    servicer.DecideLesson,
+                    request_deserializer=ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.DecideLessonRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.DecideLessonResponse.SerializeToString,
+            ),
+            'ExportLessons': grpc.unary_unary_rpc_method_handler(
+                    servicer.ExportLessons,
+                    request_deserializer=ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.ExportLessonsRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.ExportLessonsResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'ferrum.api.learning.v1.LearningService', rpc_method_handlers)
@@ -139,7 +291,8 @@ def add_LearningServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class LearningService:
-    """Turns the traces of coding agents into episodes of the memory server, and episodes into ATIF.
+    """Turns the traces of coding agents into episodes, and episodes into lessons that must earn their
+    place.
 
     Secrets are redacted before anything is stored. Only paths under the caller's roots are read,
     unless the caller is the local operator.
@@ -243,6 +396,222 @@ class LearningService:
             '/ferrum.api.learning.v1.LearningService/ExportTrace',
             ferrum_dot_api_dot_learning_dot_v1_dot_learning__pb2.ExportTraceRequest.SerializeToString,
             ferrum_dot_api_dot_learning_dot_v1_dot_learning__pb2.ExportTraceResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Dream(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.learning.v1.LearningService/Dream',
+            ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.DreamRequest.SerializeToString,
+            ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.DreamResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WaitDream(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.learning.v1.LearningService/WaitDream',
+            ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.WaitDreamRequest.SerializeToString,
+            ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.WaitDreamResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RecallLessons(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.learning.v1.LearningService/RecallLessons',
+            ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.RecallLessonsRequest.SerializeToString,
+            ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.RecallLessonsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RecordOutcome(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.learning.v1.LearningService/RecordOutcome',
+            ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.RecordOutcomeRequest.SerializeToString,
+            ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.RecordOutcomeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListLessons(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.learning.v1.LearningService/ListLessons',
+            ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.ListLessonsRequest.SerializeToString,
+            ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.ListLessonsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ExplainLesson(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.learning.v1.LearningService/ExplainLesson',
+            ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.ExplainLessonRequest.SerializeToString,
+            ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.ExplainLessonResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DecideLesson(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.learning.v1.LearningService/DecideLesson',
+            ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.DecideLessonRequest.SerializeToString,
+            ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.DecideLessonResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ExportLessons(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.learning.v1.LearningService/ExportLessons',
+            ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.ExportLessonsRequest.SerializeToString,
+            ferrum_dot_api_dot_learning_dot_v1_dot_lessons__pb2.ExportLessonsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -5,6 +5,7 @@ isort:skip_file
 
 from collections import abc as _abc
 from ferrum.api.learning.v1 import learning_pb2 as _learning_pb2
+from ferrum.api.learning.v1 import lessons_pb2 as _lessons_pb2
 from grpc import aio as _aio
 import abc as _abc_1
 import grpc as _grpc
@@ -27,7 +28,8 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class LearningServiceStub:
-    """Turns the traces of coding agents into episodes of the memory server, and episodes into ATIF.
+    """Turns the traces of coding agents into episodes, and episodes into lessons that must earn their
+    place.
 
     Secrets are redacted before anything is stored. Only paths under the caller's roots are read,
     unless the caller is the local operator.
@@ -61,10 +63,45 @@ class LearningServiceStub:
 
     NOT_FOUND if the namespace has no such episode.
     """
+    Dream: _grpc.UnaryUnaryMultiCallable[_lessons_pb2.DreamRequest, _lessons_pb2.DreamResponse]
+    """Learn from recorded episodes: find repeated failures and what mended them, reflect on them with
+    a model, and store lessons and skills. If `status` is `running`, pass `id` to dream_wait.
+
+    Safe to repeat: duplicates merge, and no failure is reflected on twice. If the default model
+    can't be had, or a model fails midway, the dream goes on without and says so. A model that is
+    named fails as DescribeModel does.
+    """
+    WaitDream: _grpc.UnaryUnaryMultiCallable[_lessons_pb2.WaitDreamRequest, _lessons_pb2.WaitDreamResponse]
+    """Wait for a dream that is still running, or cancel it.
+
+    NOT_FOUND: the id is unknown, or too old. Otherwise it fails as the first call would have.
+    """
+    RecallLessons: _grpc.UnaryUnaryMultiCallable[_lessons_pb2.RecallLessonsRequest, _lessons_pb2.RecallLessonsResponse]
+    """Get the few lessons that fit a task. Use it before starting, and lesson_outcome afterwards."""
+    RecordOutcome: _grpc.UnaryUnaryMultiCallable[_lessons_pb2.RecordOutcomeRequest, _lessons_pb2.RecordOutcomeResponse]
+    """Say whether a task was solved, and which lessons it had. That promotes or retires them.
+
+    NOT_FOUND if a lesson is unknown, and then nothing is counted.
+    """
+    ListLessons: _grpc.UnaryUnaryMultiCallable[_lessons_pb2.ListLessonsRequest, _lessons_pb2.ListLessonsResponse]
+    """List the lessons and skills, with their states and counts."""
+    ExplainLesson: _grpc.UnaryUnaryMultiCallable[_lessons_pb2.ExplainLessonRequest, _lessons_pb2.ExplainLessonResponse]
+    """Get a lesson with the episodes behind it and its history.
+
+    NOT_FOUND if there is no such lesson.
+    """
+    DecideLesson: _grpc.UnaryUnaryMultiCallable[_lessons_pb2.DecideLessonRequest, _lessons_pb2.DecideLessonResponse]
+    """Approves, retires, rolls back or erases a lesson.
+
+    NOT_FOUND if there is no such lesson.
+    """
+    ExportLessons: _grpc.UnaryUnaryMultiCallable[_lessons_pb2.ExportLessonsRequest, _lessons_pb2.ExportLessonsResponse]
+    """Gets the active lessons and skills as Markdown."""
 
 @_typing.type_check_only
 class LearningServiceAsyncStub(LearningServiceStub):
-    """Turns the traces of coding agents into episodes of the memory server, and episodes into ATIF.
+    """Turns the traces of coding agents into episodes, and episodes into lessons that must earn their
+    place.
 
     Secrets are redacted before anything is stored. Only paths under the caller's roots are read,
     unless the caller is the local operator.
@@ -95,9 +132,44 @@ class LearningServiceAsyncStub(LearningServiceStub):
 
     NOT_FOUND if the namespace has no such episode.
     """
+    Dream: _aio.UnaryUnaryMultiCallable[_lessons_pb2.DreamRequest, _lessons_pb2.DreamResponse]  # type: ignore[assignment]
+    """Learn from recorded episodes: find repeated failures and what mended them, reflect on them with
+    a model, and store lessons and skills. If `status` is `running`, pass `id` to dream_wait.
+
+    Safe to repeat: duplicates merge, and no failure is reflected on twice. If the default model
+    can't be had, or a model fails midway, the dream goes on without and says so. A model that is
+    named fails as DescribeModel does.
+    """
+    WaitDream: _aio.UnaryUnaryMultiCallable[_lessons_pb2.WaitDreamRequest, _lessons_pb2.WaitDreamResponse]  # type: ignore[assignment]
+    """Wait for a dream that is still running, or cancel it.
+
+    NOT_FOUND: the id is unknown, or too old. Otherwise it fails as the first call would have.
+    """
+    RecallLessons: _aio.UnaryUnaryMultiCallable[_lessons_pb2.RecallLessonsRequest, _lessons_pb2.RecallLessonsResponse]  # type: ignore[assignment]
+    """Get the few lessons that fit a task. Use it before starting, and lesson_outcome afterwards."""
+    RecordOutcome: _aio.UnaryUnaryMultiCallable[_lessons_pb2.RecordOutcomeRequest, _lessons_pb2.RecordOutcomeResponse]  # type: ignore[assignment]
+    """Say whether a task was solved, and which lessons it had. That promotes or retires them.
+
+    NOT_FOUND if a lesson is unknown, and then nothing is counted.
+    """
+    ListLessons: _aio.UnaryUnaryMultiCallable[_lessons_pb2.ListLessonsRequest, _lessons_pb2.ListLessonsResponse]  # type: ignore[assignment]
+    """List the lessons and skills, with their states and counts."""
+    ExplainLesson: _aio.UnaryUnaryMultiCallable[_lessons_pb2.ExplainLessonRequest, _lessons_pb2.ExplainLessonResponse]  # type: ignore[assignment]
+    """Get a lesson with the episodes behind it and its history.
+
+    NOT_FOUND if there is no such lesson.
+    """
+    DecideLesson: _aio.UnaryUnaryMultiCallable[_lessons_pb2.DecideLessonRequest, _lessons_pb2.DecideLessonResponse]  # type: ignore[assignment]
+    """Approves, retires, rolls back or erases a lesson.
+
+    NOT_FOUND if there is no such lesson.
+    """
+    ExportLessons: _aio.UnaryUnaryMultiCallable[_lessons_pb2.ExportLessonsRequest, _lessons_pb2.ExportLessonsResponse]  # type: ignore[assignment]
+    """Gets the active lessons and skills as Markdown."""
 
 class LearningServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Turns the traces of coding agents into episodes of the memory server, and episodes into ATIF.
+    """Turns the traces of coding agents into episodes, and episodes into lessons that must earn their
+    place.
 
     Secrets are redacted before anything is stored. Only paths under the caller's roots are read,
     unless the caller is the local operator.
@@ -150,5 +222,87 @@ class LearningServiceServicer(metaclass=_abc_1.ABCMeta):
 
         NOT_FOUND if the namespace has no such episode.
         """
+
+    @_abc_1.abstractmethod
+    def Dream(
+        self,
+        request: _lessons_pb2.DreamRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_lessons_pb2.DreamResponse, _abc.Awaitable[_lessons_pb2.DreamResponse]]:
+        """Learn from recorded episodes: find repeated failures and what mended them, reflect on them with
+        a model, and store lessons and skills. If `status` is `running`, pass `id` to dream_wait.
+
+        Safe to repeat: duplicates merge, and no failure is reflected on twice. If the default model
+        can't be had, or a model fails midway, the dream goes on without and says so. A model that is
+        named fails as DescribeModel does.
+        """
+
+    @_abc_1.abstractmethod
+    def WaitDream(
+        self,
+        request: _lessons_pb2.WaitDreamRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_lessons_pb2.WaitDreamResponse, _abc.Awaitable[_lessons_pb2.WaitDreamResponse]]:
+        """Wait for a dream that is still running, or cancel it.
+
+        NOT_FOUND: the id is unknown, or too old. Otherwise it fails as the first call would have.
+        """
+
+    @_abc_1.abstractmethod
+    def RecallLessons(
+        self,
+        request: _lessons_pb2.RecallLessonsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_lessons_pb2.RecallLessonsResponse, _abc.Awaitable[_lessons_pb2.RecallLessonsResponse]]:
+        """Get the few lessons that fit a task. Use it before starting, and lesson_outcome afterwards."""
+
+    @_abc_1.abstractmethod
+    def RecordOutcome(
+        self,
+        request: _lessons_pb2.RecordOutcomeRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_lessons_pb2.RecordOutcomeResponse, _abc.Awaitable[_lessons_pb2.RecordOutcomeResponse]]:
+        """Say whether a task was solved, and which lessons it had. That promotes or retires them.
+
+        NOT_FOUND if a lesson is unknown, and then nothing is counted.
+        """
+
+    @_abc_1.abstractmethod
+    def ListLessons(
+        self,
+        request: _lessons_pb2.ListLessonsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_lessons_pb2.ListLessonsResponse, _abc.Awaitable[_lessons_pb2.ListLessonsResponse]]:
+        """List the lessons and skills, with their states and counts."""
+
+    @_abc_1.abstractmethod
+    def ExplainLesson(
+        self,
+        request: _lessons_pb2.ExplainLessonRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_lessons_pb2.ExplainLessonResponse, _abc.Awaitable[_lessons_pb2.ExplainLessonResponse]]:
+        """Get a lesson with the episodes behind it and its history.
+
+        NOT_FOUND if there is no such lesson.
+        """
+
+    @_abc_1.abstractmethod
+    def DecideLesson(
+        self,
+        request: _lessons_pb2.DecideLessonRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_lessons_pb2.DecideLessonResponse, _abc.Awaitable[_lessons_pb2.DecideLessonResponse]]:
+        """Approves, retires, rolls back or erases a lesson.
+
+        NOT_FOUND if there is no such lesson.
+        """
+
+    @_abc_1.abstractmethod
+    def ExportLessons(
+        self,
+        request: _lessons_pb2.ExportLessonsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_lessons_pb2.ExportLessonsResponse, _abc.Awaitable[_lessons_pb2.ExportLessonsResponse]]:
+        """Gets the active lessons and skills as Markdown."""
 
 def add_LearningServiceServicer_to_server(servicer: LearningServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -1,10 +1,11 @@
 """What differs from one outside agent to the next: how it is started, and what it says."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from ferrum.api.agent.v1 import agent_pb2 as pb
 
@@ -54,9 +55,15 @@ class Doing:
 
 @dataclass(frozen=True)
 class Step:
-    action: str
+    tool: str
+    arguments: dict[str, Any]
     result: str
     failed: bool
+
+    @property
+    def action(self) -> str:
+        command = self.arguments.get("command") if len(self.arguments) == 1 else None
+        return command if isinstance(command, str) else f"{self.tool} {json.dumps(self.arguments)}"
 
 
 @dataclass(frozen=True)

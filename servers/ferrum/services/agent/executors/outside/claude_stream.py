@@ -1,6 +1,5 @@
 """What Claude Code's stream-json says."""
 
-import json
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -49,7 +48,7 @@ class ClaudeListener:
         """The message under way for the agent, and for each subagent."""
         self._charged_ids: set[str] = set()
         self._charged: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        self._actions: dict[object, str] = {}
+        self._actions: dict[object, tuple[str, dict[str, Any]]] = {}
         self._result: dict[str, Any] = {}
 
     def hear(self, line: str) -> Iterator[Event]:
@@ -113,14 +112,14 @@ class ClaudeListener:
             if block.get("type") == "tool_use":
                 name, given = block.get("name"), part(block, "input")
                 given.pop("description", None)
-                self._actions[str(block.get("id"))] = f"{name} {json.dumps(given)}"
+                self._actions[str(block.get("id"))] = str(name), given
                 yield Doing(f"{name} {next(iter(given.values()), '')}")
 
     def _tools_ended(self, message: dict[str, Any]) -> Iterator[Event]:
         yield from self._charge([id for id in self._calls if id not in self._streaming.values()])
         for block in objects(message.get("content")):
-            if action := self._actions.pop(str(block.get("tool_use_id")), ""):
-                yield Step(action, str(block.get("content")), bool(block.get("is_error")))
+            if action := self._actions.pop(str(block.get("tool_use_id")), None):
+                yield Step(*action, str(block.get("content")), bool(block.get("is_error")))
 
     def _note_call(self, message: dict[str, Any]) -> str:
         """Each block of a reply repeats its usage."""

@@ -51,12 +51,13 @@ class CodexListener:
                 yield from (Answered(), Doing(str(item.get("command"))))
             case "item.completed", "command_execution":
                 output = str(item.get("aggregated_output"))
-                yield Step(str(item.get("command")), output, bool(item.get("exit_code")))
+                given = {"command": str(item.get("command"))}
+                yield Step("command_execution", given, output, bool(item.get("exit_code")))
             case "item.completed", "file_change":
-                paths = " ".join(str(change.get("path")) for change in objects(item.get("changes")))
+                paths = [str(change.get("path")) for change in objects(item.get("changes"))]
                 # It doesn't show the patch, so no two edits count as the same.
-                edit = Step(f"edit {paths}", str(item.get("id")), failed=False)
-                yield from (Answered(), Doing(edit.action), edit)
+                edit = Step("file_change", {"paths": paths}, str(item.get("id")), failed=False)
+                yield from (Answered(), Doing(f"edit {' '.join(paths)}"), edit)
             case "item.completed", ("agent_message" | "reasoning"):
                 yield Answered()
 

@@ -66,9 +66,8 @@ class MiniListener:
             self._actions = [str(action.get("command")) for action in objects(extra["actions"])]
             yield from (Doing(action) for action in self._actions if _SUBMITS not in action)
         if "returncode" in extra and self._actions:
-            yield Step(
-                self._actions.pop(0), str(extra.get("raw_output")), bool(extra["returncode"])
-            )
+            given = {"command": self._actions.pop(0)}
+            yield Step("bash", given, str(extra.get("raw_output")), bool(extra["returncode"]))
         if message.get("role") == "exit":
             self._error = str(extra.get("exception_str") or extra.get("exit_status"))
             if "exception_str" in extra:

@@ -1,6 +1,7 @@
 """An outside agent at one task: its job, and what is done about what it says."""
 
 import asyncio
+import json
 import os
 import shutil
 import tempfile
@@ -31,6 +32,7 @@ from ferrum.services.agent.executors.outside.logins import LentLogin
 from ferrum.services.agent.executors.outside.meter import Meter
 from ferrum.services.agent.executors.outside.transcript import Lines, Scrubber, Transcript
 from ferrum.services.agent.executors.protocol import Assignment, Attempt, ExecutorError
+from ferrum.services.agent.recorder import tool_call
 
 T = TypeVar("T")
 
@@ -180,12 +182,23 @@ class _Start:
                 case Answered():
                     self._troubles.clear()
                 case Step():
+                    self._note(event)
                     loop = self._repetition.see(event.action, event.result, failed=event.failed)
                     self._stop = self._stop or (loop and f"it was stopped for looping: {loop}")
                 case Trouble():
                     self._troubles.see(replace(event, message=self._scrubber.scrub(event.message)))
         self._report(event.text for event in events if isinstance(event, Doing))
         return any(isinstance(event, Usage) for event in events)
+
+    def _note(self, step: Step) -> None:
+        scrub = self._scrubber.scrub
+        plain = (str, bool, type(None))
+        given = {
+            key: value if isinstance(value, plain) or key == "paths" else json.dumps(value)
+            for key, value in step.arguments.items()
+        }
+        given |= {key: scrub(value) for key, value in given.items() if isinstance(value, str)}
+        self._assignment.note(tool_call(step.tool, given, scrub(step.result), failed=step.failed))
 
     def _report(self, doings: Iterable[str]) -> None:
         for doing in list(doings)[-1:]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from ferrum.api.coding.v1.testing_pb2 import TestResult
@@ -10,42 +11,51 @@ from ferrum.services.agent.mentions import code_names_in
 from ferrum.services.agent.task_list import Task
 
 SYSTEM = "You are a careful programmer. Answer with code."
+_DIAGNOSE = (
+    "Begin with two sentences of plain words, and no code: what is required, and where the code "
+    "departs from that. Then correct it."
+)
+_PLAN = "Begin with two sentences of plain words on why the expected result is right."
 _DETAIL_LINES = 12
+_ASSERTION = re.compile(r"^[> ]*((?:assert\b|self\.assert|expect\().{1,200})$", re.MULTILINE)
 
 
-def fix(
-    task: Task,
-    briefing: Briefing,
-    failures: Sequence[TestResult],
-    complaint: str,
-    *,
-    retry: bool,
-    diffs: bool,
-) -> str:
+@dataclass(frozen=True)
+class Problem:
+    task: Task
+    briefing: Briefing
+    failures: Sequence[TestResult]
+    cases: Sequence[str] = ()
+    """Further assertions that must hold."""
+    advice: str = ""
+
+
+def fix(problem: Problem, complaint: str, *, retry: bool, diffs: bool, reasoned: bool) -> str:
     """Change the code as it stands. `diffs` is for a model that can be trusted to write one."""
+    files = problem.briefing.files
     return _joined(
-        *(_file(file.path, file.shown()) for file in briefing.files),
-        f"Task: {task.text}",
-        _failures(briefing, failures),
+        *(_file(file.path, file.shown()) for file in files),
+        _statement(problem),
         f"Your last reply was refused. {complaint}" if complaint else "",
         "Earlier tries didn't work, so write a different version." if retry else "",
-        _answer_format(briefing.files),
+        _DIAGNOSE if reasoned else "",
+        _answer_format(files, alone=not reasoned),
         "To remove, rename or move anything, reply with a unified diff instead." if diffs else "",
     )
 
 
-def rewrite(task: Task, briefing: Briefing, failures: Sequence[TestResult], name: str) -> str:
+def rewrite(problem: Problem, name: str, *, reasoned: bool) -> str:
     """Write a function afresh. A small model that sees a wrong body tends to copy it."""
-    first, *others = briefing.files
+    first, *others = problem.briefing.files
     source = SourceFile(first.path, first.shown()).python
     assert source
+    answer = f"{_PLAN} Then give the function" if reasoned else "Reply with the function alone,"
     return _joined(
         _file(first.path, source.without_body(name)),
         *(_file(file.path, file.shown()) for file in others),
-        f"Task: {task.text}",
-        _failures(briefing, failures),
+        _statement(problem),
         f"Write the function `{name}` from scratch, so that it does what is described above. "
-        "Reply with the function alone, in one code block, without docstring or comments.",
+        f"{answer} in one code block, without docstring or comments.",
     )
 
 
@@ -72,11 +82,19 @@ def without_addresses(text: str) -> str:
     return re.sub(r" at 0x[0-9a-f]+", "", re.sub(r"<function (\S+) at 0x[0-9a-f]+>", r"\1", text))
 
 
-def _failures(briefing: Briefing, failures: Sequence[TestResult]) -> str:
-    details = [_detail(failure) for failure in failures[:2]]
+def assertions(failures: Sequence[TestResult]) -> list[str]:
+    """The lines of the tests at which they failed."""
+    return [line for failure in failures for line in _ASSERTION.findall(failure.detail)[-1:]]
+
+
+def _statement(problem: Problem) -> str:
+    tests, details = problem.briefing.tests, map(_detail, problem.failures[:2])
     return _joined(
-        f"Tests:\n{_fenced(briefing.tests)}" if briefing.tests else "",
+        f"Task: {problem.task.text}",
+        f"Tests:\n{_fenced(tests)}" if tests else "",
         "They fail with:\n" + _fenced("\n\n".join(details)),
+        "These must hold too:\n" + _fenced("\n".join(problem.cases)) if problem.cases else "",
+        problem.advice,
     )
 
 
@@ -87,12 +105,13 @@ def _detail(failure: TestResult) -> str:
     return without_addresses("\n".join(lines))
 
 
-def _answer_format(files: Sequence[SourceFile]) -> str:
+def _answer_format(files: Sequence[SourceFile], *, alone: bool) -> str:
     if all(file.python for file in files):
         has_classes = any(re.search("^class ", file.text, re.MULTILINE) for file in files)
         return (
-            "Reply with the corrected or new function alone, in one code block, without docstring "
-            "or comments. Add other functions or imports only if they must change too."
+            f"Reply with the corrected or new function{' alone' * alone}, in one code block, "
+            "without docstring or comments. Add other functions or imports only if they must "
+            "change too."
         ) + " Put a method under its `class` line." * has_classes
     return "Reply with each file that must change: its path, then its whole text in a code block."
 

@@ -1,7 +1,6 @@
-"""A test first, and then one new version of the code for each attempt."""
+"""A test first, and then new versions of the code."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -13,11 +12,10 @@ from ferrum.services.agent.executors.protocol import Assignment, Attempt, Sessio
 from ferrum.services.agent.executors.steps import prompts
 from ferrum.services.agent.executors.steps.author import TestAuthor
 from ferrum.services.agent.executors.steps.briefing import Briefing, Scout
+from ferrum.services.agent.executors.steps.courses import Course, Revision, Search, Step, Version
 from ferrum.services.agent.executors.steps.draft import Draft
 from ferrum.services.agent.executors.steps.replies import UnusableReplyError
 from ferrum.services.agent.frozen import is_frozen
-
-_REPLIES_PER_ATTEMPT = 2
 
 
 class StepsExecutor:
@@ -39,39 +37,46 @@ class _Steps:
     def __init__(self, assignment: Assignment, model: Model) -> None:
         self._assignment, self._model = assignment, model.at(assignment)
         self._task, self._referee = assignment.task, assignment.referee
-        self._diffs = model.strong
         self._materials: _Materials | None = None
-        self._failed_with = ""
+        self._course: Course | None = None
         self._complaint = ""
-        self._rewritten = False
-        """Whether the last reply was written afresh."""
-        self._prompts: Counter[bool] = Counter()
-        self._tried: list[dict[str, str]] = []
+        self._tried: list[Mapping[str, str]] = []
 
     async def attempt(self, attempt: Attempt) -> str:
         self._materials = self._materials or await self._prepare()
+        briefing, draft = self._materials.briefing, self._materials.draft
         findings = [TestResult(message=finding) for finding in attempt.findings]
-        failures = attempt.failures or findings or self._referee.red
-        draft = self._materials.draft
-        self._tried.append(draft.texts)
-        for _ in range(_REPLIES_PER_ATTEMPT):
-            reply = await self._ask(self._materials.briefing, failures, attempt.number)
-            self._failed_with = _gist(failures)
+        version = Version(draft.texts, attempt.failures or findings or self._referee.red)
+        self._course = course = self._course or (Revision if self._model.strong else Search)(
+            version
+        )
+        course.add(version)
+        self._tried.append(version.texts)
+        for _ in range(course.replies):
+            step = course.next(rewritable=bool(briefing.rewritable(self._task)))
+            await draft.write(step.start.texts)
+            reply = await self._ask(briefing, step, attempt.number)
             self._complaint = await self._apply(draft, reply)
-            if not self._complaint:
+            if self._complaint:
+                await draft.write(version.texts)
+            elif course.tests_itself and (failures := await self._referee.failing()):
+                course.add(version := Version(draft.texts, failures))
+            else:
                 await self._tidy(draft, reply)
+                # Whatever the verifier now finds is a new problem, which begins at this version.
+                self._course = None if course.tests_itself else course
                 break
         return self._complaint
 
     async def _apply(self, draft: Draft, reply: str) -> str:
-        """Why the reply isn't worth testing, if it isn't. The files then stay as they were."""
+        """Why the reply isn't worth testing, if it isn't."""
         try:
             await draft.apply(reply)
         except UnusableReplyError as error:
             return str(error)
         if draft.texts in self._tried:
-            await draft.write(self._tried[-1])
             return "That version has been tried, and it failed."
+        self._tried.append(draft.texts)
         return ""
 
     async def _prepare(self) -> _Materials:
@@ -109,23 +114,21 @@ class _Steps:
                 else "found no source file for it that is short enough; name one with `files:`"
             )
 
-    async def _ask(self, briefing: Briefing, failures: Sequence[TestResult], number: int) -> str:
-        task, stuck = self._task, self._failed_with == _gist(failures)
-        if name := briefing.rewritable(task) if stuck and not self._rewritten else None:
-            prompt = prompts.rewrite(task, briefing, failures, name)
+    async def _ask(self, briefing: Briefing, step: Step, number: int) -> str:
+        task, strong = self._task, self._model.strong
+        advice = self._assignment.advice
+        problem = prompts.Problem(task, briefing, step.start.failures, step.cases, advice)
+        if step.afresh and (name := briefing.rewritable(task)):
+            prompt = prompts.rewrite(problem, name, reasoned=step.reasoned)
         else:
-            retry = number > 1
+            retry = number > 1 or bool(step.seed)
             prompt = prompts.fix(
-                task, briefing, failures, self._complaint, retry=retry, diffs=self._diffs
+                problem, self._complaint, retry=retry, diffs=strong, reasoned=step.reasoned
             )
-        # The first prompt of each kind gets the likeliest reply, and later ones a sample.
-        seed = self._prompts[bool(name)]
         one_block = all(file.python for file in briefing.files)
         reply = await self._model.ask(
-            prompt, "writing code", seed=seed, system=prompts.SYSTEM, one_block=one_block
+            prompt, "writing code", seed=step.seed, system=prompts.SYSTEM, one_block=one_block
         )
-        self._rewritten = bool(name)
-        self._prompts[self._rewritten] += 1
         with (self._assignment.records / f"attempt-{number}.md").open(
             "a", encoding="utf-8"
         ) as file:
@@ -140,7 +143,3 @@ class _Steps:
         await draft.write(alone)
         if (await self._referee.judge()).refused:
             await draft.write(together)
-
-
-def _gist(failures: Sequence[TestResult]) -> str:
-    return prompts.without_addresses(f"{failures[0].id}: {failures[0].message}")

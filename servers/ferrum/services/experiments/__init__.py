@@ -1,0 +1,1 @@
+"""Experiments: suites of exercises, and what working them says about a set-up."""

@@ -1,0 +1,1 @@
+"""The dream cycle, which turns episodes into lessons."""

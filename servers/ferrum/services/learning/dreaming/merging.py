@@ -1,0 +1,59 @@
+"""Puts what a dream found on the shelf, where it may be already."""
+
+from collections.abc import Iterable, MutableSequence
+
+from ferrum.api.learning.v1 import lessons_pb2 as pb
+from ferrum.services.learning.lessons.fitting import likeness, terms
+from ferrum.services.learning.lessons.shelf import PERSON, Shelf
+
+_DUPLICATE = 0.8
+_MAX_EPISODES, _MAX_OF_A_SCOPE = 20, 8
+
+
+def may_be_reworded(lesson: pb.Lesson) -> bool:
+    """One that is doing well stays as it is, and so does whatever a person has touched."""
+    untouched = lesson.author != PERSON and not lesson.decided
+    return untouched and lesson.state == pb.LESSON_STATE_TRIAL and lesson.helpful <= lesson.harmful
+
+
+def shelve(shelf: Shelf, signature: str, found: pb.Lesson, report: pb.DreamReport) -> None:
+    """`found` may have no text, and then only adds its episodes to a lesson that is there."""
+    reason = f"worded by {found.author}" if found.author else "found by a dream"
+    if not (lesson := shelf.about(signature) or _duplicate(shelf, found)):
+        if found.text:
+            _widen(found, pb.Lesson())
+            shelf.add(found, reason)
+            shelf.tie(found, signature)
+            report.added.append(found)
+        return
+    before = lesson.SerializeToString()
+    differs = likeness(terms(found.text), terms(lesson.text)) < _DUPLICATE
+    if reworded := bool(found.author and differs and may_be_reworded(lesson)):
+        lesson.text, lesson.author = found.text, found.author
+        lesson.helpful = lesson.harmful = 0
+    _widen(lesson, found)
+    shelf.tie(lesson, signature)
+    if lesson.SerializeToString() != before:
+        shelf.save(lesson, reason * reworded)
+        reported = [one for one in (*report.added, *report.merged) if one.id == lesson.id]
+        (reported[0] if reported else report.merged.add()).CopyFrom(lesson)
+
+
+def _duplicate(shelf: Shelf, found: pb.Lesson) -> pb.Lesson | None:
+    """Retired lessons count too, or they would be learned again."""
+    words = terms(found.text)
+    alike = (one for one in shelf.lessons.values() if one.kind == found.kind)
+    return next((one for one in alike if likeness(words, terms(one.text)) >= _DUPLICATE), None)
+
+
+def _widen(lesson: pb.Lesson, found: pb.Lesson) -> None:
+    _unite(lesson.episodes, found.episodes, slice(-_MAX_EPISODES, None))
+    for part in ("tasks", "paths", "domains"):
+        _unite(getattr(lesson.scope, part), getattr(found.scope, part), slice(_MAX_OF_A_SCOPE))
+    lesson.scope.everywhere |= found.scope.everywhere
+    if lesson.author != PERSON and not lesson.decided:
+        lesson.example = lesson.example or found.example
+
+
+def _unite(these: MutableSequence[str], those: Iterable[str], kept: slice) -> None:
+    these[:] = [*dict.fromkeys([*these, *those])][kept]

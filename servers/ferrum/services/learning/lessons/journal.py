@@ -1,0 +1,157 @@
+"""DREAMS.md: a shelf as people read it, and what their edits of it mean.
+
+Each edition carries its number. An edit is compared with the edition that it began from, so saving
+a file that was opened before the last dream retires none of that dream's lessons.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ferrum.api.learning.v1 import lessons_pb2 as pb
+from ferrum.client import LimitExceededError
+from ferrum.core.text import read_document
+from ferrum.services.learning.lessons import standing
+from ferrum.services.learning.lessons.screening import MAX_TEXT
+from ferrum.services.learning.lessons.shelf import PERSON, Shelf
+from ferrum.services.learning.lessons.wording import code, escaped, kind_of, unescaped
+
+_KEPT_EDITIONS = 50
+_SECTIONS = {
+    "Active": pb.LESSON_STATE_ACTIVE,
+    "On trial": pb.LESSON_STATE_TRIAL,
+    "Retired": pb.LESSON_STATE_RETIRED,
+}
+_DREAM, _NOTES = "The last dream", "Your notes"
+_HOW = (
+    "Reword a lesson, move it to another section, delete it to retire it, or add your own as a "
+    "bullet. Anything else that you write is kept under the last heading."
+)
+_EDITION = re.compile(r"<!-- edition (\d{1,18}) -->")
+_HEADING = re.compile(r"#{1,6} +(.*?)[ #:]*")
+_BULLET = re.compile(r" {0,3}(?:[-*+•]|\d+[.)])\s+(?:[*_]*(?i:L)(\d+)[:.]?[*_]*[:.]?\s+)?(.*)")
+
+
+@dataclass
+class _Entry:
+    id: str
+    state: pb.LessonState.ValueType
+    text: str
+
+
+@dataclass
+class _Page:
+    entries: list[_Entry] = field(default_factory=list)
+    notes: str = ""
+    others: list[str] = field(default_factory=list)
+
+
+class Journal:
+    def __init__(self, shelf: Shelf, file: Path) -> None:
+        self._shelf, self._file = shelf, file
+        self._editions = {row.number: row.text for row in shelf.rows("editions")}
+        self._latest = max(self._editions, default=0)
+        self._found = ""
+
+    def take_edits(self) -> None:
+        """A file that is missing or empty says nothing. One that can't be read raises an error."""
+        self._found = text = read_document(self._file) if self._file.exists() else ""
+        marked = _EDITION.search(text)
+        base = self._editions.get(int(marked[1])) if marked else None
+        if text.strip() and text != base:
+            before = _read(base or self._editions.get(self._latest, ""))
+            self._apply(before, _read(text), may_retire=base is not None)
+
+    def write(self) -> None:
+        shelf = self._shelf
+        if not (shelf.lessons or shelf.dream or self._found):
+            return
+        if (text := _page(shelf, self._latest)) != self._editions.get(self._latest):
+            self._latest += 1
+            shelf.insert("editions", number=self._latest, text=(text := _page(shelf, self._latest)))
+            shelf.delete("editions", number=self._latest - _KEPT_EDITIONS)
+        if text != self._found:
+            self._file.parent.mkdir(exist_ok=True)
+            draft = self._file.with_suffix(".draft")
+            draft.write_text(text, encoding="utf-8")
+            draft.replace(self._file)
+
+    def _apply(self, before: _Page, after: _Page, *, may_retire: bool) -> None:
+        shelf, old = self._shelf, {entry.id: entry for entry in before.entries}
+        kept = {self._take(entry, old) for entry in after.entries}
+        for id in (old.keys() & shelf.lessons.keys()) - kept if may_retire else ():
+            retired = pb.LESSON_STATE_RETIRED
+            standing.decide(shelf, shelf.lessons[id], retired, "deleted from DREAMS.md")
+        notes = after.notes if after.notes != before.notes else shelf.notes
+        stray = [line for line in after.others if line not in (*before.others, *notes.split("\n"))]
+        shelf.set(notes="\n\n".join(filter(None, [notes, "\n".join(stray)])))
+
+    def _take(self, entry: _Entry, old: dict[str, _Entry]) -> str:
+        """Returns the id of the lesson that the entry stands for."""
+        shelf, text, was = self._shelf, unescaped(entry.text), old.get(entry.id)
+        if was and (entry == was or entry.id not in shelf.lessons):
+            return entry.id
+        if len(text) > 4 * MAX_TEXT:
+            raise LimitExceededError(
+                f"{self._file} has a lesson of over {4 * MAX_TEXT:,} characters; shorten the one "
+                f"that begins {text[:40]!r}"
+            )
+        same = (lesson for lesson in shelf.lessons.values() if lesson.text == text)
+        if not (lesson := shelf.lessons.get(entry.id) or next(same, None)):
+            lesson = pb.Lesson(kind=pb.LESSON_KIND_RULE, text=text, author=PERSON)
+            lesson.state, lesson.decided = entry.state, entry.state != pb.LESSON_STATE_TRIAL
+            lesson.scope.everywhere = True
+            shelf.add(lesson, "written in DREAMS.md")
+            return lesson.id
+        if text != lesson.text and not (was and was.text == entry.text):
+            lesson.text, lesson.example, lesson.author = text, "", PERSON
+            shelf.save(lesson, "reworded in DREAMS.md")
+        if entry.state != (was.state if was else lesson.state):
+            standing.decide(shelf, lesson, entry.state, "moved in DREAMS.md")
+        return lesson.id
+
+
+def _read(text: str) -> _Page:
+    page, lines = _Page(), iter(text.split("\n"))
+    states = {name.lower(): state for name, state in _SECTIONS.items()}
+    state, entry = None, None
+    for line in map(str.rstrip, lines):
+        title = heading[1].lower() if (heading := _HEADING.fullmatch(line)) else ""
+        bullet = _BULLET.fullmatch(line)
+        if title == _NOTES.lower():
+            page.notes = "\n".join(lines).strip()
+        elif title in states or title == _DREAM.lower():
+            state, entry = states.get(title), None
+        elif state and bullet:
+            page.entries.append(
+                entry := _Entry(f"L{bullet[1]}" * bool(bullet[1]), state, bullet[2])
+            )
+        elif entry and line.strip() and not (heading or line.lstrip().startswith(">")):
+            entry.text += f" {line.strip()}"
+        else:
+            entry = None
+            page.others += [line.strip()] * bool(line.strip() and not _EDITION.search(line))
+    return page
+
+
+def _page(shelf: Shelf, edition: int) -> str:
+    return "\n\n".join(filter(None, _blocks(shelf, edition))) + "\n"
+
+
+def _blocks(shelf: Shelf, edition: int) -> Iterator[str]:
+    yield from ("# Dreams", f"<!-- edition {edition} -->", _HOW)
+    for title, state in _SECTIONS.items():
+        yield f"## {title}"
+        yield "\n".join(_entry(one) for one in shelf.lessons.values() if one.state == state)
+    yield from (f"## {_DREAM}", shelf.dream, f"## {_NOTES}", shelf.notes)
+
+
+def _entry(lesson: pb.Lesson) -> str:
+    scope = lesson.scope
+    fits = [*map(code, (*scope.paths, *scope.domains))] or ["tasks like its own"]
+    return (
+        f"- **{lesson.id}** {escaped(lesson.text)}\n"
+        f"  > A {kind_of(lesson)} for {'every task' if scope.everywhere else ', '.join(fits)}. "
+        f"Episodes: {len(lesson.episodes)}. Helpful: {lesson.helpful}. Harmful: {lesson.harmful}."
+    )

@@ -1,0 +1,63 @@
+"""Lessons as text: for a prompt, for memory, and for an agent's instructions file."""
+
+import re
+from collections.abc import Sequence
+from textwrap import indent
+
+from ferrum.api.learning.v1 import lessons_pb2 as pb
+
+_OPENING = "Lessons from earlier work in this project. Apply those that bear on the task:"
+_CODE = r"(?<![`\\])(`+)(?!`).+?(?<!`)\1(?!`)"
+_MARKUP, _ESCAPE = (re.compile(rf"{_CODE}|{before}([\\<\[])") for before in ("", r"\\"))
+
+
+def briefing(lessons: Sequence[pb.Lesson]) -> str:
+    return "\n".join([_OPENING, *(_item(one.text, one.example) for one in lessons)]) * bool(lessons)
+
+
+def for_memory(lesson: pb.Lesson) -> str:
+    """Empty for a lesson that no search should find."""
+    if lesson.state == pb.LESSON_STATE_RETIRED:
+        return ""
+    trial = ", on trial" * (lesson.state == pb.LESSON_STATE_TRIAL)
+    return f"{kind_of(lesson).capitalize()} {lesson.id}{trial}: {lesson.text}"
+
+
+def kind_of(lesson: pb.Lesson) -> str:
+    return "skill" if lesson.kind == pb.LESSON_KIND_SKILL else "lesson"
+
+
+def exported(lessons: Sequence[pb.Lesson]) -> str:
+    items = []
+    for lesson in lessons:
+        where = f"In {', '.join(map(code, lesson.scope.paths))}: " * bool(lesson.scope.paths)
+        items.append(_item(where + escaped(lesson.text), lesson.example))
+    return "\n".join(["## Lessons from earlier work\n", *items, ""]) * bool(lessons)
+
+
+def code(text: str) -> str:
+    ticks = _ticks(text, 1)
+    return f"{ticks} {text} {ticks}" if "`" in text else f"`{text}`"
+
+
+def fenced(text: str) -> str:
+    ticks = _ticks(text, 3)
+    return f"{ticks}\n{text}\n{ticks}"
+
+
+def escaped(text: str) -> str:
+    """For Markdown: its code stays code, and nothing else becomes a tag, a link or an image."""
+    return _MARKUP.sub(lambda found: "\\" * bool(found[2]) + found[0], text)
+
+
+def unescaped(text: str) -> str:
+    return _ESCAPE.sub(lambda found: found[2] or found[0], text)
+
+
+def _item(text: str, example: str) -> str:
+    shown = indent(f"Code that got it right:\n{fenced(example)}", "  ")
+    return f"- {text}\n{shown}" if example else f"- {text}"
+
+
+def _ticks(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])

@@ -1,0 +1,41 @@
+"""A run dreams when it has finished, and the next one gets its lessons."""
+
+import json
+from dataclasses import replace
+
+from ferrum.api.agent.v1.agent_pb2 import DREAMING_FULL
+from ferrum.api.evals.v1.evals_pb2 import Selection
+from tests.openai_mock import OpenAiMock
+from tests.services.agent.samples import FIX, MEND, PROJECT, WRONG_FIX, statuses
+from tests.support import make_repository, write_files
+
+RULE = "Leave `double` in calc.py as it is: test_double needs it."
+
+
+async def test_a_lesson_goes_from_one_run_to_the_next(workspace, ferrum, model, work, command):
+    make_repository(workspace, PROJECT)
+    model.writes(f"{FIX}\n\n\ndef double(a):\n    return a", "def double(a):\n    return a + a")
+    model.replies.append(json.dumps({"cause": "It broke double.", "lesson": RULE}))
+    first = await work(dream=DREAMING_FULL)
+    assert (statuses(first), first.tasks[0].attempts) == (["verified"], 2)
+    assert "Lessons: 1 new" in " ".join(first.notes)
+
+    write_files(workspace, {"TASKS.md": "- [ ] Mend calc.py\n  test: tests/test_add.py\n"})
+    second = await command(f"grep -q 'test_double needs it' && {MEND}", attempts=1)
+    assert (statuses(second), second.tasks[0].lessons) == (["verified"], ["L1"])
+    assert (await ferrum.learning.list_lessons()).lessons[0].helpful == 1
+    (row,) = (await ferrum.evals.query_performance(only=Selection(lesson="L1"))).rows
+    assert row.run == second.id
+
+
+async def test_a_small_model_is_asked_anew_within_an_attempt(workspace, ferrum, model, work):
+    make_repository(workspace, PROJECT)
+    model.writes(WRONG_FIX, WRONG_FIX, "def add(a, b):\n    return b + a")
+    with OpenAiMock(model.answer) as ollama:
+        client = ferrum.using(replace(ferrum.context, providers={"OLLAMA_HOST": ollama.url}))
+        run = await work(client, model="ollama/small")
+    assert (statuses(run), run.tasks[0].attempts) == (["verified"], 1)
+    fix, afresh, diagnosis = model.prompts
+    assert ["a - b" in prompt for prompt in model.prompts] == [True, False, True]
+    assert ("from scratch" in afresh, "two sentences" in diagnosis) == (True, True)
+    assert "a * b" not in fix + afresh + diagnosis

@@ -1,0 +1,165 @@
+"""Experiments from start to report, through the real agent server and sandbox."""
+
+import asyncio
+import threading
+from dataclasses import replace
+from decimal import Decimal
+
+import pytest
+
+from ferrum.api.agent.v1.agent_pb2 import Caps
+from ferrum.api.agent.v1.exercise_pb2 import Exercise
+from ferrum.api.evals.v1.evals_pb2 import VERDICT_BETTER, VERDICT_INCONCLUSIVE, Selection
+from ferrum.api.experiments.v1 import experiments_pb2 as pb
+from ferrum.api.metering.v1.metering_pb2 import UNIT_TOKENS, Labels
+from ferrum.client import (
+    InvalidArgumentError,
+    NotFoundError,
+    PermissionDeniedError,
+    PreconditionError,
+    to_json,
+)
+from ferrum.client.context import OPERATOR, USE
+from tests.services.experiments.samples import SIX, arm, exercise
+from tests.support import eventually
+
+COMPARE = {"design": pb.DESIGN_COMPARE, "exercises": SIX, "a": arm(), "b": arm()}
+
+
+def status(state):
+    return to_json(state)["status"]
+
+
+async def test_a_comparison_obeys_its_budget_resumes_and_answers(ferrum, conduct, host, home):
+    told = arm(name="<told>", instructions="Return a tuple.")
+    request = COMPARE | {"b": told, "caps": Caps(tokens=100)}
+    planned = await conduct(**request, dry_run=True)
+    assert (status(planned), planned.id, planned.paid) == ("planned", "", True)
+    assert "at most 6 trials to go, at an unknown cost" in planned.notes[-1]
+
+    paused = await conduct(**request)
+    assert (status(paused), len(host.requests)) == ("paused", 0)
+    assert "budget" in paused.error
+    assert paused.comparisons[0].result.verdict == VERDICT_INCONCLUSIVE
+    with pytest.raises(PermissionDeniedError):
+        await conduct(resume="latest", caps=Caps(tokens=10**6))
+    operator = ferrum.using(replace(ferrum.context, scopes=frozenset({USE, OPERATOR})))
+    await operator.metering.set_budget(
+        labels=Labels(run=paused.id), unit=UNIT_TOKENS, limit="900000"
+    )
+
+    await ferrum.experiments.start_experiment(resume=paused.id)
+    await eventually(lambda: len(host.requests) >= 3)
+    assert (await ferrum.experiments.stop_experiment()).stopped == [paused.id]
+    stopped, asked = (await ferrum.experiments.get_experiment()).experiment, len(host.requests)
+    assert status(stopped) == "cancelled"
+    assert not list((home / "clones").iterdir())
+
+    done = await conduct(resume="latest")
+    assert "going by" in " ".join(done.notes)
+    assert (status(done), len(host.requests)) == ("finished", asked + 12 - len(stopped.trials))
+    assert [trial.arm for trial in done.trials[:4]] == ["a", "<told>", "<told>", "a"]
+    result = done.comparisons[0].result
+    assert (result.verdict, result.difference, len(result.flipped)) == (VERDICT_BETTER, 1, 6)
+    assert 0 < 6 * Decimal(result.b.cost_per_solved) < Decimal(done.cost)
+
+    rows = await ferrum.evals.query_performance(
+        only=Selection(experiment=done.id), by=["arm", "probe"]
+    )
+    assert [(g.group["probe"], g.solved, g.trials) for g in rows.groups] == [
+        ("true", 6, 6),
+        ("true", 0, 6),
+    ]
+    assert not (await ferrum.memory.list_episodes()).episodes
+    assert "test_house" not in str([request.body for request in host.requests])
+    html = (await ferrum.experiments.get_report()).html
+    assert ("&lt;told&gt;" in html, "<told>" in html) == (True, False)
+
+
+async def test_learning_fills_the_matrix_and_probes_leave_no_trace(ferrum, conduct):
+    exercises = [exercise("pair", "pairs", "learn"), exercise("row", "rows", "learn", wants="list")]
+    exercises += [exercise(f"pair{n}", "pairs") for n in range(5)]
+    exercises += [exercise(f"row{n}", "rows", wants="list") for n in range(5)]
+    done = await conduct(design=pb.DESIGN_CONTINUAL, exercises=exercises, a=arm(), control=True)
+    assert status(done) == "finished", done.error
+    assert [done.matrix.baseline, *(row.scores for row in done.matrix.rows)] == [
+        [0, 1],
+        [1, 1],
+        [1, 1],
+    ]
+    assert (done.transfer.plasticity, done.transfer.bwt, done.transfer.fwt) == (0.5, 0, 0)
+    assert [one.result.difference for one in done.comparisons] == [0.5, 0, 0.5]
+    assert sum(not trial.reused for trial in done.trials) == 17
+    assert (await ferrum.evals.get_transfer()).experiment == done.id
+
+    (lesson,) = (await ferrum.learning.list_lessons(namespace=done.namespace)).lessons
+    assert (lesson.text, lesson.helpful, lesson.harmful) == ("Return a tuple, not a list.", 0, 0)
+    assert len((await ferrum.memory.list_episodes(namespace=done.namespace)).episodes) == 2
+    assert not (await ferrum.memory.list_episodes()).episodes
+    assert not (await ferrum.learning.list_lessons()).lessons
+    html = (await ferrum.experiments.get_report(ids=[done.id])).html
+    assert (html.count("<polyline"), "Backward transfer" in html) == (2, True)
+
+    for _ in range(2):
+        again = await conduct(design=pb.DESIGN_REPROBE)
+        assert (again.matrix, again.progress.done) == (done.matrix, again.progress.total)
+        assert (await ferrum.evals.get_transfer()).experiment == again.id
+
+
+@pytest.mark.parametrize(
+    ("change", "error", "words"),
+    [
+        ({"design": None}, InvalidArgumentError, "set `design`"),
+        ({"exercises": SIX[:5]}, InvalidArgumentError, "needs 6 tasks, and the suite has 5"),
+        ({"exercises": SIX * 2}, InvalidArgumentError, "2 exercises have the id"),
+        ({"design": pb.DESIGN_CONTINUAL}, InvalidArgumentError, "'pairs' lacks"),
+        ({"design": pb.DESIGN_REPROBE}, PreconditionError, "no matrix"),
+        ({"b": arm(agent="nobody")}, InvalidArgumentError, "no agent 'nobody'"),
+        ({"b": arm(lesson_ids=["L7"])}, NotFoundError, "no lesson 'L7'"),
+        ({"b": pb.Arm(agent_command="true")}, PermissionDeniedError, "operator"),
+        ({"caps": Caps(usd="much")}, InvalidArgumentError, "no amount"),
+        ({"resume": "latest"}, NotFoundError, "no experiment"),
+        ({"exercises": [], "suite": "../elsewhere.jsonl"}, PermissionDeniedError, "outside"),
+        *(
+            ({"exercises": [*SIX, Exercise(text="Do", **fields)]}, InvalidArgumentError, words)
+            for fields, words in [
+                ({"id": "x", "files": {"../x.py": ""}}, "no path within"),
+                ({"id": "x", "files": {".GIT/config": ""}}, "no path within"),
+                ({"id": "../x", "files": {"a": ""}}, "its id"),
+                ({"id": "x"}, "needs `files` or a `commit`"),
+            ]
+        ),
+    ],
+)
+async def test_a_wrong_request_begins_nothing(ferrum, conduct, change, error, words):
+    with pytest.raises(error, match=words):
+        await conduct(**COMPARE | change)
+    assert not (await ferrum.experiments.list_experiments()).experiments
+
+
+class TestOnBothDatabases:
+    @pytest.fixture
+    def settings(self, stored_settings):
+        return stored_settings
+
+    async def test_a_blocked_trial_counts_for_nothing_and_time_runs_out(
+        self, ferrum, conduct, host
+    ):
+        broken = Exercise(id="broken", text="Do", files={"a.py": ""}, tests=["missing.py"])
+        release = threading.Event()
+        host.reply = lambda _: release.wait(60) and ""
+        request = COMPARE | {"exercises": [broken, *SIX]}
+        working = asyncio.create_task(conduct(**request))
+        try:
+            await eventually(lambda: host.requests)
+            await ferrum.experiments.stop_experiment(id="latest")
+            await working
+            paused = await conduct(resume="latest", caps=Caps(seconds=0.2))
+        finally:
+            release.set()
+        assert (status(paused), paused.error) == ("paused", "the experiment's time is up")
+        assert (len(paused.trials), paused.comparisons[0].result.dropped_pairs) == (2, 1)
+        assert "missing.py" in paused.notes[-1]
+        stranger = ferrum.using(replace(ferrum.context, principal="token:other"))
+        with pytest.raises(NotFoundError):
+            await stranger.experiments.get_experiment(id=paused.id)
