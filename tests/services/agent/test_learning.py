@@ -25,7 +25,7 @@ async def test_a_lesson_goes_from_one_run_to_the_next(workspace, ferrum, model, 
     assert (statuses(second), second.tasks[0].lessons) == (["verified"], ["L1"])
     assert (await ferrum.learning.list_lessons()).lessons[0].helpful == 1
     (row,) = (await ferrum.evals.query_performance(only=Selection(lesson="L1"))).rows
-    assert row.run == second.id
+    assert row.run == second.id == (await ferrum.agent.get_run(run_id="latest")).run.id
 
 
 async def test_a_small_model_is_asked_anew_within_an_attempt(workspace, ferrum, model, work):

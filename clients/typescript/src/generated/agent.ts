@@ -155,7 +155,7 @@ export interface StartRunResponse {
 
 /** Which run to get. */
 export interface GetRunRequest {
-  /** From agent_start. */
+  /** From agent_start, or `latest`. */
   runId: string;
   /** Wait this long for the run to end. */
   waitSeconds?: number;

@@ -44,10 +44,14 @@ class AgentService(Service):
         return pb.StartRunResponse(run_id=run.id, notes=opening(run), run=run)
 
     async def get_run(self, request: pb.GetRunRequest, context: CallContext) -> pb.GetRunResponse:
-        progress = await self._runs.find(request.run_id, context)
+        id = request.run_id
+        if id == "latest":
+            runs = (await self.list_runs(pb.ListRunsRequest(limit=1), context)).runs
+            id = runs[0].id if runs else id
+        progress = await self._runs.find(id, context)
         if request.wait_seconds:
-            await self._runs.wait(request.run_id, request.wait_seconds)
-            progress = await self._runs.find(request.run_id, context)
+            await self._runs.wait(id, request.wait_seconds)
+            progress = await self._runs.find(id, context)
         return pb.GetRunResponse(run=progress.snapshot())
 
     async def get_report(

@@ -548,7 +548,7 @@ class GetRunRequest(_message.Message):
     RUN_ID_FIELD_NUMBER: _builtins.int
     WAIT_SECONDS_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
-    """From agent_start."""
+    """From agent_start, or `latest`."""
     wait_seconds: _builtins.int
     """Wait this long for the run to end."""
     def __init__(
