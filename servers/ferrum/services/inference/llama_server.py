@@ -3,9 +3,11 @@
 import os
 import threading
 
+import psutil
 import xllamacpp
 
 from ferrum.client.errors import PreconditionError
+from ferrum.core.cores import usable_cores
 from ferrum.services.inference.worker import Message, Send, serve
 
 _LOG_ERRORS, _LOG_INFO = 1, 3
@@ -37,6 +39,9 @@ def start(job: Message) -> xllamacpp.Server:
     # Earlier prompts' keys and values, for callers that take turns. The default is 8 GiB.
     params.cache_ram_mib = 1024
     params.warmup = False
+    # llama.cpp counts the machine's cores, and its threads crawl if they have to share one.
+    if (cores := usable_cores()) < (psutil.cpu_count(logical=False) or 0):
+        params.cpuparams.n_threads = params.cpuparams_batch.n_threads = cores
     try:
         return xllamacpp.Server(params)
     except RuntimeError as error:

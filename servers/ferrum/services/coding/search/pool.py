@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import sys
 from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections import deque
@@ -11,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ferrum.client.errors import InvalidArgumentError, UnavailableError
+from ferrum.core.cores import usable_cores
 from ferrum.services.coding.search.scanner import Found
 
 MAX_PROCESSES = 8
@@ -31,7 +31,7 @@ class ScannerPool:
 
     def __init__(self, query: Mapping[str, object]) -> None:
         self._query = query
-        self._size = min(MAX_PROCESSES, _cores())
+        self._size = min(MAX_PROCESSES, usable_cores())
         self._processes: list[Process] = []
         self._pending: deque[Process] = deque()
         self._submitted = 0
@@ -85,7 +85,3 @@ class ScannerPool:
 def _send(process: Process, message: object) -> None:
     assert process.stdin
     process.stdin.write(json.dumps(message).encode() + b"\n")
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
