@@ -1,11 +1,8 @@
 import json
 import os
-import pty
 import re
-import select
 import signal
-import subprocess
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 import pytest
 
@@ -14,7 +11,8 @@ from ferrum.services.inference import exllama
 from tests.anthropic_mock import AnthropicMock, events, in_turn
 from tests.host_mock import HANG
 from tests.services.inference import tiny_checkpoint
-from tests.support import FERRUM, write_files
+from tests.support import write_files
+from tests.terminal import terminal
 
 
 @pytest.fixture
@@ -77,28 +75,6 @@ def test_escape_codes_are_shown_as_text_and_kept_in_json(model):
     assert model(*chat).stdout == "[stand-in] a\\x1b]0;title\\x07\\x9b2J\tb\n"
     assert json.loads(model(*chat, "--json").stdout)["text"] == f"[stand-in] {chat[-1]}"
     assert "unfinished" in model(*chat, "--max-tokens", 1).stderr
-
-
-@contextmanager
-def terminal(*arguments, environ, cwd):
-    """Runs the program. Yields it, and a function that types a line and waits for some text."""
-    ours, theirs = pty.openpty()
-    streams = dict.fromkeys(["stdin", "stdout", "stderr"], theirs)
-
-    def converse(line, awaited):
-        os.write(ours, line.encode())
-        seen = b""
-        while not re.search(awaited.encode(), seen, re.DOTALL):
-            assert select.select([ours], [], [], 60)[0], seen
-            seen += os.read(ours, 4096)
-
-    with subprocess.Popen([FERRUM, *arguments], env=environ, cwd=cwd, **streams) as process:
-        os.close(theirs)
-        try:
-            yield process, converse
-        finally:
-            process.kill()
-            os.close(ours)
 
 
 def test_a_conversation_is_kept_and_outlasts_ctrl_c(environ, workspace):

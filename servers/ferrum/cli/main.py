@@ -33,6 +33,7 @@ _COMMANDS = {
     "eval": "Score agents' work, and see whether it improves.",
     "usage": "Sum what model calls used and cost, and set prices.",
     "budget": "Limit what model calls may cost.",
+    "payments": "Allow an agent to pay within limits, and verify AP2 mandates.",
     "job": "Run a command in the sandbox; list, show and replay jobs.",
     "allow": "Let a repository's jobs have the network, variables or paths.",
     "mcp": "Serve tools to an MCP client on standard input and output.",

@@ -68,7 +68,7 @@ async def command(
     drain_seconds: float,
     as_json: bool,
 ) -> None:
-    """Serve MCP, REST and gRPC on the network: every server, or those that are named.
+    """Serve MCP, REST and gRPC: the servers that are named, or all but payments and markets.
 
     HTTP is on 127.0.0.1:7430 and gRPC on 127.0.0.1:7431. With --http or --grpc, only the doors
     that are given open. Callers need a token from `ferrum token create NAME`.

@@ -53,6 +53,13 @@ class Settings:
     otlp_endpoint: str = ""
     token: str = field(default="", repr=False)
     ca_file: str = ""
+    defillama_api_url: str = "https://api.llama.fi"
+    defillama_coins_url: str = "https://coins.llama.fi"
+    defillama_yields_url: str = "https://yields.llama.fi"
+    coingecko_url: str = "https://api.coingecko.com/api/v3"
+    coingecko_key: str = field(default="", repr=False)
+    rpc_urls: str = field(default="", repr=False)
+    markets_timeout_seconds: float = 15
     routing: Mapping[str, str] = field(default_factory=dict)
     """Lists of models, with commas between them, by variable name."""
     placing: Mapping[str, str] = field(default_factory=dict, repr=False)

@@ -23,6 +23,8 @@ class Server:
     """Needs a sandbox, of which Windows has none."""
     everyday: bool = False
     """Offered by `ferrum mcp` when no server is named."""
+    opt_in: bool = False
+    """Served on the network only where the command or the token names it."""
 
     def descriptor(self) -> ServiceDescriptor:
         stubs = import_module(f"ferrum.api.{self.name}.v1.{self.name}_pb2")
@@ -62,6 +64,8 @@ SERVERS = {
         Server("evals"),
         Server("learning"),
         Server("experiments", resident=True),
+        Server("payments", opt_in=True),
+        Server("markets", opt_in=True),
         Server("access"),
     )
 }

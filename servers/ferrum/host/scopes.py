@@ -11,7 +11,7 @@ from google.protobuf.message import Message
 from ferrum.api.options.v1 import options_pb2
 from ferrum.client import CallContext, PermissionDeniedError
 from ferrum.client.context import OPERATOR, USE
-from ferrum.host.registry import server_name
+from ferrum.host.registry import SERVERS, server_name
 
 
 def allows(context: CallContext, method: MethodDescriptor) -> bool:
@@ -38,6 +38,8 @@ def _objection(context: CallContext, method: MethodDescriptor) -> str | None:
     # Whoever is let in at all may ask `access` what they may do.
     if context.servers is not None and needs.server not in {*context.servers, "access"}:
         return f"this token can't call {needs.server} here, only: {_listed(context.servers)}"
+    if context.servers is None and needs.opt_in and context.principal != CallContext.principal:
+        return f"{needs.server} is off unless `ferrum serve` or the token names it"
     if context.read_only and needs.writes:
         return f"this token is read-only, and {method.name} may change something"
     return None
@@ -48,14 +50,17 @@ class _Needs:
     server: str
     scope: str
     writes: bool
+    opt_in: bool
 
 
 @cache
 def _needs(method: MethodDescriptor) -> _Needs:
     options: Any = method.GetOptions()
     harmless = options.idempotency_level == MethodOptions.NO_SIDE_EFFECTS
+    server = server_name(method)
     return _Needs(
-        server=server_name(method),
+        server=server,
+        opt_in=server in SERVERS and SERVERS[server].opt_in,
         scope=OPERATOR if options.Extensions[options_pb2.operator_only] else USE,
         writes=not (harmless or options.Extensions[options_pb2.tool].read_only),
     )

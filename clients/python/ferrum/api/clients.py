@@ -19,8 +19,10 @@ if TYPE_CHECKING:
     from ferrum.api.inference.v1.inference_client import InferenceClient, SyncInferenceClient
     from ferrum.api.knowledge.v1.knowledge_client import KnowledgeClient, SyncKnowledgeClient
     from ferrum.api.learning.v1.learning_client import LearningClient, SyncLearningClient
+    from ferrum.api.markets.v1.markets_client import MarketsClient, SyncMarketsClient
     from ferrum.api.memory.v1.memory_client import MemoryClient, SyncMemoryClient
     from ferrum.api.metering.v1.metering_client import MeteringClient, SyncMeteringClient
+    from ferrum.api.payments.v1.payments_client import PaymentsClient, SyncPaymentsClient
     from ferrum.api.persona.v1.persona_client import PersonaClient, SyncPersonaClient
     from ferrum.api.runner.v1.runner_client import RunnerClient, SyncRunnerClient
 
@@ -95,6 +97,12 @@ class Caller(ABC):
         return LearningClient(self)
 
     @property
+    def markets(self) -> MarketsClient:
+        from ferrum.api.markets.v1.markets_client import MarketsClient
+
+        return MarketsClient(self)
+
+    @property
     def memory(self) -> MemoryClient:
         from ferrum.api.memory.v1.memory_client import MemoryClient
 
@@ -105,6 +113,12 @@ class Caller(ABC):
         from ferrum.api.metering.v1.metering_client import MeteringClient
 
         return MeteringClient(self)
+
+    @property
+    def payments(self) -> PaymentsClient:
+        from ferrum.api.payments.v1.payments_client import PaymentsClient
+
+        return PaymentsClient(self)
 
     @property
     def persona(self) -> PersonaClient:
@@ -189,6 +203,12 @@ class SyncCaller(ABC):
         return SyncLearningClient(self)
 
     @property
+    def markets(self) -> SyncMarketsClient:
+        from ferrum.api.markets.v1.markets_client import SyncMarketsClient
+
+        return SyncMarketsClient(self)
+
+    @property
     def memory(self) -> SyncMemoryClient:
         from ferrum.api.memory.v1.memory_client import SyncMemoryClient
 
@@ -199,6 +219,12 @@ class SyncCaller(ABC):
         from ferrum.api.metering.v1.metering_client import SyncMeteringClient
 
         return SyncMeteringClient(self)
+
+    @property
+    def payments(self) -> SyncPaymentsClient:
+        from ferrum.api.payments.v1.payments_client import SyncPaymentsClient
+
+        return SyncPaymentsClient(self)
 
     @property
     def persona(self) -> SyncPersonaClient:

@@ -10,11 +10,13 @@ import type * as graph from "./graph.js";
 import type * as inference from "./inference.js";
 import type * as knowledge from "./knowledge.js";
 import type * as learning from "./learning.js";
+import type * as markets from "./markets.js";
 import type * as metering from "./metering.js";
+import type * as payments from "./payments.js";
 import type * as persona from "./persona.js";
 import type * as runner from "./runner.js";
 
-export type { access, agent, coding, daemon, memory, evals, experiments, graph, inference, knowledge, learning, metering, persona, runner };
+export type { access, agent, coding, daemon, memory, evals, experiments, graph, inference, knowledge, learning, markets, metering, payments, persona, runner };
 
 export interface Servers {
   /** The bearer tokens that network callers need. Only a hash of each is stored. */
@@ -90,12 +92,26 @@ export interface Servers {
    */
   readonly learning: learning.Client;
   /**
+   * Read-only look-ups of crypto and DeFi markets. It holds no wallet, and sends no transaction.
+   *
+   * Every RPC is UNAVAILABLE if its source fails and no recent answer is kept. Amounts are decimal
+   * strings. Names and symbols are the source's text, which anyone who makes a token can choose.
+   */
+  readonly markets: markets.Client;
+  /**
    * What model calls used and cost, and the budgets that bound them.
    *
    * Money is US dollars, as a decimal string without an exponent. Days and months are those of UTC.
    * A network token sees only its own usage and budgets, unless it is an operator's.
    */
   readonly metering: metering.Client;
+  /**
+   * AP2 v0.2 mandates: proof that a person allowed a purchase. No money is moved.
+   *
+   * A network token sees only the mandates that it proposed, unless it is an operator's. Amounts
+   * are decimal strings in major units, such as "19.99".
+   */
+  readonly payments: payments.Client;
   /**
    * Who the user is and how they want work done: profiles, preferences, prompts and skills, and a
    * log of interactions.

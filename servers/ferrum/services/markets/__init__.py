@@ -1,0 +1,1 @@
+"""The markets server: read-only look-ups of crypto and DeFi markets."""

@@ -1,0 +1,167 @@
+"""Proposals, and the person's answers to them."""
+
+import json
+import secrets
+import time
+from typing import Any
+
+from sqlalchemy import ColumnElement, Row, case, func, select
+
+from ferrum.api.payments.v1 import payments_pb2 as pb
+from ferrum.api.payments.v1.keys_pb2 import ROLE_AGENT
+from ferrum.api.payments.v1.terms_pb2 import ProposeMandateRequest
+from ferrum.client import CallContext, LimitExceededError, NotFoundError, PreconditionError
+from ferrum.client.context import OPERATOR
+from ferrum.core.database import Transaction
+from ferrum.engines import approvals
+from ferrum.services.payments.ap2.chain import read_chain, read_unverified
+from ferrum.services.payments.ap2.clock import Clock
+from ferrum.services.payments.ap2.es256 import PrivateKey
+from ferrum.services.payments.ap2.mandates import ClosedPayment
+from ferrum.services.payments.ap2.money import Amount
+from ferrum.services.payments.ap2.refusal import RefusedError, quoted
+from ferrum.services.payments.keyring import Keyring
+from ferrum.services.payments.ledger import AS_AGENT, AS_VERIFIER, Books
+from ferrum.services.payments.paging import newest_first
+from ferrum.services.payments.terms import Draft
+
+_KIND = "payment mandate"
+_MAX_WAITING = 100
+
+
+class Wallet:
+    def __init__(self, transaction: Transaction, context: CallContext) -> None:
+        self._transaction, self._context, self._sql = transaction, context, transaction.sql
+        self._mandates = mandates = transaction.tables["mandates"]
+        self._books, self._keyring = Books(transaction), Keyring(transaction)
+        lapsed = (mandates.c.state == pb.MANDATE_STATE_APPROVED) & (
+            mandates.c.expires_at < int(time.time())
+        )
+        self._state: ColumnElement[Any] = case(
+            (lapsed, pb.MANDATE_STATE_EXPIRED), else_=mandates.c.state
+        )
+        self._visible = select(mandates, self._state.label("standing"))
+        if OPERATOR not in context.scopes:
+            self._visible = self._visible.where(mandates.c.principal == context.principal)
+
+    def propose(self, terms: ProposeMandateRequest) -> pb.Mandate:
+        holder_jwk = json.dumps(self._keyring.current(ROLE_AGENT).public.jwk)
+        # A trial with a key that nobody trusts, so that the person isn't asked for the impossible.
+        Draft.of(terms, holder_jwk, int(time.time())).sign(PrivateKey())
+        own = {"principal": self._context.principal, "state": pb.MANDATE_STATE_PROPOSED}
+        waiting = select(func.count()).select_from(self._mandates).filter_by(**own)
+        if self._sql.execute(waiting).scalar_one() >= _MAX_WAITING:
+            raise LimitExceededError(f"{_MAX_WAITING} proposals are waiting for an answer already")
+        row = self._mandates.insert().values(
+            id=(id := secrets.token_hex(6)),
+            proposal=terms.SerializeToString(),
+            holder_jwk=holder_jwk,
+            proposed_at_us=time.time_ns() // 1000,
+            checkout="",
+            payment="",
+            **own,
+        )
+        self._sql.execute(row)
+        return self.get(id)
+
+    def get(self, id: str) -> pb.Mandate:
+        row = self._sql.execute(self._visible.where(self._mandates.c.id == id.lower())).first()
+        if row is None:
+            raise NotFoundError(f"there is no mandate {quoted(id)}; see `ferrum payments list`")
+        mandate = self._mandate(row)
+        mandate.checkout, mandate.payment = row.checkout, row.payment
+        return mandate
+
+    def page(self, request: pb.ListMandatesRequest) -> pb.ListMandatesResponse:
+        if request.id:
+            return pb.ListMandatesResponse(mandates=[self.get(request.id)])
+        query = (
+            self._visible.where(self._state == request.state) if request.state else self._visible
+        )
+        rows, token = newest_first(self._sql, query, self._mandates, request)
+        return pb.ListMandatesResponse(mandates=map(self._mandate, rows), next_page_token=token)
+
+    def decide(self, answer: pb.DecideMandateRequest) -> pb.Mandate:
+        self._books.lock(self.get(answer.id).id)
+        mandate = self.get(answer.id)
+        check_state(mandate, pb.MANDATE_STATE_PROPOSED)
+        changes: dict[str, object] = {"state": pb.MANDATE_STATE_REJECTED}
+        if answer.approved:
+            changes = {"checkout": answer.checkout, "payment": answer.payment}
+            changes |= {
+                "state": pb.MANDATE_STATE_APPROVED,
+                "expires_at": self._signed(mandate, answer),
+            }
+        self._sql.execute(self._mandates.update().filter_by(id=mandate.id).values(changes))
+        digest = _digest(
+            mandate.id, answer.checkout * answer.approved, answer.payment * answer.approved
+        )
+        approvals.record(
+            self._transaction,
+            self._context,
+            _KIND,
+            digest,
+            approved=answer.approved,
+            reason=answer.reason,
+        )
+        return self.get(mandate.id)
+
+    def revoke(self, id: str) -> None:
+        self._books.lock(self.get(id).id)
+        mandate = self.get(id)
+        for token in filter(None, (mandate.checkout, mandate.payment)):
+            self._books.revoke(read_unverified(token).segments[0].id)
+        revoked = self._mandates.update().filter_by(id=mandate.id)
+        self._sql.execute(revoked.values(state=pb.MANDATE_STATE_REVOKED))
+
+    def _signed(self, mandate: pb.Mandate, answer: pb.DecideMandateRequest) -> int | None:
+        """When the tokens expire, if they are the proposal's terms under a trusted key."""
+        issuers, clock = self._keyring.trust().issuers, Clock(time.time())
+        closed = bool(mandate.proposal.checkout_jwt)
+        checkout, payment = (
+            read_chain(token, issuers, clock, None, closed=closed).segments
+            for token in (answer.checkout, answer.payment)
+        )
+        draft = Draft.of(mandate.proposal, mandate.holder_jwk, checkout[0].mandate.iat or 0)
+        proposed = [draft.checkout.claims(), draft.payment_after(answer.checkout).claims()]
+        if [segment.mandate.claims() for segment in (*checkout, *payment)] != proposed:
+            raise RefusedError("schema", "what was signed isn't what was proposed")
+        return draft.checkout.exp
+
+    def _mandate(self, row: Row[Any]) -> pb.Mandate:
+        terms = ProposeMandateRequest.FromString(row.proposal)
+        root = read_unverified(row.payment).segments[0] if row.payment else None
+        draft = Draft.of(terms, row.holder_jwk, (root and root.mandate.iat) or int(time.time()))
+        direct = draft.payment if isinstance(draft.payment, ClosedPayment) else None
+        mandate = pb.Mandate(
+            id=row.id,
+            state=row.standing,
+            purpose=terms.purpose,
+            proposed_by=row.principal,
+            summary=draft.describe(),
+            currency=direct.payment_amount.currency if direct else terms.currency.strip().upper(),
+            approval=approvals.latest(
+                self._transaction, _KIND, _digest(row.id, row.checkout, row.payment)
+            ),
+            proposal=terms,
+            holder_jwk=row.holder_jwk,
+            spent="0",
+        )
+        mandate.proposed_at.FromMicroseconds(row.proposed_at_us)
+        if root:
+            used = self._books.usage(root.id, AS_VERIFIER if direct else AS_AGENT)
+            mandate.uses = used.total_uses
+            mandate.spent = f"{Amount(amount=used.total_amount, currency=mandate.currency).major:f}"
+        return mandate
+
+
+def check_state(mandate: pb.Mandate, wanted: pb.MandateState.ValueType) -> None:
+    if mandate.state != wanted:
+        state = pb.MandateState.Name(mandate.state).removeprefix("MANDATE_STATE_").lower()
+        remedy = f"; the person signs it with `ferrum payments approve {mandate.id}`"
+        remedy *= mandate.state == pb.MANDATE_STATE_PROPOSED
+        raise PreconditionError(f"the mandate {mandate.id} is {state}{remedy}")
+
+
+def _digest(id: str, checkout: str, payment: str) -> str:
+    return approvals.digest_of(_KIND, id, checkout, payment)
