@@ -35,7 +35,12 @@ def chain():
         ap2.Budget(currency="USD", max=200.0),
         ap2.Recurrence(frequency="DAILY", max_occurrences=5),
     )
-    return replace(shop.purchase(pair), companion="", open_checkout_hash=ap2.digest(pair[0]))
+    paid = shop.purchase(pair)
+    known = {
+        "transaction_id": ap2.digest(paid.checkout_jwt),
+        "open_checkout_hash": ap2.digest(pair[0]),
+    }
+    return replace(paid, companion="", checkout_jwt="", **known)
 
 
 def main():

@@ -46,7 +46,8 @@ async def test_a_person_allows_what_an_agent_proposes(payments, environ, workspa
         converse(f"{PASSPHRASE}\n", "key is now")
     (key,) = ap2.keys_in(json.loads(payments("keys", "export")))
     payments("keys", "new", "merchant", "--owner", "shop")
-    jwt = payments("checkout", "-", stdin=json.dumps(ap2.Checkout.in_jwt(shop.offer()).claims()))
+    cart = json.dumps(ap2.Checkout.in_jwt(shop.offer()).claims())
+    jwt = payments("checkout", "-", stdin=cart)
     command = ["mcp", "payments", "coding", "--root", str(home.parent)]
     async with Client(StdioServerParameters(command=FERRUM, args=command, env=environ)) as agent:
 
@@ -81,6 +82,7 @@ async def test_a_person_allows_what_an_agent_proposes(payments, environ, workspa
             nonce="1",
         )
     assert paid["verdict"] == "accept"
+    jwt = payments("checkout", "-", stdin=cart)
     closing = ("close", id, jwt.strip(), "--merchant", "ferrum", "2", "--processor", "ferrum", "2")
     checkout, payment = payments(*closing).split()
     assert "reject (agent_recurrence)" in payments(*closing, code=1)

@@ -2,6 +2,7 @@
 
 import json
 import time
+from typing import Any
 
 import click
 
@@ -14,7 +15,6 @@ from ferrum.cli.payments_options import document, payments, token_in
 from ferrum.cli.session import Session, json_option, print_json, with_session
 from ferrum.cli.usage_options import show
 from ferrum.client import InvalidArgumentError, from_json
-from ferrum.host.arguments import parse_arguments
 from ferrum.services.payments.ap2.cases import check_case
 from ferrum.services.payments.ap2.refusal import RefusedError
 from ferrum.services.payments.terms import stated
@@ -51,10 +51,7 @@ async def check(session: Session, file: str, as_json: bool) -> int:
 
     It is for audits: it reads no ledger, and records nothing.
     """
-    try:
-        case = json.loads(document(file))
-    except (ValueError, RecursionError) as error:
-        raise InvalidArgumentError(f"{file} isn't JSON: {error}") from error
+    case = _object_in(file)
     result: dict[str, str | None] = {
         "verdict": "accept",
         "reason": None,
@@ -101,7 +98,7 @@ async def inspect(session: Session, token: str, claims: bool, as_json: bool) -> 
 @with_session
 async def propose(session: Session, file: str, as_json: bool) -> None:
     """Propose the terms in a JSON file, which has the arguments of the tool payments_propose."""
-    terms = from_json(parse_arguments(document(file)), ProposeMandateRequest)
+    terms = from_json(_object_in(file), ProposeMandateRequest)
     async with payments(session) as client:
         mandate = (await client.propose_mandate(**stated(terms))).mandate
     show(mandate, as_json, [*mandate.summary, f"To sign it: ferrum payments approve {mandate.id}"])
@@ -154,6 +151,8 @@ async def close(
 @click.option("--nonce", type=TEXT, default="", help="The one that the presenter was given.")
 @click.option("--checkout", "checkout_jwt", metavar="TOKEN", help="The merchant's latest checkout.")
 @click.option("--companion", metavar="TOKEN", help="The purchase's other chain.")
+@click.option("--transaction-id", type=TEXT, default="", help="The checkout's hash.")
+@click.option("--open-checkout-hash", type=TEXT, default="", help="Without the whole companion.")
 @json_option
 @with_session
 async def verify(
@@ -163,6 +162,8 @@ async def verify(
     nonce: str,
     checkout_jwt: str | None,
     companion: str | None,
+    transaction_id: str,
+    open_checkout_hash: str,
     as_json: bool,
 ) -> int:
     """As a verifier, judge a chain and record its use. The last line is the signed receipt."""
@@ -171,6 +172,8 @@ async def verify(
             family=_FAMILIES[family],
             token=token_in(token),
             nonce=nonce,
+            transaction_id=transaction_id,
+            open_checkout_hash=open_checkout_hash,
             checkout_jwt=token_in(checkout_jwt) if checkout_jwt else "",
             companion=token_in(companion) if companion else "",
         )
@@ -189,6 +192,16 @@ async def receipt(session: Session, token: str, as_json: bool) -> int:
     freed = "; it no longer counts against the mandate" * done.released
     show(done, as_json, _refusal(done) or [f"The receipt is sound: {done.detail}{freed}."])
     return int(done.verdict != pb.VERDICT_ACCEPT)
+
+
+def _object_in(file: str) -> dict[str, Any]:
+    try:
+        found = json.loads(document(file))
+    except (ValueError, RecursionError) as error:
+        raise InvalidArgumentError(f"{file} isn't JSON: {error}") from error
+    if not isinstance(found, dict):
+        raise InvalidArgumentError(f"{file} must hold one JSON object")
+    return found
 
 
 def _refusal(

@@ -51,6 +51,9 @@ async def approve(session: Session, id: str, as_json: bool) -> int:
         draft = Draft.of(mandate.proposal, mandate.holder_jwk, int(time.time()))
         why = f"{quoted(mandate.proposed_by)} gives as its reason: {quoted(mandate.purpose)}"
         say([why, "", *draft.describe(), ""], err=True)
+        if offer := mandate.proposal.checkout_jwt:
+            (part,) = (await client.inspect_token(token=offer)).parts
+            say([f"WARNING about the checkout: {problem}." for problem in part.problems], err=True)
         if not click.confirm("Sign this?", err=True):
             show(mandate, as_json, [f"Nothing was signed. `ferrum payments reject {id}` says no."])
             return 1

@@ -134,6 +134,12 @@ async def test_odd_rows_cost_only_themselves_and_unknowns_arent_taken_for_safe(m
     assert (scored.score, {factor.observed for factor in scored.factors}) == (50, {"unknown"})
 
 
+async def test_a_list_with_no_readable_row_isnt_taken_for_an_empty_one(markets, sources):
+    sources.faults = {"yields": [b'{"data": [{"id": "renamed"}]}']}
+    with pytest.raises(UnavailableError, match="documented form"):
+        await markets.find_yields()
+
+
 async def test_a_risk_score_is_the_sum_of_its_factors_or_a_loans_health(markets):
     sound, wild = [await markets.score_risk(pool=id) for id in ("lend", "farm")]
     assert (sound.score, len(sound.sources), len(wild.sources)) == (0, 2, 1)

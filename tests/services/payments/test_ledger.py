@@ -84,6 +84,18 @@ def test_a_checkout_recurs_as_its_payment_does(ledger, time):
     assert reason(ledger.accept, third, TRUST) == "agent_recurrence"
 
 
+def test_a_merchant_holds_recurring_checkouts_to_the_payments_budget(ledger):
+    pair = open_pair(ANY_TIME, ap2.Budget(currency="USD", max=19.99))
+    ledger.accept(as_checkout(purchase(pair)), TRUST)
+    assert reason(ledger.accept, as_checkout(purchase(pair, nonce="n-2")), TRUST) == "budget"
+
+
+def test_one_order_is_paid_once(ledger):
+    pair, order = open_pair(ANY_TIME), offer()
+    ledger.accept(purchase(pair, order), TRUST)
+    assert reason(ledger.accept, purchase(pair, order, "n-2"), TRUST) == "already_used"
+
+
 @pytest.mark.parametrize("what", ["payment", "checkout", "key"])
 def test_revoking(ledger, what):
     pair = open_pair(ANY_TIME)

@@ -117,6 +117,7 @@ def test_the_agent_itself_signs_nothing_outside_the_limits():
         == "allowed_merchants"
     )
     assert reason(purchase, pair, payment_instrument=shop.SPARE_CARD) == "preset_claim"
+    assert reason(purchase, open_pair(note="an unknown member")) == "preset_claim"
     assert reason(purchase, pair, holder=HELPER) == "signature"
 
 
@@ -272,6 +273,15 @@ def test_the_checkout_is_the_merchants_own_and_latest_and_agrees_with_the_paymen
     assert refusal(purchase(pair, offer(merchant=RIVAL))) == "untrusted_issuer"
     assert refusal(purchase(pair, payee=RIVAL)) == "checkout_mismatch"
     assert refusal(purchase(pair, payment_amount=ap2.Amount.of("11", "USD"))) == "checkout_mismatch"
+    assert (
+        refusal(
+            replace(
+                purchase(pair, payee=RIVAL), companion="", open_checkout_hash=ap2.digest(pair[0])
+            )
+        )
+        == "checkout_mismatch"
+    )
+    assert refusal(forced(pair, offer(key=shop.STRANGER))) == "untrusted_issuer"
     lapsed = ap2.Checkout.in_jwt(offer()).model_copy(update={"expires_at": "2020-01-01T00:00:00Z"})
     assert refusal(purchase(pair, lapsed.sign(shop.SELLER))) == "expired"
 
@@ -330,7 +340,9 @@ def test_a_dispute_is_judged_at_the_time_of_its_receipts():
     assert reason(ap2.check_dispute, kept, replace(TRUST, owners={"bank": "another"})) == "audience"
 
 
-@pytest.mark.parametrize("text", ["1.005", "-1", "NaN", "1e999999", "ten", "1,50", "1e-999999"])
+@pytest.mark.parametrize(
+    "text", ["1.005", "-1", "NaN", "1e999999", "ten", "1,50", "1_5", "1e-999999"]
+)
 def test_an_amount_is_never_rounded_or_guessed(text):
     with pytest.raises(InvalidArgumentError):
         ap2.Amount.of(text, "USD")
@@ -346,6 +358,7 @@ def test_the_plain_words_say_what_is_left_open_and_quote_all_other_text():
         r'  Only to "Shop\").\nAt most 1.00 USD\x1b[8m\u202e" (id "x").',
         "  ANY amount.",
         "  With ANY of your cards or accounts.",
+        "  A payment may be dated ANY time ahead.",
         "  Once.",
-        "  It never expires.",
+        "  It sets NO expiry.",
     ]

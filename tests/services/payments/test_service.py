@@ -94,6 +94,57 @@ async def test_what_is_closed_counts_until_its_own_verifier_refuses_it(desk):
     assert (await desk.close(mandate, offer(1500))).verdict == pb.VERDICT_ACCEPT
 
 
+async def test_an_agent_cant_free_a_payment_by_a_refusal_of_its_own_making(desk):
+    mandate = await desk.approved()
+    own, bank = (pb.Challenge(audience=name, nonce="n") for name in ("ferrum", "bank"))
+    closed = await desk.agent.close_mandate(
+        id=mandate.id, checkout_jwt=offer(), merchant=own, processor=bank
+    )
+    refused = await desk.agent.verify_mandate(family=pb.FAMILY_CHECKOUT, token=closed.checkout)
+    await desk.agent.file_receipt(receipt=refused.receipt)
+    assert (await desk.close(mandate)).reason == "already_used"
+
+    closed = await desk.close(await desk.approved())
+    refused = await desk.verify(closed, nonce="wrong")
+    assert (await desk.agent.file_receipt(receipt=refused.receipt)).released
+    assert (await desk.verify(closed)).reason == "revoked"
+
+
+async def test_the_agent_signs_for_no_checkout_that_is_forged_lapsed_or_paid(desk):
+    mandate, order = await desk.approved(**OFTEN), offer(1)
+    unknown = ap2.Checkout.in_jwt(offer(merchant=shop.RIVAL))
+    lapsed = unknown.model_copy(update={"expires_at": "2001-01-01"}).sign(shop.STRANGER)
+    for checkout_jwt, why in [
+        (offer(key=shop.STRANGER), "untrusted_issuer"),
+        (f"{shop.encoded({'alg': 'none'})}.{shop.encoded(unknown.claims())}.", "signature"),
+        (lapsed, "expired"),
+        (offer(0), "schema"),
+        (unknown.sign(shop.STRANGER), ""),
+        (order, ""),
+        (order, "already_used"),
+    ]:
+        assert (await desk.close(mandate, checkout_jwt)).reason == why
+    with pytest.raises(PreconditionError, match="expired"):
+        await desk.agent.propose_mandate(
+            purpose="x", checkout_jwt=lapsed, instruments=mandate.proposal.instruments
+        )
+
+
+async def test_inspection_notices_a_wrong_role_a_splice_and_a_revocation(desk):
+    async def problems(token):
+        return str([part.problems for part in (await desk.agent.inspect_token(token=token)).parts])
+
+    mandate, other = await desk.approved(), await desk.approved()
+    payment = (await desk.close(mandate)).payment
+    assert await problems(payment) == "[[], []]"
+    assert "another mandate" in await problems(f"{other.payment}~{payment.partition('~~')[2]}")
+    assert "trusted for this" in await problems(
+        ap2.sign_root(ap2.ClosedCheckout.of(offer()), shop.SELLER)
+    )
+    await desk.operator.revoke(id=mandate.id)
+    assert "revoked" in await problems(payment)
+
+
 async def test_withheld_choices_need_the_hash(desk):
     closed = await desk.close(await desk.approved(), withhold_choices=True)
     shown = await desk.agent.inspect_token(token=closed.checkout)
@@ -221,6 +272,9 @@ async def test_terms_that_make_no_sense_name_their_field(desk):
         ({"items": []}, "items"),
         ({"budget": "50"}, "budget"),
         ({"frequency": terms.FREQUENCY_DAILY}, "budget"),
+        ({"frequency": terms.FREQUENCY_DAILY, "max_uses": 2}, "valid_for_seconds"),
+        (OFTEN | {"budget": "5", "min_amount": "10"}, "budget"),
+        ({"not_after": "2001-01-01"}, "not_after"),
         ({"not_before": "tomorrow"}, "not_before"),
         ({"not_before": "2031-01-01", "not_after": "2030-01-01"}, "not_after"),
         ({"checkout_jwt": offer()}, "currency"),

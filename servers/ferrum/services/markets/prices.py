@@ -56,7 +56,8 @@ async def prices(
             failures.append(str(error))
     by_chain = defaultdict(list)
     if request.source != pb.PRICE_SOURCE_DEFILLAMA:
-        for chain, _, name in (key.partition(":") for key in sorted({*keys.values()} - {*found})):
+        fresh = {key for key, price in found.items() if not price.source.stale}
+        for chain, _, name in (key.partition(":") for key in sorted({*keys.values()} - fresh)):
             by_chain[chain].append(name)
     asked = (_from_gecko(gecko, chain, names, currency) for chain, names in by_chain.items())
     for result in await asyncio.gather(*asked, return_exceptions=True):

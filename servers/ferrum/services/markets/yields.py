@@ -84,7 +84,10 @@ async def one(llama: Upstream, id: str) -> tuple[Pool, pb.Source]:
 
 async def _all(llama: Upstream) -> Answer[_Data[Pool]]:
     """The source has no filter."""
-    return await llama.get("/pools", _POOLS, _FRESH_SECONDS)
+    answer = await llama.get("/pools", _POOLS, _FRESH_SECONDS)
+    if not answer.value.data:
+        raise llama.failure("listed no pool in the documented form")
+    return answer
 
 
 def _named(answer: Answer[_Data[Pool]], id: str) -> Pool:

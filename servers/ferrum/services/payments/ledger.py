@@ -16,9 +16,9 @@ from ferrum.services.payments.ap2.chain import Chain
 from ferrum.services.payments.ap2.clock import Clock
 from ferrum.services.payments.ap2.constraints import Usage
 from ferrum.services.payments.ap2.judging import Usages
-from ferrum.services.payments.ap2.mandates import ClosedPayment
+from ferrum.services.payments.ap2.money import Amount
 from ferrum.services.payments.ap2.receipts import reference_to
-from ferrum.services.payments.ap2.refusal import RefusedError
+from ferrum.services.payments.ap2.refusal import INVALID_MANDATE, RefusedError
 from ferrum.services.payments.ap2.trust import Trust
 from ferrum.services.payments.ap2.verifying import Examined, Presentation
 from ferrum.services.payments.migrations import MIGRATIONS
@@ -26,6 +26,7 @@ from ferrum.services.payments.migrations import MIGRATIONS
 ACCEPTED, CLOSED, CONFIRMED, RELEASED = "accepted", "closed", "confirmed", "released"
 AS_VERIFIER, AS_AGENT = (ACCEPTED,), (CLOSED, CONFIRMED)
 """The entries that count in each role. One Ferrum may have both roles in one purchase."""
+_ORDER = {"checkout": "checkout_hash", "payment": "transaction_id"}
 
 
 @dataclass(frozen=True)
@@ -59,9 +60,20 @@ class Books:
             fresh = self._transaction.backend.insert(nonces).on_conflict_do_nothing()
             if not self._sql.execute(fresh.values(id=nonce).returning(nonces.c.id)).first():
                 raise RefusedError("nonce", "this nonce has been used")
+        if self.has(chain, RELEASED):
+            raise RefusedError("revoked", "the agent has withdrawn this chain, after a refusal")
         at = now()
         examined.judge(at, self.usages(chain, AS_VERIFIER))
-        return Accepted(self.record(chain, ACCEPTED, at), chain)
+        self.check_new_order(chain, AS_VERIFIER)
+        return Accepted(self.record(chain, ACCEPTED, at, examined.amount), chain)
+
+    def has(self, chain: Chain, state: str) -> bool:
+        return bool(self.usage(chain.segments[-1].id, (state,)).total_uses)
+
+    def check_new_order(self, chain: Chain, states: tuple[str, ...]) -> None:
+        if self.usage(_order(chain), states).total_uses:
+            problem = "the mandate has been used for this very checkout"
+            raise RefusedError("already_used", problem, INVALID_MANDATE)
 
     def usages(self, chain: Chain, states: tuple[str, ...]) -> Usages:
         return {segment.id: self.usage(segment.id, states) for segment in chain.segments}
@@ -76,9 +88,10 @@ class Books:
         last = max((row.at_us / 1e6 for row in rows), default=None)
         return Usage(sum(row.amount for row in rows), len(rows), last)
 
-    def record(self, chain: Chain, state: str, now: float, purchase: str = "") -> str:
+    def record(
+        self, chain: Chain, state: str, now: float, paid: Amount | None, purchase: str = ""
+    ) -> str:
         id, text = secrets.token_hex(12), str(chain)
-        paid = chain.last.payment_amount if isinstance(chain.last, ClosedPayment) else None
         entry = self._entries.insert().values(
             id=id,
             purchase=purchase or id,
@@ -93,9 +106,8 @@ class Books:
             receipt="",
         )
         self._sql.execute(entry)
-        self._sql.execute(
-            self._uses.insert(), [{"mandate": s.id, "entry": id} for s in chain.segments]
-        )
+        used = {*(segment.id for segment in chain.segments), _order(chain)}
+        self._sql.execute(self._uses.insert(), [{"mandate": one, "entry": id} for one in used])
         return id
 
     def amend(self, id: str, **values: str) -> None:
@@ -114,6 +126,12 @@ class Books:
         keys = (segment.signer.thumbprint for segment in segments if segment.signer)
         if self.is_revoked(*(segment.id for segment in segments), *keys):
             raise RefusedError("revoked", "the mandate, or a key that signed it, is revoked")
+
+
+def _order(chain: Chain) -> str:
+    """A name for one checkout under one root mandate."""
+    last = chain.last.claims()
+    return digest_of("order", chain.segments[0].id, last[_ORDER[chain.family]])
 
 
 class Ledger:

@@ -29,7 +29,7 @@ from ferrum.services.payments.ap2.clock import Clock
 from ferrum.services.payments.ap2.dispute import Evidence, check_dispute
 from ferrum.services.payments.ap2.encoding import strict_json
 from ferrum.services.payments.ap2.es256 import keys_in
-from ferrum.services.payments.ap2.explaining import explain
+from ferrum.services.payments.ap2.explaining import Part, explain
 from ferrum.services.payments.ap2.money import Amount
 from ferrum.services.payments.ap2.refusal import RefusedError, quoted
 from ferrum.services.payments.ap2.trust import Trust
@@ -108,10 +108,14 @@ class PaymentsService(Service):
     async def inspect_token(
         self, request: pb.InspectTokenRequest, context: CallContext
     ) -> pb.InspectTokenResponse:
+        def inspect(transaction: Transaction) -> list[Part]:
+            parts = explain(request.token, Keyring(transaction).trust(), Clock(time.time()))
+            for part in parts:
+                part.problems += ["it is revoked"] * Books(transaction).is_revoked(part.id)
+            return parts
+
         try:
-            parts = await asyncio.to_thread(
-                explain, request.token, await self._trust(), Clock(time.time())
-            )
+            parts = await self._database.read(inspect)
         except RefusedError as error:
             raise InvalidArgumentError(f"this can't be read: {error}", field="token") from error
         return pb.InspectTokenResponse(
@@ -232,7 +236,7 @@ def _entry(row: Row[Any]) -> pb.Entry:
     entry = pb.Entry(id=row.id, state=row.state, chain=row.chain, receipt=row.receipt)
     entry.family = pb.FAMILY_CHECKOUT if row.family == "checkout" else pb.FAMILY_PAYMENT
     entry.at.FromMicroseconds(row.at_us)
-    if row.amount:
+    if row.family == "payment":
         entry.amount = f"{Amount(amount=row.amount, currency=row.currency).major:f}"
         entry.currency = row.currency
     return entry

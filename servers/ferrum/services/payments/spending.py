@@ -37,13 +37,14 @@ def close(
         )
     books, keyring = Books(transaction), Keyring(transaction)
     books.lock(mandate.id)
-    clock, issuers = Clock(time.time()), keyring.trust().issuers
+    clock, trust = Clock(time.time()), keyring.trust()
     key = keyring.own_key(json.loads(mandate.holder_jwk)["kid"])
     offer, opened = request.checkout_jwt.strip(), digest(mandate.checkout)
     merchant, processor = (Challenge(**stated(c)) for c in (request.merchant, request.processor))
+    trust.screen_checkout(offer, clock)
     whole, paying = not request.withhold_choices, _payment(mandate, offer, request)
     checkout, payment = (
-        read_chain(token, issuers, clock, None)
+        read_chain(token, trust.issuers, clock, None)
         for token in (
             close_checkout(mandate.checkout, offer, key, merchant, clock, whole=whole),
             close_payment(mandate.payment, paying, key, processor, clock),
@@ -53,8 +54,9 @@ def close(
     used = books.usages(payment, AS_AGENT)
     judge_payment(payment, clock.now, used, open_checkout_hashes=[opened], checkout=checkout)
     judge_checkout(checkout, clock.now, books.usages(checkout, AS_AGENT), recurrence_of(payment))
-    purchase = books.record(checkout, CLOSED, clock.now)
-    books.record(payment, CLOSED, clock.now, purchase)
+    books.check_new_order(payment, AS_AGENT)
+    purchase = books.record(checkout, CLOSED, clock.now, None)
+    books.record(payment, CLOSED, clock.now, paying.payment_amount, purchase)
     return pb.CloseMandateResponse(
         verdict=pb.VERDICT_ACCEPT,
         checkout=str(checkout),
@@ -65,7 +67,7 @@ def close(
 
 
 def file_receipt(transaction: Transaction, token: str) -> pb.FileReceiptResponse:
-    """A refusal of either chain frees both, but never one that is known to have been accepted.
+    """Only a refusal of the payment frees it: after the checkout's, it could still be presented.
 
     Raises RefusedError.
     """
@@ -81,13 +83,17 @@ def file_receipt(transaction: Transaction, token: str) -> pb.FileReceiptResponse
     trust = Keyring(transaction).trust()
     receipt = verify_receipt(entry.family, token, entry.chain, trust.verifiers, Clock(time.time()))
     check_answerer(token, read_unverified(entry.chain), trust)
-    books.lock(entry.purchase)
+    chains = {one.id: read_unverified(one.chain) for one in find(purchase=entry.purchase)}
+    for root in sorted(chain.segments[0].id for chain in chains.values()):
+        books.lock(root)
     if receipt.status == "Success":
         books.amend(entry.id, state=CONFIRMED, receipt=token)
         return pb.FileReceiptResponse(verdict=pb.VERDICT_ACCEPT, detail="its verifier accepted")
-    for one in find(purchase=entry.purchase, state=CLOSED):
-        if not find(reference=one.reference, state=ACCEPTED):
-            books.amend(one.id, state=RELEASED, receipt=token)
+    unanswered = find(purchase=entry.purchase, state=CLOSED)
+    unspent = [one.id for one in unanswered if not books.has(chains[one.id], ACCEPTED)]
+    if entry.id in unspent:
+        for id in unspent if entry.family == "payment" else [entry.id]:
+            books.amend(id, state=RELEASED, receipt=token)
     return pb.FileReceiptResponse(
         verdict=pb.VERDICT_ACCEPT,
         detail=f"its verifier refused, with {quoted(receipt.error_description)}",

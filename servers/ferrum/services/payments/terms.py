@@ -9,7 +9,7 @@ from google.protobuf.message import Message
 from ferrum.api.payments.v1 import terms_pb2 as pb
 from ferrum.client import InvalidArgumentError
 from ferrum.services.payments.ap2 import constraints as limits
-from ferrum.services.payments.ap2.clock import instant
+from ferrum.services.payments.ap2.clock import Clock, in_words, instant
 from ferrum.services.payments.ap2.es256 import PrivateKey
 from ferrum.services.payments.ap2.issuing import referring_to, sign_root
 from ferrum.services.payments.ap2.mandates import (
@@ -22,6 +22,7 @@ from ferrum.services.payments.ap2.mandates import (
 from ferrum.services.payments.ap2.model import Instrument, Item, Merchant, Pisp
 from ferrum.services.payments.ap2.money import Amount
 from ferrum.services.payments.ap2.refusal import RefusedError
+from ferrum.services.payments.ap2.trust import Trust
 
 _HOUR = 3600
 _FOR_ONE_CHECKOUT = {"purpose", "checkout_jwt", "instruments", "valid_for_seconds", "request_id"}
@@ -59,6 +60,22 @@ class Draft:
     def sign(self, person: PrivateKey) -> tuple[str, str]:
         checkout = sign_root(self.checkout, person)
         return checkout, sign_root(self.payment_after(checkout), person)
+
+
+def check_feasible(terms: pb.ProposeMandateRequest, draft: Draft, trust: Trust, now: float) -> None:
+    """So that the person isn't asked for what no purchase could meet."""
+    draft.sign(PrivateKey())
+    if not isinstance(payment := draft.payment, OpenPayment):
+        trust.screen_checkout(terms.checkout_jwt.strip(), Clock(now))
+        return
+    if terms.not_after and instant(terms.not_after) < now:
+        message = f"`not_after` is {in_words(instant(terms.not_after))}, which has passed"
+        raise InvalidArgumentError(message, field="not_after")
+    if terms.budget and _amount(terms, "budget").amount < _amount(terms, "min_amount").amount:
+        raise InvalidArgumentError("`budget` is below `min_amount`", field="budget")
+    if (pace := payment.limit(limits.Recurrence)) and pace.due_after(now) > (payment.exp or 0):
+        message = "it would expire before a second purchase is due; raise `valid_for_seconds`"
+        raise InvalidArgumentError(message, field="valid_for_seconds")
 
 
 def stated(message: Message) -> dict[str, Any]:

@@ -16,14 +16,13 @@ from ferrum.core.database import Transaction
 from ferrum.engines import approvals
 from ferrum.services.payments.ap2.chain import read_chain, read_unverified
 from ferrum.services.payments.ap2.clock import Clock
-from ferrum.services.payments.ap2.es256 import PrivateKey
 from ferrum.services.payments.ap2.mandates import ClosedPayment
 from ferrum.services.payments.ap2.money import Amount
 from ferrum.services.payments.ap2.refusal import RefusedError, quoted
 from ferrum.services.payments.keyring import Keyring
 from ferrum.services.payments.ledger import AS_AGENT, AS_VERIFIER, Books
 from ferrum.services.payments.paging import newest_first
-from ferrum.services.payments.terms import Draft
+from ferrum.services.payments.terms import Draft, check_feasible
 
 _KIND = "payment mandate"
 _MAX_WAITING = 100
@@ -46,8 +45,8 @@ class Wallet:
 
     def propose(self, terms: ProposeMandateRequest) -> pb.Mandate:
         holder_jwk = json.dumps(self._keyring.current(ROLE_AGENT).public.jwk)
-        # A trial with a key that nobody trusts, so that the person isn't asked for the impossible.
-        Draft.of(terms, holder_jwk, int(time.time())).sign(PrivateKey())
+        now = int(time.time())
+        check_feasible(terms, Draft.of(terms, holder_jwk, now), self._keyring.trust(), now)
         own = {"principal": self._context.principal, "state": pb.MANDATE_STATE_PROPOSED}
         waiting = select(func.count()).select_from(self._mandates).filter_by(**own)
         if self._sql.execute(waiting).scalar_one() >= _MAX_WAITING:

@@ -36,7 +36,7 @@ class Carried:
         data = (
             [p.get("data") for p in parts if isinstance(p, dict)] if isinstance(parts, list) else []
         )
-        found = {}
+        found: dict[str, str] = {}
         for name, key in _KEYS.items():
             for token in (one[key] for one in data if isinstance(one, dict) and key in one):
                 if not isinstance(token, str) or found.setdefault(name, token) != token:

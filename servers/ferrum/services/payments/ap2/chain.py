@@ -110,7 +110,7 @@ def read_chain(
         disclosed = part.verify(signer)
         claims = _mandate_in(disclosed)
         if segments:
-            _check_binding(disclosed.claims, segments[-1].token)
+            check_binding(disclosed.claims, segments[-1].token)
             if ("cnf" in claims) == closes:
                 raise RefusedError("binding", "every mandate but the last names a key in cnf")
             if closes and challenge:
@@ -138,7 +138,7 @@ def _mandate_in(disclosed: Disclosed) -> dict[str, Any]:
     raise RefusedError("disclosure", "delegate_payload must disclose exactly one mandate")
 
 
-def _check_binding(claims: dict[str, Any], previous: SdJwt) -> None:
+def check_binding(claims: dict[str, Any], previous: SdJwt) -> None:
     forms = {"sd_hash": str(previous), "issuer_jwt_hash": previous.jwt.text}
     stated = [name for name in forms if name in claims]
     if len(stated) != 1 or claims.get("iat") is None:

@@ -232,11 +232,11 @@ class Budget(Constraint):
     def check_payment(self, payment: Payment) -> None:
         if payment.amount.currency != self.currency:
             self._refuse(f"the payment is {payment.amount}, and the budget {self._words}")
-        if self.limit is None:
+        if (limit := self.limit) is None:
             self._refuse(f"{quoted(self.currency)} is no ISO 4217 currency", UNRESOLVED)
         if payment.usage is None:
             self._refuse("the verifier doesn't know what has been spent", UNRESOLVED)
-        if payment.amount.amount > (left := self.limit - payment.usage.total_amount):
+        if payment.amount.amount > (left := limit - payment.usage.total_amount):
             rest = in_money(max(left, 0), self.currency)
             self._refuse(f"the payment is {payment.amount}, and {rest} of the budget is left")
 
@@ -271,10 +271,10 @@ class Recurrence(Constraint):
             self._refuse("the verifier doesn't know the mandate's earlier uses", UNRESOLVED)
         if self.max_occurrences is not None and usage.total_uses >= self.max_occurrences:
             self._refuse(f"the mandate's {self.max_occurrences} uses are used up")
-        if spaced and (last := usage.last_used_date) is not None and now < self._after(last):
-            self._refuse(f"the mandate can't be used again before {in_words(self._after(last))}")
+        if spaced and (last := usage.last_used_date) is not None and now < self.due_after(last):
+            self._refuse(f"the mandate can't be used again before {in_words(self.due_after(last))}")
 
-    def _after(self, last: float) -> float:
+    def due_after(self, last: float) -> float:
         day = datetime.fromtimestamp(last, UTC) + timedelta(days=_DAYS.get(self.frequency, 0))
         year, month = divmod(day.year * 12 + day.month - 1 + _MONTHS.get(self.frequency, 0), 12)
         return day.replace(

@@ -1,6 +1,6 @@
 """Base64url, digests and JSON, each read in one spelling only."""
 
-import base64
+import binascii
 import hashlib
 import json
 import math
@@ -11,15 +11,16 @@ import rfc8785
 from ferrum.client import InvalidArgumentError
 
 MAX_DEPTH = 32
+_TO_URL, _FROM_URL = bytes.maketrans(b"+/", b"-_"), bytes.maketrans(b"-_", b"+/")
 
 
 def b64(data: bytes) -> str:
-    return base64.urlsafe_b64encode(data).rstrip(b"=").decode()
+    return binascii.b2a_base64(data).translate(_TO_URL, b"=\n").decode()
 
 
 def from_b64(text: str) -> bytes:
     """Raises ValueError for padding or stray bits, which would give one token several hashes."""
-    data = base64.urlsafe_b64decode(text + "==")
+    data = binascii.a2b_base64(text.encode().translate(_FROM_URL) + b"==")
     if b64(data) != text:
         raise ValueError("it isn't unpadded base64url")
     return data

@@ -95,11 +95,14 @@ class Jwt:
             return key
         raise RefusedError("untrusted_issuer", f"the key {quoted(kid)} isn't trusted for this")
 
-    def verified_claims(self, key: PublicKey) -> dict[str, Any]:
+    def check_header(self) -> None:
         if (algorithm := self.header.get("alg")) != _ALGORITHM:
             raise RefusedError("signature", f"the algorithm is {quoted(algorithm)}, not ES256")
         if "crit" in self.header or "b64" in self.header:
             raise RefusedError("signature", "the header asks for an extension, and none is known")
+
+    def verified_claims(self, key: PublicKey) -> dict[str, Any]:
+        self.check_header()
         try:
             from_b64(self.text.rpartition(".")[2])
             jws.verify(self.text, key._key, [_ALGORITHM])

@@ -1,12 +1,12 @@
 """What any token says, in plain words. It is no verdict."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from ferrum.services.payments.ap2 import legacy
-from ferrum.services.payments.ap2.chain import Chain, read_unverified, split
+from ferrum.services.payments.ap2.chain import Chain, check_binding, read_unverified, split
 from ferrum.services.payments.ap2.checkout import Checkout
 from ferrum.services.payments.ap2.clock import Clock, in_words
 from ferrum.services.payments.ap2.encoding import digest, strict_json
@@ -49,7 +49,7 @@ def explain(text: str, trust: Trust, clock: Clock) -> list[Part]:
 
 def _mandates(chain: Chain, trust: Trust, clock: Clock) -> Iterator[Part]:
     holder = None
-    for segment in chain.segments:
+    for previous, segment in zip((None, *chain.segments), chain.segments, strict=False):
         mandate, claims = segment.mandate, segment.disclosed.claims
         part = Part(mandate.vct, mandate.describe(), claims, segment.id)
         if segment.disclosed.gaps - {("delegate_payload",)}:
@@ -57,7 +57,9 @@ def _mandates(chain: Chain, trust: Trust, clock: Clock) -> Iterator[Part]:
         if "aud" in claims:
             meant = f"{quoted(claims['aud'])}, with the nonce {quoted(claims.get('nonce'))}"
             part.lines.append(f"Meant for {meant}.")
-        _signature(part, segment.token.jwt, trust, holder)
+        _signature(part, segment.token.jwt, trust.issuers, holder)
+        if previous:
+            _tried(part, check_binding, claims, previous.token)
         _tried(part, clock.check, mandate.claims())
         holder = holder_of(mandate.claims()) if isinstance(mandate, OpenMandate) else None
         yield part
@@ -70,16 +72,17 @@ def _sd_jwt(token: SdJwt, trust: Trust) -> Part:
     except RefusedError as error:
         part.claims = token.jwt.unverified_claims()
         part.problems.append(str(error))
-    _signature(part, token.jwt, trust)
+    _signature(part, token.jwt, trust.issuers)
     return part
 
 
 def _jwt(jwt: Jwt, trust: Trust, clock: Clock) -> Part:
     claims = jwt.unverified_claims()
-    part = Part("jwt", [f"A JWT of the typ {quoted(jwt.header.get('typ'))}."], claims)
+    part = Part("jwt", ["A JWT that is neither a checkout nor a receipt."], claims)
+    signers: Sequence[PublicKey] = [*trust.issuers, *trust.merchants, *trust.verifiers]
     with suppress(RefusedError):
         lines = [*Checkout.read(claims).describe(), f"Its hash is {digest(jwt.text)}."]
-        part = Part("checkout", lines, claims)
+        part, signers = Part("checkout", lines, claims), trust.merchants
     with suppress(RefusedError):
         family: Family = "payment" if "payment_id" in claims else "checkout"
         receipt = RECEIPTS[family].read(claims)
@@ -87,8 +90,8 @@ def _jwt(jwt: Jwt, trust: Trust, clock: Clock) -> Part:
         lines = [f"{quoted(receipt.iss)} {act} a {family} mandate at {in_words(receipt.iat)}."]
         if receipt.error:
             lines.append(f"{quoted(receipt.error)}: {quoted(receipt.error_description)}")
-        part = Part(f"{family} receipt", lines, claims)
-    _signature(part, jwt, trust)
+        part, signers = Part(f"{family} receipt", lines, claims), trust.verifiers
+    _signature(part, jwt, signers)
     _tried(part, clock.check, claims)
     return part
 
@@ -132,12 +135,15 @@ def _legacy(text: str, trust: Trust, clock: Clock) -> Iterator[Part]:
         yield part
 
 
-def _signature(part: Part, jwt: Jwt, trust: Trust, holder: PublicKey | None = None) -> None:
-    known = [*trust.issuers, *trust.merchants, *trust.verifiers]
+def _signature(
+    part: Part, jwt: Jwt, known: Sequence[PublicKey], holder: PublicKey | None = None
+) -> None:
     try:
         signer = holder or jwt.signer_among(known)
     except RefusedError:
-        part.problems.append(f"its key, {quoted(jwt.header.get('kid', ''))}, isn't known here")
+        part.problems.append(
+            f"its key, {quoted(jwt.header.get('kid', ''))}, isn't trusted for this"
+        )
     else:
         if _tried(part, jwt.verified_claims, signer):
             whose = "the holder's key" if holder else f"the trusted key {quoted(signer.kid)}"

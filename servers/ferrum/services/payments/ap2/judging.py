@@ -1,12 +1,12 @@
 """Whether a sound chain authorises the deal that it closes on."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 
 from ferrum.services.payments.ap2.chain import Chain
 from ferrum.services.payments.ap2.checkout import Checkout
 from ferrum.services.payments.ap2.clock import instant
 from ferrum.services.payments.ap2.constraints import Payment, Recurrence, Usage
+from ferrum.services.payments.ap2.encoding import digest
 from ferrum.services.payments.ap2.mandates import ClosedCheckout, ClosedPayment, OpenMandate
 from ferrum.services.payments.ap2.refusal import INVALID_MANDATE, UNRESOLVED, RefusedError, quoted
 
@@ -38,15 +38,15 @@ def judge_payment(
     *,
     transaction_id: str = "",
     open_checkout_hashes: Collection[str] = (),
+    checkout_jwt: str = "",
     checkout: Chain | None = None,
 ) -> None:
-    """The purchase's `checkout` chain gives the other two, and must agree with the payment."""
+    """The purchase's `checkout` chain gives all the others. Its JWT must agree with the payment."""
     closed = chain.last
     assert isinstance(closed, ClosedPayment)
-    offer = checkout.last if checkout else None
-    known = {transaction_id, offer.checkout_hash if isinstance(offer, ClosedCheckout) else ""} - {
-        ""
-    }
+    if checkout and isinstance(checkout.last, ClosedCheckout):
+        checkout_jwt = checkout.last.checkout_jwt
+    known = {transaction_id, checkout_jwt and digest(checkout_jwt)} - {""}
     if not known:
         problem = "the verifier has no checkout for this payment, nor its hash"
         raise RefusedError("transaction_id", problem, UNRESOLVED)
@@ -54,21 +54,22 @@ def judge_payment(
         raise RefusedError("transaction_id", "the payment is for another checkout", INVALID_MANDATE)
     _check_presets(chain)
     hashes = [*open_checkout_hashes, *(checkout.open_hashes if checkout else ())]
-    payment = payment_of(closed, now, hashes)
     for segment, mandate in chain.open:
-        so_far = replace(payment, usage=usages.get(segment.id))
+        payment = payment_of(closed, now, hashes, usages.get(segment.id))
         for limit in mandate.constraints:
-            limit.check_payment(so_far)
-    if payment.amount.amount <= 0:
+            limit.check_payment(payment)
+    if closed.payment_amount.amount <= 0:
         raise RefusedError("schema", "a payment's amount must be positive", INVALID_MANDATE)
-    if isinstance(offer, ClosedCheckout):
-        _check_agreement(payment, Checkout.in_jwt(offer.checkout_jwt, "checkout_mismatch"))
+    if checkout_jwt:
+        _check_agreement(closed, Checkout.in_jwt(checkout_jwt, "checkout_mismatch"))
     for segment in chain.segments:
         if not (isinstance(segment.mandate, OpenMandate) and segment.mandate.limit(Recurrence)):
             _check_unused(usages.get(segment.id))
 
 
-def payment_of(closed: ClosedPayment, now: float, hashes: Collection[str] = ()) -> Payment:
+def payment_of(
+    closed: ClosedPayment, now: float, hashes: Collection[str] = (), usage: Usage | None = None
+) -> Payment:
     return Payment(
         payee=closed.payee,
         amount=closed.payment_amount,
@@ -77,7 +78,7 @@ def payment_of(closed: ClosedPayment, now: float, hashes: Collection[str] = ()) 
         executes_at=instant(closed.execution_date) if closed.execution_date else now,
         now=now,
         open_checkout_hashes=hashes,
-        usage=None,
+        usage=usage,
     )
 
 
@@ -100,8 +101,8 @@ def _check_presets(chain: Chain) -> None:
             raise RefusedError("preset_claim", problem, INVALID_MANDATE)
 
 
-def _check_agreement(payment: Payment, checkout: Checkout) -> None:
-    paid, due = payment.amount, checkout.total
+def _check_agreement(payment: ClosedPayment, checkout: Checkout) -> None:
+    paid, due = payment.payment_amount, checkout.total
     if (paid.amount, paid.currency) != (due.amount, due.currency):
         problem = f"the payment is {paid}, and the checkout's total {due}"
     elif checkout.merchant and not payment.payee.same_as(checkout.merchant):

@@ -11,7 +11,7 @@ from ferrum.services.payments.ap2.clock import in_words, instant
 from ferrum.services.payments.ap2.encoding import digest
 from ferrum.services.payments.ap2.model import Instrument, IsoTime, Merchant, Model, Pisp
 from ferrum.services.payments.ap2.money import Amount
-from ferrum.services.payments.ap2.refusal import UNRESOLVED, RefusedError, quoted
+from ferrum.services.payments.ap2.refusal import INVALID_MANDATE, UNRESOLVED, RefusedError, quoted
 from ferrum.services.payments.ap2.sdjwt import Disclosable, holder_of
 
 Family = Literal["checkout", "payment"]
@@ -33,7 +33,7 @@ class Mandate(Model):
 
     def describe(self) -> list[str]:
         """Its terms in plain words."""
-        expiry = "It never expires." if self.exp is None else f"Valid until {in_words(self.exp)}."
+        expiry = "It sets NO expiry." if self.exp is None else f"Valid until {in_words(self.exp)}."
         heading, *terms = self._terms()
         return [heading, *(f"  {line}" for term in (*terms, expiry) for line in term.split("\n"))]
 
@@ -53,7 +53,8 @@ class OpenMandate(Mandate):
 
     def presets(self) -> dict[str, Any]:
         """What the closed mandate must repeat."""
-        return self.model_dump(exclude=set(_NOT_PRESET), exclude_none=True)
+        names = self.model_fields_set - _NOT_PRESET
+        return self.model_dump(include=names, exclude_none=True) if names else {}
 
     def concealed(self) -> dict[str, Any]:
         claims = self.claims()
@@ -111,6 +112,9 @@ class OpenPayment(OpenMandate):
             yield "To ANY payee."
         if not (self.limit(limits.AllowedInstruments) or self.payment_instrument):
             yield "With ANY of your cards or accounts."
+        window = self.limit(limits.ExecutionDate)
+        if not ((window and window.not_after) or self.execution_date):
+            yield "A payment may be dated ANY time ahead."
         if not self.limit(limits.Recurrence):
             yield "Once."
 
@@ -155,6 +159,10 @@ class ClosedPayment(Mandate):
         checkout = Checkout.in_jwt(checkout_jwt)
         if checkout.merchant is None:
             raise RefusedError("schema", "the checkout names no merchant to pay", UNRESOLVED)
+        if checkout.total.amount <= 0:
+            raise RefusedError(
+                "schema", f"the checkout's total is {checkout.total}", INVALID_MANDATE
+            )
         return cls(
             transaction_id=digest(checkout_jwt),
             payee=checkout.merchant,

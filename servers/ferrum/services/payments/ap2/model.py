@@ -32,7 +32,8 @@ class Model(BaseModel):
         except ValidationError as error:
             first = error.errors(include_url=False)[0]
             place = ".".join(map(str, first["loc"])) or "the whole"
-            raise RefusedError("schema", f"{quoted(place)} is wrong: {first['msg']}") from error
+            problem = "it must be an object" if first["type"] == "model_type" else first["msg"]
+            raise RefusedError("schema", f"{quoted(place)} is wrong: {problem}") from error
 
     def claims(self) -> dict[str, Any]:
         return self.model_dump(exclude_none=True)

@@ -1,7 +1,8 @@
 """Amounts, which are whole numbers of a currency's minor unit."""
 
-from decimal import Decimal, InvalidOperation
-from fractions import Fraction
+import math
+import re
+from decimal import Decimal
 from functools import cache
 from typing import Annotated, Self
 
@@ -28,12 +29,10 @@ class Amount(Model):
         if (places := decimals(currency)) is None:
             message = f"{quoted(currency)} is no ISO 4217 currency, such as USD"
             raise InvalidArgumentError(message, field="currency")
-        try:
-            number = Decimal(major)
-        except InvalidOperation:
-            raise InvalidArgumentError(f"{quoted(major)} is no amount, such as 19.99") from None
-        if not (number.is_finite() and 0 <= number <= Decimal(_LARGEST).scaleb(-places)):
-            raise InvalidArgumentError(f"the amount {quoted(major)} is negative or too large")
+        if not re.fullmatch(r"[0-9]+(\.[0-9]+)?", str(major).strip()):
+            raise InvalidArgumentError(f"{quoted(major)} is no amount, such as 19.99")
+        if (number := Decimal(major)) > Decimal(_LARGEST).scaleb(-places):
+            raise InvalidArgumentError(f"the amount {quoted(major)} is too large")
         if number != round(number, places):
             raise InvalidArgumentError(f"{currency} has {places} decimals, and {major} has more")
         return cls(amount=int(number.scaleb(places)), currency=currency)
@@ -56,7 +55,7 @@ def in_money(minor: int, currency: str) -> str:
 def whole_minor_units(major: float, currency: str) -> int | None:
     """The most that fits in a number as JSON wrote it. None for an unknown currency."""
     places = decimals(currency)
-    return None if places is None else int(Fraction(repr(major)) * 10**places // 1)
+    return None if places is None else math.floor(Decimal(repr(major)).scaleb(places))
 
 
 def decimals(currency: str) -> int | None:

@@ -23,6 +23,7 @@ Path = tuple[str | int, ...]
 
 _HASH = "sha-256"
 _RESERVED = ("_sd", "...")
+_CONTAINERS = (dict, list)
 
 
 @dataclass(frozen=True)
@@ -186,8 +187,12 @@ class _Resolver:
     def _object(self, members: dict[str, Any], path: Path) -> dict[str, Any]:
         if "..." in members or not isinstance(digests := members.get("_sd", []), list):
             _refuse("a digest is out of place")
-        found = {k: self._value(v, (*path, k)) for k, v in members.items() if k != "_sd"}
-        for disclosure in filter(None, map(self._take, digests)):
+        found = members.copy()
+        found.pop("_sd", None)
+        for name, value in found.items():
+            if type(value) in _CONTAINERS:
+                found[name] = self._value(value, (*path, name))
+        for disclosure in filter(None, map(self._take, digests)) if digests else ():
             _, name, value = _opened(disclosure, 3)
             if not isinstance(name, str) or name in _RESERVED or name in found:
                 _refuse(f"a disclosure can't add the claim {quoted(name)}")

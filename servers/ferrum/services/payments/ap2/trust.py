@@ -38,13 +38,27 @@ class Trust:
             raise RefusedError(error.reason, f"the merchant's JWT: {error}", code) from error
         return claims, signer
 
+    def screen_checkout(self, checkout_jwt: str, clock: Clock) -> None:
+        """For a buyer, who needn't know every merchant's key. If it does, that must have signed."""
+        jwt, checkout = Jwt.parse(checkout_jwt), Checkout.in_jwt(checkout_jwt)
+        known = {self.owners.get(key.kid) for key in self.merchants}
+        if checkout.merchant and checkout.merchant.id in known:
+            self.check_checkout(checkout_jwt, clock)
+        jwt.check_header()
+        clock.check(jwt.unverified_claims())
+        _check_expiry(checkout, clock)
+
     def check_checkout(self, checkout_jwt: str, clock: Clock) -> None:
         claims, signer = self.merchants_claims(checkout_jwt, clock)
         merchant = claims.get("merchant")
         if isinstance(merchant, dict) and not self.speaks_for(signer, merchant.get("id", "")):
             problem = f"the key {quoted(signer.kid)} is another merchant's than the checkout names"
             raise RefusedError("untrusted_issuer", problem, INVALID_MANDATE)
-        expiry = Checkout.in_jwt(checkout_jwt).expires_at if "expires_at" in claims else None
-        if expiry and instant(expiry) < clock.now - clock.skew:
-            problem = f"the merchant's checkout expired at {in_words(instant(expiry))}"
-            raise RefusedError("expired", problem, INVALID_MANDATE)
+        if "expires_at" in claims:
+            _check_expiry(Checkout.in_jwt(checkout_jwt), clock)
+
+
+def _check_expiry(checkout: Checkout, clock: Clock) -> None:
+    if checkout.expires_at and (end := instant(checkout.expires_at)) < clock.now - clock.skew:
+        problem = f"the merchant's checkout expired at {in_words(end)}"
+        raise RefusedError("expired", problem, INVALID_MANDATE)

@@ -12,9 +12,9 @@ from ferrum.services.payments.ap2.judging import (
     judge_checkout,
     judge_payment,
     recurrence_of,
-    unused,
 )
-from ferrum.services.payments.ap2.mandates import ClosedCheckout, Family
+from ferrum.services.payments.ap2.mandates import ClosedCheckout, ClosedPayment, Family
+from ferrum.services.payments.ap2.money import Amount
 from ferrum.services.payments.ap2.refusal import INVALID_MANDATE, UNRESOLVED, RefusedError
 from ferrum.services.payments.ap2.sdjwt import Challenge
 from ferrum.services.payments.ap2.trust import Trust
@@ -58,7 +58,14 @@ class Examined:
             check_offer(chain, presented.checkout_jwt, trust, clock)
         elif companion and isinstance(offer := companion.last, ClosedCheckout):
             check_offer(companion, presented.checkout_jwt or offer.checkout_jwt, trust, clock)
+        elif presented.checkout_jwt:
+            trust.check_checkout(presented.checkout_jwt, clock)
         return cls(presented, chain, companion)
+
+    @property
+    def amount(self) -> Amount | None:
+        lasts = (chain.last for chain in (self.chain, self.companion) if chain)
+        return next((one.payment_amount for one in lasts if isinstance(one, ClosedPayment)), None)
 
     def judge(self, now: float, usages: Usages) -> None:
         chain, companion = self.chain, self.companion
@@ -69,7 +76,9 @@ class Examined:
             return
         recurrence = None
         if companion:
-            self._judge_payment(companion, chain, now, unused(companion))
+            # A merchant's record of the checkouts is all that it knows of the payments.
+            so_far = usages.get(chain.segments[0].id, Usage())
+            self._judge_payment(companion, chain, now, _spread(so_far, companion))
             if companion.segments[0].signer is chain.segments[0].signer:
                 recurrence = recurrence_of(companion)
         judge_checkout(chain, now, usages, recurrence)
@@ -82,9 +91,8 @@ class Examined:
             payment,
             now,
             usages,
-            transaction_id=digest(known.checkout_jwt)
-            if known.checkout_jwt
-            else known.transaction_id,
+            transaction_id=known.transaction_id,
+            checkout_jwt=known.checkout_jwt,
             open_checkout_hashes=[known.open_checkout_hash] if known.open_checkout_hash else [],
             checkout=checkout,
         )
