@@ -11,6 +11,7 @@ from ferrum.core.cores import usable_cores
 from ferrum.services.inference.worker import Message, Send, serve
 
 _LOG_ERRORS, _LOG_INFO = 1, 3
+_FROM_THE_PROMPT = xllamacpp.common_speculative_type.COMMON_SPECULATIVE_TYPE_NGRAM_SIMPLE
 _CACHE_TYPES = {
     "f16": xllamacpp.ggml_type.GGML_TYPE_F16,
     "q8_0": xllamacpp.ggml_type.GGML_TYPE_Q8_0,
@@ -39,6 +40,10 @@ def start(job: Message) -> xllamacpp.Server:
     # Earlier prompts' keys and values, for callers that take turns. The default is 8 GiB.
     params.cache_ram_mib = 1024
     params.warmup = False
+    # Code is mostly copied from the prompt. Guessing that, and checking the guess in one batch,
+    # is faster than a token at a time.
+    params.speculative.types = [_FROM_THE_PROMPT]
+    params.speculative.ngram_simple.size_n, params.speculative.ngram_simple.size_m = 4, 8
     # llama.cpp counts the machine's cores, and its threads crawl if they have to share one.
     if (cores := usable_cores()) < (psutil.cpu_count(logical=False) or 0):
         params.cpuparams.n_threads = params.cpuparams_batch.n_threads = cores
