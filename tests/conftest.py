@@ -1,5 +1,6 @@
 import asyncio
 import os
+import signal
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
@@ -13,6 +14,7 @@ from hypothesis import settings as hypothesis_settings
 from ferrum.client import CallContext, Ferrum
 from ferrum.client.daemon import DaemonChannel
 from ferrum.client.grpc_channel import GrpcChannel
+from ferrum.core.collector import spare_the_collector
 from ferrum.core.settings import Settings
 from ferrum.engines.retrieval.model import Model
 from ferrum.host.dispatch import Dispatcher
@@ -23,6 +25,12 @@ from tests.support import require
 
 hypothesis_settings.register_profile("ferrum", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("ferrum")
+spare_the_collector()
+
+# The programs under test would inherit a signal that is ignored, as under nohup, but not a handler.
+for _number in (signal.SIGINT, signal.SIGHUP):
+    if signal.getsignal(_number) is signal.SIG_IGN:
+        signal.signal(_number, lambda *_: None)
 
 
 @pytest.fixture(scope="session")

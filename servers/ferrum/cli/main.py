@@ -6,6 +6,10 @@ from keyword import iskeyword
 import click
 from click.shell_completion import CompletionItem
 
+from ferrum.core.collector import spare_the_collector
+
+spare_the_collector()
+
 # Each command is `command` in the module of its name, loaded only when it is run.
 _COMMANDS = {
     "verify": "Check that a change really works, whoever made it.",

@@ -20,6 +20,7 @@ from ferrum.api.daemon.v1 import daemon_pb2 as pb
 from ferrum.client import CallContext, FerrumError, InvalidArgumentError
 from ferrum.client.home import DaemonFiles, local_secret
 from ferrum.client.version import version
+from ferrum.core.collector import spare_the_collector
 from ferrum.core.logs import start_logging
 from ferrum.core.service import Service
 from ferrum.core.settings import Settings
@@ -150,6 +151,7 @@ def _socket_address() -> Iterator[str]:
 
 
 def main() -> int:
+    spare_the_collector()
     try:
         settings = Settings.load(os.environ)
         start_logging(settings.log_level)
