@@ -70,6 +70,7 @@ async def test_one_trace_follows_an_mcp_call_through_every_service(environ, work
         "evals",
         "graph",
         "inference",
+        "learning",
         "memory",
         "metering",
         "runner",

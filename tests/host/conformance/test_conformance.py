@@ -6,6 +6,7 @@ import re
 import tomllib
 from collections import Counter
 from contextlib import aclosing
+from dataclasses import replace
 from pathlib import Path
 
 import anyio
@@ -110,7 +111,9 @@ async def test_the_suite_passes_but_for_the_listed_shortfalls(
 async def test_the_inspector_finds_no_fault_in_a_schema(
     server, settings, dispatcher, context, environ
 ):
-    async with http_door(settings, dispatcher, context) as url:
+    async with http_door(
+        settings, dispatcher, replace(context, servers=frozenset({server}))
+    ) as url:
         options = ["--cli", f"{url}/{server}/mcp", "--method", "tools/list", "--strict"]
         done = await run("mcp-inspector", *options, environ=environ)
     assert (done.returncode, done.stderr.decode()) == (0, "")  # where its warnings go

@@ -97,7 +97,10 @@ async def test_the_openapi_document_is_valid_and_true(doors):
     document = (await doors.http.get("/openapi.json")).json()
     OpenAPIV31SpecValidator(document).validate()
     paths = document["paths"]
-    assert {f"/tools/{tool}" for tool in Catalogue.of(SERVERS).tools} < paths.keys()
+    served = Catalogue.of([name for name, server in SERVERS.items() if not server.opt_in])
+    assert {path for path in paths if path.startswith("/tools/")} == {
+        f"/tools/{tool}" for tool in served.tools
+    }
     assert paths["/episodes/{id}"]["get"]["parameters"][0]["name"] == "id"
     result = paths["/tools/list_dir"]["post"]["responses"]["200"]["content"]["application/json"]
     validate((await doors.call("list_dir")).json(), result["schema"])

@@ -14,8 +14,8 @@ export interface Client {
    */
   verifyChange(request?: VerifyChangeRequest, options?: CallOptions): Promise<VerifyChangeResponse>;
   /**
-   * Start working the open tasks in TASKS.md, each on a branch of its own. Returns at once; follow
-   * the run with agent_status.
+   * Start working the open tasks in TASKS.md, each on its own branch. Returns at once; follow the
+   * run with agent_status.
    *
    * FAILED_PRECONDITION if the folder isn't a repository, has no commit or no open task, or the
    * agent is missing. INVALID_ARGUMENT names the line of a fault in TASKS.md. PERMISSION_DENIED for
@@ -24,7 +24,7 @@ export interface Client {
    */
   startRun(request?: StartRunRequest, options?: CallOptions): Promise<StartRunResponse>;
   /**
-   * Get the state of a run and of each of its tasks.
+   * Get the state of a run and its tasks.
    *
    * NOT_FOUND if there is no such run under the caller's roots.
    */

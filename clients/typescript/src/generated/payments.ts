@@ -6,8 +6,9 @@ export interface Client {
    * Asks the person to allow a purchase: within limits, for you to make later, or the one in
    * `checkout_jwt`. Nothing is allowed until they sign it with `ferrum payments approve ID`.
    *
-   * INVALID_ARGUMENT for terms that no purchase could meet. RESOURCE_EXHAUSTED if 100 of the
-   * caller's proposals are waiting. Safe to retry with a `request_id`.
+   * INVALID_ARGUMENT for terms that no purchase could meet. FAILED_PRECONDITION for a checkout that
+   * is forged or has expired. RESOURCE_EXHAUSTED if 100 of the caller's proposals are waiting. Safe
+   * to retry with a `request_id`.
    */
   proposeMandate(request: ProposeMandateRequest, options?: CallOptions): Promise<ProposeMandateResponse>;
   /**
@@ -26,8 +27,8 @@ export interface Client {
    */
   closeMandate(request: CloseMandateRequest, options?: CallOptions): Promise<CloseMandateResponse>;
   /**
-   * Checks a verifier's receipt for a chain that was closed here. If it is a refusal, the purchase
-   * no longer counts against the mandate.
+   * Checks a verifier's receipt for a chain that was closed here. If the payment was refused, the
+   * purchase no longer counts against the mandate.
    */
   fileReceipt(request: FileReceiptRequest, options?: CallOptions): Promise<FileReceiptResponse>;
   /**

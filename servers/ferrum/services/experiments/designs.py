@@ -13,6 +13,7 @@ from ferrum.client import InvalidArgumentError
 from ferrum.services.experiments.trials import Bench, Setting
 
 NONE, LEARNED, IRRELEVANT = "no lessons", "learned lessons", "irrelevant lessons"
+_EARLIER = "earlier lessons"
 _MIN_TASKS, _MIN_PROBES = 6, 5
 
 
@@ -139,10 +140,10 @@ class Reprobe(Continual):
 
     def inherited(self, trials: Iterable[pb.Trial]) -> list[pb.Trial]:
         """The old last row moves to a round of its own, where it serves only to be reused."""
-        kept = [trial for trial in trials if trial.arm != IRRELEVANT]
+        kept = [trial for trial in trials if trial.arm not in (IRRELEVANT, _EARLIER)]
         for trial in kept:
             if (trial.arm, trial.round) == (LEARNED, len(self.domains)):
-                trial.arm = "earlier lessons"
+                trial.arm = _EARLIER
         return kept
 
 

@@ -54,7 +54,7 @@ class AgentClient:
         dream: agent_pb2.Dreaming.ValueType | None = None,
         no_lessons: bool | None = None,
     ) -> agent_pb2.StartRunResponse:
-        """Start working the open tasks in TASKS.md, each on a branch of its own. Returns at once;
+        """Start working the open tasks in TASKS.md, each on its own branch. Returns at once;
         follow the run with agent_status."""
         _request = agent_pb2.StartRunRequest(
             model=model,
@@ -79,7 +79,7 @@ class AgentClient:
         run_id: str,
         wait_seconds: int | None = None,
     ) -> agent_pb2.GetRunResponse:
-        """Get the state of a run and of each of its tasks."""
+        """Get the state of a run and its tasks."""
         _request = agent_pb2.GetRunRequest(
             run_id=run_id,
             wait_seconds=wait_seconds,
@@ -248,7 +248,7 @@ class SyncAgentClient:
         dream: agent_pb2.Dreaming.ValueType | None = None,
         no_lessons: bool | None = None,
     ) -> agent_pb2.StartRunResponse:
-        """Start working the open tasks in TASKS.md, each on a branch of its own. Returns at once;
+        """Start working the open tasks in TASKS.md, each on its own branch. Returns at once;
         follow the run with agent_status."""
         _request = agent_pb2.StartRunRequest(
             model=model,
@@ -273,7 +273,7 @@ class SyncAgentClient:
         run_id: str,
         wait_seconds: int | None = None,
     ) -> agent_pb2.GetRunResponse:
-        """Get the state of a run and of each of its tasks."""
+        """Get the state of a run and its tasks."""
         _request = agent_pb2.GetRunRequest(
             run_id=run_id,
             wait_seconds=wait_seconds,

@@ -115,7 +115,7 @@ class AgentServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def StartRun(self, request, context):
-        """Start working the open tasks in TASKS.md, each on a branch of its own. Returns at once; follow
+        """Start working the open tasks in TASKS.md, each on its own branch. Returns at once; follow
         the run with agent_status.
 
         FAILED_PRECONDITION if the folder isn't a repository, has no commit or no open task, or the
@@ -128,7 +128,7 @@ class AgentServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetRun(self, request, context):
-        """Get the state of a run and of each of its tasks.
+        """Get the state of a run and its tasks.
 
         NOT_FOUND if there is no such run under the caller's roots.
         """

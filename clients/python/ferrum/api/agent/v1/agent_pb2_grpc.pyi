@@ -48,7 +48,7 @@ class AgentServiceStub:
     a result, not an error.
     """
     StartRun: _grpc.UnaryUnaryMultiCallable[_agent_pb2.StartRunRequest, _agent_pb2.StartRunResponse]
-    """Start working the open tasks in TASKS.md, each on a branch of its own. Returns at once; follow
+    """Start working the open tasks in TASKS.md, each on its own branch. Returns at once; follow
     the run with agent_status.
 
     FAILED_PRECONDITION if the folder isn't a repository, has no commit or no open task, or the
@@ -57,7 +57,7 @@ class AgentServiceStub:
     that lacks it. Nothing is changed in any of these cases.
     """
     GetRun: _grpc.UnaryUnaryMultiCallable[_agent_pb2.GetRunRequest, _agent_pb2.GetRunResponse]
-    """Get the state of a run and of each of its tasks.
+    """Get the state of a run and its tasks.
 
     NOT_FOUND if there is no such run under the caller's roots.
     """
@@ -123,7 +123,7 @@ class AgentServiceAsyncStub(AgentServiceStub):
     a result, not an error.
     """
     StartRun: _aio.UnaryUnaryMultiCallable[_agent_pb2.StartRunRequest, _agent_pb2.StartRunResponse]  # type: ignore[assignment]
-    """Start working the open tasks in TASKS.md, each on a branch of its own. Returns at once; follow
+    """Start working the open tasks in TASKS.md, each on its own branch. Returns at once; follow
     the run with agent_status.
 
     FAILED_PRECONDITION if the folder isn't a repository, has no commit or no open task, or the
@@ -132,7 +132,7 @@ class AgentServiceAsyncStub(AgentServiceStub):
     that lacks it. Nothing is changed in any of these cases.
     """
     GetRun: _aio.UnaryUnaryMultiCallable[_agent_pb2.GetRunRequest, _agent_pb2.GetRunResponse]  # type: ignore[assignment]
-    """Get the state of a run and of each of its tasks.
+    """Get the state of a run and its tasks.
 
     NOT_FOUND if there is no such run under the caller's roots.
     """
@@ -207,7 +207,7 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _agent_pb2.StartRunRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_agent_pb2.StartRunResponse, _abc.Awaitable[_agent_pb2.StartRunResponse]]:
-        """Start working the open tasks in TASKS.md, each on a branch of its own. Returns at once; follow
+        """Start working the open tasks in TASKS.md, each on its own branch. Returns at once; follow
         the run with agent_status.
 
         FAILED_PRECONDITION if the folder isn't a repository, has no commit or no open task, or the
@@ -222,7 +222,7 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _agent_pb2.GetRunRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_agent_pb2.GetRunResponse, _abc.Awaitable[_agent_pb2.GetRunResponse]]:
-        """Get the state of a run and of each of its tasks.
+        """Get the state of a run and its tasks.
 
         NOT_FOUND if there is no such run under the caller's roots.
         """

@@ -109,8 +109,8 @@ class PaymentsClient:
         *,
         receipt: str,
     ) -> payments_pb2.FileReceiptResponse:
-        """Checks a verifier's receipt for a chain that was closed here. If it is a refusal, the
-        purchase no longer counts against the mandate."""
+        """Checks a verifier's receipt for a chain that was closed here. If the payment was
+        refused, the purchase no longer counts against the mandate."""
         _request = payments_pb2.FileReceiptRequest(
             receipt=receipt,
         )
@@ -381,8 +381,8 @@ class SyncPaymentsClient:
         *,
         receipt: str,
     ) -> payments_pb2.FileReceiptResponse:
-        """Checks a verifier's receipt for a chain that was closed here. If it is a refusal, the
-        purchase no longer counts against the mandate."""
+        """Checks a verifier's receipt for a chain that was closed here. If the payment was
+        refused, the purchase no longer counts against the mandate."""
         _request = payments_pb2.FileReceiptRequest(
             receipt=receipt,
         )

@@ -128,8 +128,9 @@ class PaymentsServiceServicer:
         """Asks the person to allow a purchase: within limits, for you to make later, or the one in
         `checkout_jwt`. Nothing is allowed until they sign it with `ferrum payments approve ID`.
 
-        INVALID_ARGUMENT for terms that no purchase could meet. RESOURCE_EXHAUSTED if 100 of the
-        caller's proposals are waiting. Safe to retry with a `request_id`.
+        INVALID_ARGUMENT for terms that no purchase could meet. FAILED_PRECONDITION for a checkout that
+        is forged or has expired. RESOURCE_EXHAUSTED if 100 of the caller's proposals are waiting.
+        Safe to retry with a `request_id`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -157,8 +158,8 @@ class PaymentsServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def FileReceipt(self, request, context):
-        """Checks a verifier's receipt for a chain that was closed here. If it is a refusal, the purchase
-        no longer counts against the mandate.
+        """Checks a verifier's receipt for a chain that was closed here. If the payment was refused, the
+        purchase no longer counts against the mandate.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -43,8 +43,9 @@ class PaymentsServiceStub:
     """Asks the person to allow a purchase: within limits, for you to make later, or the one in
     `checkout_jwt`. Nothing is allowed until they sign it with `ferrum payments approve ID`.
 
-    INVALID_ARGUMENT for terms that no purchase could meet. RESOURCE_EXHAUSTED if 100 of the
-    caller's proposals are waiting. Safe to retry with a `request_id`.
+    INVALID_ARGUMENT for terms that no purchase could meet. FAILED_PRECONDITION for a checkout that
+    is forged or has expired. RESOURCE_EXHAUSTED if 100 of the caller's proposals are waiting.
+    Safe to retry with a `request_id`.
     """
     ListMandates: _grpc.UnaryUnaryMultiCallable[_payments_pb2.ListMandatesRequest, _payments_pb2.ListMandatesResponse]
     """Lists mandates, newest first, with their state, terms and what has been spent.
@@ -60,8 +61,8 @@ class PaymentsServiceStub:
     `request_id`.
     """
     FileReceipt: _grpc.UnaryUnaryMultiCallable[_payments_pb2.FileReceiptRequest, _payments_pb2.FileReceiptResponse]
-    """Checks a verifier's receipt for a chain that was closed here. If it is a refusal, the purchase
-    no longer counts against the mandate.
+    """Checks a verifier's receipt for a chain that was closed here. If the payment was refused, the
+    purchase no longer counts against the mandate.
     """
     VerifyMandate: _grpc.UnaryUnaryMultiCallable[_payments_pb2.VerifyMandateRequest, _payments_pb2.VerifyMandateResponse]
     """Verifies a chain as its merchant or payment verifier, records the use, and signs a receipt. A
@@ -124,8 +125,9 @@ class PaymentsServiceAsyncStub(PaymentsServiceStub):
     """Asks the person to allow a purchase: within limits, for you to make later, or the one in
     `checkout_jwt`. Nothing is allowed until they sign it with `ferrum payments approve ID`.
 
-    INVALID_ARGUMENT for terms that no purchase could meet. RESOURCE_EXHAUSTED if 100 of the
-    caller's proposals are waiting. Safe to retry with a `request_id`.
+    INVALID_ARGUMENT for terms that no purchase could meet. FAILED_PRECONDITION for a checkout that
+    is forged or has expired. RESOURCE_EXHAUSTED if 100 of the caller's proposals are waiting.
+    Safe to retry with a `request_id`.
     """
     ListMandates: _aio.UnaryUnaryMultiCallable[_payments_pb2.ListMandatesRequest, _payments_pb2.ListMandatesResponse]  # type: ignore[assignment]
     """Lists mandates, newest first, with their state, terms and what has been spent.
@@ -141,8 +143,8 @@ class PaymentsServiceAsyncStub(PaymentsServiceStub):
     `request_id`.
     """
     FileReceipt: _aio.UnaryUnaryMultiCallable[_payments_pb2.FileReceiptRequest, _payments_pb2.FileReceiptResponse]  # type: ignore[assignment]
-    """Checks a verifier's receipt for a chain that was closed here. If it is a refusal, the purchase
-    no longer counts against the mandate.
+    """Checks a verifier's receipt for a chain that was closed here. If the payment was refused, the
+    purchase no longer counts against the mandate.
     """
     VerifyMandate: _aio.UnaryUnaryMultiCallable[_payments_pb2.VerifyMandateRequest, _payments_pb2.VerifyMandateResponse]  # type: ignore[assignment]
     """Verifies a chain as its merchant or payment verifier, records the use, and signs a receipt. A
@@ -208,8 +210,9 @@ class PaymentsServiceServicer(metaclass=_abc_1.ABCMeta):
         """Asks the person to allow a purchase: within limits, for you to make later, or the one in
         `checkout_jwt`. Nothing is allowed until they sign it with `ferrum payments approve ID`.
 
-        INVALID_ARGUMENT for terms that no purchase could meet. RESOURCE_EXHAUSTED if 100 of the
-        caller's proposals are waiting. Safe to retry with a `request_id`.
+        INVALID_ARGUMENT for terms that no purchase could meet. FAILED_PRECONDITION for a checkout that
+        is forged or has expired. RESOURCE_EXHAUSTED if 100 of the caller's proposals are waiting.
+        Safe to retry with a `request_id`.
         """
 
     @_abc_1.abstractmethod
@@ -243,8 +246,8 @@ class PaymentsServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _payments_pb2.FileReceiptRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_payments_pb2.FileReceiptResponse, _abc.Awaitable[_payments_pb2.FileReceiptResponse]]:
-        """Checks a verifier's receipt for a chain that was closed here. If it is a refusal, the purchase
-        no longer counts against the mandate.
+        """Checks a verifier's receipt for a chain that was closed here. If the payment was refused, the
+        purchase no longer counts against the mandate.
         """
 
     @_abc_1.abstractmethod
