@@ -19,6 +19,7 @@ _COMMANDS = {
     "diff": "Show the work on a task.",
     "merge": "Merge finished tasks, if the merged result passes its tests.",
     "stop": "Stop the runs that are under way.",
+    "review": "Review Java for security flaws, likely bugs and smells.",
     "demo": "Work a small bundled repository with the local model.",
     "connect": "Add Ferrum to an MCP client, such as Claude Desktop.",
     "disconnect": "Take Ferrum out of an MCP client.",

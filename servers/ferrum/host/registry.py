@@ -61,6 +61,7 @@ SERVERS = {
         Server("inference", resident=True),
         Server("persona"),
         Server("metering"),
+        Server("review"),
         Server("evals"),
         Server("learning"),
         Server("experiments", resident=True),

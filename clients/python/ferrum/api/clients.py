@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from ferrum.api.metering.v1.metering_client import MeteringClient, SyncMeteringClient
     from ferrum.api.payments.v1.payments_client import PaymentsClient, SyncPaymentsClient
     from ferrum.api.persona.v1.persona_client import PersonaClient, SyncPersonaClient
+    from ferrum.api.review.v1.review_client import ReviewClient, SyncReviewClient
     from ferrum.api.runner.v1.runner_client import RunnerClient, SyncRunnerClient
 
 
@@ -125,6 +126,12 @@ class Caller(ABC):
         from ferrum.api.persona.v1.persona_client import PersonaClient
 
         return PersonaClient(self)
+
+    @property
+    def review(self) -> ReviewClient:
+        from ferrum.api.review.v1.review_client import ReviewClient
+
+        return ReviewClient(self)
 
     @property
     def runner(self) -> RunnerClient:
@@ -231,6 +238,12 @@ class SyncCaller(ABC):
         from ferrum.api.persona.v1.persona_client import SyncPersonaClient
 
         return SyncPersonaClient(self)
+
+    @property
+    def review(self) -> SyncReviewClient:
+        from ferrum.api.review.v1.review_client import SyncReviewClient
+
+        return SyncReviewClient(self)
 
     @property
     def runner(self) -> SyncRunnerClient:

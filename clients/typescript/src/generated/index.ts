@@ -14,9 +14,10 @@ import type * as markets from "./markets.js";
 import type * as metering from "./metering.js";
 import type * as payments from "./payments.js";
 import type * as persona from "./persona.js";
+import type * as review from "./review.js";
 import type * as runner from "./runner.js";
 
-export type { access, agent, coding, daemon, memory, evals, experiments, graph, inference, knowledge, learning, markets, metering, payments, persona, runner };
+export type { access, agent, coding, daemon, memory, evals, experiments, graph, inference, knowledge, learning, markets, metering, payments, persona, review, runner };
 
 export interface Servers {
   /** The bearer tokens that network callers need. Only a hash of each is stored. */
@@ -121,6 +122,10 @@ export interface Servers {
    * Everything belongs to a namespace, such as one for each user.
    */
   readonly persona: persona.Client;
+  /**
+   * Reviews Java by static analysis. It needs no build, runs none of the code, and changes nothing.
+   */
+  readonly review: review.Client;
   /**
    * Runs commands in a sandbox, under the user's policy, on a private view of the workspace. Each
    * job leaves a record from which it can be replayed.

@@ -1,0 +1,1 @@
+"""Reviews code: static analysis first, and a model second."""

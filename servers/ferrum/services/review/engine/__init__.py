@@ -1,0 +1,1 @@
+"""The analysis, apart from any one language."""

@@ -1,0 +1,111 @@
+"""One pass over a project in one language."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from ferrum.services.review.engine.duplication import Duplicates
+from ferrum.services.review.engine.findings import Hit, Problem
+from ferrum.services.review.engine.language import Silence
+from ferrum.services.review.engine.project import Project
+from ferrum.services.review.engine.rules import Severity
+from ferrum.services.review.engine.source import MAX_DEPTH, Source, line_of
+from ferrum.services.review.engine.suppression import is_silenced, silences_in
+
+Targets = Mapping[str, Sequence[range] | None]
+"""The files under review, each with its changed lines; None for all of them."""
+
+_GENERATED = re.compile(
+    rb"(?i)@(?:[\w.]+\.)?generated\b|do not (?:edit|modify)\b|generated (?:by|from) "
+    rb"|(?:auto|automatically|mechanically|machine)[ -]?generated"
+)
+_HEAD = 3000
+
+
+@dataclass
+class Outcome:
+    hits: list[Hit] = field(default_factory=list)
+    """Each with its severity."""
+    problems: list[Problem] = field(default_factory=list)
+    secrets: list[Hit] = field(default_factory=list)
+    """Those that are silenced or out of scope too."""
+    lines: int = 0
+    suppressed: int = 0
+
+
+class Analysis:
+    def __init__(self, project: Project, targets: Targets, begin: Callable[[str], None]) -> None:
+        """`begin` is told of each file before any work on it."""
+        self._project, self._targets, self._begin = project, targets, begin
+        self._language = project.language
+        self._silences: dict[str, list[Silence]] = {}
+        self._generated: set[str] = set()
+        self._outcome = Outcome()
+
+    def run(self) -> Outcome:
+        outcome, hits = self._outcome, dict[tuple[object, ...], Hit]()
+        for found in self._check():
+            if isinstance(found, Problem):
+                outcome.problems += [found] * (found.path in self._targets)
+                continue
+            outcome.secrets += [found] * found.secret
+            if self._is_in_scope(found):
+                hit, key = self._weighed(found), (found.rule, found.place.path, found.place.line)
+                hits[key] = max(hits.get(key, hit), hit, key=lambda one: one.severity or 0)
+        outcome.hits = [hit for hit in hits.values() if not self._is_silenced(hit)]
+        outcome.suppressed = len(hits) - len(outcome.hits)
+        unreadable = self._project.unreadable
+        outcome.problems += [unreadable[path] for path in unreadable.keys() & self._targets.keys()]
+        return outcome
+
+    def _check(self) -> Iterator[Hit | Problem]:
+        project = self._project
+        checker, duplicates = self._language.checker(project), Duplicates(self._language)
+        for path in project.paths:
+            self._begin(path)
+            try:
+                if path not in self._targets:
+                    yield from checker.follow(path)
+                    continue
+                source = project.parse(path)
+                yield from self._take_stock(source)
+                yield from checker.check(path)
+                if path not in self._generated:
+                    yield from duplicates.check(source)
+            except RecursionError:
+                yield Problem(path, 0, "analysed in part: its code is nested too deeply")
+
+    def _take_stock(self, source: Source) -> Iterable[Problem]:
+        self._outcome.lines += source.line_count
+        self._silences[source.path] = list(silences_in(source, self._language))
+        if _GENERATED.search(source.data, 0, _HEAD):
+            self._generated.add(source.path)
+        if error := source.first_error():
+            message = "analysed as far as it parses: there is a syntax error, or unknown syntax"
+            yield Problem(source.path, line_of(error), message)
+        if source.too_deep:
+            message = f"analysed in part: it is nested deeper than the limit of {MAX_DEPTH} levels"
+            yield Problem(source.path, line_of(source.too_deep), message)
+
+    def _is_in_scope(self, hit: Hit) -> bool:
+        for place in (hit.extent or hit.place, *(step.place for step in hit.flow)):
+            changes = self._targets.get(place.path, ())
+            if changes is None or any(
+                lines.start <= place.end_line and place.line < lines.stop for lines in changes
+            ):
+                return True
+        return False
+
+    def _weighed(self, hit: Hit) -> Hit:
+        """Nobody mends generated code, and nobody attacks a test."""
+        rule, path = self._language.rules[hit.rule], hit.place.path
+        if rule.category == "security":
+            idle = self._language.is_test(path) and not hit.secret
+        else:
+            idle = path in self._generated
+        return replace(hit, severity=Severity.INFO if idle else hit.severity or rule.severity)
+
+    def _is_silenced(self, hit: Hit) -> bool:
+        if (path := hit.place.path) not in self._silences:
+            self._silences[path] = list(silences_in(self._project.parse(path), self._language))
+        return is_silenced(self._language.rules[hit.rule], hit.place.line, self._silences[path])

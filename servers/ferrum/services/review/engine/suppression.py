@@ -1,0 +1,36 @@
+"""Comments that silence findings: `ferrum-ignore`, with or without `-file` and `: RULE, RULE`."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from ferrum.services.review.engine.language import Language, Silence
+from ferrum.services.review.engine.rules import Rule
+from ferrum.services.review.engine.source import Source, line_of, text
+
+_CUE = re.compile(rb"(?i)ferrum-ignore")
+_COMMENT = re.compile(
+    r"(?i)ferrum-ignore(?P<file>-file)?(?![\w-])"
+    r"(?:[ \t]*:?[ \t]*(?P<names>[a-z][\w-]*(?:[ \t]*,[ \t]*[\w-]+)*))?"
+)
+
+
+def silences_in(source: Source, language: Language) -> Iterator[Silence]:
+    """A comment is about its own line; or, if it stands alone, about the next."""
+    yield from language.silences(source)
+    for comment in source.nodes(*language.comments) if _CUE.search(source.data) else ():
+        if found := _COMMENT.search(text(comment)):
+            names = frozenset(re.findall(r"[\w-]+", (found["names"] or "").lower()))
+            before = source.data[comment.start_byte - comment.start_point[1] : comment.start_byte]
+            last = comment.end_point[0] + 1 + (not before.strip())
+            if found["file"]:
+                yield Silence(1, source.line_count, names)
+            else:
+                yield Silence(line_of(comment), last, names)
+
+
+def is_silenced(rule: Rule, line: int, silences: Iterable[Silence]) -> bool:
+    names = {rule.id, rule.category, rule.also_called}
+    return any(
+        one.first_line <= line <= one.last_line and (not one.names or one.names & names)
+        for one in silences
+    )

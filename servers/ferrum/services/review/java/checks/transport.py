@@ -1,0 +1,140 @@
+"""Protections of a connection that the code switches off."""
+
+import re
+from collections.abc import Iterator
+
+from tree_sitter import Node
+
+from ferrum.services.review.engine.findings import Hit
+from ferrum.services.review.engine.rules import Severity
+from ferrum.services.review.engine.source import ancestors, holds, text
+from ferrum.services.review.java.syntax import (
+    NOTHING,
+    arguments,
+    bare,
+    declared,
+    enclosing,
+    modifiers,
+    name_of,
+    operator,
+    parameters,
+    parent,
+    part,
+    tokens,
+    type_name,
+)
+from ferrum.services.review.java.unit import Unit
+
+RULE = "tls-checks-disabled"
+
+_TRUST_ANYONE = {
+    *("NoopHostnameVerifier", "AllowAllHostnameVerifier", "ALLOW_ALL_HOSTNAME_VERIFIER"),
+    *("TrustAllStrategy", "TrustSelfSignedStrategy", "InsecureTrustManagerFactory"),
+}
+_TAKES_A_VERIFIER = re.compile(
+    r"(?i).*(hostnameverifier|TrustMaterial|TrustStrategy|SocketFactory)"
+)
+_SWITCHES = {
+    "setTrustAll": "true",
+    "setTrustAllHosts": "true",
+    "setVerifyHost": "false",
+    "setSSLCheckServerIdentity": "false",
+}
+_SWITCHED_OFF = re.compile(
+    r'\("(jdk\.internal\.httpclient\.disableHostnameVerification",.?true'
+    r'|mail\.\w+\.ssl\.checkserveridentity",.?false|mail\.\w+\.ssl\.trust","\*")'
+)
+_ANY_CERTIFICATE = "Any certificate is trusted here, so anyone can pose as the server."
+_ANY_HOST = "This check of the server's identity accepts everything."
+
+
+def _trust_managers(unit: Unit) -> Iterator[Hit]:
+    for name in unit.mentions("checkServerTrusted"):
+        method = parent(name)
+        if method.type == "method_declaration" and not _may_refuse(unit, part(method, "body")):
+            yield unit.hit(RULE, name, _ANY_CERTIFICATE, extent=method)
+    for name in (*unit.mentions("verify"), *unit.mentions("isTrusted")):
+        method = parent(name)
+        types = {type_name(declared(one)[1]) for one in parameters(method)}
+        if types & {"SSLSession", "X509Certificate[]"} and _always_agrees(unit, method):
+            yield unit.hit(RULE, name, _ANY_HOST, extent=method)
+
+
+def _may_refuse(unit: Unit, body: Node) -> bool:
+    """Whether it throws, or calls anything but a logger outside a `try` that hides the outcome."""
+    if not body.child_count or unit.nodes("throw_statement", within=body):
+        return True
+    calls = unit.nodes("method_invocation", within=body)
+    logs = re.compile(r"(?i)(System\.(out|err)|log\w*)\.")
+    return not unit.nodes("catch_clause", within=body) and any(
+        not logs.match(text(enclosing(call, "expression_statement"))) for call in calls
+    )
+
+
+def _always_agrees(unit: Unit, code: Node) -> bool:
+    body = part(code, "body")
+    if body.type != "block":
+        return tokens(body) == "true" or tokens(body).endswith("||true")
+    answers = {tokens(one) for one in unit.nodes("return_statement", within=body)}
+    return answers == {"returntrue;"} and not unit.nodes("throw_statement", within=body)
+
+
+def _verifiers(unit: Unit) -> Iterator[Hit]:
+    for function in unit.nodes("lambda_expression"):
+        if len(parameters(function)) == 2 and _always_agrees(unit, function):
+            taker = parent(parent(function))
+            if taker.type == "block" or parent(function).type == "return_statement":
+                taker = enclosing(function, "method_declaration")
+            if _TAKES_A_VERIFIER.match(f"{name_of(taker)} {text(part(taker, 'type'))}"):
+                yield unit.hit(RULE, function, _ANY_HOST)
+    for name in _TRUST_ANYONE:
+        made = (node for type, node in unit.creations if type == name)
+        for node in (*unit.mentions(name), *made) if name.encode() in unit.data else ():
+            if parent(node).type != "scoped_identifier":
+                yield unit.hit(RULE, node, f"`{name}` accepts any server.")
+
+
+def _switches(unit: Unit) -> Iterator[Hit]:
+    for call in unit.calls(*_SWITCHES):
+        if [*map(text, arguments(call))] == [_SWITCHES[name_of(call)]]:
+            yield unit.hit(RULE, call, f"`{name_of(call)}` switches a check of the server off.")
+    for call in (
+        unit.calls("setProperty", "put") if re.search(rb"\.ssl\.|disableHost", unit.data) else ()
+    ):
+        if _SWITCHED_OFF.match(tokens(part(call, "arguments"))):
+            yield unit.hit(RULE, call, "This property switches a check of the server off.")
+
+
+def _csrf(unit: Unit) -> Iterator[Hit]:
+    for call in unit.calls("csrf"):
+        then = name_of(parent(call)) if part(parent(call), "object") == call else ""
+        if then == "disable" or re.search(r"(::|\.)disable\b", text(part(call, "arguments"))):
+            # Without a session's cookie, a forged request has nobody's rights.
+            severity = Severity.INFO if b"STATELESS" in unit.data else None
+            message = "Any site can now send requests in the name of a user who is signed in."
+            yield unit.hit("csrf-disabled", part(call, "name"), message, severity)
+
+
+def _is_dead(unit: Unit, hit: Hit) -> bool:
+    """Whether a constant of this file keeps it from ever running."""
+    node = unit.root.descendant_for_byte_range(hit.place.start, hit.place.end) or NOTHING
+    for branch in (one for one in ancestors(node) if one.type == "if_statement"):
+        condition, wanted = (
+            bare(part(branch, "condition")),
+            holds(part(branch, "consequence"), node),
+        )
+        if operator(condition) == "!":
+            condition, wanted = bare(part(condition, "operand")), not wanted
+        if (flag := unit.variable(condition)) and "final" in modifiers(flag.declaration):
+            condition = flag.value
+        if condition.type == ("false" if wanted else "true"):
+            return True
+    return False
+
+
+def _protections(unit: Unit) -> Iterator[Hit]:
+    for check in (_trust_managers, _verifiers, _switches, _csrf):
+        yield from (hit for hit in check(unit) if not _is_dead(unit, hit))
+
+
+CHECKS = (_protections,)

@@ -1,0 +1,1 @@
+"""Follows data through a project, by running its methods on what is known of their values."""

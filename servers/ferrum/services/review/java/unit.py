@@ -1,0 +1,189 @@
+"""A Java file, with what its checks ask of it most: its calls, its variables and their types."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from tree_sitter import Node
+
+from ferrum.services.review.engine.findings import Hit, place_of
+from ferrum.services.review.engine.rules import Severity
+from ferrum.services.review.engine.source import Source, holds, text
+from ferrum.services.review.java.syntax import (
+    GRAMMAR,
+    NOTHING,
+    bare,
+    name_of,
+    operands,
+    operator,
+    parameters,
+    parent,
+    part,
+    parts,
+    type_name,
+)
+
+_WITH_DECLARATORS = ("local_variable_declaration", "field_declaration", "constant_declaration")
+_DECLARING = ("formal_parameter", "resource", "enhanced_for_statement", "catch_formal_parameter")
+_IN_A_LIST = ("formal_parameter", "resource", "spread_parameter")
+_LITERALS = {
+    "string_literal": "String",
+    "decimal_integer_literal": "int",
+    "hex_integer_literal": "int",
+    "decimal_floating_point_literal": "double",
+    "character_literal": "char",
+    "null_literal": "null",
+}
+_GIVE_STRINGS = frozenset(
+    {"toString", "trim", "strip", "substring", "toLowerCase", "toUpperCase", "getParameter"}
+    | {"readLine", "nextLine", "getString", "getHeader", "getenv"}
+)
+
+
+class Variable(NamedTuple):
+    name: str
+    declaration: Node
+    declarator: Node
+    """Holds its name and its first value. For a parameter, it is the declaration."""
+
+    @property
+    def type(self) -> str:
+        name = type_name(part(self.declaration, "type"))
+        return f"{name}[]" if self.declarator.child_by_field_name("dimensions") else name
+
+    @property
+    def value(self) -> Node:
+        return part(self.declarator, "value")
+
+    @property
+    def is_field(self) -> bool:
+        return self.declaration.type in ("field_declaration", "constant_declaration")
+
+    @property
+    def is_local(self) -> bool:
+        return self.declaration.type == "local_variable_declaration"
+
+    @property
+    def scope(self) -> Node:
+        if self.declaration.type in ("enhanced_for_statement", "lambda_expression"):
+            return self.declaration
+        around = parent(self.declaration)
+        in_a_list = self.declaration.type in _IN_A_LIST or around.type in (
+            "switch_block_statement_group",
+            "enum_body_declarations",
+        )
+        return parent(around) if in_a_list else around
+
+
+class Unit(Source):
+    def __init__(self, path: str, data: bytes) -> None:
+        super().__init__(path, data, GRAMMAR)
+
+    def hit(
+        self,
+        rule: str,
+        node: Node,
+        message: str,
+        severity: Severity | None = None,
+        extent: Node | None = None,
+    ) -> Hit:
+        around = place_of(self, extent) if extent else None
+        return Hit(rule, place_of(self, node), message, severity, extent=around)
+
+    def calls(self, *names: str) -> Iterator[Node]:
+        return (call for name in names for call in self._calls.get(name.encode(), ()))
+
+    @cached_property
+    def creations(self) -> list[tuple[str, Node]]:
+        """Each `new`, with the name of its class."""
+        found = self.nodes("object_creation_expression")
+        return [(type_name(part(node, "type")), node) for node in found]
+
+    @cached_property
+    def comparisons(self) -> list[Node]:
+        """With == or !=."""
+        return [node for node in self.nodes("binary_expression") if operator(node) in ("==", "!=")]
+
+    @cached_property
+    def variables(self) -> list[Variable]:
+        found = []
+        for declaration in self.nodes(*_WITH_DECLARATORS, *_DECLARING):
+            for declarator in declaration.children_by_field_name("declarator") or [declaration]:
+                found.append(Variable(name_of(declarator), declaration, declarator))
+        for declaration in self.nodes("spread_parameter", "lambda_expression"):
+            names = parameters(declaration) or [part(parts(declaration)[-1], "name")]
+            bare_names = (one for one in names if one.type == "identifier")
+            found += (Variable(text(one), declaration, one) for one in bare_names)
+        found.sort(key=_start_of)
+        return found
+
+    def variable(self, node: Node) -> Variable | None:
+        """What `x` or `this.x` stands for, if this file declares it."""
+        of_this = node.type == "field_access" and part(node, "object").type == "this"
+        if not (of_this or node.type == "identifier"):
+            return None
+        locals, fields = self._declared.get(
+            text(part(node, "field") if of_this else node), ((), ())
+        )
+        before = 0 if of_this else bisect_right(locals, node.start_byte, key=_start_of)
+        # Java lets no local hide another, so only the nearest few can be in scope.
+        nearest = reversed(locals[max(0, before - 3) : before])
+        candidates = (one for some in (nearest, reversed(fields)) for one in some)
+        return next((one for one in candidates if holds(one.scope, node)), None)
+
+    def type_of(self, node: Node) -> str:
+        """Empty where this file alone doesn't tell."""
+        kind = (node := bare(node)).type
+        if kind in _LITERALS:
+            return _LITERALS[kind]
+        if variable := self.variable(node):
+            inferred = variable.type == "var" and variable.is_local
+            if inferred and not holds(variable.declarator, node):
+                return self.type_of(variable.value)
+            return variable.type
+        if kind in ("cast_expression", "object_creation_expression"):
+            return type_name(part(node, "type"))
+        if kind == "array_access":
+            return self.type_of(part(node, "array")).removesuffix("[]")
+        if kind == "binary_expression" and operator(node) == "+":
+            return "String" * any(self.type_of(one) == "String" for one in operands(node)[::-1])
+        if kind != "method_invocation":
+            return ""
+        if part(node, "object") is NOTHING:
+            return self._results.get(name_of(node), "")
+        of_a_character = part(node, "object").text == b"Character"
+        return "String" * (name_of(node) in _GIVE_STRINGS and not of_a_character)
+
+    @cached_property
+    def _calls(self) -> dict[bytes | None, list[Node]]:
+        found = defaultdict(list)
+        for call in self.nodes("method_invocation"):
+            found[part(call, "name").text].append(call)
+        return found
+
+    @cached_property
+    def _declared(self) -> dict[str, tuple[list[Variable], list[Variable]]]:
+        found: dict[str, tuple[list[Variable], list[Variable]]] = defaultdict(lambda: ([], []))
+        for variable in self.variables:
+            found[variable.name][variable.is_field].append(variable)
+        return found
+
+    @cached_property
+    def _results(self) -> dict[str, str]:
+        """What this file's methods return, by name, where their overloads agree."""
+        found: dict[str, str] = {}
+        for method in self.nodes("method_declaration"):
+            name, type = name_of(method), type_name(part(method, "type"))
+            found[name] = type if found.get(name, type) == type else ""
+        return found
+
+
+def _start_of(variable: Variable) -> int:
+    return variable.declarator.start_byte
+
+
+def as_unit(source: Source) -> Unit:
+    assert isinstance(source, Unit)
+    return source

@@ -1,0 +1,116 @@
+"""One review, from its request to all of its findings."""
+
+import asyncio
+import re
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+from ferrum.api.metering.v1.metering_pb2 import UNIT_USD, Labels
+from ferrum.api.review.v1 import review_pb2 as pb
+from ferrum.client import Ferrum, FerrumError, InvalidArgumentError
+from ferrum.services.review import baseline
+from ferrum.services.review.engine import rules
+from ferrum.services.review.job import Job, Result, analyse, printable
+from ferrum.services.review.languages import RULES
+from ferrum.services.review.opinions.asking import Adviser
+from ferrum.services.review.opinions.reading import Reader
+from ferrum.services.review.reports.words import counted, severity_name
+from ferrum.services.review.scope import Scope, scope_of
+
+_MAX_PROBLEMS = 1000
+
+
+class Review:
+    def __init__(
+        self, id: str, request: pb.ReviewCodeRequest, folder: Path, ferrum: Ferrum
+    ) -> None:
+        if request.budget and not re.fullmatch(r"[0-9]*\.?[0-9]+", request.budget):
+            message = f"{request.budget!r} is no amount of dollars, such as 0.50"
+            raise InvalidArgumentError(message, field="budget")
+        if (request.model or request.budget) and not request.explain:
+            raise InvalidArgumentError("a model is asked only with `explain`", field="explain")
+        if request.baseline and request.no_baseline:
+            raise InvalidArgumentError("name a baseline or ask for none", field="baseline")
+        self._id, self._request, self._folder, self._ferrum = id, request, folder, ferrum
+        self._rules = rules.named(RULES, request.only, "only") if request.only else set(RULES)
+        self._rules -= rules.named(RULES, request.skip, "skip")
+        self.doing = "finding the files"
+
+    async def run(self) -> pb.ReviewCodeResponse:
+        request, known = self._request, set[str]()
+        if not request.no_baseline:
+            known = await asyncio.to_thread(baseline.read, self._folder, request.baseline)
+        scope = await scope_of(self._folder, request.paths, request.base, self._ferrum.context)
+        result = await self._analyse(scope) if scope.targets else Result()
+        findings = [pb.Finding.FromString(one) for one in result.findings]
+        news = [one for one in findings if one.fingerprint not in known]
+        report = pb.ReviewCodeResponse(
+            status=pb.STATUS_DONE,
+            findings=sorted(news, key=lambda one: (-one.severity, one.category)),
+            total=len(news),
+            files=len(scope.targets),
+            lines=result.lines,
+            suppressed=result.suppressed,
+            baselined=len(findings) - len(news),
+            below_severity=result.below_severity,
+        )
+        for path, line, message in sorted(result.problems)[:_MAX_PROBLEMS]:
+            report.problems.add(path=printable(path), line=line, message=message)
+        report.summary = _summary(report, request.base)
+        if request.explain and news:
+            await self._explain(report, Reader(scope, result.secrets))
+        return report
+
+    async def _analyse(self, scope: Scope) -> Result:
+        begun: set[str] = set()
+
+        def tell(path: str) -> None:
+            begun.add(path)
+            self.doing = f"analysing file {len(begun):,} of {len(scope.paths):,}"
+
+        least = self._request.severity or pb.SEVERITY_LOW
+        return await analyse(Job(scope.top, scope.paths, scope.targets, self._rules, least), tell)
+
+    async def _explain(self, report: pb.ReviewCodeResponse, reader: Reader) -> None:
+        """Whatever goes wrong here leaves the findings as they are."""
+        request, ferrum = self._request, self._ferrum
+        chosen, unanswered = report.findings[: request.explain], 0
+        if request.budget or not ferrum.context.run_id:
+            ferrum = ferrum.using(replace(ferrum.context, run_id=self._id))
+        try:
+            adviser = await Adviser.open(ferrum, request.model, reader)
+            if request.budget:
+                labels = Labels(run=self._id)
+                await ferrum.metering.set_budget(labels=labels, unit=UNIT_USD, limit=request.budget)
+            for number, finding in enumerate(chosen, 1):
+                self.doing = f"asking {adviser.model} about finding {number} of {len(chosen)}"
+                if opinion := await adviser.opinion_of(finding):
+                    finding.opinion.CopyFrom(opinion)
+                unanswered += opinion is None
+        except FerrumError as error:
+            report.notes.append(f"The model's part was cut short: {error}")
+        if unanswered:
+            report.notes.append(
+                f"The model gave no valid answer on {counted(unanswered, 'finding')}."
+            )
+
+
+def _summary(report: pb.ReviewCodeResponse, base: str) -> str:
+    if not report.files:
+        return f"No Java file has changed since {base}." if base else "There is no Java file here."
+    severities = Counter(severity_name(one.severity) for one in report.findings)
+    found = counted(report.total, "finding") if report.total else "No findings"
+    found += f" ({', '.join(f'{n:,} {name}' for name, n in severities.items())})" * bool(severities)
+    rest = {
+        "of a lower severity": report.below_severity,
+        "suppressed": report.suppressed,
+        "in the baseline": report.baselined,
+    }
+    hidden = ", ".join(f"{count:,} {why}" for why, count in rest.items() if count)
+    partial = len({problem.path for problem in report.problems})
+    return (
+        f"{found} in {counted(report.files, 'changed file' if base else 'file')}."
+        + f" Not shown: {hidden}." * bool(hidden)
+        + f" Not wholly analysed: {counted(partial, 'file')}." * bool(partial)
+    )

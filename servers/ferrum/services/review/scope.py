@@ -1,0 +1,123 @@
+"""Which files a review reports on, and which others it may follow data through."""
+
+import asyncio
+import codecs
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ferrum.client import CallContext, InvalidArgumentError, LimitExceededError, NotFoundError
+from ferrum.client.errors import PermissionDeniedError
+from ferrum.engines import ignoring
+from ferrum.engines.git import Git
+from ferrum.services.review.diffs import hunks
+from ferrum.services.review.engine.analysis import Targets
+from ferrum.services.review.languages import LANGUAGES, language_of
+
+MAX_FILES = 100_000
+
+_NEVER_SOURCE = ("node_modules",)
+_SUFFIXES = ", ".join(suffix for language in LANGUAGES for suffix in language.suffixes)
+_NEW_NAME = re.compile(rb'^\+\+\+ ("?)b/(.+?)\1\t?$', re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Scope:
+    top: Path
+    """Paths are relative to it."""
+    paths: list[str]
+    targets: Targets
+
+
+async def scope_of(folder: Path, names: Sequence[str], base: str, context: CallContext) -> Scope:
+    chosen = [_resolved(folder, name) for name in names] or [folder]
+    repository = ignoring.repository_top(folder)
+    scope = await asyncio.to_thread(_find, folder, repository, chosen)
+    if not base:
+        return scope
+    changes = await _changes(await Git.open(folder, context), base)
+    return Scope(scope.top, scope.paths, {p: changes[p] for p in scope.targets if p in changes})
+
+
+def _resolved(folder: Path, name: str) -> Path:
+    path = Path(os.path.realpath(folder / name))
+    if not path.is_relative_to(folder):
+        raise PermissionDeniedError(f"{name} is outside the workspace {folder}", field="paths")
+    if not os.path.exists(path):
+        raise NotFoundError(f"{name} does not exist", field="paths")
+    if not (path.is_dir() or language_of(path.name)):
+        raise InvalidArgumentError(f"{name} can't be reviewed; only {_SUFFIXES} can", field="paths")
+    return path
+
+
+def _find(folder: Path, repository: Path | None, chosen: list[Path]) -> Scope:
+    """Outside a repository nothing says where a project ends, so only neighbours are followed."""
+    top = repository or folder
+    targets = {file for one in chosen for file in (_walk(one, top) if one.is_dir() else [one])}
+    if repository:
+        others = set() if folder in chosen else set(_walk(folder, top))
+    else:
+        folders = {one.parent for one in chosen if not one.is_dir()}
+        others = {file for one in folders for file in _walk(one, top, deep=False)}
+    start = len(os.path.join(top, ""))
+    names = {file: str(file)[start:].replace(os.sep, "/") for file in targets | others}
+    return Scope(top, sorted(names.values()), {names[file]: None for file in targets})
+
+
+def _walk(start: Path, top: Path, *, deep: bool = True) -> Iterator[Path]:
+    """Links aren't followed, and what git ignores is left out."""
+    pending, count = [(str(start), ignoring.inherited(start, top))], 0
+    while pending:
+        folder, layers = pending.pop()
+        try:
+            with os.scandir(folder) as listing:
+                entries = list(listing)
+        except OSError:
+            continue
+        layers = ignoring.enter(layers, folder)
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                hidden = entry.name.startswith(".") or entry.name in _NEVER_SOURCE
+                if deep and not (hidden or ignoring.is_ignored(layers, entry.name, True)):
+                    pending.append((entry.path, layers))
+            elif language_of(entry.name) and not ignoring.is_ignored(layers, entry.name, False):
+                if (count := count + 1) > MAX_FILES:
+                    raise LimitExceededError(f"{start} has over {MAX_FILES:,} source files")
+                yield Path(entry.path)
+
+
+async def _changes(git: Git, base: str) -> dict[str, list[range] | None]:
+    """Since the working tree's line of history left `base`. A new file is changed throughout."""
+    verify = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{base}^{{commit}}")
+    if not await git.succeeds(*verify):
+        hint = "in a shallow clone, fetch it first"
+        raise NotFoundError(f"the base {base!r} is no commit or branch here; {hint}", field="base")
+    commit = await git.text(*verify)
+    if await git.succeeds("merge-base", commit, "HEAD"):
+        commit = await git.text("merge-base", commit, "HEAD")
+    sources = [f":(icase)*{suffix}" for language in LANGUAGES for suffix in language.suffixes]
+    form = (
+        "--unified=0",
+        "--inter-hunk-context=0",
+        "--no-color",
+        "--no-relative",
+        "--find-renames",
+    )
+    prefixes = ("--src-prefix=a/", "--dst-prefix=b/", "--ignore-space-at-eol")
+    patch = await git.run("diff", *form, *prefixes, commit, "--", *sources)
+    untracked = await git.run("ls-files", "--others", "-z", "--", *sources)
+    changes: dict[str, list[range] | None] = {os.fsdecode(n): None for n in untracked.split(b"\0")}
+    for part in (b"\n" + patch).split(b"\ndiff --git ")[1:]:
+        if name := _NEW_NAME.search(part):
+            # To remove a line, such as a check, is to touch those on either side of it.
+            lines = hunks(part.decode(errors="replace"))
+            changes[_unquoted(name[2])] = [r or range(r.start, r.start + 2) for r in lines]
+        elif name := re.search(rb'^Binary files .* and ("?)b/(.+?)\1 differ$', part, re.MULTILINE):
+            changes[_unquoted(name[2])] = None  # as git takes UTF-16 to be
+    return changes
+
+
+def _unquoted(name: bytes) -> str:
+    return os.fsdecode(codecs.decode(name, "unicode_escape").encode("latin-1"))
