@@ -16,7 +16,7 @@ Targets = Mapping[str, Sequence[range] | None]
 """The files under review, each with its changed lines; None for all of them."""
 
 _GENERATED = re.compile(
-    rb"(?i)@(?:[\w.]+\.)?generated\b|do not (?:edit|modify)\b|generated (?:by|from) "
+    rb"@(?:[\w.]+\.)?generated\b|do not edit\b|generated (?:by|from) "
     rb"|(?:auto|automatically|mechanically|machine)[ -]?generated"
 )
 _HEAD = 3000
@@ -78,7 +78,7 @@ class Analysis:
     def _take_stock(self, source: Source) -> Iterable[Problem]:
         self._outcome.lines += source.line_count
         self._silences[source.path] = list(silences_in(source, self._language))
-        if _GENERATED.search(source.data, 0, _HEAD):
+        if _is_generated(source.data[:_HEAD].lower()):
             self._generated.add(source.path)
         if error := source.first_error():
             message = "analysed as far as it parses: there is a syntax error, or unknown syntax"
@@ -109,3 +109,7 @@ class Analysis:
         if (path := hit.place.path) not in self._silences:
             self._silences[path] = list(silences_in(self._project.parse(path), self._language))
         return is_silenced(self._language.rules[hit.rule], hit.place.line, self._silences[path])
+
+
+def _is_generated(head: bytes) -> bool:
+    return (b"generated" in head or b"not edit" in head) and bool(_GENERATED.search(head))

@@ -7,7 +7,6 @@ from ferrum.services.review.engine.language import Language, Silence
 from ferrum.services.review.engine.rules import Rule
 from ferrum.services.review.engine.source import Source, line_of, text
 
-_CUE = re.compile(rb"(?i)ferrum-ignore")
 _COMMENT = re.compile(
     r"(?i)ferrum-ignore(?P<file>-file)?(?![\w-])"
     r"(?:[ \t]*:?[ \t]*(?P<names>[a-z][\w-]*(?:[ \t]*,[ \t]*[\w-]+)*))?"
@@ -17,7 +16,9 @@ _COMMENT = re.compile(
 def silences_in(source: Source, language: Language) -> Iterator[Silence]:
     """A comment is about its own line; or, if it stands alone, about the next."""
     yield from language.silences(source)
-    for comment in source.nodes(*language.comments) if _CUE.search(source.data) else ():
+    for comment in (
+        source.nodes(*language.comments) if b"ferrum-ignore" in source.data.lower() else ()
+    ):
         if found := _COMMENT.search(text(comment)):
             names = frozenset(re.findall(r"[\w-]+", (found["names"] or "").lower()))
             before = source.data[comment.start_byte - comment.start_point[1] : comment.start_byte]

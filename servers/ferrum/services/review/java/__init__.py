@@ -9,7 +9,7 @@ from ferrum.services.review.engine.findings import Hit, Problem
 from ferrum.services.review.engine.language import Files, Language, Silence
 from ferrum.services.review.engine.rules import load_rules
 from ferrum.services.review.engine.source import Source, line_of
-from ferrum.services.review.java.checks import CHECKS, secrets
+from ferrum.services.review.java.checks import CHECKS, secrets, transport
 from ferrum.services.review.java.flow import inputs
 from ferrum.services.review.java.flow.entries import Flows
 from ferrum.services.review.java.syntax import (
@@ -37,6 +37,8 @@ class _Checker:
         yield from self._flows.follow(unit)
         for check in CHECKS:
             yield from check(unit)
+        for check in transport.CHECKS:
+            yield from (hit for hit in check(unit) if self._flows.may_reach(unit, hit.place))
 
     def follow(self, path: str) -> Iterator[Hit | Problem]:
         if inputs.are_taken_in(self._files.read(path)):

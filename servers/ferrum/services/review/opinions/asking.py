@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, ValidationError
 from ferrum.api.common.v1.value_pb2 import Value
 from ferrum.api.inference.v1 import inference_pb2 as inference
 from ferrum.api.review.v1 import review_pb2 as pb
-from ferrum.client import Ferrum, PreconditionError
+from ferrum.client import Ferrum, PreconditionError, UnavailableError
 from ferrum.core.guardrails import mask_secrets
 from ferrum.services.review.languages import RULES
 from ferrum.services.review.opinions.reading import Line, Reader
@@ -91,6 +91,16 @@ class Adviser:
 
     async def _ask(self, talk: "_Talk", words: str, shape: type[BaseModel]) -> str:
         talk.messages.append(inference.Message(role=inference.ROLE_USER, content=words))
+        try:
+            text = await self._generate(talk, shape) or "{}"
+        except UnavailableError as error:
+            if "output_schema" not in str(error):
+                raise
+            text = "{}"
+        talk.messages.append(inference.Message(role=inference.ROLE_ASSISTANT, content=text))
+        return text
+
+    async def _generate(self, talk: "_Talk", shape: type[BaseModel]) -> str:
         reply = await self._ferrum.inference.generate(
             model=self.model,
             system=_SYSTEM,
@@ -100,9 +110,7 @@ class Adviser:
             purpose=inference.PURPOSE_REFLECTION,
             charge=inference.Charge(agent="review"),
         )
-        text = reply.text or "{}"
-        talk.messages.append(inference.Message(role=inference.ROLE_ASSISTANT, content=text))
-        return text
+        return reply.text
 
 
 class _Talk:

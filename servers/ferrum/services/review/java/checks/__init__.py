@@ -12,14 +12,12 @@ from ferrum.services.review.java.checks import (
     secrets,
     size,
     threads,
-    transport,
     unused,
 )
 from ferrum.services.review.java.unit import Unit
 
 CHECKS: tuple[Callable[[Unit], Iterator[Hit]], ...] = (
     *secrets.CHECKS,
-    *transport.CHECKS,
     *comparisons.CHECKS,
     *control.CHECKS,
     *misuse.CHECKS,

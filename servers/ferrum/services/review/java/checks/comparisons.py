@@ -137,7 +137,7 @@ def _equality(unit: Unit) -> Iterator[Hit]:
 
 
 def _divisions(unit: Unit) -> Iterator[Hit]:
-    for variable in unit.variables if re.search(rb"double|float", unit.data) else ():
+    for variable in unit.variables if unit.nodes("floating_point_type") else ():
         value = bare(variable.value)
         if value.type == "binary_expression" and operator(value) == "/":
             whole = all(unit.type_of(one) in _WHOLE_NUMBERS for one in operands(value))

@@ -24,6 +24,7 @@ from ferrum.services.review.java.unit import Unit
 RULE = "hardcoded-secret"
 
 _CUE = re.compile(r"(?i)pass|pwd|secret|token|key|credential")
+_MAY_HOLD_ONE = ("string_literal", "method_invocation", "parenthesized_expression")
 _SECRET_NAME = re.compile(
     r"(.* )?(pass(word|wd|phrase|code)?|pwd|secret|credentials?|apikey|(api|access|secret|private"
     r"|signing|encryption|aes|hmac|jwt|master|licen[cs]e|account|crypto) key"
@@ -49,7 +50,7 @@ _CONVERSIONS = ("toCharArray", "getBytes")
 def _hardcoded(unit: Unit) -> Iterator[Hit]:
     found: dict[Node, str] = {}
     for name, literal in _named_literals(unit):
-        if _is_a_secret(name, string_value(literal)):
+        if is_a_secret(name, string_value(literal)):
             found[literal] = f"The value of `{name}` is a secret that is written in the code."
     for literal, kind in _shaped(unit):
         found[literal] = f"This string holds {kind}."
@@ -76,16 +77,17 @@ def _shaped(unit: Unit) -> Iterator[tuple[Node, str]]:
 
 
 def _named_literals(unit: Unit) -> Iterator[tuple[str, Node]]:
-    pairs = [(one.name, one.value) for one in unit.variables if _CUE.search(one.name)]
+    pairs = [(one.name, one.value) for one in unit.variables if one.value.type in _MAY_HOLD_ONE]
     for assignment in unit.nodes("assignment_expression"):
         if part(assignment, "right").type == "string_literal" and operator(assignment) == "=":
             target, value = operands(assignment)
             pairs.append((text(target).rpartition(".")[2], value))
     for call in unit.calls("equals", "equalsIgnoreCase"):
         for one, other in zip([part(call, "object")], arguments(call), strict=False):
-            pairs += [(_name_in(one), other), (_name_in(other), one)]
+            if "string_literal" in (one.type, other.type):
+                pairs += [(_name_in(one), other), (_name_in(other), one)]
     for name, value in pairs:
-        if _CUE.search(name) and _SECRET_NAME.fullmatch(" ".join(words(name))):
+        if _names_one(name):
             if (value := bare(value)).type == "method_invocation" and name_of(
                 value
             ) in _CONVERSIONS:
@@ -102,9 +104,13 @@ def _name_in(node: Node) -> str:
     return string_value(given[0]) if given and given[0].type == "string_literal" else name_of(node)
 
 
-def _is_a_secret(name: str, value: str) -> bool:
-    about_one = _ABOUT_ONE.search(" ".join(words(name)))
+def is_a_secret(name: str, value: str) -> bool:
+    about_one = not _names_one(name) or _ABOUT_ONE.search(" ".join(words(name)))
     return not (about_one or _NO_SECRET.fullmatch(value[:500]) or _only_names_it(name, value))
+
+
+def _names_one(name: str) -> bool:
+    return bool(_CUE.search(name) and _SECRET_NAME.fullmatch(" ".join(words(name))))
 
 
 def _only_names_it(name: str, value: str) -> bool:

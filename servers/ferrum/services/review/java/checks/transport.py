@@ -7,16 +7,12 @@ from tree_sitter import Node
 
 from ferrum.services.review.engine.findings import Hit
 from ferrum.services.review.engine.rules import Severity
-from ferrum.services.review.engine.source import ancestors, holds, text
+from ferrum.services.review.engine.source import text
 from ferrum.services.review.java.syntax import (
-    NOTHING,
     arguments,
-    bare,
     declared,
     enclosing,
-    modifiers,
     name_of,
-    operator,
     parameters,
     parent,
     part,
@@ -64,7 +60,10 @@ def _may_refuse(unit: Unit, body: Node) -> bool:
     """Whether it throws, or calls anything but a logger outside a `try` that hides the outcome."""
     if not body.child_count or unit.nodes("throw_statement", within=body):
         return True
-    calls = unit.nodes("method_invocation", within=body)
+    # Anyone can make a certificate that hasn't expired.
+    calls = [
+        c for c in unit.nodes("method_invocation", within=body) if name_of(c) != "checkValidity"
+    ]
     logs = re.compile(r"(?i)(System\.(out|err)|log\w*)\.")
     return not unit.nodes("catch_clause", within=body) and any(
         not logs.match(text(enclosing(call, "expression_statement"))) for call in calls
@@ -115,26 +114,4 @@ def _csrf(unit: Unit) -> Iterator[Hit]:
             yield unit.hit("csrf-disabled", part(call, "name"), message, severity)
 
 
-def _is_dead(unit: Unit, hit: Hit) -> bool:
-    """Whether a constant of this file keeps it from ever running."""
-    node = unit.root.descendant_for_byte_range(hit.place.start, hit.place.end) or NOTHING
-    for branch in (one for one in ancestors(node) if one.type == "if_statement"):
-        condition, wanted = (
-            bare(part(branch, "condition")),
-            holds(part(branch, "consequence"), node),
-        )
-        if operator(condition) == "!":
-            condition, wanted = bare(part(condition, "operand")), not wanted
-        if (flag := unit.variable(condition)) and "final" in modifiers(flag.declaration):
-            condition = flag.value
-        if condition.type == ("false" if wanted else "true"):
-            return True
-    return False
-
-
-def _protections(unit: Unit) -> Iterator[Hit]:
-    for check in (_trust_managers, _verifiers, _switches, _csrf):
-        yield from (hit for hit in check(unit) if not _is_dead(unit, hit))
-
-
-CHECKS = (_protections,)
+CHECKS = (_trust_managers, _verifiers, _switches, _csrf)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from tree_sitter import Node
 
 from ferrum.services.review.engine.source import inside, text
+from ferrum.services.review.java.checks.secrets import is_a_secret
 from ferrum.services.review.java.flow import (
     containers,
     cues,
@@ -15,6 +16,7 @@ from ferrum.services.review.java.flow import (
     variables,
 )
 from ferrum.services.review.java.flow.classes import CONSTRUCTOR, Class, Method
+from ferrum.services.review.java.flow.library import cryptography, sources
 from ferrum.services.review.java.flow.library.call import Call
 from ferrum.services.review.java.flow.machine import RESPONSE_BODY, Evaluator, Frame, Machine
 from ferrum.services.review.java.flow.state import State, joined
@@ -40,7 +42,7 @@ from ferrum.services.review.java.syntax import (
     type_name,
 )
 
-_SHORT_BYTES, _IDLE_DEPTH = 300, 3
+_SHORT_BYTES, _IDLE_DEPTH = 300, 5
 _ACCESSOR = re.compile(r"(?:get|is|(set))([A-Z])(\w*)")
 
 
@@ -52,9 +54,10 @@ def enter(machine: Machine, method: Method, this: Value, args: Sequence[Value]) 
         is_an_array = len(rest) == 1 and rest[0].type.endswith("[]")
         args = [*fixed, rest[0] if is_an_array else containers.sequence(machine, "[]", rest)]
     _run(machine, frame, {}, method.parameters, args)
+    name = randomness.name_of_result(method)
     for _, value, at in frame.returns:
         with machine.within(frame, {}):
-            randomness.check_name(machine, name_of(method.node), value, at)
+            randomness.check_name(machine, name, value, at)
     return frame
 
 
@@ -231,6 +234,7 @@ def _construct(call: Call) -> Value:
     method = _overload(machine, owner, call)
     if method:
         _follow(call, [method], [])
+        _check_what_it_keeps(call, method)
     if not method or method.node.type == "compact_constructor_declaration":
         unset = [
             name
@@ -240,6 +244,17 @@ def _construct(call: Call) -> Value:
         for name, value in zip(unset, call.args, strict=False):
             variables.write_field(machine, made, name, value, call.node)
     return made
+
+
+def _check_what_it_keeps(call: Call, constructor: Method) -> None:
+    """A framework calls the object's methods, so only names tell what they do with these."""
+    for parameter, value in zip(constructor.parameters, call.args, strict=False):
+        if any(is_a_secret(declared(parameter)[0], written) for written in value.texts):
+            cryptography.report_secret(call, value)
+        if sources.is_predictable(call, value):
+            names = (constructor.owner.name, *constructor.owner.methods)
+            for name in [*filter(randomness.names_a_secret, names)][:1]:
+                randomness.check_generator(call.machine, f"what `{name}` gives", call.node)
 
 
 def _closure(machine: Machine, node: Node) -> "library.Function":

@@ -20,10 +20,11 @@ _CALLS = ("random", "password")
 _CREATED = re.compile(
     r"(Splittable)?Random|(SecretKey|PBEKey|DES(ede)?Key|IvParameter|GCMParameter)Spec|\w+Credentials"
     r"|Password(Authentication|Protection)|UsernamePassword\w+|SAXReader|SAXBuilder|XMLDecoder"
+    r"|(?i:md[245]|sha1)\w+|(DES|DESede|RC[24]|Blowfish)Engine|MessageDigestPasswordEncoder"
     r"|ObjectInputStream|XStream|Yaml"
 )
 _STRINGS = re.compile(
-    rb'(?i)"(md[245]"|sha-?1"|des|rc4|aes/ecb|authorization"|password"|x-api-key")'
+    rb'"(?i:md[245]"|sha-?1"|des|rc4|aes/ecb|authorization"|password"|x-api-key")'
 )
 _OPEN_ENDED = [
     re.compile(pattern)
@@ -34,6 +35,7 @@ _OPEN_ENDED = [
         rb"ThreadLocalRandom\.",
         rb"Math\.random\(",
         rb"DriverManager\.",
+        rb"String (?:apiKey|password|secret|clientSecret);",
         rb"Factory\.new(?:Instance|Factory)\(",
     )
 ]
@@ -45,9 +47,9 @@ def found_in(unit: Unit) -> list[Node]:
     found = [node for name in _NAMES.split() for node in unit.mentions(name)]
     found += unit.calls(*_CALLS)
     found += [node for type, node in unit.creations if _CREATED.fullmatch(type)]
-    found += [
-        one for one in unit.nodes("string_literal") if _STRINGS.match(unit.data, one.start_byte)
-    ]
+    if _STRINGS.search(unit.data):
+        strings = unit.nodes("string_literal")
+        found += [one for one in strings if _STRINGS.match(unit.data, one.start_byte)]
     return sorted(found, key=lambda node: node.start_byte)
 
 

@@ -6,11 +6,11 @@ from pathlib import PurePosixPath
 
 from tree_sitter import Node
 
-from ferrum.services.review.engine.findings import Hit, Problem
+from ferrum.services.review.engine.findings import Hit, Place, Problem
 from ferrum.services.review.engine.language import Files
-from ferrum.services.review.engine.source import line_of
+from ferrum.services.review.engine.source import holds, line_of
 from ferrum.services.review.java.flow import calls, cues, inputs, variables
-from ferrum.services.review.java.flow.classes import Class, Classes, Method
+from ferrum.services.review.java.flow.classes import Classes, Method
 from ferrum.services.review.java.flow.expressions import EXPRESSIONS
 from ferrum.services.review.java.flow.library import responses
 from ferrum.services.review.java.flow.library.call import Call
@@ -42,26 +42,47 @@ class Flows:
     def follow(self, unit: Unit) -> Iterator[Hit | Problem]:
         takes_input = inputs.are_taken_in(unit.data)
         for member in unit.nodes(*_MEMBERS) if takes_input else self._near_cues(unit):
-            around = enclosing(member, *CLASSES)
-            # After a syntax error, a method may be left without its class.
-            owner = self._classes.of(unit, unit.root if around is NOTHING else around)
-            machine = Machine(
-                self._classes, _EVALUATORS, Frame(owner, UNKNOWN, member), takes_input
-            )
+            machine = self._machine(unit, member, takes_input)
             try:
-                _enter(machine, owner, member)
-            except TooLongError:
-                message = "analysed in part: a method has too many ways through it to follow data"
+                _enter(machine, member)
+            except (TooLongError, RecursionError):
+                message = "analysed in part: a method is too long or too nested to follow its data"
                 yield Problem(unit.path, line_of(member), message)
             yield from machine.hits
         self._classes.forget()
+
+    def may_reach(self, unit: Unit, place: Place) -> bool:
+        """False for a branch that constants keep from ever running."""
+        node = unit.root.descendant_for_byte_range(place.start, place.end) or NOTHING
+        test = enclosing(node, "if_statement")
+        code = enclosing(test, *METHODS, "lambda_expression")
+        branches = (part(test, name) for name in ("consequence", "alternative"))
+        if code.type not in METHODS or not (
+            branch := next((b for b in branches if holds(b, node)), None)
+        ):
+            return True
+        machine = self._machine(unit, code, takes_input=True)
+        machine.awaited, method = branch, Method(machine.frame.owner, code)
+        try:
+            calls.enter(machine, method, machine.frame.this, [UNKNOWN] * len(method.parameters))
+        except (TooLongError, RecursionError):
+            return True
+        return machine.awaited is None
+
+    def _machine(self, unit: Unit, member: Node, takes_input: bool) -> Machine:
+        around = enclosing(member, *CLASSES)
+        # After a syntax error, a method may be left without its class.
+        owner = self._classes.of(unit, unit.root if around is NOTHING else around)
+        machine = Machine(self._classes, _EVALUATORS, Frame(owner, UNKNOWN, member), takes_input)
+        machine.frame.this = machine.as_type(UNKNOWN, owner.name or "?", "", unit)
+        return machine
 
     @cached_property
     def _classes(self) -> Classes:
         return Classes(self._files, cues.leaves_it_to_callers)
 
     def _near_cues(self, unit: Unit) -> list[Node]:
-        """The members that have cues or use a helper, and those that use these; all, if they're few."""
+        """The members with cues or helpers, and those that use these; in a small file, all."""
         helpers = self._classes.helpers - {PurePosixPath(unit.path).stem}
         found = [*cues.found_in(unit), *(node for type, node in unit.creations if type in helpers)]
         found += [node for name in helpers for node in unit.mentions(name)]
@@ -78,8 +99,8 @@ class Flows:
         return sorted(chosen, key=lambda member: member.start_byte)
 
 
-def _enter(machine: Machine, owner: Class, member: Node) -> None:
-    this = machine.frame.this = machine.as_type(UNKNOWN, owner.name or "?", "", owner.unit)
+def _enter(machine: Machine, member: Node) -> None:
+    owner, this = machine.frame.owner, machine.frame.this
     if member.type == "static_initializer":
         machine.run(member)
     elif member.type == "field_declaration":

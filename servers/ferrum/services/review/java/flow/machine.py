@@ -69,6 +69,8 @@ class Machine:
         self.state, self.frames = State(), [frame]
         self.thrown: list[State] = []
         self.hits: list[Hit] = []
+        self.awaited: Node | None = None
+        """It becomes None when the run reaches it."""
         self._steps, self._refs = 0, count(1)
 
     @property
@@ -84,6 +86,8 @@ class Machine:
         if not self.state.reached:
             return UNKNOWN
         self.spend(1)
+        if self.awaited and node == self.awaited:
+            self.awaited = None
         evaluator = self._evaluators.get(node.type)
         return (evaluator(self, node) if evaluator else None) or UNKNOWN
 

@@ -115,7 +115,9 @@ def _joined(a: State, b: State) -> State:
     differ = a.facts != b.facts
 
     def merge(x: Value | None, y: Value | None) -> Value:
-        if x is y or not differ:
+        if x and x is y:
+            return x
+        if not differ:
             return either(*filter(None, (x, y)))
         return either(*(state.settled(one) for state, one in ((a, x), (b, y)) if one))
 

@@ -205,7 +205,7 @@ def _exit(machine: Machine, node: Node, kind: str) -> Iterator[Exit]:
 
 def _weight(state: State) -> int:
     """The steps that it costs to copy and join."""
-    return (len(state.locals) + len(state.heap)) // 8
+    return (len(state.locals) + sum(map(len, state.heap.values()))) // 8
 
 
 STATEMENTS: dict[str, Evaluator] = {

@@ -13,10 +13,16 @@ SSRF, REDIRECT = "request-forgery", "open-redirect"
 CODE, JNDI, REFLECTION = "expression-injection", "jndi-injection", "unsafe-reflection"
 XXE, DESERIALIZATION, RANDOM = "xxe", "unsafe-deserialization", "weak-random"
 
+ATTRIBUTE, OPERAND = "can leave an attribute", "can be more than one operand"
+"""No rule reports these. They bring back a threat where its usual escaping isn't enough."""
+
 NONE: Threats = frozenset()
 OF_URLS = frozenset({SSRF, REDIRECT})
 OF_DOCUMENTS = frozenset({XXE, DESERIALIZATION})
-OF_INPUT = OF_URLS | OF_DOCUMENTS | {SQL, COMMAND, PATH, LDAP, XPATH, XSS, CODE, JNDI, REFLECTION}
+OF_PAGES, OF_XPATH = frozenset({XSS, ATTRIBUTE}), frozenset({XPATH, OPERAND})
+OF_INPUT = frozenset({SQL, COMMAND, PATH, LDAP, CODE, JNDI, REFLECTION}).union(
+    OF_URLS, OF_DOCUMENTS, OF_PAGES, OF_XPATH
+)
 
 _NEEDS = {
     SQL: "'\";(",
@@ -24,7 +30,9 @@ _NEEDS = {
     PATH: "/",
     LDAP: "(*",
     XPATH: "'\"[",
+    OPERAND: "=|",
     XSS: "<",
+    ATTRIBUTE: '"',
     SSRF: ".",
     REDIRECT: ".",
     CODE: "(",
@@ -32,7 +40,7 @@ _NEEDS = {
     REFLECTION: ".",
 }
 """Text that has none of a threat's characters can't carry it."""
-_TELLING = {"<": XSS, "(": LDAP, "'": XPATH, "/": PATH}
+_TELLING = {"<": XSS, '"': ATTRIBUTE, "(": LDAP, "'": XPATH, "/": PATH}
 """Code that takes care of one of these is taken for an escaper, and to handle the rest."""
 _TOKEN = regex.compile(
     r"(?P<atom>\[\^?\]?(?:\\.|\[(?:\\.|[^\]])*\]|[^\]])*\]|\\[pP]\{\w+\}|\\[^AZzbB]|[^\\()|^$*+?{])"

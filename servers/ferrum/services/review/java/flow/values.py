@@ -7,7 +7,16 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from ferrum.services.review.engine.findings import Step
-from ferrum.services.review.java.flow.threats import NONE, OF_INPUT, OF_URLS, Threats
+from ferrum.services.review.java.flow.threats import (
+    ATTRIBUTE,
+    NONE,
+    OF_INPUT,
+    OF_URLS,
+    OPERAND,
+    XPATH,
+    XSS,
+    Threats,
+)
 from ferrum.services.review.java.unit import Unit
 
 Constant = str | int | float | bool | None
@@ -29,6 +38,10 @@ HTML, NOT_HTML = "html", "not html"
 
 _MAX_OPTIONS, _MAX_TAINTS, _MAX_TEXT, _MAX_STEPS = 8, 8, 2000, 24
 _HOST_IS_FIXED = re.compile(r"(\w+://[^/?#]+|\0(?!:/)[^/?#]*)[/?#]|/[^/\\]|[\w.-]+/[^/]")
+_CONTEXTS = (
+    (re.compile(r' [\w-]+="[^"<>]*\Z'), ATTRIBUTE, XSS),
+    (re.compile(r"(@[\w-]+|\[[\w()]+) ?[=<>]+ ?\Z"), OPERAND, XPATH),
+)
 _MARKUP = re.compile(r"<[A-Za-z/!]")
 
 
@@ -61,6 +74,8 @@ class Value(NamedTuple):
     """Where it is written out in the code, if it is."""
     if_true: Facts = NO_FACTS
     if_false: Facts = NO_FACTS
+    tail: str = ""
+    """The end of its text, if that is known."""
     run: Callable[[Sequence["Value"]], "Value"] | None = None
     """Calls it, if it is a lambda."""
 
@@ -103,7 +118,7 @@ class Value(NamedTuple):
     def as_text(self) -> "Value":
         """What anything made from it inherits."""
         marks = self.marks & {HTML, NOT_HTML}
-        return Value(taints=self.taints, lead=self.lead, marks=marks)
+        return Value(taints=self.taints, lead=self.lead, marks=marks, tail=self.tail)
 
     def part(self, name: object) -> "Value":
         """A piece of it. To check a piece says nothing of the whole."""
@@ -125,7 +140,16 @@ def constant(known: Constant, type: str = "") -> Value:
         return Value(type, options=(known,), exact=True)
     marks = frozenset({HTML} if _MARKUP.search(known) else ())
     options = (known,) if len(known) <= _MAX_TEXT else ()
-    return Value(type or "String", None, "", options, bool(options), lead=known[:200], marks=marks)
+    return Value(
+        type or "String",
+        None,
+        "",
+        options,
+        bool(options),
+        lead=known[:200],
+        marks=marks,
+        tail=known[-40:],
+    )
 
 
 def one_of(options: Iterable[Constant], type: str = "") -> Value:
@@ -154,6 +178,7 @@ def _either(a: Value, b: Value) -> Value:
         a.literal or b.literal,
         _known_if(True, a, b),
         _known_if(False, a, b),
+        typed.tail,
         a.run or b.run,
     )
 
@@ -172,6 +197,13 @@ def concatenated(*values: Value) -> Value:
 def _concatenated(a: Value, b: Value) -> Value:
     if b.taints and _HOST_IS_FIXED.match(a.lead):
         b = b.without(OF_URLS)
+    for context, rest, threat in _CONTEXTS if b.taints and not b.lead else ():
+        if context.search(a.tail):
+            again = (
+                t._replace(threats=t.threats | {threat}) if rest in t.threats else t
+                for t in b.taints
+            )
+            b = b._replace(taints=tuple(again))
     options: tuple[Constant, ...] = ()
     if a.exact and b.exact:
         options = tuple(_written(x) + _written(y) for x in a.options for y in b.options)
@@ -184,6 +216,7 @@ def _concatenated(a: Value, b: Value) -> Value:
         lead=a.lead if a.taints else (a.lead + b.lead)[:200],
         marks=(a.marks | b.marks) & {HTML, NOT_HTML},
         literal=(a.literal or b.literal) if exact else None,
+        tail=(a.tail + b.tail)[-40:] if b.exact else b.tail,
     )
 
 

@@ -29,6 +29,9 @@ def result(call: Call) -> Value | None:
         return found
     if call.is_static:
         return _made(call)
+    if call.is_("CommandLine", "addArgument"):
+        _append(call, call.arg(0))
+        return call.receiver
     if call.is_(_LISTS, ".*") and (found := _of_list(call)):
         return found
     return _streamed(call)
@@ -36,6 +39,11 @@ def result(call: Call) -> Value | None:
 
 def _made(call: Call) -> Value | None:
     machine, type, first = call.machine, call.receiver.type, call.arg(0)
+    if call.is_("CommandLine", "new"):
+        containers.fill(machine, call.receiver, call.args)
+        return call.receiver
+    if call.is_("Arrays", r"copyOf\w*"):
+        return first
     if call.is_(_LISTS, "new"):
         items = containers.in_order(machine, first) if first.refs else []
         if items is None or first.taints:
@@ -111,6 +119,9 @@ def _of_list(call: Call) -> Value | None:
         if call.arg(0).carries(RANDOM):
             return call.arg(0).as_text()
         return containers.item(machine, holder, call.arg(0) if ordered or not items else UNKNOWN)
+    elif call.named("(get|peek)(First|Last)?|(first|last)Element") and items and ordered:
+        is_last = "last" in call.name.lower() or (call.name, holder.type) == ("peek", "Stack")
+        return items[-is_last]
     elif call.name == "size":
         return Value("int") if items is None else constant(len(items), "int")
     elif call.named(r"add\w*|push|offer\w*|set|remove\w*|poll\w*|pop|sort"):
@@ -156,7 +167,8 @@ def _streamed(call: Call) -> Value | None:
     """A stream or an optional is a holder whose one item stands for all."""
     machine, holder, function = call.machine, call.receiver, call.arg(-1).run
     if call.named(_VIEWS):
-        return holder._replace(type="List" if call.named("to\\w+|subList") else "Stream")
+        kind = holder.type if call.name == "clone" else "Stream"
+        return holder._replace(type="List" if call.named("to\\w+|subList") else kind)
     is_a_holder = BUILT in holder.marks or holder.element or holder.type == "Stream"
     if not (function or (is_a_holder and call.named(_TAKERS + "|orElse|collect"))):
         return None

@@ -39,12 +39,18 @@ def check(call: Call) -> None:
         _secret(call)
     if call.is_("DigestUtils|Hashing", r"(?i:(get)?(md[25]|sha1?)(hex|digest\w*)?)"):
         _weak(call, "weak-hash", UNKNOWN, f"{call.label} uses a hash that has known collisions.")
+    if call.is_(r"(?i:(md[245]|sha1)(digest|hash|passwordencoder))", "new"):
+        _weak(call, "weak-hash", UNKNOWN, f"{call.label} is a hash that has known collisions.")
+    if call.is_("(DES|DESede|RC[24]|Blowfish)Engine", "new"):
+        _weak(call, "weak-cipher", UNKNOWN, f"{call.label} is a cipher that can be broken.")
 
 
 def _algorithm(call: Call) -> None:
     given = call.whole(0)
     for name in given.texts:
-        hashes = call.is_("MessageDigest|Signature|Mac|DigestUtils", "getInstance|getDigest|new")
+        hashes = call.is_(
+            r"MessageDigest\w*|Signature|Mac|DigestUtils|SimpleHash", "getInstance|getDigest|new"
+        )
         if hashes and _WEAK_HASH.fullmatch(name):
             _weak(call, "weak-hash", given, f"{name} has known collisions.")
         if call.is_("Cipher|KeyGenerator|SecretKeyFactory", "getInstance"):
@@ -92,11 +98,15 @@ def _secret(call: Call) -> None:
             given += [one for one in pair if any(len(text) > 3 for text in one.texts)]
     for value in given:
         randomness.check(call.machine, "a key or a password", value, call.node)
-        if value.literal and call.machine.state.reached:
-            flow = (value.literal, call.machine.step(call.node, "is used as a secret"))
-            message = f"A secret that is written in the code is given to {call.label}."
-            hit = Hit("hardcoded-secret", value.literal.place, message, flow=flow, secret=True)
-            call.machine.hits.append(hit)
+        report_secret(call, value)
+
+
+def report_secret(call: Call, value: Value) -> None:
+    if value.literal and call.machine.state.reached:
+        flow = (value.literal, call.machine.step(call.node, "is used as a secret"))
+        message = f"A secret that is written in the code is given to {call.label}."
+        hit = Hit("hardcoded-secret", value.literal.place, message, flow=flow, secret=True)
+        call.machine.hits.append(hit)
 
 
 def _weak(call: Call, rule: str, value: Value, message: str) -> None:

@@ -2,19 +2,20 @@
 
 from ferrum.services.review.java.flow import threats as t
 from ferrum.services.review.java.flow.library.call import Call
-from ferrum.services.review.java.flow.values import SOME_TEXT, Value, concatenated
+from ferrum.services.review.java.flow.values import Value, concatenated
 
 _ENCODERS = (
-    (".*", r"(?i:(escape|encode(For)?|for)(html|xml|javascript|ecmascript)\w*)", {t.XSS}),
-    (".*", r"(?i:(html|xml|javascript)(escape|encode)\w*)", {t.XSS}),
-    ("Jsoup|PolicyFactory|Escaper|HtmlEscaper", "clean|sanitize|escape", {t.XSS}),
-    ("URLEncoder|UriUtils", r"encode\w*", {t.XSS, t.PATH, t.REDIRECT}),
-    (".*", "encodeForURL|forUriComponent", {t.XSS, t.PATH, t.REDIRECT}),
+    ("Encode", "for(Html|Xml)Content", {t.XSS}),
+    (".*", r"(?i:(escape|encode(For)?|for)(html|xml|javascript|ecmascript)\w*)", t.OF_PAGES),
+    (".*", r"(?i:(html|xml|javascript)(escape|encode)\w*)", t.OF_PAGES),
+    ("Jsoup|PolicyFactory|Escaper|HtmlEscaper", "clean|sanitize|escape", t.OF_PAGES),
+    ("URLEncoder|UriUtils", r"encode\w*", {*t.OF_PAGES, t.PATH, t.REDIRECT}),
+    (".*", "encodeForURL|forUriComponent", {*t.OF_PAGES, t.PATH, t.REDIRECT}),
     (".*", r"(?i:(escape|encode(For)?)(ldap|dn)\w*|(filter|name)Encode)", {t.LDAP}),
     ("Rdn|Filter", r"escapeValue|encodeValue|create\w+Filter", {t.LDAP}),
     (r"(Equals|Like|Whitespace\w+|Present)Filter", "new", {t.LDAP}),
     ("LdapQuery(Builder)?|LdapNameBuilder", "is|like|add", {t.LDAP}),
-    (".*", "encodeForXPath|escapeXPath", {t.XPATH}),
+    (".*", "encodeForXPath|escapeXPath", t.OF_XPATH),
     (".*", "encodeForSQL|enquote(Literal|Identifier)", {t.SQL}),
     (".*", "encodeForOS", {t.COMMAND}),
     ("Base64|Encoder|Hex|HexFormat|DatatypeConverter", r"(encode|format|print)\w*", t.OF_INPUT),
@@ -36,12 +37,12 @@ def result(call: Call) -> Value | None:
         return call.subject.part(call.name).without(frozenset({t.PATH}))._replace(type="String")
     for types, names, threats in _ENCODERS:
         if call.is_(types, names):
-            kept = call.receiver.as_text()
+            kept = call.receiver.as_text()._replace(lead="")
             given = [
                 _encoded(call.machine.state.whole(one), frozenset(threats)) for one in call.args
             ]
             fluent = call.receiver.type * call.is_(r"Ldap\w+|\w+Filter", ".*")
-            return concatenated(kept, *given)._replace(type=fluent or "String", lead=SOME_TEXT)
+            return concatenated(kept, *given)._replace(type=fluent or "String", lead="")
     return None
 
 

@@ -4,12 +4,14 @@ import re
 from typing import NamedTuple
 
 from ferrum.services.review.engine.rules import Severity
+from ferrum.services.review.engine.source import text
 from ferrum.services.review.java.flow.library.call import Call
 from ferrum.services.review.java.flow.reporting import report_flow
 from ferrum.services.review.java.flow.threats import DESERIALIZATION, OF_DOCUMENTS, XXE
 from ferrum.services.review.java.flow.values import UNKNOWN, Value, concatenated, constant
 
-_KIND, _SAFE = "kind of parser", "is safe"
+_KIND, _SAFE, _OPENED, _DOCUMENT = "kind of parser", "is safe", "allows all", "document"
+_REFUSES_ONLY_SOME = re.compile(r"\bif\s*\([^!{;]*\)\s*\{?\s*throw\b")
 
 
 class _Kind(NamedTuple):
@@ -42,7 +44,9 @@ _SAFE_IF_ON = re.compile(r"(?i)disallow.doctype")
 _SAFE_IF_OFF = re.compile(
     r"(?i)external.general.entities|support.?dtd|supporting.?external.?entities|access.?external.?dtd"
 )
-_RESTRICTS = r"setObjectInputFilter|allowTypes\w*|setupDefaultSecurity|set(Entity|XML)Resolver"
+_RESTRICTS = (
+    r"setObjectInputFilter|allowTypes\w*|addPermission|setupDefaultSecurity|set(Entity|XML)Resolver"
+)
 _MESSAGES = {
     XXE: "{} is parsed as XML with external entities allowed.",
     DESERIALIZATION: "{} is deserialized into objects of any class.",
@@ -57,6 +61,8 @@ def result(call: Call) -> Value | None:
     if call.is_("SAXSource", "new") and len(call.args) == 2:
         reader = call.machine.state.load(call.arg(0), _SAFE) or UNKNOWN
         return call.whole(1).as_text().without(OF_DOCUMENTS) if True in reader.options else None
+    if call.name == "createFilter":
+        return Value("ObjectInputFilter", options=call.arg(0).options)
     if call.is_("ObjectInputFilter|Config", "setObjectInputFilter"):
         call.machine.state.store(call.arg(0), _SAFE, constant(True))
     if state := call.machine.state.load(call.receiver, _KIND):
@@ -66,7 +72,8 @@ def result(call: Call) -> Value | None:
             made = call.receiver if call.name == "new" else call.machine.new(call.receiver.type)
             call.machine.state.store(made, _KIND, constant(number))
             call.machine.state.store(made, _SAFE, constant(_begins_safe(call)))
-            return made._replace(taints=call.whole(0).taints)
+            call.machine.state.store(made, _DOCUMENT, call.whole(0).as_text())
+            return made
     return None
 
 
@@ -75,21 +82,28 @@ def is_one(call: Call, value: Value) -> bool:
 
 
 def _begins_safe(call: Call) -> bool:
-    if call.is_("ObjectMapper|Kryo", "new") or b"resolveClass" in (call.node.text or b""):
-        return True
-    return any(one.type == "SafeConstructor" for one in call.args)
+    is_an_heir = call.node.type == "explicit_constructor_invocation"
+    code = text(call.machine.frame.owner.node if is_an_heir else call.node)
+    if "resolveClass" in code:
+        return not _REFUSES_ONLY_SOME.search(code.partition("resolveClass")[2])
+    return call.is_("ObjectMapper|Kryo", "new") or any(
+        one.type == "SafeConstructor" for one in call.args
+    )
 
 
 def _used(call: Call, kind: _Kind) -> Value | None:
     machine, parser = call.machine, call.receiver
     # A setting whose failure is caught counts as made.
     is_safe = True in (machine.state.load(parser, _SAFE) or UNKNOWN).options
+    if call.name == "addPermission":
+        machine.state.store(parser, _OPENED, constant("ANY" in call.arg(0).options))
+    is_safe = is_safe and True not in (machine.state.load(parser, _OPENED) or UNKNOWN).options
     if (setting := _setting(call)) is not None:
         machine.state.store(parser, _SAFE, constant(setting))
         return parser
     if not (call.named(kind.reads) or call.named(_PARTS)):
         return None
-    document = concatenated(parser.as_text(), call.whole(0)).as_text()
+    document = concatenated(machine.state.whole(parser), call.whole(0)).as_text()
     if not is_safe:
         _report(call, kind.threat, document)
     if call.named(_PARTS):
@@ -100,11 +114,11 @@ def _used(call: Call, kind: _Kind) -> Value | None:
 def _setting(call: Call) -> bool | None:
     """Whether the call makes the parser safe or unsafe, if it does either."""
     if call.named(_RESTRICTS):
-        return True
+        # A filter that doesn't end by refusing the rest lets it all through.
+        patterns = call.arg(0).texts if call.name == "setObjectInputFilter" else ()
+        return all("!*" in one.split(";") for one in patterns)
     if call.named(r"(enable|activate)DefaultTyping\w*"):
         return not (call.name.startswith("enable") or b"LaissezFaire" in (call.node.text or b""))
-    if call.name == "addPermission":
-        return "ANY" not in call.arg(0).options
     if call.name == "setRegistrationRequired":
         return call.arg(0).options != (False,)
     if not call.named("set(Feature|Property|Attribute)"):

@@ -79,7 +79,10 @@ def _check_written(call: Call) -> None:
     if call.named(r"print\w*|write\w*|append|format"):
         written = call.args[:1] if call.name == "write" else call.args
         for value in written:
-            report_flow(call.machine, XSS, value, call.node, _IN_A_PAGE)
+            before = call.machine.state.load(_RESPONSE, "text") or UNKNOWN
+            page = concatenated(before, call.machine.state.whole(value))
+            call.machine.state.store(_RESPONSE, "text", Value(tail=page.tail))
+            report_flow(call.machine, XSS, page, call.node, _IN_A_PAGE)
 
 
 def _answer(call: Call) -> Value:

@@ -47,6 +47,7 @@ _SINKS = (
     Sink(t.XPATH, "XPath|Xpath", "evaluate|compile|evaluateExpression"),
     Sink(t.XPATH, "XPathAPI", r"eval|select\w+", (1,)),
     Sink(t.XPATH, "(?!XPathAPI).*", "select(Nodes|SingleNode)|createXPath"),
+    Sink(t.XPATH, "JXPathContext", r"get(Value|Pointer)|iterate\w*"),
     Sink(t.XPATH, "XPathFactory", "compile"),
     Sink(t.SSRF, "URL", "open(Connection|Stream)|getContent", (RECEIVER,)),
     Sink(
@@ -110,8 +111,10 @@ def _reached(call: Call) -> Iterator[tuple[str, Value]]:
         yield from ((t.COMMAND, one) for one in (*_executed(call, call.args[:1]), call.arg(1)))
     elif call.is_("ProcessBuilder|ProcessExecutor", "new|command") and call.args:
         yield from ((t.COMMAND, one) for one in _executed(call, call.args) or [Value()])
-    elif call.is_("CommandLine", "parse|new"):
+    elif call.is_("CommandLine", "parse"):
         yield t.COMMAND, call.arg(0)
+    elif call.name == "execute" and call.arg(0).type == "CommandLine":
+        yield from ((t.COMMAND, one) for one in _executed(call, call.args[:1]))
     elif call.is_("PrintWriter|PrintStream", "new") and call.arg(0).type == "String":
         yield t.PATH, call.arg(0)
     elif call.named("(set|add)?[Hh]eader") and (call.arg(0).lead or "").lower() == "location":

@@ -30,24 +30,25 @@ def _input(call: Call) -> Value | None:
 
 def _random(call: Call) -> Value | None:
     machine, receiver = call.machine, call.receiver
-    if call.is_("SecureRandom", "new|setSeed") and (call.arg(0).literal or call.arg(0).exact):
+    if call.is_("SecureRandom", "new|setSeed") and call.args:
         # A seed adds to the entropy of most generators, but is all that SHA1PRNG has.
-        if call.name == "new" or receiver.options == ("SHA1PRNG",):
+        is_all = call.name == "new" or receiver.options == ("SHA1PRNG",)
+        if is_all and (call.arg(0).literal or call.arg(0).type != "byte[]"):
             machine.state.store(receiver, RANDOM, Value())
         return receiver
     if call.is_("SecureRandom", "getInstance(Strong)?"):
         return machine.new("SecureRandom")._replace(options=call.arg(0).options)
-    if call.is_("ThreadLocalRandom", "current") or call.is_("RandomGenerator", "getDefault"):
+    if call.is_("ThreadLocalRandom", "current") or call.is_(r"Random\w+", "getDefault|insecure"):
         return machine.new("Random")
     if call.named("append|add") and call.args:
         randomness.check_name(machine, text(part(call.node, "object")), call.arg(0), call.node)
     if call.named("init|initialize|new") and is_predictable(call, call.arg(-1)):
         step = machine.step(call.node, "is given a predictable generator")
         if call.is_(r"Key\w*Generator", ".*"):
-            randomness.check(machine, "a key", inputs.tainted((), step, _PREDICTABLE), call.node)
+            randomness.check_generator(machine, "a key", call.node)
         if call.is_("BigInteger", "new"):
             return inputs.tainted((step.place,), step, _PREDICTABLE)
-    drawn = call.named(r"next[A-Z]\w*|ints|longs|doubles") and (
+    drawn = call.named(r"next\w*|ints|longs|doubles") and (
         is_predictable(call, receiver) or receiver.type in ("ThreadLocalRandom", "RandomUtils")
     )
     own_generator = any(one.type == "SecureRandom" for one in call.args)
@@ -58,7 +59,8 @@ def _random(call: Call) -> Value | None:
     value = inputs.tainted((step.place,), step, _PREDICTABLE)
     if call.name == "nextBytes" and call.args:
         machine.state.store(call.arg(0), ANYWHERE, value)
-        randomness.check_name(machine, text(arguments(call.node)[0]), value, call.node)
+        name = text(arguments(call.node)[0])
+        randomness.check_name(machine, "key bytes" if name == "key" else name, value, call.node)
     return value._replace(type="int" * call.named("next(Int|Long)"))
 
 

@@ -1,0 +1,97 @@
+import json
+from dataclasses import replace
+
+import pytest
+
+from ferrum.api.review.v1 import review_pb2 as pb
+from ferrum.client import Ferrum
+from ferrum.services.review.opinions.asking import MAX_ANSWERS, MAX_LOOKS
+from tests.anthropic_mock import AnthropicMock
+from tests.host_mock import Failure, in_turn
+from tests.services.review.support import SHOP, places
+from tests.support import write_files
+
+MODEL = "claude-sonnet-4-6"
+SECRET = "made-up-4-this"
+
+
+def look(action, target="", line=1):
+    return json.dumps({"action": action, "target": target, "line": line})
+
+
+def answer(path="src/Store.java", line=8, **more):
+    fields = {"explanation": "The name is quoted by hand.", "fix": "Bind it.", "severity": "info"}
+    return json.dumps(fields | {"evidence": [{"path": path, "line": line}]} | more)
+
+
+@pytest.fixture
+def explain(dispatcher, context, workspace):
+    settings = f'class Settings {{\n  String dbPassword = "{SECRET}"; // ferrum-ignore\n}}'
+    write_files(workspace, SHOP | {"Settings.java": settings, ".env": f"KEY={SECRET}"})
+
+    async def explain(*replies, **more):
+        with AnthropicMock(in_turn(*replies)) as host:
+            keys = {"ANTHROPIC_API_KEY": "k", "ANTHROPIC_BASE_URL": host.url}
+            ferrum = Ferrum(dispatcher, replace(context, providers=keys))
+            review = await ferrum.review.review_code(explain=5, model=MODEL, **more)
+        assert places(review) == [("sql-injection", "src/Store.java", 8)]
+        assert review.findings[0].severity == pb.SEVERITY_CRITICAL
+        return review, [json.dumps(request.body) for request in host.requests]
+
+    return explain
+
+
+async def test_the_model_reads_around_and_its_opinion_stands_apart(explain):
+    replies = look("read", "Settings.java"), look("search", "class"), look("answer")
+    review, asked = await explain(*replies, answer("Settings.java", 2))
+
+    opinion = review.findings[0].opinion
+    assert (opinion.model, opinion.severity, opinion.fix) == (MODEL, pb.SEVERITY_INFO, "Bind it.")
+    assert opinion.evidence[0].code.startswith("String dbPassword = [secret];")
+    assert "dbPassword" in asked[-1]
+    assert not any(SECRET in request for request in asked)
+
+
+@pytest.mark.parametrize("target", [".env", "../data/secret", "/etc/passwd"])
+async def test_it_can_read_only_the_projects_source(explain, target):
+    _, asked = await explain(
+        look("read", target), look("search", SECRET[:9]), look("answer"), answer()
+    )
+
+    assert asked[-1].count("There is no such code") == 2
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        answer(line=400),
+        answer("Settings.java", 2),
+        answer(fix="Change line 77."),
+        answer(fix=" "),
+        "No.",
+    ],
+)
+async def test_an_answer_that_cites_what_isnt_there_is_asked_again_and_then_dropped(explain, wrong):
+    mended, _ = await explain(look("answer"), wrong, answer())
+    dropped, asked = await explain(look("answer"), wrong)
+
+    assert mended.findings[0].HasField("opinion")
+    assert not dropped.findings[0].HasField("opinion")
+    assert (len(asked), dropped.notes) == (
+        1 + MAX_ANSWERS,
+        ["The model gave no valid answer on 1 finding."],
+    )
+
+
+async def test_a_model_that_only_looks_is_stopped(explain):
+    _, asked = await explain(*[look("search", "nothing")] * MAX_LOOKS, answer())
+
+    assert len(asked) == MAX_LOOKS + 1
+
+
+async def test_the_plain_report_stands_if_the_model_fails_or_costs_too_much(explain):
+    failed, _ = await explain(Failure(401, "authentication_error", "no such key"))
+    costly, asked = await explain(look("answer"), answer(), budget="0.000001")
+
+    assert all("cut short" in review.notes[0] for review in (failed, costly))
+    assert not asked
