@@ -23,7 +23,7 @@ def test_it_reports_in_each_form_and_fails_only_if_asked_to(environ, workspace, 
     assert fixed == ["sql-injection", "security", "critical", "Store.java", 8, 89]
     assert json.loads((workspace / "out.sarif").read_text())["runs"][0]["results"]
     assert "### SQL injection at `src/Store.java:8`" in (workspace / "out.md").read_text()
-    assert review("gone").returncode == review("--post").returncode == 2
+    assert review("gone").returncode == review("--sarif", "src/Store.java").returncode == 2
     assert not (home / "daemon").exists()
 
 
@@ -34,10 +34,12 @@ def test_a_baseline_takes_every_page_of_findings_and_lets_a_new_one_fail(environ
     def review(*options):
         return run_cli("review", "--fail-on=low", *options, environ=environ, cwd=workspace / "src")
 
-    assert "all 1,100 of the findings" in review("--write-baseline").stdout
+    assert "1,100 findings" in review("--write-baseline").stdout
     assert review().returncode == 0
     write_files(workspace, SHOP)
     assert review().returncode == 1
+    assert "1 finding" in review("--write-baseline", "Store.java").stdout
+    assert review().returncode == 0
 
 
 async def test_an_mcp_client_reviews_and_reads_the_rule(environ, workspace):

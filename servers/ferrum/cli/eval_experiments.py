@@ -74,7 +74,7 @@ def _experiment(plan: Callable[..., Awaitable[_Request]]) -> Callable[..., None]
 
 @click.command()
 @click.argument("suite", type=TEXT, default=DEFAULT)
-@click.option("--a", "a", type=TEXT, default="no-memory", metavar="SET-UP", help=eval_arms.HELP)
+@click.option("--a", "a", type=TEXT, default="", metavar="SET-UP", help=eval_arms.HELP)
 @click.option("--b", "b", type=TEXT, required=True, metavar="SET-UP", help="The one to judge.")
 @click.option("--both", type=TEXT, default="", metavar="SET-UP", help="What they have in common.")
 @click.option("--repeats", type=click.IntRange(1, 20), help="Of each task.  [default: 1]")
@@ -93,6 +93,8 @@ async def compare(
             given, without = eval_arms.arm_of(part, top)
             arm.MergeFrom(given)
             request.without.extend(without)
+    if not (a or request.a.lessons or request.a.lesson_ids):
+        request.a.name = "no-memory"
     return request
 
 

@@ -111,6 +111,7 @@ def lesson_line(lesson: pb.Lesson) -> str:
 def _reasons(reasons: pb.ExplainLessonResponse) -> Iterator[str]:
     lesson, scope = reasons.lesson, reasons.lesson.scope
     yield lesson_line(lesson)
+    yield from [f"    The test said: {lesson.failure}"] * bool(lesson.failure)
     yield from indent(lesson.example, "    ").splitlines()
     fits = ", ".join([*scope.paths, *scope.domains, "tasks like those below"])
     yield f"It is given to: {'every task' if scope.everywhere else fits}."

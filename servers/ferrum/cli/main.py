@@ -40,6 +40,7 @@ _COMMANDS = {
     "budget": "Limit what model calls may cost.",
     "payments": "Allow an agent to pay within limits, and verify AP2 mandates.",
     "job": "Run a command in the sandbox; list, show and replay jobs.",
+    "relay": "Queue a fetch or a command, and get its result later.",
     "allow": "Let a repository's jobs have the network, variables or paths.",
     "mcp": "Serve tools to an MCP client on standard input and output.",
     "serve": "Serve MCP, REST and gRPC on the network.",

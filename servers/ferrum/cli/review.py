@@ -24,6 +24,7 @@ from ferrum.client import Ferrum, InvalidArgumentError, NotFoundError, to_json
 from ferrum.engines.ignoring import repository_top
 from ferrum.services.review import baseline as baselines
 from ferrum.services.review.reports import markdown, sarif
+from ferrum.services.review.reports.words import counted
 
 _SEVERITIES = click.Choice(["info", "low", "medium", "high", "critical"], case_sensitive=False)
 _SECONDS_BETWEEN_REPORTS, _PAGE = 3, 1000
@@ -76,6 +77,8 @@ async def command(session: Session, paths: tuple[str, ...], as_json: bool, **opt
     chosen = [_existing(path) for path in paths] or [session.working_folder()]
     folder = _workspace(chosen)
     request, context = _request(chosen, options), session.context([folder])
+    file = Path(os.path.abspath(options["baseline"] or folder / baselines.FILE_NAME))
+    kept = baselines.outside(folder, file, chosen) if options["write_baseline"] else []
     cancel_on_signals()
     async with AsyncExitStack() as stack:
         host, pull = await stack.enter_async_context(session.host()), None
@@ -88,8 +91,7 @@ async def command(session: Session, paths: tuple[str, ...], as_json: bool, **opt
             Ferrum(host, replace(context, patience=_SECONDS_BETWEEN_REPORTS)), request
         )
         if options["write_baseline"]:
-            file = Path(options["baseline"] or folder / baselines.FILE_NAME)
-            _write(str(file), baselines.document(review.findings))
+            _write(str(file), baselines.document(review.findings, kept))
             review = _accepted(review, file)
         _write(
             outputs["sarif"], json.dumps(sarif.log(review), indent=1) if outputs["sarif"] else ""
@@ -116,6 +118,8 @@ def _refuse_conflicts(options: dict[str, Any], printed: int) -> None:
             "a baseline has all findings, so leave out --base, --pr, --only, --skip"
         )
     for name in filter(None, (options["sarif_file"], options["markdown_file"])):
+        if name.lower().endswith(".java"):
+            raise click.UsageError(f"a report would overwrite {name}; name a file for it first")
         if os.path.isdir(name) or not Path(name).parent.is_dir():
             raise click.UsageError(f"can't write {name}: it is a folder, or its folder is missing")
 
@@ -170,7 +174,7 @@ async def _review(ferrum: Ferrum, request: pb.ReviewCodeRequest) -> pb.ReviewCod
 
 def _accepted(review: pb.ReviewCodeResponse, file: Path) -> pb.ReviewCodeResponse:
     review.baselined, review.total = review.total, 0
-    review.summary = f"The baseline {file} now has all {review.baselined:,} of the findings."
+    review.summary = f"Accepted {counted(review.baselined, 'finding')} in the baseline {file}."
     del review.findings[:], review.rules[:]
     return review
 

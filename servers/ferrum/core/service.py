@@ -1,5 +1,7 @@
 """What a servicer is, and what the host hands it."""
 
+from pathlib import Path
+
 from ferrum.client import CallContext, Channel, Ferrum
 from ferrum.core.settings import Settings
 
@@ -24,8 +26,16 @@ class Service:
         """Whether work goes on that no call is waiting for. It keeps the daemon alive."""
         return False
 
+    async def resume(self) -> None:
+        """Take up unfinished work. A daemon calls it as it starts, for each of `resumers`."""
+
     async def end_work(self) -> None:
         """Wind up work that needs other services to end well. Called before any `aclose`."""
 
     async def aclose(self) -> None:
         """End all work, and release what the service holds."""
+
+
+def resumers(settings: Settings) -> Path:
+    """A folder with a file for each server that may have left work. The others needn't load."""
+    return settings.folder("daemon") / "resume"

@@ -60,6 +60,7 @@ class Settings:
     coingecko_key: str = field(default="", repr=False)
     rpc_urls: str = field(default="", repr=False)
     markets_timeout_seconds: float = 15
+    fetch_allow: str = ""
     routing: Mapping[str, str] = field(default_factory=dict)
     """Lists of models, with commas between them, by variable name."""
     placing: Mapping[str, str] = field(default_factory=dict, repr=False)
@@ -181,6 +182,8 @@ def _parse(name: str, value: object, source: str) -> object:
         return _seconds(value, source)
     if name == "probe_after_dream":
         return _flag(value, source)
+    if name == "fetch_allow" and isinstance(value, list):
+        value = ",".join(map(str, value))
     if name == "workspace_roots" and isinstance(value, list):
         value = os.pathsep.join(map(str, value))
     if not isinstance(value, str):

@@ -1,6 +1,7 @@
 """The resident daemon: one for each data folder, started on first use, gone when idle."""
 
 import asyncio
+import logging
 import os
 import shutil
 import signal
@@ -22,12 +23,14 @@ from ferrum.client.home import DaemonFiles, local_secret
 from ferrum.client.version import version
 from ferrum.core.collector import spare_the_collector
 from ferrum.core.logs import start_logging
-from ferrum.core.service import Service
+from ferrum.core.service import Service, resumers
 from ferrum.core.settings import Settings
 from ferrum.core.traces import start_tracing
 from ferrum.host.grpc_door import local_callers, serve_grpc
 from ferrum.host.host import Host
 from ferrum.host.registry import SERVERS
+
+log = logging.getLogger(__name__)
 
 
 class _Resident(Host):
@@ -55,6 +58,13 @@ class _Resident(Host):
 
     def has_work(self, own_calls: int = 0) -> bool:
         return self._calls > own_calls or self._here.background_work
+
+    async def resume(self) -> None:
+        for name in SERVERS.keys() & {file.name for file in resumers(self._settings).glob("*")}:
+            try:
+                await self._here.service(name).resume()
+            except FerrumError as error:
+                log.error("the unfinished work of %s can't be taken up: %s", name, error)
 
     async def end_work(self) -> None:
         await self._here.end_work()
@@ -99,6 +109,7 @@ class Daemon(Service):
                 draft = self._files.address.with_suffix(".new")
                 draft.write_text(address)
                 draft.replace(self._files.address)
+                await self._host.resume()
                 await self._until_the_end()
                 self._files.address.unlink(missing_ok=True)
                 # Work ends while the door is open, so that whoever watches it hears how it ended.

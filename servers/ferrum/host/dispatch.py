@@ -56,6 +56,11 @@ class Dispatcher:
                         return
                     yield response
 
+    def service(self, name: str) -> Service:
+        if name not in self._services:
+            self._services[name] = self._make_service(name)
+        return self._services[name]
+
     async def end_work(self) -> None:
         """Cancel what goes on in the background, while the services that it needs still answer."""
         await asyncio.gather(*(service.end_work() for service in self._services.values()))
@@ -70,9 +75,7 @@ class Dispatcher:
         check_size(request, "request")
         validate(request)
         server, handler = _route(method)
-        if server not in self._services:
-            self._services[server] = self._make_service(server)
-        return getattr(self._services[server], handler)
+        return getattr(self.service(server), handler)
 
 
 @cache

@@ -65,6 +65,8 @@ SERVERS = {
         Server("evals"),
         Server("learning"),
         Server("experiments", resident=True),
+        Server("mail"),
+        Server("relay", resident=True),
         Server("payments", opt_in=True),
         Server("markets", opt_in=True),
         Server("access"),

@@ -201,6 +201,26 @@ async def test_a_persons_edits_are_respected(ferrum, journal, saved):
     assert (await lessons(ferrum))[0].text.startswith("Earlier changes broke")
 
 
+@pytest.mark.parametrize("heading", ["## {} lessons (mine)", "## Something else"])
+async def test_a_reworded_heading_changes_no_state(ferrum, journal, heading):
+    await decide(ferrum, "L1", "approve")
+    await decide(ferrum, "L2", "retire")
+    before, text = await states(ferrum), journal.read_text()
+    for title in ("Active", "Retired"):
+        text = text.replace(f"## {title}", heading.format(title))
+    journal.write_text(text)
+    assert await states(ferrum) == before
+
+
+async def test_a_persons_own_bullets_are_whole_lessons_that_every_task_gets(ferrum, journal):
+    own = ["L1 caches are small\n  - and quick", *(f"Keep rule {letter}" for letter in "bcde")]
+    bullets = "".join(f"\n- {text}" for text in own)
+    journal.write_text(journal.read_text().replace("## Active", f"## Active\n{bullets}"))
+    given = (await ferrum.learning.recall_lessons(task="Speed up the parser")).lessons
+    assert {one.text for one in given} >= {"L1 caches are small - and quick", *own[1:]}
+    assert "L1" not in {one.id for one in given}
+
+
 async def test_saving_an_old_copy_undoes_nothing_that_came_since(ferrum, journal):
     old = journal.read_text()
     await decide(ferrum, "L2", "approve")

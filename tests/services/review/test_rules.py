@@ -17,6 +17,69 @@ def method(body, parameters="String s, File f, boolean c, List<String> all"):
 
 # A rule, code that it fires on, and code like it that is right.
 CASES = [
+    (
+        "string-identity",
+        'return s == "a" && f.equals(f.getParentFile());',
+        "if (s == all.get(0)) return true; return s.equals(all.get(0));",
+    ),
+    ("string-identity", "return f.getName() == s;", "return f.getParentFile() == f;"),
+    (
+        "null-dereference",
+        "if (null == s) { return s.length(); } return 0;",
+        "if (s == null) { loginService.refuse(); } return s.length();",
+    ),
+    (
+        "null-dereference",
+        "if (s != null) { use(s); } return s.length();",
+        "if (s != null) { use(s); } return s;",
+    ),
+    (
+        "null-dereference",
+        "s = null; use(s); return s.length();",
+        "String t = null; return assertThrows(E.class, () -> t.length());",
+    ),
+    (
+        "null-dereference",
+        "String t = c ? s : null; return t.trim();",
+        "String t = c ? s : null; return c ? t.trim() : s;",
+    ),
+    (
+        "null-dereference",
+        "all = null; for (String x : all) use(x); return 0;",
+        "if (c) { all = null; } return s.length();",
+    ),
+    (
+        "null-dereference",
+        "Reader r = null; try { r = open(); r.read(); } finally { r.close(); } return 0;",
+        "Reader r = null; try { r = open(); r.read(); } finally { close(r); } return 0;",
+    ),
+    (
+        "resource-leak",
+        "settings.load(new FileInputStream(f)); return 0;",
+        "return new BufferedReader(new FileReader(f));",
+    ),
+    (
+        "resource-leak",
+        "return Files.lines(f.toPath()).count();",
+        "return Files.lines(f.toPath()).map(String::trim);",
+    ),
+    (
+        "swallowed-exception",
+        "try { go(); } catch (Exception e) { /* TODO Auto-generated */ } return 0;",
+        "try { go(); } catch (Exception ignored2) {} return 0;",
+    ),
+    (
+        "ignored-result",
+        "all.stream().filter(x -> c); return 0;",
+        "all.stream().findFirst().map(x -> use(x)); return 0;",
+    ),
+    ("ignored-result", "Math.abs(1); return 0;", "Math.toIntExact(1); return 0;"),
+    (
+        "changed-while-iterated",
+        "for (String x : all) { all.remove(x); continue; } return 0;",
+        "for (String x : all) { if (c) { all.remove(x); } break; } return 0;",
+    ),
+    ("unused-variable", "int x; x = size(); return 0;", "int x; return x = size();"),
     ("string-identity", 'return s != "";', "return s != null;"),
     (
         "string-identity",
@@ -139,6 +202,10 @@ def test_every_kind_of_parameter_hides_a_field(members, tmp_path):
         ('char[] STORE_PASS = "made-up-4-this".toCharArray();', True),
         ('String url = "jdbc:mysql://db/shop?user=a&password=made-up";', True),
         ('String x = "ghp_' + "a1" * 18 + '";', True),
+        ('String DB_PASSWORD_PROD = "made-up-4-this";', True),
+        ('String pw = System.getenv().getOrDefault("PW", "made-up-4-this");', True),
+        ("char[] password = {'m', 'a', 'd', 'e', '4'};", True),
+        ('String password = System.getenv("DB_PASS");', False),
         ('String API_KEY = "X-Api-Key";', False),
         ('String PASSWORD_PARAM = "j_pw";', False),
         ('String password = "${db.password}";', False),

@@ -86,6 +86,17 @@ async def test_removing_a_check_is_a_change_to_the_flow_that_it_guarded(review, 
     assert places(await review(base="HEAD")) == [INJECTION]
 
 
+async def test_what_a_change_causes_on_another_line_is_reported_too(review, workspace):
+    old = in_a_class(f'int f() {{\nString s = "x";\ngo();\nreturn s.length();\n}}\n{COMPARISON}')
+    make_repository(workspace, {"A.java": old})
+    write_files(workspace, {"A.java": "// ferrum-ignore: nul\n" + old.replace('"x"', "null")})
+
+    found = await review(base="HEAD")
+
+    assert places(found) == [("null-dereference", "A.java", 6)]
+    assert found.notes == ["A.java:1 silences nul, which is no rule."]
+
+
 def test_comments_and_annotations_silence_what_they_name_where_they_stand(tmp_path):
     lines = [
         f"{COMPARISON} // ferrum-ignore",
@@ -95,12 +106,13 @@ def test_comments_and_annotations_silence_what_they_name_where_they_stand(tmp_pa
         f"{COMPARISON} /* ferrum-ignore: weak-hash */",
         f'@SuppressWarnings({{"unchecked", "ferrum:bug"}})\n{COMPARISON}',
         f'String x = "// ferrum-ignore"; {COMPARISON}',
+        f"// ferrum-ignore since it is old\n@Override\n{COMPARISON}",
     ]
     whole = "// ferrum-ignore-file: string-identity\n" + in_a_class(COMPARISON)
 
     outcome = analysed(tmp_path, {"A.java": in_a_class("\n".join(lines)), "B.java": whole})
 
-    assert ([hit.place.line for hit in outcome.hits], outcome.suppressed) == ([3, 6, 9], 4)
+    assert ([hit.place.line for hit in outcome.hits], outcome.suppressed) == ([3, 6, 9], 5)
 
 
 async def test_a_baseline_hides_what_moves_but_not_another_like_it(review, workspace):
@@ -138,6 +150,8 @@ async def test_a_secret_is_in_no_part_of_any_report(review, workspace):
     members = f"""
     String k = "{secret}"; boolean is(String s) {{ return s == "a"; }} // it is {secret}
     void open() {{ DriverManager.getConnection("url", "user", k); }} // ferrum-ignore
+    void join() {{ source.setPassword("half-1-" + K.REST); String myToken = pick("{secret}2"); }}
+    static class K {{ static final String REST = "{key}"; }}
     Object key() {{ return new SecretKeySpec(new byte[] {{
         {key}}}, "AES"); }}"""
     write_files(workspace, {"A.java": in_a_class(members)})

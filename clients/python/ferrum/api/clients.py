@@ -19,11 +19,13 @@ if TYPE_CHECKING:
     from ferrum.api.inference.v1.inference_client import InferenceClient, SyncInferenceClient
     from ferrum.api.knowledge.v1.knowledge_client import KnowledgeClient, SyncKnowledgeClient
     from ferrum.api.learning.v1.learning_client import LearningClient, SyncLearningClient
+    from ferrum.api.mail.v1.mail_client import MailClient, SyncMailClient
     from ferrum.api.markets.v1.markets_client import MarketsClient, SyncMarketsClient
     from ferrum.api.memory.v1.memory_client import MemoryClient, SyncMemoryClient
     from ferrum.api.metering.v1.metering_client import MeteringClient, SyncMeteringClient
     from ferrum.api.payments.v1.payments_client import PaymentsClient, SyncPaymentsClient
     from ferrum.api.persona.v1.persona_client import PersonaClient, SyncPersonaClient
+    from ferrum.api.relay.v1.relay_client import RelayClient, SyncRelayClient
     from ferrum.api.review.v1.review_client import ReviewClient, SyncReviewClient
     from ferrum.api.runner.v1.runner_client import RunnerClient, SyncRunnerClient
 
@@ -98,6 +100,12 @@ class Caller(ABC):
         return LearningClient(self)
 
     @property
+    def mail(self) -> MailClient:
+        from ferrum.api.mail.v1.mail_client import MailClient
+
+        return MailClient(self)
+
+    @property
     def markets(self) -> MarketsClient:
         from ferrum.api.markets.v1.markets_client import MarketsClient
 
@@ -126,6 +134,12 @@ class Caller(ABC):
         from ferrum.api.persona.v1.persona_client import PersonaClient
 
         return PersonaClient(self)
+
+    @property
+    def relay(self) -> RelayClient:
+        from ferrum.api.relay.v1.relay_client import RelayClient
+
+        return RelayClient(self)
 
     @property
     def review(self) -> ReviewClient:
@@ -210,6 +224,12 @@ class SyncCaller(ABC):
         return SyncLearningClient(self)
 
     @property
+    def mail(self) -> SyncMailClient:
+        from ferrum.api.mail.v1.mail_client import SyncMailClient
+
+        return SyncMailClient(self)
+
+    @property
     def markets(self) -> SyncMarketsClient:
         from ferrum.api.markets.v1.markets_client import SyncMarketsClient
 
@@ -238,6 +258,12 @@ class SyncCaller(ABC):
         from ferrum.api.persona.v1.persona_client import SyncPersonaClient
 
         return SyncPersonaClient(self)
+
+    @property
+    def relay(self) -> SyncRelayClient:
+        from ferrum.api.relay.v1.relay_client import SyncRelayClient
+
+        return SyncRelayClient(self)
 
     @property
     def review(self) -> SyncReviewClient:

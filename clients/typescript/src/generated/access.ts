@@ -19,6 +19,8 @@ export interface Client {
   revokeToken(request: RevokeTokenRequest, options?: CallOptions): Promise<RevokeTokenResponse>;
   /** Says who the caller is taken to be, and what it may do here. Every token may ask. */
   describeCaller(request?: DescribeCallerRequest, options?: CallOptions): Promise<DescribeCallerResponse>;
+  /** Says which of some names are those of tokens. Every token may ask. */
+  findTokens(request?: FindTokensRequest, options?: CallOptions): Promise<FindTokensResponse>;
 }
 
 /** A token to issue. */
@@ -68,6 +70,18 @@ export interface DescribeCallerResponse {
   grant?: Grant;
   /** The version of Ferrum that the server runs. */
   version: string;
+}
+
+/** Some names. */
+export interface FindTokensRequest {
+  /** In lower case. */
+  names?: readonly string[];
+}
+
+/** Those that tokens have. */
+export interface FindTokensResponse {
+  /** An expired token keeps its name until it is revoked. */
+  names: string[];
 }
 
 /** What a caller may do. The default is every RPC that is served, but for the operator's. */

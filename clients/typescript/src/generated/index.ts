@@ -10,14 +10,16 @@ import type * as graph from "./graph.js";
 import type * as inference from "./inference.js";
 import type * as knowledge from "./knowledge.js";
 import type * as learning from "./learning.js";
+import type * as mail from "./mail.js";
 import type * as markets from "./markets.js";
 import type * as metering from "./metering.js";
 import type * as payments from "./payments.js";
 import type * as persona from "./persona.js";
+import type * as relay from "./relay.js";
 import type * as review from "./review.js";
 import type * as runner from "./runner.js";
 
-export type { access, agent, coding, daemon, memory, evals, experiments, graph, inference, knowledge, learning, markets, metering, payments, persona, review, runner };
+export type { access, agent, coding, daemon, memory, evals, experiments, graph, inference, knowledge, learning, mail, markets, metering, payments, persona, relay, review, runner };
 
 export interface Servers {
   /** The bearer tokens that network callers need. Only a hash of each is stored. */
@@ -93,6 +95,15 @@ export interface Servers {
    */
   readonly learning: learning.Client;
   /**
+   * Mailboxes for agents. A message is delivered in order, and again until it is acknowledged.
+   *
+   * A mailbox comes into being on first use, and letter case doesn't matter in its name. One with
+   * the name of a token is private to that token; any caller may read the others. Over the network,
+   * the sender is always the token's name. Reading a private mailbox of another is
+   * PERMISSION_DENIED.
+   */
+  readonly mail: mail.Client;
+  /**
    * Read-only look-ups of crypto and DeFi markets. It holds no wallet, and sends no transaction.
    *
    * Every RPC is UNAVAILABLE if its source fails and no recent answer is kept. Amounts are decimal
@@ -122,6 +133,13 @@ export interface Servers {
    * Everything belongs to a namespace, such as one for each user.
    */
   readonly persona: persona.Client;
+  /**
+   * A durable queue of fetches and commands. A job that was accepted is done even if its client
+   * leaves or the daemon is killed; one that was under way then is begun again.
+   *
+   * A job is its submitter's alone. Any other, like one that has expired, is NOT_FOUND.
+   */
+  readonly relay: relay.Client;
   /**
    * Reviews Java by static analysis. It needs no build, runs none of the code, and changes nothing.
    */

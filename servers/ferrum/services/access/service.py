@@ -68,6 +68,12 @@ class AccessService(Service):
             principal=context.principal, grant=grant, version=version()
         )
 
+    async def find_tokens(
+        self, request: pb.FindTokensRequest, context: CallContext
+    ) -> pb.FindTokensResponse:
+        taken = {token.name for token in await self._tokens.all()}
+        return pb.FindTokensResponse(names=[name for name in request.names if name in taken])
+
     async def aclose(self) -> None:
         self._tokens.close()
 

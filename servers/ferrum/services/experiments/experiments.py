@@ -1,6 +1,7 @@
 """The experiments of one daemon: begun, resumed, found and stopped."""
 
 import asyncio
+import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -100,7 +101,8 @@ class Experiments:
         ferrum = self._clients(replace(context, run_id=state.id, deadline=None, patience=None))
         settings, notes = await planning.settings_of(ferrum, plan, context)
         state.progress.total = total = state.progress.total or sum(sizes) + len(inherited)
-        left = [round(size * min((total - len(state.trials)) / sum(sizes), 1)) for size in sizes]
+        to_go = min(total - len(state.trials), sum(sizes))
+        left = [math.ceil(size * to_go / sum(sizes)) for size in sizes]
         notes += await planning.costs(ferrum, settings, left, caps)
         state.notes[:] = [*notes, *(note for note in state.notes if note.startswith("After "))]
         state.paid = any(planning.is_paid(setting.executor) for setting in settings)

@@ -1,5 +1,6 @@
 """All that can be found wrong before an experiment begins, and what it will cost."""
 
+import math
 import re
 from collections.abc import Sequence
 from decimal import Decimal
@@ -78,7 +79,10 @@ async def costs(
             if is_paid(executor) and past.HasField("cost") and not past.unpriced_attempts:
                 money = f"about ${Decimal(past.cost) * size / trials:,.2f}"
             minutes = past.seconds * size / trials / 60
-            words = f"{money}, and about {minutes:,.0f} minutes, going by {trials:,} earlier trials"
+            words = (
+                f"{money}. Going by {trials:,} earlier trials, the agent needs about "
+                f"{math.ceil(minutes):,} min; setting up and verifying each trial come on top"
+            )
         notes.append(f"{setting.arm.name}: at most {size:,} trials to go, at {words}.")
         if executor.enforcement == agent.ENFORCEMENT_NONE and (caps.usd or caps.tokens):
             notes.append(

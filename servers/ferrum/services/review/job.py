@@ -36,7 +36,10 @@ class Job:
 @dataclass
 class Result:
     findings: list[bytes] = field(default_factory=list)
+    untouched: set[str] = field(default_factory=set)
+    """The fingerprints of those that are on no changed line."""
     problems: list[Problem] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     secrets: list[Place] = field(default_factory=list)
     lines: int = 0
     suppressed: int = 0

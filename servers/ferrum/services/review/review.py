@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import tempfile
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 from ferrum.api.metering.v1.metering_pb2 import UNIT_USD, Labels
 from ferrum.api.review.v1 import review_pb2 as pb
 from ferrum.client import Ferrum, FerrumError, InvalidArgumentError
+from ferrum.engines.git import Git
 from ferrum.services.review import baseline
 from ferrum.services.review.engine import rules
 from ferrum.services.review.job import Job, Result, analyse, printable
@@ -18,7 +20,7 @@ from ferrum.services.review.opinions.reading import Reader
 from ferrum.services.review.reports.words import counted, severity_name
 from ferrum.services.review.scope import Scope, scope_of
 
-_MAX_PROBLEMS = 1000
+_MAX_PROBLEMS, _MAX_NOTES = 1000, 20
 
 
 class Review:
@@ -40,15 +42,20 @@ class Review:
     async def run(self) -> pb.ReviewCodeResponse:
         request, known = self._request, set[str]()
         if not request.no_baseline:
-            known = await asyncio.to_thread(baseline.read, self._folder, request.baseline)
+            entries = await asyncio.to_thread(baseline.read, self._folder, request.baseline)
+            known = {entry.fingerprint for entry in entries}
         scope = await scope_of(self._folder, request.paths, request.base, self._ferrum.context)
         result = await self._analyse(scope) if scope.targets else Result()
         findings = [pb.Finding.FromString(one) for one in result.findings]
+        if result.untouched:
+            old = result.untouched & await self._at_the_base(scope, findings)
+            findings = [one for one in findings if one.fingerprint not in old]
         news = [one for one in findings if one.fingerprint not in known]
         report = pb.ReviewCodeResponse(
             status=pb.STATUS_DONE,
             findings=sorted(news, key=lambda one: (-one.severity, one.category)),
             total=len(news),
+            notes=map(printable, result.notes[:_MAX_NOTES]),
             files=len(scope.targets),
             lines=result.lines,
             suppressed=result.suppressed,
@@ -57,7 +64,7 @@ class Review:
         )
         for path, line, message in sorted(result.problems)[:_MAX_PROBLEMS]:
             report.problems.add(path=printable(path), line=line, message=message)
-        report.summary = _summary(report, request.base)
+        report.summary = _summary(report, request)
         if request.explain and news:
             await self._explain(report, Reader(scope, result.secrets))
         return report
@@ -71,6 +78,18 @@ class Review:
 
         least = self._request.severity or pb.SEVERITY_LOW
         return await analyse(Job(scope.top, scope.paths, scope.targets, self._rules, least), tell)
+
+    async def _at_the_base(self, scope: Scope, findings: list[pb.Finding]) -> set[str]:
+        """What was found in the same files before the change."""
+        git = await Git.open(self._folder, self._ferrum.context)
+        names = {finding.path for finding in findings}
+        paths = sorted(path for path in scope.before if printable(path) in names)
+        with tempfile.TemporaryDirectory(prefix="ferrum-") as folder:
+            for path in paths:
+                (file := Path(folder, path)).parent.mkdir(parents=True, exist_ok=True)
+                file.write_bytes(await git.run("cat-file", "blob", scope.before[path]))
+            result = await self._analyse(Scope(Path(folder), paths, dict.fromkeys(paths)))
+        return {pb.Finding.FromString(one).fingerprint for one in result.findings}
 
     async def _explain(self, report: pb.ReviewCodeResponse, reader: Reader) -> None:
         """Whatever goes wrong here leaves the findings as they are."""
@@ -96,14 +115,15 @@ class Review:
             )
 
 
-def _summary(report: pb.ReviewCodeResponse, base: str) -> str:
+def _summary(report: pb.ReviewCodeResponse, request: pb.ReviewCodeRequest) -> str:
+    base, least = request.base, severity_name(request.severity or pb.SEVERITY_LOW)
     if not report.files:
         return f"No Java file has changed since {base}." if base else "There is no Java file here."
     severities = Counter(severity_name(one.severity) for one in report.findings)
     found = counted(report.total, "finding") if report.total else "No findings"
     found += f" ({', '.join(f'{n:,} {name}' for name, n in severities.items())})" * bool(severities)
     rest = {
-        "of a lower severity": report.below_severity,
+        f"below the severity {least}": report.below_severity,
         "suppressed": report.suppressed,
         "in the baseline": report.baselined,
     }

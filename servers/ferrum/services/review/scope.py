@@ -4,8 +4,8 @@ import asyncio
 import codecs
 import os
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ferrum.client import CallContext, InvalidArgumentError, LimitExceededError, NotFoundError
@@ -29,6 +29,8 @@ class Scope:
     """Paths are relative to it."""
     paths: list[str]
     targets: Targets
+    before: Mapping[str, str] = field(default_factory=dict)
+    """With a base: the git blob that each changed file was there, whatever its name was."""
 
 
 async def scope_of(folder: Path, names: Sequence[str], base: str, context: CallContext) -> Scope:
@@ -37,8 +39,9 @@ async def scope_of(folder: Path, names: Sequence[str], base: str, context: CallC
     scope = await asyncio.to_thread(_find, folder, repository, chosen)
     if not base:
         return scope
-    changes = await _changes(await Git.open(folder, context), base)
-    return Scope(scope.top, scope.paths, {p: changes[p] for p in scope.targets if p in changes})
+    changes, before = await _changes(await Git.open(folder, context), base)
+    targets = {path: changes[path] for path in scope.targets if path in changes}
+    return Scope(scope.top, scope.paths, targets, before)
 
 
 def _resolved(folder: Path, name: str) -> Path:
@@ -88,7 +91,7 @@ def _walk(start: Path, top: Path, *, deep: bool = True) -> Iterator[Path]:
                 yield Path(entry.path)
 
 
-async def _changes(git: Git, base: str) -> dict[str, list[range] | None]:
+async def _changes(git: Git, base: str) -> tuple[Targets, dict[str, str]]:
     """Since the working tree's line of history left `base`. A new file is changed throughout."""
     verify = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{base}^{{commit}}")
     if not await git.succeeds(*verify):
@@ -105,18 +108,21 @@ async def _changes(git: Git, base: str) -> dict[str, list[range] | None]:
         "--no-relative",
         "--find-renames",
     )
-    prefixes = ("--src-prefix=a/", "--dst-prefix=b/", "--ignore-space-at-eol")
+    prefixes = ("--src-prefix=a/", "--dst-prefix=b/", "--ignore-space-at-eol", "--full-index")
     patch = await git.run("diff", *form, *prefixes, commit, "--", *sources)
     untracked = await git.run("ls-files", "--others", "-z", "--", *sources)
     changes: dict[str, list[range] | None] = {os.fsdecode(n): None for n in untracked.split(b"\0")}
+    before = {}
     for part in (b"\n" + patch).split(b"\ndiff --git ")[1:]:
         if name := _NEW_NAME.search(part):
             # To remove a line, such as a check, is to touch those on either side of it.
             lines = hunks(part.decode(errors="replace"))
             changes[_unquoted(name[2])] = [r or range(r.start, r.start + 2) for r in lines]
+            if blob := re.search(rb"^index (?!0+\.)(\w+)", part, re.MULTILINE):
+                before[_unquoted(name[2])] = blob[1].decode()
         elif name := re.search(rb'^Binary files .* and ("?)b/(.+?)\1 differ$', part, re.MULTILINE):
             changes[_unquoted(name[2])] = None  # as git takes UTF-16 to be
-    return changes
+    return changes, before
 
 
 def _unquoted(name: bytes) -> str:

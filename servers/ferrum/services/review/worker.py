@@ -33,13 +33,17 @@ def _analyse(job: Job, project: Project, result: Result) -> None:
     outcome = Analysis(project, job.targets, _send).run()
     secrets = [hit.place for hit in outcome.secrets]
     listings, seen = Listings(project, secrets), Counter[str]()
-    wanted = [hit for hit in outcome.hits if hit.rule in job.rules]
+    wanted = [hit for hit in (*outcome.hits, *outcome.untouched) if hit.rule in job.rules]
+    untouched = set(outcome.untouched)
     for hit in sorted(wanted, key=lambda hit: (hit.place, hit.rule)):
         if (hit.severity or 0) < job.severity:
-            result.below_severity += 1
+            result.below_severity += hit not in untouched
             continue
         _send(hit.place.path)
-        result.findings.append(_finding(hit, listings, seen).SerializeToString())
+        finding = _finding(hit, listings, seen)
+        result.findings.append(finding.SerializeToString())
+        result.untouched |= {finding.fingerprint} if hit in untouched else set()
+    result.notes += outcome.notes
     result.secrets += secrets
     result.problems += outcome.problems
     result.lines += outcome.lines

@@ -1,5 +1,6 @@
 """Puts what a dream found on the shelf, where it may be already."""
 
+import re
 from collections.abc import Iterable, MutableSequence
 
 from ferrum.api.learning.v1 import lessons_pb2 as pb
@@ -7,6 +8,7 @@ from ferrum.services.learning.lessons.fitting import likeness, terms
 from ferrum.services.learning.lessons.shelf import PERSON, Shelf
 
 _DUPLICATE = 0.8
+_TELLING = re.compile(r"\d|^(not|never|no)$|n't$")
 _MAX_EPISODES, _MAX_OF_A_SCOPE = 20, 8
 
 
@@ -43,7 +45,16 @@ def _duplicate(shelf: Shelf, found: pb.Lesson) -> pb.Lesson | None:
     """Retired lessons count too, or they would be learned again."""
     words = terms(found.text)
     alike = (one for one in shelf.lessons.values() if one.kind == found.kind)
-    return next((one for one in alike if likeness(words, terms(one.text)) >= _DUPLICATE), None)
+    alike = (one for one in alike if likeness(words, terms(one.text)) >= _DUPLICATE)
+    return next((one for one in alike if _agree(found.text, one.text)), None)
+
+
+def _agree(a: str, b: str) -> bool:
+    """The same words may say the opposite, as in “not npm, but pnpm”, or differ in a number."""
+    these, those = (re.findall(r"[\w']+", text.lower()) for text in (a, b))
+    swapped = any(x != y and x in those and y in these for x, y in zip(these, those, strict=False))
+    telling = [[w for w in words if _TELLING.search(w)] for words in (these, those)]
+    return telling[0] == telling[1] and not (swapped and len(these) == len(those))
 
 
 def _widen(lesson: pb.Lesson, found: pb.Lesson) -> None:
@@ -53,6 +64,7 @@ def _widen(lesson: pb.Lesson, found: pb.Lesson) -> None:
     lesson.scope.everywhere |= found.scope.everywhere
     if lesson.author != PERSON and not lesson.decided:
         lesson.example = lesson.example or found.example
+        lesson.failure = lesson.failure or found.failure
 
 
 def _unite(these: MutableSequence[str], those: Iterable[str], kept: slice) -> None:

@@ -33,7 +33,9 @@ class Pattern:
 
     @property
     def is_repeated(self) -> bool:
-        return len(self.stumbles) > 1
+        """One session may have been imported in two formats."""
+        traces = (stumble.trace for stumble in self.stumbles)
+        return len({(one.session_id or one.id, one.subagent) for one in traces}) > 1
 
     @property
     def episodes(self) -> list[str]:
@@ -74,6 +76,10 @@ class Pattern:
             examples = [stumble.mending for stumble in self.stumbles if stumble.mending]
             fit = [one for one in examples if len(one) <= _MAX_EXAMPLE and is_safe(one)]
             lesson.example = min(fit, key=len, default="")
+            # An assertion says what was expected, where a crash doesn't.
+            said = (one.failure for one in self.stumbles)
+            told = [one for one in said if one.lower().startswith("assert") and is_safe(one)]
+            lesson.failure = told[0] if told and author else ""
         return lesson
 
 

@@ -26,7 +26,8 @@ _TELLING = (
     re.compile(r"(?i)\b(fail(ed|ure)?|unknown|invalid|missing|refused|unrecognized)\b"),
 )
 _CORRECTS = re.compile(
-    r"(?i)\s*(no[,.!]|(don't|do not|never|always|stop|wrong|instead|that's (not|wrong))\b)"
+    r"(?i)\s*(no[,.!]|(don't(?! worry)|do not|never(?! ?mind)|always"
+    r"|stop|wrong|instead|that's (not|wrong))\b)"
 )
 
 
@@ -54,6 +55,7 @@ class Stumble:
     def signature(self) -> str:
         """Equal for the same failure in another episode."""
         gist = re.sub(r"0x[0-9a-f]+|/tmp/\S+|\d+", "#", self.failure.lower())
+        gist = gist if self.action else self.failure.lower()
         action = self.action.partition("[")[0]
         same = [program(action), gist] if self.is_command else [action, gist]
         return digest(*same[:1] if self.is_regression else same)
@@ -176,7 +178,11 @@ def _succeeds(failed: str, call: Call) -> bool:
     narrower = call.command.startswith(failed) and not call.command[len(failed) :].startswith(" -")
     hidden = "|" in call.command and "|" not in failed
     alike = these <= those or len(these & those) / len(these | those) >= 1 / 3
-    return is_a_step(call) and alike and not (narrower or hidden)
+    files = {word for word in failed.split()[1:] if re.search(r"[/.:]", word)}
+    elsewhere = (
+        files and files.isdisjoint(those) and any(re.search(r"[/.:]", w) for w in those - these)
+    )
+    return is_a_step(call) and alike and not (narrower or hidden or elsewhere)
 
 
 def _telling_line(output: str) -> str:

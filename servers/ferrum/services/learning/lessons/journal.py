@@ -37,6 +37,7 @@ _BULLET = re.compile(r" {0,3}(?:[-*+•]|\d+[.)])\s+(?:[*_]*(?i:L)(\d+)[:.]?[*_]
 class _Entry:
     id: str
     state: pb.LessonState.ValueType
+    """Unspecified under a heading of a person's own, which changes no state."""
     text: str
 
 
@@ -100,14 +101,15 @@ class Journal:
         same = (lesson for lesson in shelf.lessons.values() if lesson.text == text)
         if not (lesson := shelf.lessons.get(entry.id) or next(same, None)):
             lesson = pb.Lesson(kind=pb.LESSON_KIND_RULE, text=text, author=PERSON)
-            lesson.state, lesson.decided = entry.state, entry.state != pb.LESSON_STATE_TRIAL
+            lesson.state = entry.state or pb.LESSON_STATE_TRIAL
+            lesson.decided = lesson.state != pb.LESSON_STATE_TRIAL
             lesson.scope.everywhere = True
             shelf.add(lesson, "written in DREAMS.md")
             return lesson.id
         if text != lesson.text and not (was and was.text == entry.text):
-            lesson.text, lesson.example, lesson.author = text, "", PERSON
+            lesson.text, lesson.example, lesson.failure, lesson.author = text, "", "", PERSON
             shelf.save(lesson, "reworded in DREAMS.md")
-        if entry.state != (was.state if was else lesson.state):
+        if entry.state and entry.state != (was.state if was else lesson.state):
             standing.decide(shelf, lesson, entry.state, "moved in DREAMS.md")
         return lesson.id
 
@@ -116,23 +118,33 @@ def _read(text: str) -> _Page:
     page, lines = _Page(), iter(text.split("\n"))
     states = {name.lower(): state for name, state in _SECTIONS.items()}
     state, entry = None, None
+    marked = set(re.findall(r"\*\*(L\d+)\*\*", text))
     for line in map(str.rstrip, lines):
         title = heading[1].lower() if (heading := _HEADING.fullmatch(line)) else ""
-        bullet = _BULLET.fullmatch(line)
+        bullet = None if entry and line.startswith("  ") else _BULLET.fullmatch(line)
         if title == _NOTES.lower():
             page.notes = "\n".join(lines).strip()
-        elif title in states or title == _DREAM.lower():
-            state, entry = states.get(title), None
-        elif state and bullet:
-            page.entries.append(
-                entry := _Entry(f"L{bullet[1]}" * bool(bullet[1]), state, bullet[2])
-            )
+        elif (name := _section(title)) or title == _DREAM.lower():
+            state, entry = states.get(name), None
+        elif re.match("##? ", line) and title != "dreams":
+            state, entry = pb.LESSON_STATE_UNSPECIFIED, None
+            page.others.append(line)
+        elif bullet and (state or (state is not None and f"**L{bullet[1]}**" in line)):
+            id, words = f"L{bullet[1]}" * bool(bullet[1]), bullet[2]
+            if id in marked and f"**{id}**" not in line:  # as in “L1 caches are small”
+                id, words = "", line.split(maxsplit=1)[1]
+            page.entries.append(entry := _Entry(id, state, words))
         elif entry and line.strip() and not (heading or line.lstrip().startswith(">")):
             entry.text += f" {line.strip()}"
         else:
             entry = None
             page.others += [line.strip()] * bool(line.strip() and not _EDITION.search(line))
     return page
+
+
+def _section(title: str) -> str:
+    """A heading may have been added to, as in “Retired (don't use)”."""
+    return next((name for name in map(str.lower, _SECTIONS) if title.startswith(name)), "")
 
 
 def _page(shelf: Shelf, edition: int) -> str:

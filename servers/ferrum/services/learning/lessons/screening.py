@@ -27,13 +27,16 @@ _FORBIDDEN = re.compile(
     ),
     re.IGNORECASE,
 )
+_WARNING = re.compile(
+    r"(?i)\b(never|don't|do not) (run |use )?`?(git +\w+|sudo|--force|--no-verify)"
+)
 
 
 def is_safe(text: str) -> bool:
     plain = unicodedata.normalize("NFKC", text)
     hidden = any(not c.isprintable() and c not in "\n\t" for c in plain)
     secret = MASK in plain or mask_secrets(plain) != plain
-    return not (hidden or secret or _FORBIDDEN.search(" ".join(plain.split())))
+    return not (hidden or secret or _FORBIDDEN.search(_WARNING.sub("", " ".join(plain.split()))))
 
 
 def in_a_line(text: str, length: int = MAX_TEXT) -> str:

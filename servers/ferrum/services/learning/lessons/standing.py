@@ -85,6 +85,7 @@ def roll_back(shelf: Shelf, lesson: pb.Lesson) -> None:
     # What outcomes did, the next one would do again.
     overruled = lesson.state != before.state and not lesson.decided
     lesson.text, lesson.example, lesson.author = before.text, before.example, before.author
+    lesson.failure = before.failure
     lesson.state, lesson.decided = before.state, before.decided or overruled
     shelf.update("revisions", {"number": number_of(lesson), "place": last.place}, undone=True)
     shelf.save(lesson)

@@ -12,7 +12,14 @@ _MARKUP, _ESCAPE = (re.compile(rf"{_CODE}|{before}([\\<\[])") for before in ("",
 
 
 def briefing(lessons: Sequence[pb.Lesson]) -> str:
-    return "\n".join([_OPENING, *(_item(one.text, one.example) for one in lessons)]) * bool(lessons)
+    items = (
+        _item(
+            one.text + f"\n  A change without that failed: {one.failure}" * bool(one.failure),
+            one.example,
+        )
+        for one in lessons
+    )
+    return "\n".join([_OPENING, *items]) * bool(lessons)
 
 
 def for_memory(lesson: pb.Lesson) -> str:

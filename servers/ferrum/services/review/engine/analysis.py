@@ -26,7 +26,10 @@ _HEAD = 3000
 class Outcome:
     hits: list[Hit] = field(default_factory=list)
     """Each with its severity."""
+    untouched: list[Hit] = field(default_factory=list)
+    """In a changed file, but on no changed line. The change may still have caused them."""
     problems: list[Problem] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     secrets: list[Hit] = field(default_factory=list)
     """Those that are silenced or out of scope too."""
     lines: int = 0
@@ -39,6 +42,7 @@ class Analysis:
         self._project, self._targets, self._begin = project, targets, begin
         self._language = project.language
         self._silences: dict[str, list[Silence]] = {}
+        self._known = {name for rule in self._language.rules.values() for name in rule.names}
         self._generated: set[str] = set()
         self._outcome = Outcome()
 
@@ -49,11 +53,14 @@ class Analysis:
                 outcome.problems += [found] * (found.path in self._targets)
                 continue
             outcome.secrets += [found] * found.secret
-            if self._is_in_scope(found):
+            if self._is_touched(found) or (found.place.path in self._targets and not found.flow):
                 hit, key = self._weighed(found), (found.rule, found.place.path, found.place.line)
                 hits[key] = max(hits.get(key, hit), hit, key=lambda one: one.severity or 0)
-        outcome.hits = [hit for hit in hits.values() if not self._is_silenced(hit)]
-        outcome.suppressed = len(hits) - len(outcome.hits)
+        for hit in hits.values():
+            if self._is_silenced(hit):
+                outcome.suppressed += self._is_touched(hit)
+            else:
+                (outcome.hits if self._is_touched(hit) else outcome.untouched).append(hit)
         unreadable = self._project.unreadable
         outcome.problems += [unreadable[path] for path in unreadable.keys() & self._targets.keys()]
         return outcome
@@ -78,6 +85,11 @@ class Analysis:
     def _take_stock(self, source: Source) -> Iterable[Problem]:
         self._outcome.lines += source.line_count
         self._silences[source.path] = list(silences_in(source, self._language))
+        self._outcome.notes += [
+            f"{source.path}:{one.first_line} silences {name}, which is no rule."
+            for one in self._silences[source.path]
+            for name in sorted(one.names - self._known)
+        ]
         if _is_generated(source.data[:_HEAD].lower()):
             self._generated.add(source.path)
         if error := source.first_error():
@@ -87,8 +99,8 @@ class Analysis:
             message = f"analysed in part: it is nested deeper than the limit of {MAX_DEPTH} levels"
             yield Problem(source.path, line_of(source.too_deep), message)
 
-    def _is_in_scope(self, hit: Hit) -> bool:
-        for place in (hit.extent or hit.place, *(step.place for step in hit.flow)):
+    def _is_touched(self, hit: Hit) -> bool:
+        for place in (hit.place, *(step.place for step in hit.flow)):
             changes = self._targets.get(place.path, ())
             if changes is None or any(
                 lines.start <= place.end_line and place.line < lines.stop for lines in changes

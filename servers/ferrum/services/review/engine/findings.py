@@ -33,8 +33,6 @@ class Hit:
     severity: Severity | None = None
     """If not the rule's."""
     flow: tuple[Step, ...] = ()
-    extent: Place | None = None
-    """The code in which a change makes it news, if that is more than its place and its flow."""
     secret: bool = False
     """The text at its place is never to be shown."""
 

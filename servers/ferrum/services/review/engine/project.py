@@ -50,4 +50,4 @@ class Project:
             raise ValueError(f"it is larger than the limit of {MAX_FILE_MIB} MiB")
         if (found := decode(file.read_bytes())) is None:
             raise ValueError("it is a binary file")
-        return found.content.replace("\r\n", "\n").replace("\r", "\n").encode()
+        return found.content.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a").encode()

@@ -36,6 +36,10 @@ class Rule:
     also_called: str = ""
     """The name under which the language's own compiler suppresses it."""
 
+    @property
+    def names(self) -> set[str]:
+        return {self.id, self.category, self.also_called}
+
 
 def load_rules(package: str) -> dict[str, Rule]:
     rules = {}

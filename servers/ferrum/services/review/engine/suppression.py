@@ -7,14 +7,15 @@ from ferrum.services.review.engine.language import Language, Silence
 from ferrum.services.review.engine.rules import Rule
 from ferrum.services.review.engine.source import Source, line_of, text
 
+_ANNOTATIONS = re.compile(rb"(?:[ \t]*\n[ \t]*@[\w.]+(?:\(.*\))?(?=[ \t]*\n))+")
 _COMMENT = re.compile(
     r"(?i)ferrum-ignore(?P<file>-file)?(?![\w-])"
-    r"(?:[ \t]*:?[ \t]*(?P<names>[a-z][\w-]*(?:[ \t]*,[ \t]*[\w-]+)*))?"
+    r"(?:[ \t]*:[ \t]*(?P<names>[a-z][\w-]*(?:[ \t]*,[ \t]*[\w-]+)*))?"
 )
 
 
 def silences_in(source: Source, language: Language) -> Iterator[Silence]:
-    """A comment is about its own line; or, if it stands alone, about the next."""
+    """A comment is about its own line; or, if it is alone there, the next but for annotations."""
     yield from language.silences(source)
     for comment in (
         source.nodes(*language.comments) if b"ferrum-ignore" in source.data.lower() else ()
@@ -23,6 +24,10 @@ def silences_in(source: Source, language: Language) -> Iterator[Silence]:
             names = frozenset(re.findall(r"[\w-]+", (found["names"] or "").lower()))
             before = source.data[comment.start_byte - comment.start_point[1] : comment.start_byte]
             last = comment.end_point[0] + 1 + (not before.strip())
+            if not before.strip() and (
+                between := _ANNOTATIONS.match(source.data, comment.end_byte)
+            ):
+                last += between[0].count(b"\n")
             if found["file"]:
                 yield Silence(1, source.line_count, names)
             else:
@@ -30,8 +35,7 @@ def silences_in(source: Source, language: Language) -> Iterator[Silence]:
 
 
 def is_silenced(rule: Rule, line: int, silences: Iterable[Silence]) -> bool:
-    names = {rule.id, rule.category, rule.also_called}
     return any(
-        one.first_line <= line <= one.last_line and (not one.names or one.names & names)
+        one.first_line <= line <= one.last_line and (not one.names or one.names & rule.names)
         for one in silences
     )

@@ -81,19 +81,16 @@ class Unit(Source):
     def __init__(self, path: str, data: bytes) -> None:
         super().__init__(path, data, GRAMMAR)
 
-    def hit(
-        self,
-        rule: str,
-        node: Node,
-        message: str,
-        severity: Severity | None = None,
-        extent: Node | None = None,
-    ) -> Hit:
-        around = place_of(self, extent) if extent else None
-        return Hit(rule, place_of(self, node), message, severity, extent=around)
+    def hit(self, rule: str, node: Node, message: str, severity: Severity | None = None) -> Hit:
+        return Hit(rule, place_of(self, node), message, severity)
 
     def calls(self, *names: str) -> Iterator[Node]:
         return (call for name in names for call in self._calls.get(name.encode(), ()))
+
+    @property
+    def called(self) -> Iterator[str]:
+        """The names of the methods that it calls."""
+        return (name.decode() for name in self._calls if name)
 
     @cached_property
     def creations(self) -> list[tuple[str, Node]]:

@@ -58,6 +58,17 @@ class AccessClient:
         )
         return await self._caller.unary(_METHODS["DescribeCaller"], _request)
 
+    async def find_tokens(
+        self,
+        *,
+        names: Iterable[str] | None = None,
+    ) -> access_pb2.FindTokensResponse:
+        """Says which of some names are those of tokens. Every token may ask."""
+        _request = access_pb2.FindTokensRequest(
+            names=names,
+        )
+        return await self._caller.unary(_METHODS["FindTokens"], _request)
+
 
 class SyncAccessClient:
     """Calls AccessService. A failed call raises a `ferrum.client.FerrumError`."""
@@ -106,3 +117,14 @@ class SyncAccessClient:
         _request = access_pb2.DescribeCallerRequest(
         )
         return self._caller.unary(_METHODS["DescribeCaller"], _request)
+
+    def find_tokens(
+        self,
+        *,
+        names: Iterable[str] | None = None,
+    ) -> access_pb2.FindTokensResponse:
+        """Says which of some names are those of tokens. Every token may ask."""
+        _request = access_pb2.FindTokensRequest(
+            names=names,
+        )
+        return self._caller.unary(_METHODS["FindTokens"], _request)

@@ -26,7 +26,7 @@ from ferrum.api.options.v1 import options_pb2 as ferrum_dot_api_dot_options_dot_
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!ferrum/api/access/v1/access.proto\x12\x14\x66\x65rrum.api.access.v1\x1a#ferrum/api/options/v1/options.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x80\x01\n\x05Grant\x12\x19\n\x07servers\x18\x01 \x03(\tB\x08\xca\xf3\x18\x04\x10\x64\x18\x64\x12\x11\n\tread_only\x18\x02 \x01(\x08\x12\x10\n\x08operator\x18\x03 \x01(\x08\x12\x18\n\x05roots\x18\x04 \x03(\tB\t\xca\xf3\x18\x05\x10\x80 \x18\x64\x12\x1d\n\nnamespaces\x18\x05 \x03(\tB\t\xca\xf3\x18\x05\x10\xc8\x01\x18\x64\"\xa1\x01\n\x05Token\x12\x0c\n\x04name\x18\x01 \x01(\t\x12*\n\x05grant\x18\x02 \x01(\x0b\x32\x1b.ferrum.api.access.v1.Grant\x12.\n\ncreated_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nexpires_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x88\x01\n\x12\x43reateTokenRequest\x12\x16\n\x04name\x18\x01 \x01(\tB\x08\xca\xf3\x18\x04\x08\x01\x10@\x12*\n\x05grant\x18\x02 \x01(\x0b\x32\x1b.ferrum.api.access.v1.Grant\x12.\n\nexpires_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"Q\n\x13\x43reateTokenResponse\x12*\n\x05token\x18\x01 \x01(\x0b\x32\x1b.ferrum.api.access.v1.Token\x12\x0e\n\x06secret\x18\x02 \x01(\t\"\x13\n\x11ListTokensRequest\"A\n\x12ListTokensResponse\x12+\n\x06tokens\x18\x01 \x03(\x0b\x32\x1b.ferrum.api.access.v1.Token\",\n\x12RevokeTokenRequest\x12\x16\n\x04name\x18\x01 \x01(\tB\x08\xca\xf3\x18\x04\x08\x01\x10@\"\x15\n\x13RevokeTokenResponse\"\x17\n\x15\x44\x65scribeCallerRequest\"h\n\x16\x44\x65scribeCallerResponse\x12\x11\n\tprincipal\x18\x01 \x01(\t\x12*\n\x05grant\x18\x02 \x01(\x0b\x32\x1b.ferrum.api.access.v1.Grant\x12\x0f\n\x07version\x18\x03 \x01(\t2\xcc\x03\n\rAccessService\x12h\n\x0b\x43reateToken\x12(.ferrum.api.access.v1.CreateTokenRequest\x1a).ferrum.api.access.v1.CreateTokenResponse\"\x04\xd0\xf3\x18\x01\x12h\n\nListTokens\x12\'.ferrum.api.access.v1.ListTokensRequest\x1a(.ferrum.api.access.v1.ListTokensResponse\"\x07\x90\x02\x01\xd0\xf3\x18\x01\x12h\n\x0bRevokeToken\x12(.ferrum.api.access.v1.RevokeTokenRequest\x1a).ferrum.api.access.v1.RevokeTokenResponse\"\x04\xd0\xf3\x18\x01\x12}\n\x0e\x44\x65scribeCaller\x12+.ferrum.api.access.v1.DescribeCallerRequest\x1a,.ferrum.api.access.v1.DescribeCallerResponse\"\x10\x90\x02\x01\xda\xf3\x18\t\n\x07/whoamib\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!ferrum/api/access/v1/access.proto\x12\x14\x66\x65rrum.api.access.v1\x1a#ferrum/api/options/v1/options.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x80\x01\n\x05Grant\x12\x19\n\x07servers\x18\x01 \x03(\tB\x08\xca\xf3\x18\x04\x10\x64\x18\x64\x12\x11\n\tread_only\x18\x02 \x01(\x08\x12\x10\n\x08operator\x18\x03 \x01(\x08\x12\x18\n\x05roots\x18\x04 \x03(\tB\t\xca\xf3\x18\x05\x10\x80 \x18\x64\x12\x1d\n\nnamespaces\x18\x05 \x03(\tB\t\xca\xf3\x18\x05\x10\xc8\x01\x18\x64\"\xa1\x01\n\x05Token\x12\x0c\n\x04name\x18\x01 \x01(\t\x12*\n\x05grant\x18\x02 \x01(\x0b\x32\x1b.ferrum.api.access.v1.Grant\x12.\n\ncreated_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nexpires_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x88\x01\n\x12\x43reateTokenRequest\x12\x16\n\x04name\x18\x01 \x01(\tB\x08\xca\xf3\x18\x04\x08\x01\x10@\x12*\n\x05grant\x18\x02 \x01(\x0b\x32\x1b.ferrum.api.access.v1.Grant\x12.\n\nexpires_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"Q\n\x13\x43reateTokenResponse\x12*\n\x05token\x18\x01 \x01(\x0b\x32\x1b.ferrum.api.access.v1.Token\x12\x0e\n\x06secret\x18\x02 \x01(\t\"\x13\n\x11ListTokensRequest\"A\n\x12ListTokensResponse\x12+\n\x06tokens\x18\x01 \x03(\x0b\x32\x1b.ferrum.api.access.v1.Token\",\n\x12RevokeTokenRequest\x12\x16\n\x04name\x18\x01 \x01(\tB\x08\xca\xf3\x18\x04\x08\x01\x10@\"\x15\n\x13RevokeTokenResponse\"\x17\n\x15\x44\x65scribeCallerRequest\"h\n\x16\x44\x65scribeCallerResponse\x12\x11\n\tprincipal\x18\x01 \x01(\t\x12*\n\x05grant\x18\x02 \x01(\x0b\x32\x1b.ferrum.api.access.v1.Grant\x12\x0f\n\x07version\x18\x03 \x01(\t\"+\n\x11\x46indTokensRequest\x12\x16\n\x05names\x18\x01 \x03(\tB\x07\xca\xf3\x18\x03\x18\xe8\x07\"#\n\x12\x46indTokensResponse\x12\r\n\x05names\x18\x01 \x03(\t2\xb2\x04\n\rAccessService\x12h\n\x0b\x43reateToken\x12(.ferrum.api.access.v1.CreateTokenRequest\x1a).ferrum.api.access.v1.CreateTokenResponse\"\x04\xd0\xf3\x18\x01\x12h\n\nListTokens\x12\'.ferrum.api.access.v1.ListTokensRequest\x1a(.ferrum.api.access.v1.ListTokensResponse\"\x07\x90\x02\x01\xd0\xf3\x18\x01\x12h\n\x0bRevokeToken\x12(.ferrum.api.access.v1.RevokeTokenRequest\x1a).ferrum.api.access.v1.RevokeTokenResponse\"\x04\xd0\xf3\x18\x01\x12}\n\x0e\x44\x65scribeCaller\x12+.ferrum.api.access.v1.DescribeCallerRequest\x1a,.ferrum.api.access.v1.DescribeCallerResponse\"\x10\x90\x02\x01\xda\xf3\x18\t\n\x07/whoami\x12\x64\n\nFindTokens\x12\'.ferrum.api.access.v1.FindTokensRequest\x1a(.ferrum.api.access.v1.FindTokensResponse\"\x03\x90\x02\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -43,6 +43,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CREATETOKENREQUEST'].fields_by_name['name']._serialized_options = b'\312\363\030\004\010\001\020@'
   _globals['_REVOKETOKENREQUEST'].fields_by_name['name']._loaded_options = None
   _globals['_REVOKETOKENREQUEST'].fields_by_name['name']._serialized_options = b'\312\363\030\004\010\001\020@'
+  _globals['_FINDTOKENSREQUEST'].fields_by_name['names']._loaded_options = None
+  _globals['_FINDTOKENSREQUEST'].fields_by_name['names']._serialized_options = b'\312\363\030\003\030\350\007'
   _globals['_ACCESSSERVICE'].methods_by_name['CreateToken']._loaded_options = None
   _globals['_ACCESSSERVICE'].methods_by_name['CreateToken']._serialized_options = b'\320\363\030\001'
   _globals['_ACCESSSERVICE'].methods_by_name['ListTokens']._loaded_options = None
@@ -51,6 +53,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ACCESSSERVICE'].methods_by_name['RevokeToken']._serialized_options = b'\320\363\030\001'
   _globals['_ACCESSSERVICE'].methods_by_name['DescribeCaller']._loaded_options = None
   _globals['_ACCESSSERVICE'].methods_by_name['DescribeCaller']._serialized_options = b'\220\002\001\332\363\030\t\n\007/whoami'
+  _globals['_ACCESSSERVICE'].methods_by_name['FindTokens']._loaded_options = None
+  _globals['_ACCESSSERVICE'].methods_by_name['FindTokens']._serialized_options = b'\220\002\001'
   _globals['_GRANT']._serialized_start=130
   _globals['_GRANT']._serialized_end=258
   _globals['_TOKEN']._serialized_start=261
@@ -71,6 +75,10 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_DESCRIBECALLERREQUEST']._serialized_end=826
   _globals['_DESCRIBECALLERRESPONSE']._serialized_start=828
   _globals['_DESCRIBECALLERRESPONSE']._serialized_end=932
-  _globals['_ACCESSSERVICE']._serialized_start=935
-  _globals['_ACCESSSERVICE']._serialized_end=1395
+  _globals['_FINDTOKENSREQUEST']._serialized_start=934
+  _globals['_FINDTOKENSREQUEST']._serialized_end=977
+  _globals['_FINDTOKENSRESPONSE']._serialized_start=979
+  _globals['_FINDTOKENSRESPONSE']._serialized_end=1014
+  _globals['_ACCESSSERVICE']._serialized_start=1017
+  _globals['_ACCESSSERVICE']._serialized_end=1579
 # @@protoc_insertion_point(module_scope)

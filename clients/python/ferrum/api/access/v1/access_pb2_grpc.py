@@ -55,6 +55,11 @@ class AccessServiceStub:
                 request_serializer=ferrum_dot_api_dot_access_dot_v1_dot_access__pb2.DescribeCallerRequest.SerializeToString,
                 response_deserializer=ferrum_dot_api_dot_access_dot_v1_dot_access__pb2.DescribeCallerResponse.FromString,
                 _registered_method=True)
+        self.FindTokens = channel.unary_unary(
+                '/ferrum.api.access.v1.AccessService/FindTokens',
+                request_serializer=ferrum_dot_api_dot_access_dot_v1_dot_access__pb2.FindTokensRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_access_dot_v1_dot_access__pb2.FindTokensResponse.FromString,
+                _registered_method=True)
 
 
 class AccessServiceServicer:
@@ -94,6 +99,13 @@ class AccessServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def FindTokens(self, request, context):
+        """Says which of some names are those of tokens. Every token may ask.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_AccessServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -116,6 +128,11 @@ def add_AccessServiceServicer_to_server(servicer, server):
                     servicer.DescribeCaller,
                     request_deserializer=ferrum_dot_api_dot_access_dot_v1_dot_access__pb2.DescribeCallerRequest.FromString,
                     response_serializer=ferrum_dot_api_dot_access_dot_v1_dot_access__pb2.DescribeCallerResponse.SerializeToString,
+            ),
+            'FindTokens': grpc.unary_unary_rpc_method_handler(
+                    servicer.FindTokens,
+                    request_deserializer=ferrum_dot_api_dot_access_dot_v1_dot_access__pb2.FindTokensRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_access_dot_v1_dot_access__pb2.FindTokensResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -227,6 +244,33 @@ class AccessService:
             '/ferrum.api.access.v1.AccessService/DescribeCaller',
             ferrum_dot_api_dot_access_dot_v1_dot_access__pb2.DescribeCallerRequest.SerializeToString,
             ferrum_dot_api_dot_access_dot_v1_dot_access__pb2.DescribeCallerResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FindTokens(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.access.v1.AccessService/FindTokens',
+            ferrum_dot_api_dot_access_dot_v1_dot_access__pb2.FindTokensRequest.SerializeToString,
+            ferrum_dot_api_dot_access_dot_v1_dot_access__pb2.FindTokensResponse.FromString,
             options,
             channel_credentials,
             insecure,

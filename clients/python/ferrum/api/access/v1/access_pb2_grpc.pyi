@@ -48,6 +48,8 @@ class AccessServiceStub:
     """
     DescribeCaller: _grpc.UnaryUnaryMultiCallable[_access_pb2.DescribeCallerRequest, _access_pb2.DescribeCallerResponse]
     """Says who the caller is taken to be, and what it may do here. Every token may ask."""
+    FindTokens: _grpc.UnaryUnaryMultiCallable[_access_pb2.FindTokensRequest, _access_pb2.FindTokensResponse]
+    """Says which of some names are those of tokens. Every token may ask."""
 
 @_typing.type_check_only
 class AccessServiceAsyncStub(AccessServiceStub):
@@ -69,6 +71,8 @@ class AccessServiceAsyncStub(AccessServiceStub):
     """
     DescribeCaller: _aio.UnaryUnaryMultiCallable[_access_pb2.DescribeCallerRequest, _access_pb2.DescribeCallerResponse]  # type: ignore[assignment]
     """Says who the caller is taken to be, and what it may do here. Every token may ask."""
+    FindTokens: _aio.UnaryUnaryMultiCallable[_access_pb2.FindTokensRequest, _access_pb2.FindTokensResponse]  # type: ignore[assignment]
+    """Says which of some names are those of tokens. Every token may ask."""
 
 class AccessServiceServicer(metaclass=_abc_1.ABCMeta):
     """The bearer tokens that network callers need. Only a hash of each is stored."""
@@ -111,5 +115,13 @@ class AccessServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_access_pb2.DescribeCallerResponse, _abc.Awaitable[_access_pb2.DescribeCallerResponse]]:
         """Says who the caller is taken to be, and what it may do here. Every token may ask."""
+
+    @_abc_1.abstractmethod
+    def FindTokens(
+        self,
+        request: _access_pb2.FindTokensRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_access_pb2.FindTokensResponse, _abc.Awaitable[_access_pb2.FindTokensResponse]]:
+        """Says which of some names are those of tokens. Every token may ask."""
 
 def add_AccessServiceServicer_to_server(servicer: AccessServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -194,6 +194,7 @@ class Lesson(_message.Message):
     HARMFUL_FIELD_NUMBER: _builtins.int
     AUTHOR_FIELD_NUMBER: _builtins.int
     DECIDED_FIELD_NUMBER: _builtins.int
+    FAILURE_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Such as L7."""
     kind: Global___LessonKind.ValueType
@@ -212,6 +213,8 @@ class Lesson(_message.Message):
     """The model that worded it, or `person`. Empty if none did."""
     decided: _builtins.bool
     """A person chose its state, which outcomes then don't change."""
+    failure: _builtins.str
+    """What the broken test said. A task is given it too, since a model's wording may lose the point."""
     @_builtins.property
     def scope(self) -> Global___Scope:
         """Which tasks it fits."""
@@ -234,10 +237,11 @@ class Lesson(_message.Message):
         harmful: _builtins.int = ...,
         author: _builtins.str = ...,
         decided: _builtins.bool = ...,
+        failure: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["scope", b"scope"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["author", b"author", "decided", b"decided", "episodes", b"episodes", "example", b"example", "harmful", b"harmful", "helpful", b"helpful", "id", b"id", "kind", b"kind", "scope", b"scope", "state", b"state", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["author", b"author", "decided", b"decided", "episodes", b"episodes", "example", b"example", "failure", b"failure", "harmful", b"harmful", "helpful", b"helpful", "id", b"id", "kind", b"kind", "scope", b"scope", "state", b"state", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -8,10 +8,12 @@ from tree_sitter import Node
 from ferrum.services.review.engine.findings import Hit
 from ferrum.services.review.engine.source import text
 from ferrum.services.review.java.syntax import (
+    METHODS,
     arguments,
     bare,
     declared,
     enclosing,
+    first,
     modifiers,
     name_of,
     operands,
@@ -20,7 +22,6 @@ from ferrum.services.review.java.syntax import (
     parent,
     part,
     parts,
-    supertypes,
     tokens,
     type_name,
 )
@@ -46,7 +47,12 @@ def _identities(unit: Unit) -> Iterator[Hit]:
             continue
         types = type, unit.type_of(right)
         literal = "string_literal" in (left.type, right.type)
-        if (literal or types == ("String", "String")) and not _is_deliberate(unit, node):
+        # What is compared with a string, and comes from a getter, is one too.
+        sure = (
+            t == "String" or name_of(n).startswith("get")
+            for t, n in zip(types, (left, right), strict=True)
+        )
+        if (literal or ("String" in types and all(sure))) and not _is_deliberate(unit, node):
             message = (
                 f"`{sign}` asks whether these are one object, not whether their text is equal."
             )
@@ -57,18 +63,17 @@ def _identities(unit: Unit) -> Iterator[Hit]:
 
 
 def _is_deliberate(unit: Unit, comparison: Node) -> bool:
-    """A short cut before a real comparison, or strings that are interned."""
-    around = parent(comparison)
-    while around.type in ("parenthesized_expression", "binary_expression"):
-        if unit.mentions("equals", around):
-            return True
-        around = parent(around)
-    if "string_literal" not in (one.type for one in operands(comparison)):
-        block = enclosing(comparison, "block")
-        if any(
-            use.start_byte > around.end_byte for name in _REAL for use in unit.mentions(name, block)
+    """A short cut before a real comparison of the same two, or strings that are interned."""
+    both = {tokens(one) for one in operands(comparison)}
+    for name in _REAL:
+        for call in map(
+            parent, unit.mentions(name, enclosing(comparison, *METHODS, "class_body"))[:20]
         ):
-            return True
+            involved = {tokens(one) for one in (part(call, "object"), *arguments(call))}
+            if both <= involved or (
+                name == "charAt" and both & involved and '"' not in text(comparison)
+            ):
+                return True
     return bool(unit.mentions("intern"))
 
 
@@ -130,19 +135,23 @@ def _equality(unit: Unit) -> Iterator[Hit]:
             defined = "hashCode" in map(name_of, siblings) or b"EqualsAndHashCode" in unit.data
             if not (defined or inherits or "abstract" in modifiers(method)):
                 message = "This class has `equals` but no `hashCode`, so hash tables will lose it."
-                yield unit.hit("equals-without-hashcode", name, message, extent=owner)
-        elif taken == name_of(owner) and is_alone and not any(supertypes(owner)):
+                yield unit.hit("equals-without-hashcode", name, message)
+        elif taken == name_of(owner) and is_alone and not owner.child_by_field_name("superclass"):
             message = f"`equals({taken})` doesn't override `equals(Object)`."
             yield unit.hit("equals-overload", name, message)
 
 
 def _divisions(unit: Unit) -> Iterator[Hit]:
-    for variable in unit.variables if unit.nodes("floating_point_type") else ():
-        value = bare(variable.value)
-        if value.type == "binary_expression" and operator(value) == "/":
-            whole = all(unit.type_of(one) in _WHOLE_NUMBERS for one in operands(value))
-            if whole and variable.type in ("double", "float"):
-                message = f"The fraction is dropped before the result becomes a `{variable.type}`."
+    for type in unit.nodes("floating_point_type"):
+        holder = parent(type)
+        values = [part(one, "value") for one in holder.children_by_field_name("declarator")]
+        if holder.type == "method_declaration" and not unit.nodes(
+            "lambda_expression", within=holder
+        ):
+            values = [first(one) for one in unit.nodes("return_statement", within=holder)]
+        for value in (one for one in map(bare, values) if operator(one) == "/"):
+            if all(unit.type_of(one) in _WHOLE_NUMBERS for one in operands(value)):
+                message = f"The fraction is dropped before the result becomes a `{text(type)}`."
                 yield unit.hit("integer-division", value, message)
 
 

@@ -25,16 +25,18 @@ from ferrum.services.review.java.syntax import (
 )
 from ferrum.services.review.java.unit import Unit
 
-_MEANT = re.compile(r"(?i)ignored?|expected|unused|_+")
+_MEANT = re.compile(r"(?i)(ignored?|expected|unused)\w*|_+")
 _TIDIES_UP = re.compile(r"\{(if\([^;]*\)\{?)?[\w.()]*([cC]lose\w*|shutdown\w*)\([^;]*;\}?\}")
+_IDLE = re.compile(r"/[/*]\s*TODO\b.*|\w+\.(get\w+|toString)\(\);", re.DOTALL)
 _TOO_WIDE = re.compile(r"\b(Exception|Throwable|RuntimeException|IOException|SQLException)\b")
 
 
 def _swallowed(unit: Unit) -> Iterator[Hit]:
     for clause in unit.nodes("catch_clause"):
         caught = first(clause)
-        # A comment in it counts as a reason.
-        if not part(clause, "body").named_child_count and not _MEANT.fullmatch(name_of(caught)):
+        # Any other comment in it counts as a reason.
+        idle = all(_IDLE.fullmatch(text(one)) for one in part(clause, "body").children[1:-1])
+        if idle and not _MEANT.fullmatch(name_of(caught)):
             attempt = part(parent(clause), "body")
             is_wide = _TOO_WIDE.search(text(caught))
             # A narrow exception is often an answer, and what follows the `try` the other way.
@@ -71,7 +73,7 @@ def _branches(unit: Unit) -> Iterator[Hit]:
             tokens(then) == tokens(otherwise) != "{}"
         ):
             message = "Both branches do the same, so the condition decides nothing."
-            yield unit.hit("identical-branches", part(node, "condition"), message, extent=node)
+            yield unit.hit("identical-branches", part(node, "condition"), message)
 
 
 def _fall_through(unit: Unit) -> Iterator[Hit]:
@@ -86,7 +88,7 @@ def _fall_through(unit: Unit) -> Iterator[Hit]:
                 )
                 if not (re.search(rb"(?i)fall|no.?break|drop", before) or leaves_at_once):
                     message = "The case above has no `break`, so it runs on into this one."
-                    yield unit.hit("switch-fall-through", first(following), message, extent=block)
+                    yield unit.hit("switch-fall-through", first(following), message)
 
 
 def is_a_statement(expression: Node) -> bool:

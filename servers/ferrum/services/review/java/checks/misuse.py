@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ferrum.services.review.engine.findings import Hit
 from ferrum.services.review.engine.rules import Severity
-from ferrum.services.review.engine.source import holds, text
+from ferrum.services.review.engine.source import ancestors, holds, text
 from ferrum.services.review.java.checks.control import completes, is_a_statement
 from ferrum.services.review.java.syntax import (
     LOOPS,
@@ -17,30 +17,44 @@ from ferrum.services.review.java.syntax import (
     operator,
     parent,
     part,
+    statements,
     string_value,
+    tokens,
 )
 from ferrum.services.review.java.unit import Unit
 
-_GIVE_A_NEW_ONE = {
-    "String": "trim strip replace replaceAll replaceFirst toLowerCase toUpperCase substring concat",
-    "BigDecimal|BigInteger": "add subtract multiply divide negate abs setScale pow",
-    r"Local(Date|Time|DateTime)|Instant|Duration|(Zoned|Offset)DateTime": (
-        "plus minus plusDays minusDays plusHours minusHours plusMonths plusYears plusSeconds"
-    ),
-    "Path": "resolve normalize toAbsolutePath",
-    "Stream": "filter map sorted",
-}
+_ONLY_GIVE = [
+    (re.compile(types), re.compile(names))
+    for types, names in (
+        (
+            "String",
+            r"trim|strip\w*|replace\w*|to\w+Case|substring|concat|format\w*|split|equals\w*",
+        ),
+        ("BigDecimal|BigInteger", "add|subtract|multiply|divide|negate|abs|setScale|pow|round"),
+        (r"Local(Date|Time)\w*|Instant|Duration|(Zoned|Offset)DateTime", r"(plus|minus|with)\w*"),
+        ("Path", r"resolve\w*|normalize|toAbsolutePath"),
+        ("Stream", "filter|map|sorted|distinct|limit|peek"),
+        ("Math", r"(?!\w+Exact)\w+"),
+    )
+]
+_MAY_ONLY_GIVE = re.compile(
+    "|".join(names.pattern for _, names in _ONLY_GIVE[:-1]) + "|min|max|sqrt|floor|ceil"
+)
 _TELL_OF_FAILURE = ("delete", "mkdir", "mkdirs", "renameTo", "createNewFile")
 _SPECIFIER = re.compile(r"%(\d+\$|<)?[-#+ 0,(]*\d*(?:\.\d+)?([a-zA-Z%])")
 _COLLECTIONS = re.compile(r"(Array|Linked)?List|(Linked)?(Hash|Tree)?(Set|Map)|Collection")
 
 
 def _ignored_results(unit: Unit) -> Iterator[Hit]:
-    for types, names in _GIVE_A_NEW_ONE.items():
-        for call in filter(is_a_statement, unit.calls(*names.split())):
-            if re.fullmatch(types, type := unit.type_of(part(call, "object"))):
-                message = f"`{name_of(call)}` leaves its `{type}` as it was; the result is dropped."
-                yield unit.hit("ignored-result", call, message)
+    for call in filter(is_a_statement, unit.calls(*filter(_MAY_ONLY_GIVE.fullmatch, unit.called))):
+        receiver, name = part(call, "object"), name_of(call)
+        is_a_stream = re.search(
+            r"\.stream\(\)(?!.*\.(collect|find|min|max|reduce))", tokens(receiver)
+        )
+        type = "Stream" if is_a_stream else unit.type_of(receiver) or text(receiver)
+        if any(types.fullmatch(type) and names.fullmatch(name) for types, names in _ONLY_GIVE):
+            message = f"`{name}` changes nothing, and its result is dropped."
+            yield unit.hit("ignored-result", call, message)
     for call in filter(is_a_statement, unit.calls(*_TELL_OF_FAILURE)):
         if unit.type_of(part(call, "object")) == "File":
             message = f"`{name_of(call)}` tells of a failure only by its result, which is dropped."
@@ -116,8 +130,10 @@ def _changed_while_iterated(unit: Unit) -> Iterator[Hit]:
             ("remove", "clear") if variable.type.endswith("Map") else ("add", "remove", "clear")
         )
         for call in map(parent, mentions) if _COLLECTIONS.fullmatch(variable.type) else ():
-            block = enclosing(call, "block")
-            goes_on = completes(block) or not holds(loop, block)
+            blocks = (one for one in ancestors(call) if one.type == "block" and holds(loop, one))
+            goes_on = all(
+                completes(b) or statements(b)[-1].type == "continue_statement" for b in blocks
+            )
             if name_of(call) in changes and goes_on and not shared:
                 message = f"`{variable.name}` is changed while this loop runs over it."
                 yield unit.hit("changed-while-iterated", call, message)

@@ -14,6 +14,8 @@ from ferrum.services.review.java.syntax import (
     TRIES,
     bare,
     enclosing,
+    first,
+    name_of,
     operands,
     operator,
     parent,
@@ -21,19 +23,26 @@ from ferrum.services.review.java.syntax import (
     parts,
     statements,
 )
-from ferrum.services.review.java.unit import Unit, Variable
+from ferrum.services.review.java.unit import Unit
 
 RULE = "null-dereference"
 
-_DEREFERENCES = {"method_invocation": "object", "field_access": "object", "array_access": "array"}
+_DEREFERENCES = {
+    "method_invocation": "object",
+    "field_access": "object",
+    "array_access": "array",
+    "enhanced_for_statement": "value",
+}
 _CONDITIONAL = ("if_statement", "ternary_expression", "switch_expression", "lambda_expression")
-_ONLY_TELLS = re.compile(r"(?i)(System\.(out|err)|log\w*)\.")
+_ONLY_TELLS = re.compile(r"(?i)(System\.(out|err)|log(ger)?)\.")
 _MAX_USES = 50
 
 
 def _after_a_test(unit: Unit) -> Iterator[Hit]:
     for test in unit.comparisons:
         subject, other = operands(test)
+        if subject.type == "null_literal":
+            subject, other = other, subject
         if other.type != "null_literal" or subject.type != "identifier":
             continue
         name = text(subject)
@@ -69,38 +78,52 @@ def _where_null(test: Node) -> Iterator[tuple[Node, bool]]:
         if branch is not NOTHING:
             yield branch, True
         only_tells = all(_ONLY_TELLS.match(text(one)) for one in statements(branch))
-        if around.type == "if_statement" and branch is not NOTHING and only_tells:
+        if around.type == "if_statement" and (only_tells or branch is NOTHING):
             yield from ((one, False) for one in _following(around)[:1])
 
 
-def _never_set(unit: Unit) -> Iterator[Hit]:
-    for variable in unit.variables:
-        if variable.value.type == "null_literal" and variable.is_local:
-            yield from _first_use(unit, variable)
+def _set_to_null(unit: Unit) -> Iterator[Hit]:
+    for null in unit.nodes("null_literal"):
+        setting = parent(null)
+        certain = setting.type != "ternary_expression"
+        setting = setting if certain else parent(setting)
+        if setting.type not in ("variable_declarator", "assignment_expression"):
+            continue
+        variable = unit.variable(first(setting))
+        region = parent(parent(setting))
+        if variable and not variable.is_field and region.type in ("block", "constructor_body"):
+            yield from _next_use(unit, variable.name, setting, region, certain)
 
 
-def _first_use(unit: Unit, variable: Variable) -> Iterator[Hit]:
+def _next_use(unit: Unit, name: str, setting: Node, region: Node, certain: bool) -> Iterator[Hit]:
     """Reports only if no assignment comes before it, or just one that may well be skipped."""
-    scope, assignments = variable.scope, list[Node]()
-    uses = [
-        u
-        for u in unit.mentions(variable.name, scope)
-        if u.start_byte > variable.declarator.end_byte
-    ]
+    uses = [use for use in unit.mentions(name, region) if use.start_byte >= setting.end_byte]
+    assignments: list[Node] = []
     for use in uses[:_MAX_USES]:
         around = parent(use)
         if around.type == "assignment_expression" and part(around, "left") == use:
             assignments.append(around)
-            continue
-        if not _is_dereferenced(use) or len(assignments) > 1:
+        elif len(assignments) > 1 or around.type == "binary_expression" or _is_checked(use):
             return
-        if not assignments:
-            if not holds(scope, enclosing(use, *LOOPS)) or enclosing(use, *LOOPS) is NOTHING:
-                yield unit.hit(RULE, around, f"`{variable.name}` is still null here.")
-        elif _always_reached(use, scope, False) and _may_be_skipped(assignments[0], use, scope):
-            message = f"`{variable.name}` is still null here if its one assignment was skipped."
-            yield unit.hit(RULE, around, message)
-        return
+        elif not _is_dereferenced(use):
+            continue
+        elif not assignments:
+            # In a loop, an earlier round may have set it.
+            between = (one for one in _between(use, region) if part(one, "value") != use)
+            later = any(one.type in (*LOOPS, "lambda_expression") for one in between)
+            if not later and (certain or _always_reached(use, region, False)):
+                yield unit.hit(RULE, around, f"`{name}` {'is' if certain else 'may be'} null here.")
+            return
+        elif not holds(parent(parent(assignments[0])), use):
+            if _always_reached(use, region, False) and _may_be_skipped(assignments[0], use, region):
+                yield unit.hit(
+                    RULE, around, f"`{name}` is null here if its assignment was skipped."
+                )
+            return
+
+
+def _is_checked(use: Node) -> bool:
+    return bool(re.match("require|assert|check|is|nonNull", name_of(parent(parent(use)))))
 
 
 def _may_be_skipped(assignment: Node, use: Node, scope: Node) -> bool:
@@ -129,7 +152,8 @@ def _always_reached(use: Node, region: Node, certain: bool) -> bool:
     if certain and region.type != "block":
         return all(one.type != "lambda_expression" for one in (*_between(use, region), region))
     return not any(
-        one.type in (*_CONDITIONAL, *LOOPS, "class_body", "catch_clause")
+        (one.type in LOOPS and part(one, "value") != use)
+        or one.type in (*_CONDITIONAL, "class_body", "catch_clause")
         or (one.type == "binary_expression" and operator(one) in ("&&", "||"))
         for one in (*_between(use, region), *[region] * (not certain))
     )
@@ -153,4 +177,4 @@ def _following(statement: Node) -> list[Node]:
     return [one for one in listed if one.start_byte >= statement.end_byte]
 
 
-CHECKS = (_after_a_test, _never_set)
+CHECKS = (_after_a_test, _set_to_null)

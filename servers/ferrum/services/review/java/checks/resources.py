@@ -28,6 +28,7 @@ _OPENERS = re.compile(
 )
 _WRAPPERS = re.compile(r"\w+(Stream|Reader|Writer)|Scanner")
 _OF_FILES = re.compile(r"new(\w+(Stream|Reader|Writer)|ByteChannel)|lines|list|walk|find")
+_ENDS_A_USE = re.compile(r"(read|write|print|next|forEach|find|to[A-Z])\w*|count|collect|\w+Match")
 _STATEMENTS = ("createStatement", "prepareStatement", "prepareCall")
 _ONLY_USE = re.compile(
     r"load\w*|store\w*|read\w*|parse|copy|transferTo|toString|toByteArray|write\w*"
@@ -53,12 +54,34 @@ def _leaks(unit: Unit) -> Iterator[Hit]:
             continue
         closings = [use for use, fate in zip(uses, fates, strict=True) if fate == "closed"]
         if not closings:
-            yield unit.hit(
-                RULE, opening, f"`{variable.name}` is never closed.", extent=variable.scope
-            )
+            yield unit.hit(RULE, opening, f"`{variable.name}` is never closed.")
         elif len(uses) > len(closings) and all(_is_skipped_by_a_throw(use) for use in closings):
             message = f"`{variable.name}` stays open if anything throws before its `close`."
-            yield unit.hit(RULE, opening, message, Severity.LOW, variable.scope)
+            yield unit.hit(RULE, opening, message, Severity.LOW)
+
+
+def _never_held(unit: Unit) -> Iterator[Hit]:
+    """Opened in passing, so that there is no name by which to close it."""
+    made = (node for _, node in unit.creations) if _CUE.search(unit.data) else ()
+    for node in (
+        *made,
+        *unit.calls("lines", "list", "walk", "newInputStream", "newBufferedReader"),
+    ):
+        if not _opens(unit, node):
+            continue
+        around = parent(node)
+        if around.type == "argument_list":
+            is_lost = _ONLY_USE.fullmatch(name_of(parent(around)))
+        else:
+            is_lost = part(around, "object") == node and _ENDS_A_USE.fullmatch(_last_call(around))
+        if is_lost and enclosing(node, "resource") is NOTHING:
+            yield unit.hit(RULE, node, "This is opened, used once, and never closed.")
+
+
+def _last_call(call: Node) -> str:
+    while part(parent(call), "object") == call:
+        call = parent(call)
+    return name_of(call)
 
 
 def _opening(unit: Unit, variable: Variable) -> Node:
@@ -92,7 +115,10 @@ def _opens(unit: Unit, value: Node, declared: str = "") -> bool:
             connection.is_local or connection.declaration.type == "resource"
         )
     if name == "getConnection":
-        return text(receiver).endswith("DriverManager") or unit.type_of(receiver) == "DataSource"
+        from_a_pool = text(receiver).endswith("DriverManager") or "Source" in unit.type_of(receiver)
+        return from_a_pool or (receiver is NOTHING and declared == "Connection")
+    if name == "accept":
+        return declared == "Socket"
     return name == "openStream" or bool(text(receiver) == "Files" and _OF_FILES.fullmatch(name))
 
 
@@ -120,4 +146,4 @@ def _is_skipped_by_a_throw(closing: Node) -> bool:
     return enclosing(closing, "finally_clause", "catch_clause", "lambda_expression") is NOTHING
 
 
-CHECKS = (_leaks,)
+CHECKS = (_leaks, _never_held)

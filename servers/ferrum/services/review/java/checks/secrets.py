@@ -13,9 +13,8 @@ from ferrum.services.review.java.syntax import (
     arguments,
     bare,
     name_of,
-    operands,
-    operator,
     part,
+    parts,
     string_value,
     words,
 )
@@ -23,13 +22,14 @@ from ferrum.services.review.java.unit import Unit
 
 RULE = "hardcoded-secret"
 
-_CUE = re.compile(r"(?i)pass|pwd|secret|token|key|credential")
-_MAY_HOLD_ONE = ("string_literal", "method_invocation", "parenthesized_expression")
+_CUE = re.compile(r"(?i)pass|pw|secret|token|key|credential")
+_MAY_NAME_ONE = {"pass", "password", "passwd", "passphrase", "pw", "pwd", "secret", "token", "key"}
+_MAY_NAME_ONE |= {"apikey", "credential", "credentials"}
 _SECRET_NAME = re.compile(
-    r"(.* )?(pass(word|wd|phrase|code)?|pwd|secret|credentials?|apikey|(api|access|secret|private"
+    r"(.* )?(pass(word|wd|phrase|code)?|pwd?|secret|credentials?|apikey|(api|access|secret|private"
     r"|signing|encryption|aes|hmac|jwt|master|licen[cs]e|account|crypto) key"
     r"|(api|access|auth|bearer|refresh|admin|bot|service|secret|session|security|webhook) token)"
-    r"( (value|bytes|string|hex|base))?"
+    r"( (value|bytes|string|hex|base|prod(uction)?|live|dev|test|staging|default|old|new))?"
 )
 _ABOUT_ONE = re.compile(
     r"\b(param(eter)?|prop(erty)?|attr(ibute)?|header|field|column|label|msg|message|error|err"
@@ -44,14 +44,17 @@ _IN_A_URL = re.compile(
     r"(?i)\w://[^\s/:@]+:(?![$%{<])[^\s/@]{3,}@|^jdbc:.*[?&;]p(assword|wd)=(?![$%{<])[^&;\s]{3,}"
 )
 _MAY_HAVE_A_SHAPE = re.compile(rb"""[\w+/-]{20}|://|jdbc:""")
+_NAMES_A_SETTING = re.compile(r"[A-Z_]+|[a-z]+([._-][a-z]+)+")
+_TAKE_A_DEFAULT = {"getOrDefault": 2, "getProperty": 2, "requireNonNullElse": 2, "orElse": 1}
 _CONVERSIONS = ("toCharArray", "getBytes")
 
 
 def _hardcoded(unit: Unit) -> Iterator[Hit]:
     found: dict[Node, str] = {}
-    for name, literal in _named_literals(unit):
-        if is_a_secret(name, string_value(literal)):
-            found[literal] = f"The value of `{name}` is a secret that is written in the code."
+    for name, value in _named_values(unit):
+        for literal in _may_be(value):
+            if is_a_secret(name, _spelled(literal)):
+                found[literal] = f"The value of `{name}` is a secret that is written in the code."
     for literal, kind in _shaped(unit):
         found[literal] = f"This string holds {kind}."
     for literal, message in found.items():
@@ -61,9 +64,12 @@ def _hardcoded(unit: Unit) -> Iterator[Hit]:
 def doubtful_literals(unit: Unit) -> Iterator[Node]:
     """All that may be a secret, of which only the likely ones are findings."""
     yield from (literal for literal, _ in _shaped(unit))
-    for name, literal in _named_literals(unit):
-        if not _only_names_it(name, string_value(literal)):
-            yield literal
+    for name, value in _named_values(unit):
+        if _MAY_NAME_ONE.intersection(words(name)):
+            for literal in unit.nodes("string_literal", "array_initializer", within=value):
+                spelled = _spelled(literal)
+                if not (_only_names_it(name, spelled) or _NAMES_A_SETTING.fullmatch(spelled)):
+                    yield literal
 
 
 def _shaped(unit: Unit) -> Iterator[tuple[Node, str]]:
@@ -76,24 +82,39 @@ def _shaped(unit: Unit) -> Iterator[tuple[Node, str]]:
                 yield literal, "an address with a password in it"
 
 
-def _named_literals(unit: Unit) -> Iterator[tuple[str, Node]]:
-    pairs = [(one.name, one.value) for one in unit.variables if one.value.type in _MAY_HOLD_ONE]
+def _named_values(unit: Unit) -> Iterator[tuple[str, Node]]:
+    yield from ((one.name, one.value) for one in unit.variables if _CUE.search(one.name))
     for assignment in unit.nodes("assignment_expression"):
-        if part(assignment, "right").type == "string_literal" and operator(assignment) == "=":
-            target, value = operands(assignment)
-            pairs.append((text(target).rpartition(".")[2], value))
+        if _CUE.search(name := text(part(assignment, "left"))):
+            yield name.rpartition(".")[2], part(assignment, "right")
     for call in unit.calls("equals", "equalsIgnoreCase"):
         for one, other in zip([part(call, "object")], arguments(call), strict=False):
             if "string_literal" in (one.type, other.type):
-                pairs += [(_name_in(one), other), (_name_in(other), one)]
-    for name, value in pairs:
-        if _names_one(name):
-            if (value := bare(value)).type == "method_invocation" and name_of(
-                value
-            ) in _CONVERSIONS:
-                value = part(value, "object")
-            if value.type == "string_literal":
-                yield name, value
+                yield (
+                    (_name_in(one), other)
+                    if other.type == "string_literal"
+                    else (_name_in(other), one)
+                )
+
+
+def _may_be(value: Node) -> Iterator[Node]:
+    """The literals that an expression can come out as."""
+    kind, name = (value := bare(value)).type, name_of(value)
+    if kind == "string_literal" or (kind == "array_initializer" and _spelled(value)):
+        yield value
+    elif kind == "ternary_expression":
+        yield from _may_be(part(value, "consequence"))
+        yield from _may_be(part(value, "alternative"))
+    elif kind == "array_creation_expression" or name in _CONVERSIONS:
+        yield from _may_be(part(value, "object" if name else "value"))
+    elif name in _TAKE_A_DEFAULT and len(given := arguments(value)) == _TAKE_A_DEFAULT[name]:
+        yield from _may_be(given[-1])
+
+
+def _spelled(literal: Node) -> str:
+    if literal.type == "string_literal":
+        return string_value(literal)
+    return "".join(string_value(one) for one in parts(literal) if one.type == "character_literal")
 
 
 def _name_in(node: Node) -> str:

@@ -48,7 +48,7 @@ def _locks(unit: Unit) -> Iterator[Hit]:
             )
             if tokens(test) in map(tokens, again) and field.type not in _SHARED_BY_ALL:
                 message = f"`{field.name}` isn't volatile, so a thread may see it half built."
-                yield unit.hit("double-checked-locking", test, message, extent=field.scope)
+                yield unit.hit("double-checked-locking", test, message)
 
 
 def _shared_formats(unit: Unit) -> Iterator[Hit]:

@@ -48,12 +48,12 @@ def _trust_managers(unit: Unit) -> Iterator[Hit]:
     for name in unit.mentions("checkServerTrusted"):
         method = parent(name)
         if method.type == "method_declaration" and not _may_refuse(unit, part(method, "body")):
-            yield unit.hit(RULE, name, _ANY_CERTIFICATE, extent=method)
+            yield unit.hit(RULE, name, _ANY_CERTIFICATE)
     for name in (*unit.mentions("verify"), *unit.mentions("isTrusted")):
         method = parent(name)
         types = {type_name(declared(one)[1]) for one in parameters(method)}
         if types & {"SSLSession", "X509Certificate[]"} and _always_agrees(unit, method):
-            yield unit.hit(RULE, name, _ANY_HOST, extent=method)
+            yield unit.hit(RULE, name, _ANY_HOST)
 
 
 def _may_refuse(unit: Unit, body: Node) -> bool:

@@ -7,12 +7,15 @@ from tree_sitter import Node
 
 from ferrum.services.review.engine.findings import Hit
 from ferrum.services.review.engine.rules import Severity
-from ferrum.services.review.engine.source import text
+from ferrum.services.review.engine.source import holds, text
 from ferrum.services.review.java.syntax import (
+    CLASSES,
+    NOTHING,
     annotations,
     first,
     modifiers,
     name_of,
+    parent,
     part,
     parts,
 )
@@ -52,10 +55,13 @@ def _variables(unit: Unit) -> Iterator[Hit]:
         name, declaration = variable.name, variable.declaration
         if variable.is_local:
             scope = variable.scope
-            alone = len(unit.mentions(name, scope)) == 1
+            others = unit.mentions(name, scope)[1:]
+            alone = not others or (len(others) < 4 and all(map(_is_overwritten, others)))
             if alone and not (_MEANT.fullmatch(name) or scope.has_error or unit.too_deep):
-                message = f"`{name}` is never used."
-                yield unit.hit("unused-variable", first(variable.declarator), message)
+                message = f"`{name}` is never {'read' if others else 'used'}."
+                # One without a value has lost nothing that was worked out.
+                severity = None if others or variable.value is not NOTHING else Severity.INFO
+                yield unit.hit("unused-variable", first(variable.declarator), message, severity)
         elif variable.is_field and _is_unused_member(unit, name, declaration):
             stated = modifiers(declaration)
             # A constant may be there to complete a table.
@@ -66,19 +72,30 @@ def _variables(unit: Unit) -> Iterator[Hit]:
             )
 
 
-def _methods(unit: Unit) -> Iterator[Hit]:
-    for method in unit.nodes("method_declaration"):
-        if _is_unused_member(unit, name := name_of(method), method) and "native" not in modifiers(
-            method
-        ):
-            yield unit.hit("unused-method", part(method, "name"), f"`{name}` is never called.")
+def _is_overwritten(mention: Node) -> bool:
+    around = parent(mention)
+    is_a_target = around.type == "assignment_expression" and part(around, "left") == mention
+    return is_a_target and parent(around).type == "expression_statement"
+
+
+def _members(unit: Unit) -> Iterator[Hit]:
+    for member in unit.nodes("method_declaration", *CLASSES):
+        name, is_a_method = name_of(member), member.type == "method_declaration"
+        if not _is_unused_member(unit, name, member) or "native" in modifiers(member):
+            continue
+        if is_a_method:
+            yield unit.hit("unused-method", part(member, "name"), f"`{name}` is never called.")
+        elif unit.data.count(name.encode()) == (member.text or b"").count(name.encode()):
+            yield unit.hit("unused-class", part(member, "name"), f"`{name}` is never used.")
 
 
 def _is_unused_member(unit: Unit, name: str, declaration: Node) -> bool:
-    if len(unit.mentions(name)) != 1 or "private" not in modifiers(declaration):
+    mentions = unit.mentions(name)
+    is_own = mentions and holds(declaration, mentions[0]) and holds(declaration, mentions[-1])
+    if not is_own or "private" not in modifiers(declaration):
         return False
     by_reflection = f'"{name}"'.encode() in unit.data or name in _CALLED_BY_THE_PLATFORM
     return not (by_reflection or annotations(declaration) or unit.root.has_error or unit.too_deep)
 
 
-CHECKS = (_imports, _variables, _methods)
+CHECKS = (_imports, _variables, _members)

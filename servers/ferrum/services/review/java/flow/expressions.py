@@ -32,7 +32,7 @@ _MAX_ITEMS = 200
 
 def _text(machine: Machine, node: Node) -> Value:
     value = constant(string_value(node), "char" if node.type == "character_literal" else "")
-    return value._replace(literal=machine.step(node, "is written here")) if value.lead else value
+    return value._replace(literal=(machine.step(node, "is written here"),)) if value.lead else value
 
 
 def _number(machine: Machine, node: Node) -> Value:
@@ -112,7 +112,7 @@ def _array(machine: Machine, node: Node) -> Value:
     items = [machine.run(item) for item in parts(node)[:_MAX_ITEMS]]
     array = containers.sequence(machine, "[]", items)
     if items and all(item.is_constant and item.type != "String" for item in items):
-        return array._replace(literal=machine.step(node, "is written here"))
+        return array._replace(literal=(machine.step(node, "is written here"),))
     return array
 
 

@@ -28,5 +28,5 @@ def report_flow(
 def report_setting(machine: Machine, rule: str, value: Value, at: Node, message: str) -> None:
     """For a constant that is wrong where it is used, wherever it is written."""
     if machine.state.reached:
-        flow = (*filter(None, [value.literal]), machine.step(at, "is used here"))
+        flow = (*value.literal[:1], machine.step(at, "is used here"))
         machine.hits.append(Hit(rule, place_of(machine.unit, at), message, flow=flow))

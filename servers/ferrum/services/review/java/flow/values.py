@@ -70,8 +70,8 @@ class Value(NamedTuple):
     lead: str = SOME_TEXT
     """Its text before the first input."""
     marks: frozenset[str] = frozenset()
-    literal: Step | None = None
-    """Where it is written out in the code, if it is."""
+    literal: tuple[Step, ...] = ()
+    """Where its pieces are written out in the code, if they are."""
     if_true: Facts = NO_FACTS
     if_false: Facts = NO_FACTS
     tail: str = ""
@@ -175,7 +175,7 @@ def _either(a: Value, b: Value) -> Value:
         tuple(dict.fromkeys(a.refs + b.refs))[:_MAX_OPTIONS],
         typed.lead,
         a.marks | b.marks,
-        a.literal or b.literal,
+        tuple(dict.fromkeys(a.literal + b.literal))[:_MAX_STEPS],
         _known_if(True, a, b),
         _known_if(False, a, b),
         typed.tail,
@@ -215,7 +215,7 @@ def _concatenated(a: Value, b: Value) -> Value:
         taints=_united(a.taints, b.taints),
         lead=a.lead if a.taints else (a.lead + b.lead)[:200],
         marks=(a.marks | b.marks) & {HTML, NOT_HTML},
-        literal=(a.literal or b.literal) if exact else None,
+        literal=(a.literal + b.literal)[:_MAX_STEPS] * exact,
         tail=(a.tail + b.tail)[-40:] if b.exact else b.tail,
     )
 

@@ -63,6 +63,8 @@ def read_name(machine: Machine, node: Node) -> Value:
         return found
     if holder := _holder(machine, name):
         return read_field(machine, holder, name)
+    if own := machine.classes.named(name, machine.unit) if name.isupper() else None:
+        return name_of_class(own)
     return _unseen(name, machine.unit)
 
 
@@ -165,7 +167,7 @@ def _injected(owner: Class, field: Variable) -> Value:
     if not (found := re.fullmatch(r'"\$\{[^:{}]+:([^{}]+)\}"', text(literal))):
         return UNKNOWN
     written = Step(place_of(owner.unit, literal), "is written here")
-    return Value(options=(found[1],), literal=written)
+    return Value(options=(found[1],), literal=(written,))
 
 
 def _enum_constant(machine: Machine, owner: Class, field: Variable) -> Value:

@@ -20,7 +20,7 @@ _PATHS = frozenset({t.PATH})
 
 def result(call: Call) -> Value | None:
     if call.is_("Pattern", "compile"):
-        return call.arg(0)._replace(type="Pattern", literal=None)
+        return call.arg(0)._replace(type="Pattern", literal=())
     if call.is_("Pattern", "matcher"):
         subject = call.whole(0).as_text()
         return subject._replace(type="Matcher", options=call.receiver.options)

@@ -102,11 +102,12 @@ def _secret(call: Call) -> None:
 
 
 def report_secret(call: Call, value: Value) -> None:
-    if value.literal and call.machine.state.reached:
-        flow = (value.literal, call.machine.step(call.node, "is used as a secret"))
-        message = f"A secret that is written in the code is given to {call.label}."
-        hit = Hit("hardcoded-secret", value.literal.place, message, flow=flow, secret=True)
-        call.machine.hits.append(hit)
+    message = f"A secret that is written in the code is given to {call.label}."
+    for piece in value.literal if call.machine.state.reached else ():
+        flow = (piece, call.machine.step(call.node, "is used as a secret"))
+        call.machine.hits.append(
+            Hit("hardcoded-secret", piece.place, message, flow=flow, secret=True)
+        )
 
 
 def _weak(call: Call, rule: str, value: Value, message: str) -> None:

@@ -28,7 +28,7 @@ def result(call: Call) -> Value:
     type = type_of_result(call)
     if call.name == "new":
         made = concatenated(*given) if given else UNKNOWN
-        literal = call.arg(0).literal if len(call.args) == 1 else None
+        literal = call.arg(0).literal * (len(call.args) == 1)
         return receiver._replace(taints=made.taints, lead=made.lead, literal=literal)
     if call.is_("KeyPairGenerator", "getInstance"):
         return Value(type, options=call.arg(0).options)

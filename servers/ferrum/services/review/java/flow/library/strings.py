@@ -73,9 +73,7 @@ def _folded(call: Call) -> Value | None:
         try:
             given = [one.options[0] for one in call.args]
             results = [_ON_CONSTANTS[call.name](one, *given) for one in receiver.texts]
-            return one_of(results, type)._replace(
-                literal=receiver.literal if type != "int" else None
-            )
+            return one_of(results, type)._replace(literal=receiver.literal * (type != "int"))
         except (IndexError, TypeError):
             pass
     if call.is_("String|Objects", "valueOf|toString|new|requireNonNull|copyValueOf"):

@@ -1,0 +1,1 @@
+"""Mailboxes for agents."""

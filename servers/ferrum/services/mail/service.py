@@ -1,0 +1,180 @@
+"""The mail servicer."""
+
+import asyncio
+import math
+import re
+import time
+import unicodedata
+from collections.abc import AsyncGenerator, Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+
+from ferrum.api.mail.v1 import mail_pb2 as pb
+from ferrum.client import (
+    CallContext,
+    Channel,
+    InvalidArgumentError,
+    NotFoundError,
+    PermissionDeniedError,
+)
+from ferrum.client.context import OPERATOR
+from ferrum.core.database import Database, Transaction
+from ferrum.core.ids import id_for
+from ferrum.core.service import Service
+from ferrum.core.settings import Settings
+from ferrum.services.mail import mailboxes
+from ferrum.services.mail.migrations import MIGRATIONS
+
+_NAME = re.compile(r"\w[\w.@:-]*(?: [\w.@:-]+)*")
+_PAGE = 20
+_SECONDS_BETWEEN_LOOKS, _SECONDS_BETWEEN_READS = 0.05, 0.5
+_ANSWERS = {
+    pb.TYPE_PLAN_REQUEST: pb.TYPE_PLAN,
+    pb.TYPE_TASK_REQUEST: pb.TYPE_RESULT,
+    pb.TYPE_REVIEW_REQUEST: pb.TYPE_REVIEW,
+    pb.TYPE_MERGE_REQUEST: pb.TYPE_MERGE_CONFIRMED,
+}
+
+
+class MailService(Service):
+    def __init__(self, settings: Settings, channel: Channel) -> None:
+        super().__init__(settings, channel)
+        self._database = Database(settings, "mail", MIGRATIONS)
+
+    async def send_mail(
+        self, request: pb.SendMailRequest, context: CallContext
+    ) -> pb.SendMailResponse:
+        sender = _holder(context) or _name(request.sender, "sender")
+        id = id_for("mail", request.request_id, context.principal, sender)
+        if request.thread:
+            await self.get_thread(pb.GetThreadRequest(thread=request.thread), context)
+        mail = pb.Mail(id=id, thread=request.thread or id, sender=sender)
+        mail.recipient = _name(request.recipient, "recipient")
+        mail.type, mail.body = request.type, request.body
+        stored = await self._database.write(partial(mailboxes.deliver, mail=mail))
+        return pb.SendMailResponse(id=id, thread=stored.thread, sender=sender)
+
+    async def poll_mail(
+        self, request: pb.PollMailRequest, context: CallContext
+    ) -> pb.PollMailResponse:
+        wanted = pb.PollMailRequest(limit=_PAGE)
+        wanted.MergeFrom(request)
+        wanted.recipient = await self._own_mailbox(request.recipient, context)
+        deadline = time.monotonic() + min(request.wait_seconds, context.patience or math.inf)
+        while found := await self._await_some(wanted, deadline):
+            # Another worker may have been quicker.
+            if not wanted.lease_seconds or (
+                found := await self._database.write(partial(mailboxes.lease, request=wanted))
+            ):
+                break
+        return pb.PollMailResponse(messages=found.values())
+
+    async def acknowledge_mail(
+        self, request: pb.AcknowledgeMailRequest, context: CallContext
+    ) -> pb.AcknowledgeMailResponse:
+        await self._received(request.ids, context)
+        await self._database.write(partial(mailboxes.acknowledge, ids=request.ids))
+        return pb.AcknowledgeMailResponse()
+
+    async def reply_to_mail(
+        self, request: pb.ReplyToMailRequest, context: CallContext
+    ) -> pb.ReplyToMailResponse:
+        (asked,) = await self._received([request.id], context)
+        answer = pb.Mail(
+            id=id_for("mail", request.request_id, context.principal, asked.id),
+            thread=asked.thread,
+            sender=_holder(context) or asked.recipient,
+            recipient=asked.sender,
+            type=request.type or _ANSWERS.get(asked.type, pb.TYPE_INFO),
+            body=request.body,
+            in_reply_to=asked.id,
+        )
+
+        def reply(transaction: Transaction) -> None:
+            mailboxes.deliver(transaction, answer)
+            mailboxes.acknowledge(transaction, [asked.id])
+
+        await self._database.write(reply)
+        return pb.ReplyToMailResponse(id=answer.id, thread=answer.thread)
+
+    async def get_thread(
+        self, request: pb.GetThreadRequest, context: CallContext
+    ) -> pb.GetThreadResponse:
+        if not re.fullmatch("[0-9]{0,18}", request.page_token):
+            raise InvalidArgumentError("that is no token of a page", field="page_token")
+        read = partial(mailboxes.in_thread, thread=request.thread)
+        after, shown = int(request.page_token or 0), list[pb.Mail]()
+        while not shown and (
+            page := await self._database.read(partial(read, after=after, limit=_PAGE))
+        ):
+            closed = await self._closed((mail.recipient for mail in page.values()), context)
+            shown = [
+                m
+                for m in page.values()
+                if m.recipient not in closed or m.sender == _holder(context)
+            ]
+            after = max(page)
+        if not (shown or request.page_token):
+            raise NotFoundError(f"there is no thread {request.thread!r}", field="thread")
+        goes_on = shown and await self._database.read(partial(read, after=after, limit=1))
+        return pb.GetThreadResponse(messages=shown, next_page_token=str(after) if goes_on else "")
+
+    async def subscribe(
+        self, request: pb.SubscribeRequest, context: CallContext
+    ) -> AsyncGenerator[pb.SubscribeResponse, None]:
+        name, place = await self._own_mailbox(request.recipient, context), 0
+        wanted = pb.PollMailRequest(recipient=name, limit=_PAGE)
+        while found := await self._await_some(wanted, math.inf, place):
+            place = max(found)
+            for mail in found.values():
+                yield pb.SubscribeResponse(message=mail)
+
+    async def aclose(self) -> None:
+        self._database.close()
+
+    async def _await_some(
+        self, wanted: pb.PollMailRequest, deadline: float, after: int = 0
+    ) -> dict[int, pb.Mail]:
+        """Senders are other processes, so it watches the database. A lease ends with no commit."""
+        while True:
+            stamp = self._database.stamp()
+            found = await self._database.read(
+                partial(mailboxes.waiting, request=wanted, after=after)
+            )
+            if found or (left := deadline - time.monotonic()) <= 0:
+                return found
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(left, _SECONDS_BETWEEN_READS)):
+                    while self._database.stamp() == stamp:  # noqa: ASYNC110
+                        await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+
+    async def _received(self, ids: Sequence[str], context: CallContext) -> list[pb.Mail]:
+        found = await self._database.read(partial(mailboxes.find, ids=ids))
+        closed = await self._closed((mail.recipient for mail in found), context)
+        for id in set(ids) - {mail.id for mail in found if mail.recipient not in closed}:
+            raise NotFoundError(f"there is no message {id!r} in a mailbox that you may read")
+        return found
+
+    async def _own_mailbox(self, given: str, context: CallContext) -> str:
+        if await self._closed([name := _name(given, "recipient")], context):
+            raise PermissionDeniedError(f"only the token {name} may read that mailbox")
+        return name
+
+    async def _closed(self, names: Iterable[str], context: CallContext) -> set[str]:
+        """Those of the mailboxes that are private to another token."""
+        holder = _holder(context)
+        if not holder or OPERATOR in context.scopes or not (others := set(names) - {holder}):
+            return set()
+        return set((await self.clients(context).access.find_tokens(names=others)).names)
+
+
+def _holder(context: CallContext) -> str:
+    """The name of the caller's token. A caller on this machine has none."""
+    return context.principal.partition("token:")[2]
+
+
+def _name(given: str, field: str) -> str:
+    if not _NAME.fullmatch(name := unicodedata.normalize("NFC", given).strip().lower()):
+        message = f"{given!r} can't name a mailbox; use letters, digits and ._@:-, as in reviewer-2"
+        raise InvalidArgumentError(message, field=field)
+    return name

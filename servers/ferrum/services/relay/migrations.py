@@ -1,0 +1,36 @@
+"""The relay's schema. Only append."""
+
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Connection,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
+
+
+def _jobs(connection: Connection) -> None:
+    Table(
+        "jobs",
+        MetaData(),
+        Column("number", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+        Column("id", Text, nullable=False, unique=True),
+        Column("life", Text, nullable=False),
+        Column("principal", Text, nullable=False),
+        Column("status", Integer, nullable=False, index=True),
+        Column("attempts", Integer, nullable=False),
+        Column("submitted_at_us", BigInteger, nullable=False),
+        Column("due_at_us", BigInteger, nullable=False),
+        Column("expires_at_us", BigInteger, index=True),
+        Column("request", LargeBinary, nullable=False),
+        Column("context", LargeBinary, nullable=False),
+        Column("result", LargeBinary, nullable=False),
+        Index("of_a_caller", "principal", "number"),
+    ).create(connection)
+
+
+MIGRATIONS = (_jobs,)

@@ -1,0 +1,178 @@
+import asyncio
+import json
+import os
+import signal
+from contextlib import aclosing
+from dataclasses import replace
+
+import pytest
+
+from ferrum.api.relay.v1 import relay_pb2 as pb
+from ferrum.client import (
+    Ferrum,
+    InvalidArgumentError,
+    LimitExceededError,
+    NotFoundError,
+    PreconditionError,
+)
+from ferrum.client.daemon import DaemonChannel
+from ferrum.services.relay import jobs
+from tests.services.relay.site import Site
+from tests.support import eventually, run_cli
+
+
+@pytest.fixture
+def environ(environ):
+    environ["FERRUM_FETCH_ALLOW"] = "127.0.0.1"
+    return environ
+
+
+@pytest.fixture
+def site():
+    with Site() as site:
+        yield site
+
+
+@pytest.fixture
+def relay(dispatcher, context):
+    return Ferrum(dispatcher, context).relay
+
+
+async def done(relay, **job):
+    return await relay.get_job(job_id=(await relay.submit_job(**job)).job_id, wait_seconds=60)
+
+
+async def test_a_fetch_is_tried_again_only_if_its_failure_may_pass(relay, site):
+    paths = ("/a?to=/b", "/flaky?fail=1", "/down?fail=9", "/gone?status=404", "/big?size=60001")
+    moved, flaky, down, gone, big = await asyncio.gather(
+        *(done(relay, url=site.url + path, attempts=2) for path in paths)
+    )
+
+    assert (moved.status, moved.url, moved.text) == (pb.STATUS_SUCCEEDED, f"{site.url}/b", "/b")
+    assert (flaky.status, flaky.attempts, flaky.error) == (pb.STATUS_SUCCEEDED, 2, "")
+    assert (down.status, down.attempts, down.http_status) == (pb.STATUS_FAILED, 2, 503)
+    assert (gone.status, site.asked["/gone"]) == (pb.STATUS_FAILED, 1)
+    rest = await relay.get_job(job_id=big.job_id, offset=big.next_offset)
+    assert big.text + rest.text == "é" * 60001
+
+
+async def test_a_fetch_keeps_to_its_caps_and_to_permitted_addresses(relay, site):
+    with Site("127.0.0.2") as private:
+        number = f"http://{0x7F000002}:{private.server_port}/"
+        wrong = {
+            private.url: "is a private address",
+            f"{site.url}/?to={private.url}": "is a private address",
+            f"{site.url}/?to={number}": "is a private address",
+            f"{site.url}/?to=file:///etc/hostname": "http or https",
+            f"{site.url}/?size=101": "larger than `max_bytes`",
+            f"{site.url}/held": "longer than 1 seconds",
+        }
+        caps = {"max_bytes": 100, "timeout_seconds": 1, "attempts": 1}
+        ended = await asyncio.gather(*(done(relay, url=url, **caps) for url in wrong))
+
+    assert [words in job.error for job, words in zip(ended, wrong.values(), strict=True)] == [
+        True
+    ] * 6
+    assert not private.asked
+
+
+async def test_a_command_runs_in_the_sandbox_and_is_repeated_only_if_asked(relay, workspace):
+    (workspace / "in").write_text("hello")
+    fails = ["sh", "-c", "exit 3"]
+
+    ran, once, twice = await asyncio.gather(
+        done(relay, argv=["sh", "-c", "cat in | tee out"]),
+        done(relay, argv=fails),
+        done(relay, argv=fails, retry_failures=True, attempts=2),
+    )
+
+    assert (ran.status, ran.stdout, os.listdir(workspace)) == (pb.STATUS_SUCCEEDED, "hello", ["in"])
+    assert (once.status, once.exit_code, once.attempts, twice.attempts) == (
+        pb.STATUS_FAILED,
+        3,
+        1,
+        2,
+    )
+
+
+async def test_the_queue_has_limits_and_a_job_can_be_cancelled_wherever_it_is(
+    relay, site, monkeypatch
+):
+    monkeypatch.setattr(jobs, "MAX_UNFINISHED", 4)
+    monkeypatch.setattr(jobs, "_FETCHES_AT_ONCE", 2)
+    ids = [(await relay.submit_job(url=f"{site.url}/held{n}")).job_id for n in range(4)]
+    await eventually(lambda: len(site.asked) == 2)
+    with pytest.raises(LimitExceededError, match="4 jobs are unfinished"):
+        await relay.submit_job(url=site.url)
+
+    for id in (ids[2], ids[0]):
+        assert (await relay.cancel_job(job_id=id)).status == pb.STATUS_CANCELLED
+    await eventually(lambda: len(site.asked) == 3)
+    site.open.set()
+
+    assert set(site.asked) == {"/held0", "/held1", "/held3"}
+    await relay.get_job(job_id=ids[1], wait_seconds=60)
+    assert (await relay.cancel_job(job_id=ids[1])).status == pb.STATUS_SUCCEEDED
+
+
+class TestOnEachDatabase:
+    @pytest.fixture
+    def settings(self, stored_settings):
+        return stored_settings
+
+    async def test_a_key_gives_the_same_job_until_that_expires(
+        self, relay, site, dispatcher, context
+    ):
+        job = {"url": f"{site.url}/a", "request_id": "k", "keep_seconds": 2}
+        first, second = await asyncio.gather(done(relay, **job), done(relay, **job))
+        with pytest.raises(PreconditionError, match="another job"):
+            await relay.submit_job(**job | {"url": site.url})
+        with pytest.raises(NotFoundError):
+            await Ferrum(dispatcher, replace(context, principal="token:x")).relay.get_job(
+                job_id=first.job_id
+            )
+        assert (first, site.asked["/a"]) == (second, 1)
+
+        async def is_forgotten():
+            return not (await relay.list_jobs()).jobs
+
+        await eventually(is_forgotten)
+        assert ((await done(relay, **job)).status, site.asked["/a"]) == (pb.STATUS_SUCCEEDED, 2)
+
+
+@pytest.mark.parametrize(
+    "job", [{}, {"url": "ftp://x"}, {"url": "http://a:b@x/"}, {"url": "http://x", "argv": ["ls"]}]
+)
+async def test_a_wrong_job_is_refused_at_once(relay, job):
+    with pytest.raises(InvalidArgumentError):
+        await relay.submit_job(**job)
+
+
+async def test_no_job_is_lost_when_the_daemon_is_killed_or_stopped(environ, home, context, site):
+    operator = replace(context, scopes=frozenset({"use", "operator"}))
+    async with aclosing(DaemonChannel(home, environ)) as channel:
+        relay, daemon = Ferrum(channel, context).relay, Ferrum(channel, operator).daemon
+        early = await done(relay, url=f"{site.url}/early")
+        ids = [(await relay.submit_job(url=f"{site.url}/held{n}")).job_id for n in range(40)]
+        await eventually(lambda: site.asked.total() == 17)
+        os.kill((await daemon.get_status()).pid, signal.SIGKILL)
+    for restart in ("stopped", "left to finish"):
+        before = site.asked.total()
+        async with aclosing(DaemonChannel(home, environ)) as channel:
+            # Any call starts a daemon, which takes the jobs up unasked.
+            await Ferrum(channel, context).access.describe_caller()
+            await eventually(lambda before=before: site.asked.total() >= before + 16)
+            if restart == "stopped":
+                await channel.stop()
+    site.open.set()
+
+    last = await asyncio.to_thread(run_cli, "relay", "get", "--wait", ids[-1], environ=environ)
+
+    assert (last.returncode, last.stdout) == (0, "/held39")
+    async with aclosing(DaemonChannel(home, environ)) as channel:
+        relay = Ferrum(channel, context).relay
+        ended = [await relay.get_job(job_id=id, wait_seconds=60) for id in (early.job_id, *ids)]
+    assert {(job.status, job.attempts) for job in ended} == {(pb.STATUS_SUCCEEDED, 1)}
+    assert site.asked["/early"] == 1
+    listed = run_cli("relay", "list", "--json", "--limit", 40, environ=environ)
+    assert [job["job_id"] for job in json.loads(listed.stdout)["jobs"]] == ids[::-1]
