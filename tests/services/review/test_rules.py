@@ -18,6 +18,16 @@ def method(body, parameters="String s, File f, boolean c, List<String> all"):
 # A rule, code that it fires on, and code like it that is right.
 CASES = [
     (
+        "swallowed-exception",
+        "try { go(); } catch (Exception e) {} // TODO\nreturn 0;",
+        "try { go(); } catch (Exception e) {} // it can't fail\nreturn 0;",
+    ),
+    (
+        "equals-without-hashcode",
+        "class A extends B { public boolean equals(Object o) { return c; } }",
+        "class A extends AbstractSet<B> { public boolean equals(Object o) { return c; } }",
+    ),
+    (
         "string-identity",
         'return s == "a" && f.equals(f.getParentFile());',
         "if (s == all.get(0)) return true; return s.equals(all.get(0));",

@@ -116,7 +116,7 @@ class MailService(Service):
             after = max(page)
         if not (shown or request.page_token):
             raise NotFoundError(f"there is no thread {request.thread!r}", field="thread")
-        goes_on = shown and await self._database.read(partial(read, after=after, limit=1))
+        goes_on = await self._database.read(partial(read, after=after, limit=1))
         return pb.GetThreadResponse(messages=shown, next_page_token=str(after) if goes_on else "")
 
     async def subscribe(

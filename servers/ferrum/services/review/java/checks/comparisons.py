@@ -129,9 +129,8 @@ def _equality(unit: Unit) -> Iterator[Hit]:
         is_alone = [*map(name_of, siblings)].count("equals") == 1
         if taken == "Object":
             # What it inherits may have one that fits.
-            inherits = owner.child_by_field_name("superclass") and b"super.equals" in (
-                method.text or b""
-            )
+            above = text(part(owner, "superclass"))
+            inherits = above and (" Abstract" in above or "super.equals" in text(method))
             defined = "hashCode" in map(name_of, siblings) or b"EqualsAndHashCode" in unit.data
             if not (defined or inherits or "abstract" in modifiers(method)):
                 message = "This class has `equals` but no `hashCode`, so hash tables will lose it."

@@ -28,6 +28,7 @@ from ferrum.services.review.java.unit import Unit
 _MEANT = re.compile(r"(?i)(ignored?|expected|unused)\w*|_+")
 _TIDIES_UP = re.compile(r"\{(if\([^;]*\)\{?)?[\w.()]*([cC]lose\w*|shutdown\w*)\([^;]*;\}?\}")
 _IDLE = re.compile(r"/[/*]\s*TODO\b.*|\w+\.(get\w+|toString)\(\);", re.DOTALL)
+_REASON = re.compile(rb"[ \t]*/[/*](?! *TODO)")
 _TOO_WIDE = re.compile(r"\b(Exception|Throwable|RuntimeException|IOException|SQLException)\b")
 
 
@@ -36,7 +37,11 @@ def _swallowed(unit: Unit) -> Iterator[Hit]:
         caught = first(clause)
         # Any other comment in it counts as a reason.
         idle = all(_IDLE.fullmatch(text(one)) for one in part(clause, "body").children[1:-1])
-        if idle and not _MEANT.fullmatch(name_of(caught)):
+        if (
+            idle
+            and not _REASON.match(unit.data, clause.end_byte)
+            and not _MEANT.fullmatch(name_of(caught))
+        ):
             attempt = part(parent(clause), "body")
             is_wide = _TOO_WIDE.search(text(caught))
             # A narrow exception is often an answer, and what follows the `try` the other way.

@@ -71,9 +71,11 @@ def _never_held(unit: Unit) -> Iterator[Hit]:
             continue
         around = parent(node)
         if around.type == "argument_list":
-            is_lost = _ONLY_USE.fullmatch(name_of(parent(around)))
+            is_lost = bool(_ONLY_USE.fullmatch(name_of(parent(around))))
         else:
-            is_lost = part(around, "object") == node and _ENDS_A_USE.fullmatch(_last_call(around))
+            is_lost = part(around, "object") == node and bool(
+                _ENDS_A_USE.fullmatch(_last_call(around))
+            )
         if is_lost and enclosing(node, "resource") is NOTHING:
             yield unit.hit(RULE, node, "This is opened, used once, and never closed.")
 
