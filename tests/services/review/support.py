@@ -1,7 +1,7 @@
 import re
 from pathlib import Path
 
-from ferrum.services.review.engine.analysis import Analysis
+from ferrum.services.review.engine.analysis import FAULT, Analysis
 from ferrum.services.review.engine.project import Project
 from ferrum.services.review.engine.rules import Severity
 from ferrum.services.review.java import JAVA
@@ -43,7 +43,9 @@ def in_a_class(members):
 def analysed(folder, files):
     """In this process, which saves the start of another."""
     write_files(folder, files)
-    return Analysis(Project(Path(folder), sorted(files), JAVA), dict.fromkeys(files), str).run()
+    outcome = Analysis(Project(Path(folder), sorted(files), JAVA), dict.fromkeys(files), str).run()
+    assert not [problem for problem in outcome.problems if FAULT in problem.message]
+    return outcome
 
 
 def rules_fired(folder, members, least=Severity.INFO):

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ferrum.client import UnavailableError
-from ferrum.services.review.engine.analysis import Targets
+from ferrum.services.review.engine.analysis import FAULT, Targets
 from ferrum.services.review.engine.findings import Place, Problem
 
 SECONDS_A_FILE = 60
@@ -60,7 +60,8 @@ async def analyse(job: Job, tell: Callable[[str], None], seconds: float = SECOND
 
 async def _attempt(job: Job, tell: Callable[[str], None], seconds: float) -> Result | Problem:
     process = await asyncio.create_subprocess_exec(*_COMMAND, stdin=PIPE, stdout=PIPE, stderr=PIPE)
-    assert process.stdin and process.stdout  # noqa: PT018
+    assert process.stdin
+    assert process.stdout
     process.stdin.write(pickle.dumps(job))
     path = ""
     try:
@@ -75,7 +76,7 @@ async def _attempt(job: Job, tell: Callable[[str], None], seconds: float) -> Res
     except TimeoutError:
         return Problem(path, 0, f"it took longer than the limit of {seconds:g} seconds")
     except asyncio.IncompleteReadError:
-        return Problem(path, 0, "the analysis failed on it, which is a fault of Ferrum's")
+        return Problem(path, 0, FAULT)
     finally:
         with suppress(ProcessLookupError):
             process.kill()

@@ -1,6 +1,7 @@
 """One pass over a project in one language."""
 
 import re
+import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -14,6 +15,8 @@ from ferrum.services.review.engine.suppression import is_silenced, silences_in
 
 Targets = Mapping[str, Sequence[range] | None]
 """The files under review, each with its changed lines; None for all of them."""
+
+FAULT = "the analysis failed on it, which is a fault of Ferrum's"
 
 _GENERATED = re.compile(
     rb"@(?:[\w.]+\.)?generated\b|do not edit\b|generated (?:by|from) "
@@ -81,6 +84,9 @@ class Analysis:
                     yield from duplicates.check(source)
             except RecursionError:
                 yield Problem(path, 0, "analysed in part: its code is nested too deeply")
+            except Exception as error:  # one file's trouble must not cost the others their review
+                at = traceback.extract_tb(error.__traceback__)[-1]
+                yield Problem(path, 0, f"{FAULT}: {type(error).__name__} in {at.name}")
 
     def _take_stock(self, source: Source) -> Iterable[Problem]:
         self._outcome.lines += source.line_count

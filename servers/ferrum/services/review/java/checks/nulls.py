@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from tree_sitter import Node
 
 from ferrum.services.review.engine.findings import Hit
+from ferrum.services.review.engine.rules import Severity
 from ferrum.services.review.engine.source import ancestors, holds, text
 from ferrum.services.review.java.checks.control import completes
 from ferrum.services.review.java.syntax import (
@@ -54,10 +55,7 @@ def _after_a_test(unit: Unit) -> Iterator[Hit]:
                 if not (variable is None or variable.is_field) or _comes_first(
                     unit, uses[0], region
                 ):
-                    verb = "is" if certain else "may be"
-                    yield unit.hit(
-                        RULE, parent(uses[0]), f"`{name}` {verb} null here, by its test."
-                    )
+                    yield _hit(unit, uses[0], certain, ", by its test")
 
 
 def _where_null(test: Node) -> Iterator[tuple[Node, bool]]:
@@ -112,14 +110,17 @@ def _next_use(unit: Unit, name: str, setting: Node, region: Node, certain: bool)
             between = (one for one in _between(use, region) if part(one, "value") != use)
             later = any(one.type in (*LOOPS, "lambda_expression") for one in between)
             if not later and (certain or _always_reached(use, region, False)):
-                yield unit.hit(RULE, around, f"`{name}` {'is' if certain else 'may be'} null here.")
+                yield _hit(unit, use, certain, "")
             return
         elif not holds(parent(parent(assignments[0])), use):
             if _always_reached(use, region, False) and _may_be_skipped(assignments[0], use, region):
-                yield unit.hit(
-                    RULE, around, f"`{name}` is null here if its assignment was skipped."
-                )
+                yield _hit(unit, use, False, ", if its assignment was skipped")
             return
+
+
+def _hit(unit: Unit, use: Node, certain: bool, why: str) -> Hit:
+    message = f"`{text(use)}` {'is' if certain else 'may be'} null here{why}."
+    return unit.hit(RULE, parent(use), message, None if certain else Severity.MEDIUM)
 
 
 def _is_checked(use: Node) -> bool:
