@@ -38,7 +38,7 @@ def main(folder, pmd):
     print(f"{lines / cpu:,.0f} lines a CPU second; a finding in {lines / total:,.0f} lines")
     print(Counter(finding["rule"] for finding in review["findings"]).most_common(), flush=True)
     rules = ("--rulesets", "rulesets/java/quickstart.xml", "--no-cache", "--no-progress")
-    output, peers_wall, peers_cpu, peak = measured(pmd, "check", "--dir", folder, *rules)
+    output, peers_wall, peers_cpu, peak = measured("sh", pmd, "check", "--dir", folder, *rules)
     findings = len(output.splitlines())
     print(
         f"PMD: {peers_wall:.1f} s, {peers_cpu:.1f} s of CPU, {peak:.0f} MB, {findings:,} findings"

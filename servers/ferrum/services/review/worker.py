@@ -21,6 +21,7 @@ _RECURSION = 10_000
 def main() -> None:
     sys.setrecursionlimit(_RECURSION)
     # Nodes come and go by the million, and hardly any is in a cycle.
+    gc.freeze()
     gc.set_threshold(200_000, 50, 100)
     job, result = pickle.load(sys.stdin.buffer), Result()
     for language in LANGUAGES:

@@ -20,7 +20,7 @@ FAULT = "the analysis failed on it, which is a fault of Ferrum's"
 
 _GENERATED = re.compile(
     rb"@(?:[\w.]+\.)?generated\b|do not edit\b|generated (?:by|from) "
-    rb"|(?:auto|automatically|mechanically|machine)[ -]?generated"
+    rb"|(?<!todo )(?:auto|automatically|mechanically|machine)[ -]?generated"
 )
 _HEAD = 3000
 
@@ -46,7 +46,6 @@ class Analysis:
         self._language = project.language
         self._silences: dict[str, list[Silence]] = {}
         self._known = {name for rule in self._language.rules.values() for name in rule.names}
-        self._generated: set[str] = set()
         self._outcome = Outcome()
 
     def run(self) -> Outcome:
@@ -79,9 +78,13 @@ class Analysis:
                     continue
                 source = project.parse(path)
                 yield from self._take_stock(source)
-                yield from checker.check(path)
-                if path not in self._generated:
-                    yield from duplicates.check(source)
+                # Nobody mends generated code, but it can be attacked.
+                generated = _is_generated(source.data[:_HEAD].lower())
+                found = list(checker.check(path, only_security=generated))
+                found += () if generated else duplicates.check(source)
+                if found:
+                    project.secrets_in(path)  # now, while its tree is at hand
+                yield from found
             except RecursionError:
                 yield Problem(path, 0, "analysed in part: its code is nested too deeply")
             except Exception as error:  # one file's trouble must not cost the others their review
@@ -96,8 +99,6 @@ class Analysis:
             for one in self._silences[source.path]
             for name in sorted(one.names - self._known)
         ]
-        if _is_generated(source.data[:_HEAD].lower()):
-            self._generated.add(source.path)
         if error := source.first_error():
             message = "analysed as far as it parses: there is a syntax error, or unknown syntax"
             yield Problem(source.path, line_of(error), message)
@@ -115,12 +116,13 @@ class Analysis:
         return False
 
     def _weighed(self, hit: Hit) -> Hit:
-        """Nobody mends generated code, and nobody attacks a test."""
-        rule, path = self._language.rules[hit.rule], hit.place.path
-        if rule.category == "security":
-            idle = self._language.is_test(path) and not hit.secret
-        else:
-            idle = path in self._generated
+        """Nobody attacks a test."""
+        rule = self._language.rules[hit.rule]
+        idle = (
+            rule.category == "security"
+            and not hit.secret
+            and self._language.is_test(hit.place.path)
+        )
         return replace(hit, severity=Severity.INFO if idle else hit.severity or rule.severity)
 
     def _is_silenced(self, hit: Hit) -> bool:

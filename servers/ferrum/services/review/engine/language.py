@@ -32,7 +32,7 @@ class Files(Protocol):
 class Checker(Protocol):
     """Lives as long as one review."""
 
-    def check(self, path: str) -> Iterator[Hit | Problem]:
+    def check(self, path: str, *, only_security: bool) -> Iterator[Hit | Problem]:
         """All that is wrong in a file, or wherever its data flows."""
 
     def follow(self, path: str) -> Iterator[Hit | Problem]:

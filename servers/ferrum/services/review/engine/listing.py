@@ -67,10 +67,9 @@ class Listings:
         self.of = lru_cache(maxsize=64)(self._list)
 
     def _list(self, path: str) -> Listing:
-        source = self.project.parse(path)
-        found = (node.byte_range for node in self.project.language.secrets(source))
-        spans = {*self._spans[path], *found}
+        data = self.project.read(path)
+        spans = {*self._spans[path], *self.project.secrets_in(path)}
         # The same value may stand elsewhere in the file, such as in a comment.
-        values = {source.data[slice(*span)].decode(errors="replace").strip('"') for span in spans}
+        values = {data[slice(*span)].decode(errors="replace").strip('"') for span in spans}
         known = [v for v in values if len(v) >= _SHORTEST_TELLING and not re.search(r"[\n{]", v)]
-        return Listing(source.data, spans, sorted(known, key=len, reverse=True)[:_MAX_KNOWN])
+        return Listing(data, spans, sorted(known, key=len, reverse=True)[:_MAX_KNOWN])

@@ -13,7 +13,7 @@ from ferrum.services.review.engine.source import Source
 
 MAX_FILE_MIB = 4
 # An indexed tree takes some fifty times the bytes of its file.
-_KEPT_BYTES = 3 << 20
+_KEPT_BYTES = 2 << 20
 
 
 class Project:
@@ -22,6 +22,7 @@ class Project:
         self.unreadable: dict[str, Problem] = {}
         self._parsed: OrderedDict[str, Source] = OrderedDict()
         self._kept = 0
+        self._secrets: dict[str, list[tuple[int, int]]] = {}
 
     def read(self, path: str) -> bytes:
         """As UTF-8 with LF line ends. One that can't be read is empty, and noted."""
@@ -40,6 +41,13 @@ class Project:
             self._kept += len(self._parsed[path].data)
         self._parsed.move_to_end(path)
         return self._parsed[path]
+
+    def secrets_in(self, path: str) -> list[tuple[int, int]]:
+        """The ranges of bytes to mask wherever the file is shown."""
+        if path not in self._secrets:
+            found = self.language.secrets(self.parse(path))
+            self._secrets[path] = [node.byte_range for node in found]
+        return self._secrets[path]
 
     @staticmethod
     def _read(file: Path) -> bytes:

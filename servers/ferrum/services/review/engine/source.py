@@ -1,40 +1,44 @@
 """A parsed file, indexed once so that no check has to walk its tree."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import chain
 from operator import attrgetter
 
-from tree_sitter import Language, Node, Parser
+from tree_sitter import Language, Node, Parser, Query, QueryCursor
 
 MAX_DEPTH = 1000
 
 _start = attrgetter("start_byte")
 
 
+class Grammar:
+    """With the kinds of node that checks look up. To list all would take as long as parsing."""
+
+    def __init__(self, language: Language, kinds: Iterable[str]) -> None:
+        self.language, self.kinds = language, frozenset(kinds)
+        self.query = Query(language, " ".join(f"({kind}) @{kind}" for kind in sorted(self.kinds)))
+
+
 class Source:
-    def __init__(self, path: str, data: bytes, grammar: Language) -> None:
+    def __init__(self, path: str, data: bytes, grammar: Grammar) -> None:
         """`data` is UTF-8 with LF line ends."""
-        self.path, self.data = path, data
-        self.root = Parser(grammar).parse(data).root_node
-        self._by_kind: dict[str, list[Node]] = defaultdict(list)
+        self.path, self.data, self._grammar = path, data, grammar
+        self.root = Parser(grammar.language).parse(data).root_node
+        cursor = QueryCursor(grammar.query)
+        cursor.set_max_start_depth(MAX_DEPTH)
+        self._by_kind = cursor.captures(self.root)
         self._in_order: dict[tuple[str, ...], list[Node]] = {}
-        level = [self.root]
-        for _ in range(MAX_DEPTH):
-            below: list[Node] = []
-            for node in level:
-                self._by_kind[node.type].append(node)
-                below += node.named_children
-            if not (level := below):
-                break
-        self.too_deep = level[0] if level else None
-        """The first of the nodes that were left out of the index."""
+        self.too_deep = _too_deep(self.root)
+        """A node that was left out of the index."""
 
     def nodes(self, *kinds: str, within: Node | None = None) -> list[Node]:
         """In the order of the text. `within` counts as within itself."""
         if (found := self._in_order.get(kinds)) is None:
-            every = (node for kind in kinds for node in self._by_kind.get(kind, ()))
+            assert self._grammar.kinds.issuperset(kinds), kinds
+            every = chain.from_iterable(self._by_kind.get(kind, ()) for kind in kinds)
             found = self._in_order[kinds] = sorted(every, key=_start)
         return inside(found, within) if within else found
 
@@ -63,13 +67,23 @@ class Source:
         return found
 
 
+def _too_deep(root: Node) -> Node | None:
+    """Only a node with enough descendants can lead that deep, so few are looked at."""
+    level = [root]
+    for left in range(MAX_DEPTH, 0, -1):
+        level = [c for node in level for c in node.children if c.descendant_count >= left]
+        if not level:
+            return None
+    return level[0]
+
+
 def inside(nodes: list[Node], outer: Node) -> list[Node]:
     """Those of some sorted nodes that `outer` holds."""
     start, end = outer.byte_range
     first, last = bisect_left(nodes, start, key=_start), bisect_left(nodes, end, key=_start)
-    while first < last and nodes[first].end_byte > end:
-        first += 1
-    return nodes[first:last]
+    # Some that start where it does may hold it.
+    others = bisect_right(nodes, start, first, last, key=_start)
+    return [node for node in nodes[first:others] if node.end_byte <= end] + nodes[others:last]
 
 
 def holds(outer: Node, inner: Node) -> bool:

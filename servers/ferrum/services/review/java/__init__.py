@@ -32,10 +32,10 @@ class _Checker:
     def __init__(self, files: Files) -> None:
         self._files, self._flows = files, Flows(files)
 
-    def check(self, path: str) -> Iterator[Hit | Problem]:
+    def check(self, path: str, *, only_security: bool) -> Iterator[Hit | Problem]:
         unit = as_unit(self._files.parse(path))
         yield from self._flows.follow(unit)
-        for check in CHECKS:
+        for check in secrets.CHECKS if only_security else CHECKS:
             yield from check(unit)
         for check in transport.CHECKS:
             yield from (hit for hit in check(unit) if self._flows.may_reach(unit, hit.place))

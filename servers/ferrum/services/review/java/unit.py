@@ -10,10 +10,15 @@ from tree_sitter import Node
 
 from ferrum.services.review.engine.findings import Hit, place_of
 from ferrum.services.review.engine.rules import Severity
-from ferrum.services.review.engine.source import Source, holds, text
+from ferrum.services.review.engine.source import Grammar, Source, holds, text
 from ferrum.services.review.java.syntax import (
+    CLASSES,
+    COMMENTS,
     GRAMMAR,
+    LOOPS,
+    METHODS,
     NOTHING,
+    TRIES,
     bare,
     name_of,
     operands,
@@ -25,6 +30,15 @@ from ferrum.services.review.java.syntax import (
     type_name,
 )
 
+_KINDS = """
+identifier string_literal null_literal array_initializer floating_point_type annotation
+import_declaration method_invocation object_creation_expression binary_expression
+assignment_expression ternary_expression lambda_expression expression_statement return_statement
+throw_statement if_statement switch_expression switch_block synchronized_statement catch_clause
+finally_clause static_initializer local_variable_declaration field_declaration constant_declaration
+formal_parameter spread_parameter catch_formal_parameter resource
+"""
+_INDEXED = Grammar(GRAMMAR, (*_KINDS.split(), *CLASSES, *COMMENTS, *LOOPS, *METHODS, *TRIES))
 _WITH_DECLARATORS = ("local_variable_declaration", "field_declaration", "constant_declaration")
 _DECLARING = ("formal_parameter", "resource", "enhanced_for_statement", "catch_formal_parameter")
 _IN_A_LIST = ("formal_parameter", "resource", "spread_parameter")
@@ -79,7 +93,7 @@ class Variable(NamedTuple):
 
 class Unit(Source):
     def __init__(self, path: str, data: bytes) -> None:
-        super().__init__(path, data, GRAMMAR)
+        super().__init__(path, data, _INDEXED)
 
     def hit(self, rule: str, node: Node, message: str, severity: Severity | None = None) -> Hit:
         return Hit(rule, place_of(self, node), message, severity)

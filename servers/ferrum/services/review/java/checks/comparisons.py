@@ -80,7 +80,7 @@ def _is_deliberate(unit: Unit, comparison: Node) -> bool:
 def _same_operands(unit: Unit) -> Iterator[Hit]:
     data = unit.data
     for node in unit.nodes("binary_expression"):
-        left, right = part(node, "left"), part(node, "right")
+        left, right = node.child(0) or node, node.child(2) or node
         (a, b), (c, d) = left.byte_range, right.byte_range
         if b - a == d - c and data[a:b] == data[c:d] and operator(node) in _IDLE_ON_EQUALS:
             # `x != x` is the old test for NaN.

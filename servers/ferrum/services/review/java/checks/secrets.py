@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 
 from tree_sitter import Node
 
@@ -83,9 +84,9 @@ def _shaped(unit: Unit) -> Iterator[tuple[Node, str]]:
 
 
 def _named_values(unit: Unit) -> Iterator[tuple[str, Node]]:
-    yield from ((one.name, one.value) for one in unit.variables if _CUE.search(one.name))
+    yield from ((one.name, one.value) for one in unit.variables if _has_cue(one.name))
     for assignment in unit.nodes("assignment_expression"):
-        if _CUE.search(name := text(part(assignment, "left"))):
+        if _has_cue(name := text(part(assignment, "left"))):
             yield name.rpartition(".")[2], part(assignment, "right")
     for call in unit.calls("equals", "equalsIgnoreCase"):
         for one, other in zip([part(call, "object")], arguments(call), strict=False):
@@ -128,6 +129,11 @@ def _name_in(node: Node) -> str:
 def is_a_secret(name: str, value: str) -> bool:
     about_one = not _names_one(name) or _ABOUT_ONE.search(" ".join(words(name)))
     return not (about_one or _NO_SECRET.fullmatch(value[:500]) or _only_names_it(name, value))
+
+
+@lru_cache(maxsize=16384)
+def _has_cue(name: str) -> bool:
+    return bool(_CUE.search(name))
 
 
 def _names_one(name: str) -> bool:
