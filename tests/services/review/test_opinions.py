@@ -49,6 +49,7 @@ async def test_the_model_reads_around_and_its_opinion_stands_apart(explain):
     assert (opinion.model, opinion.severity, opinion.fix) == (MODEL, pb.SEVERITY_INFO, "Bind it.")
     assert opinion.evidence[0].code.startswith("String dbPassword = [secret];")
     assert "dbPassword" in asked[-1]
+    assert '["Settings.java", "src/Orders.java", "src/Store.java"]' in asked[-1].replace("\\", "")
     assert not any(SECRET in request for request in asked)
 
 

@@ -5,7 +5,7 @@ import json
 import re
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -105,7 +105,7 @@ class Adviser:
             model=self.model,
             system=_SYSTEM,
             messages=talk.messages,
-            output_schema=Value(string_value=json.dumps(shape.model_json_schema())),
+            output_schema=Value(string_value=json.dumps(talk.schema_of(shape))),
             max_tokens=self._max_tokens,
             purpose=inference.PURPOSE_REFLECTION,
             charge=inference.Charge(agent="review"),
@@ -129,6 +129,13 @@ class _Talk:
             f"{self._quoted(sorted(lines))}\n\nFinding at {finding.path}:{finding.line}, "
             f"{severity_name(finding.severity)}: {RULES[finding.rule].title}. {finding.message}"
         )
+
+    def schema_of(self, shape: type[BaseModel]) -> dict[str, Any]:
+        """Left to itself, a small model puts a line's number where its file belongs."""
+        schema = shape.model_json_schema()
+        if (cited := schema.get("$defs", {}).get(_Cited.__name__)) and self._shown:
+            cited["properties"]["path"]["enum"] = sorted({path for path, _ in self._shown})
+        return schema
 
     def look(self, reply: str) -> str:
         """What the model has asked to see. Empty if it is done, or has asked for nothing new."""

@@ -62,7 +62,7 @@ def _leaks(unit: Unit) -> Iterator[Hit]:
 
 def _never_held(unit: Unit) -> Iterator[Hit]:
     """Opened in passing, so that there is no name by which to close it."""
-    made = (node for _, node in unit.creations) if _CUE.search(unit.data) else ()
+    made = (node for type, node in unit.creations if _WRAPPERS.fullmatch(type))
     for node in (
         *made,
         *unit.calls("lines", "list", "walk", "newInputStream", "newBufferedReader"),

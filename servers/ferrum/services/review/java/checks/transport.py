@@ -97,9 +97,7 @@ def _switches(unit: Unit) -> Iterator[Hit]:
     for call in unit.calls(*_SWITCHES):
         if [*map(text, arguments(call))] == [_SWITCHES[name_of(call)]]:
             yield unit.hit(RULE, call, f"`{name_of(call)}` switches a check of the server off.")
-    for call in (
-        unit.calls("setProperty", "put") if re.search(rb"\.ssl\.|disableHost", unit.data) else ()
-    ):
+    for call in unit.calls("setProperty", "put") if unit.nodes("string_literal") else ():
         if _SWITCHED_OFF.match(tokens(part(call, "arguments"))):
             yield unit.hit(RULE, call, "This property switches a check of the server off.")
 

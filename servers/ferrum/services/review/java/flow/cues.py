@@ -5,12 +5,13 @@ from functools import lru_cache
 
 from tree_sitter import Node
 
+from ferrum.services.review.java.syntax import parent
 from ferrum.services.review.java.unit import Unit
 
 _NAMES = """
 MessageDigest Cipher KeyGenerator KeyPairGenerator Signature Mac SecretKeyFactory DigestUtils
 Hashing SSLContext setEnabledProtocols setSecure isEqual getConnection setPassword
-AwsBasicCredentials Credentials SECURITY_CREDENTIALS KeyStore HMAC256 HMAC384 HMAC512 signWith
+AwsBasicCredentials Credentials KeyStore HMAC256 HMAC384 HMAC512 signWith
 setSigningKey hmacShaKeyFor setBasicAuth setBearerAuth basicAuthentication setClientSecret setApiKey
 setSeed ThreadLocalRandom RandomStringUtils RandomUtils RandomGenerator DocumentBuilderFactory
 SAXParserFactory XMLInputFactory TransformerFactory XMLReaderFactory SchemaFactory
@@ -44,7 +45,9 @@ _OPEN_ENDED = [
 @lru_cache(maxsize=16)
 def found_in(unit: Unit) -> list[Node]:
     """In the order of the text."""
-    found = [node for name in _NAMES.split() for node in unit.mentions(name)]
+    named = (node for name in _NAMES.split() for node in unit.mentions(name))
+    found = [node for node in named if parent(node).type.startswith("method_")]
+    found += unit.mentions("SECURITY_CREDENTIALS")
     found += unit.calls(*_CALLS)
     found += [node for type, node in unit.creations if _CREATED.fullmatch(type)]
     if _STRINGS.search(unit.data):

@@ -25,6 +25,7 @@ from ferrum.services.review.java.syntax import (
     first,
     modifiers,
     name_of,
+    parent,
     part,
     type_name,
 )
@@ -85,7 +86,8 @@ class Flows:
         """The members with cues or helpers, and those that use these; in a small file, all."""
         helpers = self._classes.helpers - {PurePosixPath(unit.path).stem}
         found = [*cues.found_in(unit), *(node for type, node in unit.creations if type in helpers)]
-        found += [node for name in helpers for node in unit.mentions(name)]
+        named = (node for name in helpers for node in unit.mentions(name))
+        found += [node for node in named if parent(node).type.startswith("method_")]
         fields = unit.nodes("field_declaration")
         found += [first(one) for one in fields if type_name(part(one, "type")) in helpers]
         if found and len(unit.data) < _SMALL_BYTES:
@@ -94,8 +96,10 @@ class Flows:
         for _ in range(_HOPS + 1):
             more = {enclosing(node, *_MEMBERS) for node in found} - {NOTHING} - chosen
             chosen |= more
-            named = (d for one in more for d in one.children_by_field_name("declarator") or [one])
-            found = [node for name in set(map(name_of, named)) for node in unit.mentions(name)]
+            declared = (
+                d for one in more for d in one.children_by_field_name("declarator") or [one]
+            )
+            found = [node for name in set(map(name_of, declared)) for node in unit.mentions(name)]
         return sorted(chosen, key=lambda member: member.start_byte)
 
 

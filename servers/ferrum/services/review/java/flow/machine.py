@@ -28,7 +28,7 @@ HARMLESS_TYPES = frozenset(
 MAX_STEPS = 100_000
 
 _STEPS_WITH_CALLS = MAX_STEPS // 4
-_STEPS_WITHOUT_INPUT = 500
+_STEPS_WITHOUT_INPUT = 300
 """Constants seldom come from far, so where no request is taken, calls are followed less."""
 _MAX_CALL_DEPTH = 12
 _NO_CONTENTS = HARMLESS_TYPES | {"String", "char", "byte"}
