@@ -56,7 +56,7 @@ async def test_a_comparison_obeys_its_budget_resumes_and_answers(ferrum, conduct
     assert not list((home / "clones").iterdir())
 
     done = await conduct(resume="latest")
-    assert "going by" in " ".join(done.notes)
+    assert "Going by" in " ".join(done.notes)
     assert (status(done), len(host.requests)) == ("finished", asked + 12 - len(stopped.trials))
     assert [trial.arm for trial in done.trials[:4]] == ["a", "<told>", "<told>", "a"]
     result = done.comparisons[0].result
