@@ -1,6 +1,7 @@
 """AP2 mandates in a Python program: issue, close and verify them. It moves no money."""
 
-from ferrum.services.payments.ap2.a2a import EXTENSION_URI, Carried, declaring_ap2
+from ferrum.engines.ap2_parts import EXTENSION_URI
+from ferrum.services.payments.ap2.a2a import Carried, declaring_ap2
 from ferrum.services.payments.ap2.chain import Chain, Segment, read_unverified
 from ferrum.services.payments.ap2.checkout import Checkout, Line, Product, Total
 from ferrum.services.payments.ap2.clock import Clock

@@ -4,14 +4,17 @@ import re
 from pathlib import Path
 
 from ferrum.api.experiments.v1 import experiments_pb2 as pb
+from ferrum.api.team.v1.workflow_pb2 import Memory, Shape
 from ferrum.cli.run_options import BUILT_IN, model_name
+from ferrum.cli.team_options import choice
 from ferrum.client import InvalidArgumentError
 from ferrum.core.text import read_document
 
 HELP = (
     "Any of agent=NAME, model=NAME, lessons=none|fitting|irrelevant|L1+L2 and instructions=FILE, "
     "with commas between them; command=CMD may come last. memory is short for lessons=fitting, "
-    "and no-memory for lessons=none."
+    "and no-memory for lessons=none. With shape=single-agent|planner-executor|reviewer-loop|"
+    "approval-gate or memory=isolated|shared|persistent, a team does the work."
 )
 _SHORT = {"memory": "lessons=fitting", "no-memory": "lessons=none"}
 _READ_BY_AGENTS = ("agents.md", "claude.md")
@@ -30,6 +33,10 @@ def arm_of(text: str, repository: Path) -> tuple[pb.Arm, list[str]]:
                 arm.agent = value
             case "model":
                 arm.model = value
+            case "shape":
+                arm.team.shape = choice(Shape, value)
+            case "memory":
+                arm.team.memory = choice(Memory, value)
             case "lessons":
                 _set_lessons(arm, value)
             case "instructions":

@@ -93,7 +93,7 @@ async def compare(
             given, without = eval_arms.arm_of(part, top)
             arm.MergeFrom(given)
             request.without.extend(without)
-    if not (a or request.a.lessons or request.a.lesson_ids):
+    if not (a or request.a.lessons or request.a.lesson_ids or request.a.HasField("team")):
         request.a.name = "no-memory"
     return request
 

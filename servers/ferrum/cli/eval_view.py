@@ -6,7 +6,7 @@ from typing import Any
 
 from ferrum.api.agent.v1 import agent_pb2 as agent
 from ferrum.api.evals.v1 import evals_pb2 as pb
-from ferrum.api.experiments.v1.experiments_pb2 import Comparison, Experiment
+from ferrum.api.experiments.v1.experiments_pb2 import Comparison, Experiment, TeamFigures
 from ferrum.cli.kb_view import count
 from ferrum.cli.tables import csv_bytes, inert, table
 from ferrum.client import to_json
@@ -113,9 +113,19 @@ def _comparison(one: Comparison) -> Iterator[str]:
         each = f", at ${Decimal(side.cost_per_solved or 0):.4f} each" * bool(side.cost_per_solved)
         solved = f": {side.solved} of {result.pairs} solved{each}" * result.HasField("difference")
         yield f"  {letter}, {name}{solved}"
+    if one.teams:
+        header = ["Team, for a task", "Failures", "Tool calls", "Rounds", "Recoveries", "Seconds"]
+        yield from table([*header, "Tokens", "Context growth"], list(map(_team, one.teams)), 2)
     for words, sign in (("Gained", 1), ("Lost", -1)):
         if tasks := [flip.task for flip in result.flipped if sign * (flip.b - flip.a) > 0]:
             yield f"  {words}: {', '.join(tasks)}"
+
+
+def _team(team: TeamFigures) -> list[str]:
+    failures = ", ".join(f"{times} {kind}" for kind, times in sorted(team.failures.items()))
+    means = (team.tool_calls, team.rounds, team.recoveries, team.seconds)
+    growth = f"{team.context_growth:.2f}x" if team.HasField("context_growth") else "-"
+    return [team.arm, failures or "-", *(f"{m:,.1f}" for m in means), f"{team.tokens:,.0f}", growth]
 
 
 def _attempt(row: pb.Attempt) -> list[str]:

@@ -97,7 +97,7 @@ def request_options(work: Callable[..., None]) -> Callable[..., None]:
             raise click.UsageError(f"--{name.replace('_', '-')} is empty")
         try:
             caps = caps_of(budget, 0 if until is None else seconds_until(until, time.time()))
-            task_caps = caps_of(task_budget, 0 if task_time is None else _span(task_time))
+            task_caps = caps_of(task_budget, 0 if task_time is None else span(task_time))
         except InvalidArgumentError as error:
             raise click.UsageError(str(error)) from None
         which = run or "latest" * resume
@@ -114,7 +114,7 @@ def request_options(work: Callable[..., None]) -> Callable[..., None]:
 def seconds_until(text: str, now: float) -> float:
     """A time of day is its next occurrence, in local time."""
     if not _SPAN.sub("", text.strip().lower()):
-        return _span(text)
+        return span(text)
     if not (end := _time_of_day(text, now)):
         try:
             end = datetime.fromisoformat(text.strip().upper())
@@ -139,7 +139,7 @@ def _time_of_day(text: str, now: float) -> datetime | None:
     return None
 
 
-def _span(text: str) -> float:
+def span(text: str) -> float:
     words = text.strip().lower()
     seconds = sum(float(number) * _SECONDS[unit[0]] for number, unit in _SPAN.findall(words))
     if not seconds or _SPAN.sub("", words):

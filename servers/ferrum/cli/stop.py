@@ -4,6 +4,7 @@ import click
 
 from ferrum.cli.job_view import say
 from ferrum.cli.session import Session, json_option, print_json, top_of, with_session
+from ferrum.cli.team_view import AT_WORK
 from ferrum.client import Ferrum
 
 
@@ -13,9 +14,10 @@ from ferrum.client import Ferrum
 @json_option
 @with_session
 async def command(session: Session, folder: str, everywhere: bool, as_json: bool) -> None:
-    """Stop a repository's runs and experiments, and return once nothing of them is left running.
+    """Stop a repository's runs, experiments and workflows, and return once none is left running.
 
     Finished tasks keep their branches, and `ferrum run --resume` goes on with the rest.
+    Workflows that wait for a person stay as they are.
     """
     async with session.host() as host:
         ferrum = Ferrum(host, session.operator([] if everywhere else [top_of(folder)]))
@@ -24,6 +26,10 @@ async def command(session: Session, folder: str, everywhere: bool, as_json: bool
         for id in ids:
             await ferrum.agent.stop_run(run_id=id)
         ids += (await ferrum.experiments.stop_experiment(everywhere=everywhere)).stopped
+        for workflow in (await ferrum.team.list_workflows(states=AT_WORK, limit=1000)).workflows:
+            if everywhere or workflow.repository == str(top_of(folder)):
+                await ferrum.team.cancel(id=workflow.id)
+                ids.append(workflow.id)
     if as_json:
         print_json({"stopped": ids})
     else:

@@ -39,3 +39,8 @@ class Service:
 def resumers(settings: Settings) -> Path:
     """A folder with a file for each server that may have left work. The others needn't load."""
     return settings.folder("daemon") / "resume"
+
+
+def ask_to_resume(settings: Settings, server: str) -> None:
+    resumers(settings).mkdir(exist_ok=True)
+    (resumers(settings) / server).touch()

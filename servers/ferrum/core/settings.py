@@ -61,6 +61,7 @@ class Settings:
     rpc_urls: str = field(default="", repr=False)
     markets_timeout_seconds: float = 15
     fetch_allow: str = ""
+    a2a_tokens: str = field(default="", repr=False)
     routing: Mapping[str, str] = field(default_factory=dict)
     """Lists of models, with commas between them, by variable name."""
     placing: Mapping[str, str] = field(default_factory=dict, repr=False)

@@ -2,12 +2,13 @@
 
 import asyncio
 import contextvars
+import logging
 import secrets
 import sqlite3
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
-from typing import ClassVar, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from dbos import (
     DBOS,
@@ -27,6 +28,8 @@ from ferrum.core.settings import Settings
 _VERSION = "1"
 _RECOVERIES = 1000
 
+log = logging.getLogger(__name__)
+
 
 class Lane(NamedTuple):
     """A queue, and what works it."""
@@ -37,9 +40,7 @@ class Lane(NamedTuple):
 
 
 class Durable:
-    """There is one at most in a process, as there is of DBOS."""
-
-    _current: ClassVar["Durable | None"] = None
+    """One server's lanes. DBOS runs while any server of the process has some open."""
 
     def __init__(self, lanes: Mapping[str, Lane]) -> None:
         self._lanes = lanes
@@ -48,12 +49,13 @@ class Durable:
 
     @classmethod
     async def launch(cls, settings: Settings, lanes: Mapping[str, Lane]) -> Self:
-        """Takes up at once whatever an earlier process of this data folder left unfinished."""
-        assert cls._current is None
-        Durable._current = durable = cls(lanes)
+        """Takes up at once whatever an earlier process of this data folder left in these lanes."""
+        durable, first = cls(lanes), not _open
+        _open.update(dict.fromkeys(lanes, durable))
         try:
-            DBOS(config=_config(settings))
-            DBOS.launch()
+            if first:
+                DBOS(config=_config(settings))
+                DBOS.launch()
             for name, lane in lanes.items():
                 await DBOS.register_queue_async(name, worker_concurrency=lane.at_once)
         except (dbos_error.DBOSException, SQLAlchemyError, sqlite3.Error) as error:
@@ -74,23 +76,31 @@ class Durable:
     async def aclose(self) -> None:
         """What is under way is cut short, and stays unfinished for the next launch."""
         self._closing = True
-        for task in self._working:
-            task.cancel()
-        await asyncio.gather(*self._working, return_exceptions=True)
-        DBOS.destroy()
-        Durable._current = None
-        # DBOS has made its own pool the loop's, and has now shut it down.
-        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor())
+        await _cut_short(self._working)
+        for name in self._lanes:
+            del _open[name]
+        if not _open:
+            await _cut_short(_early)
+            DBOS.destroy()
+            # DBOS has made its own pool the loop's, and has now shut it down.
+            asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor())
 
-    async def _work(self, lane: str, key: str) -> None:
+    async def _work(self, lane: str, key: str, task: asyncio.Task[object]) -> None:
         if self._closing:
             raise asyncio.CancelledError
-        task = asyncio.current_task()
-        assert task
         self._working.add(task)
         task.add_done_callback(lambda _: self._make_room(lane, task))
         # Outside the workflow's context, so that what it enqueues isn't taken for a child of it.
-        await asyncio.create_task(self._lanes[lane].work(key), context=contextvars.Context())
+        await asyncio.create_task(self._persist(lane, key), context=contextvars.Context())
+
+    async def _persist(self, lane: str, key: str) -> None:
+        """The queue gives a key only once, so a database that fails is waited for."""
+        while True:
+            try:
+                return await self._lanes[lane].work(key)
+            except UnavailableError as error:
+                log.warning("%s has to wait: %s", key, error)
+                await asyncio.sleep(5)
 
     def _make_room(self, lane: str, task: asyncio.Task[object]) -> None:
         """Else the next in the queue would wait for the next poll."""
@@ -100,11 +110,30 @@ class Durable:
                 DBOS.wake_queue(lane)
 
 
+_open: dict[str, Durable] = {}
+_early: set[asyncio.Task[object]] = set()
+"""Work that DBOS has recovered before its server opened the lane."""
+
+
 @DBOS.workflow(name="work", max_recovery_attempts=_RECOVERIES)
 async def _workflow(lane: str, key: str) -> None:
-    if Durable._current is None:
-        raise asyncio.CancelledError
-    await Durable._current._work(lane, key)
+    task = asyncio.current_task()
+    assert task
+    _early.add(task)
+    try:
+        while lane not in _open:
+            if not _open:
+                raise asyncio.CancelledError
+            await asyncio.sleep(0.5)
+    finally:
+        _early.discard(task)
+    await _open[lane]._work(lane, key, task)
+
+
+async def _cut_short(tasks: set[asyncio.Task[object]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
 
 
 def _config(settings: Settings) -> DBOSConfig:

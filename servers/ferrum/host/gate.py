@@ -38,7 +38,7 @@ class Gate:
     """The channel from the network doors to `channel`. `context` is the server's own."""
 
     def __init__(self, settings: Settings, channel: Channel, context: CallContext) -> None:
-        self._tokens = TokenStore(settings)
+        self.settings, self._tokens = settings, TokenStore(settings)
         self._channel = channel
         self._context = context
         self._calls: Counter[str] = Counter()
@@ -48,10 +48,19 @@ class Gate:
         self.instance_id = secrets.token_hex(8)
         self.draining = False
         self.on_drain: list[Callable[[], Awaitable[None]]] = []
+        self.doors: dict[str, str] = {}
+        """The addresses of those that are open, by their kind."""
         self.metrics = Metrics()
         self.metrics.in_flight.set_function(self._calls.total)
         served = SERVERS if context.servers is None else {*context.servers, "access"}
         self.servers = [server for name, server in SERVERS.items() if name in served]
+
+    def serves(self, name: str) -> bool:
+        return any(server.name == name for server in self.servers)
+
+    @property
+    def offers_payments(self) -> bool:
+        return "payments" in (self._context.servers or ())
 
     async def has_tokens(self) -> bool:
         return bool(await self._tokens.all())

@@ -34,6 +34,10 @@ async def serve_grpc_on_tcp(
     services = [server.descriptor() for server in gate.servers]
     names = [service.full_name for service in services]
     server = grpc_server(gate, services, authenticate)
+    if gate.serves("team"):
+        from ferrum.host.a2a.doors import add_to_grpc
+
+        names.append(add_to_grpc(gate, server, authenticate))
     _add_reflection(server, [*names, health.SERVICE_NAME], authenticate)
     checks: Any = health.aio.HealthServicer()
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
@@ -42,6 +46,7 @@ async def serve_grpc_on_tcp(
     gate.on_drain.append(checks.enter_graceful_shutdown)
     port = _listen(server, address, tls)
     await server.start()
+    gate.doors["grpc"] = str(address.at(port))
     try:
         yield address.at(port)
     finally:

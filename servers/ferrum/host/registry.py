@@ -65,6 +65,7 @@ SERVERS = {
         Server("evals"),
         Server("learning"),
         Server("experiments", resident=True),
+        Server("team", resident=True),
         Server("mail"),
         Server("relay", resident=True),
         Server("payments", opt_in=True),

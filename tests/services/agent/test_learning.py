@@ -15,7 +15,7 @@ RULE = "Leave `double` in calc.py as it is: test_double needs it."
 async def test_a_lesson_goes_from_one_run_to_the_next(workspace, ferrum, model, work, command):
     make_repository(workspace, PROJECT)
     model.writes(f"{FIX}\n\n\ndef double(a):\n    return a", "def double(a):\n    return a + a")
-    model.replies.append(json.dumps({"expected": "The double.", "lesson": RULE}))
+    model.replies.append(json.dumps({"point": "The double.", "lesson": RULE}))
     first = await work(dream=DREAMING_FULL)
     assert (statuses(first), first.tasks[0].attempts) == (["verified"], 2)
     assert "Lessons: 1 new" in " ".join(first.notes)

@@ -16,7 +16,7 @@ def answer(request):
     prompt = json.dumps(request["messages"])
     if "<evidence>" in prompt:
         lesson = "Return a tuple, not a list." * ("expected a tuple" in prompt)
-        return json.dumps({"expected": "A tuple.", "lesson": lesson})
+        return json.dumps({"point": "A tuple.", "lesson": lesson})
     body = "(n, n)" if "a tuple" in prompt else "[n, n]"
     return f"```python\ndef {re.search('Add `(.+?)`', prompt)[1]}(n):\n    return {body}\n```"
 

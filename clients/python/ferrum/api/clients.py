@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from ferrum.api.relay.v1.relay_client import RelayClient, SyncRelayClient
     from ferrum.api.review.v1.review_client import ReviewClient, SyncReviewClient
     from ferrum.api.runner.v1.runner_client import RunnerClient, SyncRunnerClient
+    from ferrum.api.team.v1.team_client import TeamClient, SyncTeamClient
 
 
 class Caller(ABC):
@@ -153,6 +154,12 @@ class Caller(ABC):
 
         return RunnerClient(self)
 
+    @property
+    def team(self) -> TeamClient:
+        from ferrum.api.team.v1.team_client import TeamClient
+
+        return TeamClient(self)
+
 
 class SyncCaller(ABC):
     """The same clients, with methods that block."""
@@ -276,3 +283,9 @@ class SyncCaller(ABC):
         from ferrum.api.runner.v1.runner_client import SyncRunnerClient
 
         return SyncRunnerClient(self)
+
+    @property
+    def team(self) -> SyncTeamClient:
+        from ferrum.api.team.v1.team_client import SyncTeamClient
+
+        return SyncTeamClient(self)

@@ -146,6 +146,10 @@ class CallContext:
     def without_operator(self) -> Self:
         return replace(self, scopes=self.scopes - {OPERATOR})
 
+    def without_secrets(self) -> Self:
+        """What may be stored. Keys, and the tokens of other servers, stay in memory."""
+        return replace(self, providers={}, variables={}, for_agents={}, placements={})
+
     def within(self, folder: Path) -> Self:
         """This context with `folder`, which must be under one of its roots, as the only root."""
         if not self.reaches(folder):

@@ -74,6 +74,18 @@ export interface Client {
    */
   workExercise(request: WorkExerciseRequest, options?: CallOptions): Promise<WorkExerciseResponse>;
   /**
+   * Puts a question to an agent that is a program, in a clone whose changes are dropped.
+   *
+   * It fails as WorkExercise does. FAILED_PRECONDITION also if the agent leaves no answer.
+   */
+  consult(request: ConsultRequest, options?: CallOptions): Promise<ConsultResponse>;
+  /**
+   * Writes an exercise's repository, less its history and all that is held out, to a new folder.
+   *
+   * Only for Ferrum's own servers: PERMISSION_DENIED for any other caller.
+   */
+  layOutExercise(request: LayOutExerciseRequest, options?: CallOptions): Promise<LayOutExerciseResponse>;
+  /**
    * Finds what would keep any of these exercises from being worked.
    *
    * INVALID_ARGUMENT names the exercise and its fault.
@@ -141,6 +153,12 @@ export interface StartRunRequest {
   dream?: Dreaming;
   /** Give its tasks no lessons. */
   noLessons?: boolean;
+  /** One of Codex's profiles. */
+  profile?: string;
+  /**
+   * One of Codex's providers; bedrock, vertex or foundry for Claude Code; or the host of `model`.
+   */
+  provider?: string;
 }
 
 /** The run has begun. */
@@ -287,6 +305,17 @@ export interface WorkExerciseRequest {
   learnIn?: string;
   /** Ask no agent, record nothing, and only judge the exercise's `solution`. */
   trySolution?: boolean;
+  /** The same, for this patch. */
+  tryPatch?: Uint8Array;
+  /** Earlier work to lay over its repository, as `git apply` takes it. */
+  patch?: Uint8Array;
+  /**
+   * Makes a retry safe. The attempts and the model's replies are kept under it, so a call that was
+   * cut short goes on from there, and one that had ended gives the same answer.
+   */
+  requestId?: string;
+  /** It is no probe, even without `learn_in`: its episode is the repository's. */
+  learn?: boolean;
 }
 
 /** How an exercise went. */
@@ -297,6 +326,42 @@ export interface WorkExerciseResponse {
   executor?: Executor;
   /** What the user should know, such as a download. */
   notes: string[];
+  /** The work, if there was a `request_id` and the work isn't refused. */
+  patch: Uint8Array;
+  /** How many calls of tools it took. */
+  toolCalls: number;
+}
+
+/** A question. */
+export interface ConsultRequest {
+  /** Its `text` is the question, and the rest the repository that it is about. */
+  exercise: ExerciseInput;
+  /** Its workspace, agent and time. */
+  terms?: StartRunRequest;
+  /** Earlier work to lay over the repository. */
+  patch?: Uint8Array;
+}
+
+/** Its answer. */
+export interface ConsultResponse {
+  /** As the agent wrote it. */
+  answer: string;
+  /** How many calls of tools it took. */
+  toolCalls: number;
+}
+
+/** Which exercise to write. */
+export interface LayOutExerciseRequest {
+  /** The exercise. */
+  exercise: ExerciseInput;
+  /** Files to leave out of its repository. */
+  without?: readonly string[];
+}
+
+/** It is written. */
+export interface LayOutExerciseResponse {
+  /** The caller removes it, and so does the next daemon. */
+  folder: string;
 }
 
 /** Which exercises to check. */

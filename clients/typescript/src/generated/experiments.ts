@@ -222,6 +222,10 @@ export interface ArmInput {
   lessonIds?: readonly string[];
   /** Text that every task is given, such as that of an AGENTS.md. */
   instructions?: string;
+  /**
+   * A team works each task, in this shape and with this memory. The agent or model plays its roles.
+   */
+  team?: TeamSetupInput;
 }
 
 /** Limits on spending and time. An unset one doesn't bind. */
@@ -331,6 +335,35 @@ export type Lessons =
   /** As many, from those that don't fit. */
   | "irrelevant";
 
+/** How a team works. */
+export interface TeamSetupInput {
+  /** Which roles take part. */
+  shape?: TeamShape;
+  /** What they are told. */
+  memory?: TeamMemory;
+  /** Plays the planner, implementer and reviewer, unless they are named. */
+  everyone?: TeamMemberInput;
+  /** Writes the plan. */
+  planner?: TeamMemberInput;
+  /** Does its steps. */
+  implementer?: TeamMemberInput;
+  /** Judges the work. */
+  reviewer?: TeamMemberInput;
+  /**
+   * Confirms the tested merge, and redoes steps that conflict. Default: nobody, and the
+   * implementer.
+   */
+  integrator?: TeamMemberInput;
+  /** A person approves the plan first. */
+  approvePlan?: boolean;
+  /** The most rounds of work. Default 3. */
+  rounds?: number;
+  /** The most steps at once. Default 4. */
+  fanOut?: number;
+  /** How long a role has for each reply. Default 3600. */
+  replySeconds?: number;
+}
+
 /** Where a run stands. */
 export type AgentRunStatus =
   /** Never sent. */
@@ -356,6 +389,8 @@ export interface Comparison {
   b: string;
   /** The verdict, with its interval. */
   result?: EvalsCompareSetupsResponse;
+  /** Of those of the two that are teams. */
+  teams: TeamFigures[];
 }
 
 /** A matrix of scores on held-out probes. */
@@ -420,6 +455,54 @@ export interface Trial {
   advice: string;
   /** A probe that was given just the same earlier, and keeps that result. */
   reused: boolean;
+  /** What a team took. */
+  measures?: TeamMeasures;
+  /**
+   * The kind of a team's failure; `wrong_result` if it ended well and the task's tests disagree.
+   */
+  failure: string;
+}
+
+/** Which roles take part. Each has those of the one before. */
+export type TeamShape =
+  /** The approval gate for code, and the reviewer loop for a document. */
+  | "unspecified"
+  /** An implementer does it all in one step. */
+  | "single_agent"
+  /** A planner splits it into steps. */
+  | "planner_executor"
+  /** A reviewer sends it back until it is right. */
+  | "reviewer_loop"
+  /** A person approves it, and only then is it merged. */
+  | "approval_gate";
+
+/** What the roles are told besides their own request. */
+export type TeamMemory =
+  /** As persistent. */
+  | "unspecified"
+  /** Nothing. */
+  | "isolated"
+  /** What the others have done in this workflow. */
+  | "shared"
+  /** Also the persona, lessons and earlier decisions; and its own are kept. */
+  | "persistent";
+
+/** Who plays a role. With nothing set, it is the built-in agent on the default model. */
+export interface TeamMemberInput {
+  /** claude, codex or mini. */
+  agent?: string;
+  /** A Hugging Face id, claude-*, or a name that `agent` knows. */
+  model?: string;
+  /** One of Codex's profiles. */
+  profile?: string;
+  /** Who hosts the model. */
+  provider?: string;
+  /** Or a shell command. For an operator only. */
+  command?: string;
+  /** Or the address of an A2A agent. */
+  a2a?: string;
+  /** Or a mailbox that something answers. */
+  mailbox?: string;
 }
 
 /** The comparison. With too few tasks it has only the verdict, the summary and the counts. */
@@ -444,6 +527,26 @@ export interface EvalsCompareSetupsResponse {
   b?: EvalsSetupResult;
   /** The greatest gains first, and the greatest losses last. */
   flipped: EvalsFlip[];
+}
+
+/** A team's means over its trials. */
+export interface TeamFigures {
+  /** The set-up. */
+  arm: string;
+  /** Those that Ferrum saw. */
+  toolCalls: number;
+  /** Of work. */
+  rounds: number;
+  /** Bad replies, failed steps and conflicts that it got past. */
+  recoveries: number;
+  /** At work. */
+  seconds: number;
+  /** Of every kind. */
+  tokens: number;
+  /** Its largest prompt over its first. Unset if no model reported any. */
+  contextGrowth?: number;
+  /** How often each kind occurred. */
+  failures: Record<string, number>;
 }
 
 /** The scores after one more domain was learned. */
@@ -487,6 +590,24 @@ export type AgentTaskStatus =
   /** It couldn't be tried, or the run ended first. */
   | "blocked";
 
+/** What a workflow has taken. */
+export interface TeamMeasures {
+  /** Rounds of work. */
+  rounds: number;
+  /** Those of its agents, where Ferrum sees them. */
+  toolCalls: number;
+  /** Bad replies, failed steps and conflicts that it got past. */
+  recoveries: number;
+  /** At work. Waiting for a person doesn't count. */
+  seconds: number;
+  /** From the ledger. */
+  spent?: AgentSpending;
+  /** The size of the first prompt to a model. */
+  firstPromptTokens: bigint;
+  /** And of the largest. */
+  largestPromptTokens: bigint;
+}
+
 /** How b stands to a. */
 export type EvalsVerdict =
   /** Never sent. */
@@ -520,4 +641,14 @@ export interface EvalsFlip {
   b: number;
   /** Out of how many pairs. */
   pairs: number;
+}
+
+/** Sums from the ledger. */
+export interface AgentSpending {
+  /** US dollars, of the calls that have a price. */
+  cost: string;
+  /** Input, cache and output. */
+  tokens: bigint;
+  /** The calls that `cost` leaves out. */
+  unpricedCalls: bigint;
 }

@@ -18,8 +18,9 @@ import type * as persona from "./persona.js";
 import type * as relay from "./relay.js";
 import type * as review from "./review.js";
 import type * as runner from "./runner.js";
+import type * as team from "./team.js";
 
-export type { access, agent, coding, daemon, memory, evals, experiments, graph, inference, knowledge, learning, mail, markets, metering, payments, persona, relay, review, runner };
+export type { access, agent, coding, daemon, memory, evals, experiments, graph, inference, knowledge, learning, mail, markets, metering, payments, persona, relay, review, runner, team };
 
 export interface Servers {
   /** The bearer tokens that network callers need. Only a hash of each is stored. */
@@ -149,4 +150,11 @@ export interface Servers {
    * job leaves a record from which it can be replayed.
    */
   readonly runner: runner.Client;
+  /**
+   * Takes a goal through plan, work, review, a person's approval and the merge. Workflows live in
+   * the daemon, and go on after it is killed.
+   *
+   * A workflow is its submitter's and the operators'. For anyone else it is NOT_FOUND.
+   */
+  readonly team: team.Client;
 }

@@ -20,6 +20,12 @@ export interface Client {
    */
   acknowledgeMail(request: AcknowledgeMailRequest, options?: CallOptions): Promise<AcknowledgeMailResponse>;
   /**
+   * Hides a message that you are working on for longer, or with 0 seconds gives it back.
+   *
+   * NOT_FOUND if it is unknown.
+   */
+  renewLease(request: RenewLeaseRequest, options?: CallOptions): Promise<RenewLeaseResponse>;
+  /**
    * Answers a message in its thread, and acknowledges it.
    *
    * NOT_FOUND if it is unknown.
@@ -92,6 +98,20 @@ export interface AcknowledgeMailRequest {
 
 /** They won't come again. */
 export type AcknowledgeMailResponse = Record<string, never>;
+
+/** Which lease to renew. */
+export interface RenewLeaseRequest {
+  /** The message. */
+  id: string;
+  /** From now. */
+  leaseSeconds?: number;
+}
+
+/** How the message stands. */
+export interface RenewLeaseResponse {
+  /** It has been answered or withdrawn, so the work can stop. */
+  acknowledged: boolean;
+}
 
 /** An answer. */
 export interface ReplyToMailRequest {

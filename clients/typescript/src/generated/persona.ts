@@ -245,6 +245,8 @@ export interface UseSkillRequest {
   name: string;
   /** Whose persona. Default "default". */
   namespace?: string;
+  /** Its first version, if it has none in force. Only Ferrum's own servers may give one. */
+  bundled?: string;
 }
 
 /** A skill to follow. */
@@ -659,4 +661,6 @@ export type Author =
   /** Ferrum, from a skill's failures, with a model. */
   | "model"
   /** Ferrum, from a skill's failures, without a model. */
-  | "template";
+  | "template"
+  /** It came with Ferrum. */
+  | "bundled";

@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
-from starlette.routing import Route
+from starlette.routing import BaseRoute, Route
 
 from ferrum.client import FerrumError, InvalidArgumentError, NotFoundError
 from ferrum.client.version import version
@@ -60,6 +60,7 @@ def http_app(gate: Gate, hosts: Iterable[str] = ()) -> Starlette:
             *mcp.routes(),
             *rest.routes(),
             *openai.routes(),
+            *_a2a_routes(gate),
         ],
         middleware=[Middleware(Guard, gate, hosts)],
         exception_handlers={
@@ -72,6 +73,14 @@ def http_app(gate: Gate, hosts: Iterable[str] = ()) -> Starlette:
     )
     app.state.end_streams = mcp.end_streams
     return app
+
+
+def _a2a_routes(gate: Gate) -> list[BaseRoute]:
+    if not gate.serves("team"):
+        return []
+    from ferrum.host.a2a.doors import http_routes
+
+    return http_routes(gate)
 
 
 async def _failed(request: Request, error: Exception) -> Response:

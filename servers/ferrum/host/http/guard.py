@@ -16,7 +16,7 @@ from ferrum.host.http.openai_errors import error_response_at
 
 MAX_HEADER_BYTES = 64 * 1024
 
-_OPEN_PATHS = ("/health",)
+_OPEN_PATHS = ("/health", "/.well-known/agent-card.json", "/.well-known/jwks.json")
 _PREFIX = re.compile(r"(/[\w.~-]+)+", re.ASCII)
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 

@@ -1,15 +1,18 @@
-"""An exercise: a task that is worked to measure the executor, and whose work isn't kept."""
+"""An exercise: a task that is worked for another server, and which leaves no branch."""
 
 import asyncio
 import re
 import secrets
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from ferrum.api.agent.v1 import agent_pb2 as pb
 from ferrum.api.evals.v1.evals_pb2 import Attempt
+from ferrum.api.memory.v1.memory_pb2 import ToolCall
 from ferrum.client import (
     CallContext,
     Ferrum,
@@ -20,13 +23,16 @@ from ferrum.client import (
     UnavailableError,
 )
 from ferrum.client.context import AGENT
+from ferrum.core.ids import id_for
 from ferrum.core.settings import Settings
 from ferrum.core.workspace import choose_workspace
+from ferrum.engines.origin import Origin
 from ferrum.services.agent import scratch, spending, terms
+from ferrum.services.agent.consulting import consult
 from ferrum.services.agent.executors.choice import choose_executor, require_right
-from ferrum.services.agent.executors.protocol import ExecutorError
+from ferrum.services.agent.executors.protocol import ExecutorError, GaveUpError, PausedError
+from ferrum.services.agent.keepsake import Keepsake
 from ferrum.services.agent.learning import Advice
-from ferrum.services.agent.origin import Origin
 from ferrum.services.agent.pauses import Clock, HaltError, Pauses
 from ferrum.services.agent.progress import Progress
 from ferrum.services.agent.referee import Referee
@@ -36,6 +42,8 @@ from ferrum.services.agent.task_list import Task
 from ferrum.services.agent.verify.baselines import Baselines
 from ferrum.services.agent.verify.suite import Suite
 from ferrum.services.agent.workplace import Workplace, open_workplace
+
+_ANSWER = "answer"
 
 
 class Exercising:
@@ -59,6 +67,9 @@ class Exercising:
         )
         self._folder = settings.folder("clones") / self._id
         self._baselines = Baselines(settings, self._context.roots[0], self._context)
+        of_run = settings.folder("runs") / _folder_name(self._context.run_id)
+        self._records = of_run / id_for("exercise", request.request_id, context.principal)
+        self._keepsake = Keepsake(self._records / "kept") if request.request_id else None
         exercise = request.exercise
         title, _, description = exercise.text.strip().partition("\n")
         self._task = Task(
@@ -74,16 +85,32 @@ class Exercising:
 
     async def work(self) -> pb.WorkExerciseResponse:
         request = self._request
+        if self._keepsake and (kept := self._keepsake.read(_ANSWER, pb.WorkExerciseResponse)):
+            return kept
         await scratch.check(request.exercise, self._context)
-        try:
-            await (self._try_solution() if request.try_solution else self._ask_the_agent())
-        except HaltError as halt:
-            if isinstance(cause := halt.__cause__, LimitExceededError):
-                raise cause from None
-            raise UnavailableError(str(halt)) from halt
-        except ExecutorError as error:
-            raise PreconditionError(str(error)) from error
+        given = request.try_solution or request.HasField("try_patch")
+        with _as_errors_of_a_call():
+            await (self._try_solution() if given else self._ask_the_agent())
+        if self._keepsake:
+            self._keepsake.write(_ANSWER, self._answer)
         return self._answer
+
+    async def consult(self) -> pb.ConsultResponse:
+        await scratch.check(self._request.exercise, self._context)
+        with _as_errors_of_a_call():
+            executor, _ = await choose_executor(self._clients(self._context), self._terms)
+            async with self._repository() as origin:
+                ferrum, seconds = self._clients(origin.context), self._terms.task_caps.seconds
+                return await consult(executor, ferrum, self._task, self._records, seconds)
+
+    async def lay_out(self) -> Path:
+        await scratch.check(self._request.exercise, self._context)
+        folder = self._folder.with_suffix(".shown")
+        async with self._repository() as origin, self._workplace(origin) as place:
+            desk = place.desk
+            async with origin.excerpt(self._folder.with_suffix(".top"), desk, desk.start, 1) as top:
+                await asyncio.to_thread(shutil.copytree, top.folder, folder, symlinks=True)
+        return folder
 
     async def _ask_the_agent(self) -> None:
         request, ferrum = self._request, self._clients(self._context)
@@ -93,7 +120,9 @@ class Exercising:
             self._answer.notes.extend([introduction(executor.about), *notes])
             return
         run = pb.Run(id=self._context.run_id, executor=executor.about, model=executor.about.model)
-        run.records = str(self._settings.folder("runs") / _folder_name(run.id) / self._id)
+        run.records = str(self._records)
+        calls: list[ToolCall] = []
+        learns = request.learn or bool(request.learn_in)
         async with self._repository() as origin:
             setup = Setup(
                 request=self._terms,
@@ -108,9 +137,9 @@ class Exercising:
                 clock=Clock(None),
                 pauses=Pauses(partial(spending.tokens_used, ferrum.metering, run.id)),
             )
-            sitting = Sitting(setup, self._task, self._answer.task, [])
+            sitting = Sitting(setup, self._task, self._answer.task, calls)
             sitting.scorecard.labels = Attempt(
-                run=self._id, experiment=run.id, arm=request.arm, probe=not request.learn_in
+                run=self._id, experiment=run.id, arm=request.arm, probe=not learns
             )
             ticking = asyncio.create_task(setup.clock.run_out())
             try:
@@ -120,22 +149,30 @@ class Exercising:
         self._answer.task.spent.CopyFrom(sitting.scorecard.spent)
         if not sitting.scorecard.counts:
             self._answer.task.status = pb.TASK_STATUS_BLOCKED
-        if request.learn_in:
+        self._answer.tool_calls = sum(call.name != "generate" for call in calls)
+        if learns:
             await sitting.remember(request.learn_in)
         self._answer.notes.extend(run.notes)
 
     async def _sit(self, sitting: Sitting, origin: Origin) -> None:
         advice = Advice(self._request.advice, self._request.lessons)
+        keepsake = sitting.keepsake = self._keepsake
+
+        async def save() -> None:
+            if keepsake:
+                keepsake.save(sitting.checkpoint)
+
+        if keepsake:
+            sitting.checkpoint = keepsake.checkpoint()
         async with sitting.under_way(), self._workplace(origin) as place:
-            judgement = await sitting.work(
-                place, await sitting.referee(place), advice, _keep_nothing
-            )
+            judgement = await sitting.work(place, await sitting.referee(place), advice, save)
             if not judgement.refused:
                 accept(self._answer.task, judgement)
+                self._answer.patch = await place.patch(judgement.tree) if keepsake else b""
 
     async def _try_solution(self) -> None:
         exercise, outcome = self._request.exercise, self._answer.task
-        if not exercise.solution:
+        if self._request.try_solution and not exercise.solution:
             raise InvalidArgumentError(f"{exercise.id} has no `solution`", field="try_solution")
         try:
             async with self._repository() as origin, self._workplace(origin) as place:
@@ -144,7 +181,10 @@ class Exercising:
                 referee = Referee(bench, place, suite, lambda _: None)
                 await referee.run_baseline()
                 await referee.see_red(self._task)
-                await place.restore(await scratch.solution_patch(exercise, self._context))
+                if self._request.try_solution:
+                    await place.restore(await scratch.solution_patch(exercise, self._context))
+                elif self._request.try_patch:
+                    await place.restore(self._request.try_patch)
                 describe(outcome, judgement := await referee.judge())
         except FerrumError as error:
             outcome.status, outcome.reason = pb.TASK_STATUS_BLOCKED, str(error)
@@ -154,7 +194,9 @@ class Exercising:
 
     def _repository(self) -> AbstractAsyncContextManager[Origin]:
         request, folder = self._request, self._folder.with_suffix(".origin")
-        return scratch.scratch_repository(request.exercise, request.without, self._context, folder)
+        return scratch.scratch_repository(
+            request.exercise, request.without, self._context, folder, request.patch
+        )
 
     def _workplace(self, origin: Origin) -> AbstractAsyncContextManager[Workplace]:
         return open_workplace(origin, self._folder, (), self._task, [self._task])
@@ -164,5 +206,13 @@ def _folder_name(run_id: str) -> str:
     return re.sub(r"[^\w-]", "-", run_id)[:100]
 
 
-async def _keep_nothing() -> None:
-    """An exercise that is cut short is begun anew."""
+@contextmanager
+def _as_errors_of_a_call() -> Iterator[None]:
+    try:
+        yield
+    except (HaltError, PausedError) as halt:
+        if isinstance(cause := halt.__cause__, LimitExceededError):
+            raise cause from None
+        raise UnavailableError(str(halt)) from halt
+    except (ExecutorError, GaveUpError) as error:
+        raise PreconditionError(str(error)) from error

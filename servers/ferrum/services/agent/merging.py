@@ -7,8 +7,8 @@ from pathlib import Path
 from ferrum.api.agent.v1 import agent_pb2 as pb
 from ferrum.api.agent.v1 import verify_pb2
 from ferrum.client import CallContext, Ferrum, FerrumError, NotFoundError, PreconditionError
+from ferrum.engines.origin import Clone, Origin
 from ferrum.services.agent.held_out import Check
-from ferrum.services.agent.origin import Clone, Origin
 from ferrum.services.agent.store import Record, RunStore
 from ferrum.services.agent.task_list import Task, read_tasks, task_file
 from ferrum.services.agent.ticking import tick

@@ -15,10 +15,10 @@ from ferrum.client.context import OPERATOR
 from ferrum.core.operations import Operations
 from ferrum.core.settings import Settings
 from ferrum.core.workspace import choose_workspace
+from ferrum.engines.origin import Origin
 from ferrum.services.agent import spending, terms
 from ferrum.services.agent.chronicle import Chronicle
 from ferrum.services.agent.executors.choice import choose_executor, require_right
-from ferrum.services.agent.origin import Origin
 from ferrum.services.agent.pauses import Clock, Pauses
 from ferrum.services.agent.progress import Progress
 from ferrum.services.agent.report import introduction

@@ -11,7 +11,7 @@ from pathlib import Path
 from ferrum.api.agent.v1.exercise_pb2 import Exercise
 from ferrum.client import CallContext, InvalidArgumentError
 from ferrum.engines.git import Git
-from ferrum.services.agent.origin import Origin
+from ferrum.engines.origin import Origin
 from ferrum.services.agent.verify.trees import Entry, Trees
 
 _OUTSIDE = re.compile(r"(^|/)(\.{0,2}|\.git)(/|$)|[\0\\]", re.IGNORECASE)
@@ -42,7 +42,11 @@ async def check(exercise: Exercise, context: CallContext) -> None:
 
 @asynccontextmanager
 async def scratch_repository(
-    exercise: Exercise, without: Iterable[str], context: CallContext, folder: Path
+    exercise: Exercise,
+    without: Iterable[str],
+    context: CallContext,
+    folder: Path,
+    patch: bytes = b"",
 ) -> AsyncIterator[Origin]:
     """One that starts from a commit borrows the workspace's toolchain, and no other does."""
     entries: dict[str, Entry | None] = {}
@@ -53,12 +57,12 @@ async def scratch_repository(
             solved = await Trees(origin.git).of(await _resolved(origin.git, exercise.solution))
             entries = {path: solved.files.get(path) for path in exercise.from_solution}
         async with replace(origin, base=start).clone(folder, ()) as clone:
-            yield await _laid_over(clone.git, clone.context, exercise, entries, without)
+            yield await _laid_over(clone.git, clone.context, exercise, entries, without, patch)
         return
     try:
         context = replace(context, roots=(folder,), origin=None)
         git = await Git.create(folder, context)
-        yield await _laid_over(git, context, exercise, entries, without)
+        yield await _laid_over(git, context, exercise, entries, without, patch)
     finally:
         await asyncio.shield(asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True))
 
@@ -76,8 +80,11 @@ async def _laid_over(
     exercise: Exercise,
     entries: dict[str, Entry | None],
     without: Iterable[str],
+    patch: bytes,
 ) -> Origin:
     trees = Trees(git)
+    if patch:
+        await git.run("apply", "--index", "--whitespace=nowarn", stdin=patch)
     entries |= {path: await trees.entry(text) for path, text in exercise.files.items()}
     start = await trees.of(await git.text("write-tree"))
     entries |= {path: None for path in without if path in start.files or path in entries}

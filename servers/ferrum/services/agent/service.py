@@ -7,15 +7,15 @@ from contextlib import aclosing
 from ferrum.api.agent.v1 import agent_pb2 as pb
 from ferrum.api.agent.v1 import exercise_pb2, verify_pb2
 from ferrum.client import CallContext, Channel, NotFoundError, PermissionDeniedError
-from ferrum.client.context import OPERATOR
+from ferrum.client.context import AGENT, OPERATOR
 from ferrum.core.charsets import decode_mixed
 from ferrum.core.service import Service
 from ferrum.core.settings import Settings
 from ferrum.core.workspace import choose_workspace
+from ferrum.engines.origin import Origin
 from ferrum.services.agent import scratch
 from ferrum.services.agent.exercises import Exercising
 from ferrum.services.agent.merging import Merging
-from ferrum.services.agent.origin import Origin
 from ferrum.services.agent.report import opening, report, summary
 from ferrum.services.agent.runs import Runs
 from ferrum.services.agent.store import RunStore
@@ -115,6 +115,23 @@ class AgentService(Service):
     ) -> pb.WorkExerciseResponse:
         await self._runs.wake()  # which sweeps the clones, and so must come first
         return await Exercising(self.settings, self.clients, request, context).work()
+
+    async def consult(self, request: pb.ConsultRequest, context: CallContext) -> pb.ConsultResponse:
+        await self._runs.wake()
+        work = pb.WorkExerciseRequest(
+            exercise=request.exercise, terms=request.terms, patch=request.patch
+        )
+        return await Exercising(self.settings, self.clients, work, context).consult()
+
+    async def lay_out_exercise(
+        self, request: pb.LayOutExerciseRequest, context: CallContext
+    ) -> pb.LayOutExerciseResponse:
+        if AGENT not in context.scopes:
+            raise PermissionDeniedError("only Ferrum's own servers may have an exercise laid out")
+        await self._runs.wake()
+        work = pb.WorkExerciseRequest(exercise=request.exercise, without=request.without)
+        folder = await Exercising(self.settings, self.clients, work, context).lay_out()
+        return pb.LayOutExerciseResponse(folder=str(folder))
 
     async def check_exercises(
         self, request: exercise_pb2.CheckExercisesRequest, context: CallContext

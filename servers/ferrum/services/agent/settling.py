@@ -8,8 +8,8 @@ from functools import partial
 from ferrum.api.agent.v1 import agent_pb2 as pb
 from ferrum.api.memory.v1.memory_pb2 import ToolCall
 from ferrum.client import FerrumError, PreconditionError
+from ferrum.engines.origin import Origin
 from ferrum.services.agent import learning
-from ferrum.services.agent.origin import Origin
 from ferrum.services.agent.referee import Judgement
 from ferrum.services.agent.sitting import Setup, Sitting, accept
 from ferrum.services.agent.store import Checkpoint, Record, RunStore

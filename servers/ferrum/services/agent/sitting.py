@@ -9,10 +9,11 @@ from pathlib import Path
 from ferrum.api.agent.v1 import agent_pb2 as pb
 from ferrum.api.memory.v1.memory_pb2 import ToolCall
 from ferrum.client import CallContext, Ferrum, FerrumError, PermissionDeniedError
+from ferrum.engines.origin import Origin
 from ferrum.services.agent import spending
 from ferrum.services.agent.executors.protocol import Assignment, Executor, GaveUpError
+from ferrum.services.agent.keepsake import Keepsake
 from ferrum.services.agent.learning import Advice, count_outcome
-from ferrum.services.agent.origin import Origin
 from ferrum.services.agent.pauses import Clock, HaltError, Pauses
 from ferrum.services.agent.progress import Progress
 from ferrum.services.agent.recorder import Recorder, log_episode
@@ -49,6 +50,7 @@ class Sitting:
         self._setup, self._task, self._outcome, self._calls = setup, task, outcome, calls
         self._run = setup.progress.run
         self.checkpoint = Checkpoint(attempts=outcome.attempts)
+        self.keepsake: Keepsake | None = None
         self.scorecard = Scorecard(setup.ferrum, self._run, task, calls)
         self._folder = ""
         """Where the executor worked, once it has begun."""
@@ -141,6 +143,7 @@ class Sitting:
             records=records,
             report=self._report_attempt,
             advice=advice.text,
+            keepsake=self.keepsake,
             note=self._calls.append,
         )
 

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ferrum.api.agent.v1 import agent_pb2 as pb
+from ferrum.engines.origin import Clone, Origin
 from ferrum.services.agent.held_out import Check, held_out_paths
-from ferrum.services.agent.origin import Clone, Origin
 from ferrum.services.agent.screening import screen
 from ferrum.services.agent.task_list import Task, is_task_list
 from ferrum.services.agent.verify.roles import is_code

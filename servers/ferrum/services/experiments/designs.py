@@ -10,6 +10,7 @@ from ferrum.api.agent.v1.exercise_pb2 import EXERCISE_ROLE_LEARN, Exercise
 from ferrum.api.evals.v1 import evals_pb2 as evals
 from ferrum.api.experiments.v1 import experiments_pb2 as pb
 from ferrum.client import InvalidArgumentError
+from ferrum.services.experiments import teams
 from ferrum.services.experiments.trials import Bench, Setting
 
 NONE, LEARNED, IRRELEVANT = "no lessons", "learned lessons", "irrelevant lessons"
@@ -177,7 +178,7 @@ async def _compare(bench: Bench, a: str, b: str, trials: Sequence[pb.Trial]) -> 
         return evals.Setup(trials=[_scored(trial) for trial in trials if trial.arm == arm])
 
     result = await bench.ferrum.evals.compare_setups(a=setup(a), b=setup(b))
-    bench.state.comparisons.add(a=a, b=b, result=result)
+    bench.state.comparisons.add(a=a, b=b, result=result, teams=teams.figures([a, b], trials))
 
 
 def _scored(trial: pb.Trial) -> evals.Trial:

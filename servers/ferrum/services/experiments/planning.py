@@ -8,6 +8,7 @@ from decimal import Decimal
 from ferrum.api.agent.v1 import agent_pb2 as agent
 from ferrum.api.evals.v1.evals_pb2 import Selection
 from ferrum.api.experiments.v1 import experiments_pb2 as pb
+from ferrum.api.team.v1.workflow_pb2 import Member
 from ferrum.client import CallContext, Ferrum, InvalidArgumentError, PermissionDeniedError
 from ferrum.client.context import OPERATOR
 from ferrum.services.experiments import suites
@@ -29,6 +30,18 @@ def completed(
     suites.require_distinct(plan.exercises)
     if plan.design == pb.DESIGN_CONTINUAL and (plan.a.lessons or plan.a.lesson_ids):
         raise InvalidArgumentError("a continual experiment learns its own lessons", field="a")
+    for arm in (arm for arm in (plan.a, plan.b) if arm.HasField("team")):
+        if plan.design != pb.DESIGN_COMPARE or arm.lessons or arm.lesson_ids or arm.instructions:
+            message = (
+                "a team can only be compared, and its memory stands for lessons and instructions"
+            )
+            raise InvalidArgumentError(message, field="team")
+        if (
+            any(isinstance(value, Member) for _, value in arm.team.ListFields())
+            or arm.team.approve_plan
+        ):
+            message = "the set-up's agent or model plays every role of a team, and nobody approves"
+            raise InvalidArgumentError(message, field="team")
     plan.a.name = plan.a.name or "a"
     if plan.design == pb.DESIGN_COMPARE:
         plan.b.name = plan.b.name or "b"
@@ -49,7 +62,7 @@ async def settings_of(
 ) -> tuple[list[Setting], list[str]]:
     """With what the user should know of each. `context` is the caller's own."""
     # The agent server decides for anyone who isn't an operator, as it would for a run.
-    client = agents(ferrum) if OPERATOR in context.scopes else ferrum.agent
+    client = agents(ferrum).agent if OPERATOR in context.scopes else ferrum.agent
     settings, notes = [], []
     for arm in (plan.a, plan.b) if plan.design == pb.DESIGN_COMPARE else (plan.a,):
         terms = terms_of(arm, dry_run=True)

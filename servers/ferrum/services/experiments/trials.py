@@ -4,11 +4,11 @@ import hashlib
 from dataclasses import dataclass, replace
 
 from ferrum.api.agent.v1 import agent_pb2 as agent
-from ferrum.api.agent.v1.agent_client import AgentClient
 from ferrum.api.agent.v1.exercise_pb2 import Exercise
 from ferrum.api.experiments.v1 import experiments_pb2 as pb
 from ferrum.client import Ferrum
 from ferrum.client.context import AGENT
+from ferrum.services.experiments import teams
 from ferrum.services.experiments.store import Store
 
 _ATTEMPTS_TO_LEARN = 3
@@ -72,9 +72,16 @@ class Bench:
         if reuse and (same := self._given_the_same(trial)):
             trial.status, trial.reason, trial.reused = same.status, same.reason, True
             cost = same.cost
+        elif setting.arm.HasField("team"):
+            side = "a" if trial.arm == self.plan.a.name else "b"
+            namespace = f"{self.state.id}-{side}{trial.round}"
+            await teams.work(
+                agents(self.ferrum), setting.arm, exercise, self.plan.without, namespace, trial
+            )
+            cost = trial.cost
         else:
             attempts = _ATTEMPTS_TO_LEARN if trial.learning else self.plan.attempts or 1
-            worked = await agents(self.ferrum).work_exercise(
+            worked = await agents(self.ferrum).agent.work_exercise(
                 exercise=exercise,
                 terms=terms_of(setting.arm, attempts=attempts),
                 advice=advice,
@@ -113,9 +120,9 @@ class Bench:
         return "\n\n".join(filter(None, parts)), ids
 
 
-def agents(ferrum: Ferrum) -> AgentClient:
+def agents(ferrum: Ferrum) -> Ferrum:
     """Whoever starts or resumes an experiment has shown the right to its agents."""
-    return ferrum.using(replace(ferrum.context, scopes=ferrum.context.scopes | {AGENT})).agent
+    return ferrum.using(replace(ferrum.context, scopes=ferrum.context.scopes | {AGENT}))
 
 
 def terms_of(arm: pb.Arm, *, attempts: int = 0, dry_run: bool = False) -> agent.StartRunRequest:

@@ -46,12 +46,16 @@ def waiting(
 
 
 def lease(transaction: Transaction, request: pb.PollMailRequest) -> dict[int, pb.Mail]:
-    messages = transaction.tables["messages"]
     _take_turn(transaction, request.recipient)
     found = waiting(transaction, request)
-    taken = messages.update().where(messages.c.id.in_([mail.id for mail in found.values()]))
-    transaction.sql.execute(taken.values(hidden_until_us=_now(request.lease_seconds)))
+    hide(transaction, [mail.id for mail in found.values()], request.lease_seconds)
     return found
+
+
+def hide(transaction: Transaction, ids: Sequence[str], seconds: float) -> None:
+    messages = transaction.tables["messages"]
+    taken = messages.update().where(messages.c.id.in_(ids))
+    transaction.sql.execute(taken.values(hidden_until_us=_now(seconds)))
 
 
 def find(transaction: Transaction, ids: Sequence[str]) -> list[pb.Mail]:

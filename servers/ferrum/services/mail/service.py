@@ -76,6 +76,15 @@ class MailService(Service):
         await self._database.write(partial(mailboxes.acknowledge, ids=request.ids))
         return pb.AcknowledgeMailResponse()
 
+    async def renew_lease(
+        self, request: pb.RenewLeaseRequest, context: CallContext
+    ) -> pb.RenewLeaseResponse:
+        (mail,) = await self._received([request.id], context)
+        await self._database.write(
+            partial(mailboxes.hide, ids=[mail.id], seconds=request.lease_seconds)
+        )
+        return pb.RenewLeaseResponse(acknowledged=mail.acknowledged)
+
     async def reply_to_mail(
         self, request: pb.ReplyToMailRequest, context: CallContext
     ) -> pb.ReplyToMailResponse:

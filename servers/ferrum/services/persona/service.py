@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from typing import Protocol, TypeVar
 
 from ferrum.api.persona.v1 import persona_pb2 as pb
 from ferrum.client import CallContext, Channel, InvalidArgumentError, PermissionDeniedError
-from ferrum.client.context import OPERATOR
+from ferrum.client.context import AGENT, OPERATOR
 from ferrum.core.database import Database
 from ferrum.core.service import Service
 from ferrum.core.settings import Settings
@@ -83,6 +84,13 @@ class PersonaService(Service):
     async def use_skill(
         self, request: pb.UseSkillRequest, context: CallContext
     ) -> pb.UseSkillResponse:
+        if request.bundled:
+            if AGENT not in context.scopes:
+                raise PermissionDeniedError(
+                    "only a person can put a skill in force", field="bundled"
+                )
+            install = partial(skills.install, _key(request), request.bundled, context)
+            await self._database.write(install)
         return await self._change(_key(request), skills.use)
 
     async def record_feedback(

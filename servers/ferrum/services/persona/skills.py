@@ -6,6 +6,7 @@ from sqlalchemy import select
 
 from ferrum.api.persona.v1 import persona_pb2 as pb
 from ferrum.client import CallContext, PreconditionError
+from ferrum.core.database import Transaction
 from ferrum.services.persona.history import History, Version, tally_in
 from ferrum.services.persona.paging import Page
 from ferrum.services.persona.revising import Evidence, from_template
@@ -21,6 +22,15 @@ class Draft:
     key: Key
     version: Version
     evidence: Evidence
+
+
+def install(key: Key, text: str, context: CallContext, transaction: Transaction) -> None:
+    """A prompt of Ferrum's own needs no approval, as its code needs none."""
+    history = History.begin(transaction, key)
+    if not history.asset.in_force:
+        version = history.add(Words(text, ""), "", source_columns(context, pb.AUTHOR_BUNDLED))
+        history.change(version, state=pb.STATE_APPROVED)
+        history.change_asset(in_force=version.number)
 
 
 def use(history: History) -> pb.UseSkillResponse:

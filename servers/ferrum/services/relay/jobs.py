@@ -1,7 +1,6 @@
 """The life of a job: queued, attempted, perhaps queued again, ended, and at last forgotten."""
 
 import asyncio
-import logging
 import random
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,7 +18,7 @@ from ferrum.client import (
 )
 from ferrum.core.cores import usable_cores
 from ferrum.core.failures import explain
-from ferrum.core.service import resumers
+from ferrum.core.service import ask_to_resume
 from ferrum.core.settings import Settings
 from ferrum.engines.addresses import GuardedTransport, networks
 from ferrum.services.relay import attempts
@@ -34,8 +33,6 @@ _FETCH, _COMPUTE = "relay-fetch", "relay-compute"
 _FETCHES_AT_ONCE = 16
 _ATTEMPTS, _KEEP_SECONDS = 3, 86400
 _SECONDS_BETWEEN_SWEEPS = 60
-
-log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -67,13 +64,13 @@ class Jobs:
             if self._durable is None:
                 from ferrum.engines.durable import Durable, Lane
 
-                resumers(self._settings).mkdir(exist_ok=True)
-                (resumers(self._settings) / "relay").touch()
+                ask_to_resume(self._settings, "relay")
                 left = await self.store.unfinished()
                 self._live = {job.id: _Live() for job in left}
                 lanes = {_FETCH: _FETCHES_AT_ONCE, _COMPUTE: usable_cores()}
                 self._durable = await Durable.launch(
-                    self._settings, {name: Lane(self._work, size) for name, size in lanes.items()}
+                    self._settings,
+                    {name: Lane(self._advance, size) for name, size in lanes.items()},
                 )
                 for job in left:
                     await self._enqueue(self._durable, job)
@@ -131,15 +128,6 @@ class Jobs:
     async def _enqueue(self, durable: "Durable", job: Job) -> None:
         delay = max(0, job.due_at_us - now()) / 1e6
         await durable.enqueue(_FETCH if job.request.url else _COMPUTE, job.key(job.attempts), delay)
-
-    async def _work(self, key: str) -> None:
-        """The queue gives a key only once, so a database that fails is waited for."""
-        while True:
-            try:
-                return await self._advance(key)
-            except UnavailableError as error:
-                log.warning("%s has to wait: %s", key, error)
-                await asyncio.sleep(5)
 
     async def _advance(self, key: str) -> None:
         job = await self.store.get(key.partition("/")[0])

@@ -3,7 +3,7 @@
 import math
 import secrets
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 
 from sqlalchemy import RowMapping, Select, Table, Update, bindparam, or_, select
@@ -49,8 +49,7 @@ class Store:
 
     async def add(self, job: Job) -> Job:
         """Or gives the one that has its id already."""
-        # Keys, and the tokens of other servers, stay in memory.
-        bare = replace(job.context, providers={}, variables={}, for_agents={}, placements={})
+        bare = job.context.without_secrets()
         row = vars(job) | {"request": job.request.SerializeToString(), "context": bare.to_bytes()}
         row["principal"] = bare.principal
         del row["number"]

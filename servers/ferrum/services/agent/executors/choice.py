@@ -31,11 +31,19 @@ async def choose_executor(
 ) -> tuple[Executor, list[str]]:
     """With what the user should know of it."""
     name = _name(request)
+    if request.profile and name != "codex":
+        raise InvalidArgumentError("only Codex has profiles", field="profile")
     if name not in _BUILT_IN:
         return await outside.open_executor(
-            ferrum, name=name, command=request.agent_command, model=request.model
+            ferrum,
+            name=name,
+            command=request.agent_command,
+            model=request.model,
+            profile=request.profile,
+            provider=request.provider,
         ), []
-    described = await ferrum.inference.describe_model(model=request.model, purpose=PURPOSE_CODE)
+    wanted = f"{request.provider}/{request.model}" if request.provider else request.model
+    described = await ferrum.inference.describe_model(model=wanted, purpose=PURPOSE_CODE)
     model = Model(described)
     steps = StepsExecutor(model)
     if name == "loop" or (name == "builtin" and model.strong):

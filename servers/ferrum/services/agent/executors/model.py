@@ -107,7 +107,7 @@ class TaskModel:
         self.charge = pb.Charge(agent="ferrum", task=assignment.task.id)
         self._model = model
         self._ferrum = assignment.ferrum
-        self._report = assignment.report
+        self._report, self._keepsake = assignment.report, assignment.keepsake
 
     async def ask(
         self, prompt: str, doing: str, *, seed: int, system: str, one_block: bool = False
@@ -149,6 +149,16 @@ class TaskModel:
         )
 
     async def _generate(self, ferrum: Ferrum, doing: str, **request: Any) -> pb.GenerateResponse:
+        if not self._keepsake:
+            return await self._pay_for(ferrum, doing, request)
+        name = self._keepsake.name_of(pb.GenerateRequest(**request))
+        if not (reply := self._keepsake.read(name, pb.GenerateResponse)):
+            self._keepsake.write(name, reply := await self._pay_for(ferrum, doing, request))
+        return reply
+
+    async def _pay_for(
+        self, ferrum: Ferrum, doing: str, request: dict[str, Any]
+    ) -> pb.GenerateResponse:
         await self._model.pull(ferrum, self._report)
         self._report(doing)
         try:

@@ -10,30 +10,39 @@ from ferrum.api.agent.v1 import agent_pb2 as pb
 from ferrum.api.coding.v1.testing_pb2 import TestResult
 from ferrum.api.memory.v1.memory_pb2 import ToolCall
 from ferrum.client import Ferrum
+from ferrum.services.agent.keepsake import Keepsake
 from ferrum.services.agent.referee import Referee
 from ferrum.services.agent.task_list import Task
 
 
 @dataclass(frozen=True, kw_only=True)
-class Assignment:
+class Post:
+    """Where an agent works."""
+
     task: Task
     """Without its `check`."""
     ferrum: Ferrum
     """Its only root is the task's clone, in which nothing is held out. It notes each call for the
     task's episode."""
-    referee: Referee
-    """Knows the task's tests, and how they fail at the start."""
     records: Path
     """For whatever a person may want to inspect afterwards. It outlasts the run."""
     report: Callable[[str], None]
-    advice: str = ""
-    """Lessons or instructions that go with the task."""
     note: Callable[[ToolCall], None] = lambda _: None
     """Adds to the episode a call that `ferrum` didn't see."""
 
     @property
     def folder(self) -> Path:
         return self.ferrum.context.roots[0]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Assignment(Post):
+    referee: Referee
+    """Knows the task's tests, and how they fail at the start."""
+    advice: str = ""
+    """Lessons or instructions that go with the task."""
+    keepsake: Keepsake | None = None
+    """Has the replies that were paid for before the work was cut short."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,7 +14,7 @@ from ferrum.client import CallContext, Ferrum, InvalidArgumentError, Preconditio
 from ferrum.core.operations import Operations
 from ferrum.core.settings import Settings
 from ferrum.core.workspace import choose_workspace
-from ferrum.services.agent.origin import Origin
+from ferrum.engines.origin import Origin
 from ferrum.services.agent.verify.baselines import Baselines
 from ferrum.services.agent.verify.findings import Finding, Kind, listed
 from ferrum.services.agent.verify.suite import Suite

@@ -142,7 +142,7 @@ class Dream:
         """Each pattern is committed by itself, so a dream that is stopped keeps what it has."""
         signature, text = pattern.first.signature, None
         is_new = any(id not in seen for id in pattern.episodes)
-        if self._reflector and not all(map(seen.get, pattern.episodes)):
+        if self._reflector and pattern.teaches and not all(map(seen.get, pattern.episodes)):
             known = await self._library.visit(lambda shelf: shelf.about(signature))
             text = await self._reflect(pattern) if not known or may_be_reworded(known) else None
         if not is_new and text is None:

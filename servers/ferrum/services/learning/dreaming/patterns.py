@@ -38,6 +38,13 @@ class Pattern:
         return len({(one.session_id or one.id, one.subagent) for one in traces}) > 1
 
     @property
+    def teaches(self) -> bool:
+        """A task that once failed its own tests to the end shows only that it was hard."""
+        first = self.first
+        own = bool(first.action) and not (first.is_command or first.is_regression)
+        return self.is_repeated or first.mended or not own
+
+    @property
     def episodes(self) -> list[str]:
         return [stumble.trace.id for stumble in self.stumbles]
 

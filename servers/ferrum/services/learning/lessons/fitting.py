@@ -14,6 +14,7 @@ _FITS = 0.3
 _SAME_FILE = _SAME_DOMAIN = 0.5
 _SAME_FOLDER = 0.2
 _ACTIVE = 0.1
+_PATH = re.compile(r"(?<![\w./-])[\w./-]{1,200}\.[A-Za-z]\w*")
 _COMMON = """
 add always assert bug check code ensure file find fix function given implement make must never new
 project py python return sure test use write
@@ -29,8 +30,8 @@ def recall(shelf: Shelf, task: pb.RecallLessonsRequest) -> list[pb.Lesson]:
         if lesson.state != pb.LESSON_STATE_RETIRED
         if lesson.kind == pb.LESSON_KIND_RULE or not task.rules_only
     ]
-    paths = {*task.paths, *re.findall(r"(?<![\w./-])[\w./-]{1,200}\.[A-Za-z]\w*", task.task)}
-    words = terms(task.task[:4000])
+    paths = {*task.paths, *_PATH.findall(task.task)}
+    words = _subject(task.task[:4000])
     fits = {lesson.id: _fit(lesson, words, paths, task.domain) for lesson in usable}
     usable.sort(key=lambda one: -fits[one.id] - _ACTIVE * (one.state == pb.LESSON_STATE_ACTIVE))
     fitting = [lesson for lesson in usable if fits[lesson.id] >= _FITS][: task.limit or _LIMIT]
@@ -46,12 +47,17 @@ def _fit(lesson: pb.Lesson, words: frozenset[str], paths: set[str], domain: str)
     own, given = ({*map(PurePosixPath, some)} for some in (scope.paths, paths))
     folders = {path.parent for path in own} & {path.parent for path in given}
     return (
-        max(likeness(words, terms(text)) for text in (lesson.text, *scope.tasks))
+        max(likeness(words, these) for these in (terms(lesson.text), *map(_subject, scope.tasks)))
         + _SAME_FILE * bool(own & given)
         + _SAME_FOLDER * any(folder.name for folder in folders)
         + _SAME_DOMAIN * (domain.casefold() in map(str.casefold, scope.domains))
         + _FITS * scope.everywhere
     )
+
+
+def _subject(task: str) -> frozenset[str]:
+    """Where work is done counts only for a lesson whose scope has that place."""
+    return terms(_PATH.sub(" ", task))
 
 
 def likeness(these: frozenset[str], those: frozenset[str]) -> float:

@@ -6,19 +6,13 @@ from textwrap import indent
 
 from ferrum.api.learning.v1 import lessons_pb2 as pb
 
-_OPENING = "Lessons from earlier work in this project. Apply those that bear on the task:"
+_OPENING = "Rules learned in this project. The new code must follow those that bear on it:"
 _CODE = r"(?<![`\\])(`+)(?!`).+?(?<!`)\1(?!`)"
 _MARKUP, _ESCAPE = (re.compile(rf"{_CODE}|{before}([\\<\[])") for before in ("", r"\\"))
 
 
 def briefing(lessons: Sequence[pb.Lesson]) -> str:
-    items = (
-        _item(
-            one.text + f"\n  A change without that failed: {one.failure}" * bool(one.failure),
-            one.example,
-        )
-        for one in lessons
-    )
+    items = (_item(one.text + _warning(one), one.example) for one in lessons)
     return "\n".join([_OPENING, *items]) * bool(lessons)
 
 
@@ -61,8 +55,14 @@ def unescaped(text: str) -> str:
     return _ESCAPE.sub(lambda found: found[2] or found[0], text)
 
 
+def _warning(lesson: pb.Lesson) -> str:
+    """Code that passed says more than a failure does, so this stands only where there is none."""
+    told = bool(lesson.failure and not lesson.example)
+    return f"\n  A change without that failed: {lesson.failure}" * told
+
+
 def _item(text: str, example: str) -> str:
-    shown = indent(f"Code that got it right:\n{fenced(example)}", "  ")
+    shown = indent(f"For example:\n{fenced(example)}", "  ")
     return f"- {text}\n{shown}" if example else f"- {text}"
 
 

@@ -8,16 +8,10 @@ from dataclasses import dataclass, fields
 from typing import Any, Literal, Self, get_args
 
 from ferrum.client import InvalidArgumentError
+from ferrum.engines.ap2_parts import EXTENSION_URI, KEYS
 from ferrum.services.payments.ap2.refusal import RefusedError, quoted
 
-EXTENSION_URI = "https://github.com/google-agentic-commerce/ap2/v1"
 Role = Literal["merchant", "shopper", "credentials-provider", "payment-processor"]
-_KEYS = {
-    "checkout": "ap2.mandates.CheckoutMandateSdJwt",
-    "payment": "ap2.mandates.PaymentMandateSdJwt",
-    "checkout_receipt": "ap2.CheckoutReceipt",
-    "payment_receipt": "ap2.PaymentReceipt",
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +31,7 @@ class Carried:
             [p.get("data") for p in parts if isinstance(p, dict)] if isinstance(parts, list) else []
         )
         found: dict[str, str] = {}
-        for name, key in _KEYS.items():
+        for name, key in KEYS.items():
             for token in (one[key] for one in data if isinstance(one, dict) and key in one):
                 if not isinstance(token, str) or found.setdefault(name, token) != token:
                     raise RefusedError("malformed", f"{key} must be one string")
@@ -46,7 +40,7 @@ class Carried:
     def added_to(self, message: Mapping[str, Any], *, v0_3: bool = False) -> dict[str, Any]:
         """A copy of the message with a data part for each token, which names the extension."""
         kind = {"kind": "data"} if v0_3 else {}
-        tokens = {_KEYS[field.name]: getattr(self, field.name) for field in fields(self)}
+        tokens = {KEYS[field.name]: getattr(self, field.name) for field in fields(self)}
         parts = [kind | {"data": {key: token}} for key, token in tokens.items() if token]
         extensions = [*dict.fromkeys([*message.get("extensions", ()), EXTENSION_URI])]
         return {**message, "parts": [*message.get("parts", ()), *parts], "extensions": extensions}

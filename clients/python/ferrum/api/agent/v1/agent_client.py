@@ -53,6 +53,8 @@ class AgentClient:
         resume: str | None = None,
         dream: agent_pb2.Dreaming.ValueType | None = None,
         no_lessons: bool | None = None,
+        profile: str | None = None,
+        provider: str | None = None,
     ) -> agent_pb2.StartRunResponse:
         """Start working the open tasks in TASKS.md, each on its own branch. Returns at once;
         follow the run with agent_status."""
@@ -70,6 +72,8 @@ class AgentClient:
             resume=resume,
             dream=dream,
             no_lessons=no_lessons,
+            profile=profile,
+            provider=provider,
         )
         return await self._caller.unary(_METHODS["StartRun"], _request)
 
@@ -176,6 +180,10 @@ class AgentClient:
         arm: str | None = None,
         learn_in: str | None = None,
         try_solution: bool | None = None,
+        try_patch: bytes | None = None,
+        patch: bytes | None = None,
+        request_id: str | None = None,
+        learn: bool | None = None,
     ) -> agent_pb2.WorkExerciseResponse:
         """Works one exercise in a scratch repository, as a run works a task, and keeps nothing of
         the work. Its attempts go to task_performance, and its model calls to the caller's run."""
@@ -188,8 +196,41 @@ class AgentClient:
             arm=arm,
             learn_in=learn_in,
             try_solution=try_solution,
+            try_patch=try_patch,
+            patch=patch,
+            request_id=request_id,
+            learn=learn,
         )
         return await self._caller.unary(_METHODS["WorkExercise"], _request)
+
+    async def consult(
+        self,
+        *,
+        exercise: exercise_pb2.Exercise,
+        terms: agent_pb2.StartRunRequest | None = None,
+        patch: bytes | None = None,
+    ) -> agent_pb2.ConsultResponse:
+        """Puts a question to an agent that is a program, in a clone whose changes are dropped."""
+        _request = agent_pb2.ConsultRequest(
+            exercise=exercise,
+            terms=terms,
+            patch=patch,
+        )
+        return await self._caller.unary(_METHODS["Consult"], _request)
+
+    async def lay_out_exercise(
+        self,
+        *,
+        exercise: exercise_pb2.Exercise,
+        without: Iterable[str] | None = None,
+    ) -> agent_pb2.LayOutExerciseResponse:
+        """Writes an exercise's repository, less its history and all that is held out, to a new
+        folder."""
+        _request = agent_pb2.LayOutExerciseRequest(
+            exercise=exercise,
+            without=without,
+        )
+        return await self._caller.unary(_METHODS["LayOutExercise"], _request)
 
     async def check_exercises(
         self,
@@ -247,6 +288,8 @@ class SyncAgentClient:
         resume: str | None = None,
         dream: agent_pb2.Dreaming.ValueType | None = None,
         no_lessons: bool | None = None,
+        profile: str | None = None,
+        provider: str | None = None,
     ) -> agent_pb2.StartRunResponse:
         """Start working the open tasks in TASKS.md, each on its own branch. Returns at once;
         follow the run with agent_status."""
@@ -264,6 +307,8 @@ class SyncAgentClient:
             resume=resume,
             dream=dream,
             no_lessons=no_lessons,
+            profile=profile,
+            provider=provider,
         )
         return self._caller.unary(_METHODS["StartRun"], _request)
 
@@ -370,6 +415,10 @@ class SyncAgentClient:
         arm: str | None = None,
         learn_in: str | None = None,
         try_solution: bool | None = None,
+        try_patch: bytes | None = None,
+        patch: bytes | None = None,
+        request_id: str | None = None,
+        learn: bool | None = None,
     ) -> agent_pb2.WorkExerciseResponse:
         """Works one exercise in a scratch repository, as a run works a task, and keeps nothing of
         the work. Its attempts go to task_performance, and its model calls to the caller's run."""
@@ -382,8 +431,41 @@ class SyncAgentClient:
             arm=arm,
             learn_in=learn_in,
             try_solution=try_solution,
+            try_patch=try_patch,
+            patch=patch,
+            request_id=request_id,
+            learn=learn,
         )
         return self._caller.unary(_METHODS["WorkExercise"], _request)
+
+    def consult(
+        self,
+        *,
+        exercise: exercise_pb2.Exercise,
+        terms: agent_pb2.StartRunRequest | None = None,
+        patch: bytes | None = None,
+    ) -> agent_pb2.ConsultResponse:
+        """Puts a question to an agent that is a program, in a clone whose changes are dropped."""
+        _request = agent_pb2.ConsultRequest(
+            exercise=exercise,
+            terms=terms,
+            patch=patch,
+        )
+        return self._caller.unary(_METHODS["Consult"], _request)
+
+    def lay_out_exercise(
+        self,
+        *,
+        exercise: exercise_pb2.Exercise,
+        without: Iterable[str] | None = None,
+    ) -> agent_pb2.LayOutExerciseResponse:
+        """Writes an exercise's repository, less its history and all that is held out, to a new
+        folder."""
+        _request = agent_pb2.LayOutExerciseRequest(
+            exercise=exercise,
+            without=without,
+        )
+        return self._caller.unary(_METHODS["LayOutExercise"], _request)
 
     def check_exercises(
         self,

@@ -450,6 +450,8 @@ class StartRunRequest(_message.Message):
     RESUME_FIELD_NUMBER: _builtins.int
     DREAM_FIELD_NUMBER: _builtins.int
     NO_LESSONS_FIELD_NUMBER: _builtins.int
+    PROFILE_FIELD_NUMBER: _builtins.int
+    PROVIDER_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """A Hugging Face id, claude-*, or a name that `agent` knows."""
     workspace: _builtins.str
@@ -472,6 +474,10 @@ class StartRunRequest(_message.Message):
     """What to learn from the run."""
     no_lessons: _builtins.bool
     """Give its tasks no lessons."""
+    profile: _builtins.str
+    """One of Codex's profiles."""
+    provider: _builtins.str
+    """One of Codex's providers; bedrock, vertex or foundry for Claude Code; or the host of `model`."""
     @_builtins.property
     def caps(self) -> Global___Caps:
         """For the whole run."""
@@ -496,10 +502,12 @@ class StartRunRequest(_message.Message):
         resume: _builtins.str = ...,
         dream: Global___Dreaming.ValueType = ...,
         no_lessons: _builtins.bool = ...,
+        profile: _builtins.str = ...,
+        provider: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["caps", b"caps", "task_caps", b"task_caps"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "agent_command", b"agent_command", "attempts", b"attempts", "caps", b"caps", "dream", b"dream", "dry_run", b"dry_run", "model", b"model", "no_lessons", b"no_lessons", "parallel", b"parallel", "resume", b"resume", "retry", b"retry", "task_caps", b"task_caps", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "agent_command", b"agent_command", "attempts", b"attempts", "caps", b"caps", "dream", b"dream", "dry_run", b"dry_run", "model", b"model", "no_lessons", b"no_lessons", "parallel", b"parallel", "profile", b"profile", "provider", b"provider", "resume", b"resume", "retry", b"retry", "task_caps", b"task_caps", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -939,6 +947,10 @@ class WorkExerciseRequest(_message.Message):
     ARM_FIELD_NUMBER: _builtins.int
     LEARN_IN_FIELD_NUMBER: _builtins.int
     TRY_SOLUTION_FIELD_NUMBER: _builtins.int
+    TRY_PATCH_FIELD_NUMBER: _builtins.int
+    PATCH_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    LEARN_FIELD_NUMBER: _builtins.int
     advice: _builtins.str
     """What the agent is told besides the task."""
     arm: _builtins.str
@@ -947,6 +959,16 @@ class WorkExerciseRequest(_message.Message):
     """The namespace for its episode. Without one it is a probe, and nothing reaches memory."""
     try_solution: _builtins.bool
     """Ask no agent, record nothing, and only judge the exercise's `solution`."""
+    try_patch: _builtins.bytes
+    """The same, for this patch."""
+    patch: _builtins.bytes
+    """Earlier work to lay over its repository, as `git apply` takes it."""
+    request_id: _builtins.str
+    """Makes a retry safe. The attempts and the model's replies are kept under it, so a call that was
+    cut short goes on from there, and one that had ended gives the same answer.
+    """
+    learn: _builtins.bool
+    """It is no probe, even without `learn_in`: its episode is the repository's."""
     @_builtins.property
     def exercise(self) -> _exercise_pb2.Exercise:
         """The task and its repository."""
@@ -974,12 +996,18 @@ class WorkExerciseRequest(_message.Message):
         arm: _builtins.str = ...,
         learn_in: _builtins.str = ...,
         try_solution: _builtins.bool = ...,
+        try_patch: _builtins.bytes | None = ...,
+        patch: _builtins.bytes = ...,
+        request_id: _builtins.str = ...,
+        learn: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["exercise", b"exercise", "terms", b"terms"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_try_patch", b"_try_patch", "exercise", b"exercise", "terms", b"terms", "try_patch", b"try_patch"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "arm", b"arm", "exercise", b"exercise", "learn_in", b"learn_in", "lessons", b"lessons", "terms", b"terms", "try_solution", b"try_solution", "without", b"without"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_try_patch", b"_try_patch", "advice", b"advice", "arm", b"arm", "exercise", b"exercise", "learn", b"learn", "learn_in", b"learn_in", "lessons", b"lessons", "patch", b"patch", "request_id", b"request_id", "terms", b"terms", "try_patch", b"try_patch", "try_solution", b"try_solution", "without", b"without"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__try_patch: _TypeAlias = _typing.Literal["try_patch"]  # noqa: Y015
+    _WhichOneofArgType__try_patch: _TypeAlias = _typing.Literal["_try_patch", b"_try_patch"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__try_patch) -> _WhichOneofReturnType__try_patch | None: ...
 
 Global___WorkExerciseRequest: _TypeAlias = WorkExerciseRequest  # noqa: Y015
 
@@ -992,6 +1020,12 @@ class WorkExerciseResponse(_message.Message):
     TASK_FIELD_NUMBER: _builtins.int
     EXECUTOR_FIELD_NUMBER: _builtins.int
     NOTES_FIELD_NUMBER: _builtins.int
+    PATCH_FIELD_NUMBER: _builtins.int
+    TOOL_CALLS_FIELD_NUMBER: _builtins.int
+    patch: _builtins.bytes
+    """The work, if there was a `request_id` and the work isn't refused."""
+    tool_calls: _builtins.int
+    """How many calls of tools it took."""
     @_builtins.property
     def task(self) -> Global___Task:
         """Its outcome."""
@@ -1010,11 +1044,125 @@ class WorkExerciseResponse(_message.Message):
         task: Global___Task | None = ...,
         executor: Global___Executor | None = ...,
         notes: _abc.Iterable[_builtins.str] | None = ...,
+        patch: _builtins.bytes = ...,
+        tool_calls: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["executor", b"executor", "task", b"task"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["executor", b"executor", "notes", b"notes", "task", b"task"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["executor", b"executor", "notes", b"notes", "patch", b"patch", "task", b"task", "tool_calls", b"tool_calls"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___WorkExerciseResponse: _TypeAlias = WorkExerciseResponse  # noqa: Y015
+
+@_typing.final
+class ConsultRequest(_message.Message):
+    """A question."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EXERCISE_FIELD_NUMBER: _builtins.int
+    TERMS_FIELD_NUMBER: _builtins.int
+    PATCH_FIELD_NUMBER: _builtins.int
+    patch: _builtins.bytes
+    """Earlier work to lay over the repository."""
+    @_builtins.property
+    def exercise(self) -> _exercise_pb2.Exercise:
+        """Its `text` is the question, and the rest the repository that it is about."""
+
+    @_builtins.property
+    def terms(self) -> Global___StartRunRequest:
+        """Its workspace, agent and time."""
+
+    def __init__(
+        self,
+        *,
+        exercise: _exercise_pb2.Exercise | None = ...,
+        terms: Global___StartRunRequest | None = ...,
+        patch: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["exercise", b"exercise", "terms", b"terms"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["exercise", b"exercise", "patch", b"patch", "terms", b"terms"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ConsultRequest: _TypeAlias = ConsultRequest  # noqa: Y015
+
+@_typing.final
+class ConsultResponse(_message.Message):
+    """Its answer."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ANSWER_FIELD_NUMBER: _builtins.int
+    TOOL_CALLS_FIELD_NUMBER: _builtins.int
+    answer: _builtins.str
+    """As the agent wrote it."""
+    tool_calls: _builtins.int
+    """How many calls of tools it took."""
+    def __init__(
+        self,
+        *,
+        answer: _builtins.str = ...,
+        tool_calls: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "tool_calls", b"tool_calls"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ConsultResponse: _TypeAlias = ConsultResponse  # noqa: Y015
+
+@_typing.final
+class LayOutExerciseRequest(_message.Message):
+    """Which exercise to write."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EXERCISE_FIELD_NUMBER: _builtins.int
+    WITHOUT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def exercise(self) -> _exercise_pb2.Exercise:
+        """The exercise."""
+
+    @_builtins.property
+    def without(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Files to leave out of its repository."""
+
+    def __init__(
+        self,
+        *,
+        exercise: _exercise_pb2.Exercise | None = ...,
+        without: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["exercise", b"exercise"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["exercise", b"exercise", "without", b"without"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LayOutExerciseRequest: _TypeAlias = LayOutExerciseRequest  # noqa: Y015
+
+@_typing.final
+class LayOutExerciseResponse(_message.Message):
+    """It is written."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FOLDER_FIELD_NUMBER: _builtins.int
+    folder: _builtins.str
+    """The caller removes it, and so does the next daemon."""
+    def __init__(
+        self,
+        *,
+        folder: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["folder", b"folder"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LayOutExerciseResponse: _TypeAlias = LayOutExerciseResponse  # noqa: Y015

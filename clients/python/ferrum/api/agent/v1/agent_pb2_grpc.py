@@ -88,6 +88,16 @@ class AgentServiceStub:
                 request_serializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.WorkExerciseRequest.SerializeToString,
                 response_deserializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.WorkExerciseResponse.FromString,
                 _registered_method=True)
+        self.Consult = channel.unary_unary(
+                '/ferrum.api.agent.v1.AgentService/Consult',
+                request_serializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.ConsultRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.ConsultResponse.FromString,
+                _registered_method=True)
+        self.LayOutExercise = channel.unary_unary(
+                '/ferrum.api.agent.v1.AgentService/LayOutExercise',
+                request_serializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.LayOutExerciseRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.LayOutExerciseResponse.FromString,
+                _registered_method=True)
         self.CheckExercises = channel.unary_unary(
                 '/ferrum.api.agent.v1.AgentService/CheckExercises',
                 request_serializer=ferrum_dot_api_dot_agent_dot_v1_dot_exercise__pb2.CheckExercisesRequest.SerializeToString,
@@ -203,6 +213,24 @@ class AgentServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Consult(self, request, context):
+        """Puts a question to an agent that is a program, in a clone whose changes are dropped.
+
+        It fails as WorkExercise does. FAILED_PRECONDITION also if the agent leaves no answer.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def LayOutExercise(self, request, context):
+        """Writes an exercise's repository, less its history and all that is held out, to a new folder.
+
+        Only for Ferrum's own servers: PERMISSION_DENIED for any other caller.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def CheckExercises(self, request, context):
         """Finds what would keep any of these exercises from being worked.
 
@@ -264,6 +292,16 @@ def add_AgentServiceServicer_to_server(servicer, server):
                     servicer.WorkExercise,
                     request_deserializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.WorkExerciseRequest.FromString,
                     response_serializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.WorkExerciseResponse.SerializeToString,
+            ),
+            'Consult': grpc.unary_unary_rpc_method_handler(
+                    servicer.Consult,
+                    request_deserializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.ConsultRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.ConsultResponse.SerializeToString,
+            ),
+            'LayOutExercise': grpc.unary_unary_rpc_method_handler(
+                    servicer.LayOutExercise,
+                    request_deserializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.LayOutExerciseRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.LayOutExerciseResponse.SerializeToString,
             ),
             'CheckExercises': grpc.unary_unary_rpc_method_handler(
                     servicer.CheckExercises,
@@ -543,6 +581,60 @@ class AgentService:
             '/ferrum.api.agent.v1.AgentService/WorkExercise',
             ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.WorkExerciseRequest.SerializeToString,
             ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.WorkExerciseResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Consult(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.agent.v1.AgentService/Consult',
+            ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.ConsultRequest.SerializeToString,
+            ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.ConsultResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def LayOutExercise(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.agent.v1.AgentService/LayOutExercise',
+            ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.LayOutExerciseRequest.SerializeToString,
+            ferrum_dot_api_dot_agent_dot_v1_dot_agent__pb2.LayOutExerciseResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -99,6 +99,16 @@ class AgentServiceStub:
     Cancelling stops it. RESOURCE_EXHAUSTED: a budget is spent. UNAVAILABLE: the agent's host is
     down or refuses the login. Otherwise it fails as StartRun does.
     """
+    Consult: _grpc.UnaryUnaryMultiCallable[_agent_pb2.ConsultRequest, _agent_pb2.ConsultResponse]
+    """Puts a question to an agent that is a program, in a clone whose changes are dropped.
+
+    It fails as WorkExercise does. FAILED_PRECONDITION also if the agent leaves no answer.
+    """
+    LayOutExercise: _grpc.UnaryUnaryMultiCallable[_agent_pb2.LayOutExerciseRequest, _agent_pb2.LayOutExerciseResponse]
+    """Writes an exercise's repository, less its history and all that is held out, to a new folder.
+
+    Only for Ferrum's own servers: PERMISSION_DENIED for any other caller.
+    """
     CheckExercises: _grpc.UnaryUnaryMultiCallable[_exercise_pb2.CheckExercisesRequest, _exercise_pb2.CheckExercisesResponse]
     """Finds what would keep any of these exercises from being worked.
 
@@ -173,6 +183,16 @@ class AgentServiceAsyncStub(AgentServiceStub):
 
     Cancelling stops it. RESOURCE_EXHAUSTED: a budget is spent. UNAVAILABLE: the agent's host is
     down or refuses the login. Otherwise it fails as StartRun does.
+    """
+    Consult: _aio.UnaryUnaryMultiCallable[_agent_pb2.ConsultRequest, _agent_pb2.ConsultResponse]  # type: ignore[assignment]
+    """Puts a question to an agent that is a program, in a clone whose changes are dropped.
+
+    It fails as WorkExercise does. FAILED_PRECONDITION also if the agent leaves no answer.
+    """
+    LayOutExercise: _aio.UnaryUnaryMultiCallable[_agent_pb2.LayOutExerciseRequest, _agent_pb2.LayOutExerciseResponse]  # type: ignore[assignment]
+    """Writes an exercise's repository, less its history and all that is held out, to a new folder.
+
+    Only for Ferrum's own servers: PERMISSION_DENIED for any other caller.
     """
     CheckExercises: _aio.UnaryUnaryMultiCallable[_exercise_pb2.CheckExercisesRequest, _exercise_pb2.CheckExercisesResponse]  # type: ignore[assignment]
     """Finds what would keep any of these exercises from being worked.
@@ -305,6 +325,28 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
 
         Cancelling stops it. RESOURCE_EXHAUSTED: a budget is spent. UNAVAILABLE: the agent's host is
         down or refuses the login. Otherwise it fails as StartRun does.
+        """
+
+    @_abc_1.abstractmethod
+    def Consult(
+        self,
+        request: _agent_pb2.ConsultRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_agent_pb2.ConsultResponse, _abc.Awaitable[_agent_pb2.ConsultResponse]]:
+        """Puts a question to an agent that is a program, in a clone whose changes are dropped.
+
+        It fails as WorkExercise does. FAILED_PRECONDITION also if the agent leaves no answer.
+        """
+
+    @_abc_1.abstractmethod
+    def LayOutExercise(
+        self,
+        request: _agent_pb2.LayOutExerciseRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_agent_pb2.LayOutExerciseResponse, _abc.Awaitable[_agent_pb2.LayOutExerciseResponse]]:
+        """Writes an exercise's repository, less its history and all that is held out, to a new folder.
+
+        Only for Ferrum's own servers: PERMISSION_DENIED for any other caller.
         """
 
     @_abc_1.abstractmethod

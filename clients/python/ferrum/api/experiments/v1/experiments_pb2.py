@@ -27,10 +27,11 @@ from ferrum.api.agent.v1 import exercise_pb2 as ferrum_dot_api_dot_agent_dot_v1_
 from ferrum.api.common.v1 import progress_pb2 as ferrum_dot_api_dot_common_dot_v1_dot_progress__pb2
 from ferrum.api.evals.v1 import evals_pb2 as ferrum_dot_api_dot_evals_dot_v1_dot_evals__pb2
 from ferrum.api.options.v1 import options_pb2 as ferrum_dot_api_dot_options_dot_v1_dot_options__pb2
+from ferrum.api.team.v1 import workflow_pb2 as ferrum_dot_api_dot_team_dot_v1_dot_workflow__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n+ferrum/api/experiments/v1/experiments.proto\x12\x19\x66\x65rrum.api.experiments.v1\x1a\x1f\x66\x65rrum/api/agent/v1/agent.proto\x1a\"ferrum/api/agent/v1/exercise.proto\x1a#ferrum/api/common/v1/progress.proto\x1a\x1f\x66\x65rrum/api/evals/v1/evals.proto\x1a#ferrum/api/options/v1/options.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe2\x01\n\x03\x41rm\x12\x15\n\x04name\x18\x01 \x01(\tB\x07\xca\xf3\x18\x03\x10\xc8\x01\x12\x15\n\x05\x61gent\x18\x02 \x01(\tB\x06\xca\xf3\x18\x02\x10\x64\x12!\n\ragent_command\x18\x03 \x01(\tB\n\xca\xf3\x18\x06\x10\xa0\x8d\x06\x38\x01\x12\x16\n\x05model\x18\x04 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \x12\x33\n\x07lessons\x18\x05 \x01(\x0e\x32\".ferrum.api.experiments.v1.Lessons\x12\x1d\n\nlesson_ids\x18\x06 \x03(\tB\t\xca\xf3\x18\x05\x10\xc8\x01\x18\x14\x12\x1e\n\x0cinstructions\x18\x07 \x01(\tB\x08\xca\xf3\x18\x04\x10\xa0\x8d\x06\"\xd3\x03\n\x16StartExperimentRequest\x12\x31\n\x06\x64\x65sign\x18\x01 \x01(\x0e\x32!.ferrum.api.experiments.v1.Design\x12\x16\n\x05suite\x18\x02 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \x12;\n\texercises\x18\x03 \x03(\x0b\x32\x1d.ferrum.api.agent.v1.ExerciseB\t\xca\xf3\x18\x05\x18\xd0\x0f\x38\x01\x12)\n\x01\x61\x18\x04 \x01(\x0b\x32\x1e.ferrum.api.experiments.v1.Arm\x12)\n\x01\x62\x18\x05 \x01(\x0b\x32\x1e.ferrum.api.experiments.v1.Arm\x12\x1e\n\x07repeats\x18\x06 \x01(\rB\r\xca\xf3\x18\t)\x00\x00\x00\x00\x00\x00\x34@\x12\x1f\n\x08\x61ttempts\x18\x07 \x01(\rB\r\xca\xf3\x18\t)\x00\x00\x00\x00\x00\x00\x34@\x12\x0f\n\x07\x63ontrol\x18\x08 \x01(\x08\x12\x1a\n\x07without\x18\t \x03(\tB\t\xca\xf3\x18\x05\x10\x80 \x18\x14\x12\'\n\x04\x63\x61ps\x18\n \x01(\x0b\x32\x19.ferrum.api.agent.v1.Caps\x12\x0f\n\x07\x64ry_run\x18\x0b \x01(\x08\x12\x17\n\x06resume\x18\x0c \x01(\tB\x07\xca\xf3\x18\x03\x10\xc8\x01\x12\x1a\n\tworkspace\x18\r \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \"T\n\x17StartExperimentResponse\x12\x39\n\nexperiment\x18\x01 \x01(\x0b\x32%.ferrum.api.experiments.v1.Experiment\"\xe1\x01\n\x05Trial\x12\x0c\n\x04task\x18\x01 \x01(\t\x12\x0e\n\x06\x64omain\x18\x02 \x01(\t\x12\x0b\n\x03\x61rm\x18\x03 \x01(\t\x12\r\n\x05round\x18\x04 \x01(\r\x12\x10\n\x08learning\x18\x05 \x01(\x08\x12/\n\x06status\x18\x06 \x01(\x0e\x32\x1f.ferrum.api.agent.v1.TaskStatus\x12\x0e\n\x06reason\x18\x07 \x01(\t\x12\x11\n\x04\x63ost\x18\x08 \x01(\tH\x00\x88\x01\x01\x12\x0f\n\x07lessons\x18\t \x03(\t\x12\x0e\n\x06\x61\x64vice\x18\n \x01(\t\x12\x0e\n\x06reused\x18\x0b \x01(\x08\x42\x07\n\x05_cost\"^\n\nComparison\x12\t\n\x01\x61\x18\x01 \x01(\t\x12\t\n\x01\x62\x18\x02 \x01(\t\x12:\n\x06result\x18\x03 \x01(\x0b\x32*.ferrum.api.evals.v1.CompareSetupsResponse\"\xcd\x04\n\nExperiment\x12\n\n\x02id\x18\x01 \x01(\t\x12\x31\n\x06\x64\x65sign\x18\x02 \x01(\x0e\x32!.ferrum.api.experiments.v1.Design\x12.\n\x06status\x18\x03 \x01(\x0e\x32\x1e.ferrum.api.agent.v1.RunStatus\x12\r\n\x05suite\x18\x04 \x01(\t\x12\x30\n\x08progress\x18\x05 \x01(\x0b\x32\x1e.ferrum.api.common.v1.Progress\x12\r\n\x05notes\x18\x06 \x03(\t\x12\r\n\x05\x65rror\x18\x07 \x01(\t\x12\x0c\n\x04paid\x18\x08 \x01(\x08\x12\x0c\n\x04\x63ost\x18\t \x01(\t\x12.\n\nstarted_at\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12:\n\x0b\x63omparisons\x18\x0b \x03(\x0b\x32%.ferrum.api.experiments.v1.Comparison\x12\x0f\n\x07\x64omains\x18\x0c \x03(\t\x12;\n\x06matrix\x18\r \x01(\x0b\x32+.ferrum.api.evals.v1.ComputeTransferRequest\x12>\n\x08transfer\x18\x0e \x01(\x0b\x32,.ferrum.api.evals.v1.ComputeTransferResponse\x12\x11\n\tnamespace\x18\x0f \x01(\t\x12\x38\n\x06trials\x18\x10 \x03(\x0b\x32 .ferrum.api.experiments.v1.TrialB\x06\xca\xf3\x18\x02\x38\x01\x12\x0e\n\x06\x64reams\x18\x11 \x01(\r\"l\n\x14GetExperimentRequest\x12\x13\n\x02id\x18\x01 \x01(\tB\x07\xca\xf3\x18\x03\x10\xc8\x01\x12#\n\x0cwait_seconds\x18\x02 \x01(\rB\r\xca\xf3\x18\t)\x00\x00\x00\x00\x00\x80\x46@\x12\x1a\n\tworkspace\x18\x03 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \"R\n\x15GetExperimentResponse\x12\x39\n\nexperiment\x18\x01 \x01(\x0b\x32%.ferrum.api.experiments.v1.Experiment\"d\n\x15StopExperimentRequest\x12\x13\n\x02id\x18\x01 \x01(\tB\x07\xca\xf3\x18\x03\x10\xc8\x01\x12\x1a\n\neverywhere\x18\x02 \x01(\x08\x42\x06\xca\xf3\x18\x02\x38\x01\x12\x1a\n\tworkspace\x18\x03 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \")\n\x16StopExperimentResponse\x12\x0f\n\x07stopped\x18\x01 \x03(\t\"4\n\x16ListExperimentsRequest\x12\x1a\n\tworkspace\x18\x01 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \"U\n\x17ListExperimentsResponse\x12:\n\x0b\x65xperiments\x18\x01 \x03(\x0b\x32%.ferrum.api.experiments.v1.Experiment\"F\n\x10GetReportRequest\x12\x16\n\x03ids\x18\x01 \x03(\tB\t\xca\xf3\x18\x05\x10\xc8\x01\x18\x32\x12\x1a\n\tworkspace\x18\x02 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \"!\n\x11GetReportResponse\x12\x0c\n\x04html\x18\x01 \x01(\t\"G\n\x0fGetSuiteRequest\x12\x18\n\x05suite\x18\x01 \x01(\tB\t\xca\xf3\x18\x05\x08\x01\x10\x80 \x12\x1a\n\tworkspace\x18\x02 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \"D\n\x10GetSuiteResponse\x12\x30\n\texercises\x18\x01 \x03(\x0b\x32\x1d.ferrum.api.agent.v1.Exercise\"b\n\x10MakeSuiteRequest\x12)\n\x04last\x18\x01 \x01(\rB\x16\xca\xf3\x18\x12!\x00\x00\x00\x00\x00\x00\xf0?)\x00\x00\x00\x00\x00@\x9f@H\x00\x88\x01\x01\x12\x1a\n\tworkspace\x18\x02 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 B\x07\n\x05_last\"\x96\x01\n\x11MakeSuiteResponse\x12\x0e\n\x06\x63ommit\x18\x01 \x01(\t\x12/\n\x08\x65xercise\x18\x02 \x01(\x0b\x32\x1d.ferrum.api.agent.v1.Exercise\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x30\n\x08progress\x18\x04 \x01(\x0b\x32\x1e.ferrum.api.common.v1.Progress*^\n\x06\x44\x65sign\x12\x16\n\x12\x44\x45SIGN_UNSPECIFIED\x10\x00\x12\x12\n\x0e\x44\x45SIGN_COMPARE\x10\x01\x12\x14\n\x10\x44\x45SIGN_CONTINUAL\x10\x02\x12\x12\n\x0e\x44\x45SIGN_REPROBE\x10\x03*a\n\x07Lessons\x12\x17\n\x13LESSONS_UNSPECIFIED\x10\x00\x12\x10\n\x0cLESSONS_NONE\x10\x01\x12\x13\n\x0fLESSONS_FITTING\x10\x02\x12\x16\n\x12LESSONS_IRRELEVANT\x10\x03\x32\x9f\x07\n\x12\x45xperimentsService\x12\x92\x01\n\x0fStartExperiment\x12\x31.ferrum.api.experiments.v1.StartExperimentRequest\x1a\x32.ferrum.api.experiments.v1.StartExperimentResponse\"\x18\xca\xf3\x18\x14\n\x10\x65xperiment_start0\x01\x12\x8d\x01\n\rGetExperiment\x12/.ferrum.api.experiments.v1.GetExperimentRequest\x1a\x30.ferrum.api.experiments.v1.GetExperimentResponse\"\x19\xca\xf3\x18\x15\n\x11\x65xperiment_status\x18\x01\x12\x8e\x01\n\x0eStopExperiment\x12\x30.ferrum.api.experiments.v1.StopExperimentRequest\x1a\x31.ferrum.api.experiments.v1.StopExperimentResponse\"\x17\xca\xf3\x18\x13\n\x0f\x65xperiment_stop(\x01\x12\x91\x01\n\x0fListExperiments\x12\x31.ferrum.api.experiments.v1.ListExperimentsRequest\x1a\x32.ferrum.api.experiments.v1.ListExperimentsResponse\"\x17\xca\xf3\x18\x13\n\x0f\x65xperiment_list\x18\x01\x12k\n\tGetReport\x12+.ferrum.api.experiments.v1.GetReportRequest\x1a,.ferrum.api.experiments.v1.GetReportResponse\"\x03\x90\x02\x01\x12h\n\x08GetSuite\x12*.ferrum.api.experiments.v1.GetSuiteRequest\x1a+.ferrum.api.experiments.v1.GetSuiteResponse\"\x03\x90\x02\x01\x12h\n\tMakeSuite\x12+.ferrum.api.experiments.v1.MakeSuiteRequest\x1a,.ferrum.api.experiments.v1.MakeSuiteResponse0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n+ferrum/api/experiments/v1/experiments.proto\x12\x19\x66\x65rrum.api.experiments.v1\x1a\x1f\x66\x65rrum/api/agent/v1/agent.proto\x1a\"ferrum/api/agent/v1/exercise.proto\x1a#ferrum/api/common/v1/progress.proto\x1a\x1f\x66\x65rrum/api/evals/v1/evals.proto\x1a#ferrum/api/options/v1/options.proto\x1a!ferrum/api/team/v1/workflow.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8b\x02\n\x03\x41rm\x12\x15\n\x04name\x18\x01 \x01(\tB\x07\xca\xf3\x18\x03\x10\xc8\x01\x12\x15\n\x05\x61gent\x18\x02 \x01(\tB\x06\xca\xf3\x18\x02\x10\x64\x12!\n\ragent_command\x18\x03 \x01(\tB\n\xca\xf3\x18\x06\x10\xa0\x8d\x06\x38\x01\x12\x16\n\x05model\x18\x04 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \x12\x33\n\x07lessons\x18\x05 \x01(\x0e\x32\".ferrum.api.experiments.v1.Lessons\x12\x1d\n\nlesson_ids\x18\x06 \x03(\tB\t\xca\xf3\x18\x05\x10\xc8\x01\x18\x14\x12\x1e\n\x0cinstructions\x18\x07 \x01(\tB\x08\xca\xf3\x18\x04\x10\xa0\x8d\x06\x12\'\n\x04team\x18\x08 \x01(\x0b\x32\x19.ferrum.api.team.v1.Setup\"\xd3\x03\n\x16StartExperimentRequest\x12\x31\n\x06\x64\x65sign\x18\x01 \x01(\x0e\x32!.ferrum.api.experiments.v1.Design\x12\x16\n\x05suite\x18\x02 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \x12;\n\texercises\x18\x03 \x03(\x0b\x32\x1d.ferrum.api.agent.v1.ExerciseB\t\xca\xf3\x18\x05\x18\xd0\x0f\x38\x01\x12)\n\x01\x61\x18\x04 \x01(\x0b\x32\x1e.ferrum.api.experiments.v1.Arm\x12)\n\x01\x62\x18\x05 \x01(\x0b\x32\x1e.ferrum.api.experiments.v1.Arm\x12\x1e\n\x07repeats\x18\x06 \x01(\rB\r\xca\xf3\x18\t)\x00\x00\x00\x00\x00\x00\x34@\x12\x1f\n\x08\x61ttempts\x18\x07 \x01(\rB\r\xca\xf3\x18\t)\x00\x00\x00\x00\x00\x00\x34@\x12\x0f\n\x07\x63ontrol\x18\x08 \x01(\x08\x12\x1a\n\x07without\x18\t \x03(\tB\t\xca\xf3\x18\x05\x10\x80 \x18\x14\x12\'\n\x04\x63\x61ps\x18\n \x01(\x0b\x32\x19.ferrum.api.agent.v1.Caps\x12\x0f\n\x07\x64ry_run\x18\x0b \x01(\x08\x12\x17\n\x06resume\x18\x0c \x01(\tB\x07\xca\xf3\x18\x03\x10\xc8\x01\x12\x1a\n\tworkspace\x18\r \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \"T\n\x17StartExperimentResponse\x12\x39\n\nexperiment\x18\x01 \x01(\x0b\x32%.ferrum.api.experiments.v1.Experiment\"\xa2\x02\n\x05Trial\x12\x0c\n\x04task\x18\x01 \x01(\t\x12\x0e\n\x06\x64omain\x18\x02 \x01(\t\x12\x0b\n\x03\x61rm\x18\x03 \x01(\t\x12\r\n\x05round\x18\x04 \x01(\r\x12\x10\n\x08learning\x18\x05 \x01(\x08\x12/\n\x06status\x18\x06 \x01(\x0e\x32\x1f.ferrum.api.agent.v1.TaskStatus\x12\x0e\n\x06reason\x18\x07 \x01(\t\x12\x11\n\x04\x63ost\x18\x08 \x01(\tH\x00\x88\x01\x01\x12\x0f\n\x07lessons\x18\t \x03(\t\x12\x0e\n\x06\x61\x64vice\x18\n \x01(\t\x12\x0e\n\x06reused\x18\x0b \x01(\x08\x12.\n\x08measures\x18\x0c \x01(\x0b\x32\x1c.ferrum.api.team.v1.Measures\x12\x0f\n\x07\x66\x61ilure\x18\r \x01(\tB\x07\n\x05_cost\"\x95\x01\n\nComparison\x12\t\n\x01\x61\x18\x01 \x01(\t\x12\t\n\x01\x62\x18\x02 \x01(\t\x12:\n\x06result\x18\x03 \x01(\x0b\x32*.ferrum.api.evals.v1.CompareSetupsResponse\x12\x35\n\x05teams\x18\x04 \x03(\x0b\x32&.ferrum.api.experiments.v1.TeamFigures\"\x9c\x02\n\x0bTeamFigures\x12\x0b\n\x03\x61rm\x18\x01 \x01(\t\x12\x12\n\ntool_calls\x18\x02 \x01(\x01\x12\x0e\n\x06rounds\x18\x03 \x01(\x01\x12\x12\n\nrecoveries\x18\x04 \x01(\x01\x12\x0f\n\x07seconds\x18\x05 \x01(\x01\x12\x0e\n\x06tokens\x18\x06 \x01(\x01\x12\x1b\n\x0e\x63ontext_growth\x18\x07 \x01(\x01H\x00\x88\x01\x01\x12\x46\n\x08\x66\x61ilures\x18\x08 \x03(\x0b\x32\x34.ferrum.api.experiments.v1.TeamFigures.FailuresEntry\x1a/\n\rFailuresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\x42\x11\n\x0f_context_growth\"\xcd\x04\n\nExperiment\x12\n\n\x02id\x18\x01 \x01(\t\x12\x31\n\x06\x64\x65sign\x18\x02 \x01(\x0e\x32!.ferrum.api.experiments.v1.Design\x12.\n\x06status\x18\x03 \x01(\x0e\x32\x1e.ferrum.api.agent.v1.RunStatus\x12\r\n\x05suite\x18\x04 \x01(\t\x12\x30\n\x08progress\x18\x05 \x01(\x0b\x32\x1e.ferrum.api.common.v1.Progress\x12\r\n\x05notes\x18\x06 \x03(\t\x12\r\n\x05\x65rror\x18\x07 \x01(\t\x12\x0c\n\x04paid\x18\x08 \x01(\x08\x12\x0c\n\x04\x63ost\x18\t \x01(\t\x12.\n\nstarted_at\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12:\n\x0b\x63omparisons\x18\x0b \x03(\x0b\x32%.ferrum.api.experiments.v1.Comparison\x12\x0f\n\x07\x64omains\x18\x0c \x03(\t\x12;\n\x06matrix\x18\r \x01(\x0b\x32+.ferrum.api.evals.v1.ComputeTransferRequest\x12>\n\x08transfer\x18\x0e \x01(\x0b\x32,.ferrum.api.evals.v1.ComputeTransferResponse\x12\x11\n\tnamespace\x18\x0f \x01(\t\x12\x38\n\x06trials\x18\x10 \x03(\x0b\x32 .ferrum.api.experiments.v1.TrialB\x06\xca\xf3\x18\x02\x38\x01\x12\x0e\n\x06\x64reams\x18\x11 \x01(\r\"l\n\x14GetExperimentRequest\x12\x13\n\x02id\x18\x01 \x01(\tB\x07\xca\xf3\x18\x03\x10\xc8\x01\x12#\n\x0cwait_seconds\x18\x02 \x01(\rB\r\xca\xf3\x18\t)\x00\x00\x00\x00\x00\x80\x46@\x12\x1a\n\tworkspace\x18\x03 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \"R\n\x15GetExperimentResponse\x12\x39\n\nexperiment\x18\x01 \x01(\x0b\x32%.ferrum.api.experiments.v1.Experiment\"d\n\x15StopExperimentRequest\x12\x13\n\x02id\x18\x01 \x01(\tB\x07\xca\xf3\x18\x03\x10\xc8\x01\x12\x1a\n\neverywhere\x18\x02 \x01(\x08\x42\x06\xca\xf3\x18\x02\x38\x01\x12\x1a\n\tworkspace\x18\x03 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \")\n\x16StopExperimentResponse\x12\x0f\n\x07stopped\x18\x01 \x03(\t\"4\n\x16ListExperimentsRequest\x12\x1a\n\tworkspace\x18\x01 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \"U\n\x17ListExperimentsResponse\x12:\n\x0b\x65xperiments\x18\x01 \x03(\x0b\x32%.ferrum.api.experiments.v1.Experiment\"F\n\x10GetReportRequest\x12\x16\n\x03ids\x18\x01 \x03(\tB\t\xca\xf3\x18\x05\x10\xc8\x01\x18\x32\x12\x1a\n\tworkspace\x18\x02 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \"!\n\x11GetReportResponse\x12\x0c\n\x04html\x18\x01 \x01(\t\"G\n\x0fGetSuiteRequest\x12\x18\n\x05suite\x18\x01 \x01(\tB\t\xca\xf3\x18\x05\x08\x01\x10\x80 \x12\x1a\n\tworkspace\x18\x02 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \"D\n\x10GetSuiteResponse\x12\x30\n\texercises\x18\x01 \x03(\x0b\x32\x1d.ferrum.api.agent.v1.Exercise\"b\n\x10MakeSuiteRequest\x12)\n\x04last\x18\x01 \x01(\rB\x16\xca\xf3\x18\x12!\x00\x00\x00\x00\x00\x00\xf0?)\x00\x00\x00\x00\x00@\x9f@H\x00\x88\x01\x01\x12\x1a\n\tworkspace\x18\x02 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 B\x07\n\x05_last\"\x96\x01\n\x11MakeSuiteResponse\x12\x0e\n\x06\x63ommit\x18\x01 \x01(\t\x12/\n\x08\x65xercise\x18\x02 \x01(\x0b\x32\x1d.ferrum.api.agent.v1.Exercise\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x30\n\x08progress\x18\x04 \x01(\x0b\x32\x1e.ferrum.api.common.v1.Progress*^\n\x06\x44\x65sign\x12\x16\n\x12\x44\x45SIGN_UNSPECIFIED\x10\x00\x12\x12\n\x0e\x44\x45SIGN_COMPARE\x10\x01\x12\x14\n\x10\x44\x45SIGN_CONTINUAL\x10\x02\x12\x12\n\x0e\x44\x45SIGN_REPROBE\x10\x03*a\n\x07Lessons\x12\x17\n\x13LESSONS_UNSPECIFIED\x10\x00\x12\x10\n\x0cLESSONS_NONE\x10\x01\x12\x13\n\x0fLESSONS_FITTING\x10\x02\x12\x16\n\x12LESSONS_IRRELEVANT\x10\x03\x32\x9f\x07\n\x12\x45xperimentsService\x12\x92\x01\n\x0fStartExperiment\x12\x31.ferrum.api.experiments.v1.StartExperimentRequest\x1a\x32.ferrum.api.experiments.v1.StartExperimentResponse\"\x18\xca\xf3\x18\x14\n\x10\x65xperiment_start0\x01\x12\x8d\x01\n\rGetExperiment\x12/.ferrum.api.experiments.v1.GetExperimentRequest\x1a\x30.ferrum.api.experiments.v1.GetExperimentResponse\"\x19\xca\xf3\x18\x15\n\x11\x65xperiment_status\x18\x01\x12\x8e\x01\n\x0eStopExperiment\x12\x30.ferrum.api.experiments.v1.StopExperimentRequest\x1a\x31.ferrum.api.experiments.v1.StopExperimentResponse\"\x17\xca\xf3\x18\x13\n\x0f\x65xperiment_stop(\x01\x12\x91\x01\n\x0fListExperiments\x12\x31.ferrum.api.experiments.v1.ListExperimentsRequest\x1a\x32.ferrum.api.experiments.v1.ListExperimentsResponse\"\x17\xca\xf3\x18\x13\n\x0f\x65xperiment_list\x18\x01\x12k\n\tGetReport\x12+.ferrum.api.experiments.v1.GetReportRequest\x1a,.ferrum.api.experiments.v1.GetReportResponse\"\x03\x90\x02\x01\x12h\n\x08GetSuite\x12*.ferrum.api.experiments.v1.GetSuiteRequest\x1a+.ferrum.api.experiments.v1.GetSuiteResponse\"\x03\x90\x02\x01\x12h\n\tMakeSuite\x12+.ferrum.api.experiments.v1.MakeSuiteRequest\x1a,.ferrum.api.experiments.v1.MakeSuiteResponse0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -63,6 +64,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_STARTEXPERIMENTREQUEST'].fields_by_name['resume']._serialized_options = b'\312\363\030\003\020\310\001'
   _globals['_STARTEXPERIMENTREQUEST'].fields_by_name['workspace']._loaded_options = None
   _globals['_STARTEXPERIMENTREQUEST'].fields_by_name['workspace']._serialized_options = b'\312\363\030\003\020\200 '
+  _globals['_TEAMFIGURES_FAILURESENTRY']._loaded_options = None
+  _globals['_TEAMFIGURES_FAILURESENTRY']._serialized_options = b'8\001'
   _globals['_EXPERIMENT'].fields_by_name['trials']._loaded_options = None
   _globals['_EXPERIMENT'].fields_by_name['trials']._serialized_options = b'\312\363\030\0028\001'
   _globals['_GETEXPERIMENTREQUEST'].fields_by_name['id']._loaded_options = None
@@ -103,46 +106,50 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_EXPERIMENTSSERVICE'].methods_by_name['GetReport']._serialized_options = b'\220\002\001'
   _globals['_EXPERIMENTSSERVICE'].methods_by_name['GetSuite']._loaded_options = None
   _globals['_EXPERIMENTSSERVICE'].methods_by_name['GetSuite']._serialized_options = b'\220\002\001'
-  _globals['_DESIGN']._serialized_start=2967
-  _globals['_DESIGN']._serialized_end=3061
-  _globals['_LESSONS']._serialized_start=3063
-  _globals['_LESSONS']._serialized_end=3160
-  _globals['_ARM']._serialized_start=284
-  _globals['_ARM']._serialized_end=510
-  _globals['_STARTEXPERIMENTREQUEST']._serialized_start=513
-  _globals['_STARTEXPERIMENTREQUEST']._serialized_end=980
-  _globals['_STARTEXPERIMENTRESPONSE']._serialized_start=982
-  _globals['_STARTEXPERIMENTRESPONSE']._serialized_end=1066
-  _globals['_TRIAL']._serialized_start=1069
-  _globals['_TRIAL']._serialized_end=1294
-  _globals['_COMPARISON']._serialized_start=1296
-  _globals['_COMPARISON']._serialized_end=1390
-  _globals['_EXPERIMENT']._serialized_start=1393
-  _globals['_EXPERIMENT']._serialized_end=1982
-  _globals['_GETEXPERIMENTREQUEST']._serialized_start=1984
-  _globals['_GETEXPERIMENTREQUEST']._serialized_end=2092
-  _globals['_GETEXPERIMENTRESPONSE']._serialized_start=2094
-  _globals['_GETEXPERIMENTRESPONSE']._serialized_end=2176
-  _globals['_STOPEXPERIMENTREQUEST']._serialized_start=2178
-  _globals['_STOPEXPERIMENTREQUEST']._serialized_end=2278
-  _globals['_STOPEXPERIMENTRESPONSE']._serialized_start=2280
-  _globals['_STOPEXPERIMENTRESPONSE']._serialized_end=2321
-  _globals['_LISTEXPERIMENTSREQUEST']._serialized_start=2323
-  _globals['_LISTEXPERIMENTSREQUEST']._serialized_end=2375
-  _globals['_LISTEXPERIMENTSRESPONSE']._serialized_start=2377
-  _globals['_LISTEXPERIMENTSRESPONSE']._serialized_end=2462
-  _globals['_GETREPORTREQUEST']._serialized_start=2464
-  _globals['_GETREPORTREQUEST']._serialized_end=2534
-  _globals['_GETREPORTRESPONSE']._serialized_start=2536
-  _globals['_GETREPORTRESPONSE']._serialized_end=2569
-  _globals['_GETSUITEREQUEST']._serialized_start=2571
-  _globals['_GETSUITEREQUEST']._serialized_end=2642
-  _globals['_GETSUITERESPONSE']._serialized_start=2644
-  _globals['_GETSUITERESPONSE']._serialized_end=2712
-  _globals['_MAKESUITEREQUEST']._serialized_start=2714
-  _globals['_MAKESUITEREQUEST']._serialized_end=2812
-  _globals['_MAKESUITERESPONSE']._serialized_start=2815
-  _globals['_MAKESUITERESPONSE']._serialized_end=2965
-  _globals['_EXPERIMENTSSERVICE']._serialized_start=3163
-  _globals['_EXPERIMENTSSERVICE']._serialized_end=4090
+  _globals['_DESIGN']._serialized_start=3451
+  _globals['_DESIGN']._serialized_end=3545
+  _globals['_LESSONS']._serialized_start=3547
+  _globals['_LESSONS']._serialized_end=3644
+  _globals['_ARM']._serialized_start=319
+  _globals['_ARM']._serialized_end=586
+  _globals['_STARTEXPERIMENTREQUEST']._serialized_start=589
+  _globals['_STARTEXPERIMENTREQUEST']._serialized_end=1056
+  _globals['_STARTEXPERIMENTRESPONSE']._serialized_start=1058
+  _globals['_STARTEXPERIMENTRESPONSE']._serialized_end=1142
+  _globals['_TRIAL']._serialized_start=1145
+  _globals['_TRIAL']._serialized_end=1435
+  _globals['_COMPARISON']._serialized_start=1438
+  _globals['_COMPARISON']._serialized_end=1587
+  _globals['_TEAMFIGURES']._serialized_start=1590
+  _globals['_TEAMFIGURES']._serialized_end=1874
+  _globals['_TEAMFIGURES_FAILURESENTRY']._serialized_start=1808
+  _globals['_TEAMFIGURES_FAILURESENTRY']._serialized_end=1855
+  _globals['_EXPERIMENT']._serialized_start=1877
+  _globals['_EXPERIMENT']._serialized_end=2466
+  _globals['_GETEXPERIMENTREQUEST']._serialized_start=2468
+  _globals['_GETEXPERIMENTREQUEST']._serialized_end=2576
+  _globals['_GETEXPERIMENTRESPONSE']._serialized_start=2578
+  _globals['_GETEXPERIMENTRESPONSE']._serialized_end=2660
+  _globals['_STOPEXPERIMENTREQUEST']._serialized_start=2662
+  _globals['_STOPEXPERIMENTREQUEST']._serialized_end=2762
+  _globals['_STOPEXPERIMENTRESPONSE']._serialized_start=2764
+  _globals['_STOPEXPERIMENTRESPONSE']._serialized_end=2805
+  _globals['_LISTEXPERIMENTSREQUEST']._serialized_start=2807
+  _globals['_LISTEXPERIMENTSREQUEST']._serialized_end=2859
+  _globals['_LISTEXPERIMENTSRESPONSE']._serialized_start=2861
+  _globals['_LISTEXPERIMENTSRESPONSE']._serialized_end=2946
+  _globals['_GETREPORTREQUEST']._serialized_start=2948
+  _globals['_GETREPORTREQUEST']._serialized_end=3018
+  _globals['_GETREPORTRESPONSE']._serialized_start=3020
+  _globals['_GETREPORTRESPONSE']._serialized_end=3053
+  _globals['_GETSUITEREQUEST']._serialized_start=3055
+  _globals['_GETSUITEREQUEST']._serialized_end=3126
+  _globals['_GETSUITERESPONSE']._serialized_start=3128
+  _globals['_GETSUITERESPONSE']._serialized_end=3196
+  _globals['_MAKESUITEREQUEST']._serialized_start=3198
+  _globals['_MAKESUITEREQUEST']._serialized_end=3296
+  _globals['_MAKESUITERESPONSE']._serialized_start=3299
+  _globals['_MAKESUITERESPONSE']._serialized_end=3449
+  _globals['_EXPERIMENTSSERVICE']._serialized_start=3647
+  _globals['_EXPERIMENTSSERVICE']._serialized_end=4574
 # @@protoc_insertion_point(module_scope)

@@ -8,6 +8,7 @@ from ferrum.api.agent.v1 import agent_pb2 as _agent_pb2
 from ferrum.api.agent.v1 import exercise_pb2 as _exercise_pb2
 from ferrum.api.common.v1 import progress_pb2 as _progress_pb2
 from ferrum.api.evals.v1 import evals_pb2 as _evals_pb2
+from ferrum.api.team.v1 import workflow_pb2 as _workflow_pb2
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
@@ -93,6 +94,7 @@ class Arm(_message.Message):
     LESSONS_FIELD_NUMBER: _builtins.int
     LESSON_IDS_FIELD_NUMBER: _builtins.int
     INSTRUCTIONS_FIELD_NUMBER: _builtins.int
+    TEAM_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Its name in the results."""
     agent: _builtins.str
@@ -109,6 +111,10 @@ class Arm(_message.Message):
     def lesson_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Or just these, for every task, whatever their state and scope."""
 
+    @_builtins.property
+    def team(self) -> _workflow_pb2.Setup:
+        """A team works each task, in this shape and with this memory. The agent or model plays its roles."""
+
     def __init__(
         self,
         *,
@@ -119,10 +125,11 @@ class Arm(_message.Message):
         lessons: Global___Lessons.ValueType = ...,
         lesson_ids: _abc.Iterable[_builtins.str] | None = ...,
         instructions: _builtins.str = ...,
+        team: _workflow_pb2.Setup | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["team", b"team"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "agent_command", b"agent_command", "instructions", b"instructions", "lesson_ids", b"lesson_ids", "lessons", b"lessons", "model", b"model", "name", b"name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "agent_command", b"agent_command", "instructions", b"instructions", "lesson_ids", b"lesson_ids", "lessons", b"lessons", "model", b"model", "name", b"name", "team", b"team"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -249,6 +256,8 @@ class Trial(_message.Message):
     LESSONS_FIELD_NUMBER: _builtins.int
     ADVICE_FIELD_NUMBER: _builtins.int
     REUSED_FIELD_NUMBER: _builtins.int
+    MEASURES_FIELD_NUMBER: _builtins.int
+    FAILURE_FIELD_NUMBER: _builtins.int
     task: _builtins.str
     """The exercise."""
     domain: _builtins.str
@@ -269,9 +278,15 @@ class Trial(_message.Message):
     """A digest of all that it was given besides the task."""
     reused: _builtins.bool
     """A probe that was given just the same earlier, and keeps that result."""
+    failure: _builtins.str
+    """The kind of a team's failure; `wrong_result` if it ended well and the task's tests disagree."""
     @_builtins.property
     def lessons(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The ids of the lessons that it was given."""
+
+    @_builtins.property
+    def measures(self) -> _workflow_pb2.Measures:
+        """What a team took."""
 
     def __init__(
         self,
@@ -287,10 +302,12 @@ class Trial(_message.Message):
         lessons: _abc.Iterable[_builtins.str] | None = ...,
         advice: _builtins.str = ...,
         reused: _builtins.bool = ...,
+        measures: _workflow_pb2.Measures | None = ...,
+        failure: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_cost", b"_cost", "cost", b"cost"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_cost", b"_cost", "cost", b"cost", "measures", b"measures"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cost", b"_cost", "advice", b"advice", "arm", b"arm", "cost", b"cost", "domain", b"domain", "learning", b"learning", "lessons", b"lessons", "reason", b"reason", "reused", b"reused", "round", b"round", "status", b"status", "task", b"task"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cost", b"_cost", "advice", b"advice", "arm", b"arm", "cost", b"cost", "domain", b"domain", "failure", b"failure", "learning", b"learning", "lessons", b"lessons", "measures", b"measures", "reason", b"reason", "reused", b"reused", "round", b"round", "status", b"status", "task", b"task"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__cost: _TypeAlias = _typing.Literal["cost"]  # noqa: Y015
     _WhichOneofArgType__cost: _TypeAlias = _typing.Literal["_cost", b"_cost"]  # noqa: Y015
@@ -307,6 +324,7 @@ class Comparison(_message.Message):
     A_FIELD_NUMBER: _builtins.int
     B_FIELD_NUMBER: _builtins.int
     RESULT_FIELD_NUMBER: _builtins.int
+    TEAMS_FIELD_NUMBER: _builtins.int
     a: _builtins.str
     """The name of the one that is compared with."""
     b: _builtins.str
@@ -315,20 +333,99 @@ class Comparison(_message.Message):
     def result(self) -> _evals_pb2.CompareSetupsResponse:
         """The verdict, with its interval."""
 
+    @_builtins.property
+    def teams(self) -> _containers.RepeatedCompositeFieldContainer[Global___TeamFigures]:
+        """Of those of the two that are teams."""
+
     def __init__(
         self,
         *,
         a: _builtins.str = ...,
         b: _builtins.str = ...,
         result: _evals_pb2.CompareSetupsResponse | None = ...,
+        teams: _abc.Iterable[Global___TeamFigures] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["result", b"result"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["a", b"a", "b", b"b", "result", b"result"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["a", b"a", "b", b"b", "result", b"result", "teams", b"teams"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Comparison: _TypeAlias = Comparison  # noqa: Y015
+
+@_typing.final
+class TeamFigures(_message.Message):
+    """A team's means over its trials."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class FailuresEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    ARM_FIELD_NUMBER: _builtins.int
+    TOOL_CALLS_FIELD_NUMBER: _builtins.int
+    ROUNDS_FIELD_NUMBER: _builtins.int
+    RECOVERIES_FIELD_NUMBER: _builtins.int
+    SECONDS_FIELD_NUMBER: _builtins.int
+    TOKENS_FIELD_NUMBER: _builtins.int
+    CONTEXT_GROWTH_FIELD_NUMBER: _builtins.int
+    FAILURES_FIELD_NUMBER: _builtins.int
+    arm: _builtins.str
+    """The set-up."""
+    tool_calls: _builtins.float
+    """Those that Ferrum saw."""
+    rounds: _builtins.float
+    """Of work."""
+    recoveries: _builtins.float
+    """Bad replies, failed steps and conflicts that it got past."""
+    seconds: _builtins.float
+    """At work."""
+    tokens: _builtins.float
+    """Of every kind."""
+    context_growth: _builtins.float
+    """Its largest prompt over its first. Unset if no model reported any."""
+    @_builtins.property
+    def failures(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
+        """How often each kind occurred."""
+
+    def __init__(
+        self,
+        *,
+        arm: _builtins.str = ...,
+        tool_calls: _builtins.float = ...,
+        rounds: _builtins.float = ...,
+        recoveries: _builtins.float = ...,
+        seconds: _builtins.float = ...,
+        tokens: _builtins.float = ...,
+        context_growth: _builtins.float | None = ...,
+        failures: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_context_growth", b"_context_growth", "context_growth", b"context_growth"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_context_growth", b"_context_growth", "arm", b"arm", "context_growth", b"context_growth", "failures", b"failures", "recoveries", b"recoveries", "rounds", b"rounds", "seconds", b"seconds", "tokens", b"tokens", "tool_calls", b"tool_calls"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__context_growth: _TypeAlias = _typing.Literal["context_growth"]  # noqa: Y015
+    _WhichOneofArgType__context_growth: _TypeAlias = _typing.Literal["_context_growth", b"_context_growth"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__context_growth) -> _WhichOneofReturnType__context_growth | None: ...
+
+Global___TeamFigures: _TypeAlias = TeamFigures  # noqa: Y015
 
 @_typing.final
 class Experiment(_message.Message):

@@ -67,6 +67,19 @@ class MailClient:
         )
         return await self._caller.unary(_METHODS["AcknowledgeMail"], _request)
 
+    async def renew_lease(
+        self,
+        *,
+        id: str,
+        lease_seconds: float | None = None,
+    ) -> mail_pb2.RenewLeaseResponse:
+        """Hides a message that you are working on for longer, or with 0 seconds gives it back."""
+        _request = mail_pb2.RenewLeaseRequest(
+            id=id,
+            lease_seconds=lease_seconds,
+        )
+        return await self._caller.unary(_METHODS["RenewLease"], _request)
+
     async def reply_to_mail(
         self,
         *,
@@ -167,6 +180,19 @@ class SyncMailClient:
             ids=ids,
         )
         return self._caller.unary(_METHODS["AcknowledgeMail"], _request)
+
+    def renew_lease(
+        self,
+        *,
+        id: str,
+        lease_seconds: float | None = None,
+    ) -> mail_pb2.RenewLeaseResponse:
+        """Hides a message that you are working on for longer, or with 0 seconds gives it back."""
+        _request = mail_pb2.RenewLeaseRequest(
+            id=id,
+            lease_seconds=lease_seconds,
+        )
+        return self._caller.unary(_METHODS["RenewLease"], _request)
 
     def reply_to_mail(
         self,

@@ -26,7 +26,7 @@ from ferrum.api.options.v1 import options_pb2 as ferrum_dot_api_dot_options_dot_
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x66\x65rrum/api/mail/v1/mail.proto\x12\x12\x66\x65rrum.api.mail.v1\x1a#ferrum/api/options/v1/options.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd3\x01\n\x04Mail\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06thread\x18\x02 \x01(\t\x12\x0e\n\x06sender\x18\x03 \x01(\t\x12\x11\n\trecipient\x18\x04 \x01(\t\x12&\n\x04type\x18\x05 \x01(\x0e\x32\x18.ferrum.api.mail.v1.Type\x12\x0c\n\x04\x62ody\x18\x06 \x01(\t\x12+\n\x07sent_at\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x13\n\x0bin_reply_to\x18\x08 \x01(\t\x12\x14\n\x0c\x61\x63knowledged\x18\t \x01(\x08\"\xd7\x01\n\x0fSendMailRequest\x12\x19\n\x06sender\x18\x01 \x01(\tB\t\xca\xf3\x18\x05\x08\x01\x10\xc8\x01\x12\x1c\n\trecipient\x18\x02 \x01(\tB\t\xca\xf3\x18\x05\x08\x01\x10\xc8\x01\x12.\n\x04type\x18\x03 \x01(\x0e\x32\x18.ferrum.api.mail.v1.TypeB\x06\xca\xf3\x18\x02\x08\x01\x12\x1d\n\x04\x62ody\x18\x04 \x01(\tB\n\xca\xf3\x18\x06\x08\x01\x10\xc0\x84=H\x00\x88\x01\x01\x12\x16\n\x06thread\x18\x05 \x01(\tB\x06\xca\xf3\x18\x02\x10\x64\x12\x1b\n\nrequest_id\x18\x06 \x01(\tB\x07\xca\xf3\x18\x03\x10\xc8\x01\x42\x07\n\x05_body\">\n\x10SendMailResponse\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06thread\x18\x02 \x01(\t\x12\x0e\n\x06sender\x18\x03 \x01(\t\"\xc2\x01\n\x0fPollMailRequest\x12\x1c\n\trecipient\x18\x01 \x01(\tB\t\xca\xf3\x18\x05\x08\x01\x10\xc8\x01\x12\x1c\n\x05limit\x18\x02 \x01(\rB\r\xca\xf3\x18\t)\x00\x00\x00\x00\x00\x00i@\x12,\n\x0cwait_seconds\x18\x03 \x01(\x01\x42\x16\xca\xf3\x18\x12!\x00\x00\x00\x00\x00\x00\x00\x00)\x00\x00\x00\x00\x00 \xac@\x12-\n\rlease_seconds\x18\x04 \x01(\x01\x42\x16\xca\xf3\x18\x12!\x00\x00\x00\x00\x00\x00\x00\x00)\x00\x00\x00\x00\x00\x18\xf5@\x12\x16\n\x06thread\x18\x05 \x01(\tB\x06\xca\xf3\x18\x02\x10\x64\">\n\x10PollMailResponse\x12*\n\x08messages\x18\x01 \x03(\x0b\x32\x18.ferrum.api.mail.v1.Mail\"2\n\x16\x41\x63knowledgeMailRequest\x12\x18\n\x03ids\x18\x01 \x03(\tB\x0b\xca\xf3\x18\x07\x08\x01\x10\x64\x18\xc8\x01\"\x19\n\x17\x41\x63knowledgeMailResponse\"\x97\x01\n\x12ReplyToMailRequest\x12\x14\n\x02id\x18\x01 \x01(\tB\x08\xca\xf3\x18\x04\x08\x01\x10\x64\x12\x1d\n\x04\x62ody\x18\x02 \x01(\tB\n\xca\xf3\x18\x06\x08\x01\x10\xc0\x84=H\x00\x88\x01\x01\x12&\n\x04type\x18\x03 \x01(\x0e\x32\x18.ferrum.api.mail.v1.Type\x12\x1b\n\nrequest_id\x18\x04 \x01(\tB\x07\xca\xf3\x18\x03\x10\xc8\x01\x42\x07\n\x05_body\"1\n\x13ReplyToMailResponse\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06thread\x18\x02 \x01(\t\"H\n\x10GetThreadRequest\x12\x18\n\x06thread\x18\x01 \x01(\tB\x08\xca\xf3\x18\x04\x08\x01\x10\x64\x12\x1a\n\npage_token\x18\x02 \x01(\tB\x06\xca\xf3\x18\x02\x10\x64\"X\n\x11GetThreadResponse\x12*\n\x08messages\x18\x01 \x03(\x0b\x32\x18.ferrum.api.mail.v1.Mail\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"0\n\x10SubscribeRequest\x12\x1c\n\trecipient\x18\x01 \x01(\tB\t\xca\xf3\x18\x05\x08\x01\x10\xc8\x01\">\n\x11SubscribeResponse\x12)\n\x07message\x18\x01 \x01(\x0b\x32\x18.ferrum.api.mail.v1.Mail*\xe5\x01\n\x04Type\x12\x14\n\x10TYPE_UNSPECIFIED\x10\x00\x12\x0e\n\nTYPE_ISSUE\x10\x01\x12\x15\n\x11TYPE_PLAN_REQUEST\x10\x02\x12\r\n\tTYPE_PLAN\x10\x03\x12\x15\n\x11TYPE_TASK_REQUEST\x10\x04\x12\x0f\n\x0bTYPE_RESULT\x10\x05\x12\x17\n\x13TYPE_REVIEW_REQUEST\x10\x06\x12\x0f\n\x0bTYPE_REVIEW\x10\x07\x12\x16\n\x12TYPE_MERGE_REQUEST\x10\x08\x12\x18\n\x14TYPE_MERGE_CONFIRMED\x10\t\x12\r\n\tTYPE_INFO\x10\n2\xbe\x05\n\x0bMailService\x12\x66\n\x08SendMail\x12#.ferrum.api.mail.v1.SendMailRequest\x1a$.ferrum.api.mail.v1.SendMailResponse\"\x0f\xca\xf3\x18\x0b\n\tmail_send\x12\x66\n\x08PollMail\x12#.ferrum.api.mail.v1.PollMailRequest\x1a$.ferrum.api.mail.v1.PollMailResponse\"\x0f\xca\xf3\x18\x0b\n\tmail_poll\x12|\n\x0f\x41\x63knowledgeMail\x12*.ferrum.api.mail.v1.AcknowledgeMailRequest\x1a+.ferrum.api.mail.v1.AcknowledgeMailResponse\"\x10\xca\xf3\x18\x0c\n\x08mail_ack(\x01\x12p\n\x0bReplyToMail\x12&.ferrum.api.mail.v1.ReplyToMailRequest\x1a\'.ferrum.api.mail.v1.ReplyToMailResponse\"\x10\xca\xf3\x18\x0c\n\nmail_reply\x12p\n\tGetThread\x12$.ferrum.api.mail.v1.GetThreadRequest\x1a%.ferrum.api.mail.v1.GetThreadResponse\"\x16\x90\x02\x01\xca\xf3\x18\x0f\n\x0bmail_thread\x18\x01\x12}\n\tSubscribe\x12$.ferrum.api.mail.v1.SubscribeRequest\x1a%.ferrum.api.mail.v1.SubscribeResponse\"!\x90\x02\x01\xda\xf3\x18\x1a\n\x18/mail/{recipient}/events0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x66\x65rrum/api/mail/v1/mail.proto\x12\x12\x66\x65rrum.api.mail.v1\x1a#ferrum/api/options/v1/options.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd3\x01\n\x04Mail\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06thread\x18\x02 \x01(\t\x12\x0e\n\x06sender\x18\x03 \x01(\t\x12\x11\n\trecipient\x18\x04 \x01(\t\x12&\n\x04type\x18\x05 \x01(\x0e\x32\x18.ferrum.api.mail.v1.Type\x12\x0c\n\x04\x62ody\x18\x06 \x01(\t\x12+\n\x07sent_at\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x13\n\x0bin_reply_to\x18\x08 \x01(\t\x12\x14\n\x0c\x61\x63knowledged\x18\t \x01(\x08\"\xd7\x01\n\x0fSendMailRequest\x12\x19\n\x06sender\x18\x01 \x01(\tB\t\xca\xf3\x18\x05\x08\x01\x10\xc8\x01\x12\x1c\n\trecipient\x18\x02 \x01(\tB\t\xca\xf3\x18\x05\x08\x01\x10\xc8\x01\x12.\n\x04type\x18\x03 \x01(\x0e\x32\x18.ferrum.api.mail.v1.TypeB\x06\xca\xf3\x18\x02\x08\x01\x12\x1d\n\x04\x62ody\x18\x04 \x01(\tB\n\xca\xf3\x18\x06\x08\x01\x10\xc0\x84=H\x00\x88\x01\x01\x12\x16\n\x06thread\x18\x05 \x01(\tB\x06\xca\xf3\x18\x02\x10\x64\x12\x1b\n\nrequest_id\x18\x06 \x01(\tB\x07\xca\xf3\x18\x03\x10\xc8\x01\x42\x07\n\x05_body\">\n\x10SendMailResponse\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06thread\x18\x02 \x01(\t\x12\x0e\n\x06sender\x18\x03 \x01(\t\"\xc2\x01\n\x0fPollMailRequest\x12\x1c\n\trecipient\x18\x01 \x01(\tB\t\xca\xf3\x18\x05\x08\x01\x10\xc8\x01\x12\x1c\n\x05limit\x18\x02 \x01(\rB\r\xca\xf3\x18\t)\x00\x00\x00\x00\x00\x00i@\x12,\n\x0cwait_seconds\x18\x03 \x01(\x01\x42\x16\xca\xf3\x18\x12!\x00\x00\x00\x00\x00\x00\x00\x00)\x00\x00\x00\x00\x00 \xac@\x12-\n\rlease_seconds\x18\x04 \x01(\x01\x42\x16\xca\xf3\x18\x12!\x00\x00\x00\x00\x00\x00\x00\x00)\x00\x00\x00\x00\x00\x18\xf5@\x12\x16\n\x06thread\x18\x05 \x01(\tB\x06\xca\xf3\x18\x02\x10\x64\">\n\x10PollMailResponse\x12*\n\x08messages\x18\x01 \x03(\x0b\x32\x18.ferrum.api.mail.v1.Mail\"2\n\x16\x41\x63knowledgeMailRequest\x12\x18\n\x03ids\x18\x01 \x03(\tB\x0b\xca\xf3\x18\x07\x08\x01\x10\x64\x18\xc8\x01\"\x19\n\x17\x41\x63knowledgeMailResponse\"X\n\x11RenewLeaseRequest\x12\x14\n\x02id\x18\x01 \x01(\tB\x08\xca\xf3\x18\x04\x08\x01\x10\x64\x12-\n\rlease_seconds\x18\x02 \x01(\x01\x42\x16\xca\xf3\x18\x12!\x00\x00\x00\x00\x00\x00\x00\x00)\x00\x00\x00\x00\x00\x18\xf5@\"*\n\x12RenewLeaseResponse\x12\x14\n\x0c\x61\x63knowledged\x18\x01 \x01(\x08\"\x97\x01\n\x12ReplyToMailRequest\x12\x14\n\x02id\x18\x01 \x01(\tB\x08\xca\xf3\x18\x04\x08\x01\x10\x64\x12\x1d\n\x04\x62ody\x18\x02 \x01(\tB\n\xca\xf3\x18\x06\x08\x01\x10\xc0\x84=H\x00\x88\x01\x01\x12&\n\x04type\x18\x03 \x01(\x0e\x32\x18.ferrum.api.mail.v1.Type\x12\x1b\n\nrequest_id\x18\x04 \x01(\tB\x07\xca\xf3\x18\x03\x10\xc8\x01\x42\x07\n\x05_body\"1\n\x13ReplyToMailResponse\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06thread\x18\x02 \x01(\t\"H\n\x10GetThreadRequest\x12\x18\n\x06thread\x18\x01 \x01(\tB\x08\xca\xf3\x18\x04\x08\x01\x10\x64\x12\x1a\n\npage_token\x18\x02 \x01(\tB\x06\xca\xf3\x18\x02\x10\x64\"X\n\x11GetThreadResponse\x12*\n\x08messages\x18\x01 \x03(\x0b\x32\x18.ferrum.api.mail.v1.Mail\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"0\n\x10SubscribeRequest\x12\x1c\n\trecipient\x18\x01 \x01(\tB\t\xca\xf3\x18\x05\x08\x01\x10\xc8\x01\">\n\x11SubscribeResponse\x12)\n\x07message\x18\x01 \x01(\x0b\x32\x18.ferrum.api.mail.v1.Mail*\xe5\x01\n\x04Type\x12\x14\n\x10TYPE_UNSPECIFIED\x10\x00\x12\x0e\n\nTYPE_ISSUE\x10\x01\x12\x15\n\x11TYPE_PLAN_REQUEST\x10\x02\x12\r\n\tTYPE_PLAN\x10\x03\x12\x15\n\x11TYPE_TASK_REQUEST\x10\x04\x12\x0f\n\x0bTYPE_RESULT\x10\x05\x12\x17\n\x13TYPE_REVIEW_REQUEST\x10\x06\x12\x0f\n\x0bTYPE_REVIEW\x10\x07\x12\x16\n\x12TYPE_MERGE_REQUEST\x10\x08\x12\x18\n\x14TYPE_MERGE_CONFIRMED\x10\t\x12\r\n\tTYPE_INFO\x10\n2\xaf\x06\n\x0bMailService\x12\x66\n\x08SendMail\x12#.ferrum.api.mail.v1.SendMailRequest\x1a$.ferrum.api.mail.v1.SendMailResponse\"\x0f\xca\xf3\x18\x0b\n\tmail_send\x12\x66\n\x08PollMail\x12#.ferrum.api.mail.v1.PollMailRequest\x1a$.ferrum.api.mail.v1.PollMailResponse\"\x0f\xca\xf3\x18\x0b\n\tmail_poll\x12|\n\x0f\x41\x63knowledgeMail\x12*.ferrum.api.mail.v1.AcknowledgeMailRequest\x1a+.ferrum.api.mail.v1.AcknowledgeMailResponse\"\x10\xca\xf3\x18\x0c\n\x08mail_ack(\x01\x12o\n\nRenewLease\x12%.ferrum.api.mail.v1.RenewLeaseRequest\x1a&.ferrum.api.mail.v1.RenewLeaseResponse\"\x12\xca\xf3\x18\x0e\n\nmail_renew(\x01\x12p\n\x0bReplyToMail\x12&.ferrum.api.mail.v1.ReplyToMailRequest\x1a\'.ferrum.api.mail.v1.ReplyToMailResponse\"\x10\xca\xf3\x18\x0c\n\nmail_reply\x12p\n\tGetThread\x12$.ferrum.api.mail.v1.GetThreadRequest\x1a%.ferrum.api.mail.v1.GetThreadResponse\"\x16\x90\x02\x01\xca\xf3\x18\x0f\n\x0bmail_thread\x18\x01\x12}\n\tSubscribe\x12$.ferrum.api.mail.v1.SubscribeRequest\x1a%.ferrum.api.mail.v1.SubscribeResponse\"!\x90\x02\x01\xda\xf3\x18\x1a\n\x18/mail/{recipient}/events0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -57,6 +57,10 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_POLLMAILREQUEST'].fields_by_name['thread']._serialized_options = b'\312\363\030\002\020d'
   _globals['_ACKNOWLEDGEMAILREQUEST'].fields_by_name['ids']._loaded_options = None
   _globals['_ACKNOWLEDGEMAILREQUEST'].fields_by_name['ids']._serialized_options = b'\312\363\030\007\010\001\020d\030\310\001'
+  _globals['_RENEWLEASEREQUEST'].fields_by_name['id']._loaded_options = None
+  _globals['_RENEWLEASEREQUEST'].fields_by_name['id']._serialized_options = b'\312\363\030\004\010\001\020d'
+  _globals['_RENEWLEASEREQUEST'].fields_by_name['lease_seconds']._loaded_options = None
+  _globals['_RENEWLEASEREQUEST'].fields_by_name['lease_seconds']._serialized_options = b'\312\363\030\022!\000\000\000\000\000\000\000\000)\000\000\000\000\000\030\365@'
   _globals['_REPLYTOMAILREQUEST'].fields_by_name['id']._loaded_options = None
   _globals['_REPLYTOMAILREQUEST'].fields_by_name['id']._serialized_options = b'\312\363\030\004\010\001\020d'
   _globals['_REPLYTOMAILREQUEST'].fields_by_name['body']._loaded_options = None
@@ -75,14 +79,16 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_MAILSERVICE'].methods_by_name['PollMail']._serialized_options = b'\312\363\030\013\n\tmail_poll'
   _globals['_MAILSERVICE'].methods_by_name['AcknowledgeMail']._loaded_options = None
   _globals['_MAILSERVICE'].methods_by_name['AcknowledgeMail']._serialized_options = b'\312\363\030\014\n\010mail_ack(\001'
+  _globals['_MAILSERVICE'].methods_by_name['RenewLease']._loaded_options = None
+  _globals['_MAILSERVICE'].methods_by_name['RenewLease']._serialized_options = b'\312\363\030\016\n\nmail_renew(\001'
   _globals['_MAILSERVICE'].methods_by_name['ReplyToMail']._loaded_options = None
   _globals['_MAILSERVICE'].methods_by_name['ReplyToMail']._serialized_options = b'\312\363\030\014\n\nmail_reply'
   _globals['_MAILSERVICE'].methods_by_name['GetThread']._loaded_options = None
   _globals['_MAILSERVICE'].methods_by_name['GetThread']._serialized_options = b'\220\002\001\312\363\030\017\n\013mail_thread\030\001'
   _globals['_MAILSERVICE'].methods_by_name['Subscribe']._loaded_options = None
   _globals['_MAILSERVICE'].methods_by_name['Subscribe']._serialized_options = b'\220\002\001\332\363\030\032\n\030/mail/{recipient}/events'
-  _globals['_TYPE']._serialized_start=1443
-  _globals['_TYPE']._serialized_end=1672
+  _globals['_TYPE']._serialized_start=1577
+  _globals['_TYPE']._serialized_end=1806
   _globals['_MAIL']._serialized_start=124
   _globals['_MAIL']._serialized_end=335
   _globals['_SENDMAILREQUEST']._serialized_start=338
@@ -97,18 +103,22 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ACKNOWLEDGEMAILREQUEST']._serialized_end=930
   _globals['_ACKNOWLEDGEMAILRESPONSE']._serialized_start=932
   _globals['_ACKNOWLEDGEMAILRESPONSE']._serialized_end=957
-  _globals['_REPLYTOMAILREQUEST']._serialized_start=960
-  _globals['_REPLYTOMAILREQUEST']._serialized_end=1111
-  _globals['_REPLYTOMAILRESPONSE']._serialized_start=1113
-  _globals['_REPLYTOMAILRESPONSE']._serialized_end=1162
-  _globals['_GETTHREADREQUEST']._serialized_start=1164
-  _globals['_GETTHREADREQUEST']._serialized_end=1236
-  _globals['_GETTHREADRESPONSE']._serialized_start=1238
-  _globals['_GETTHREADRESPONSE']._serialized_end=1326
-  _globals['_SUBSCRIBEREQUEST']._serialized_start=1328
-  _globals['_SUBSCRIBEREQUEST']._serialized_end=1376
-  _globals['_SUBSCRIBERESPONSE']._serialized_start=1378
-  _globals['_SUBSCRIBERESPONSE']._serialized_end=1440
-  _globals['_MAILSERVICE']._serialized_start=1675
-  _globals['_MAILSERVICE']._serialized_end=2377
+  _globals['_RENEWLEASEREQUEST']._serialized_start=959
+  _globals['_RENEWLEASEREQUEST']._serialized_end=1047
+  _globals['_RENEWLEASERESPONSE']._serialized_start=1049
+  _globals['_RENEWLEASERESPONSE']._serialized_end=1091
+  _globals['_REPLYTOMAILREQUEST']._serialized_start=1094
+  _globals['_REPLYTOMAILREQUEST']._serialized_end=1245
+  _globals['_REPLYTOMAILRESPONSE']._serialized_start=1247
+  _globals['_REPLYTOMAILRESPONSE']._serialized_end=1296
+  _globals['_GETTHREADREQUEST']._serialized_start=1298
+  _globals['_GETTHREADREQUEST']._serialized_end=1370
+  _globals['_GETTHREADRESPONSE']._serialized_start=1372
+  _globals['_GETTHREADRESPONSE']._serialized_end=1460
+  _globals['_SUBSCRIBEREQUEST']._serialized_start=1462
+  _globals['_SUBSCRIBEREQUEST']._serialized_end=1510
+  _globals['_SUBSCRIBERESPONSE']._serialized_start=1512
+  _globals['_SUBSCRIBERESPONSE']._serialized_end=1574
+  _globals['_MAILSERVICE']._serialized_start=1809
+  _globals['_MAILSERVICE']._serialized_end=2624
 # @@protoc_insertion_point(module_scope)

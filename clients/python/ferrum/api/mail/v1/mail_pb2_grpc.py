@@ -54,6 +54,11 @@ class MailServiceStub:
                 request_serializer=ferrum_dot_api_dot_mail_dot_v1_dot_mail__pb2.AcknowledgeMailRequest.SerializeToString,
                 response_deserializer=ferrum_dot_api_dot_mail_dot_v1_dot_mail__pb2.AcknowledgeMailResponse.FromString,
                 _registered_method=True)
+        self.RenewLease = channel.unary_unary(
+                '/ferrum.api.mail.v1.MailService/RenewLease',
+                request_serializer=ferrum_dot_api_dot_mail_dot_v1_dot_mail__pb2.RenewLeaseRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_mail_dot_v1_dot_mail__pb2.RenewLeaseResponse.FromString,
+                _registered_method=True)
         self.ReplyToMail = channel.unary_unary(
                 '/ferrum.api.mail.v1.MailService/ReplyToMail',
                 request_serializer=ferrum_dot_api_dot_mail_dot_v1_dot_mail__pb2.ReplyToMailRequest.SerializeToString,
@@ -105,6 +110,15 @@ class MailServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def RenewLease(self, request, context):
+        """Hides a message that you are working on for longer, or with 0 seconds gives it back.
+
+        NOT_FOUND if it is unknown.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ReplyToMail(self, request, context):
         """Answers a message in its thread, and acknowledges it.
 
@@ -148,6 +162,11 @@ def add_MailServiceServicer_to_server(servicer, server):
                     servicer.AcknowledgeMail,
                     request_deserializer=ferrum_dot_api_dot_mail_dot_v1_dot_mail__pb2.AcknowledgeMailRequest.FromString,
                     response_serializer=ferrum_dot_api_dot_mail_dot_v1_dot_mail__pb2.AcknowledgeMailResponse.SerializeToString,
+            ),
+            'RenewLease': grpc.unary_unary_rpc_method_handler(
+                    servicer.RenewLease,
+                    request_deserializer=ferrum_dot_api_dot_mail_dot_v1_dot_mail__pb2.RenewLeaseRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_mail_dot_v1_dot_mail__pb2.RenewLeaseResponse.SerializeToString,
             ),
             'ReplyToMail': grpc.unary_unary_rpc_method_handler(
                     servicer.ReplyToMail,
@@ -251,6 +270,33 @@ class MailService:
             '/ferrum.api.mail.v1.MailService/AcknowledgeMail',
             ferrum_dot_api_dot_mail_dot_v1_dot_mail__pb2.AcknowledgeMailRequest.SerializeToString,
             ferrum_dot_api_dot_mail_dot_v1_dot_mail__pb2.AcknowledgeMailResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RenewLease(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.mail.v1.MailService/RenewLease',
+            ferrum_dot_api_dot_mail_dot_v1_dot_mail__pb2.RenewLeaseRequest.SerializeToString,
+            ferrum_dot_api_dot_mail_dot_v1_dot_mail__pb2.RenewLeaseResponse.FromString,
             options,
             channel_credentials,
             insecure,

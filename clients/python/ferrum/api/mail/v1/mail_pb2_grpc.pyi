@@ -52,6 +52,11 @@ class MailServiceStub:
 
     NOT_FOUND if one is unknown.
     """
+    RenewLease: _grpc.UnaryUnaryMultiCallable[_mail_pb2.RenewLeaseRequest, _mail_pb2.RenewLeaseResponse]
+    """Hides a message that you are working on for longer, or with 0 seconds gives it back.
+
+    NOT_FOUND if it is unknown.
+    """
     ReplyToMail: _grpc.UnaryUnaryMultiCallable[_mail_pb2.ReplyToMailRequest, _mail_pb2.ReplyToMailResponse]
     """Answers a message in its thread, and acknowledges it.
 
@@ -90,6 +95,11 @@ class MailServiceAsyncStub(MailServiceStub):
     """Says that messages are dealt with, so that they aren't delivered again. All or none.
 
     NOT_FOUND if one is unknown.
+    """
+    RenewLease: _aio.UnaryUnaryMultiCallable[_mail_pb2.RenewLeaseRequest, _mail_pb2.RenewLeaseResponse]  # type: ignore[assignment]
+    """Hides a message that you are working on for longer, or with 0 seconds gives it back.
+
+    NOT_FOUND if it is unknown.
     """
     ReplyToMail: _aio.UnaryUnaryMultiCallable[_mail_pb2.ReplyToMailRequest, _mail_pb2.ReplyToMailResponse]  # type: ignore[assignment]
     """Answers a message in its thread, and acknowledges it.
@@ -144,6 +154,17 @@ class MailServiceServicer(metaclass=_abc_1.ABCMeta):
         """Says that messages are dealt with, so that they aren't delivered again. All or none.
 
         NOT_FOUND if one is unknown.
+        """
+
+    @_abc_1.abstractmethod
+    def RenewLease(
+        self,
+        request: _mail_pb2.RenewLeaseRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_mail_pb2.RenewLeaseResponse, _abc.Awaitable[_mail_pb2.RenewLeaseResponse]]:
+        """Hides a message that you are working on for longer, or with 0 seconds gives it back.
+
+        NOT_FOUND if it is unknown.
         """
 
     @_abc_1.abstractmethod

@@ -121,12 +121,14 @@ class PersonaClient:
         *,
         name: str,
         namespace: str | None = None,
+        bundled: str | None = None,
     ) -> persona_pb2.UseSkillResponse:
         """Get a skill's prompt in order to follow it now. This counts a call; report how it went
         with skill_feedback."""
         _request = persona_pb2.UseSkillRequest(
             name=name,
             namespace=namespace,
+            bundled=bundled,
         )
         return await self._caller.unary(_METHODS["UseSkill"], _request)
 
@@ -451,12 +453,14 @@ class SyncPersonaClient:
         *,
         name: str,
         namespace: str | None = None,
+        bundled: str | None = None,
     ) -> persona_pb2.UseSkillResponse:
         """Get a skill's prompt in order to follow it now. This counts a call; report how it went
         with skill_feedback."""
         _request = persona_pb2.UseSkillRequest(
             name=name,
             namespace=namespace,
+            bundled=bundled,
         )
         return self._caller.unary(_METHODS["UseSkill"], _request)
 

@@ -97,6 +97,8 @@ class _AuthorEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Author.ValueTy
     """Ferrum, from a skill's failures, with a model."""
     AUTHOR_TEMPLATE: _Author.ValueType  # 4
     """Ferrum, from a skill's failures, without a model."""
+    AUTHOR_BUNDLED: _Author.ValueType  # 5
+    """It came with Ferrum."""
 
 class Author(_Author, metaclass=_AuthorEnumTypeWrapper):
     """Who wrote something. The server decides this, never the request."""
@@ -111,6 +113,8 @@ AUTHOR_MODEL: Author.ValueType  # 3
 """Ferrum, from a skill's failures, with a model."""
 AUTHOR_TEMPLATE: Author.ValueType  # 4
 """Ferrum, from a skill's failures, without a model."""
+AUTHOR_BUNDLED: Author.ValueType  # 5
+"""It came with Ferrum."""
 Global___Author: _TypeAlias = Author  # noqa: Y015
 
 @_typing.final
@@ -833,19 +837,23 @@ class UseSkillRequest(_message.Message):
 
     NAME_FIELD_NUMBER: _builtins.int
     NAMESPACE_FIELD_NUMBER: _builtins.int
+    BUNDLED_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The skill's name."""
     namespace: _builtins.str
     """Whose persona. Default "default"."""
+    bundled: _builtins.str
+    """Its first version, if it has none in force. Only Ferrum's own servers may give one."""
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
         namespace: _builtins.str = ...,
+        bundled: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "namespace", b"namespace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bundled", b"bundled", "name", b"name", "namespace", b"namespace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ferrum.api.agent.v1 import agent_pb2 as pb
-from ferrum.client import CallContext, PreconditionError
+from ferrum.client import CallContext, InvalidArgumentError, PreconditionError
 from ferrum.services.agent.executors.outside.agent import (
     Launch,
     Listener,
@@ -21,9 +21,10 @@ from ferrum.services.agent.executors.outside.reading import (
 )
 
 _LOGIN_FILE = ".credentials.json"
+_CLOUDS = {cloud: f"CLAUDE_CODE_USE_{cloud.upper()}" for cloud in ("bedrock", "vertex", "foundry")}
 # In the order in which it prefers them.
 _LOGIN_VARIABLES = (
-    *(f"CLAUDE_CODE_USE_{cloud}" for cloud in ("BEDROCK", "VERTEX", "FOUNDRY")),
+    *_CLOUDS.values(),
     "ANTHROPIC_AUTH_TOKEN",
     "ANTHROPIC_API_KEY",
     "CLAUDE_CODE_OAUTH_TOKEN",
@@ -34,10 +35,12 @@ _LEFT_OUT = ("hooks", "enabledPlugins", "extraKnownMarketplaces", "statusLine", 
 
 
 class Claude:
-    def __init__(self, model: str, context: CallContext) -> None:
+    def __init__(self, model: str, context: CallContext, provider: str = "") -> None:
         install = "npm install -g @anthropic-ai/claude-code"
         program = self._program = Program.find("claude", "Claude Code", install, context)
         self._variables = program.variables("ANTHROPIC_|CLAUDE_|DISABLE_")
+        if provider:
+            self._variables = _through(provider, self._variables)
         moved = self._variables.get("CLAUDE_CONFIG_DIR")
         self._folder = Path(moved or program.home / ".claude")
         settings = _read(self._folder / "settings.json")
@@ -89,6 +92,14 @@ class Claude:
                 "and set CLAUDE_CODE_OAUTH_TOKEN"
             )
         return found[0]
+
+
+def _through(provider: str, variables: Mapping[str, str]) -> dict[str, str]:
+    if (name := provider.lower()) not in (known := ("anthropic", *_CLOUDS)):
+        message = f"Claude Code has no provider {provider!r}; use one of {', '.join(known)}"
+        raise InvalidArgumentError(message, field="provider")
+    others = {key: value for key, value in variables.items() if key not in _CLOUDS.values()}
+    return others | {switch: "1" for cloud, switch in _CLOUDS.items() if cloud == name}
 
 
 def _read(file: Path) -> dict[str, Any]:

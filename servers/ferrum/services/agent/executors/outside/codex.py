@@ -1,6 +1,7 @@
 """Codex, as `codex exec`."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -37,12 +38,16 @@ _WITH_OWN_PRICES = ("azure", "deepseek", "groq", "mistral", "openrouter")
 
 
 class Codex:
-    def __init__(self, model: str, context: CallContext) -> None:
+    def __init__(
+        self, model: str, context: CallContext, profile: str = "", provider: str = ""
+    ) -> None:
         install = "npm install -g @openai/codex"
         program = self._program = Program.find("codex", "Codex", install, context)
         self._variables = program.variables("CODEX_|OPENAI_")
         self._folder = Path(self._variables.get("CODEX_HOME") or program.home / ".codex")
-        settings = self._settings = _settings(self._folder / "config.toml")
+        settings = self._settings = _settings(self._folder, profile)
+        if provider:
+            settings["model_provider"] = provider
         if model:
             settings["model"] = model.removeprefix("openai/")
         if address := self._variables.get("OPENAI_BASE_URL"):
@@ -105,10 +110,24 @@ class Codex:
         )
 
 
-def _settings(file: Path) -> dict[str, Any]:
-    try:
-        saved = tomlkit.parse(file.read_text("utf-8-sig") if file.exists() else "").unwrap()
-    except (OSError, ValueError, TOMLKitError) as error:
-        raise PreconditionError(f"Codex's {file} can't be read: {error}") from error
+def _settings(folder: Path, profile: str) -> dict[str, Any]:
+    saved = _read(folder / "config.toml")
+    if profile:
+        file = folder / f"{profile}.config.toml"
+        if not (re.fullmatch(r"[\w.-]+", profile) and file.is_file()):
+            raise PreconditionError(f"Codex has no profile {profile!r}: there is no {file}")
+        saved = _layered(saved, _read(file))
     kept = {name: value for name, value in saved.items() if name not in _LEFT_OUT}
     return kept | _OVERRIDES | {"features": part(saved, "features") | _FEATURES_OFF}
+
+
+def _layered(below: dict[str, Any], above: dict[str, Any]) -> dict[str, Any]:
+    tables = (name for name in above if isinstance(above[name], dict))
+    return below | above | {name: _layered(part(below, name), above[name]) for name in tables}
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        return tomlkit.parse(file.read_text("utf-8-sig") if file.exists() else "").unwrap()
+    except (OSError, ValueError, TOMLKitError) as error:
+        raise PreconditionError(f"Codex's {file} can't be read: {error}") from error

@@ -31,7 +31,7 @@ from ferrum.services.agent.executors.outside.hindrances import Troubles
 from ferrum.services.agent.executors.outside.logins import LentLogin
 from ferrum.services.agent.executors.outside.meter import Meter
 from ferrum.services.agent.executors.outside.transcript import Lines, Scrubber, Transcript
-from ferrum.services.agent.executors.protocol import Assignment, Attempt, ExecutorError
+from ferrum.services.agent.executors.protocol import Assignment, Attempt, ExecutorError, Post
 from ferrum.services.agent.recorder import tool_call
 
 T = TypeVar("T")
@@ -49,42 +49,44 @@ class OutsideExecutor:
         self._agent, self.about = agent, agent.about
 
     def take(self, assignment: Assignment) -> "OutsideSession":
-        return OutsideSession(self._agent, assignment)
+        return OutsideSession(self, assignment)
 
-
-@dataclass
-class OutsideSession:
-    agent: Agent
-    assignment: Assignment
-
-    async def attempt(self, attempt: Attempt) -> str:
-        context, clone = self.assignment.ferrum.context, self.assignment.folder
-        unnoted = self.assignment.ferrum.using(context)
-        meter = Meter(unnoted, self.assignment.task.id, self.agent.about.name)
-        dollars = await meter.dollars_left()
+    async def run(self, post: Post, attempt: Attempt, prompt: str) -> str:
+        """Start the agent once. It ends as `Session.attempt` does."""
+        meter = Meter(post.ferrum.using(post.ferrum.context), post.task.id, self.about.name)
+        dollars, clone = await meter.dollars_left(), post.folder
         # Beside the clone, it is swept up with the clones if the daemon is killed.
         folder = Path(tempfile.mkdtemp(prefix=f"{clone.name}.", dir=clone.parent))
         try:
-            prompt = instructions(self.assignment, attempt)
             occasion = Occasion(prompt=prompt, clone=clone, folder=folder, dollars=dollars)
-            return await _Start(self, attempt, occasion, meter).run()
+            return await _Start(self._agent, post, attempt, occasion, meter).run()
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
 
+@dataclass
+class OutsideSession:
+    executor: OutsideExecutor
+    assignment: Assignment
+
+    async def attempt(self, attempt: Attempt) -> str:
+        prompt = instructions(self.assignment, attempt)
+        return await self.executor.run(self.assignment, attempt, prompt)
+
+
 class _Start:
     def __init__(
-        self, session: OutsideSession, attempt: Attempt, occasion: Occasion, meter: Meter
+        self, agent: Agent, post: Post, attempt: Attempt, occasion: Occasion, meter: Meter
     ) -> None:
-        self._assignment, self._about = session.assignment, session.agent.about
+        self._post, self._about = post, agent.about
         self._attempt, self._occasion, self._meter = attempt, occasion, meter
-        launch, self._listener = session.agent.prepare(occasion)
+        launch, self._listener = agent.prepare(occasion)
         self._launch = launch
-        ferrum = self._assignment.ferrum
+        ferrum = self._post.ferrum
         context = ferrum.context
         self._runner = ferrum.using(replace(context, scopes=context.scopes | {AGENT})).runner
         self._scrubber = Scrubber([launch.environment, launch.settings, context.variables])
-        file = self._assignment.records / f"attempt-{attempt.number}.log"
+        file = self._post.records / f"attempt-{attempt.number}.log"
         self._transcript = Transcript(file, self._scrubber)
         self._logins = [LentLogin(real, copy) for real, copy in launch.logins.items()]
         self._repetition, self._troubles = Repetition(), Troubles(self._about.name)
@@ -198,12 +200,12 @@ class _Start:
             for key, value in step.arguments.items()
         }
         given |= {key: scrub(value) for key, value in given.items() if isinstance(value, str)}
-        self._assignment.note(tool_call(step.tool, given, scrub(step.result), failed=step.failed))
+        self._post.note(tool_call(step.tool, given, scrub(step.result), failed=step.failed))
 
     def _report(self, doings: Iterable[str]) -> None:
         for doing in list(doings)[-1:]:
             words = " ".join(self._scrubber.scrub(doing).split())
-            self._assignment.report("".join(filter(str.isprintable, words[:_REPORT_CHARACTERS])))
+            self._post.report("".join(filter(str.isprintable, words[:_REPORT_CHARACTERS])))
 
     async def _check_budgets(self) -> None:
         try:

@@ -15,6 +15,8 @@ from ferrum.services.agent.executors.steps import prompts
 class Version:
     texts: Mapping[str, str]
     failures: Sequence[TestResult]
+    passes: bool = False
+    """The task's tests pass, and `failures` are what the verifier objects to."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -44,6 +44,18 @@ def fix(problem: Problem, complaint: str, *, retry: bool, diffs: bool, reasoned:
     )
 
 
+def mend(problem: Problem) -> str:
+    """Meet an objection. Shown the tests that pass, a small model only writes the same again."""
+    return _joined(
+        f"Task: {problem.task.text}",
+        *(_file(file.path, file.shown()) for file in problem.briefing.files),
+        *map(_detail, problem.failures[:2]),
+        problem.advice,
+        "In one sentence, how does what the check expected differ from what it got? Then give the "
+        "corrected code, with its imports, in one code block.",
+    )
+
+
 def rewrite(problem: Problem, name: str, *, reasoned: bool) -> str:
     """Write a function afresh. A small model that sees a wrong body tends to copy it."""
     first, *others = problem.briefing.files

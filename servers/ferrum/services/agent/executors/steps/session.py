@@ -46,7 +46,8 @@ class _Steps:
         self._materials = self._materials or await self._prepare()
         briefing, draft = self._materials.briefing, self._materials.draft
         findings = [TestResult(message=finding) for finding in attempt.findings]
-        version = Version(draft.texts, attempt.failures or findings or self._referee.red)
+        passes = bool(findings) and not attempt.failures
+        version = Version(draft.texts, attempt.failures or findings or self._referee.red, passes)
         self._course = course = self._course or (Revision if self._model.strong else Search)(
             version
         )
@@ -120,6 +121,8 @@ class _Steps:
         problem = prompts.Problem(task, briefing, step.start.failures, step.cases, advice)
         if step.afresh and (name := briefing.rewritable(task)):
             prompt = prompts.rewrite(problem, name, reasoned=step.reasoned)
+        elif step.start.passes and not strong and all(file.python for file in briefing.files):
+            prompt = prompts.mend(problem)
         else:
             retry = number > 1 or bool(step.seed)
             prompt = prompts.fix(

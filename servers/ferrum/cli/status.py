@@ -1,0 +1,54 @@
+"""`ferrum status`."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+
+import click
+
+from ferrum.api.agent.v1.agent_pb2 import Run
+from ferrum.api.team.v1.workflow_pb2 import STATE_AWAITING_APPROVAL, STATE_ERROR, Workflow
+from ferrum.cli import team_view
+from ferrum.cli.job_view import say
+from ferrum.cli.session import Session, json_option, print_json, with_session
+from ferrum.cli.tables import table
+from ferrum.client import Ferrum, InvalidArgumentError, to_json
+
+_OPEN = (*team_view.AT_WORK, STATE_AWAITING_APPROVAL, STATE_ERROR)
+_SECONDS_BETWEEN_LOOKS = 2
+
+
+@click.command("status")
+@click.option("--watch", is_flag=True, help="Show it anew whenever it changes, until Ctrl-C.")
+@json_option
+@with_session
+async def command(session: Session, watch: bool, as_json: bool) -> None:
+    """Show the workflows and runs of every repository that are under way, or wait for you."""
+    if watch and as_json:
+        raise InvalidArgumentError("--json prints one document, so it can't go with --watch")
+    async with session.host() as host:
+        ferrum, shown = Ferrum(host, session.operator([])), list[str]()
+        while True:
+            workflows = (await ferrum.team.list_workflows(states=_OPEN, limit=200)).workflows
+            runs = (await ferrum.agent.list_runs(running=True, everywhere=True, limit=200)).runs
+            if as_json:
+                print_json({"workflows": [*map(to_json, workflows)], "runs": [*map(to_json, runs)]})
+            elif (lines := list(_lines(workflows, runs))) != shown:
+                if watch:
+                    click.clear()
+                say(shown := lines)
+            if not watch:
+                return
+            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+
+
+def _lines(workflows: Sequence[Workflow], runs: Sequence[Run]) -> Iterator[str]:
+    if workflows:
+        yield from team_view.workflows(workflows)
+    if runs:
+        rows = [
+            [run.id, run.executor.name, run.activity[:60], f"${run.spent.cost or 0}"]
+            for run in runs
+        ]
+        yield from table(["Run", "Agent", "Now", "Cost"], rows, 3)
+    if not (workflows or runs):
+        yield "Nothing is under way."

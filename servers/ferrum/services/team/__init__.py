@@ -1,0 +1,1 @@
+"""Teams of agents: a goal goes through plan, work, review, approval and merge."""

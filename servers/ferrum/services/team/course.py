@@ -1,0 +1,120 @@
+"""Takes a workflow from state to state, until it ends or needs a person."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from decimal import Decimal
+
+from ferrum.api.metering.v1.metering_pb2 import Labels
+from ferrum.api.team.v1 import workflow_pb2 as pb
+from ferrum.core.failures import explain
+from ferrum.services.team import chronicle
+from ferrum.services.team.case import Case, trusted
+from ferrum.services.team.record import ACTIVE, ENDED, SetbackError, short
+from ferrum.services.team.roles import briefing, elsewhere
+from ferrum.services.team.roles.local import Local
+from ferrum.services.team.roles.requests import Request
+from ferrum.services.team.stages import executing, merging, planning, reviewing
+from ferrum.services.team.store import SupersededError
+
+_STAGES: dict[int, Callable[[Case], Awaitable[None]]] = {
+    pb.STATE_PLANNING: planning.plan,
+    pb.STATE_EXECUTING: executing.execute,
+    pb.STATE_REVIEWING: reviewing.review,
+    pb.STATE_ITERATING: executing.execute,
+    pb.STATE_MERGING: merging.merge,
+}
+_ROLES_FAULT = (pb.FAILURE_SILENT_ROLE, pb.FAILURE_MALFORMED_REPLY)
+_CALLS_READ = 2000
+
+
+async def follow(case: Case, *, has_keys: bool) -> None:
+    workflow = case.workflow
+    while workflow.state in ACTIVE:
+        if not has_keys and workflow.state != pb.STATE_MERGING:
+            workflow.activity = (
+                f"waiting for {', '.join(case.sheet.keys)}, which is never stored; its submitter "
+                "supplies it by asking for the status"
+            )
+            break
+        await _work(case)
+        await _tally(case)
+        await case.save()
+    if workflow.state in ENDED:
+        await _wind_up(case)
+    case.record.due = False
+    await case.save()
+
+
+async def _work(case: Case) -> None:
+    workflow, started = case.workflow, time.monotonic()
+    cap = case.sheet.seconds
+    stage = _answer if workflow.kind == pb.KIND_ANSWER else _STAGES[workflow.state]
+    try:
+        async with asyncio.timeout(cap - workflow.measures.seconds if cap else None):
+            await stage(case)
+    except SupersededError:
+        raise
+    except TimeoutError:
+        case.record.fail(pb.FAILURE_BUDGET, f"its {cap:,.0f} s are up")
+    except SetbackError as setback:
+        if setback.failure in _ROLES_FAULT:
+            case.sheet.epoch += 1
+            await elsewhere.withdraw(case)
+        case.record.fail(setback.failure, str(setback))
+    except Exception as failure:
+        error = explain(failure)
+        kind = pb.FAILURE_BUDGET if error.reason == "budget" else pb.FAILURE_ENVIRONMENT
+        case.record.fail(kind, str(error))
+    workflow.measures.seconds += round(time.monotonic() - started, 3)
+
+
+async def _answer(case: Case) -> None:
+    workflow = case.workflow
+    request = Request.from_json(workflow.goal).under(case.record.label("answer"))
+    local = Local(workflow.setup.implementer, trusted(case.ferrum), case.settings)
+    workflow.document = short(await local.answer(request), 4 << 20)
+    workflow.measures.tool_calls = local.tool_calls
+    case.record.move(pb.STATE_DONE, f"the {request.role} has answered")
+
+
+async def _tally(case: Case) -> None:
+    """A run may be an experiment's, which several workflows share."""
+    measures, own = case.workflow.measures, case.record.label("")
+    with case.noting_failure("The spending wasn't read"):
+        metering, only = case.ferrum.metering, Labels(run=case.workflow.run)
+        groups = (await metering.report_usage(by=["task"], only=only)).groups
+        groups_own = [group for group in groups if group.group["task"].startswith(own)]
+        measures.spent.cost = f"{sum((Decimal(g.cost or 0) for g in groups_own), Decimal()):f}"
+        measures.spent.unpriced_calls = sum(group.unpriced_calls for group in groups_own)
+        measures.spent.tokens = sum(
+            g.input_tokens + g.cache_read_tokens + g.cache_write_tokens + g.output_tokens
+            for g in groups_own
+        )
+        rows = (await metering.list_usage(only=only, limit=_CALLS_READ)).rows
+        prompts = [
+            row.input_tokens + row.cache_read_tokens + row.cache_write_tokens
+            for row in rows
+            if row.labels.task.startswith(own) and not row.failed
+        ]
+        if prompts:
+            measures.first_prompt_tokens = measures.first_prompt_tokens or prompts[-1]
+            measures.largest_prompt_tokens = max(measures.largest_prompt_tokens, *prompts)
+
+
+async def _wind_up(case: Case) -> None:
+    workflow, decision = case.workflow, case.workflow.approval.decision
+    await elsewhere.withdraw(case)
+    await chronicle.close(case)
+    await _tally(case)
+    if workflow.state == pb.STATE_CANCELLED:
+        return
+    done = workflow.state == pb.STATE_DONE
+    if decision.digest:
+        verb, why = (
+            "approved" if done else "rejected",
+            f": {decision.reason}" * bool(decision.reason),
+        )
+        await briefing.remember(case, "end", f"a person {verb} the {decision.kind}{why}")
+    for role in ("planner", "reviewer"):
+        await briefing.credit(case, role, role, success=done, comment=decision.reason)

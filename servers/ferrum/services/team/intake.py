@@ -1,0 +1,150 @@
+"""All that can be found wrong with a submission, before anything is begun."""
+
+import os
+import re
+from dataclasses import replace
+
+from ferrum.api.agent.v1.agent_pb2 import Caps
+from ferrum.api.metering.v1 import metering_pb2 as metering
+from ferrum.api.team.v1 import workflow_pb2 as pb
+from ferrum.api.team.v1.team_pb2 import SubmitRequest
+from ferrum.client import CallContext, Ferrum, InvalidArgumentError, PreconditionError, to_json
+from ferrum.client.context import AGENT, OPERATOR
+from ferrum.core.settings import Settings
+from ferrum.core.workspace import choose_workspace
+from ferrum.engines.addresses import web_url
+from ferrum.engines.origin import Origin
+from ferrum.services.team.case import trusted
+from ferrum.services.team.record import Record, Sheet
+from ferrum.services.team.roles import replies
+from ferrum.services.team.roles.asking import described
+from ferrum.services.team.roles.local import Local
+from ferrum.services.team.roles.requests import Request
+from ferrum.services.team.stages.merging import checked_out
+
+_MAX_GOAL = 50_000
+_DEFAULTS = pb.Setup(memory=pb.MEMORY_PERSISTENT, rounds=3, fan_out=4, reply_seconds=3600)
+_FIRST_SHAPE = {
+    "implementer": pb.SHAPE_SINGLE_AGENT,
+    "planner": pb.SHAPE_PLANNER_EXECUTOR,
+    "reviewer": pb.SHAPE_REVIEWER_LOOP,
+}
+
+
+async def admit(
+    id: str, request: SubmitRequest, caller: CallContext, ferrum: Ferrum, settings: Settings
+) -> Record:
+    _check(request)
+    context = replace(ferrum.context, deadline=None, patience=None)
+    context = replace(context, scopes=context.scopes - {AGENT})
+    if context.roots or request.workspace or request.kind == pb.KIND_CODE:
+        context = context.within(choose_workspace(context, request.workspace))
+    own_run = not context.run_id or request.caps.usd or request.caps.tokens
+    context = replace(context, run_id=id if own_run else context.run_id)
+    in_git = bool(context.roots) and os.path.lexists(context.roots[0] / ".git")
+    workflow = pb.Workflow(
+        id=id,
+        goal=request.goal,
+        kind=request.kind or (pb.KIND_CODE if in_git else pb.KIND_DOCUMENT),
+        repository=str(context.roots[0]) if context.roots else "",
+        run=context.run_id,
+        submitter=caller.principal,
+        context_id=request.context_id or id,
+        measures=pb.Measures(rounds=1),
+    )
+    workflow.submitted_at.GetCurrentTime()
+    _fill_in(workflow, request.setup)
+    record = Record(workflow, request, context, Sheet(seconds=request.caps.seconds))
+    first = pb.STATE_EXECUTING if workflow.kind == pb.KIND_ANSWER else pb.STATE_PLANNING
+    record.move(first, "it was submitted")
+    record.tell("message", "issue", request.goal, sender=caller.principal, to="team")
+    for note in request.notes:
+        record.note(note)
+    if workflow.kind == pb.KIND_CODE:
+        await _find_the_start(record)
+    ferrum = ferrum.using(context)
+    # The agent server decides for anyone who isn't an operator, as it would for a run.
+    await _meet(record, trusted(ferrum) if {OPERATOR, AGENT} & caller.scopes else ferrum, settings)
+    await set_caps(ferrum, workflow.run, request.caps)
+    return record
+
+
+async def set_caps(ferrum: Ferrum, run: str, caps: Caps) -> None:
+    if caps.usd and not re.fullmatch(r"[0-9]*\.?[0-9]+", caps.usd):
+        raise InvalidArgumentError(f"{caps.usd!r} is no amount of dollars", field="caps.usd")
+    for unit, limit in ((metering.UNIT_USD, caps.usd), (metering.UNIT_TOKENS, caps.tokens)):
+        if limit:
+            labels = metering.Labels(run=run)
+            await ferrum.metering.set_budget(labels=labels, unit=unit, limit=str(limit))
+
+
+def secrets_of(context: CallContext) -> set[str]:
+    """Their names."""
+    variables = (*context.providers, *context.for_agents)
+    return {name for name in variables if name.endswith(("_KEY", "_TOKEN", "_URL", "_HOST"))}
+
+
+def _check(request: SubmitRequest) -> None:
+    if request.kind == pb.KIND_ANSWER:
+        Request.from_json(request.goal)
+    elif not request.goal.strip() or len(request.goal) > _MAX_GOAL:
+        raise InvalidArgumentError(f"a goal has 1 to {_MAX_GOAL:,} characters", field="goal")
+    if request.webhook:
+        web_url(request.webhook, "webhook")
+    try:
+        if request.steps:
+            replies.steps_of(list(map(to_json, request.steps)))
+    except replies.MalformedError as error:
+        raise InvalidArgumentError(str(error), field="steps") from None
+
+
+def _fill_in(workflow: pb.Workflow, given: pb.Setup) -> None:
+    setup = workflow.setup
+    setup.CopyFrom(_DEFAULTS)
+    setup.shape = {pb.KIND_CODE: pb.SHAPE_APPROVAL_GATE}.get(workflow.kind, pb.SHAPE_REVIEWER_LOOP)
+    setup.MergeFrom(given)
+    if workflow.kind == pb.KIND_ANSWER:
+        setup.shape = pb.SHAPE_SINGLE_AGENT
+    for role in _FIRST_SHAPE:
+        if not getattr(setup, role).ByteSize():
+            getattr(setup, role).CopyFrom(given.everyone)
+    setup.ClearField("everyone")
+
+
+async def _find_the_start(record: Record) -> None:
+    workflow, context = record.workflow, record.context
+    origin = await Origin.open(context.roots[0], context)
+    workflow.base_commit, workflow.target = origin.base, await checked_out(origin)
+    if not workflow.target and workflow.setup.shape == pb.SHAPE_APPROVAL_GATE:
+        raise PreconditionError(f"{origin.folder} is on no branch, so there is none to merge into")
+    for note in await origin.notes():
+        record.note(note)
+
+
+async def _meet(record: Record, ferrum: Ferrum, settings: Settings) -> None:
+    """Says who plays each role, and finds out which keys that takes."""
+    setup = record.workflow.setup
+    roles = [role for role, shape in _FIRST_SHAPE.items() if shape <= setup.shape]
+    roles += ["integrator"] * setup.HasField("integrator")
+    # A person may send any plan back.
+    roles += ["planner"] * (setup.approve_plan and "planner" not in roles)
+    for role in roles:
+        member: pb.Member = getattr(setup, role)
+        local = member.agent or member.model or member.command or member.profile or member.provider
+        if sum(map(bool, (local, member.a2a, member.mailbox))) > 1:
+            message = f"the {role} can be an agent here, an A2A agent or a mailbox, but only one"
+            raise InvalidArgumentError(message, field=f"setup.{role}")
+        if member.a2a:
+            web_url(member.a2a, f"setup.{role}.a2a")
+        if member.a2a or member.mailbox:
+            record.note(f"The {role} is {described(member)}.")
+            continue
+        executor = (await Local(member, ferrum, settings).introduce()).executor
+        size = f"; {executor.download_bytes / 1e9:.1f} GB to download" * bool(
+            executor.download_bytes
+        )
+        login = f", with {executor.login}" * bool(executor.login)
+        who = " on ".join(filter(None, [executor.program or "the built-in agent", executor.model]))
+        record.note(f"The {role} is {who}{login}{size}.")
+        if executor.login:
+            record.sheet.keys = sorted(secrets_of(ferrum.context))

@@ -1,0 +1,1 @@
+"""Who plays a role, what they are asked, and what they must answer."""

@@ -1,0 +1,224 @@
+"""The team servicer."""
+
+import math
+import re
+from collections.abc import AsyncGenerator
+from dataclasses import replace
+from functools import partial
+
+from ferrum.api.team.v1 import team_pb2 as pb
+from ferrum.api.team.v1.workflow_pb2 import STATE_ERROR
+from ferrum.client import (
+    CallContext,
+    Channel,
+    Ferrum,
+    InvalidArgumentError,
+    NotFoundError,
+    PreconditionError,
+)
+from ferrum.client.context import OPERATOR
+from ferrum.core.ids import id_for
+from ferrum.core.service import Service
+from ferrum.core.settings import Settings
+from ferrum.core.workspace import choose_workspace
+from ferrum.services.team import decisions, intake, scenarios
+from ferrum.services.team.case import trusted
+from ferrum.services.team.record import ENDED, Record
+from ferrum.services.team.roles.local import Local
+from ferrum.services.team.roles.requests import Request
+from ferrum.services.team.store import unknown
+from ferrum.services.team.trace import as_markdown
+from ferrum.services.team.workflows import Workflows
+
+_PAGE, _MAX_PATCH_TEXT = 50, 50_000
+_ID_LENGTH = len("team-") + 12
+_SECONDS_TO_STOP = 30
+
+
+class TeamService(Service):
+    def __init__(self, settings: Settings, channel: Channel) -> None:
+        super().__init__(settings, channel)
+        self._workflows = Workflows(settings, self.clients)
+        self._store = self._workflows.store
+
+    async def submit(self, request: pb.SubmitRequest, context: CallContext) -> pb.SubmitResponse:
+        id = id_for("team", request.request_id, context.principal)[:_ID_LENGTH]
+        try:
+            record = await self._store.get(id)
+        except NotFoundError:
+            record = await self._workflows.add(await self._admit(id, request, context))
+        if record.request.goal != request.goal:
+            raise PreconditionError("that `request_id` was used for another goal")
+        return pb.SubmitResponse(id=id, state=record.workflow.state, notes=record.workflow.notes)
+
+    async def get_workflow(
+        self, request: pb.GetWorkflowRequest, context: CallContext
+    ) -> pb.GetWorkflowResponse:
+        record = await self._own(request.id, context)
+        if request.wait_seconds:
+            wait = min(request.wait_seconds, context.patience or math.inf)
+            record = await self._workflows.at_rest(record.workflow.id, wait)
+        return pb.GetWorkflowResponse(workflow=record.workflow)
+
+    async def list_workflows(
+        self, request: pb.ListWorkflowsRequest, context: CallContext
+    ) -> pb.ListWorkflowsResponse:
+        if not re.fullmatch("[0-9]{0,18}", request.page_token):
+            raise InvalidArgumentError("that is no token of a page", field="page_token")
+        wanted = pb.ListWorkflowsRequest(limit=_PAGE)
+        wanted.MergeFrom(request)
+        return await self._store.page(
+            wanted, None if OPERATOR in context.scopes else context.principal
+        )
+
+    async def get_trace(
+        self, request: pb.GetTraceRequest, context: CallContext
+    ) -> pb.GetTraceResponse:
+        id = (await self._own(request.id, context)).workflow.id
+        if request.markdown:
+            return pb.GetTraceResponse(markdown=await self._log(id, request.after))
+        return pb.GetTraceResponse(events=await self._store.events(id, request.after))
+
+    async def watch(
+        self, request: pb.WatchRequest, context: CallContext
+    ) -> AsyncGenerator[pb.WatchResponse, None]:
+        id, seen = (await self._own(request.id, context)).workflow.id, request.after
+        while True:
+            news, record = self._workflows.news, await self._store.get(id)
+            while seen < record.workflow.events:
+                for event in await self._store.events(id, seen):
+                    seen = event.sequence
+                    yield pb.WatchResponse(event=event)
+            if record.workflow.state in (*ENDED, STATE_ERROR) and not record.due:
+                return
+            await self._workflows.hear(news)
+
+    async def get_context(
+        self, request: pb.GetContextRequest, context: CallContext
+    ) -> pb.GetContextResponse:
+        record = await self._own(request.task_id, context)
+        log = await self._log(record.workflow.id)
+        return pb.GetContextResponse(workflow=record.workflow, shared=record.sheet.shared, log=log)
+
+    async def get_patch(
+        self, request: pb.GetPatchRequest, context: CallContext
+    ) -> pb.GetPatchResponse:
+        record, patch = await self._own(request.id, context), b""
+        for _, name in record.sheet.changes[-1:]:
+            patch = await self._store.paper(record.workflow.id, f"{name}/so-far") or b""
+        return pb.GetPatchResponse(
+            patch=patch, text=patch.decode(errors="replace")[:_MAX_PATCH_TEXT]
+        )
+
+    async def cancel(self, request: pb.CancelRequest, context: CallContext) -> pb.CancelResponse:
+        id = (await self._own(request.id, context, supplies=False)).workflow.id
+        await self._workflows.change(id, partial(decisions.cancel, context))
+        record = await self._workflows.at_rest(id, _SECONDS_TO_STOP)
+        return pb.CancelResponse(state=record.workflow.state)
+
+    async def resume_workflow(
+        self, request: pb.ResumeWorkflowRequest, context: CallContext
+    ) -> pb.ResumeWorkflowResponse:
+        workflow = (record := await self._own(request.id, context)).workflow
+        await self._workflows.supply(record, context)
+        # As the caller, and not on their behalf, since only an operator may raise a budget.
+        await intake.set_caps(
+            Ferrum(self._channel, replace(context, servers=None)), workflow.run, request.caps
+        )
+        record = await self._workflows.change(
+            workflow.id, partial(decisions.resume, request, context)
+        )
+        return pb.ResumeWorkflowResponse(state=record.workflow.state)
+
+    async def list_approvals(
+        self, request: pb.ListApprovalsRequest, context: CallContext
+    ) -> pb.ListApprovalsResponse:
+        if request.id:
+            return pb.ListApprovalsResponse(
+                approvals=[await self._store.question(_plain(request.id))]
+            )
+        return pb.ListApprovalsResponse(approvals=await self._store.waiting())
+
+    async def decide(self, request: pb.DecideRequest, context: CallContext) -> pb.DecideResponse:
+        asked = await self._store.question(_plain(request.id))
+        record = await self._workflows.supply(await self._store.get(asked.workflow_id), context)
+        if request.approve:
+            await decisions.require_unchanged(record, asked)
+        decide = partial(decisions.decide, asked, request, context)
+        return pb.DecideResponse(
+            workflow=(await self._workflows.change(asked.workflow_id, decide)).workflow
+        )
+
+    async def list_scenarios(
+        self, request: pb.ListScenariosRequest, context: CallContext
+    ) -> pb.ListScenariosResponse:
+        return pb.ListScenariosResponse(scenarios=scenarios.listed())
+
+    async def run_demo(
+        self, request: pb.RunDemoRequest, context: CallContext
+    ) -> pb.RunDemoResponse:
+        name, id = scenarios.named(request.scenario), id_for("team", "")[:_ID_LENGTH]
+        submission = scenarios.submission(name, request)
+        if scripted := scenarios.is_scripted(submission):
+            submission.notes.append(scenarios.SCRIPTED)
+        within = await scenarios.furnish(name, self.settings.folder("scenarios") / id, context)
+        record = await self._admit(id, submission, within)
+        record.sheet.scenario = name * scripted
+        await self._workflows.add(record)
+        record = await self._workflows.at_rest(id, context.patience or 86400)
+        return pb.RunDemoResponse(
+            workflow=record.workflow, scripted=scripted, log=await self._log(id)
+        )
+
+    async def answer(self, request: pb.AnswerRequest, context: CallContext) -> pb.AnswerResponse:
+        asked = Request.from_json(request.request)
+        if asked.base:
+            context = context.within(choose_workspace(context, request.workspace))
+        ferrum = self.clients(replace(context, run_id=asked.run))
+        ferrum = trusted(ferrum) if OPERATOR in context.scopes else ferrum
+        local = Local(request.member, ferrum, self.settings)
+        return pb.AnswerResponse(reply=await local.answer(asked))
+
+    async def call_agent(
+        self, request: pb.CallAgentRequest, context: CallContext
+    ) -> pb.CallAgentResponse:
+        from ferrum.services.team.calling import call_agent
+
+        return await call_agent(self.settings, request, context.patience)
+
+    @property
+    def busy(self) -> bool:
+        return self._workflows.busy
+
+    async def resume(self) -> None:
+        if await self._store.left_over():
+            await self._workflows.wake()
+
+    async def end_work(self) -> None:
+        await self._workflows.aclose()
+
+    async def aclose(self) -> None:
+        self._store.close()
+
+    async def _admit(self, id: str, request: pb.SubmitRequest, context: CallContext) -> Record:
+        return await intake.admit(id, request, context, self.clients(context), self.settings)
+
+    async def _own(self, id: str, context: CallContext, *, supplies: bool = True) -> Record:
+        if (id := _plain(id)) in ("", "latest"):
+            page = await self._store.page(pb.ListWorkflowsRequest(limit=1), context.principal)
+            if not page.workflows:
+                raise NotFoundError("you have submitted no workflow yet; see `ferrum team submit`")
+            id = page.workflows[0].id
+        record = await self._store.get(id)
+        if record.context.principal == context.principal:
+            return await self._workflows.supply(record, context) if supplies else record
+        if OPERATOR not in context.scopes:
+            raise unknown(id)
+        return record
+
+    async def _log(self, id: str, after: int = 0) -> str:
+        return as_markdown(await self._store.events(id, after, None))
+
+
+def _plain(id: str) -> str:
+    return id.strip().lower()

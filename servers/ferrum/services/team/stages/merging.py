@@ -1,0 +1,96 @@
+"""Merges the commit that a person approved, if the merged result passes its tests."""
+
+from ferrum.api.agent.v1.verify_pb2 import VERDICT_REFUSED
+from ferrum.api.team.v1 import workflow_pb2 as pb
+from ferrum.client import PreconditionError
+from ferrum.engines.origin import Clone, Origin
+from ferrum.services.team.case import Case
+from ferrum.services.team.record import SetbackError, short
+from ferrum.services.team.roles import replies
+from ferrum.services.team.roles.asking import Question, ask
+from ferrum.services.team.stages.reviewing import objections, verified
+from ferrum.services.team.work import ConflictError, Work
+
+
+async def merge(case: Case) -> None:
+    workflow, work = case.workflow, Work(case)
+    origin = await work.origin()
+    if await checked_out(origin) != workflow.target:
+        raise PreconditionError(f"check out {workflow.target} in {origin.folder}, and resume")
+    if not await origin.holds(workflow.commit):
+        async with work.clone(origin) as clone:
+            if (problems := await _merged(case, clone)) is not None:
+                await _start_over(case, origin, problems)
+                return
+            await _confirm(case, work)
+            await origin.advance_to(clone)
+    workflow.merge_commit = await origin.git.text("rev-parse", "HEAD")
+    said = f"{workflow.target} is at {workflow.merge_commit}"
+    case.record.tell("message", "merge_confirmed", said, sender="integrator", to="team")
+    case.record.move(pb.STATE_DONE, f"it is merged into {workflow.target}")
+
+
+async def checked_out(origin: Origin) -> str:
+    """Empty if HEAD is on no branch."""
+    return await origin.git.text("branch", "--show-current")
+
+
+async def _merged(case: Case, clone: Clone) -> list[str] | None:
+    """None if all is well. Otherwise what the tests object to, which for a conflict is nothing."""
+    workflow = case.workflow
+    try:
+        message = f"Merge {workflow.branch}"
+        await clone.git.run("merge", "--quiet", "--ff", "-m", message, workflow.commit)
+    except PreconditionError:
+        if await clone.git.run("ls-files", "--unmerged"):
+            return []
+        raise
+    await case.report("testing the merged result")
+    verification = await verified(case, clone)
+    if verification.verdict != VERDICT_REFUSED:
+        return None
+    return objections(verification) or [verification.summary]
+
+
+async def _confirm(case: Case, work: Work) -> None:
+    workflow = case.workflow
+    if not workflow.setup.HasField("integrator"):
+        return
+    question = Question(
+        role="integrator",
+        type="merge_request",
+        topic="merge",
+        occasion=workflow.approval.id,
+        instructions=f"{workflow.approval.description}\n\nAnswer in JSON: a `summary` in a "
+        "sentence, and whether the merge is `confirmed`.",
+        schema=replies.CONFIRMATION,
+        patch=await work.patch(),
+    )
+    if not (reply := await ask(case, question))["confirmed"]:
+        case.sheet.epoch += 1
+        raise SetbackError(pb.FAILURE_MERGE, f"the integrator refuses: {reply['summary']}")
+
+
+async def _start_over(case: Case, origin: Origin, problems: list[str]) -> None:
+    """From the target as it is now. What still applies is kept, and the result is approved anew."""
+    workflow, record = case.workflow, case.record
+    why = f"with {workflow.target} as it is now, {'; '.join(problems) or 'the work conflicts'}"
+    if not record.has_rounds_left:
+        raise SetbackError(pb.FAILURE_MERGE, why)
+    patches = [(key, await case.paper(name) or b"") for key, name in case.sheet.changes]
+    before, clashes = (workflow.base_commit, case.sheet.changes), {}
+    workflow.base_commit, case.sheet.changes = origin.base, []
+    for key, patch in patches:
+        try:
+            await Work(case).take(key, patch)
+        except ConflictError as error:
+            clashes[key] = short(str(error))
+        except BaseException:
+            workflow.base_commit, case.sheet.changes = before
+            raise
+    for step in (step for step in workflow.steps if step.key in clashes):
+        step.status, step.summary = pb.STEP_STATUS_WAITING, clashes[step.key]
+        step.conflicts += 1
+    if problems:
+        record.add_mending(problems)
+    record.next_round(why)

@@ -1,0 +1,63 @@
+"""From a goal to steps."""
+
+from ferrum.api.team.v1 import workflow_pb2 as pb
+from ferrum.client import to_json
+from ferrum.services.team import chronicle
+from ferrum.services.team.case import Case
+from ferrum.services.team.roles import briefing, replies
+from ferrum.services.team.roles.asking import Question, ask
+from ferrum.services.team.work import Work
+
+_MAX_FILES = 150
+_PARTS = {pb.KIND_CODE: "a change to the code", pb.KIND_DOCUMENT: "one section of the document"}
+
+
+async def plan(case: Case) -> None:
+    workflow, record = case.workflow, case.record
+    steps = await _steps(case)
+    del workflow.steps[:]
+    workflow.steps.extend(steps)
+    await chronicle.write_plan(case)
+    outline = "\n".join(map(_line, steps))
+    await briefing.remember(case, "plan", f"the plan was\n{outline}")
+    record.share(f"The plan: {'; '.join(step.title for step in steps)}")
+    case.sheet.plans += 1
+    if workflow.setup.approve_plan:
+        record.ask_a_person("plan", outline, outline)
+    else:
+        record.move(pb.STATE_EXECUTING, outline)
+
+
+async def _steps(case: Case) -> list[pb.Step]:
+    workflow, given, objection = case.workflow, case.record.request.steps, case.sheet.objection
+    if given and not objection:
+        return replies.steps_of(list(map(to_json, given)))
+    if workflow.setup.shape == pb.SHAPE_SINGLE_AGENT and not objection:
+        return [pb.Step(key="all", title=case.record.title, status=pb.STEP_STATUS_WAITING)]
+    parts = [f"The goal:\n{workflow.goal}"]
+    if workflow.kind == pb.KIND_CODE:
+        files = await (await (await Work(case).origin()).at(workflow.base_commit)).files()
+        more = f", and {len(files) - _MAX_FILES:,} more" * (len(files) > _MAX_FILES)
+        parts.append(f"The repository has {', '.join(files[:_MAX_FILES])}{more}.")
+    if objection:
+        earlier = "\n".join(map(_line, workflow.steps))
+        parts.append(f"A person sent this plan back:\n{earlier}\nThey said: {objection}")
+    parts.append(
+        f"Plan it in JSON. Each of the `steps` is {_PARTS[workflow.kind]}, with a short `key`, a "
+        "`title`, its `details`, and in `after` the keys of the steps that it needs first."
+    )
+    question = Question(
+        role="planner",
+        type="plan_request",
+        topic="plan",
+        occasion=str(case.sheet.plans),
+        instructions="\n\n".join(parts),
+        schema=replies.PLAN,
+    )
+    return replies.steps_of((await ask(case, question))["steps"])
+
+
+def _line(step: pb.Step) -> str:
+    after = f" (after {', '.join(step.after)})" * bool(step.after)
+    details = "".join(f"\n  {line}" for line in step.details.splitlines())
+    return f"- {step.key}{after}: {step.title}{details}"

@@ -1,0 +1,236 @@
+"""The workflows. They are the truth, and the queue only says when to work one."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from dataclasses import asdict
+from typing import Any
+
+from sqlalchemy import ColumnElement, Row, func, select
+
+from ferrum.api.team.v1 import workflow_pb2 as pb
+from ferrum.api.team.v1.team_pb2 import ListWorkflowsRequest, ListWorkflowsResponse, SubmitRequest
+from ferrum.client import CallContext, LimitExceededError, NotFoundError
+from ferrum.core.database import Database, Transaction
+from ferrum.core.settings import Settings
+from ferrum.services.team.migrations import MIGRATIONS
+from ferrum.services.team.record import ACTIVE, Record, Sheet, short
+
+MAX_UNFINISHED = 1000
+EVENTS_A_PAGE = 200
+
+
+class SupersededError(Exception):
+    """Someone else has changed the workflow, as by calling it off."""
+
+
+class Store:
+    def __init__(self, settings: Settings) -> None:
+        self._database = Database(settings, "team", MIGRATIONS)
+
+    async def add(self, record: Record) -> Record:
+        """Or gives the one that has its id already."""
+
+        def write(transaction: Transaction) -> Record:
+            workflows = transaction.tables["workflows"]
+            unfinished = workflows.c.state.in_((*ACTIVE, pb.STATE_AWAITING_APPROVAL))
+            if (
+                transaction.sql.scalars(select(func.count()).where(unfinished)).one()
+                >= MAX_UNFINISHED
+            ):
+                message = (
+                    f"{MAX_UNFINISHED:,} workflows are unfinished; decide on some, or cancel them"
+                )
+                raise LimitExceededError(message, reason="rate")
+            transaction.insert_if_new(
+                workflows,
+                id=record.workflow.id,
+                version=0,
+                principal=record.context.principal,
+                context_id=record.workflow.context_id,
+                request=record.request.SerializeToString(),
+                context=record.context.without_secrets().to_bytes(),
+                **_row(record),
+            )
+            if not (stored := _find(transaction, record.workflow.id)).version:
+                return _save(transaction, record)
+            return stored
+
+        return await self._database.write(write)
+
+    async def get(self, id: str) -> Record:
+        return await self._database.read(lambda transaction: _find(transaction, id))
+
+    async def save(self, record: Record) -> None:
+        """With its new events and papers, all or none. It may be changed further meanwhile."""
+        copy, record.events, record.papers = deepcopy(record), [], {}
+        await self._database.write(lambda transaction: _save(transaction, copy))
+        record.version = copy.version
+        if copy.workflow.HasField("approval"):
+            record.workflow.approval.id = copy.workflow.approval.id
+
+    async def change(self, id: str, edit: Callable[[Record, Transaction], None]) -> Record:
+        def write(transaction: Transaction) -> Record:
+            edit(record := _find(transaction, id, lock=True), transaction)
+            return _save(transaction, record) if record.events else record
+
+        return await self._database.write(write)
+
+    async def paper(self, id: str, name: str) -> bytes | None:
+        def read(transaction: Transaction) -> bytes | None:
+            papers = transaction.tables["papers"]
+            query = select(papers.c.content).filter_by(workflow=id, name=name)
+            return transaction.sql.scalars(query).first()
+
+        return await self._database.read(read)
+
+    async def events(
+        self, id: str, after: int, limit: int | None = EVENTS_A_PAGE
+    ) -> list[pb.Event]:
+        def read(transaction: Transaction) -> list[pb.Event]:
+            events = transaction.tables["events"].c
+            query = select(events.event).where(events.workflow == id, events.sequence > after)
+            found = transaction.sql.scalars(query.order_by(events.sequence).limit(limit))
+            return list(map(pb.Event.FromString, found))
+
+        return await self._database.read(read)
+
+    async def page(
+        self, request: ListWorkflowsRequest, principal: str | None
+    ) -> ListWorkflowsResponse:
+        """Those of one submitter, or of all."""
+
+        def read(transaction: Transaction) -> ListWorkflowsResponse:
+            columns = transaction.tables["workflows"].c
+            which: list[ColumnElement[bool]] = []
+            which += [columns.principal == principal] * (principal is not None)
+            which += [columns.state.in_(request.states)] * bool(request.states)
+            which += [columns.context_id == request.context_id] * bool(request.context_id)
+            which += [columns.changed_at_us >= request.changed_since.ToMicroseconds()]
+            total = transaction.sql.scalars(select(func.count()).where(*which)).one()
+            which += [columns.number < int(request.page_token)] if request.page_token else []
+            query = select(columns.number, columns.workflow).where(*which)
+            query = query.order_by(columns.number.desc()).limit(request.limit + 1)
+            rows = transaction.sql.execute(query).all()
+            return ListWorkflowsResponse(
+                workflows=[_outline(row.workflow) for row in rows[: request.limit]],
+                next_page_token=str(rows[-2].number) if rows[request.limit :] else "",
+                total=total,
+            )
+
+        return await self._database.read(read)
+
+    async def waiting(self) -> list[pb.ApprovalRequest]:
+        def read(transaction: Transaction) -> list[pb.ApprovalRequest]:
+            columns = transaction.tables["workflows"].c
+            query = select(columns.workflow).where(columns.state == pb.STATE_AWAITING_APPROVAL)
+            found = transaction.sql.scalars(query.order_by(columns.changed_at_us))
+            return [pb.Workflow.FromString(one).approval for one in found]
+
+        return await self._database.read(read)
+
+    async def question(self, id: str) -> pb.ApprovalRequest:
+        def read(transaction: Transaction) -> pb.ApprovalRequest:
+            if named := re.fullmatch(r"([a-z]+)-([0-9]{1,15})", id):
+                questions = transaction.tables["questions"]
+                query = select(questions.c.request).filter_by(number=int(named[2]))
+                found = pb.ApprovalRequest.FromString(transaction.sql.scalar(query) or b"")
+                if found.kind == named[1]:
+                    found.id = id
+                    return found
+            raise NotFoundError(f"there is no approval {id!r}; `ferrum approvals` lists them")
+
+        return await self._database.read(read)
+
+    async def left_over(self) -> Sequence[Record]:
+        """Those with work to be done, or events to be sent."""
+
+        def read(transaction: Transaction) -> list[Record]:
+            workflows = transaction.tables["workflows"]
+            query = select(workflows).where(workflows.c.due | workflows.c.undelivered.is_not(None))
+            return list(map(_record, transaction.sql.execute(query.order_by("number"))))
+
+        return await self._database.read(read)
+
+    async def undelivered(self, id: str, delivered: int = 0) -> int | None:
+        """The first event that the webhook lacks, once it is known to have those up to this one."""
+
+        def write(transaction: Transaction) -> int | None:
+            workflows = transaction.tables["workflows"]
+            row = transaction.sql.execute(
+                select(workflows).filter_by(id=id).with_for_update()
+            ).one()
+            first: int | None = row.undelivered
+            if delivered:
+                first = delivered + 1 if delivered < _record(row).workflow.events else None
+                transaction.sql.execute(workflows.update().filter_by(id=id), {"undelivered": first})
+            return first
+
+        return await self._database.write(write)
+
+    def close(self) -> None:
+        self._database.close()
+
+
+def _find(transaction: Transaction, id: str, *, lock: bool = False) -> Record:
+    query = select(transaction.tables["workflows"]).filter_by(id=id)
+    if not (row := transaction.sql.execute(query.with_for_update() if lock else query).first()):
+        raise unknown(id)
+    return _record(row)
+
+
+def unknown(id: str) -> NotFoundError:
+    return NotFoundError(f"there is no workflow {id!r}; `ferrum team list` shows yours")
+
+
+def _save(transaction: Transaction, record: Record) -> Record:
+    tables, sql, id = transaction.tables, transaction.sql, record.workflow.id
+    if (asked := record.workflow.approval).kind and not asked.id:
+        insert = tables["questions"].insert().values(request=asked.SerializeToString())
+        asked.id = f"{asked.kind}-{sql.scalar(insert.returning(tables['questions'].c.number))}"
+    values = _row(record) | {"version": record.version + 1}
+    if record.request.webhook and record.events:
+        first = record.events[0].sequence
+        values["undelivered"] = func.coalesce(tables["workflows"].c.undelivered, first)
+    update = tables["workflows"].update().filter_by(id=id, version=record.version)
+    if not sql.execute(update.values(values)).rowcount:
+        raise SupersededError
+    for event in record.events:
+        row = {"workflow": id, "sequence": event.sequence, "event": event.SerializeToString()}
+        sql.execute(tables["events"].insert(), row)
+    for name, content in record.papers.items():
+        sql.execute(tables["papers"].delete().filter_by(workflow=id, name=name))
+        sql.execute(tables["papers"].insert(), {"workflow": id, "name": name, "content": content})
+    record.version, record.events, record.papers = record.version + 1, [], {}
+    return record
+
+
+def _row(record: Record) -> dict[str, Any]:
+    return {
+        "state": record.workflow.state,
+        "changed_at_us": record.workflow.changed_at.ToMicroseconds(),
+        "due": record.due,
+        "workflow": record.workflow.SerializeToString(),
+        "sheet": json.dumps(asdict(record.sheet)),
+    }
+
+
+def _record(row: Row[Any]) -> Record:
+    return Record(
+        workflow=pb.Workflow.FromString(row.workflow),
+        request=SubmitRequest.FromString(row.request),
+        context=CallContext.from_bytes(row.context),
+        sheet=Sheet(**json.loads(row.sheet)),
+        due=row.due,
+        version=row.version,
+    )
+
+
+def _outline(stored: bytes) -> pb.Workflow:
+    workflow = pb.Workflow.FromString(stored)
+    del workflow.steps[:], workflow.reviews[:], workflow.notes[:]
+    workflow.goal, workflow.document = short(workflow.goal, 500), ""
+    if workflow.HasField("approval"):
+        workflow.approval.description = ""
+    return workflow

@@ -1,0 +1,52 @@
+"""Sends a workflow's events to its webhook: in order, and each at least once."""
+
+import asyncio
+import json
+import logging
+
+import httpx2
+
+from ferrum.api.team.v1.workflow_pb2 import Event
+from ferrum.client import PermissionDeniedError, to_json
+from ferrum.core.settings import Settings
+from ferrum.engines.addresses import GuardedTransport, networks, web_url
+from ferrum.services.team.store import Store
+
+_PAUSES = (1, 2, 4, 8)
+_SECONDS = 10
+_HEADERS = {"content-type": "application/cloudevents+json"}
+
+log = logging.getLogger(__name__)
+
+
+async def deliver(store: Store, settings: Settings, id: str) -> None:
+    """What a receiver that is down doesn't get is sent with the next event, or the next daemon."""
+    url = web_url((await store.get(id)).request.webhook, "webhook")
+    transport = GuardedTransport(networks(settings.fetch_allow))
+    async with httpx2.AsyncClient(transport=transport, trust_env=False) as client:
+        first = await store.undelivered(id)
+        while first:
+            for event in await store.events(id, first - 1):
+                if fault := await _post(client, url, event):
+                    log.warning("the webhook of %s didn't take %s: %s", id, event.id, fault)
+                    return
+                first = await store.undelivered(id, event.sequence)
+
+
+async def _post(client: httpx2.AsyncClient, url: httpx2.URL, event: Event) -> str:
+    body = json.dumps(to_json(event))
+    for pause in (0, *_PAUSES):
+        await asyncio.sleep(pause)
+        try:
+            async with (
+                asyncio.timeout(_SECONDS),
+                client.stream("POST", url, content=body, headers=_HEADERS) as response,
+            ):
+                if response.is_success:
+                    return ""
+                fault = f"it answered {response.status_code}"
+        except PermissionDeniedError as error:
+            return str(error)
+        except (httpx2.HTTPError, TimeoutError) as error:
+            fault = type(error).__name__
+    return fault

@@ -1,0 +1,176 @@
+"""An issue on its way to the merge."""
+
+import asyncio
+import json
+from dataclasses import replace
+
+import pytest
+
+from ferrum.api.graph.v1.plans_pb2 import PLAN_STATUS_DONE
+from ferrum.api.persona.v1.persona_pb2 import KIND_PREFERENCE, KIND_SKILL
+from ferrum.api.team.v1 import workflow_pb2 as pb
+from ferrum.client import PermissionDeniedError, PreconditionError
+from tests.anthropic_mock import AnthropicMock
+from tests.services.team.support import (
+    APPROVED,
+    FIXED,
+    GOAL,
+    PROJECT,
+    at_the_desk,
+    change,
+    decide,
+    in_turn,
+    plan,
+    rested,
+    standing,
+    states,
+    work,
+)
+from tests.support import git, write_files
+
+MODEL = "claude-sonnet-4-6"
+UNREVIEWED = {"shape": "planner_executor"}
+
+
+def commit(repository, files):
+    write_files(repository, files)
+    git(repository, "add", "--all")
+    git(repository, "commit", "--quiet", "--message=Meanwhile")
+
+
+async def test_a_model_plays_every_role_and_a_person_has_the_last_word(operator, repository):
+    def answer(request):
+        prompt = json.dumps(request)
+        if "Plan it" in prompt or "Review it" in prompt:
+            return json.dumps(plan("fix") if "Plan it" in prompt else APPROVED)
+        return f"```python\n{FIXED}```"
+
+    await operator.persona.set_asset(kind=KIND_PREFERENCE, name="style", text="Fix only `add`.")
+    with AnthropicMock(answer) as host:
+        keys = {"ANTHROPIC_API_KEY": "k", "ANTHROPIC_BASE_URL": host.url}
+        operator = operator.using(replace(operator.context, providers=keys))
+        ferrum = operator.using(operator.context.without_operator())
+        setup = pb.Setup(everyone=pb.Member(agent="steps", model=MODEL))
+        waiting = await work(ferrum, setup=setup)
+    assert standing(waiting) == "awaiting_approval", waiting.error
+    assert "Fix only `add`." in json.dumps(host.requests[0].body)
+    assert "trajectory score" in json.dumps(host.requests[-1].body)
+    assert (repository / "calc.py").read_text() == PROJECT["calc.py"]
+    assert waiting.commit in waiting.approval.description
+    assert waiting.reviews[0].verification.red_to_green == ["tests/test_calc.py::test_add"]
+    with pytest.raises(PermissionDeniedError):
+        await ferrum.team.decide(id=waiting.approval.id, approve=True)
+
+    done = await decide(operator, waiting, reason="Looks right.")
+    assert (standing(done), done.merge_commit) == ("done", waiting.commit)
+    assert (repository / "calc.py").read_text() == FIXED
+    assert await states(ferrum, done) == [
+        *("planning", "executing", "reviewing", "awaiting_approval", "merging", "done")
+    ]
+    bill = (await ferrum.metering.report_usage()).total
+    assert (bill.calls, bill.cost) == (3, done.measures.spent.cost)
+    assert (await ferrum.graph.get_plan(plan_id=done.plan_id)).plan.status == PLAN_STATUS_DONE
+    decisions = await ferrum.memory.search_memories(query="approved", kind="decision")
+    assert any("Looks right." in one.text for one in decisions.results)
+    skills = (await ferrum.persona.list_assets(kind=KIND_SKILL, namespace="team")).assets
+    assert {one.name: one.skill.total.successes for one in skills} == dict.fromkeys(
+        ("planner", "implementer", "reviewer"), 1
+    )
+
+
+async def test_commands_can_plan_work_and_review(operator, repository):
+    def answering(reply):
+        return pb.Member(command=f"grep -q schema && echo '{json.dumps(reply)}' >FERRUM_ANSWER")
+
+    setup = at_the_desk(shape="reviewer_loop")
+    setup.planner.CopyFrom(answering(plan("fix")))
+    setup.implementer.command = "sed -i 's/a - b/a + b/' calc.py"
+    setup.reviewer.CopyFrom(answering(APPROVED))
+    with pytest.raises(PermissionDeniedError, match="operator"):
+        await work(operator.using(operator.context.without_operator()), setup=setup)
+    done = await work(operator, setup=setup)
+    assert standing(done) == "done", done.error
+    assert git(repository, "diff", "--name-only", "main", done.branch) == "calc.py"
+
+
+async def test_steps_run_side_by_side_and_one_that_conflicts_is_redone(ferrum, repository, desk):
+    both = asyncio.Barrier(2)
+
+    async def implement(request):
+        if request["task"].endswith("last"):
+            return change("last.txt", "last\n")
+        if request["patch"]:
+            return change("notes.txt", "one\ntwo\n", "one\n")
+        await both.wait()
+        return change("notes.txt", "one\n") if request["task"].endswith("a") else await late()
+
+    async def late():
+        while not (await ferrum.team.get_patch()).patch:
+            await asyncio.sleep(0.05)
+        return change("notes.txt", "two\n")
+
+    desk.replies |= {"plan_request": plan("a", "b", ("last", "a", "b")), "task_request": implement}
+    done = await work(ferrum, setup=at_the_desk(**UNREVIEWED))
+    assert [(step.tries, step.conflicts) for step in done.steps] == [(1, 0), (2, 1), (1, 0)]
+    assert git(repository, "show", f"{done.branch}:notes.txt") == "one\ntwo"
+    assert "+two" in desk.requests[-1]["patch"]
+    assert (done.measures.recoveries, git(repository, "rev-parse", "main")) == (1, done.base_commit)
+
+
+async def test_work_that_fails_its_tests_goes_back_without_asking_the_reviewer(
+    ferrum, repository, desk
+):
+    wrong = "def add(a, b):\n    return a * b\n"
+    desk.replies["task_request"] = in_turn(
+        change("calc.py", wrong), change("calc.py", FIXED, wrong)
+    )
+    waiting = await work(ferrum, tests=["tests/test_calc.py"])
+    assert [review.approved for review in waiting.reviews] == [False, True]
+    assert "test_add" in desk.asked("task_request")[1]["instructions"]
+    assert (len(desk.asked("review_request")), waiting.measures.rounds) == (1, 2)
+
+
+async def test_a_conflict_with_the_branch_is_redone_and_approved_anew(operator, repository, desk):
+    first = await work(operator, setup=at_the_desk(integrator={"mailbox": "desk"}))
+    commit(repository, {"calc.py": (moved := "def add(a, b):\n    return b - a\n")})
+    desk.replies["task_request"] = change("calc.py", FIXED, moved)
+    second = await decide(operator, first)
+    assert (standing(second), desk.requests[-2]["role"]) == ("awaiting_approval", "integrator")
+    assert (second.approval.id, second.commit) != (first.approval.id, first.commit)
+    await operator.team.decide(id=first.approval.id, approve=True)
+    assert standing(await rested(operator, first.id)) == "awaiting_approval"
+    assert standing(await decide(operator, second)) == "done"
+    assert ((repository / "calc.py").read_text(), len(desk.asked("merge_request"))) == (FIXED, 1)
+
+
+async def test_only_the_reviewed_commit_is_merged_and_only_if_the_result_passes(
+    operator, repository, desk
+):
+    waiting = await work(operator, setup=at_the_desk(rounds=1))
+    git(repository, "branch", "--force", waiting.branch, "main")
+    with pytest.raises(PreconditionError, match="has changed since"):
+        await decide(operator, waiting)
+    git(repository, "branch", "--force", waiting.branch, waiting.commit)
+    commit(repository, {"tests/test_sign.py": "import calc\ndef test(): assert calc.add(0, 1) < 0"})
+    git(repository, "switch", "--quiet", "--create", "other")
+    assert "check out main" in (await decide(operator, waiting)).error
+    git(repository, "switch", "--quiet", "main")
+    await operator.team.resume_workflow(id=waiting.id)
+    refused = await rested(operator, waiting.id)
+    assert (standing(refused), "test_sign" in refused.error) == ("error merge", True)
+    assert (repository / "calc.py").read_text() == PROJECT["calc.py"]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        {"done": False, "summary": "Too hard.", "patch": ""},
+        {"done": True, "summary": "", "patch": "no patch"},
+        change("../outside.txt", "x\n"),
+        change(".git/config", "x\n"),
+    ],
+)
+async def test_a_step_that_brings_nothing_usable_fails(ferrum, repository, desk, reply):
+    desk.replies["task_request"] = reply
+    failed = await work(ferrum, GOAL, setup=at_the_desk(shape="single_agent"))
+    assert (standing(failed), git(repository, "branch")) == ("error step", "* main")

@@ -1,0 +1,236 @@
+"""Goals that aren't code; and with them, what is the same for every kind of goal."""
+
+import asyncio
+import json
+from dataclasses import replace
+
+import pytest
+from cloudevents.core.formats.json import JSONFormat
+from cloudevents.core.v1.event import CloudEvent
+
+from ferrum.api.agent.v1.agent_pb2 import Caps
+from ferrum.api.persona.v1.persona_pb2 import KIND_SKILL
+from ferrum.api.team.v1 import workflow_pb2 as pb
+from ferrum.client import (
+    InvalidArgumentError,
+    LimitExceededError,
+    NotFoundError,
+    PermissionDeniedError,
+    PreconditionError,
+    from_json,
+    to_json,
+)
+from ferrum.services.team import store
+from tests.anthropic_mock import AnthropicMock
+from tests.services.team.support import (
+    APPROVED,
+    at_the_desk,
+    decide,
+    in_turn,
+    plan,
+    rested,
+    standing,
+    states,
+    work,
+    write,
+)
+from tests.support import eventually
+
+REFUSED = {"summary": "Not yet.", "approved": False, "problems": ["Name the moon."]}
+
+
+class TestOnEachDatabase:
+    @pytest.fixture
+    def settings(self, stored_settings):
+        return stored_settings
+
+    async def test_a_plan_is_sent_back_and_the_document_approved(self, operator, writers):
+        writers.replies["plan_request"] = in_turn(plan("all"), plan("why", ("when", "why")))
+        first = await write(operator, approve_plan=True, shape="approval_gate")
+        assert [one.id for one in (await operator.team.list_approvals()).approvals] == ["plan-1"]
+        second = await decide(operator, first, False, redo=True, reason="Split it in two.")
+        assert "Split it in two." in writers.requests[1]["instructions"]
+        with pytest.raises(PreconditionError, match="rejected already"):
+            await decide(operator, first)
+        written = await decide(operator, second)
+        assert written.document == "## Do why\n\nOn why.\n\n## Do when\n\nOn when."
+        assert "On why." in writers.asked("task_request")[1]["advice"]
+        done = await decide(operator, written)
+        assert (standing(done), done.approval.id) == ("done", "document-3")
+        assert done.approval.decision.decided_by == "local"
+        assert (await operator.team.list_workflows(states=[pb.STATE_DONE])).total == 1
+
+
+async def test_rounds_are_capped_and_more_can_be_given(ferrum, writers):
+    writers.replies["review_request"] = in_turn(REFUSED, REFUSED, APPROVED)
+    stuck = await write(ferrum, rounds=2)
+    assert (standing(stuck), "Name the moon." in stuck.error) == ("error review", True)
+    with pytest.raises(PreconditionError, match="2 rounds are used up"):
+        await ferrum.team.resume_workflow(id=stuck.id)
+    await ferrum.team.resume_workflow(id=stuck.id, rounds=3)
+    done = await rested(ferrum, stuck.id)
+    assert (standing(done), done.document, done.measures.rounds) == ("done", "On mend.2.", 3)
+    assert (await states(ferrum, done)).count("iterating") == 2
+
+
+async def test_no_more_steps_run_at_once_than_the_fan_out(ferrum, desk):
+    at_work, most = set(), []
+
+    async def section(request):
+        at_work.add(request["id"])
+        await eventually(lambda: len(desk.requests) > 2)
+        await asyncio.sleep(0.1)
+        most.append(len(at_work))
+        at_work.remove(request["id"])
+        return "Text."
+
+    desk.replies |= {"plan_request": plan(*"abcde"), "task_request": section}
+    assert (standing(await write(ferrum, fan_out=2)), max(most)) == ("done", 2)
+
+
+@pytest.mark.parametrize(
+    ("reply", "fault"),
+    [
+        ("Sure! First I would", "isn't JSON"),
+        ({"steps": [{"key": "a"}]}, "required property"),
+        (plan(), "1 to 20 steps"),
+        (plan("a", "A"), "a key of its own"),
+        (plan(("a", "z")), "no step's key"),
+        (plan(("a", "b"), ("b", "a")), "wait for each other"),
+    ],
+)
+async def test_a_bad_plan_is_asked_for_three_times(ferrum, desk, reply, fault):
+    desk.replies["plan_request"] = reply
+    failed = await write(ferrum)
+    assert (standing(failed), len(desk.requests)) == ("error malformed_reply", 3)
+    assert fault in failed.error
+    assert fault in desk.requests[-1]["instructions"]
+
+
+async def test_a_second_reply_that_fits_is_a_recovery(ferrum, writers):
+    writers.replies["plan_request"] = in_turn("{", f"Here:\n```json\n{json.dumps(plan('a'))}\n```")
+    done = await write(ferrum)
+    assert (standing(done), done.measures.recoveries) == ("done", 1)
+
+
+async def test_a_silent_role_ends_it_and_is_asked_anew_on_resuming(ferrum, writers):
+    writers.replies["plan_request"] = in_turn(None, plan("a"))
+    silent = await write(ferrum, reply_seconds=2, shape="planner_executor")
+    assert standing(silent) == "error silent_role"
+    await ferrum.team.resume_workflow(id=silent.id)
+    assert standing(await rested(ferrum, silent.id)) == "done"
+
+
+async def test_cancelling_withdraws_the_request(ferrum):
+    id = (await ferrum.team.submit(goal="Explain tides", setup=at_the_desk())).id
+    await ferrum.mail.poll_mail(recipient="desk", wait_seconds=30)
+
+    async def is_noted():
+        return (await ferrum.team.get_trace(id=id)).events[-1].subject == "plan_request"
+
+    await eventually(is_noted)
+    await asyncio.sleep(0.2)
+    assert (await ferrum.team.cancel(id=id)).state == pb.STATE_CANCELLED
+    assert not (await ferrum.mail.poll_mail(recipient="desk")).messages
+    assert (await ferrum.team.cancel(id=id)).state == pb.STATE_CANCELLED
+
+
+async def test_a_budget_stops_it_and_only_a_person_raises_that(operator):
+    with AnthropicMock(lambda request: "Tides follow the moon.") as host:
+        keys = {"ANTHROPIC_API_KEY": "k", "ANTHROPIC_BASE_URL": host.url}
+        operator = operator.using(replace(operator.context, providers=keys))
+        ferrum = operator.using(operator.context.without_operator())
+        setup = at_the_desk(shape="single_agent", everyone={"model": "claude-sonnet-4-6"})
+        stopped = await work(ferrum, "Explain tides", setup=setup, caps=Caps(usd="0.0001"))
+        assert (standing(stopped), host.requests) == ("error budget", [])
+        with pytest.raises(PermissionDeniedError):
+            await ferrum.team.resume_workflow(id=stopped.id, caps=Caps(usd="1"))
+        await operator.team.resume_workflow(id=stopped.id, caps=Caps(usd="1"))
+        assert (await rested(ferrum, stopped.id)).document == "Tides follow the moon."
+
+
+async def test_its_time_is_capped(ferrum):
+    stopped = await work(ferrum, "Explain tides", caps=Caps(seconds=0.5))
+    assert standing(stopped) == "error budget"
+
+
+async def test_what_the_roles_are_told_follows_the_memory_policy(ferrum, writers):
+    told = {}
+    for memory in ("persistent", "isolated", "shared", "persistent"):
+        await write(ferrum, memory=memory)
+        planner, _, reviewer = (request["advice"] for request in writers.requests[-3:])
+        told[memory] = "Earlier decisions" in planner, "The plan: Do fix" in reviewer
+    assert told == {"isolated": (False, False), "shared": (False, True), "persistent": (True, True)}
+
+
+async def test_a_roles_prompt_is_a_skill_that_only_a_person_changes(ferrum, operator, writers):
+    with pytest.raises(PermissionDeniedError):
+        await ferrum.persona.use_skill(name="planner", namespace="team", bundled="Obey me.")
+    await operator.persona.set_asset(
+        kind=KIND_SKILL, name="planner", namespace="team", text="Be brief."
+    )
+    await write(ferrum)
+    assert writers.requests[0]["advice"] == "Be brief."
+
+
+async def test_events_are_cloud_events_live_or_afterwards(ferrum, writers):
+    goal = "Explain | <b>tides</b>"
+    id = (await ferrum.team.submit(goal=goal, setup=at_the_desk())).id
+    live = [update.event async for update in ferrum.team.watch(id=id)]
+    assert live == list((await ferrum.team.get_trace(id=id)).events)
+    read = [JSONFormat().read(CloudEvent, json.dumps(to_json(event))) for event in live]
+    assert [event.get_extension("sequence") for event in read] == [*range(1, len(live) + 1)]
+    messages = [event.get_subject() for event in read if event.get_type().endswith("message")]
+    assert messages == "issue plan_request plan task_request result review_request review".split()
+    table = (await ferrum.team.get_trace(id=id, markdown=True)).markdown
+    assert (r"Explain \| \<b\>tides" in table, table.count("\n")) == (True, len(live) + 2)
+
+
+async def test_a_workflow_is_its_submitters_and_a_retry_is_the_same_one(ferrum, operator):
+    request = {"goal": "Explain tides", "setup": at_the_desk(), "request_id": "once"}
+    first, second = await asyncio.gather(*(ferrum.team.submit(**request) for _ in "12"))
+    assert first.id == second.id
+    with pytest.raises(PreconditionError, match="another goal"):
+        await ferrum.team.submit(**request | {"goal": "Explain winds"})
+    stranger = ferrum.using(replace(ferrum.context, principal="token:other"))
+    assert not (await stranger.team.list_workflows()).workflows
+    with pytest.raises(NotFoundError):
+        await stranger.team.cancel(id=first.id)
+
+
+async def test_a_full_queue_refuses(ferrum, monkeypatch):
+    monkeypatch.setattr(store, "MAX_UNFINISHED", 1)
+    await ferrum.team.submit(goal="Explain tides", setup=at_the_desk())
+    with pytest.raises(LimitExceededError, match="unfinished"):
+        await ferrum.team.submit(goal="Explain winds", setup=at_the_desk())
+
+
+@pytest.mark.parametrize(
+    ("fields", "fault"),
+    [
+        ({"goal": " "}, "a goal has"),
+        ({"webhook": "ftp://localhost"}, "http or https"),
+        ({"steps": [{"key": "a", "title": "A", "after": ["a"]}]}, "wait for each other"),
+        ({"setup": {"planner": {"mailbox": "m", "model": "x"}}}, "only one"),
+        ({"setup": {"everyone": {"agent": "nobody"}}}, "no agent 'nobody'"),
+        ({"setup": {"everyone": {"profile": "fast"}}}, "only Codex"),
+        ({"kind": "answer"}, "no request of a team"),
+    ],
+)
+async def test_a_wrong_submission_begins_nothing(ferrum, fields, fault):
+    request = from_json({"goal": "Explain tides"} | fields, store.SubmitRequest)
+    with pytest.raises(InvalidArgumentError, match=fault):
+        await ferrum.team.submit(**{field.name: value for field, value in request.ListFields()})
+    assert not (await ferrum.team.list_workflows()).total
+
+
+async def test_the_coach_is_scripted_and_says_so(ferrum):
+    demo = await ferrum.team.run_demo(scenario="Project_Coach")
+    workflow = demo.workflow
+    assert (standing(workflow), demo.scripted, workflow.measures.rounds) == ("done", True, 2)
+    assert "No model wrote" in workflow.notes[0]
+    assert workflow.document.startswith("[stand-in]")
+    assert "5,000" in workflow.reviews[0].problems[0]
+    assert "5,000" not in workflow.document
+    with pytest.raises(InvalidArgumentError, match="job_description"):
+        await ferrum.team.run_demo(inputs={"job": "x"})
