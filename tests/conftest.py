@@ -26,6 +26,7 @@ from tests.support import require
 hypothesis_settings.register_profile("ferrum", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("ferrum")
 spare_the_collector()
+os.environ["OTEL_INSTRUMENTATION_A2A_SDK_ENABLED"] = "false"  # or importing that SDK warns
 
 # The programs under test would inherit a signal that is ignored, as under nohup, but not a handler.
 for _number in (signal.SIGINT, signal.SIGHUP):

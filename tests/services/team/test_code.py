@@ -68,7 +68,7 @@ async def test_a_model_plays_every_role_and_a_person_has_the_last_word(operator,
         *("planning", "executing", "reviewing", "awaiting_approval", "merging", "done")
     ]
     bill = (await ferrum.metering.report_usage()).total
-    assert (bill.calls, bill.cost) == (3, done.measures.spent.cost)
+    assert (bill.calls, bill.input_tokens + bill.output_tokens) == (3, done.measures.spent.tokens)
     assert (await ferrum.graph.get_plan(plan_id=done.plan_id)).plan.status == PLAN_STATUS_DONE
     decisions = await ferrum.memory.search_memories(query="approved", kind="decision")
     assert any("Looks right." in one.text for one in decisions.results)

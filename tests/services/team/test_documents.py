@@ -181,7 +181,15 @@ async def test_events_are_cloud_events_live_or_afterwards(ferrum, writers):
     read = [JSONFormat().read(CloudEvent, json.dumps(to_json(event))) for event in live]
     assert [event.get_extension("sequence") for event in read] == [*range(1, len(live) + 1)]
     messages = [event.get_subject() for event in read if event.get_type().endswith("message")]
-    assert messages == "issue plan_request plan task_request result review_request review".split()
+    assert messages == [
+        "issue",
+        "plan_request",
+        "plan",
+        "task_request",
+        "result",
+        "review_request",
+        "review",
+    ]
     table = (await ferrum.team.get_trace(id=id, markdown=True)).markdown
     assert (r"Explain \| \<b\>tides" in table, table.count("\n")) == (True, len(live) + 2)
 

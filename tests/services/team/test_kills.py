@@ -1,16 +1,18 @@
 """kill -9 in every state."""
 
-import asyncio
 import json
 import os
 import signal
 import threading
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import psutil
+
 from ferrum.api.team.v1 import workflow_pb2 as pb
-from ferrum.client import connect
+from ferrum.client import UnavailableError, connect
 from ferrum.client.context import OPERATOR, USE
 from tests.anthropic_mock import AnthropicMock
 from tests.services.team.support import APPROVED, FIXED, GOAL, plan, rested, standing, states
@@ -62,7 +64,9 @@ async def test_it_ends_with_no_effect_or_charge_doubled(repository, environ):
                 pid = (await ferrum.daemon.get_status()).pid
                 killed_in.append(await eventually(has_come, 120))
                 os.kill(pid, signal.SIGKILL)
-                await asyncio.sleep(0.2)
+                await eventually(lambda: not psutil.pid_exists(pid))
+                with suppress(UnavailableError):  # the connection finds out that it is lost
+                    await ferrum.daemon.get_status()
 
             setup = pb.Setup(everyone=pb.Member(agent="steps", model="claude-sonnet-4-6"))
             id = (await ferrum.team.submit(goal=GOAL, setup=setup)).id

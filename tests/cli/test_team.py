@@ -1,0 +1,82 @@
+"""The commands of a team's lead and of its workers."""
+
+import json
+import subprocess
+
+import httpx2
+from mcp import Client, StdioServerParameters
+
+from tests.services.team.support import FIXED, GOAL, PROJECT, plan
+from tests.serving import ferrum_serve
+from tests.support import FERRUM, git, make_repository, run_cli
+
+APPROVES = (
+    """command=echo '{"summary": "Good.", "approved": true, "problems": []}' >FERRUM_ANSWER"""
+)
+PLANS = f"command=echo '{json.dumps(plan('fix'))}' >FERRUM_ANSWER"
+
+
+async def test_a_plan_goes_to_workers_elsewhere_and_outlives_one(workspace, environ, tmp_path):
+    def ferrum(*words):
+        done = run_cli(*words, environ=environ, cwd=workspace)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def worker(command):
+        words = ["worker", "--connect", served.grpc, "--lease", "3", "--once", "--agent", command]
+        return subprocess.Popen([FERRUM, *words], env=theirs, cwd=clone, stderr=subprocess.PIPE)
+
+    make_repository(workspace, PROJECT)
+    git(tmp_path, "clone", "--quiet", workspace, clone := tmp_path / "clone")
+    assert "ferrum approve plan-1" in ferrum(
+        "plan", GOAL, "--planner", PLANS, "--reviewer", APPROVES
+    )
+    ferrum("approve", "Plan-1")
+    with ferrum_serve(environ, "mail", "metering") as served:
+        theirs = environ | {"FERRUM_HOME": str(tmp_path / "theirs"), "FERRUM_TOKEN": served.token}
+        try:
+            with worker("command=sleep 600") as doomed:
+                assert b"Took a task_request" in doomed.stderr.readline() + doomed.stderr.readline()
+                doomed.kill()
+            with worker("command=sed -i 's/a - b/a + b/' calc.py") as second:
+                assert second.wait(120) == 0, second.stderr.read()
+        finally:
+            run_cli("daemon", "stop", environ=theirs)
+    assert "ferrum approve merge-2" in ferrum("team", "status", "--wait")
+    assert "merge-2" in ferrum("approvals")
+    assert "awaiting approval" in ferrum("status")
+    assert "+    return a + b" in ferrum("team", "diff")
+    assert json.loads(ferrum("approve", "merge-2", "--wait", "--json"))["state"] == "done"
+    assert (workspace / "calc.py").read_text() == FIXED
+    events = list(map(json.loads, ferrum("team", "trace", "--jsonl").splitlines()))
+    assert (events[0]["specversion"], events[-1]["subject"]) == ("1.0", "done")
+    refused = run_cli("reject", "merge-2", environ=environ)
+    assert (refused.returncode, "approved already" in refused.stderr) == (2, True)
+
+
+async def test_the_plain_routes_and_the_tools(environ):
+    with ferrum_serve(environ) as served:
+        http = httpx2.Client(
+            base_url=served.url, headers=served.headers, timeout=120, trust_env=False
+        )
+        with http:
+            names = [one["name"] for one in http.get("/scenarios").json()["scenarios"]]
+            assert names == ["project-coach", "coding"]
+            demo = http.post("/demo", json={"scenario": "coding"}).json()
+            assert (demo["scripted"], demo["workflow"]["state"]) == (True, "awaiting_approval")
+            context = http.get(f"/context/{demo['workflow']['id']}").json()
+            assert context["workflow"]["reviews"][0]["verification"]["verdict"] == "verified"
+            assert context["shared"][0] == "The plan: Round the page count up"
+            setup = {"everyone": {"mailbox": "nobody"}}
+            id = http.post("/tasks", json={"goal": "Explain tides", "setup": setup}).json()["id"]
+            assert http.post(f"/tasks/{id}/cancel").json() == {"state": "cancelled"}
+            assert http.get("/context/team-0").status_code == 404
+    async with Client(
+        StdioServerParameters(command=FERRUM, args=["mcp", "team"], env=environ)
+    ) as mcp:
+        assert not any(
+            "approv" in tool.name or "decide" in tool.name
+            for tool in (await mcp.list_tools()).tools
+        )
+        demo = (await mcp.call_tool("team_demo", {})).structured_content
+        assert "message: review" in demo["log"]
