@@ -39,3 +39,15 @@ async def test_a_small_model_is_asked_anew_within_an_attempt(workspace, ferrum, 
     assert ["a - b" in prompt for prompt in model.prompts] == [True, False, True]
     assert ("from scratch" in afresh, "two sentences" in diagnosis) == (True, True)
     assert "a * b" not in fix + afresh + diagnosis
+
+
+async def test_a_small_model_that_breaks_another_test_is_shown_only_that(
+    workspace, ferrum, model, work
+):
+    make_repository(workspace, PROJECT)
+    model.writes(f"{FIX}\n\ndef double(a):\n    return a", "def double(a):\n    return a + a")
+    with OpenAiMock(model.answer) as ollama:
+        client = ferrum.using(replace(ferrum.context, providers={"OLLAMA_HOST": ollama.url}))
+        run = await work(client, model="ollama/small")
+    assert (statuses(run), run.tasks[0].attempts) == (["verified"], 2)
+    assert ("double(2)" in model.prompts[1], "add(2, 3)" in model.prompts[1]) == (True, False)

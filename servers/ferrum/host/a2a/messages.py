@@ -1,5 +1,6 @@
 """What a message asks for: a new workflow, or a person's decision."""
 
+import hashlib
 import json
 from typing import Any
 
@@ -33,7 +34,7 @@ def submission(message: a2a.Message) -> SubmitRequest:
     request.goal = "\n\n".join(filter(None, texts))
     if TEAM_REQUEST in data:
         request.kind, request.goal = KIND_ANSWER, str(data[TEAM_REQUEST])
-    request.context_id, request.request_id = message.context_id, f"a2a/{message.message_id}"[:200]
+    request.context_id, request.request_id = message.context_id, _identity(message)
     del request.notes[:]
     return request
 
@@ -65,11 +66,16 @@ async def accept_payment(
         token=carried.payment,
         companion=carried.checkout,
         nonce=str(_data(message).get(_NONCE, "")),
-        request_id=f"a2a/{message.message_id}"[:200],
+        request_id=_identity(message),
     )
     if verified.verdict != payments.VERDICT_ACCEPT:
         raise PreconditionError(f"the mandate is refused ({verified.reason}): {verified.detail}")
     return verified
+
+
+def _identity(message: a2a.Message) -> str:
+    """A retry is the same in every part. Some senders give one id to several messages."""
+    return f"a2a/{hashlib.sha256(message.SerializeToString(deterministic=True)).hexdigest()}"
 
 
 def _data(message: a2a.Message) -> dict[str, Any]:

@@ -16,7 +16,7 @@ class Version:
     texts: Mapping[str, str]
     failures: Sequence[TestResult]
     passes: bool = False
-    """The task's tests pass, and `failures` are what the verifier objects to."""
+    """The task's tests pass, and `failures` are other tests, or the verifier's objections."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -48,7 +48,7 @@ def mend(problem: Problem) -> str:
     """Meet an objection. Shown the tests that pass, a small model only writes the same again."""
     return _joined(
         f"Task: {problem.task.text}",
-        *(_file(file.path, file.shown()) for file in problem.briefing.files),
+        *(_file(file.path, file.shown()) for file in problem.briefing.files[:1]),
         *map(_detail, problem.failures[:2]),
         problem.advice,
         "In one sentence, how does what the check expected differ from what it got? Then give the "

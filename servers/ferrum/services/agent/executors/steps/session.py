@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from ferrum.api.coding.v1.testing_pb2 import TestResult
+from ferrum.api.coding.v1.testing_pb2 import TEST_OUTCOME_ERROR, TestResult
 from ferrum.client import PreconditionError
 from ferrum.services.agent import mentions
 from ferrum.services.agent.executors.model import Model
@@ -46,8 +46,8 @@ class _Steps:
         self._materials = self._materials or await self._prepare()
         briefing, draft = self._materials.briefing, self._materials.draft
         findings = [TestResult(message=finding) for finding in attempt.findings]
-        passes = bool(findings) and not attempt.failures
-        version = Version(draft.texts, attempt.failures or findings or self._referee.red, passes)
+        failures = attempt.failures or findings or self._referee.red
+        version = Version(draft.texts, failures, passes=not any(map(self._is_own, failures)))
         self._course = course = self._course or (Revision if self._model.strong else Search)(
             version
         )
@@ -68,6 +68,13 @@ class _Steps:
                 self._course = None if course.tests_itself else course
                 break
         return self._complaint
+
+    def _is_own(self, failure: TestResult) -> bool:
+        """One error at the start may have stood for a whole file of the task's tests."""
+        return any(
+            failure.id == red.id or (red.outcome == TEST_OUTCOME_ERROR and failure.path == red.path)
+            for red in self._referee.red
+        )
 
     async def _apply(self, draft: Draft, reply: str) -> str:
         """Why the reply isn't worth testing, if it isn't."""
