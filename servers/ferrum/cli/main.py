@@ -25,6 +25,7 @@ _COMMANDS = {
     "approve": "Approve a plan, a merge, a document or a prompt.",
     "reject": "Reject one of those, or send it back.",
     "status": "Show the workflows and runs that are under way.",
+    "console": "Open the web page that shows what the agents did.",
     "worker": "Do the work that a team puts in a mailbox.",
     "review": "Review Java for security flaws, likely bugs and smells.",
     "demo": "Work a small bundled repository with the local model.",

@@ -12,6 +12,8 @@ import click
 from ferrum.cli.names import servers_argument
 from ferrum.cli.session import Session, complete_folder, json_option, print_json, with_session
 from ferrum.client import CallContext, InvalidArgumentError
+from ferrum.console.routes import console_routes
+from ferrum.console.whereabouts import announced
 from ferrum.core.logs import start_logging
 from ferrum.host.gate import Gate
 from ferrum.host.grpc_network import serve_grpc_on_tcp
@@ -95,8 +97,10 @@ async def command(
         await _warn(gate, context, [] if tls else list(doors.values()))
         opened = {}
         if address := doors.get("http"):
-            address = await stack.enter_async_context(serve_http(gate, address, tls, hosts))
+            serving = serve_http(gate, address, tls, hosts, console_routes(gate))
+            address = await stack.enter_async_context(serving)
             opened["http"] = f"{'https' if tls else 'http'}://{address}"
+            stack.enter_context(announced(session.settings, opened["http"], gate.instance_id))
         if address := doors.get("grpc"):
             address = await stack.enter_async_context(serve_grpc_on_tcp(gate, address, tls))
             opened["grpc"] = f"grpcs://{address}" if tls else str(address)
@@ -135,5 +139,6 @@ def _announce(opened: dict[str, str], as_json: bool) -> None:
         return
     if url := opened.get("http"):
         click.echo(f"MCP   {url}/mcp\nREST  {url}/tools/TOOL")
+        click.echo(f"Web   {url}/, which `ferrum console` opens")
     if address := opened.get("grpc"):
         click.echo(f"gRPC  {address}")

@@ -44,7 +44,7 @@ async def follow(client: TeamClient, id: str, as_json: bool, seen: int = 0) -> i
             events = (await client.get_trace(id=workflow.id, after=seen)).events
             say(map(view.event, events), err=True)
             seen = events[-1].sequence
-        if workflow.state not in view.AT_WORK:
+        if workflow.state not in view.AT_WORK or workflow.missing_keys:
             return _show(
                 (await client.get_workflow(id=workflow.id, wait_seconds=30)).workflow, as_json
             )
@@ -240,4 +240,4 @@ def _show(workflow: Workflow, as_json: bool) -> int:
         print_json(to_json(workflow))
     else:
         say(view.workflow(workflow))
-    return int(workflow.state in view.ENDED_BADLY)
+    return int(workflow.state in view.ENDED_BADLY or bool(workflow.missing_keys))

@@ -17,7 +17,6 @@ from ferrum.client import (
     Ferrum,
     FerrumError,
     InvalidArgumentError,
-    LimitExceededError,
     UnavailableError,
     to_json,
 )
@@ -83,7 +82,9 @@ async def command(
                     await _attend(ferrum, mail, member, lease)
                     if once:
                         return
-            except UnavailableError as error:
+            except FerrumError as error:
+                if not (isinstance(error, UnavailableError) or error.reason == "rate"):
+                    raise
                 say([f"{error}; trying again shortly"], err=True)
                 await asyncio.sleep(_PAUSE_SECONDS)
 
@@ -112,9 +113,7 @@ async def _attend(ferrum: Ferrum, mail: Mail, member: Member, lease: float) -> N
 async def _answer(ferrum: Ferrum, mail: Mail, member: Member) -> str:
     try:
         return (await ferrum.team.answer(request=mail.body, member=member)).reply
-    except InvalidArgumentError as error:
-        if error.field != "request":
+    except FerrumError as error:
+        if error.field != "request" and error.reason != "budget":
             raise
-        return json.dumps({"error": str(error)})
-    except LimitExceededError as error:
-        return json.dumps({"done": False, "summary": str(error), "patch": ""})
+        return json.dumps({"error": str(error), "reason": error.reason})

@@ -4,6 +4,7 @@ import asyncio
 import ipaddress
 import socket
 from collections.abc import Sequence
+from contextlib import suppress
 
 import httpx2
 
@@ -52,6 +53,12 @@ def web_url(text: str, field: str) -> httpx2.URL:
     return url
 
 
+async def require_permitted(url: httpx2.URL, allowed: Sequence[Network]) -> None:
+    """To refuse early. A name that can't be resolved now may be later, and is checked then."""
+    with suppress(httpx2.ConnectError):
+        await _resolve(url.raw_host.decode(), allowed)
+
+
 class GuardedTransport(httpx2.AsyncBaseTransport):
     """Connects to the very address that it has checked, so a name can't change in between.
 
@@ -66,7 +73,7 @@ class GuardedTransport(httpx2.AsyncBaseTransport):
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         """Raises PermissionDeniedError if any of the name's addresses is refused."""
         name = request.url.raw_host.decode()
-        *earlier, last = await self._resolve(name)
+        *earlier, last = await _resolve(name, self._allowed)
         for address in earlier:
             try:
                 return await self._send(request, name, address)
@@ -77,20 +84,6 @@ class GuardedTransport(httpx2.AsyncBaseTransport):
     async def aclose(self) -> None:
         await self._inner.aclose()
 
-    async def _resolve(self, name: str) -> list[Address]:
-        try:
-            found = await asyncio.get_running_loop().getaddrinfo(
-                name, None, type=socket.SOCK_STREAM
-            )
-        except (OSError, UnicodeError) as error:
-            raise httpx2.ConnectError(f"{name} can't be resolved") from error
-        addresses = [*dict.fromkeys(ipaddress.ip_address(one[4][0]) for one in found)]
-        if not all(is_permitted(address, self._allowed) for address in addresses):
-            raise PermissionDeniedError(
-                f"{name} is a private address; the operator can allow it in FERRUM_FETCH_ALLOW"
-            )
-        return addresses
-
     async def _send(self, request: httpx2.Request, name: str, address: Address) -> httpx2.Response:
         pinned = httpx2.Request(
             request.method,
@@ -100,3 +93,16 @@ class GuardedTransport(httpx2.AsyncBaseTransport):
             extensions={**request.extensions, "sni_hostname": name},
         )
         return await self._inner.handle_async_request(pinned)
+
+
+async def _resolve(name: str, allowed: Sequence[Network]) -> list[Address]:
+    try:
+        found = await asyncio.get_running_loop().getaddrinfo(name, None, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError) as error:
+        raise httpx2.ConnectError(f"{name} can't be resolved") from error
+    addresses = [*dict.fromkeys(ipaddress.ip_address(one[4][0]) for one in found)]
+    if not all(is_permitted(address, allowed) for address in addresses):
+        raise PermissionDeniedError(
+            f"{name} is a private address; the operator can allow it in FERRUM_FETCH_ALLOW"
+        )
+    return addresses

@@ -1,4 +1,4 @@
-"""A small project, and people of straw who answer a team's mail."""
+"""A small project, and something that answers a team's mail."""
 
 import asyncio
 import difflib
@@ -41,10 +41,10 @@ def in_turn(*replies):
 
 
 class Desk:
-    """Answers the mailbox `desk`. A reply of None is silence."""
+    """Answers a mailbox. A reply of None is silence."""
 
-    def __init__(self, mail):
-        self._mail, self.requests = mail, []
+    def __init__(self, mail, name="desk"):
+        self._mail, self._name, self.requests = mail, name, []
         self.replies = {
             "plan_request": plan("fix"),
             "task_request": change("calc.py", FIXED),
@@ -59,7 +59,7 @@ class Desk:
         async with asyncio.TaskGroup() as answering:
             while True:
                 polled = await self._mail.poll_mail(
-                    recipient="desk", wait_seconds=60, lease_seconds=600
+                    recipient=self._name, wait_seconds=60, lease_seconds=600
                 )
                 for mail in polled.messages:
                     answering.create_task(self._answer(mail))

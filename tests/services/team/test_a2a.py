@@ -187,6 +187,8 @@ class TestTwoFerrums:
         closed = await here.close(await here.approved())
         paid = {"checkout_mandate": closed.checkout, "payment_mandate": closed.payment}
         data = from_json({"data": {"ap2.nonce": "n"}}, CallAgentRequest).data
+        with pytest.raises(PreconditionError, match="a goal has"):
+            await ferrum.team.call_agent(url=other.url, text=" ", data=data, **paid)
         said = await ferrum.team.call_agent(url=other.url, text="Explain winds", data=data, **paid)
         assert (said.state, said.text, bool(said.card_key)) == ("completed", "The moon.", True)
         assert "AP2 mandate was accepted" in said.message

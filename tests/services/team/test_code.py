@@ -10,6 +10,7 @@ from ferrum.api.graph.v1.plans_pb2 import PLAN_STATUS_DONE
 from ferrum.api.persona.v1.persona_pb2 import KIND_PREFERENCE, KIND_SKILL
 from ferrum.api.team.v1 import workflow_pb2 as pb
 from ferrum.client import PermissionDeniedError, PreconditionError
+from ferrum.engines.origin import Origin
 from tests.anthropic_mock import AnthropicMock
 from tests.services.team.support import (
     APPROVED,
@@ -26,7 +27,7 @@ from tests.services.team.support import (
     states,
     work,
 )
-from tests.support import git, write_files
+from tests.support import eventually, git, make_repository, write_files
 
 MODEL = "claude-sonnet-4-6"
 UNREVIEWED = {"shape": "planner_executor"}
@@ -174,3 +175,21 @@ async def test_a_step_that_brings_nothing_usable_fails(ferrum, repository, desk,
     desk.replies["task_request"] = reply
     failed = await work(ferrum, GOAL, setup=at_the_desk(shape="single_agent"))
     assert (standing(failed), git(repository, "branch")) == ("error step", "* main")
+
+
+async def test_without_tests_it_is_suspect_and_a_late_cancel_is_too_late(
+    operator, workspace, desk, monkeypatch
+):
+    async def advance_and_linger(origin, clone):
+        await advance(origin, clone)
+        await asyncio.Future()
+
+    advance = Origin.advance_to
+    monkeypatch.setattr(Origin, "advance_to", advance_and_linger)
+    make_repository(workspace, {"a.txt": "a\n"})
+    desk.replies["task_request"] = change("b.txt", "b\n")
+    waiting = await work(operator)
+    assert "nothing was tested" in waiting.approval.description
+    await operator.team.decide(id=waiting.approval.id, approve=True)
+    await eventually(lambda: git(workspace, "rev-parse", "main") == waiting.commit)
+    assert (await operator.team.cancel(id=waiting.id)).state == pb.STATE_DONE

@@ -17,9 +17,11 @@ from ferrum.client import (
     NotFoundError,
     PermissionDeniedError,
     PreconditionError,
+    UnavailableError,
     from_json,
     to_json,
 )
+from ferrum.client.context import OPERATOR, USE
 from ferrum.services.team import store
 from tests.anthropic_mock import AnthropicMock
 from tests.services.team.support import (
@@ -150,8 +152,11 @@ async def test_a_budget_stops_it_and_only_a_person_raises_that(operator):
 
 
 async def test_its_time_is_capped(ferrum):
-    stopped = await work(ferrum, "Explain tides", caps=Caps(seconds=0.5))
+    stopped = await work(ferrum, "Explain tides", caps=Caps(seconds=2))
     assert standing(stopped) == "error budget"
+    assert not (await ferrum.mail.poll_mail(recipient="desk")).messages
+    with pytest.raises(PreconditionError, match="--time"):
+        await ferrum.team.resume_workflow(id=stopped.id)
 
 
 async def test_what_the_roles_are_told_follows_the_memory_policy(ferrum, writers):
@@ -242,3 +247,49 @@ async def test_the_coach_is_scripted_and_says_so(ferrum):
     assert "5,000" not in workflow.document
     with pytest.raises(InvalidArgumentError, match="job_description"):
         await ferrum.team.run_demo(inputs={"job": "x"})
+
+
+@pytest.mark.parametrize(
+    ("reply", "outcome", "document"),
+    [
+        ('Post {"text": "Hi"} to it.', "done", 'Post {"text": "Hi"} to it.'),
+        ('```json\n{"text": "Hi"}\n```', "done", "Hi"),
+        ({"error": "it is spent", "reason": "budget"}, "error budget", ""),
+    ],
+)
+async def test_a_section_is_told_from_what_wraps_or_replaces_it(
+    ferrum, desk, reply, outcome, document
+):
+    desk.replies["task_request"] = reply
+    ended = await write(ferrum, shape="single_agent")
+    assert (standing(ended), ended.document) == (outcome, document)
+
+
+async def test_a_save_that_fails_loses_nothing(ferrum, writers, monkeypatch):
+    save, failed = store._save, []
+
+    def failing_once(transaction, record):
+        if "section/fix" in record.papers and not failed:
+            failed.append(record)
+            raise UnavailableError("the disk is full")
+        return save(transaction, record)
+
+    monkeypatch.setattr(store, "_save", failing_once)
+    writers.replies["plan_request"] = plan("fix", ("more", "fix"))
+    stopped = await write(ferrum)
+    assert stopped.error == "the disk is full"
+    await ferrum.team.resume_workflow(id=stopped.id)
+    done = await rested(ferrum, stopped.id)
+    assert "On fix." in done.document
+    assert len((await ferrum.team.get_trace()).events) == done.events
+
+
+async def test_a_workflow_that_has_lost_its_key_says_so(ferrum, dispatcher, writers):
+    keys = {"ANTHROPIC_API_KEY": "k", "OPENAI_API_KEY": "unused"}
+    holder = ferrum.using(
+        replace(ferrum.context, providers=keys, scopes=frozenset({USE, OPERATOR}))
+    )
+    waiting = await write(holder, approve_plan=True, reviewer={"model": "claude-sonnet-4-6"})
+    dispatcher.service("team")._workflows._secrets.clear()
+    parked = await decide(holder.using(replace(holder.context, providers={})), waiting)
+    assert (standing(parked), parked.missing_keys) == ("executing", ["ANTHROPIC_API_KEY"])

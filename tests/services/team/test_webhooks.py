@@ -5,6 +5,7 @@ from threading import Thread
 
 import pytest
 
+from ferrum.client import PermissionDeniedError
 from tests.services.team.support import work
 from tests.support import eventually
 
@@ -46,7 +47,6 @@ async def test_each_event_arrives_in_order_though_one_is_refused(ferrum, writers
 
 
 @pytest.mark.parametrize("settings", [""], indirect=True)
-async def test_a_private_address_is_not_called(ferrum, dispatcher, writers, receiver):
-    await work(ferrum, "Explain tides", webhook=receiver.url)
-    await eventually(lambda: not dispatcher.background_work)
-    assert not receiver.heard
+async def test_a_private_address_is_refused(ferrum, receiver):
+    with pytest.raises(PermissionDeniedError, match="FERRUM_FETCH_ALLOW"):
+        await work(ferrum, "Explain tides", webhook=receiver.url)

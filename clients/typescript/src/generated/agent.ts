@@ -233,12 +233,16 @@ export interface ListRunsRequest {
   running?: boolean;
   /** Those of every repository and caller. For an operator only. */
   everywhere?: boolean;
+  /** From the page before. */
+  pageToken?: string;
 }
 
 /** The runs. */
 export interface ListRunsResponse {
   /** Newest first. */
   runs: Run[];
+  /** Empty on the last page. */
+  nextPageToken: string;
 }
 
 /** Which work to get. */
@@ -247,6 +251,8 @@ export interface GetWorkRequest {
   task: string;
   /** Which root, if several. */
   workspace?: string;
+  /** Whose work. Default: the latest run that left some. */
+  runId?: string;
 }
 
 /** The work on a task. */

@@ -550,6 +550,8 @@ export interface RewardSlope {
   trials: bigint;
   /** All of this in a line. */
   summary: string;
+  /** The trials in order, in up to 12 groups of at least 5. */
+  curve: CurvePoint[];
 }
 
 /** How the calls that were made must stand to those expected. Repeats count. */
@@ -593,3 +595,13 @@ export type Outcome =
   | "blocked"
   /** It was paused, slept through or stopped. */
   | "interrupted";
+
+/** A point of a learning curve. */
+export interface CurvePoint {
+  /** The number of its last trial, from 1. */
+  lastTrial: bigint;
+  /** The mean of its trials. */
+  reward: number;
+  /** Of that. */
+  interval?: Interval;
+}

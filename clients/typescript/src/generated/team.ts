@@ -97,6 +97,8 @@ export interface SubmitRequest {
   workspace?: string;
   /** The first of its notes. */
   notes?: readonly string[];
+  /** Only check it, and say who would play each role. */
+  dryRun?: boolean;
 }
 
 /** It is stored. */
@@ -505,6 +507,11 @@ export interface Workflow {
   changedAt?: Date;
   /** How many it has had. */
   events: number;
+  /**
+   * The variables that it waits for, since keys aren't stored. Its submitter supplies them by
+   * asking for its status with those set.
+   */
+  missingKeys: string[];
 }
 
 /** Something that happened. As JSON it is a CloudEvent 1.0. */

@@ -155,6 +155,9 @@ async def _receive(ferrum: Ferrum, params: a2a.SendMessageRequest) -> a2a.Task:
     if message.task_id:
         return await _decide(ferrum, message)
     request = messages.submission(message)
+    if messages.has_mandate(message):  # which mustn't be used up for nothing
+        (trial := team.SubmitRequest(dry_run=True)).MergeFrom(request)
+        await ferrum.unary(_SUBMIT, trial)
     if paid := await messages.accept_payment(ferrum, message):
         request.notes.append(f"Its AP2 mandate was accepted: {' '.join(paid.summary)}"[:1000])
     task = await _task(ferrum, (await ferrum.unary(_SUBMIT, request)).id)

@@ -36,6 +36,7 @@ def submission(message: a2a.Message) -> SubmitRequest:
         request.kind, request.goal = KIND_ANSWER, str(data[TEAM_REQUEST])
     request.context_id, request.request_id = message.context_id, _identity(message)
     del request.notes[:]
+    request.dry_run = False
     return request
 
 
@@ -47,6 +48,10 @@ def decision(message: a2a.Message) -> DecideRequest | None:
     return from_json(
         {"id": data[(verb := verbs.pop())], "approve": verb == "approve", **fields}, DecideRequest
     )
+
+
+def has_mandate(message: a2a.Message) -> bool:
+    return ap2_parts.KEYS["payment"] in _data(message)
 
 
 async def accept_payment(

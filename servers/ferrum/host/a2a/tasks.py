@@ -18,7 +18,7 @@ STATES = {
     team.STATE_REJECTED: a2a.TASK_STATE_REJECTED,
     team.STATE_CANCELLED: a2a.TASK_STATE_CANCELED,
 }
-OPEN = (a2a.TASK_STATE_WORKING, a2a.TASK_STATE_INPUT_REQUIRED)
+OPEN = (a2a.TASK_STATE_WORKING, a2a.TASK_STATE_INPUT_REQUIRED, a2a.TASK_STATE_AUTH_REQUIRED)
 
 
 def as_task(workflow: team.Workflow, patch: str = "") -> a2a.Task:
@@ -27,6 +27,8 @@ def as_task(workflow: team.Workflow, patch: str = "") -> a2a.Task:
     asked.parts.add(text=workflow.goal)
     task = a2a.Task(id=workflow.id, context_id=workflow.context_id, history=[asked])
     task.status.CopyFrom(status(workflow, workflow.state, _standing(workflow), workflow.events))
+    if workflow.missing_keys:
+        task.status.state = a2a.TASK_STATE_AUTH_REQUIRED
     task.status.timestamp.CopyFrom(workflow.changed_at)
     if workflow.state == team.STATE_AWAITING_APPROVAL:
         ParseDict({"approval": to_json(workflow.approval)}, task.status.message.parts.add().data)

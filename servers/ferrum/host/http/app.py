@@ -1,6 +1,6 @@
 """The Starlette app."""
 
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import aclosing, asynccontextmanager
 
 from prometheus_client.exposition import choose_encoder
@@ -24,7 +24,7 @@ from ferrum.host.http.rest import RestDoor
 from ferrum.host.scopes import allows
 
 
-def http_app(gate: Gate, hosts: Iterable[str] = ()) -> Starlette:
+def http_app(gate: Gate, hosts: Iterable[str] = (), pages: Sequence[BaseRoute] = ()) -> Starlette:
     """Serves the gate's servers to requests for loopback, an IP address or one of `hosts`.
 
     Whoever runs it calls `app.state.end_streams()` before waiting for its connections to close.
@@ -61,8 +61,9 @@ def http_app(gate: Gate, hosts: Iterable[str] = ()) -> Starlette:
             *rest.routes(),
             *openai.routes(),
             *_a2a_routes(gate),
+            *pages,
         ],
-        middleware=[Middleware(Guard, gate, hosts)],
+        middleware=[Middleware(Guard, gate, hosts, bool(pages))],
         exception_handlers={
             HTTPException: _no_route,
             ClientDisconnect: lambda request, error: Response(status_code=400),

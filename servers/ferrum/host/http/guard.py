@@ -17,6 +17,9 @@ from ferrum.host.http.openai_errors import error_response_at
 MAX_HEADER_BYTES = 64 * 1024
 
 _OPEN_PATHS = ("/health", "/.well-known/agent-card.json", "/.well-known/jwks.json")
+_PAGES = re.compile(r"/|/console(/.*)?", re.DOTALL)
+"""A browser has a cookie in place of a token, which the pages check themselves."""
+_MAX_FORM_MIB = 1
 _PREFIX = re.compile(r"(/[\w.~-]+)+", re.ASCII)
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
@@ -24,8 +27,8 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 class Guard:
     """Leaves the caller's context in `request.state.context`."""
 
-    def __init__(self, app: ASGIApp, gate: Gate, hosts: Iterable[str]) -> None:
-        self._app = app
+    def __init__(self, app: ASGIApp, gate: Gate, hosts: Iterable[str], has_pages: bool) -> None:
+        self._app, self._has_pages = app, has_pages
         self._gate = gate
         self._names = {*_LOOPBACK, *(_hostname(host) for host in hosts)} - {""}
 
@@ -45,7 +48,9 @@ class Guard:
                     "the request's headers are larger than the limit of 64 KiB"
                 )
             self._check_site(headers)
-            if path not in _OPEN_PATHS:
+            if self._has_pages and _PAGES.fullmatch(path):
+                receive = await _buffered(headers, receive, _MAX_FORM_MIB)
+            elif path not in _OPEN_PATHS:
                 context = await self._gate.admit(headers.get("authorization", ""))
                 scope["state"] = {"context": context}
                 receive = await _buffered(headers, receive)
@@ -85,13 +90,15 @@ def _is_ip(name: str) -> bool:
     return True
 
 
-async def _buffered(headers: Headers, receive: Receive) -> Receive:
+async def _buffered(
+    headers: Headers, receive: Receive, mib: int = MAX_MESSAGE_BYTES >> 20
+) -> Receive:
     """Read the body, within its limit, and give a `receive` that plays it back."""
-    _check_length(int(headers.get("content-length", 0)))
+    _check_length(int(headers.get("content-length", 0)), mib)
     body = bytearray()
     while (last := await receive())["type"] == "http.request":
         body += last.get("body", b"")
-        _check_length(len(body))
+        _check_length(len(body), mib)
         if not last.get("more_body"):
             # PowerShell and Notepad begin UTF-8 with a byte order mark.
             last = {"type": "http.request", "body": bytes(body).removeprefix(b"\xef\xbb\xbf")}
@@ -104,6 +111,6 @@ async def _buffered(headers: Headers, receive: Receive) -> Receive:
     return replay
 
 
-def _check_length(length: int) -> None:
-    if length > MAX_MESSAGE_BYTES:
-        raise LimitExceededError("the request's body is larger than the limit of 16 MiB")
+def _check_length(length: int, mib: int) -> None:
+    if length > mib << 20:
+        raise LimitExceededError(f"the request's body is larger than the limit of {mib} MiB")

@@ -43,9 +43,13 @@ def error_body(error: FerrumError) -> dict[str, str]:
     }
 
 
+def http_status(error: FerrumError) -> int:
+    """The code that Google's APIs give the error's status."""
+    return _CODES.get(error.status, 500)
+
+
 def error_response(error: FerrumError, code: int | None = None) -> JSONResponse:
-    """With the code that Google's APIs give the error's status, unless HTTP has a closer one."""
-    code = code or _CODES.get(error.status, 500)
+    code = code or http_status(error)
     headers = {"WWW-Authenticate": 'Bearer realm="ferrum"'} if code == 401 else None
     return JSONResponse(error_body(error), code, headers)
 

@@ -2,10 +2,11 @@
 
 import asyncio
 import socket
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 
 import uvicorn
+from starlette.routing import BaseRoute
 
 from ferrum.host.gate import Gate
 from ferrum.host.http.app import http_app
@@ -33,10 +34,14 @@ class _Server(uvicorn.Server):
 
 @asynccontextmanager
 async def serve_http(
-    gate: Gate, address: Address, tls: Tls | None = None, hosts: Iterable[str] = ()
+    gate: Gate,
+    address: Address,
+    tls: Tls | None = None,
+    hosts: Iterable[str] = (),
+    pages: Sequence[BaseRoute] = (),
 ) -> AsyncIterator[Address]:
     """Serve until the block ends. Gives the address, with the port that it really has."""
-    app = http_app(gate, [address.host, socket.gethostname(), *hosts])
+    app = http_app(gate, [address.host, socket.gethostname(), *hosts], pages)
     config = uvicorn.Config(
         app,
         http="h11",  # the other parser would buffer headers without end

@@ -75,9 +75,9 @@ class Runs:
         await spending.tally(self._clients(context).metering, progress.run)
         return progress
 
-    async def latest(self, limit: int, **which: str) -> list[StoredRun]:
+    async def latest(self, limit: int, before_us: int = 0, /, **which: str) -> list[StoredRun]:
         await self.wake()
-        return await self._store.find(limit, **which)
+        return await self._store.find(limit, before_us, **which)
 
     async def wait(self, id: str, seconds: float) -> None:
         if live := self._live.get(id):

@@ -1,12 +1,19 @@
 """The agent servicer."""
 
+import re
 import secrets
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 
 from ferrum.api.agent.v1 import agent_pb2 as pb
 from ferrum.api.agent.v1 import exercise_pb2, verify_pb2
-from ferrum.client import CallContext, Channel, NotFoundError, PermissionDeniedError
+from ferrum.client import (
+    CallContext,
+    Channel,
+    InvalidArgumentError,
+    NotFoundError,
+    PermissionDeniedError,
+)
 from ferrum.client.context import AGENT, OPERATOR
 from ferrum.core.charsets import decode_mixed
 from ferrum.core.service import Service
@@ -83,23 +90,22 @@ class AgentService(Service):
             which |= {"principal": context.principal, "folder_uri": folder.as_uri()}
         elif OPERATOR not in context.scopes:
             raise PermissionDeniedError("only an operator may list everybody's runs")
-        found = await self._runs.latest(request.limit or 20, **which)
-        runs = [(await self._runs.find(stored.run.id, context)).run for stored in found]
-        return pb.ListRunsResponse(runs=runs)
+        if not re.fullmatch("[0-9]{0,18}", request.page_token):
+            raise InvalidArgumentError("that is no token of a page", field="page_token")
+        limit = request.limit or 20
+        found = await self._runs.latest(limit + 1, int(request.page_token or 0), **which)
+        runs = [(await self._runs.find(stored.run.id, context)).run for stored in found[:limit]]
+        token = str(runs[-1].started_at.ToMicroseconds()) if found[limit:] else ""
+        return pb.ListRunsResponse(runs=runs, next_page_token=token)
 
     async def get_work(
         self, request: pb.GetWorkRequest, context: CallContext
     ) -> pb.GetWorkResponse:
-        origin = await self._origin(request.workspace, context)
         id = request.task.lower().removeprefix("ferrum/")
-        for record in await self._store.records(origin.key, id=id):
-            (stored,) = await self._store.find(id=record.run_id)
-            patch = (await self._store.checkpoint(record.run_id, id)).patch
-            if patch and stored.owner.admits(context):
+        async for run_id, task in self._tried(id, request, context):
+            if patch := (await self._store.checkpoint(run_id, id)).patch:
                 text = decode_mixed(patch)[:_MAX_PATCH_TEXT]
-                return pb.GetWorkResponse(
-                    run_id=record.run_id, task=record.task, patch=patch, text=text
-                )
+                return pb.GetWorkResponse(run_id=run_id, task=task, patch=patch, text=text)
         raise NotFoundError(f"no run left work on a task {id!r}; `ferrum report` lists the tasks")
 
     async def merge_tasks(
@@ -151,6 +157,21 @@ class AgentService(Service):
 
     async def aclose(self) -> None:
         self._store.close()
+
+    async def _tried(
+        self, id: str, request: pb.GetWorkRequest, context: CallContext
+    ) -> AsyncIterator[tuple[str, pb.Task]]:
+        """What the caller's runs made of a task, the latest first."""
+        if request.run_id:
+            run = (await self._runs.find(request.run_id, context)).run
+            for task in (task for task in run.tasks if task.id == id):
+                yield run.id, task
+            return
+        origin = await self._origin(request.workspace, context)
+        for record in await self._store.records(origin.key, id=id):
+            (stored,) = await self._store.find(id=record.run_id)
+            if stored.owner.admits(context):
+                yield record.run_id, record.task
 
     async def _origin(self, workspace: str, context: CallContext) -> Origin:
         folder = choose_workspace(context, workspace)

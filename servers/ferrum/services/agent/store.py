@@ -159,12 +159,13 @@ class RunStore:
 
         await self._database.write(write)
 
-    async def find(self, limit: int = 1, **which: str) -> list[StoredRun]:
+    async def find(self, limit: int = 1, before_us: int = 0, /, **which: str) -> list[StoredRun]:
         """The latest runs whose columns have these values."""
 
         def read(transaction: Transaction) -> list[StoredRun]:
             runs = transaction.tables["runs"]
             query = select(runs).filter_by(**which).order_by(runs.c.started_at_us.desc())
+            query = query.where(runs.c.started_at_us < before_us) if before_us else query
             return _load(transaction, query.limit(limit))
 
         return await self._database.read(read)

@@ -1,13 +1,16 @@
 """Whether reward rises from one trial to the next."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from statistics import linear_regression, variance
 
 from ferrum.api.evals.v1 import evals_pb2 as pb
-from ferrum.services.evals.intervals import Z
+from ferrum.services.evals.intervals import Z, of_scores
 
 MIN_TRIALS = 10
+
+_MAX_POINTS, _MIN_OF_A_POINT = 12, 5
 
 
 def reward_slope(rewards: Sequence[float]) -> pb.RewardSlope:
@@ -26,6 +29,15 @@ def reward_slope(rewards: Sequence[float]) -> pb.RewardSlope:
         slope=slope,
         interval=pb.Interval(low=low, high=high),
         trials=count,
+        curve=_curve(rewards),
         summary=f"Reward slope: {shown[0]} points a trial ({shown[1]} to {shown[2]}) over "
         f"{count:,} trials: {trend}.",
     )
+
+
+def _curve(rewards: Sequence[float]) -> Iterator[pb.CurvePoint]:
+    """No trial is in two points, so their intervals are independent."""
+    points = min(len(rewards) // _MIN_OF_A_POINT, _MAX_POINTS)
+    for start, end in pairwise(len(rewards) * n // points for n in range(points + 1)):
+        mean, low, high = of_scores(rewards[start:end])
+        yield pb.CurvePoint(last_trial=end, reward=mean, interval=pb.Interval(low=low, high=high))

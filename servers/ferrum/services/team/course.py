@@ -36,6 +36,7 @@ async def follow(case: Case, *, has_keys: bool) -> None:
                 f"waiting for {', '.join(case.sheet.keys)}, which is never stored; its submitter "
                 "supplies it by asking for the status"
             )
+            workflow.missing_keys[:] = case.sheet.keys
             break
         await _work(case)
         await _tally(case)
@@ -56,16 +57,17 @@ async def _work(case: Case) -> None:
     except SupersededError:
         raise
     except TimeoutError:
-        case.record.fail(pb.FAILURE_BUDGET, f"its {cap:,.0f} s are up")
+        case.record.fail(pb.FAILURE_BUDGET, f"its {cap:,.0f} s are up; resume it with more time")
     except SetbackError as setback:
-        if setback.failure in _ROLES_FAULT:
-            case.sheet.epoch += 1
-            await elsewhere.withdraw(case)
+        case.sheet.epoch += setback.failure in _ROLES_FAULT
         case.record.fail(setback.failure, str(setback))
     except Exception as failure:
         error = explain(failure)
         kind = pb.FAILURE_BUDGET if error.reason == "budget" else pb.FAILURE_ENVIRONMENT
         case.record.fail(kind, str(error))
+    if workflow.state == pb.STATE_ERROR and case.sheet.errands:
+        case.sheet.epoch += 1
+        await elsewhere.withdraw(case)
     workflow.measures.seconds += round(time.monotonic() - started, 3)
 
 
@@ -107,7 +109,7 @@ async def _wind_up(case: Case) -> None:
     await elsewhere.withdraw(case)
     await chronicle.close(case)
     await _tally(case)
-    if workflow.state == pb.STATE_CANCELLED:
+    if workflow.state == pb.STATE_CANCELLED and not await merging.had_landed(case):
         return
     done = workflow.state == pb.STATE_DONE
     if decision.digest:

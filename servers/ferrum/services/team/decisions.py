@@ -36,7 +36,7 @@ def decide(
     if request.redo and (request.approve or not reason):
         raise InvalidArgumentError("to send it back, reject it with a reason", field="redo")
     if earlier := approvals.latest(transaction, kind, asked.digest):
-        if earlier.approved == request.approve:
+        if earlier.approved == request.approve and (request.approve or earlier.reason == reason):
             return
         verb = _VERBS[earlier.approved]
         raise PreconditionError(f"{asked.id} was {verb} already, by {earlier.decided_by}")
@@ -76,13 +76,18 @@ def resume(
     if workflow.state in ENDED:
         raise PreconditionError(f"{workflow.id} is {word(pb.State.Name(workflow.state))}")
     if workflow.state != pb.STATE_ERROR:
+        if request.rounds or request.caps.seconds:
+            raise PreconditionError(f"{workflow.id} isn't in error, so only its budget can change")
         return
     workflow.setup.rounds = request.rounds or workflow.setup.rounds
     record.sheet.seconds = request.caps.seconds or record.sheet.seconds
+    if 0 < record.sheet.seconds <= workflow.measures.seconds:
+        used = f"it has worked for {workflow.measures.seconds:,.0f} s"
+        raise PreconditionError(f"{used}; resume it with a longer time in all, as by --time")
     if workflow.failure in _NEEDS_A_ROUND:
         if not record.has_rounds_left:
             raise PreconditionError(
-                f"its {workflow.setup.rounds} rounds are used up; resume it with more",
+                f"its {workflow.setup.rounds} rounds are used up; give it more, as by --rounds",
                 field="rounds",
             )
         record.next_round(why)

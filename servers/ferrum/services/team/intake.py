@@ -12,7 +12,7 @@ from ferrum.client import CallContext, Ferrum, InvalidArgumentError, Preconditio
 from ferrum.client.context import AGENT, OPERATOR
 from ferrum.core.settings import Settings
 from ferrum.core.workspace import choose_workspace
-from ferrum.engines.addresses import web_url
+from ferrum.engines.addresses import networks, require_permitted, web_url
 from ferrum.engines.origin import Origin
 from ferrum.services.team.case import trusted
 from ferrum.services.team.record import Record, Sheet
@@ -35,6 +35,8 @@ async def admit(
     id: str, request: SubmitRequest, caller: CallContext, ferrum: Ferrum, settings: Settings
 ) -> Record:
     _check(request)
+    if request.webhook:
+        await require_permitted(web_url(request.webhook, "webhook"), networks(settings.fetch_allow))
     context = replace(ferrum.context, deadline=None, patience=None)
     context = replace(context, scopes=context.scopes - {AGENT})
     if context.roots or request.workspace or request.kind == pb.KIND_CODE:
@@ -65,13 +67,12 @@ async def admit(
     ferrum = ferrum.using(context)
     # The agent server decides for anyone who isn't an operator, as it would for a run.
     await _meet(record, trusted(ferrum) if {OPERATOR, AGENT} & caller.scopes else ferrum, settings)
-    await set_caps(ferrum, workflow.run, request.caps)
+    await set_caps(ferrum, workflow.run, Caps() if request.dry_run else request.caps)
     return record
 
 
 async def set_caps(ferrum: Ferrum, run: str, caps: Caps) -> None:
-    if caps.usd and not re.fullmatch(r"[0-9]*\.?[0-9]+", caps.usd):
-        raise InvalidArgumentError(f"{caps.usd!r} is no amount of dollars", field="caps.usd")
+    _check_amount(caps)
     for unit, limit in ((metering.UNIT_USD, caps.usd), (metering.UNIT_TOKENS, caps.tokens)):
         if limit:
             labels = metering.Labels(run=run)
@@ -84,13 +85,17 @@ def secrets_of(context: CallContext) -> set[str]:
     return {name for name in variables if name.endswith(("_KEY", "_TOKEN", "_URL", "_HOST"))}
 
 
+def _check_amount(caps: Caps) -> None:
+    if caps.usd and not re.fullmatch(r"[0-9]*\.?[0-9]+", caps.usd):
+        raise InvalidArgumentError(f"{caps.usd!r} is no amount of dollars", field="caps.usd")
+
+
 def _check(request: SubmitRequest) -> None:
     if request.kind == pb.KIND_ANSWER:
         Request.from_json(request.goal)
     elif not request.goal.strip() or len(request.goal) > _MAX_GOAL:
         raise InvalidArgumentError(f"a goal has 1 to {_MAX_GOAL:,} characters", field="goal")
-    if request.webhook:
-        web_url(request.webhook, "webhook")
+    _check_amount(request.caps)
     try:
         if request.steps:
             replies.steps_of(list(map(to_json, request.steps)))
@@ -146,5 +151,6 @@ async def _meet(record: Record, ferrum: Ferrum, settings: Settings) -> None:
         login = f", with {executor.login}" * bool(executor.login)
         who = " on ".join(filter(None, [executor.program or "the built-in agent", executor.model]))
         record.note(f"The {role} is {who}{login}{size}.")
-        if executor.login:
-            record.sheet.keys = sorted(secrets_of(ferrum.context))
+        vendors = tuple(re.findall(r"\b[A-Z]+_", executor.login))
+        needed = {name for name in secrets_of(ferrum.context) if name.startswith(vendors)}
+        record.sheet.keys = sorted({*record.sheet.keys, *needed})

@@ -119,6 +119,7 @@ class Record:
     def requeue(self) -> None:
         self.sheet.turn += 1
         self.due = True
+        del self.workflow.missing_keys[:]
 
     def ask_a_person(self, kind: str, description: str, *parts: str) -> None:
         """The store gives the request its id."""

@@ -46,9 +46,16 @@ class TeamService(Service):
         try:
             record = await self._store.get(id)
         except NotFoundError:
-            record = await self._workflows.add(await self._admit(id, request, context))
-        if record.request.goal != request.goal:
-            raise PreconditionError("that `request_id` was used for another goal")
+            record = await self._admit(id, request, context)
+            if request.dry_run:
+                return pb.SubmitResponse(notes=record.workflow.notes)
+            record = await self._workflows.add(record)
+        first = record.request
+        same = (first.goal, first.kind, first.setup) == (request.goal, request.kind, request.setup)
+        if not (same and all(map(context.reaches, record.context.roots))):
+            raise PreconditionError(
+                "that `request_id` was used for another goal, team or repository"
+            )
         return pb.SubmitResponse(id=id, state=record.workflow.state, notes=record.workflow.notes)
 
     async def get_workflow(

@@ -65,7 +65,12 @@ class Store:
     async def save(self, record: Record) -> None:
         """With its new events and papers, all or none. It may be changed further meanwhile."""
         copy, record.events, record.papers = deepcopy(record), [], {}
-        await self._database.write(lambda transaction: _save(transaction, copy))
+        events, papers = copy.events, copy.papers
+        try:
+            await self._database.write(lambda transaction: _save(transaction, copy))
+        except Exception:
+            record.events, record.papers = events + record.events, papers | record.papers
+            raise
         record.version = copy.version
         if copy.workflow.HasField("approval"):
             record.workflow.approval.id = copy.workflow.approval.id

@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from ferrum.api.team.v1.workflow_pb2 import STATE_MERGING
 from ferrum.client import CallContext, Ferrum
 from ferrum.core.database import Transaction
 from ferrum.core.service import ask_to_resume
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
     from ferrum.engines.durable import Durable
 
 _TURNS, _WEBHOOKS = "team", "team-webhooks"
+_ENDINGS = "team-endings"
+"""So that a merge or a cancellation doesn't wait behind workflows whose roles are slow."""
 _AT_ONCE = 64
 _SECONDS_BETWEEN_READS = 2
 """Another machine's changes make no sound here."""
@@ -57,7 +60,8 @@ class Workflows:
 
                 ask_to_resume(self._settings, "team")
                 await asyncio.to_thread(shutil.rmtree, self._settings.folder(CLONES), True)
-                lanes = {_TURNS: Lane(self._turn, _AT_ONCE), _WEBHOOKS: Lane(self._send, _AT_ONCE)}
+                work = {_TURNS: self._turn, _ENDINGS: self._turn, _WEBHOOKS: self._send}
+                lanes = {name: Lane(one, _AT_ONCE) for name, one in work.items()}
                 self._durable = await Durable.launch(self._settings, lanes)
                 for record in await self.store.left_over():
                     await self._queue(record)
@@ -97,6 +101,8 @@ class Workflows:
                     if not (record := await self.store.get(id)).due:
                         return record
                     await self.wake()
+                    if id not in self._turns and _turn_of(record) not in self._due:
+                        await self._queue(record)
                     await self.hear(news)
         return await self.store.get(id)
 
@@ -124,7 +130,12 @@ class Workflows:
             under_way.cancel()
         if record.due and self._durable and turn not in self._due:
             self._due.add(turn)
-            await self._durable.enqueue(_TURNS, f"{turn}/{secrets.token_hex(4)}")
+            lane = _ENDINGS if record.workflow.state in (STATE_MERGING, *ENDED) else _TURNS
+            try:
+                await self._durable.enqueue(lane, f"{turn}/{secrets.token_hex(4)}")
+            except BaseException:
+                self._due.discard(turn)
+                raise
         await self._announce(record)
 
     async def _announce(self, record: Record) -> None:

@@ -51,6 +51,9 @@ async def ask(case: Case, question: Question) -> replies.Reply:
             reply = replies.parse(said.decode(errors="replace"), question.schema)
         except replies.MalformedError as error:
             complaint = str(error)
+        except SetbackError:
+            case.sheet.epoch += 1
+            raise
         else:
             case.workflow.measures.recoveries += number > 1
             return reply

@@ -1,18 +1,19 @@
 """A role that is played somewhere else: behind a mailbox, or by an A2A agent."""
 
+import json
 import time
 from contextlib import suppress
 
 from ferrum.api.common.v1.value_pb2 import Value
 from ferrum.api.mail.v1 import mail_pb2 as mail
 from ferrum.api.team.v1.team_pb2 import CallAgentRequest
-from ferrum.client import FerrumError, PreconditionError
+from ferrum.client import FerrumError, PreconditionError, to_json
 from ferrum.engines.a2a_names import TEAM_REQUEST
 from ferrum.services.team.case import Case
 from ferrum.services.team.roles.requests import Request
 
 _LONGEST_POLL = 600
-_ENDED = ("completed", "failed", "canceled", "rejected")
+_OPEN = ("submitted", "working", "input_required")
 
 
 async def by_mail(case: Case, mailbox: str, request: Request) -> str:
@@ -47,7 +48,7 @@ async def by_a2a(case: Case, url: str, request: Request) -> str:
     else:
         call.text, call.request_id = request.question, request.id
         call.data[TEAM_REQUEST].CopyFrom(Value(string_value=request.to_json()))
-    while (said := await call_agent(case.settings, call)).task_id and said.state not in _ENDED:
+    while (said := await call_agent(case.settings, call)).task_id and said.state in _OPEN:
         call = CallAgentRequest(url=url, task_id=said.task_id, wait_seconds=_LONGEST_POLL)
         if request.id not in case.sheet.errands:
             case.sheet.errands[request.id] = ["a2a", url, said.task_id]
@@ -56,7 +57,9 @@ async def by_a2a(case: Case, url: str, request: Request) -> str:
         case.sheet.errands.pop(request.id, None)
         case.sheet.epoch += 1
         raise PreconditionError(f"the task at {url} is {said.state}: {said.message}")
-    return said.text or said.message
+    objects = [one for one in to_json(said)["data"] if isinstance(one, dict)]
+    fitting = [one for one in objects if one.keys() >= {*request.schema["required"]}]
+    return json.dumps(fitting[0]) if fitting else said.text or said.message
 
 
 async def withdraw(case: Case) -> None:

@@ -10,9 +10,9 @@ from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 
 from ferrum.api.team.v1 import workflow_pb2 as pb
-from ferrum.services.team.record import short
+from ferrum.services.team.record import SetbackError, short
 
-MAX_STEPS = 20
+MAX_STEPS, MAX_SECTION = 20, 100_000
 
 Reply = dict[str, Any]
 
@@ -46,19 +46,24 @@ def closed(schema: Any) -> Any:
 
 
 def parse(text: str, schema: dict[str, Any]) -> Reply:
-    """Words or a fence round the JSON do no harm, and prose needs no JSON at all."""
+    """Words or a fence round the JSON do no harm. Prose needs no JSON, and may quote some."""
+    whole = _whole_object(text)
+    if isinstance(whole.get("error"), str) and whole.keys() <= {"error", "reason"}:
+        kind = pb.FAILURE_BUDGET if whole.get("reason") == "budget" else pb.FAILURE_ENVIRONMENT
+        raise SetbackError(kind, whole["error"])
     try:
-        reply = json.JSONDecoder().raw_decode(text, max(text.find("{"), 0))[0]
+        if schema == SECTION:
+            reply = whole if "text" in whole else {"text": text}
+        else:
+            reply = json.JSONDecoder().raw_decode(text, max(text.find("{"), 0))[0]
     except (ValueError, RecursionError) as error:
-        if schema != SECTION:
-            raise MalformedError(f"it isn't JSON: {error}") from None
-        reply = None
-    if schema == SECTION and not (isinstance(reply, dict) and "text" in reply):
-        reply = {"text": text}
+        raise MalformedError(f"it isn't JSON: {error}") from None
     if fault := best_match(Draft202012Validator(schema).iter_errors(reply)):
         raise MalformedError(f"at {fault.json_path}, {short(fault.message, 300)}")
     if schema == SECTION and not reply["text"].strip():
         raise MalformedError("its text is empty")
+    if schema == SECTION and len(reply["text"]) > MAX_SECTION:
+        raise MalformedError(f"its text is longer than the limit of {MAX_SECTION:,} characters")
     if schema == REVIEW and not (reply["approved"] or reply["problems"] or reply["summary"]):
         raise MalformedError("it refuses the work, and names no problem")
     if schema == PLAN:
@@ -90,6 +95,14 @@ def steps_of(given: Sequence[Reply]) -> list[pb.Step]:
     except CycleError as error:
         raise MalformedError(f"steps wait for each other: {', '.join(error.args[1])}") from None
     return list(steps.values())
+
+
+def _whole_object(text: str) -> Reply:
+    try:
+        value = json.loads(re.sub(r"\A\s*```(?:json)?|```\s*\Z", "", text))
+    except (ValueError, RecursionError):
+        return {}
+    return value if isinstance(value, dict) else {}
 
 
 def _key(given: str) -> str:

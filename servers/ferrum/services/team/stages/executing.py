@@ -13,8 +13,6 @@ from ferrum.services.team.roles.asking import Question, ask, described
 from ferrum.services.team.roles.requests import as_bytes
 from ferrum.services.team.work import ConflictError, Work
 
-_MAX_DOCUMENT = 100_000
-
 
 async def execute(case: Case) -> None:
     workflow, record = case.workflow, case.record
@@ -136,13 +134,13 @@ class _Steps:
         self._settle(step, pb.STEP_STATUS_DONE, summary)
 
     async def _take_section(self, step: pb.Step, text: str) -> None:
-        workflow, text = self._workflow, short(text, _MAX_DOCUMENT)
+        workflow, text = self._workflow, short(text, replies.MAX_SECTION)
         self._record.papers[f"section/{step.key}"] = text.encode()
         if not _is_mending(step) and len(workflow.steps) > 1:
             written = [s for s in workflow.steps if s.status == pb.STEP_STATUS_DONE or s == step]
             text = "\n\n".join([await self._section(one) for one in written])
         summary = short(" ".join(text.split()), 200) if _is_mending(step) else f"wrote {step.title}"
-        workflow.document = short(text, _MAX_DOCUMENT)
+        workflow.document = text
         self._settle(step, pb.STEP_STATUS_DONE, summary)
 
     async def _section(self, step: pb.Step) -> str:

@@ -1,8 +1,10 @@
 """Merges the commit that a person approved, if the merged result passes its tests."""
 
+from contextlib import suppress
+
 from ferrum.api.agent.v1.verify_pb2 import VERDICT_REFUSED
 from ferrum.api.team.v1 import workflow_pb2 as pb
-from ferrum.client import PreconditionError
+from ferrum.client import FerrumError, PreconditionError
 from ferrum.engines.origin import Clone, Origin
 from ferrum.services.team.case import Case
 from ferrum.services.team.record import SetbackError, short
@@ -28,6 +30,17 @@ async def merge(case: Case) -> None:
     said = f"{workflow.target} is at {workflow.merge_commit}"
     case.record.tell("message", "merge_confirmed", said, sender="integrator", to="team")
     case.record.move(pb.STATE_DONE, f"it is merged into {workflow.target}")
+
+
+async def had_landed(case: Case) -> bool:
+    """Makes it done, if it was called off just too late."""
+    workflow, decision = case.workflow, case.workflow.approval.decision
+    if decision.kind == "merge" and decision.approved:
+        with suppress(FerrumError):
+            if await (origin := await Work(case).origin()).holds(workflow.commit):
+                workflow.merge_commit = origin.base
+                case.record.move(pb.STATE_DONE, "it was merged before it could be called off")
+    return workflow.state == pb.STATE_DONE
 
 
 async def checked_out(origin: Origin) -> str:
@@ -76,7 +89,7 @@ async def _start_over(case: Case, origin: Origin, problems: list[str]) -> None:
     workflow, record = case.workflow, case.record
     why = f"with {workflow.target} as it is now, {'; '.join(problems) or 'the work conflicts'}"
     if not record.has_rounds_left:
-        raise SetbackError(pb.FAILURE_MERGE, why)
+        raise SetbackError(pb.FAILURE_MERGE, f"{why}; mending that takes another round")
     patches = [(key, await case.paper(name) or b"") for key, name in case.sheet.changes]
     before, clashes = (workflow.base_commit, case.sheet.changes), {}
     workflow.base_commit, case.sheet.changes = origin.base, []

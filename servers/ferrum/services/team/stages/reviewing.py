@@ -16,6 +16,7 @@ _MAX_SHOWN, _MAX_LISTED = 60_000, 10
 async def review(case: Case) -> None:
     workflow, record = case.workflow, case.record
     if workflow.kind == pb.KIND_CODE and not await Work(case).patch():
+        record.add_mending(["Nothing has been changed yet."])
         raise SetbackError(pb.FAILURE_STEP, "the steps have changed nothing")
     if workflow.setup.shape < pb.SHAPE_REVIEWER_LOOP:
         await _pass_on(case, None)
@@ -39,10 +40,15 @@ async def verified(case: Case, clone: Clone) -> verify.VerifyChangeResponse:
     """The clone as it is, beside the commit that it began at."""
     agent = case.ferrum.using(clone.context).agent
     try:
-        return await agent.verify_change(base=clone.start, tests=case.record.request.tests)
+        checked = await agent.verify_change(base=clone.start, tests=case.record.request.tests)
     except PreconditionError as error:
         summary = f"nothing was tested: {error}"
         return verify.VerifyChangeResponse(verdict=verify.VERDICT_SUSPECT, summary=summary)
+    # Tests that the work has removed, or that were asked for, make findings of other kinds.
+    refusals = {one.kind for one in checked.findings if one.severity == verify.SEVERITY_REFUSED}
+    if refusals == {"no_tests"} and not case.record.request.tests:
+        checked.verdict, checked.summary = verify.VERDICT_SUSPECT, "nothing was tested"
+    return checked
 
 
 def objections(verification: verify.VerifyChangeResponse) -> list[str]:
@@ -64,6 +70,8 @@ async def _look(case: Case) -> pb.Review:
             return look
         patch = await Work(case).patch()
         shown = patch.decode(errors="replace")
+    if len(shown) > _MAX_SHOWN:
+        look.evidence.append(f"Only the first {_MAX_SHOWN:,} characters were quoted for review.")
     evidence = [look.verification.summary, *objections(look.verification), *look.evidence]
     parts = [
         f"The goal:\n{workflow.goal}",
@@ -113,7 +121,8 @@ async def _pass_on(case: Case, look: pb.Review | None) -> None:
         )
         return
     assert look
-    said = [look.verification.summary, *objections(look.verification), f"Review: {look.summary}"]
+    said = [look.verification.summary, *objections(look.verification), *look.evidence]
+    said.append(f"Review: {look.summary}")
     if is_code:
         what = f"Merge {workflow.commit} of {workflow.branch} into {workflow.target}"
         description = "\n".join([f"{what}, in {workflow.repository}.", *said])

@@ -131,6 +131,7 @@ class AgentClient:
         limit: int | None = None,
         running: bool | None = None,
         everywhere: bool | None = None,
+        page_token: str | None = None,
     ) -> agent_pb2.ListRunsResponse:
         """List a repository's runs, newest first."""
         _request = agent_pb2.ListRunsRequest(
@@ -138,6 +139,7 @@ class AgentClient:
             limit=limit,
             running=running,
             everywhere=everywhere,
+            page_token=page_token,
         )
         return await self._caller.unary(_METHODS["ListRuns"], _request)
 
@@ -146,11 +148,13 @@ class AgentClient:
         *,
         task: str,
         workspace: str | None = None,
+        run_id: str | None = None,
     ) -> agent_pb2.GetWorkResponse:
         """Get the latest work on a task as a patch, also if it failed."""
         _request = agent_pb2.GetWorkRequest(
             task=task,
             workspace=workspace,
+            run_id=run_id,
         )
         return await self._caller.unary(_METHODS["GetWork"], _request)
 
@@ -366,6 +370,7 @@ class SyncAgentClient:
         limit: int | None = None,
         running: bool | None = None,
         everywhere: bool | None = None,
+        page_token: str | None = None,
     ) -> agent_pb2.ListRunsResponse:
         """List a repository's runs, newest first."""
         _request = agent_pb2.ListRunsRequest(
@@ -373,6 +378,7 @@ class SyncAgentClient:
             limit=limit,
             running=running,
             everywhere=everywhere,
+            page_token=page_token,
         )
         return self._caller.unary(_METHODS["ListRuns"], _request)
 
@@ -381,11 +387,13 @@ class SyncAgentClient:
         *,
         task: str,
         workspace: str | None = None,
+        run_id: str | None = None,
     ) -> agent_pb2.GetWorkResponse:
         """Get the latest work on a task as a patch, also if it failed."""
         _request = agent_pb2.GetWorkRequest(
             task=task,
             workspace=workspace,
+            run_id=run_id,
         )
         return self._caller.unary(_METHODS["GetWork"], _request)
 

@@ -1412,6 +1412,7 @@ class RewardSlope(_message.Message):
     INTERVAL_FIELD_NUMBER: _builtins.int
     TRIALS_FIELD_NUMBER: _builtins.int
     SUMMARY_FIELD_NUMBER: _builtins.int
+    CURVE_FIELD_NUMBER: _builtins.int
     slope: _builtins.float
     """Reward gained from one trial to the next. Absent with too few."""
     trials: _builtins.int
@@ -1422,6 +1423,10 @@ class RewardSlope(_message.Message):
     def interval(self) -> Global___Interval:
         """Of the slope."""
 
+    @_builtins.property
+    def curve(self) -> _containers.RepeatedCompositeFieldContainer[Global___CurvePoint]:
+        """The trials in order, in up to 12 groups of at least 5."""
+
     def __init__(
         self,
         *,
@@ -1429,16 +1434,49 @@ class RewardSlope(_message.Message):
         interval: Global___Interval | None = ...,
         trials: _builtins.int = ...,
         summary: _builtins.str = ...,
+        curve: _abc.Iterable[Global___CurvePoint] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_slope", b"_slope", "interval", b"interval", "slope", b"slope"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_slope", b"_slope", "interval", b"interval", "slope", b"slope", "summary", b"summary", "trials", b"trials"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_slope", b"_slope", "curve", b"curve", "interval", b"interval", "slope", b"slope", "summary", b"summary", "trials", b"trials"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__slope: _TypeAlias = _typing.Literal["slope"]  # noqa: Y015
     _WhichOneofArgType__slope: _TypeAlias = _typing.Literal["_slope", b"_slope"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__slope) -> _WhichOneofReturnType__slope | None: ...
 
 Global___RewardSlope: _TypeAlias = RewardSlope  # noqa: Y015
+
+@_typing.final
+class CurvePoint(_message.Message):
+    """A point of a learning curve."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LAST_TRIAL_FIELD_NUMBER: _builtins.int
+    REWARD_FIELD_NUMBER: _builtins.int
+    INTERVAL_FIELD_NUMBER: _builtins.int
+    last_trial: _builtins.int
+    """The number of its last trial, from 1."""
+    reward: _builtins.float
+    """The mean of its trials."""
+    @_builtins.property
+    def interval(self) -> Global___Interval:
+        """Of that."""
+
+    def __init__(
+        self,
+        *,
+        last_trial: _builtins.int = ...,
+        reward: _builtins.float = ...,
+        interval: Global___Interval | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["interval", b"interval"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["interval", b"interval", "last_trial", b"last_trial", "reward", b"reward"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CurvePoint: _TypeAlias = CurvePoint  # noqa: Y015
 
 @_typing.final
 class QueryPerformanceResponse(_message.Message):

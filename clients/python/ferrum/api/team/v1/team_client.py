@@ -35,6 +35,7 @@ class TeamClient:
         request_id: str | None = None,
         workspace: str | None = None,
         notes: Iterable[str] | None = None,
+        dry_run: bool | None = None,
     ) -> team_pb2.SubmitResponse:
         """Give a team of agents an issue, or a goal to write about. Returns at once; follow it
         with team_status. Nothing is merged until a person approves it."""
@@ -52,6 +53,7 @@ class TeamClient:
             request_id=request_id,
             workspace=workspace,
             notes=notes,
+            dry_run=dry_run,
         )
         return await self._caller.unary(_METHODS["Submit"], _request)
 
@@ -287,6 +289,7 @@ class SyncTeamClient:
         request_id: str | None = None,
         workspace: str | None = None,
         notes: Iterable[str] | None = None,
+        dry_run: bool | None = None,
     ) -> team_pb2.SubmitResponse:
         """Give a team of agents an issue, or a goal to write about. Returns at once; follow it
         with team_status. Nothing is merged until a person approves it."""
@@ -304,6 +307,7 @@ class SyncTeamClient:
             request_id=request_id,
             workspace=workspace,
             notes=notes,
+            dry_run=dry_run,
         )
         return self._caller.unary(_METHODS["Submit"], _request)
 

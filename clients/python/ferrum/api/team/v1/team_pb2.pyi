@@ -41,6 +41,7 @@ class SubmitRequest(_message.Message):
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     WORKSPACE_FIELD_NUMBER: _builtins.int
     NOTES_FIELD_NUMBER: _builtins.int
+    DRY_RUN_FIELD_NUMBER: _builtins.int
     goal: _builtins.str
     """The issue, or what is to be written, in up to 50,000 characters."""
     kind: _workflow_pb2.Kind.ValueType
@@ -57,6 +58,8 @@ class SubmitRequest(_message.Message):
     """Makes a retry safe: a second call with it gives the same workflow."""
     workspace: _builtins.str
     """Which root, if several."""
+    dry_run: _builtins.bool
+    """Only check it, and say who would play each role."""
     @_builtins.property
     def setup(self) -> _workflow_pb2.Setup:
         """Who does it, and how."""
@@ -93,10 +96,11 @@ class SubmitRequest(_message.Message):
         request_id: _builtins.str = ...,
         workspace: _builtins.str = ...,
         notes: _abc.Iterable[_builtins.str] | None = ...,
+        dry_run: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["caps", b"caps", "setup", b"setup"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["caps", b"caps", "context_id", b"context_id", "criteria", b"criteria", "goal", b"goal", "kind", b"kind", "namespace", b"namespace", "notes", b"notes", "request_id", b"request_id", "setup", b"setup", "steps", b"steps", "tests", b"tests", "webhook", b"webhook", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["caps", b"caps", "context_id", b"context_id", "criteria", b"criteria", "dry_run", b"dry_run", "goal", b"goal", "kind", b"kind", "namespace", b"namespace", "notes", b"notes", "request_id", b"request_id", "setup", b"setup", "steps", b"steps", "tests", b"tests", "webhook", b"webhook", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,0 +1,54 @@
+"""`ferrum console`."""
+
+import asyncio
+import webbrowser
+from contextlib import AsyncExitStack, aclosing
+from dataclasses import replace
+
+import click
+
+from ferrum.cli.session import Session, cancel_on_signals, roots_option, with_session
+from ferrum.client import Ferrum
+from ferrum.console.routes import console_routes
+from ferrum.console.sessions import LINK_MINUTES, new_link
+from ferrum.console.whereabouts import announced, running
+from ferrum.engines.addresses import web_url
+from ferrum.host.gate import Gate
+from ferrum.host.http.server import serve_http
+from ferrum.host.listening import Address
+
+
+@click.command("console")
+@click.option("--url", help="Where this data folder's `ferrum serve` is, if it isn't found.")
+@click.option("--no-browser", is_flag=True, help="Only print the link.")
+@roots_option
+@with_session
+async def command(
+    session: Session, url: str | None, no_browser: bool, roots: tuple[str, ...]
+) -> None:
+    """Open the console, signed in by a link that works once.
+
+    It uses the `ferrum serve` that runs on this data folder. Without one, or with --root, it serves
+    on this machine until Ctrl-C.
+    """
+    settings = session.settings
+    if url:
+        web_url(url, "--url")
+    found = url or (None if roots else await running(settings))
+    async with AsyncExitStack() as stack:
+        host = await stack.enter_async_context(session.host())
+        if not (url := found):
+            context = replace(session.context(roots), patience=settings.patience_seconds)
+            gate = await stack.enter_async_context(aclosing(Gate(settings, host, context)))
+            serving = serve_http(gate, Address.parse("127.0.0.1:0"), pages=console_routes(gate))
+            url = f"http://{await stack.enter_async_context(serving)}"
+            stack.enter_context(announced(settings, url, gate.instance_id))
+            stack.push_async_callback(gate.cut_off)
+        click.echo(link := await new_link(Ferrum(host, session.operator([])), url))
+        click.echo(f"The link works once, for {LINK_MINUTES} minutes.", err=True)
+        if not no_browser:
+            await asyncio.to_thread(webbrowser.open, link)
+        if not found:
+            cancel_on_signals()
+            click.echo("Serving until Ctrl-C.", err=True)
+            await asyncio.Future()
