@@ -157,7 +157,7 @@ def test_a_huge_diff_comes_in_pages(line):
 
 def test_a_diff_shows_what_would_be_invisible():
     patch = "diff --git a/x b/x\n--- a/x\n@@ -1 +1 @@\n--- was\n+a\u202eb\n".encode()
-    assert figures.diff(patch, 0).lines[3:] == [("removed", "--- was"), ("added", "+a\\u202eb")]
+    assert figures.diff(patch, 0).lines[2:] == [("removed", "--- was"), ("added", "+a\\u202eb")]
 
 
 def test_the_command_serves_or_finds_a_server(environ, workspace):

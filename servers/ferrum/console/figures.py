@@ -83,12 +83,14 @@ class Diff:
 
 
 def diff(patch: bytes, start: int) -> Diff:
-    """One page. Nothing is left out: a long line is continued on the next."""
+    """One page. Nothing of the change is left out: a long line is continued on the next."""
     lines, in_header = [], False
     for line in patch.removesuffix(b"\n").split(b"\n") if patch else ():
         in_header = line.startswith(b"diff ") or (in_header and not line.startswith(b"@@"))
         kind = "file" if line.startswith(b"diff ") else "header"
         kind = kind if in_header else _LINE_KINDS.get(line[:1], "same")
+        if in_header and line.startswith((b"index ", b"--- ", b"+++ ")):
+            continue
         if len(line) <= _DIFF_COLUMNS:
             lines.append((kind, line))
         else:
