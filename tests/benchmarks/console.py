@@ -35,18 +35,24 @@ PAGES += ("lessons", "prompts", "evals", "usage", "usage?days=366")
 
 
 def multiply(file, table, count, **changed):
-    """Copies of the one row that the server wrote. `changed` are SQL, in terms of the copy's `n`."""
+    """Copies of the one row that the server wrote. `changed` is SQL, of the copy's number `n`."""
     with closing(sqlite3.connect(file)) as database, database:
         names = [row[1] for row in database.execute(f"PRAGMA table_info({table})") if not row[5]]
-        numbers = f"WITH RECURSIVE c(n) AS (SELECT 1 UNION SELECT n + 1 FROM c WHERE n < {count - 1})"
+        numbers = (
+            f"WITH RECURSIVE c(n) AS (SELECT 1 UNION SELECT n + 1 FROM c WHERE n < {count - 1})"
+        )
         values = ", ".join(changed.get(name, f'"{name}"') for name in names)
         listed = ", ".join(f'"{name}"' for name in names)
-        database.execute(f"{numbers} INSERT INTO {table} ({listed}) SELECT {values} FROM {table}, c")
+        database.execute(
+            f"{numbers} INSERT INTO {table} ({listed}) SELECT {values} FROM {table}, c"
+        )
 
 
 async def fill(ferrum, home, size):
     await ferrum.memory.log_episode(task="Fix the cart")
-    await ferrum.metering.record_usage(provider="anthropic", model="claude-haiku-4-5", input_tokens=900)
+    await ferrum.metering.record_usage(
+        provider="anthropic", model="claude-haiku-4-5", input_tokens=900
+    )
     multiply(home / "db/memory.sqlite3", "episodes", size, id="'e' || n", request_id="'r' || n")
     task = f"(n / {CALLS_OF_A_TASK})"
     multiply(

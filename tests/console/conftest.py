@@ -10,9 +10,9 @@ from ferrum.client import Ferrum
 from ferrum.client.context import OPERATOR, USE
 from ferrum.console.routes import console_routes
 from ferrum.console.sessions import new_link
+from ferrum.core.listening import Address
 from ferrum.host.gate import Gate
 from ferrum.host.http.server import serve_http
-from ferrum.host.listening import Address
 from tests.services.team.support import PROJECT, Desk
 from tests.support import make_repository, require_program
 

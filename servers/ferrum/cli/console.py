@@ -11,11 +11,11 @@ from ferrum.cli.session import Session, cancel_on_signals, roots_option, with_se
 from ferrum.client import Ferrum
 from ferrum.console.routes import console_routes
 from ferrum.console.sessions import LINK_MINUTES, new_link
-from ferrum.console.whereabouts import announced, running
+from ferrum.core.listening import Address
 from ferrum.engines.addresses import web_url
+from ferrum.engines.whereabouts import announced, running
 from ferrum.host.gate import Gate
 from ferrum.host.http.server import serve_http
-from ferrum.host.listening import Address
 
 
 @click.command("console")
@@ -34,7 +34,8 @@ async def command(
     settings = session.settings
     if url:
         web_url(url, "--url")
-    found = url or (None if roots else await running(settings))
+    server = None if url or roots else await running(settings, "serve")
+    found = server.url if server else url
     async with AsyncExitStack() as stack:
         host = await stack.enter_async_context(session.host())
         if not (url := found):
@@ -42,7 +43,7 @@ async def command(
             gate = await stack.enter_async_context(aclosing(Gate(settings, host, context)))
             serving = serve_http(gate, Address.parse("127.0.0.1:0"), pages=console_routes(gate))
             url = f"http://{await stack.enter_async_context(serving)}"
-            stack.enter_context(announced(settings, url, gate.instance_id))
+            stack.enter_context(announced(settings, "serve", gate.instance_id, url))
             stack.push_async_callback(gate.cut_off)
         click.echo(link := await new_link(Ferrum(host, session.operator([])), url))
         click.echo(f"The link works once, for {LINK_MINUTES} minutes.", err=True)

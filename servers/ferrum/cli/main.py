@@ -52,6 +52,7 @@ _COMMANDS = {
     "allow": "Let a repository's jobs have the network, variables or paths.",
     "mcp": "Serve tools to an MCP client on standard input and output.",
     "serve": "Serve MCP, REST and gRPC on the network.",
+    "gateway": "Run an HTTP gateway, which can cap an agent's spend or its tools.",
     "token": "Create, list or revoke the tokens that network callers need.",
     "proto": "Export the protos, for clients in other languages.",
     "tools": "List the tools.",

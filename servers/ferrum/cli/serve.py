@@ -13,13 +13,13 @@ from ferrum.cli.names import servers_argument
 from ferrum.cli.session import Session, complete_folder, json_option, print_json, with_session
 from ferrum.client import CallContext, InvalidArgumentError
 from ferrum.console.routes import console_routes
-from ferrum.console.whereabouts import announced
+from ferrum.core.listening import Address, Tls
 from ferrum.core.logs import start_logging
+from ferrum.engines.whereabouts import announced
 from ferrum.host.gate import Gate
 from ferrum.host.grpc_network import serve_grpc_on_tcp
 from ferrum.host.http.replies import unless
 from ferrum.host.http.server import serve_http
-from ferrum.host.listening import Address, Tls
 from ferrum.host.registry import server_named
 
 _DEFAULT_DOORS = {"http": "127.0.0.1:7430", "grpc": "127.0.0.1:7431"}
@@ -100,7 +100,9 @@ async def command(
             serving = serve_http(gate, address, tls, hosts, console_routes(gate))
             address = await stack.enter_async_context(serving)
             opened["http"] = f"{'https' if tls else 'http'}://{address}"
-            stack.enter_context(announced(session.settings, opened["http"], gate.instance_id))
+            stack.enter_context(
+                announced(session.settings, "serve", gate.instance_id, opened["http"])
+            )
         if address := doors.get("grpc"):
             address = await stack.enter_async_context(serve_grpc_on_tcp(gate, address, tls))
             opened["grpc"] = f"grpcs://{address}" if tls else str(address)

@@ -1,6 +1,6 @@
 """`ferrum team`."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
 
@@ -8,7 +8,7 @@ import click
 
 from ferrum.api.team.v1 import team_pb2 as pb
 from ferrum.api.team.v1.team_client import TeamClient
-from ferrum.api.team.v1.workflow_pb2 import Setup, Workflow
+from ferrum.api.team.v1.workflow_pb2 import Event, Setup, Workflow
 from ferrum.cli import team_options as options
 from ferrum.cli import team_view as view
 from ferrum.cli.job_view import say
@@ -128,7 +128,7 @@ async def trace(
         raise InvalidArgumentError(
             "choose one format; only the plain one and --jsonl can be followed"
         )
-    line = view.cloud_event if jsonl else view.event
+    line: Callable[[Event], str] = view.cloud_event if jsonl else view.event
     async with team(session) as client:
         id, whole = (await client.get_workflow(id=id)).workflow.id, pb.GetTraceResponse()
         if live:

@@ -31,7 +31,7 @@ class Recorder:
         )
         exporter = _exporter(endpoint, environ)
         provider.add_span_processor(BatchSpanProcessor(exporter, schedule_delay_millis=1000))
-        self._tracer = provider.get_tracer("ferrum")
+        self.tracer = provider.get_tracer("ferrum")
 
     @contextmanager
     def span(self, method: MethodDescriptor, context: CallContext) -> Iterator[CallContext]:
@@ -40,8 +40,8 @@ class Recorder:
         attributes = {"rpc.method": name, "ferrum.principal": context.principal}
         if context.run_id:
             attributes["ferrum.run_id"] = context.run_id
-        span = self._tracer.start_span(name, _parent(context), trace.SpanKind.SERVER, attributes)
-        failure = None
+        span = self.tracer.start_span(name, _parent(context), trace.SpanKind.SERVER, attributes)
+        self._ids.next_trace, failure = 0, None
         try:
             yield replace(context, span_id=trace.format_span_id(span.get_span_context().span_id))
         except BaseException as error:
@@ -59,7 +59,7 @@ class _Ids(RandomIdGenerator):
     next_trace = 0
 
     def generate_trace_id(self) -> int:
-        return self.next_trace
+        return self.next_trace or super().generate_trace_id()
 
 
 def _parent(context: CallContext) -> Context:

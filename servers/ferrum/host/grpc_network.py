@@ -5,9 +5,9 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from ferrum.client import CallContext, UnavailableError
+from ferrum.core.listening import Address, Tls
 from ferrum.host.gate import Gate
 from ferrum.host.grpc_door import Authenticate, Metadata, admitted, grpc_server, stated_context
-from ferrum.host.listening import Address, Tls
 from ferrum.host.narrowing import narrowed
 
 # isort: split

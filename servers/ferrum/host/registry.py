@@ -68,6 +68,7 @@ SERVERS = {
         Server("team", resident=True),
         Server("mail"),
         Server("relay", resident=True),
+        Server("gateway"),
         Server("payments", opt_in=True),
         Server("markets", opt_in=True),
         Server("access"),

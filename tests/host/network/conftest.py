@@ -10,10 +10,10 @@ from mcp.client.streamable_http import streamable_http_client
 from ferrum.api.access.v1.access_pb2 import Grant
 from ferrum.client import Ferrum, connect
 from ferrum.client.context import OPERATOR
+from ferrum.core.listening import Address
 from ferrum.host.gate import Gate
 from ferrum.host.grpc_network import serve_grpc_on_tcp
 from ferrum.host.http.server import serve_http
-from ferrum.host.listening import Address
 
 ANY_PORT = Address("127.0.0.1", 0)
 

@@ -25,10 +25,10 @@ from ferrum.client import (
     connect,
     from_json,
 )
+from ferrum.core.listening import Address
 from ferrum.host.gate import Gate
 from ferrum.host.grpc_network import serve_grpc_on_tcp
 from ferrum.host.http.server import serve_http
-from ferrum.host.listening import Address
 from ferrum.services.team.calling import call_agent
 from tests.anthropic_mock import AnthropicMock
 from tests.services.payments import shop

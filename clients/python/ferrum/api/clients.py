@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from ferrum.api.daemon.v1.daemon_client import DaemonClient, SyncDaemonClient
     from ferrum.api.evals.v1.evals_client import EvalsClient, SyncEvalsClient
     from ferrum.api.experiments.v1.experiments_client import ExperimentsClient, SyncExperimentsClient
+    from ferrum.api.gateway.v1.gateway_client import GatewayClient, SyncGatewayClient
     from ferrum.api.graph.v1.graph_client import GraphClient, SyncGraphClient
     from ferrum.api.inference.v1.inference_client import InferenceClient, SyncInferenceClient
     from ferrum.api.knowledge.v1.knowledge_client import KnowledgeClient, SyncKnowledgeClient
@@ -75,6 +76,12 @@ class Caller(ABC):
         from ferrum.api.experiments.v1.experiments_client import ExperimentsClient
 
         return ExperimentsClient(self)
+
+    @property
+    def gateway(self) -> GatewayClient:
+        from ferrum.api.gateway.v1.gateway_client import GatewayClient
+
+        return GatewayClient(self)
 
     @property
     def graph(self) -> GraphClient:
@@ -205,6 +212,12 @@ class SyncCaller(ABC):
         from ferrum.api.experiments.v1.experiments_client import SyncExperimentsClient
 
         return SyncExperimentsClient(self)
+
+    @property
+    def gateway(self) -> SyncGatewayClient:
+        from ferrum.api.gateway.v1.gateway_client import SyncGatewayClient
+
+        return SyncGatewayClient(self)
 
     @property
     def graph(self) -> SyncGraphClient:

@@ -6,6 +6,7 @@ import type * as daemon from "./daemon.js";
 import type * as memory from "./memory.js";
 import type * as evals from "./evals.js";
 import type * as experiments from "./experiments.js";
+import type * as gateway from "./gateway.js";
 import type * as graph from "./graph.js";
 import type * as inference from "./inference.js";
 import type * as knowledge from "./knowledge.js";
@@ -20,7 +21,7 @@ import type * as review from "./review.js";
 import type * as runner from "./runner.js";
 import type * as team from "./team.js";
 
-export type { access, agent, coding, daemon, memory, evals, experiments, graph, inference, knowledge, learning, mail, markets, metering, payments, persona, relay, review, runner, team };
+export type { access, agent, coding, daemon, memory, evals, experiments, gateway, graph, inference, knowledge, learning, mail, markets, metering, payments, persona, relay, review, runner, team };
 
 export interface Servers {
   /** The bearer tokens that network callers need. Only a hash of each is stored. */
@@ -61,6 +62,8 @@ export interface Servers {
    * memory.
    */
   readonly experiments: experiments.Client;
+  /** Shows the `ferrum gateway` that runs on this data folder. */
+  readonly gateway: gateway.Client;
   /**
    * Plans that many agents work at once, kept in a property graph that can be queried and added to.
    *

@@ -18,9 +18,9 @@ async def listing(visit: Visit) -> Page:
 async def show(visit: Visit) -> Page:
     ferrum = visit.everywhere
     run = (await ferrum.agent.get_run(run_id=visit["id"])).run
-    plan = run.plan_id and await or_error(
-        ferrum.graph.get_plan(plan_id=run.plan_id, limit=_MAX_STEPS)
-    )
+    plan = None
+    if run.plan_id:
+        plan = await or_error(ferrum.graph.get_plan(plan_id=run.plan_id, limit=_MAX_STEPS))
     return Page("run.html", {"run": run, "plan": plan}, live=path("live", run=run.id))
 
 

@@ -8,10 +8,10 @@ from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 import uvicorn
 from starlette.routing import BaseRoute
 
+from ferrum.core.listening import Address, Tls
 from ferrum.host.gate import Gate
 from ferrum.host.http.app import http_app
 from ferrum.host.http.guard import MAX_HEADER_BYTES
-from ferrum.host.listening import Address, Tls
 
 # For the last results to reach their clients.
 _FLUSH_SECONDS = 0.2

@@ -12,13 +12,14 @@ from pathlib import Path
 
 import pytest
 
-from ferrum.api.agent.v1.agent_pb2 import ENFORCEMENT_REPORTED
+from ferrum.api.agent.v1.agent_pb2 import ENFORCEMENT_REPORTED, ENFORCEMENT_RESERVED
 from ferrum.api.metering.v1 import metering_pb2 as metering
 from ferrum.client import LimitExceededError, PreconditionError
 from ferrum.client.context import OPERATOR, USE
 from ferrum.services.agent.executors.outside import NAMES, open_executor
 from ferrum.services.agent.executors.protocol import ExecutorError, Hindrance, PausedError
 from tests.host_mock import Failure, HostMock
+from tests.services.agent.outside import shell_model
 from tests.services.agent.outside.programs import KEY, MODELS, set_up
 from tests.services.agent.outside.shell_model import CACHED, FIX, FRESH, OUTPUT, is_fixed
 from tests.support import PROGRAMS, eventually, write_files
@@ -108,7 +109,28 @@ async def test_it_works_under_landlock(work, clone, environ, landlock):
 
 
 @each
-async def test_it_is_stopped_once_its_tokens_are_spent(work, host, caller, clone):
+@pytest.fixture
+def subscribed(work, environ):
+    """A login that can't go through the gateway."""
+    environ["CLAUDE_CODE_OAUTH_TOKEN"] = environ.pop("ANTHROPIC_API_KEY")
+
+
+@quick
+async def test_with_a_key_it_is_stopped_before_it_passes_its_cap(
+    work, host, caller, clone, monkeypatch
+):
+    monkeypatch.setattr(shell_model, "FRESH", 15_000)
+    await cap(caller(), metering.UNIT_TOKENS, "150000", task="double")
+    with pytest.raises(LimitExceededError) as raised:
+        await work(f"{FIX}; env >env.txt", *(f"echo {number}" for number in range(20)))
+    (budget,) = (await caller().metering.list_budgets()).budgets
+    assert (raised.value.reason, is_fixed(clone)) == ("budget", True)
+    assert int(budget.spent) == host.answered * (15_000 + CACHED + OUTPUT) <= 150_000
+    assert {request.api_key for request in host.requests} == {KEY}
+    assert KEY not in (clone / "env.txt").read_text()
+
+
+async def test_without_one_it_is_stopped_once_its_tokens_are_spent(work, subscribed, caller, clone):
     await cap(caller(), metering.UNIT_TOKENS, "2000", task="double")
     with pytest.raises(LimitExceededError, match="tokens of 2000") as raised:
         await work(FIX, "sleep 1", "sleep 600")
@@ -116,7 +138,7 @@ async def test_it_is_stopped_once_its_tokens_are_spent(work, host, caller, clone
     assert is_fixed(clone)
 
 
-async def test_claude_code_keeps_to_the_money_that_is_left(work, host, caller):
+async def test_claude_code_keeps_to_the_money_that_is_left(work, subscribed, host, caller):
     await cap(caller(), metering.UNIT_USD, "0.0001")
     # The ledger alone would never stop it.
     free = metering.Price(provider="anthropic", model="*", rates={"input": "0", "output": "0"})
@@ -130,7 +152,7 @@ async def test_claude_code_keeps_to_the_money_that_is_left(work, host, caller):
 
 async def test_a_cap_on_money_needs_a_price(work, caller):
     await cap(caller(), metering.UNIT_USD, "5")
-    with pytest.raises(ExecutorError, match="cap on money can't be kept"):
+    with pytest.raises(ExecutorError, match="can't be kept"):
         await work("sleep 600", model="house-model")
 
 
@@ -262,7 +284,8 @@ async def test_codex_renews_the_users_own_login(work, host, environ, home, recor
 async def test_what_is_said_of_it(work, name, caller):
     about = (await open_executor(caller(), name=name, command="", model=MODELS[name])).about
     assert re.fullmatch(rf"[\w -]+ \d+\.\d+\.\d+ \(.*/{name}\)", about.program)
-    assert (about.model, about.enforcement) == (MODELS[name], ENFORCEMENT_REPORTED)
+    enforcement = ENFORCEMENT_REPORTED if name == "mini" else ENFORCEMENT_RESERVED
+    assert (about.model, about.enforcement) == (MODELS[name], enforcement)
     assert "_API_KEY" in about.login
     assert KEY not in str(about)
 

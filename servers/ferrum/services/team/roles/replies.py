@@ -53,7 +53,7 @@ def parse(text: str, schema: dict[str, Any]) -> Reply:
         raise SetbackError(kind, whole["error"])
     try:
         if schema == SECTION:
-            reply = whole if "text" in whole else {"text": text}
+            reply: Reply = whole if "text" in whole else {"text": text}
         else:
             reply = json.JSONDecoder().raw_decode(text, max(text.find("{"), 0))[0]
     except (ValueError, RecursionError) as error:

@@ -139,7 +139,9 @@ class _Steps:
         if not _is_mending(step) and len(workflow.steps) > 1:
             written = [s for s in workflow.steps if s.status == pb.STEP_STATUS_DONE or s == step]
             text = "\n\n".join([await self._section(one) for one in written])
-        summary = short(" ".join(text.split()), 200) if _is_mending(step) else "its section is written"
+        summary = (
+            short(" ".join(text.split()), 200) if _is_mending(step) else "its section is written"
+        )
         workflow.document = text
         self._settle(step, pb.STEP_STATUS_DONE, summary)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from ferrum.api.agent.v1 import agent_pb2 as pb
+from ferrum.services.agent.executors.outside.door import Door, ModelHost
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,6 +20,8 @@ class Occasion:
     """An empty one for the agent's own files. The job may change it, and it is then removed."""
     dollars: Decimal | None
     """What the tightest budget in money has left."""
+    door: Door | None = None
+    """Where it is to send its calls, in place of its `host`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,5 +109,7 @@ class Listener(Protocol):
 
 class Agent(Protocol):
     about: pb.Executor
+    host: ModelHost | None
+    """Set if its calls can go through a door."""
 
     def prepare(self, occasion: Occasion) -> tuple[Launch, Listener]: ...

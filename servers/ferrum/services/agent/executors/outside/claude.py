@@ -14,6 +14,7 @@ from ferrum.services.agent.executors.outside.agent import (
     Occasion,
 )
 from ferrum.services.agent.executors.outside.claude_stream import ClaudeListener
+from ferrum.services.agent.executors.outside.door import ModelHost
 from ferrum.services.agent.executors.outside.program import Program, lend
 from ferrum.services.agent.executors.outside.reading import (
     part,
@@ -29,6 +30,7 @@ _LOGIN_VARIABLES = (
     "ANTHROPIC_API_KEY",
     "CLAUDE_CODE_OAUTH_TOKEN",
 )
+_KEY, _ADDRESS = "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"
 _ACCOUNT = ("primaryApiKey", "oauthAccount", "userID")
 # These need files that the job can't see, or a sandbox within the sandbox.
 _LEFT_OUT = ("hooks", "enabledPlugins", "extraKnownMarketplaces", "statusLine", "sandbox")
@@ -49,12 +51,20 @@ class Claude:
         self._account = {name: state[name] for name in _ACCOUNT if name in state}
         self._model = model.removeprefix("anthropic/")
         variables = {**self._variables, **part(settings, "env")}
+        login = self._login(variables)
+        self.host: ModelHost | None = None
+        # What its settings say would win over the door's address.
+        if login == _KEY and not {_KEY, _ADDRESS} & part(settings, "env").keys():
+            url = self._variables.get(_ADDRESS, "https://api.anthropic.com")
+            self.host = ModelHost(
+                "anthropic", "anthropic", url, self._variables[_KEY]
+            ).if_reachable(context)
         self.about = pb.Executor(
             name="claude",
             program=program.described(program.version()),
             model=str(self._model or variables.get("ANTHROPIC_MODEL") or settings.get("model", "")),
-            login=self._login(variables),
-            enforcement=pb.ENFORCEMENT_REPORTED,
+            login=login,
+            enforcement=pb.ENFORCEMENT_RESERVED if self.host else pb.ENFORCEMENT_REPORTED,
         )
 
     def prepare(self, occasion: Occasion) -> tuple[Launch, Listener]:
@@ -67,9 +77,15 @@ class Claude:
         argv += ["--include-partial-messages", "--no-session-persistence"]
         argv += ["--dangerously-skip-permissions"]
         argv += [f"--model={self._model}"] if self._model else []
-        argv += [f"--max-budget-usd={occasion.dollars:f}"] if occasion.dollars else []
+        argv += (
+            [f"--max-budget-usd={occasion.dollars:f}"]
+            if occasion.dollars and not occasion.door
+            else []
+        )
         # It refuses to skip its questions for root unless it is told of the sandbox.
         own = {"CLAUDE_CONFIG_DIR": str(folder), "IS_SANDBOX": "1", "DISABLE_AUTOUPDATER": "1"}
+        if door := occasion.door:
+            own = door.unproxied(self._variables) | own | {_KEY: door.key, _ADDRESS: door.url}
         launch = Launch(
             argv=argv,
             environment=self._variables | own,

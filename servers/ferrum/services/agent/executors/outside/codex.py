@@ -16,6 +16,7 @@ from ferrum.services.agent.executors.outside.agent import (
     Occasion,
 )
 from ferrum.services.agent.executors.outside.codex_stream import CodexListener
+from ferrum.services.agent.executors.outside.door import ModelHost
 from ferrum.services.agent.executors.outside.program import Program, lend
 from ferrum.services.agent.executors.outside.reading import (
     part,
@@ -53,16 +54,28 @@ class Codex:
         if address := self._variables.get("OPENAI_BASE_URL"):
             settings.setdefault("openai_base_url", address)
         self._provider = str(settings.get("model_provider", "openai"))
+        login = self._login(context)
+        self._key = "CODEX_API_KEY" if login == "OPENAI_API_KEY" else login
+        self.host = self._host(context)
         self.about = pb.Executor(
             name="codex",
             program=program.described(program.version()),
             model=str(settings.get("model", "")),
-            login=self._login(context),
-            enforcement=pb.ENFORCEMENT_REPORTED,
+            login=login,
+            enforcement=pb.ENFORCEMENT_RESERVED if self.host else pb.ENFORCEMENT_REPORTED,
         )
 
     def prepare(self, occasion: Occasion) -> tuple[Launch, Listener]:
-        folder, settings = occasion.folder, self._settings
+        folder, settings, variables = occasion.folder, self._settings, self._variables
+        if door := occasion.door:
+            own = {"model_providers": {self._provider: {"base_url": door.url}}}
+            settings = _layered(
+                settings, {"openai_base_url": door.url} if self._provider == "openai" else own
+            )
+            keyless = {
+                k: v for k, v in variables.items() if k not in ("OPENAI_API_KEY", "OPENAI_BASE_URL")
+            }
+            variables = door.unproxied(keyless) | {self._key: door.key}
         named = {key: self._place(settings[key]) for key in _NAMED_FILES if key in settings}
         text = tomlkit.dumps(settings | {key: str(file) for key, file in named.items()})
         (folder / "config.toml").write_text(text, encoding="utf-8")
@@ -70,14 +83,27 @@ class Codex:
         argv = [str(self._program.path), "exec", "--json", "--skip-git-repo-check"]
         launch = Launch(
             argv=[*argv, "--dangerously-bypass-approvals-and-sandbox", "-"],
-            environment=self._variables | {"CODEX_HOME": str(folder)},
+            environment=variables | {"CODEX_HOME": str(folder)},
             readable=[*self._program.parts, *named.values()],
             logins={self._folder / _LOGIN_FILE: folder / _LOGIN_FILE},
             settings=settings,
         )
-        provider = self._provider if self._provider in _WITH_OWN_PRICES else "openai"
-        provider = "local" if self._provider in _ON_THIS_MACHINE else provider
-        return launch, CodexListener(folder, provider, self.about.model)
+        return launch, CodexListener(folder, self._priced_as, self.about.model)
+
+    @property
+    def _priced_as(self) -> str:
+        if self._provider in _ON_THIS_MACHINE:
+            return "local"
+        return self._provider if self._provider in _WITH_OWN_PRICES else "openai"
+
+    def _host(self, context: CallContext) -> ModelHost | None:
+        url = part(self._settings, "model_providers", self._provider).get("base_url")
+        if self._provider == "openai":
+            url = self._settings.get("openai_base_url", "https://api.openai.com/v1")
+        if not (url and self._key.endswith("_KEY") and self._key in self._variables):
+            return None
+        host = ModelHost("openai", self._priced_as, str(url), self._variables[self._key])
+        return host.if_reachable(context)
 
     def _place(self, named: object) -> Path:
         text = str(named)

@@ -16,6 +16,7 @@ from ferrum.services.agent.executors.outside.agent import (
     Occasion,
     Said,
 )
+from ferrum.services.agent.executors.outside.door import ModelHost
 from ferrum.services.agent.executors.outside.installation import installation, on_path
 from ferrum.services.agent.executors.outside.transcript import Scrubber
 from ferrum.services.agent.executors.protocol import ExecutorError
@@ -30,6 +31,8 @@ _NOT_STARTED = (126, 127)
 
 
 class Command:
+    host: ModelHost | None = None
+
     def __init__(self, line: str, context: CallContext) -> None:
         if not line.strip():
             raise InvalidArgumentError("the agent's command is blank", field="agent_command")

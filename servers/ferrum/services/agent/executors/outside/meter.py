@@ -35,6 +35,9 @@ class Meter:
         if not recorded.HasField("cost"):
             self._unpriced = recorded.note
 
+    async def is_capped(self) -> bool:
+        return bool(await self._budgets())
+
     async def dollars_left(self) -> Decimal | None:
         """Under the tightest budget in money, if one applies.
 

@@ -12,6 +12,7 @@ from ferrum.api.agent.v1 import agent_pb2 as pb
 from ferrum.client import CallContext, PreconditionError
 from ferrum.core.charsets import decode_mixed
 from ferrum.services.agent.executors.outside.agent import Launch, Listener, Occasion
+from ferrum.services.agent.executors.outside.door import ModelHost
 from ferrum.services.agent.executors.outside.mini_trajectory import MiniListener
 from ferrum.services.agent.executors.outside.program import Program, lend
 from ferrum.services.agent.executors.outside.reading import read_from
@@ -33,6 +34,8 @@ _ON_THIS_MACHINE = ("ollama", "ollama_chat", "lm_studio", "hosted_vllm")
 
 
 class Mini:
+    host: ModelHost | None = None
+
     def __init__(self, model: str, context: CallContext) -> None:
         install = "uv tool install mini-swe-agent"
         program = self._program = Program.find("mini", "mini-swe-agent", install, context)

@@ -6,7 +6,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import AsyncGenerator, Iterable
-from contextlib import aclosing, suppress
+from contextlib import aclosing, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
@@ -27,6 +27,7 @@ from ferrum.services.agent.executors.outside.agent import (
     Trouble,
     Usage,
 )
+from ferrum.services.agent.executors.outside.door import open_door
 from ferrum.services.agent.executors.outside.hindrances import Troubles
 from ferrum.services.agent.executors.outside.logins import LentLogin
 from ferrum.services.agent.executors.outside.meter import Meter
@@ -53,13 +54,23 @@ class OutsideExecutor:
 
     async def run(self, post: Post, attempt: Attempt, prompt: str) -> str:
         """Start the agent once. It ends as `Session.attempt` does."""
-        meter = Meter(post.ferrum.using(post.ferrum.context), post.task.id, self.about.name)
+        unnoted, host = post.ferrum.using(post.ferrum.context), self._agent.host
+        meter = Meter(unnoted, post.task.id, self.about.name)
         dollars, clone = await meter.dollars_left(), post.folder
         # Beside the clone, it is swept up with the clones if the daemon is killed.
         folder = Path(tempfile.mkdtemp(prefix=f"{clone.name}.", dir=clone.parent))
         try:
-            occasion = Occasion(prompt=prompt, clone=clone, folder=folder, dollars=dollars)
-            return await _Start(self._agent, post, attempt, occasion, meter).run()
+            capped = host and await meter.is_capped()
+            opening = (
+                open_door(unnoted, host, post.task.id, self.about.name)
+                if host and capped
+                else nullcontext()
+            )
+            async with opening as door:
+                occasion = Occasion(
+                    prompt=prompt, clone=clone, folder=folder, dollars=dollars, door=door
+                )
+                return await _Start(self._agent, post, attempt, occasion, meter).run()
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
@@ -85,7 +96,9 @@ class _Start:
         ferrum = self._post.ferrum
         context = ferrum.context
         self._runner = ferrum.using(replace(context, scopes=context.scopes | {AGENT})).runner
-        self._scrubber = Scrubber([launch.environment, launch.settings, context.variables])
+        self._scrubber = Scrubber(
+            [launch.environment, launch.settings, context.variables, context.for_agents]
+        )
         file = self._post.records / f"attempt-{attempt.number}.log"
         self._transcript = Transcript(file, self._scrubber)
         self._logins = [LentLogin(real, copy) for real, copy in launch.logins.items()]
@@ -109,6 +122,10 @@ class _Start:
             raise ExecutorError(self._scrubber.scrub(str(error))) from None
         except PreconditionError as error:
             raise ExecutorError(f"the agent can't be run in a sandbox: {error}") from error
+
+    @property
+    def _refusal(self) -> Exception | None:
+        return self._occasion.door.refusal if self._occasion.door else None
 
     def _job(self) -> AsyncGenerator[runner.StreamCommandResponse, None]:
         launch = self._launch
@@ -163,6 +180,7 @@ class _Start:
             spent = await _despite_cancelling(asyncio.create_task(self._catch_up()))
             if spent or looks % _LOOKS_PER_BUDGET_CHECK == 0:
                 await self._check_budgets()
+            self._stop = self._refusal or self._stop
             if self._troubles.pause and self._troubles.is_lasting:
                 self._stop = self._stop or self._troubles.pause
             if self._stop and self._job_id and not job.done():
@@ -179,7 +197,7 @@ class _Start:
         self._transcript.add([event.text for event in events if isinstance(event, Said)])
         for event in events:
             match event:
-                case Usage():
+                case Usage() if not self._occasion.door:  # which has recorded it
                     await self._meter.record(event)
                 case Answered():
                     self._troubles.clear()
@@ -219,10 +237,10 @@ class _Start:
 
     def _conclude(self, result: runner.RunCommandResponse) -> str:
         last_output = self._transcript.last_output()
-        if isinstance(self._stop, Exception):
-            raise self._stop
-        if self._stop:
-            return self._scrubber.scrub(self._stop)
+        if isinstance(stop := self._refusal or self._stop, Exception):
+            raise stop
+        if stop:
+            return self._scrubber.scrub(stop)
         if result.status in (runner.JOB_STATUS_NOT_STARTED, runner.JOB_STATUS_DENIED):
             raise ExecutorError(f"the agent can't be started: {result.message}")
         exited = result.status == runner.JOB_STATUS_EXITED

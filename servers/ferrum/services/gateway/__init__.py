@@ -1,0 +1,1 @@
+"""An HTTP gateway, and what Ferrum adds to it."""

@@ -1,0 +1,1 @@
+"""What a route can do with a protocol that it understands."""

@@ -1,0 +1,118 @@
+"""One call's dealings with the ledger: reserved before it is made, and recorded however it ends."""
+
+import asyncio
+import logging
+import math
+import secrets
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from ferrum.api.metering.v1 import metering_pb2 as pb
+from ferrum.api.metering.v1.metering_client import MeteringClient
+from ferrum.client import FerrumError, InvalidArgumentError, UnavailableError, from_json
+from ferrum.services.gateway.adapters.wires import Call, Tally
+
+_LEASE_SECONDS = 60
+_BYTES_OF_A_TOKEN = 3
+"""For estimates. Prose has about four."""
+_HIDDEN_PROMPT_TOKENS = 600
+"""A host adds words of its own for tools."""
+_RECORD_PAUSES = (0.1, 1, 5, 20)
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Till:
+    metering: MeteringClient
+    provider: str
+    agent: str
+    task: str
+    call: Call
+    size: int
+    """Of the request, in bytes."""
+    tally: Tally = field(default_factory=Tally)
+    _reservation: str = ""
+    _renewing: asyncio.Task[None] | None = None
+
+    async def reserve(self, count_input: Callable[[], Awaitable[int | None]]) -> None:
+        """First on the safe side: no token is less than a byte. If that doesn't fit a budget, the
+        host counts the input, and then the answer gets less room. Raises FerrumError."""
+        counted = self.call.refers_elsewhere
+        most = (counted and await count_input()) or self.size + _HIDDEN_PROMPT_TOKENS
+        while True:
+            try:
+                reserved = await self.metering.reserve(
+                    provider=self.provider,
+                    model=self.call.fields["model"],
+                    input_tokens=most,
+                    output_tokens=self.call.most_output,
+                    web_searches=self.call.most_searches,
+                    speed=str(self.call.fields.get("speed") or ""),
+                    agent=self.agent,
+                    task=self.task,
+                    lease_seconds=_LEASE_SECONDS,
+                )
+            except FerrumError as error:
+                if error.reason != "budget" or (counted and not self.call.shorten()):
+                    raise
+                if not counted:
+                    most, counted = await count_input() or most, True
+            else:
+                self._reservation = reserved.reservation_id
+                self._renewing = asyncio.create_task(self._renew())
+                return
+
+    async def settle(self, *, charged: bool) -> None:
+        """`charged` is whether the host may have worked on it."""
+        if self._renewing:
+            self._renewing.cancel()
+        tally = self.tally
+        request = pb.RecordUsageRequest(
+            provider=self.provider,
+            model=tally.model[:200] or self.call.fields["model"],
+            request_id=f"gateway-{secrets.token_hex(12)}",
+            reservation_id=self._reservation,
+            agent=self.agent,
+            task=self.task,
+            purpose="gateway",
+            failed=tally.failed or not tally.ended,
+            estimated=charged and not tally.final,
+        )
+        try:
+            await self._record(request, self._usage() if charged else {})
+        except InvalidArgumentError:  # the host's own counts make no sense
+            request.estimated, request.model = True, self.call.fields["model"]
+            await self._record(request, self._estimate())
+
+    def _usage(self) -> dict[str, object]:
+        tally, guess = self.tally, self._estimate()
+        if tally.final:
+            return tally.usage
+        return {**guess, **tally.usage, "output_tokens": guess["output_tokens"]}
+
+    def _estimate(self) -> dict[str, object]:
+        """An answer that isn't streamed shows nothing until its end, so all of its room counts."""
+        most, written = self.call.most_output, math.ceil(self.tally.written / _BYTES_OF_A_TOKEN)
+        output = min(written, most) if self.call.fields.get("stream") else most
+        return {"input_tokens": math.ceil(self.size / _BYTES_OF_A_TOKEN), "output_tokens": output}
+
+    async def _record(self, request: pb.RecordUsageRequest, usage: dict[str, object]) -> None:
+        fields = {one.name: value for one, value in request.ListFields()}
+        fields["usage"] = from_json({"usage": usage}, pb.RecordUsageRequest).usage
+        for pause in _RECORD_PAUSES:
+            try:
+                await self.metering.record_usage(**fields)
+                return
+            except UnavailableError:
+                await asyncio.sleep(pause)
+        log.error("a call of %s went unrecorded: %s", request.model, usage)
+
+    async def _renew(self) -> None:
+        while self._reservation:
+            await asyncio.sleep(_LEASE_SECONDS / 3)
+            with suppress(FerrumError):
+                await self.metering.renew_reservation(
+                    reservation_id=self._reservation, lease_seconds=_LEASE_SECONDS
+                )

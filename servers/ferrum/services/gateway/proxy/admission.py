@@ -1,0 +1,108 @@
+"""Who is calling, and whether they have called too often."""
+
+import hashlib
+import math
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jwt
+from multidict import MultiMapping
+
+from ferrum.core.text import read_document
+from ferrum.services.gateway.proxy import config
+from ferrum.services.gateway.proxy.refusals import RefusalError
+
+_MAX_CALLERS = 100_000
+_LEEWAY_SECONDS = 30
+_CHALLENGE = {"WWW-Authenticate": 'Bearer realm="gateway"'}
+
+
+def digest_of(key: config.Key) -> bytes:
+    return bytes.fromhex(key.sha256) if key.sha256 else _digest(key.secret or "")
+
+
+class Verifier:
+    """Of one issuer's tokens. Raises ValueError if its key doesn't suit its algorithms."""
+
+    def __init__(self, settings: config.Jwt) -> None:
+        self._settings = settings
+        text = settings.secret or read_document(Path(settings.key_file or ""))
+        self._keys: dict[str | None, Any] = {None: text}
+        try:
+            if settings.key_file and text.lstrip().startswith("{"):
+                self._keys = {key.key_id: key for key in jwt.PyJWKSet.from_json(text).keys}
+            for name in settings.algorithms:
+                if name == "none" or name.startswith("HS") != bool(settings.secret):
+                    raise ValueError(f"{name} doesn't go with this kind of key")
+                algorithm = jwt.get_algorithm_by_name(name)
+                if isinstance(self._keys.get(None), str):
+                    algorithm.prepare_key(text)
+        except (jwt.PyJWTError, NotImplementedError) as error:
+            raise ValueError(str(error)) from None
+        if settings.secret and len(settings.secret) < 32:
+            raise ValueError("a `secret` needs at least 32 characters")
+
+    def subject(self, token: str) -> str:
+        settings = self._settings
+        try:
+            key = self._keys.get(jwt.get_unverified_header(token).get("kid"))
+            if not (
+                key := key or (next(iter(self._keys.values())) if len(self._keys) == 1 else None)
+            ):
+                raise jwt.InvalidKeyError("its key is unknown")
+            claims = jwt.decode(
+                token,
+                key,
+                algorithms=settings.algorithms,
+                issuer=settings.issuer,
+                audience=settings.audience,
+                leeway=_LEEWAY_SECONDS,
+                options={"require": ["exp", "sub"]},
+            )
+        except (jwt.PyJWTError, TypeError, ValueError) as error:
+            raise RefusalError(401, f"the token is refused: {error}", _CHALLENGE) from None
+        return str(claims["sub"])
+
+
+class Door:
+    def __init__(self, keys: Mapping[bytes, str], verifier: Verifier | None) -> None:
+        self._keys, self._verifier = keys, verifier
+
+    def admit(self, headers: MultiMapping[str]) -> tuple[str, str]:
+        """The caller's name, and the header that held a key of the gateway's own."""
+        if (given := headers.get("x-api-key")) and (name := self._keys.get(_digest(given))):
+            return name, "x-api-key"
+        scheme, _, token = headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer" and (token := token.strip()):
+            if name := self._keys.get(_digest(token)):
+                return name, "authorization"
+            if self._verifier:
+                return f"jwt:{self._verifier.subject(token)}", ""
+        raise RefusalError(
+            401, "send a valid key, as `Authorization: Bearer` or `X-API-Key`", _CHALLENGE
+        )
+
+
+class Limiter:
+    """A bucket of tokens for each caller. Past 100,000 callers, the quietest is forgotten."""
+
+    def __init__(self, allowance: tuple[float, int]) -> None:
+        self.allowance = allowance
+        self._buckets: dict[str, tuple[float, float]] = {}
+
+    def take(self, caller: str) -> None:
+        (rate, burst), buckets, now = self.allowance, self._buckets, time.monotonic()
+        tokens, then = buckets.pop(caller, (burst, now))
+        tokens = min(burst, tokens + (now - then) * rate)
+        if len(buckets) >= _MAX_CALLERS:
+            del buckets[next(iter(buckets))]
+        buckets[caller] = tokens - (tokens >= 1), now
+        if tokens < 1:
+            wait = {"Retry-After": str(math.ceil((1 - tokens) / rate))}
+            raise RefusalError(429, "too many requests", wait)
+
+
+def _digest(secret: str) -> bytes:
+    return hashlib.sha256(secret.encode(errors="replace")).digest()

@@ -1,0 +1,145 @@
+"""The real SDKs, through the gateway, to loopback hosts."""
+
+import asyncio
+from decimal import Decimal
+
+import anthropic
+import httpx2
+import openai
+import pytest
+
+from tests.anthropic_mock import AnthropicMock, events
+from tests.host_mock import HANG, Failure, in_turn
+from tests.openai_mock import OpenAiMock, chunks
+from tests.support import eventually
+
+MODEL, SPARE = "claude-sonnet-4-6", "claude-haiku-4-5"
+HELLO = {"model": MODEL, "max_tokens": 1000, "messages": [{"role": "user", "content": "Hi"}]}
+FALLBACK = f'fallbacks = [{{ model = "{SPARE}" }}]'
+OVERLOADED = {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}
+
+
+def answer(body, **usage):
+    return events("One two three", model=body["model"], **usage)
+
+
+@pytest.fixture
+def host():
+    with AnthropicMock(answer) as mock:
+        yield mock
+
+
+@pytest.fixture
+def through(one_route, host, stack):
+    async def through(options="", *, format="anthropic", url=host.url):
+        route = 'keys = ["ci"]\nadapter = "models"\n[routes.options]\napi_key = "real"\n'
+        route += f'format = "{format}"\n{options}'
+        served = await one_route(route, top='keys.ci.secret = "${KEY}"', urls=[url])
+        kind = anthropic.AsyncAnthropic if format == "anthropic" else openai.AsyncOpenAI
+        base = served.url + "/v1" * (format == "openai")
+        client = kind(
+            base_url=base,
+            api_key="k-1",
+            max_retries=0,
+            http_client=httpx2.AsyncClient(trust_env=False),
+        )
+        return await stack.enter_async_context(client)
+
+    return through
+
+
+async def said(client, **changes):
+    async with client.messages.stream(**HELLO | changes) as stream:
+        return await stream.get_final_message()
+
+
+async def rows(metering, count):
+    async def recorded():
+        return len(found := (await metering.list_usage()).rows) == count and list(found)[::-1]
+
+    return await eventually(recorded)
+
+
+async def test_a_stream_is_passed_on_and_charged_to_its_key(through, host, metering):
+    host.reply = lambda body: answer(
+        body, input_tokens=3, cache_creation_input_tokens=12_304, output_tokens=550
+    )
+    client = await through()
+    assert (await said(client)).content[0].text == "One two three"
+    (row,) = await rows(metering, 1)
+    assert (Decimal(row.cost), row.labels.agent, row.estimated) == (
+        Decimal("0.054399"),
+        "ci",
+        False,
+    )
+    assert (host.requests[0].api_key, "k-1" in str(host.requests[0].headers)) == ("real", False)
+    with pytest.raises(anthropic.NotFoundError, match="meters only"):
+        await client.messages.batches.create(requests=[])
+    with pytest.raises(anthropic.AuthenticationError):
+        await said(client.with_options(api_key="real"))
+
+
+async def test_calls_at_once_cant_pass_a_budget(through, host, metering):
+    host.reply = lambda body: (
+        answer(body, output_tokens=1000) if "max_tokens" in body else {"input_tokens": 10}
+    )
+    client = await through('budgets = [{ key = "ci", usd = 0.05, period = "day" }]')
+    outcomes = await asyncio.gather(*(said(client) for _ in range(8)), return_exceptions=True)
+    refused = [one for one in outcomes if isinstance(one, Exception)]
+    assert {one.status_code for one in refused} == {402}
+    (budget,) = (await metering.list_budgets()).budgets
+    assert 0 < Decimal(budget.spent) == (8 - len(refused)) * Decimal("0.01503") <= Decimal("0.05")
+
+
+async def test_near_its_end_a_budget_shortens_the_answer(through, host):
+    host.reply = lambda body: answer(body) if "max_tokens" in body else {"input_tokens": 10}
+    await said(await through('budgets = [{ key = "ci", tokens = 5000 }]'), max_tokens=16_000)
+    assert host.requests[-1].body["max_tokens"] == 4000
+
+
+@pytest.mark.parametrize(
+    "first",
+    [Failure(529, "overloaded_error", "Busy"), [events("")[0], OVERLOADED], events("x")[:1]],
+)
+async def test_it_falls_back_before_the_first_byte(through, host, metering, first):
+    host.reply = in_turn(first, answer({"model": SPARE}))
+    stream = await (await through(FALLBACK)).messages.create(**HELLO, stream=True)
+    assert [event.message.model async for event in stream if event.type == "message_start"] == [
+        SPARE
+    ]
+    assert [row.failed for row in await rows(metering, 2)] == [True, False]
+
+
+async def test_after_it_a_cut_is_a_cut(through, host, metering):
+    host.reply = lambda body: answer(body)[:3]
+    with pytest.raises((httpx2.TransportError, anthropic.APIConnectionError)):
+        await said(await through(FALLBACK))
+    (row,) = await rows(metering, 1)
+    assert (row.failed, row.estimated, row.input_tokens, len(host.requests)) == (True, True, 10, 1)
+
+
+async def test_a_client_that_leaves_ends_the_call_and_pays_for_what_came(through, host, metering):
+    host.reply = lambda body: [*answer(body)[:4], HANG]
+    async with (await through()).messages.stream(**HELLO) as stream:
+        await anext(aiter(stream.text_stream))
+    await eventually(host.left.is_set)
+    (row,) = await rows(metering, 1)
+    assert (row.estimated, row.output_tokens > 1) == (True, True)
+
+
+async def test_openai_is_made_to_report_and_keep_to_a_limit(through, metering):
+    whole = {"model": "gpt-5", "choices": [], "usage": {"prompt_tokens": 7, "completion_tokens": 2}}
+    with OpenAiMock(in_turn(chunks("One two", model="gpt-5"), whole)) as host:
+        chat = (
+            await through("max_output_tokens = 77", format="openai", url=host.url)
+        ).chat.completions
+        request = {"model": "gpt-5", "messages": HELLO["messages"]}
+        parts = [
+            one.choices[0].delta.content async for one in await chat.create(**request, stream=True)
+        ]
+        assert "".join(filter(None, parts)) == "One two"
+        await chat.create(**request)
+    sent = host.requests[0]
+    assert (sent.api_key, sent.body["max_completion_tokens"]) == ("real", 77)
+    streamed, plain = await rows(metering, 2)
+    assert (streamed.estimated, streamed.output_tokens > 0, plain.input_tokens) == (False, True, 7)
