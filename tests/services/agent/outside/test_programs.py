@@ -108,11 +108,11 @@ async def test_it_works_under_landlock(work, clone, environ, landlock):
     assert is_fixed(clone)
 
 
-@each
 @pytest.fixture
-def subscribed(work, environ):
+def subscribed(name, work, environ):
     """A login that can't go through the gateway."""
-    environ["CLAUDE_CODE_OAUTH_TOKEN"] = environ.pop("ANTHROPIC_API_KEY")
+    if name == "claude":
+        environ["CLAUDE_CODE_OAUTH_TOKEN"] = environ.pop("ANTHROPIC_API_KEY")
 
 
 @quick
@@ -130,6 +130,7 @@ async def test_with_a_key_it_is_stopped_before_it_passes_its_cap(
     assert KEY not in (clone / "env.txt").read_text()
 
 
+@pytest.mark.parametrize("name", ["claude", "mini"])
 async def test_without_one_it_is_stopped_once_its_tokens_are_spent(work, subscribed, caller, clone):
     await cap(caller(), metering.UNIT_TOKENS, "2000", task="double")
     with pytest.raises(LimitExceededError, match="tokens of 2000") as raised:

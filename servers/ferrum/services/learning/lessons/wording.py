@@ -56,9 +56,8 @@ def unescaped(text: str) -> str:
 
 
 def _warning(lesson: pb.Lesson) -> str:
-    """Code that passed says more than a failure does, so this stands only where there is none."""
-    told = bool(lesson.failure and not lesson.example)
-    return f"\n  A change without that failed: {lesson.failure}" * told
+    """The test's own words often say when a rule applies better than a model's do."""
+    return f"\n  A change without that failed: {lesson.failure}" * bool(lesson.failure)
 
 
 def _item(text: str, example: str) -> str:
