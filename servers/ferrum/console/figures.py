@@ -97,12 +97,16 @@ def diff(patch: bytes, start: int) -> Diff:
             lines += [
                 (kind, line[at : at + _DIFF_COLUMNS]) for at in range(0, len(line), _DIFF_COLUMNS)
             ]
+    start = start if start < len(lines) else 0
     end = start + _DIFF_LINES
-    shown = [(kind, _visible(line)) for kind, line in lines[start:end]]
+    shown = [
+        (kind, visible(line.removesuffix(b"\r").decode(errors="backslashreplace")))
+        for kind, line in lines[start:end]
+    ]
     return Diff(shown, start, len(lines), end if end < len(lines) else 0)
 
 
-def _visible(line: bytes) -> str:
-    """A character that turns the text round, or has no width, could hide what a line does."""
-    text = line.removesuffix(b"\r").decode(errors="backslashreplace")
-    return "".join(c if c.isprintable() or c == "\t" else ascii(c)[1:-1] for c in text)
+def visible(text: str) -> str:
+    """A character that turns the text round, or has no width, could hide what it says."""
+    text = text.replace("\r\n", "\n")
+    return "".join(c if c.isprintable() or c in "\t\n" else ascii(c)[1:-1] for c in text)

@@ -34,7 +34,11 @@ def environment() -> Environment:
     )
     templates.filters |= {"word": word, "tone": tone, "money": money, "when": when}
     templates.filters |= {"count": "{:,}".format, "line": line, "arguments": arguments}
-    templates.filters |= {"as_plan": figures.plan, "as_curve": figures.curve}
+    templates.filters |= {
+        "as_plan": figures.plan,
+        "as_curve": figures.curve,
+        "visible": figures.visible,
+    }
     templates.tests["failure"] = lambda value: isinstance(value, FerrumError)
     return templates
 

@@ -84,7 +84,7 @@ def console_routes(gate: Gate) -> list[BaseRoute]:
         "GET /live": console.live,
         "GET /static/{name}": _file,
     }
-    own["GET /{rest:path}"] = partial(console.page, _nowhere)
+    own["GET /{rest:path}"] = own["POST /{rest:path}"] = partial(console.page, _nowhere)
     routes: list[BaseRoute] = [Route("/", partial(console.answer, own["GET "]))]
     for name, serve in own.items():
         method, _, below = name.partition(" ")
@@ -106,8 +106,12 @@ class _Console:
         except Exception as failure:
             error = explain(failure)
             signed_out = isinstance(error, UnauthenticatedError) and not request.state.session
-            page = Page("enter.html" if signed_out else "error.html", {"error": error})
-            response = self._render(request, page, http_status(error))
+            page = Page(
+                "enter.html" if signed_out else "error.html",
+                {"error": error},
+                status=http_status(error),
+            )
+            response = self._render(request, page)
         response.headers.update(_HEADERS)
         return response
 
@@ -176,7 +180,7 @@ class _Console:
         here = Ferrum(self._gate, replace(context, roots=chosen))
         return Visit(here, Ferrum(self._gate, context), given | request.path_params)
 
-    def _render(self, request: Request, page: Page, status: int = 200) -> Response:
+    def _render(self, request: Request, page: Page) -> Response:
         prefix = request.scope["root_path"]
         session: Session | None = request.state.session
 
@@ -187,7 +191,7 @@ class _Console:
         shared: dict[str, Any] = {"to": to, "session": session, "section": below.partition("/")[0]}
         shared["live"] = prefix + page.live if page.live else ""
         html = self._templates.get_template(page.template).render(page.values | shared)
-        return HTMLResponse(html.encode(errors="replace"), status)
+        return HTMLResponse(html.encode(errors="replace"), page.status)
 
     def _go(self, request: Request, to: str) -> Response:
         return RedirectResponse(request.scope["root_path"] + to, 303)

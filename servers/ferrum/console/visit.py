@@ -38,6 +38,7 @@ class Page:
     values: dict[str, Any] = field(default_factory=dict)
     live: str = ""
     """The path of the stream that says when it has changed."""
+    status: int = 200
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import httpx2
 import openai
 import pytest
 
+from ferrum.client import InvalidArgumentError
 from tests.anthropic_mock import AnthropicMock, events
 from tests.host_mock import HANG, Failure, in_turn
 from tests.openai_mock import OpenAiMock, chunks
@@ -143,3 +144,28 @@ async def test_openai_is_made_to_report_and_keep_to_a_limit(through, metering):
     assert (sent.api_key, sent.body["max_completion_tokens"]) == ("real", 77)
     streamed, plain = await rows(metering, 2)
     assert (streamed.estimated, streamed.output_tokens > 0, plain.input_tokens) == (False, True, 7)
+
+
+async def test_thinking_that_a_cut_hides_is_charged_by_the_time_it_took(through, host, metering):
+    host.reply = lambda body: [answer(body)[0], HANG]
+    client = await through()
+    thinking = {"type": "enabled", "budget_tokens": 1024}
+    async with await client.messages.create(**HELLO, thinking=thinking, stream=True) as stream:
+        await anext(aiter(stream))
+        await asyncio.sleep(0.5)
+    (row,) = await rows(metering, 1)
+    assert 150 <= row.output_tokens <= HELLO["max_tokens"]
+
+
+async def test_what_has_no_bound_is_refused(through, upstream):
+    upstream.status = 429
+    budget = 'budgets = [{ key = "ci", usd = 0.6 }]'
+    client = await through(budget, format="openai", url=upstream.url)
+    with pytest.raises(openai.APIStatusError, match="402"):
+        await client.responses.create(model="gpt-5", input="Hi", previous_response_id="r")
+    for wrong in ({"max_tokens": 10**5, "max_completion_tokens": 1}, {"model": "m" * 300}):
+        with pytest.raises(openai.BadRequestError):
+            await client.chat.completions.create(**{"model": "gpt-5", "messages": []} | wrong)
+    assert upstream.asked == ["POST /v1/responses/input_tokens"]
+    with pytest.raises(InvalidArgumentError, match="another such budget"):
+        await through('budgets = [{ key = "ci", usd = 1 }, { key = "ci", usd = 2 }]')

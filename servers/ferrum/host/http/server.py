@@ -66,7 +66,9 @@ async def serve_http(
             await server.listening.wait()
             yield address.at(listener.getsockname()[1])
         finally:
-            await asyncio.sleep(_FLUSH_SECONDS)
-            app.state.end_streams()
-            server.should_exit = True
-            await serving
+            try:
+                await asyncio.sleep(_FLUSH_SECONDS)
+            finally:  # a second Ctrl-C only hastens it
+                app.state.end_streams()
+                server.should_exit = True
+                await serving

@@ -49,6 +49,12 @@ class Budget(Section):
     tokens: Annotated[int, Field(ge=0, le=10**15)] | None = None
     period: Literal["total", "day", "month"] = "total"
 
+    def contradicts(self, other: "Budget") -> bool:
+        limits = ((self.usd, other.usd), (self.tokens, other.tokens))
+        return (self.key, self.period) == (other.key, other.period) and any(
+            None not in pair and pair[0] != pair[1] for pair in limits
+        )
+
 
 class ModelOptions(Host):
     format: Literal["anthropic", "openai"]
@@ -86,6 +92,10 @@ class Models:
                 raise ConfigError((*where, "key"), "the route has no such key")
             if budget.usd is None and budget.tokens is None:
                 raise ConfigError(where, "give `usd` or `tokens`")
+            others = [one.adapter for one in table.routes if isinstance(one.adapter, Models)]
+            earlier = [one for other in others for one in other._options.budgets]
+            if any(map(budget.contradicts, [*earlier, *options.budgets[:number]])):
+                raise ConfigError(where, "the key has another such budget; one covers all routes")
         own = Fallback(pool=route.pool).model_copy(
             update={"api_key": options.api_key, "provider": options.provider}
         )
@@ -172,8 +182,9 @@ class Models:
         except FerrumError as error:
             if not is_last and error.reason == "budget":
                 raise _FallBackError from error
-            self._ledger.on_refusal(error)
             status = 503 if isinstance(error, UnavailableError) else 402
+            if status == 402:
+                self._ledger.on_refusal(error)
             raise RefusalError(
                 status, str(error), {"x-should-retry": "false"} if status == 402 else {}
             ) from None
@@ -193,6 +204,7 @@ class Models:
                 )
         except UpstreamError as error:
             charged &= error.sent
+            till.host_broke_off = error.status == 502
             if is_last or exchange.response is not None:
                 raise
             raise _FallBackError from error

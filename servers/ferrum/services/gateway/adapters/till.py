@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 import secrets
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -18,6 +19,9 @@ _BYTES_OF_A_TOKEN = 3
 """For estimates. Prose has about four."""
 _HIDDEN_PROMPT_TOKENS = 600
 """A host adds words of its own for tools."""
+_LARGEST_CONTEXT = 1_100_000
+_TOKENS_A_SECOND = 300
+"""More than the hosted reasoning models write."""
 _RECORD_PAUSES = (0.1, 1, 5, 20)
 
 log = logging.getLogger(__name__)
@@ -33,6 +37,8 @@ class Till:
     size: int
     """Of the request, in bytes."""
     tally: Tally = field(default_factory=Tally)
+    host_broke_off: bool = False
+    _began: float = field(default_factory=time.monotonic)
     _reservation: str = ""
     _renewing: asyncio.Task[None] | None = None
 
@@ -40,7 +46,9 @@ class Till:
         """First on the safe side: no token is less than a byte. If that doesn't fit a budget, the
         host counts the input, and then the answer gets less room. Raises FerrumError."""
         counted = self.call.refers_elsewhere
-        most = (counted and await count_input()) or self.size + _HIDDEN_PROMPT_TOKENS
+        most = await count_input() if counted else self.size + _HIDDEN_PROMPT_TOKENS
+        if not most or self.call.fields.get("prompt"):  # which no counter takes
+            most = _LARGEST_CONTEXT
         while True:
             try:
                 reserved = await self.metering.reserve(
@@ -93,9 +101,12 @@ class Till:
         return {**guess, **tally.usage, "output_tokens": guess["output_tokens"]}
 
     def _estimate(self) -> dict[str, object]:
-        """An answer that isn't streamed shows nothing until its end, so all of its room counts."""
-        most, written = self.call.most_output, math.ceil(self.tally.written / _BYTES_OF_A_TOKEN)
-        output = min(written, most) if self.call.fields.get("stream") else most
+        """A host may finish an answer that isn't streamed although the client has left."""
+        most, output = self.call.most_output, math.ceil(self.tally.written / _BYTES_OF_A_TOKEN)
+        is_streamed = self.call.fields.get("stream")
+        if self.call.may_think_unseen or not is_streamed:
+            output = max(output, math.ceil((time.monotonic() - self._began) * _TOKENS_A_SECOND))
+        output = min(output, most) if is_streamed or self.host_broke_off else most
         return {"input_tokens": math.ceil(self.size / _BYTES_OF_A_TOKEN), "output_tokens": output}
 
     async def _record(self, request: pb.RecordUsageRequest, usage: dict[str, object]) -> None:

@@ -61,11 +61,15 @@ class Call:
     def __init__(self, endpoint: Endpoint, fields: dict[str, Any], default_limit: int) -> None:
         if not (isinstance(fields.get("model"), str) and fields["model"]):
             raise RefusalError(400, "`model` is missing")
+        if len(fields["model"]) > 200 or not fields["model"].isprintable():
+            raise RefusalError(400, "`model` must be at most 200 visible characters")
         if fields.get("background"):
             raise RefusalError(400, "a background response can't be metered")
         self.endpoint, self.fields, self.limit = endpoint, dict(fields), endpoint.limit
         is_chat = endpoint.path == "/chat/completions"
-        if is_chat and fields.get("max_tokens") is not None and fields.get(self.limit) is None:
+        if is_chat and fields.get("max_tokens") is not None:
+            if fields.get(self.limit) is not None:
+                raise RefusalError(400, f"give `max_tokens` or `{self.limit}`, not both")
             self.limit = "max_tokens"
         if self.limit:
             self.fields[self.limit] = _count(fields, self.limit, default_limit)
@@ -92,8 +96,19 @@ class Call:
 
     @property
     def refers_elsewhere(self) -> bool:
-        """Whether the host adds earlier turns to it, which its size doesn't show."""
-        return any(self.fields.get(name) for name in ("previous_response_id", "conversation"))
+        """Whether the host adds stored text to it, which its size doesn't show."""
+        items = self.fields.get("input")
+        return any(map(self.fields.get, ("previous_response_id", "conversation", "prompt"))) or (
+            isinstance(items, list)
+            and any(isinstance(one, dict) and one.get("type") == "item_reference" for one in items)
+        )
+
+    @property
+    def may_think_unseen(self) -> bool:
+        """Whether its stream may hold less than the output that is charged for."""
+        if self.endpoint.path != "/messages":
+            return True
+        return part(self.fields, "thinking").get("type", "disabled") != "disabled"
 
     def shorten(self) -> bool:
         """Halves the room for the answer. False if too little would be left."""

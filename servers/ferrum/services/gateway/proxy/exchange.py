@@ -3,9 +3,10 @@
 import asyncio
 import math
 import random
+import time
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, cast
 
 import aiohttp
 from aiohttp import web
@@ -13,10 +14,11 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from ferrum.services.gateway.proxy.bodies import Body
-from ferrum.services.gateway.proxy.headers import end_to_end
+from ferrum.services.gateway.proxy.headers import as_text, end_to_end
 from ferrum.services.gateway.proxy.pools import Pool, Upstream
 from ferrum.services.gateway.proxy.refusals import RefusalError, UpstreamError
 from ferrum.services.gateway.proxy.table import Route
+from ferrum.services.gateway.proxy.wire import Answer, Passed, PassedWhole
 
 SMALL = 64 * 1024
 """Up to this size a body is held whole, so that its request can be tried again."""
@@ -31,9 +33,9 @@ class Reply:
 
     __slots__ = ("_failed", "_response", "_upstream", "body", "headers", "status")
 
-    def __init__(self, response: aiohttp.ClientResponse, upstream: Upstream) -> None:
+    def __init__(self, response: Answer, upstream: Upstream) -> None:
         self._response, self._upstream = response, upstream
-        self.status, self.headers = response.status, end_to_end(response.headers)
+        self.status, self.headers = response.status, as_text(end_to_end(response.headers))
         self.body: bytes | None = None
         """All of it, if it is small."""
         self._failed: bool | None = True if response.status in _OUT_OF_ORDER else None
@@ -51,6 +53,7 @@ class Reply:
         if response.content.is_eof() or (length is not None and length <= SMALL):
             try:
                 self.body = await response.content.read()
+                response.require_whole()
             except (aiohttp.ClientError, TimeoutError):
                 self._failed = True
                 raise
@@ -58,11 +61,13 @@ class Reply:
 
     async def chunks(self) -> AsyncIterator[bytes]:
         if self.body is not None:
-            yield self.body
+            for start in range(0, len(self.body), SMALL):
+                yield self.body[start : start + SMALL]
             return
         try:
             while chunk := await self._response.content.readany():
                 yield chunk
+            self._response.require_whole()
         except (aiohttp.ClientError, TimeoutError) as error:
             self._failed = True
             raise failure(error) from error
@@ -131,11 +136,11 @@ class Exchange:
         """`chunks` take the place of the reply's own body."""
         headers = reply.headers
         headers.add("Via", f"1.1 {self.via}")
-        if chunks is None and reply.body is not None:
-            return web.Response(status=reply.status, headers=headers, body=reply.body or None)
+        if chunks is None and reply.body is not None and len(reply.body) <= SMALL:
+            return PassedWhole(status=reply.status, headers=headers, body=reply.body or None)
         if chunks is not None:
             headers.popall("content-length", None)
-        response = self.response = web.StreamResponse(status=reply.status, headers=headers)
+        response = self.response = Passed(status=reply.status, headers=headers)
         if self.request.version < (1, 1) and response.content_length is None:
             response.force_close()
         await response.prepare(self.request)
@@ -151,7 +156,7 @@ class Exchange:
             raise RefusalError(408, "the client stopped reading") from None
 
     async def _attempt(self, pool: Pool, upstream: Upstream, body: Body | bytes | None) -> Reply:
-        self.upstream, reply = upstream.url, None
+        self.upstream, reply, began = upstream.url, None, time.monotonic()
         try:
             if isinstance(body, Body):
                 async with asyncio.timeout(None) as timer:
@@ -162,9 +167,9 @@ class Exchange:
                         body.stall = None
             else:
                 response = await self._request(pool, upstream, body)
-            reply = Reply(response, upstream)
+            reply = Reply(cast(Answer, response), upstream)
             if response.status not in _OUT_OF_ORDER:
-                upstream.answered()
+                upstream.answered(began)
             await reply.read_if_small()
         except BaseException as error:
             fault = body.fault if isinstance(body, Body) else None

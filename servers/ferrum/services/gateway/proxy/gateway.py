@@ -9,22 +9,20 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
-import aiohttp
 from aiohttp import web
 from opentelemetry import propagate, trace
 
 from ferrum.client.errors import FerrumError
 from ferrum.services.gateway.proxy import websockets
 from ferrum.services.gateway.proxy.exchange import Exchange
-from ferrum.services.gateway.proxy.headers import for_upstream
+from ferrum.services.gateway.proxy.headers import for_upstream, is_text
 from ferrum.services.gateway.proxy.records import AccessLog, Metrics
 from ferrum.services.gateway.proxy.refusals import RefusalError
 from ferrum.services.gateway.proxy.source import Source
 from ferrum.services.gateway.proxy.table import AdapterFactory, Route, Table
+from ferrum.services.gateway.proxy.wire import new_client
 
 _CLIENT_LEFT = 499
-# Less than most servers keep an idle connection, so that none is closed as a request goes out.
-_IDLE_UPSTREAM_SECONDS = 4
 
 log = logging.getLogger(__name__)
 
@@ -52,12 +50,7 @@ class Gateway:
         self.metrics.in_flight.set_function(lambda: self.in_flight)
 
     async def start(self) -> None:
-        self._client = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_UPSTREAM_SECONDS),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            auto_decompress=False,
-            skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
-        )
+        self._client = new_client()
         await self._put_in_force(self.table)
 
     async def reload(self) -> None:
@@ -114,6 +107,8 @@ class Gateway:
         host = hosts[0].lower() if hosts else ""
         host = (host if host.endswith("]") else host.rsplit(":", 1)[0]).rstrip(".")
         route, path = table.match(host, request.method, path)
+        if not is_text(given):
+            raise RefusalError(400, "a header isn't UTF-8, so it can't be passed on unchanged")
         headers, passage.client = for_upstream(request, table.trusted, self._via)
         passage.route, settings, caller = route, route.settings, ""
         if route.door:

@@ -1,7 +1,9 @@
 """Which fields cross the gateway, by section 7.6 of RFC 9110. Repeated ones stay repeated."""
 
 import ipaddress
+import re
 from collections.abc import Sequence
+from functools import partial
 
 from aiohttp import web
 from multidict import CIMultiDict, MultiMapping, istr
@@ -14,6 +16,7 @@ _HOP_BY_HOP = frozenset(
 )
 # Some servers read an underscore in a name as a hyphen.
 _CLAIMS = ("x-forwarded-", "x_forwarded", "x-forwarded_", "forwarded", "x-real-ip", "x_real")
+_NOT_UTF8 = re.compile("[\udc80-\udcff]")
 _FOR, _PROTO, _HOST, _VIA = map(
     istr, ("X-Forwarded-For", "X-Forwarded-Proto", "X-Forwarded-Host", "Via")
 )
@@ -31,6 +34,20 @@ def end_to_end(headers: MultiMapping[str], claims: tuple[str, ...] = ()) -> CIMu
             if (lower := name.lower()) not in dropped and not lower.startswith(claims)
         ]
     )
+
+
+def is_text(headers: MultiMapping[str]) -> bool:
+    """aiohttp would leave out the bytes that aren't UTF-8."""
+    values = "".join(headers.values())
+    return values.isascii() or not _NOT_UTF8.search(values)
+
+
+def as_text(headers: CIMultiDict[str]) -> CIMultiDict[str]:
+    """With such bytes read as Latin-1, which HTTP once prescribed."""
+    if is_text(headers):
+        return headers
+    latin = partial(_NOT_UTF8.sub, lambda byte: chr(ord(byte[0]) & 0xFF))
+    return CIMultiDict((name, latin(value)) for name, value in headers.items())
 
 
 def for_upstream(

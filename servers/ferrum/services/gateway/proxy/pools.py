@@ -21,7 +21,7 @@ class Upstream:
         self.url, self.breaker = url, breaker
         self.healthy, self.in_flight = True, 0
         self._failures = 0
-        self._closed_to = 0.0
+        self._opened = self._closed_to = 0.0
         """While the breaker is open: the time before which it gets no request."""
 
     @property
@@ -41,9 +41,13 @@ class Upstream:
             self._closed_to = time.monotonic() + self.breaker.open_seconds
         return self
 
-    def answered(self) -> None:
-        """An endless stream mustn't keep the breaker open, though it may yet fail."""
-        self._closed_to = 0.0
+    def answered(self, began: float) -> None:
+        """An endless stream mustn't keep the breaker open, though it may yet fail.
+
+        A request from before the breaker opened says nothing of the time since.
+        """
+        if began >= self._opened:
+            self._closed_to = 0.0
 
     def end(self, *, failed: bool | None) -> None:
         """None if the client left, which says nothing of the upstream."""
@@ -53,7 +57,8 @@ class Upstream:
         elif failed:
             self._failures += 1
             if 0 < self.breaker.failures <= self._failures:
-                self._closed_to = time.monotonic() + self.breaker.open_seconds
+                self._opened = time.monotonic()
+                self._closed_to = self._opened + self.breaker.open_seconds
 
 
 class Pool:

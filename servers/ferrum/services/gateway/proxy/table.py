@@ -58,11 +58,16 @@ class Route:
     adapter: Adapter | None
     timeout: aiohttp.ClientTimeout
 
-    def covers(self, host: str, path: str) -> bool:
+    def fit(self, host: str, path: str) -> tuple[int, int] | None:
+        """How much of the host and of the path it names. None if it doesn't cover them."""
         if not (path.startswith(self.prefix) and path[len(self.prefix) :][:1] in "/"):
-            return False
-        hosts = self.settings.hosts
-        return not hosts or any(host == h or (h[0] == "*" and host.endswith(h[1:])) for h in hosts)
+            return None
+        if not (hosts := self.settings.hosts):
+            return 0, len(self.prefix)
+        if host in hosts:
+            return len(host) + 1, len(self.prefix)
+        suffixes = [len(one) - 1 for one in hosts if one[0] == "*" and host.endswith(one[1:])]
+        return (max(suffixes), len(self.prefix)) if suffixes else None
 
     def described(self) -> dict[str, Any]:
         own = self.settings
@@ -99,7 +104,7 @@ class Table:
             self.routes: list[Route] = []
             for number, route in enumerate(self.config.routes):
                 self.routes.append(self._route(route, ("routes", number), adapters, limiters))
-        self.routes.sort(key=_specificity, reverse=True)
+        self.routes.sort(key=lambda route: not route.settings.methods)
 
     def match(self, host: str, method: str, path: str) -> tuple[Route, str]:
         """With the path as it is to be passed on. Raises RefusalError."""
@@ -111,7 +116,7 @@ class Table:
         if {".", ".."} & {*segments} or "%00" in path:
             raise RefusalError(400, "the path has a dot segment or a NUL")
         route = self._first(host, method, re.sub("//+", "/", "/".join(segments)))
-        if not route.covers(host, path):
+        if not route.fit(host, path):
             raise RefusalError(400, "the path is ambiguous; write it with plain, single slashes")
         return route, path
 
@@ -122,15 +127,13 @@ class Table:
     def _first(self, host: str, method: str, path: str) -> Route:
         """Only the most specific host and path count, so no method falls to a laxer route."""
         allowed: list[str] = []
-        best: Route | None = None
-        for route in self.routes:
-            if route.covers(host, path):
-                if best and _specificity(route)[:2] != _specificity(best)[:2]:
-                    break
-                methods = route.settings.methods
-                if not methods or method in methods or (method == "HEAD" and "GET" in methods):
-                    return route
-                best, allowed = route, allowed + methods
+        fitting = [(fit, route) for route in self.routes if (fit := route.fit(host, path))]
+        best = max((fit for fit, _ in fitting), default=None)
+        for route in (route for fit, route in fitting if fit == best):
+            methods = route.settings.methods
+            if not methods or method in methods or (method == "HEAD" and "GET" in methods):
+                return route
+            allowed += methods
         if allowed:
             raise RefusalError(405, "that method isn't allowed here", {"Allow": ", ".join(allowed)})
         raise RefusalError(404, "no route has that host and path")
@@ -199,12 +202,6 @@ class Table:
             except (ValueError, InvalidArgumentError) as error:
                 raise ConfigError(("jwt", route.jwt), str(error)) from None
         return Door(keys, verifier) if keys or verifier else None
-
-
-def _specificity(route: Route) -> tuple[int, int, bool]:
-    hosts = route.settings.hosts
-    exact = all(host[0] != "*" for host in hosts)
-    return bool(hosts) * (1 + exact), len(route.prefix), bool(route.settings.methods)
 
 
 def _require_among(name: str, known: Mapping[str, object], what: str, place: Place) -> None:

@@ -1,6 +1,7 @@
 """WebSockets, message by message. Each side's pings are answered by the other side."""
 
 import asyncio
+import time
 
 import aiohttp
 from aiohttp import WSCloseCode, WSMsgType, web
@@ -52,7 +53,7 @@ async def _connect(
         headers.popall(name, None)
     while upstream := route.pool.choose(tried):
         tried.append(upstream)
-        exchange.upstream, failed = upstream.url, None
+        exchange.upstream, began = upstream.url, time.monotonic()
         try:
             async with asyncio.timeout(route.timeout.sock_read):
                 socket = await exchange.client.ws_connect(
@@ -74,7 +75,7 @@ async def _connect(
             if (refusal := failure(error)).sent or len(tried) > route.settings.retries:
                 raise refusal from error
         else:
-            upstream.answered()
+            upstream.answered(began)
             return socket, upstream
     raise unavailable(route.pool)
 
