@@ -49,6 +49,7 @@ _COMMANDS = {
     "payments": "Allow an agent to pay within limits, and verify AP2 mandates.",
     "job": "Run a command in the sandbox; list, show and replay jobs.",
     "relay": "Queue a fetch or a command, and get its result later.",
+    "machine": "Keep sandboxes and VMs that last between commands.",
     "allow": "Let a repository's jobs have the network, variables or paths.",
     "mcp": "Serve tools to an MCP client on standard input and output.",
     "serve": "Serve MCP, REST and gRPC on the network.",

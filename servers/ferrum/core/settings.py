@@ -62,6 +62,13 @@ class Settings:
     markets_timeout_seconds: float = 15
     fetch_allow: str = ""
     a2a_tokens: str = field(default="", repr=False)
+    max_machines: int = 64
+    max_snapshots: int = 64
+    openstack_cloud: str = ""
+    openstack_image: str = ""
+    openstack_flavor: str = ""
+    openstack_network: str = ""
+    openstack_user: str = "ubuntu"
     routing: Mapping[str, str] = field(default_factory=dict)
     """Lists of models, with commas between them, by variable name."""
     placing: Mapping[str, str] = field(default_factory=dict, repr=False)
@@ -181,6 +188,8 @@ def _package(saved: Mapping[str, Any], file: Path) -> PackageSettings:
 def _parse(name: str, value: object, source: str) -> object:
     if name.endswith("_seconds"):
         return _seconds(value, source)
+    if name.startswith("max_"):
+        return _count(value, source)
     if name == "probe_after_dream":
         return _flag(value, source)
     if name == "fetch_allow" and isinstance(value, list):
@@ -211,6 +220,12 @@ def _flag(value: object, source: str) -> bool:
     if (word := str(value).lower()) not in ("true", "false", "1", "0"):
         raise InvalidArgumentError(f"{source} is {value!r}; use true or false")
     return word in ("true", "1")
+
+
+def _count(value: object, source: str) -> int:
+    if not re.fullmatch("[0-9]{1,9}", str(value)):
+        raise InvalidArgumentError(f"{source} is {value!r}; use a whole number")
+    return int(str(value))
 
 
 def _seconds(value: object, source: str) -> float:

@@ -69,6 +69,7 @@ SERVERS = {
         Server("mail"),
         Server("relay", resident=True),
         Server("gateway"),
+        Server("machines", resident=True, runs_commands=True),
         Server("payments", opt_in=True),
         Server("markets", opt_in=True),
         Server("access"),

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from ferrum.api.inference.v1.inference_client import InferenceClient, SyncInferenceClient
     from ferrum.api.knowledge.v1.knowledge_client import KnowledgeClient, SyncKnowledgeClient
     from ferrum.api.learning.v1.learning_client import LearningClient, SyncLearningClient
+    from ferrum.api.machines.v1.machines_client import MachinesClient, SyncMachinesClient
     from ferrum.api.mail.v1.mail_client import MailClient, SyncMailClient
     from ferrum.api.markets.v1.markets_client import MarketsClient, SyncMarketsClient
     from ferrum.api.memory.v1.memory_client import MemoryClient, SyncMemoryClient
@@ -106,6 +107,12 @@ class Caller(ABC):
         from ferrum.api.learning.v1.learning_client import LearningClient
 
         return LearningClient(self)
+
+    @property
+    def machines(self) -> MachinesClient:
+        from ferrum.api.machines.v1.machines_client import MachinesClient
+
+        return MachinesClient(self)
 
     @property
     def mail(self) -> MailClient:
@@ -242,6 +249,12 @@ class SyncCaller(ABC):
         from ferrum.api.learning.v1.learning_client import SyncLearningClient
 
         return SyncLearningClient(self)
+
+    @property
+    def machines(self) -> SyncMachinesClient:
+        from ferrum.api.machines.v1.machines_client import SyncMachinesClient
+
+        return SyncMachinesClient(self)
 
     @property
     def mail(self) -> SyncMailClient:

@@ -19,7 +19,7 @@ USE = "use"
 OPERATOR = "operator"
 """The scope for acts that only a person may do."""
 AGENT = "agent"
-"""The scope to start a coding agent. Servers grant it within a process, and no channel takes it."""
+"""The scope for what servers ask only of each other, within a process. No channel takes it."""
 
 PROVIDER_VARIABLES = frozenset(
     f"{host}_{setting}"

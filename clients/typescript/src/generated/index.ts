@@ -11,6 +11,7 @@ import type * as graph from "./graph.js";
 import type * as inference from "./inference.js";
 import type * as knowledge from "./knowledge.js";
 import type * as learning from "./learning.js";
+import type * as machines from "./machines.js";
 import type * as mail from "./mail.js";
 import type * as markets from "./markets.js";
 import type * as metering from "./metering.js";
@@ -21,7 +22,7 @@ import type * as review from "./review.js";
 import type * as runner from "./runner.js";
 import type * as team from "./team.js";
 
-export type { access, agent, coding, daemon, memory, evals, experiments, gateway, graph, inference, knowledge, learning, mail, markets, metering, payments, persona, relay, review, runner, team };
+export type { access, agent, coding, daemon, memory, evals, experiments, gateway, graph, inference, knowledge, learning, machines, mail, markets, metering, payments, persona, relay, review, runner, team };
 
 export interface Servers {
   /** The bearer tokens that network callers need. Only a hash of each is stored. */
@@ -98,6 +99,14 @@ export interface Servers {
    * unless the caller is the local operator.
    */
   readonly learning: learning.Client;
+  /**
+   * Long-lived sandboxes and VMs, with the lifecycle of OpenStack Nova.
+   *
+   * A machine is its creator's. To anyone else but an operator it is NOT_FOUND. A move that its
+   * state doesn't allow is FAILED_PRECONDITION, and so is any but `delete` while a task is in
+   * flight.
+   */
+  readonly machines: machines.Client;
   /**
    * Mailboxes for agents. A message is delivered in order, and again until it is acknowledged.
    *

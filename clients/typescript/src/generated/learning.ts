@@ -433,7 +433,9 @@ export interface Lesson {
   author: string;
   /** A person chose its state, which outcomes then don't change. */
   decided: boolean;
-  /** What the broken test said. A task is given it if there is no example. */
+  /**
+   * What the broken test said. A task is given it too, since a model's wording may lose the point.
+   */
   failure: string;
 }
 

@@ -82,6 +82,19 @@ export interface Client {
    * granted, and nothing is changed. Safe to retry.
    */
   allow(request?: AllowRequest, options?: CallOptions): Promise<AllowResponse>;
+  /**
+   * Keeps a sandbox with a lasting home folder, until its program ends or the caller leaves.
+   *
+   * The first message says that the program is starting, and the last why it ended. Like the next
+   * two, it is PERMISSION_DENIED for any caller but the machines server of the same process.
+   */
+  holdSandbox(request: HoldSandboxRequest, options?: CallOptions): AsyncIterableIterator<HoldSandboxResponse>;
+  /** Freezes, thaws or ends the processes in a held sandbox. */
+  signalSandbox(request: SignalSandboxRequest, options?: CallOptions): Promise<SignalSandboxResponse>;
+  /**
+   * Asks the policy whether a command may run in a held sandbox. PERMISSION_DENIED if it may not.
+   */
+  admitCommand(request: AdmitCommandRequest, options?: CallOptions): Promise<AdmitCommandResponse>;
 }
 
 /** A command to run. */
@@ -381,6 +394,53 @@ export interface AllowRequest {
 /** The policy file is saved. */
 export type AllowResponse = Record<string, never>;
 
+/** A sandbox to keep. */
+export interface HoldSandboxRequest {
+  /** What SignalSandbox calls it. */
+  id: string;
+  /** Its first program. */
+  argv: readonly string[];
+  /** The folder that it has for a home. */
+  home: string;
+  /** Other folders that it may change. */
+  writable?: readonly string[];
+  /** A ceiling, if the policy's is higher. */
+  memoryBytes?: bigint | number;
+}
+
+/** The start or the end of a held sandbox. */
+export interface HoldSandboxResponse {
+  /** The back end. */
+  isolation: string;
+  /** What it can't stop. */
+  isolationGaps: string[];
+  /** Why it has ended. */
+  ended: string;
+}
+
+/** Which sandbox, and what to do. */
+export interface SignalSandboxRequest {
+  /** As given to HoldSandbox. */
+  id: string;
+  /** What to do. */
+  signal: SandboxSignal;
+}
+
+/** It is done. */
+export type SignalSandboxResponse = Record<string, never>;
+
+/** A command for a held sandbox. */
+export interface AdmitCommandRequest {
+  /** The program and its arguments. */
+  argv: readonly string[];
+}
+
+/** It may run. */
+export interface AdmitCommandResponse {
+  /** For how long. */
+  maxSeconds: number;
+}
+
 /** Whether and how a job ended. */
 export type JobStatus =
   /** Never sent. */
@@ -538,6 +598,17 @@ export interface AllowanceInput {
   /** Absolute paths that they may change directly. */
   writable?: readonly string[];
 }
+
+/** What is done to the processes of a held sandbox. */
+export type SandboxSignal =
+  /** Never sent. */
+  | "unspecified"
+  /** Stop them where they are. */
+  | "freeze"
+  /** Let those go on. */
+  | "thaw"
+  /** Ask all but the first program to end, and wait a few seconds for that. */
+  | "terminate";
 
 /** What a job did to a path. */
 export type ChangeKind =

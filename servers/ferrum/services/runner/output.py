@@ -5,38 +5,26 @@ import hashlib
 import queue
 from contextlib import suppress
 
+from ferrum.core.clipping import Clipped
+
 # How much is held for masking. Longer output agrees with a replay's only if its bytes do.
 MAX_MASKED_BYTES = 4 * 1024 * 1024
 _MAX_WAITING_CHUNKS = 16
 
 
-class Output:
+class Output(Clipped):
     def __init__(self, kept: int) -> None:
-        self._head_bytes, self._tail_bytes = kept - kept // 2, kept // 2
-        self.head = self.tail = b""
-        self.size = 0
+        super().__init__(kept)
         self.digest = hashlib.sha256()
         self.whole: bytearray | None = bytearray()
 
-    @property
-    def dropped(self) -> int:
-        return self.size - len(self.head) - len(self.tail)
-
     def add(self, data: bytes) -> None:
-        room = self._head_bytes - len(self.head)
-        self.head += data[:room]
-        tail = self.tail + data[room:]
-        self.tail = tail[max(0, len(tail) - self._tail_bytes) :]
-        self.size += len(data)
+        super().add(data)
         self.digest.update(data)
         if self.whole is not None and self.size <= MAX_MASKED_BYTES:
             self.whole += data
         else:
             self.whole = None
-
-    def text(self) -> str:
-        gap = f"\n[{self.dropped} bytes dropped]\n".encode() if self.dropped > 0 else b""
-        return (self.head + gap + self.tail).decode(errors="replace")
 
 
 class Tap:

@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import shutil
 import stat
 import tempfile
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ferrum.client.errors import PreconditionError
+from ferrum.core.trees import remove_tree
 
 IDLE_PREFIX = "idle-"
 """Begins the name of a folder in the root that is kept between jobs."""
@@ -40,25 +40,6 @@ def scratch_folder() -> Iterator[Path]:
             yield folder
         finally:
             remove_tree(folder)
-
-
-def remove_tree(folder: Path) -> None:
-    """Remove a folder, whatever modes and depth a job gave to what is in it."""
-    with suppress(OSError, RecursionError):
-        shutil.rmtree(folder)
-        return
-    # Moving each folder up to the top keeps paths short and the stack shallow.
-    os.chmod(folder, 0o700)
-    pending = [folder]
-    while pending:
-        with os.scandir(pending.pop()) as entries:
-            found = list(entries)
-        for entry in found:
-            if entry.is_dir(follow_symlinks=False):
-                os.chmod(entry, 0o700)
-                pending.append(Path(tempfile.mkdtemp(dir=folder)))
-                os.replace(entry, pending[-1])
-    shutil.rmtree(folder)
 
 
 def _sweep(root: Path) -> None:

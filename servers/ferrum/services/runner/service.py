@@ -18,6 +18,7 @@ from ferrum.services.runner import granting, layers, retention
 from ferrum.services.runner.allowing import allow
 from ferrum.services.runner.changes import printable
 from ferrum.services.runner.comparison import compare
+from ferrum.services.runner.held import Held, admit, require_machines_server
 from ferrum.services.runner.job import Job
 from ferrum.services.runner.jobs import Jobs
 from ferrum.services.runner.output import Tap
@@ -32,6 +33,7 @@ class RunnerService(Service):
         super().__init__(settings, channel)
         self._jobs = Jobs(settings)
         self._policy_file = policy_file(settings.home)
+        self._held: dict[str, Held] = {}
 
     async def run_command(
         self, request: pb.RunCommandRequest, context: CallContext
@@ -153,6 +155,33 @@ class RunnerService(Service):
             allow, self._policy_file, checkout, request.allowance, revoke=request.revoke
         )
         return pb.AllowResponse()
+
+    async def hold_sandbox(
+        self, request: pb.HoldSandboxRequest, context: CallContext
+    ) -> AsyncGenerator[pb.HoldSandboxResponse, None]:
+        require_machines_server(context)
+        held = self._held[request.id] = Held(request, context, self.settings.home)
+        try:
+            yield await held.start()
+            yield pb.HoldSandboxResponse(ended=await held.ending())
+        finally:
+            del self._held[request.id]
+            await held.release()
+
+    async def signal_sandbox(
+        self, request: pb.SignalSandboxRequest, context: CallContext
+    ) -> pb.SignalSandboxResponse:
+        require_machines_server(context)
+        if request.id not in self._held:
+            raise PreconditionError("its sandbox has ended")
+        await asyncio.to_thread(self._held[request.id].signal, request.signal)
+        return pb.SignalSandboxResponse()
+
+    async def admit_command(
+        self, request: pb.AdmitCommandRequest, context: CallContext
+    ) -> pb.AdmitCommandResponse:
+        require_machines_server(context)
+        return pb.AdmitCommandResponse(max_seconds=admit(request.argv, context, self.settings.home))
 
     @property
     def busy(self) -> bool:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ferrum.client import CallContext, NotFoundError
 from ferrum.client.home import private_folder
-from ferrum.services.runner.scratch import remove_tree
+from ferrum.core.trees import remove_tree
 from ferrum.services.runner.toolchain import find_toolchain
 from ferrum.services.runner.view import View, is_vacant
 from ferrum.services.runner.walking import is_ordinary, walk

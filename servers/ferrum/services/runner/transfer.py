@@ -9,10 +9,10 @@ from pathlib import Path, PurePosixPath
 
 from ferrum.api.runner.v1 import runner_pb2 as pb
 from ferrum.client.errors import InvalidArgumentError
+from ferrum.core.trees import remove_tree
 from ferrum.services.runner.changes import Change, printable
 from ferrum.services.runner.layers import Entries
 from ferrum.services.runner.limits import Limits
-from ferrum.services.runner.scratch import remove_tree
 from ferrum.services.runner.view import View
 
 _MAX_ARTIFACTS = 5000

@@ -19,10 +19,12 @@ _RESERVE = 256 * MIB
 
 
 class Watchdog:
-    """`folders` are where the job's writes land."""
+    """`folders` are where the job's writes land. `leisure` multiplies the time between looks."""
 
-    def __init__(self, limits: Limits, folders: Sequence[Path], watched: bool) -> None:
-        self._limits = limits
+    def __init__(
+        self, limits: Limits, folders: Sequence[Path], watched: bool, leisure: float = 1
+    ) -> None:
+        self._limits, self._leisure = limits, leisure
         self._folders = [f for f in folders if not any(o in f.parents for o in folders)]
         self._watched = watched
         # File times come from a clock that lags by up to a tick.
@@ -38,11 +40,15 @@ class Watchdog:
         if now < self._next_count:
             return ""
         passed = (self._watched and self._check_processes(pid)) or self._check_disk()
-        self._next_count = now + max(_PROCESS_SECONDS, (time.monotonic() - now) / _EFFORT)
+        self._next_count = self._after(now, _PROCESS_SECONDS)
         return passed
 
+    def _after(self, started: float, least: float) -> float:
+        """When to look again, after a look that began at `started`."""
+        return started + self._leisure * max(least, (time.monotonic() - started) / _EFFORT)
+
     def _check_processes(self, pid: int) -> str:
-        processes = list(_job_processes(pid))
+        processes = list(job_processes(pid))
         if len(processes) > self._limits.processes:
             return "processes"
         # Forked processes share pages, so the cheap sum only says when to take the dear one.
@@ -60,9 +66,7 @@ class Watchdog:
         if estimate > self._limits.disk or time.monotonic() > self._next_weighing:
             started = time.monotonic()
             self._written, self._free_when_weighed = self._weigh(), free
-            self._next_weighing = started + max(
-                _DISK_SECONDS, (time.monotonic() - started) / _EFFORT
-            )
+            self._next_weighing = self._after(started, _DISK_SECONDS)
         return "disk" if self._written > self._limits.disk else ""
 
     def _weigh(self) -> int:
@@ -74,7 +78,7 @@ class Watchdog:
         )
 
 
-def _job_processes(pid: int) -> Iterator[psutil.Process]:
+def job_processes(pid: int) -> Iterator[psutil.Process]:
     with suppress(psutil.Error):
         top = psutil.Process(pid)
         # Under bubblewrap the first descendant is the launcher, which isn't the job's.

@@ -18,7 +18,7 @@ class Answer(aiohttp.ClientResponse):
     _lost: asyncio.Future[None] | None = None
 
     async def start(self, connection: Connection) -> Self:
-        self._lost = connection.protocol.closed if connection.protocol else None
+        self._lost = connection.protocol.closed if connection.protocol is not None else None
         if self._lost:
             self._lost.remove_done_callback(_notice)
             self._lost.add_done_callback(_notice)

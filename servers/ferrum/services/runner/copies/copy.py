@@ -6,8 +6,8 @@ from array import array
 from contextlib import suppress
 from pathlib import Path
 
+from ferrum.core.trees import remove_tree
 from ferrum.services.runner.copies.refresh import Copied, Manifest
-from ferrum.services.runner.scratch import remove_tree
 from ferrum.services.runner.stamps import stamp
 from ferrum.services.runner.view import View
 from ferrum.services.runner.walking import Entries, is_ordinary, opened, statuses, walk

@@ -14,8 +14,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from ferrum.core.trees import remove_tree
 from ferrum.services.runner.copies.original import Original
-from ferrum.services.runner.scratch import remove_tree
 from ferrum.services.runner.stamps import (
     SETTLING_SECONDS,
     UNSETTLED,

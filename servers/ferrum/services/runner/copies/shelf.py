@@ -16,10 +16,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from ferrum.core.trees import remove_tree
 from ferrum.services.runner.copies.copy import Copy
 from ferrum.services.runner.copies.original import survey
 from ferrum.services.runner.copies.refresh import Copied, Manifest, Refresh
-from ferrum.services.runner.scratch import IDLE_PREFIX, remove_tree, scratch_folder, scratch_root
+from ferrum.services.runner.scratch import IDLE_PREFIX, scratch_folder, scratch_root
 from ferrum.services.runner.view import View
 
 MAX_COPIES = 8

@@ -214,7 +214,7 @@ class Lesson(_message.Message):
     decided: _builtins.bool
     """A person chose its state, which outcomes then don't change."""
     failure: _builtins.str
-    """What the broken test said. A task is given it if there is no example."""
+    """What the broken test said. A task is given it too, since a model's wording may lose the point."""
     @_builtins.property
     def scope(self) -> Global___Scope:
         """Which tasks it fits."""

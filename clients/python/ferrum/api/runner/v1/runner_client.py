@@ -186,6 +186,50 @@ class RunnerClient:
         )
         return await self._caller.unary(_METHODS["Allow"], _request)
 
+    def hold_sandbox(
+        self,
+        *,
+        id: str,
+        argv: Iterable[str],
+        home: str,
+        writable: Iterable[str] | None = None,
+        memory_bytes: int | None = None,
+    ) -> AsyncGenerator[runner_pb2.HoldSandboxResponse, None]:
+        """Keeps a sandbox with a lasting home folder, until its program ends or the caller leaves."""
+        _request = runner_pb2.HoldSandboxRequest(
+            id=id,
+            argv=argv,
+            home=home,
+            writable=writable,
+            memory_bytes=memory_bytes,
+        )
+        return self._caller.stream(_METHODS["HoldSandbox"], _request)
+
+    async def signal_sandbox(
+        self,
+        *,
+        id: str,
+        signal: runner_pb2.SandboxSignal.ValueType,
+    ) -> runner_pb2.SignalSandboxResponse:
+        """Freezes, thaws or ends the processes in a held sandbox."""
+        _request = runner_pb2.SignalSandboxRequest(
+            id=id,
+            signal=signal,
+        )
+        return await self._caller.unary(_METHODS["SignalSandbox"], _request)
+
+    async def admit_command(
+        self,
+        *,
+        argv: Iterable[str],
+    ) -> runner_pb2.AdmitCommandResponse:
+        """Asks the policy whether a command may run in a held sandbox. PERMISSION_DENIED if it may
+        not."""
+        _request = runner_pb2.AdmitCommandRequest(
+            argv=argv,
+        )
+        return await self._caller.unary(_METHODS["AdmitCommand"], _request)
+
 
 class SyncRunnerClient:
     """Calls RunnerService. A failed call raises a `ferrum.client.FerrumError`."""
@@ -363,3 +407,47 @@ class SyncRunnerClient:
             revoke=revoke,
         )
         return self._caller.unary(_METHODS["Allow"], _request)
+
+    def hold_sandbox(
+        self,
+        *,
+        id: str,
+        argv: Iterable[str],
+        home: str,
+        writable: Iterable[str] | None = None,
+        memory_bytes: int | None = None,
+    ) -> Generator[runner_pb2.HoldSandboxResponse, None, None]:
+        """Keeps a sandbox with a lasting home folder, until its program ends or the caller leaves."""
+        _request = runner_pb2.HoldSandboxRequest(
+            id=id,
+            argv=argv,
+            home=home,
+            writable=writable,
+            memory_bytes=memory_bytes,
+        )
+        return self._caller.stream(_METHODS["HoldSandbox"], _request)
+
+    def signal_sandbox(
+        self,
+        *,
+        id: str,
+        signal: runner_pb2.SandboxSignal.ValueType,
+    ) -> runner_pb2.SignalSandboxResponse:
+        """Freezes, thaws or ends the processes in a held sandbox."""
+        _request = runner_pb2.SignalSandboxRequest(
+            id=id,
+            signal=signal,
+        )
+        return self._caller.unary(_METHODS["SignalSandbox"], _request)
+
+    def admit_command(
+        self,
+        *,
+        argv: Iterable[str],
+    ) -> runner_pb2.AdmitCommandResponse:
+        """Asks the policy whether a command may run in a held sandbox. PERMISSION_DENIED if it may
+        not."""
+        _request = runner_pb2.AdmitCommandRequest(
+            argv=argv,
+        )
+        return self._caller.unary(_METHODS["AdmitCommand"], _request)

@@ -124,6 +124,34 @@ CHANGE_KIND_DELETED: ChangeKind.ValueType  # 3
 """The path is gone."""
 Global___ChangeKind: _TypeAlias = ChangeKind  # noqa: Y015
 
+class _SandboxSignal:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _SandboxSignalEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_SandboxSignal.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    SANDBOX_SIGNAL_UNSPECIFIED: _SandboxSignal.ValueType  # 0
+    """Never sent."""
+    SANDBOX_SIGNAL_FREEZE: _SandboxSignal.ValueType  # 1
+    """Stop them where they are."""
+    SANDBOX_SIGNAL_THAW: _SandboxSignal.ValueType  # 2
+    """Let those go on."""
+    SANDBOX_SIGNAL_TERMINATE: _SandboxSignal.ValueType  # 3
+    """Ask all but the first program to end, and wait a few seconds for that."""
+
+class SandboxSignal(_SandboxSignal, metaclass=_SandboxSignalEnumTypeWrapper):
+    """What is done to the processes of a held sandbox."""
+
+SANDBOX_SIGNAL_UNSPECIFIED: SandboxSignal.ValueType  # 0
+"""Never sent."""
+SANDBOX_SIGNAL_FREEZE: SandboxSignal.ValueType  # 1
+"""Stop them where they are."""
+SANDBOX_SIGNAL_THAW: SandboxSignal.ValueType  # 2
+"""Let those go on."""
+SANDBOX_SIGNAL_TERMINATE: SandboxSignal.ValueType  # 3
+"""Ask all but the first program to end, and wait a few seconds for that."""
+Global___SandboxSignal: _TypeAlias = SandboxSignal  # noqa: Y015
+
 @_typing.final
 class Change(_message.Message):
     """One difference between the workspace and the job's view of it."""
@@ -1480,3 +1508,166 @@ class AllowResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___AllowResponse: _TypeAlias = AllowResponse  # noqa: Y015
+
+@_typing.final
+class HoldSandboxRequest(_message.Message):
+    """A sandbox to keep."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    ARGV_FIELD_NUMBER: _builtins.int
+    HOME_FIELD_NUMBER: _builtins.int
+    WRITABLE_FIELD_NUMBER: _builtins.int
+    MEMORY_BYTES_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """What SignalSandbox calls it."""
+    home: _builtins.str
+    """The folder that it has for a home."""
+    memory_bytes: _builtins.int
+    """A ceiling, if the policy's is higher."""
+    @_builtins.property
+    def argv(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Its first program."""
+
+    @_builtins.property
+    def writable(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Other folders that it may change."""
+
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        argv: _abc.Iterable[_builtins.str] | None = ...,
+        home: _builtins.str = ...,
+        writable: _abc.Iterable[_builtins.str] | None = ...,
+        memory_bytes: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["argv", b"argv", "home", b"home", "id", b"id", "memory_bytes", b"memory_bytes", "writable", b"writable"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___HoldSandboxRequest: _TypeAlias = HoldSandboxRequest  # noqa: Y015
+
+@_typing.final
+class HoldSandboxResponse(_message.Message):
+    """The start or the end of a held sandbox."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ISOLATION_FIELD_NUMBER: _builtins.int
+    ISOLATION_GAPS_FIELD_NUMBER: _builtins.int
+    ENDED_FIELD_NUMBER: _builtins.int
+    isolation: _builtins.str
+    """The back end."""
+    ended: _builtins.str
+    """Why it has ended."""
+    @_builtins.property
+    def isolation_gaps(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What it can't stop."""
+
+    def __init__(
+        self,
+        *,
+        isolation: _builtins.str = ...,
+        isolation_gaps: _abc.Iterable[_builtins.str] | None = ...,
+        ended: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ended", b"ended", "isolation", b"isolation", "isolation_gaps", b"isolation_gaps"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___HoldSandboxResponse: _TypeAlias = HoldSandboxResponse  # noqa: Y015
+
+@_typing.final
+class SignalSandboxRequest(_message.Message):
+    """Which sandbox, and what to do."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    SIGNAL_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """As given to HoldSandbox."""
+    signal: Global___SandboxSignal.ValueType
+    """What to do."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        signal: Global___SandboxSignal.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "signal", b"signal"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SignalSandboxRequest: _TypeAlias = SignalSandboxRequest  # noqa: Y015
+
+@_typing.final
+class SignalSandboxResponse(_message.Message):
+    """It is done."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SignalSandboxResponse: _TypeAlias = SignalSandboxResponse  # noqa: Y015
+
+@_typing.final
+class AdmitCommandRequest(_message.Message):
+    """A command for a held sandbox."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ARGV_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def argv(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The program and its arguments."""
+
+    def __init__(
+        self,
+        *,
+        argv: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["argv", b"argv"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AdmitCommandRequest: _TypeAlias = AdmitCommandRequest  # noqa: Y015
+
+@_typing.final
+class AdmitCommandResponse(_message.Message):
+    """It may run."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MAX_SECONDS_FIELD_NUMBER: _builtins.int
+    max_seconds: _builtins.int
+    """For how long."""
+    def __init__(
+        self,
+        *,
+        max_seconds: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["max_seconds", b"max_seconds"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AdmitCommandResponse: _TypeAlias = AdmitCommandResponse  # noqa: Y015

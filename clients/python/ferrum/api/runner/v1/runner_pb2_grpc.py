@@ -96,6 +96,21 @@ class RunnerServiceStub:
                 request_serializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.AllowRequest.SerializeToString,
                 response_deserializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.AllowResponse.FromString,
                 _registered_method=True)
+        self.HoldSandbox = channel.unary_stream(
+                '/ferrum.api.runner.v1.RunnerService/HoldSandbox',
+                request_serializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.HoldSandboxRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.HoldSandboxResponse.FromString,
+                _registered_method=True)
+        self.SignalSandbox = channel.unary_unary(
+                '/ferrum.api.runner.v1.RunnerService/SignalSandbox',
+                request_serializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.SignalSandboxRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.SignalSandboxResponse.FromString,
+                _registered_method=True)
+        self.AdmitCommand = channel.unary_unary(
+                '/ferrum.api.runner.v1.RunnerService/AdmitCommand',
+                request_serializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.AdmitCommandRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.AdmitCommandResponse.FromString,
+                _registered_method=True)
 
 
 class RunnerServiceServicer:
@@ -219,6 +234,30 @@ class RunnerServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def HoldSandbox(self, request, context):
+        """Keeps a sandbox with a lasting home folder, until its program ends or the caller leaves.
+
+        The first message says that the program is starting, and the last why it ended. Like the next
+        two, it is PERMISSION_DENIED for any caller but the machines server of the same process.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SignalSandbox(self, request, context):
+        """Freezes, thaws or ends the processes in a held sandbox.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AdmitCommand(self, request, context):
+        """Asks the policy whether a command may run in a held sandbox. PERMISSION_DENIED if it may not.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_RunnerServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -281,6 +320,21 @@ def add_RunnerServiceServicer_to_server(servicer, server):
                     servicer.Allow,
                     request_deserializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.AllowRequest.FromString,
                     response_serializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.AllowResponse.SerializeToString,
+            ),
+            'HoldSandbox': grpc.unary_stream_rpc_method_handler(
+                    servicer.HoldSandbox,
+                    request_deserializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.HoldSandboxRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.HoldSandboxResponse.SerializeToString,
+            ),
+            'SignalSandbox': grpc.unary_unary_rpc_method_handler(
+                    servicer.SignalSandbox,
+                    request_deserializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.SignalSandboxRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.SignalSandboxResponse.SerializeToString,
+            ),
+            'AdmitCommand': grpc.unary_unary_rpc_method_handler(
+                    servicer.AdmitCommand,
+                    request_deserializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.AdmitCommandRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.AdmitCommandResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -609,6 +663,87 @@ class RunnerService:
             '/ferrum.api.runner.v1.RunnerService/Allow',
             ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.AllowRequest.SerializeToString,
             ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.AllowResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def HoldSandbox(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/ferrum.api.runner.v1.RunnerService/HoldSandbox',
+            ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.HoldSandboxRequest.SerializeToString,
+            ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.HoldSandboxResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SignalSandbox(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.runner.v1.RunnerService/SignalSandbox',
+            ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.SignalSandboxRequest.SerializeToString,
+            ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.SignalSandboxResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AdmitCommand(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.runner.v1.RunnerService/AdmitCommand',
+            ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.AdmitCommandRequest.SerializeToString,
+            ferrum_dot_api_dot_runner_dot_v1_dot_runner__pb2.AdmitCommandResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -102,6 +102,16 @@ class RunnerServiceStub:
     The rest of the policy file keeps its text. INVALID_ARGUMENT for a name or path that can't be
     granted, and nothing is changed. Safe to retry.
     """
+    HoldSandbox: _grpc.UnaryStreamMultiCallable[_runner_pb2.HoldSandboxRequest, _runner_pb2.HoldSandboxResponse]
+    """Keeps a sandbox with a lasting home folder, until its program ends or the caller leaves.
+
+    The first message says that the program is starting, and the last why it ended. Like the next
+    two, it is PERMISSION_DENIED for any caller but the machines server of the same process.
+    """
+    SignalSandbox: _grpc.UnaryUnaryMultiCallable[_runner_pb2.SignalSandboxRequest, _runner_pb2.SignalSandboxResponse]
+    """Freezes, thaws or ends the processes in a held sandbox."""
+    AdmitCommand: _grpc.UnaryUnaryMultiCallable[_runner_pb2.AdmitCommandRequest, _runner_pb2.AdmitCommandResponse]
+    """Asks the policy whether a command may run in a held sandbox. PERMISSION_DENIED if it may not."""
 
 @_typing.type_check_only
 class RunnerServiceAsyncStub(RunnerServiceStub):
@@ -177,6 +187,16 @@ class RunnerServiceAsyncStub(RunnerServiceStub):
     The rest of the policy file keeps its text. INVALID_ARGUMENT for a name or path that can't be
     granted, and nothing is changed. Safe to retry.
     """
+    HoldSandbox: _aio.UnaryStreamMultiCallable[_runner_pb2.HoldSandboxRequest, _runner_pb2.HoldSandboxResponse]  # type: ignore[assignment]
+    """Keeps a sandbox with a lasting home folder, until its program ends or the caller leaves.
+
+    The first message says that the program is starting, and the last why it ended. Like the next
+    two, it is PERMISSION_DENIED for any caller but the machines server of the same process.
+    """
+    SignalSandbox: _aio.UnaryUnaryMultiCallable[_runner_pb2.SignalSandboxRequest, _runner_pb2.SignalSandboxResponse]  # type: ignore[assignment]
+    """Freezes, thaws or ends the processes in a held sandbox."""
+    AdmitCommand: _aio.UnaryUnaryMultiCallable[_runner_pb2.AdmitCommandRequest, _runner_pb2.AdmitCommandResponse]  # type: ignore[assignment]
+    """Asks the policy whether a command may run in a held sandbox. PERMISSION_DENIED if it may not."""
 
 class RunnerServiceServicer(metaclass=_abc_1.ABCMeta):
     """Runs commands in a sandbox, under the user's policy, on a private view of the workspace. Each job
@@ -321,5 +341,33 @@ class RunnerServiceServicer(metaclass=_abc_1.ABCMeta):
         The rest of the policy file keeps its text. INVALID_ARGUMENT for a name or path that can't be
         granted, and nothing is changed. Safe to retry.
         """
+
+    @_abc_1.abstractmethod
+    def HoldSandbox(
+        self,
+        request: _runner_pb2.HoldSandboxRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_runner_pb2.HoldSandboxResponse], _abc.AsyncIterator[_runner_pb2.HoldSandboxResponse]]:
+        """Keeps a sandbox with a lasting home folder, until its program ends or the caller leaves.
+
+        The first message says that the program is starting, and the last why it ended. Like the next
+        two, it is PERMISSION_DENIED for any caller but the machines server of the same process.
+        """
+
+    @_abc_1.abstractmethod
+    def SignalSandbox(
+        self,
+        request: _runner_pb2.SignalSandboxRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_runner_pb2.SignalSandboxResponse, _abc.Awaitable[_runner_pb2.SignalSandboxResponse]]:
+        """Freezes, thaws or ends the processes in a held sandbox."""
+
+    @_abc_1.abstractmethod
+    def AdmitCommand(
+        self,
+        request: _runner_pb2.AdmitCommandRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_runner_pb2.AdmitCommandResponse, _abc.Awaitable[_runner_pb2.AdmitCommandResponse]]:
+        """Asks the policy whether a command may run in a held sandbox. PERMISSION_DENIED if it may not."""
 
 def add_RunnerServiceServicer_to_server(servicer: RunnerServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

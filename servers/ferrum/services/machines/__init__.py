@@ -1,0 +1,1 @@
+"""Long-lived sandboxes and VMs. The service calls the lifecycle, and that calls a driver."""

@@ -1,0 +1,181 @@
+"""Files in and out, as tar archives through the machine's own tar. Its word isn't trusted."""
+
+import asyncio
+import itertools
+import os
+import posixpath
+import secrets
+import shutil
+import tarfile
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import IO, TypeVar
+
+from ferrum.api.machines.v1 import machines_pb2 as pb
+from ferrum.client import (
+    DeadlineExceededError,
+    LimitExceededError,
+    NotFoundError,
+    PermissionDeniedError,
+    PreconditionError,
+)
+from ferrum.core.clipping import Clipped
+from ferrum.services.machines.commands import from_home
+from ferrum.services.machines.drivers.base import Command, Driver, in_thread
+from ferrum.services.machines.machine import Machine
+
+T = TypeVar("T")
+
+MAX_BYTES = 2 << 30
+MAX_ENTRIES = 200_000
+_SECONDS = 1800
+_NAMED = 20
+
+
+@dataclass(frozen=True)
+class Copier:
+    driver: Driver
+    machine: Machine
+    workspace: Path
+    data_folder: Path
+
+    async def copy_in(self, path: str, to: str) -> pb.CopyInResponse:
+        source = self._inside(self.workspace / path)
+        if not source.exists():
+            raise NotFoundError(f"there is no {path} in the workspace", field="path")
+        name = "." if source == self.workspace else Path(os.path.normpath(path)).name
+        with tempfile.TemporaryFile() as archive:
+            packed = await _on_disk(lambda: self._pack(source, name, archive))
+            archive.seek(0)
+            script = 'mkdir -p "$1" && cd "$1" && tar -xof -'
+            await self._shell(script, [_operand(to)], archive, lambda _: None)
+        return packed
+
+    async def copy_out(self, path: str, to: str, overwrite: bool) -> pb.CopyOutResponse:
+        target = self._inside(self.workspace / to)
+        folder, name = posixpath.split(posixpath.normpath(from_home(path)))
+        with tempfile.TemporaryFile() as archive, tempfile.TemporaryFile() as nothing:
+            limit = asyncio.timeout(None)
+
+            def keep(data: bytes) -> None:
+                if archive.tell() <= MAX_BYTES:
+                    archive.write(data)
+                elif not limit.expired():
+                    limit.reschedule(0)
+
+            with suppress(TimeoutError):
+                async with limit:
+                    operands = [_operand(folder), f"./{name}"]
+                    await self._shell('cd "$1" && tar -cf - "$2"', operands, nothing, keep)
+            _check_limits(0, archive.tell())
+            archive.seek(0)
+            return await _on_disk(lambda: self._unpack(archive, target, overwrite))
+
+    async def _shell(
+        self, script: str, operands: list[str], stdin: IO[bytes], stdout: Callable[[bytes], None]
+    ) -> None:
+        said, argv = Clipped(1000), ["sh", "-c", script, "sh", *operands]
+        command = Command(argv=argv, stdin=stdin, stdout=stdout, stderr=said.add, seconds=_SECONDS)
+        try:
+            async with asyncio.timeout(_SECONDS):
+                code = await self.driver.run(self.machine, command)
+        except TimeoutError:
+            raise DeadlineExceededError(f"the copy didn't end in {_SECONDS} s") from None
+        if code:
+            kind = NotFoundError if "No such file" in said.text() else PreconditionError
+            raise kind(f"the copy failed in the machine: {said.text().strip()}")
+
+    def _pack(self, source: Path, name: str, archive: IO[bytes]) -> pb.CopyInResponse:
+        packed, entries = pb.CopyInResponse(), itertools.count(1)
+
+        def admit(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
+            if entry.isdev() or source / os.path.relpath(entry.name, name) == self.data_folder:
+                return None
+            packed.files += not entry.isdir()
+            packed.bytes += entry.size
+            _check_limits(next(entries), packed.bytes)
+            return entry
+
+        with tarfile.open(fileobj=archive, mode="w") as tar:
+            # The folder that it goes to keeps its own mode.
+            for one in sorted(source.iterdir()) if name == "." else [source]:
+                tar.add(one, one.name if name == "." else name, filter=admit)
+        return packed
+
+    def _unpack(self, archive: IO[bytes], target: Path, overwrite: bool) -> pb.CopyOutResponse:
+        """All is checked before anything is written."""
+        copied, planned = pb.CopyOutResponse(), {}
+        with tarfile.open(fileobj=archive, mode="r:") as tar:
+            for count, entry in enumerate(tar, 1):
+                _check_limits(count, copied.bytes)
+                place = self._inside(target / entry.name)
+                shown = ascii(str(PurePosixPath(entry.name)))[1:-1]
+                in_git = ".git" in map(str.lower, place.relative_to(self.workspace).parts)
+                content = tar.getmember(entry.linkname) if entry.islnk() else entry
+                if in_git or not (content.isfile() or entry.isdir()):
+                    if len(copied.left_out) < _NAMED and (
+                        not in_git or place.name.lower() == ".git"
+                    ):
+                        copied.left_out.append(shown)
+                    continue
+                if place.exists() and not (
+                    place.is_dir() if entry.isdir() else overwrite and place.is_file()
+                ):
+                    remedy = (
+                        "; set `overwrite` to replace it"
+                        if place.is_file() and not entry.isdir()
+                        else ""
+                    )
+                    raise PreconditionError(f"{shown} exists, so nothing was copied{remedy}")
+                planned[place] = content
+                copied.files += content.isfile()
+                copied.bytes += content.size
+            _check_limits(0, copied.bytes)
+            for place, entry in planned.items():
+                _write(place, tar.extractfile(entry), executable=bool(entry.mode & 0o100))
+        return copied
+
+    def _inside(self, path: Path) -> Path:
+        real = Path(os.path.realpath(path))
+        in_data = real.is_relative_to(self.data_folder)
+        if not real.is_relative_to(self.workspace):
+            raise PermissionDeniedError(f"{str(path)!r} is outside the workspace")
+        if in_data and not self.workspace.parent.is_relative_to(self.data_folder):
+            raise PermissionDeniedError(f"{str(path)!r} is Ferrum's own data")
+        return real
+
+
+def _write(place: Path, content: IO[bytes] | None, executable: bool) -> None:
+    """A file is replaced whole or not at all. Without content it is a folder."""
+    (place.parent if content else place).mkdir(parents=True, exist_ok=True)
+    if content:
+        draft = place.with_name(f".ferrum-{secrets.token_hex(6)}")
+        try:
+            draft.touch(0o777 if executable else 0o666, exist_ok=False)
+            with draft.open("wb") as file:
+                shutil.copyfileobj(content, file)
+            draft.replace(place)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+async def _on_disk(work: Callable[[], T]) -> T:
+    try:
+        return await in_thread(work)
+    except (OSError, KeyError, tarfile.TarError, RecursionError) as error:
+        raise PreconditionError(f"the copy failed: {error}") from error
+
+
+def _operand(path: str) -> str:
+    """So that no program takes it for an option."""
+    return posixpath.join(".", from_home(path))
+
+
+def _check_limits(entries: int, size: int) -> None:
+    if entries > MAX_ENTRIES or size > MAX_BYTES:
+        raise LimitExceededError(
+            f"one copy takes at most {MAX_ENTRIES:,} files and {MAX_BYTES >> 30} GiB"
+        )

@@ -1,0 +1,243 @@
+"""The machines servicer."""
+
+import asyncio
+import math
+import re
+from contextlib import suppress
+from dataclasses import replace
+
+from ferrum.api.machines.v1 import machines_pb2 as pb
+from ferrum.client import (
+    CallContext,
+    Channel,
+    InvalidArgumentError,
+    PreconditionError,
+    UnavailableError,
+)
+from ferrum.core.ids import id_for
+from ferrum.core.service import Service, ask_to_resume
+from ferrum.core.settings import Settings
+from ferrum.core.workspace import choose_workspace
+from ferrum.services.machines import moves, views
+from ferrum.services.machines.commands import Commands
+from ferrum.services.machines.copying import Copier
+from ferrum.services.machines.drivers.base import Sighting
+from ferrum.services.machines.drivers.choice import Drivers
+from ferrum.services.machines.fleet import Fleet, checked_name, whose
+from ferrum.services.machines.keeper import Keeper
+from ferrum.services.machines.lifecycle import Lifecycle
+from ferrum.services.machines.machine import Machine, Snapshot, State
+from ferrum.services.machines.store import Store
+
+_SETTLE_SECONDS = 30
+_IDLE_SECONDS = 4 * 3600
+_PAGE = 100
+
+
+class MachinesService(Service):
+    def __init__(self, settings: Settings, channel: Channel) -> None:
+        super().__init__(settings, channel)
+        self._store = Store(settings)
+        self._fleet = Fleet(self._store, settings.folder("machines"))
+        self._drivers = Drivers(settings, self._fleet.node, self.clients)
+        self._lifecycle = Lifecycle(self._store, self._drivers)
+        self._keeper = Keeper(self._store, self._lifecycle, self._fleet.node)
+        self._commands = Commands(self._keeper)
+
+    async def create_machine(
+        self, request: pb.CreateMachineRequest, context: CallContext
+    ) -> pb.CreateMachineResponse:
+        await self._keeper.wake()
+        ask_to_resume(self.settings, "machines")
+        machine = await self._wanted(request, context)
+        await self._lifecycle.create(machine, context)
+        machine = await self._lifecycle.settled(machine.id, _briefly(context))
+        return pb.CreateMachineResponse(
+            id=machine.id, state=views.state(machine.state), task=machine.task, fault=machine.fault
+        )
+
+    async def act_on_machine(
+        self, request: pb.ActOnMachineRequest, context: CallContext
+    ) -> pb.ActOnMachineResponse:
+        action = pb.Action.Name(request.action).removeprefix("ACTION_").lower()
+        if request.size and action != "resize":
+            raise InvalidArgumentError("`size` is only for resize", field="size")
+        machine, _ = await self._current(request.id, context)
+        if action == "resize" and not request.size:
+            moves.check(machine, action, self._drivers[machine.driver].actions)
+            raise InvalidArgumentError("resize needs a `size`", field="size")
+        await self._lifecycle.act(machine, action, context, request.size)
+        machine = await self._lifecycle.settled(machine.id, _briefly(context))
+        return pb.ActOnMachineResponse(
+            id=machine.id, state=views.state(machine.state), task=machine.task, fault=machine.fault
+        )
+
+    async def get_machine(
+        self, request: pb.GetMachineRequest, context: CallContext
+    ) -> pb.GetMachineResponse:
+        machine, seen = await self._current(request.id, context)
+        if machine.task and request.wait_seconds:
+            seconds = min(request.wait_seconds, context.patience or math.inf)
+            if (await self._lifecycle.settled(machine.id, seconds)).version == machine.version:
+                await asyncio.sleep(
+                    min(1, seconds)
+                )  # the task may be a cloud's, from before a crash
+            machine, seen = await self._current(machine.id, context)
+        allowed = moves.allowed(machine, self._drivers[machine.driver].actions)
+        return views.detail(machine, seen, allowed, await self._store.log(machine.id))
+
+    async def list_machines(
+        self, request: pb.ListMachinesRequest, context: CallContext
+    ) -> pb.ListMachinesResponse:
+        if not re.fullmatch("[0-9]{0,18}", request.page_token):
+            raise InvalidArgumentError("that is no token of a page", field="page_token")
+        await self._keeper.wake()
+        limit, which = request.limit or _PAGE, whose(context)
+        if request.state:
+            which["state"] = pb.State.Name(request.state).removeprefix("STATE_").lower()
+        found = await self._store.machines(
+            live=not request.state, before=int(request.page_token or 0), limit=limit + 1, **which
+        )
+        return pb.ListMachinesResponse(
+            machines=map(views.listed, found[:limit]),
+            next_page_token=str(found[-2].number) if found[limit:] else "",
+        )
+
+    async def run_command(
+        self, request: pb.RunCommandRequest, context: CallContext
+    ) -> pb.RunCommandResponse:
+        machine = await self._active(request.id, context)
+        return await self._commands.run(self._drivers[machine.driver], machine, request, context)
+
+    async def wait_for_command(
+        self, request: pb.WaitForCommandRequest, context: CallContext
+    ) -> pb.WaitForCommandResponse:
+        result = await self._commands.wait(request.command_id, request.cancel, context)
+        return pb.WaitForCommandResponse.FromString(result.SerializeToString())
+
+    async def copy_in(self, request: pb.CopyInRequest, context: CallContext) -> pb.CopyInResponse:
+        copier = await self._copier(request.id, request.workspace, context)
+        async with self._keeper.using(copier.machine):
+            return await copier.copy_in(request.path, request.to)
+
+    async def copy_out(
+        self, request: pb.CopyOutRequest, context: CallContext
+    ) -> pb.CopyOutResponse:
+        copier = await self._copier(request.id, request.workspace, context)
+        async with self._keeper.using(copier.machine):
+            return await copier.copy_out(request.path, request.to, request.overwrite)
+
+    async def create_snapshot(
+        self, request: pb.CreateSnapshotRequest, context: CallContext
+    ) -> pb.CreateSnapshotResponse:
+        machine, _ = await self._current(request.id, context)
+        snapshot = Snapshot(
+            id=id_for("snapshot", ""),
+            name=checked_name(request.name or machine.name),
+            owner=machine.owner,
+            driver=machine.driver,
+            node=machine.node,
+            machine_id=machine.id,
+            size=machine.size,
+        )
+        await self._lifecycle.snapshot(machine, snapshot, context)
+        await self._lifecycle.settled(machine.id, _briefly(context))
+        if not (kept := await self._store.snapshots(id=snapshot.id)):
+            log = await self._store.log(machine.id)
+            raise PreconditionError([one.note for one in log if one.action == "snapshot"][-1])
+        return pb.CreateSnapshotResponse(snapshot_id=snapshot.id, ready=bool(kept[0].image))
+
+    async def list_snapshots(
+        self, request: pb.ListSnapshotsRequest, context: CallContext
+    ) -> pb.ListSnapshotsResponse:
+        await self._keeper.wake()
+        snapshots = await self._store.snapshots(**whose(context))
+        return pb.ListSnapshotsResponse(snapshots=map(views.listed_snapshot, snapshots))
+
+    async def delete_snapshot(
+        self, request: pb.DeleteSnapshotRequest, context: CallContext
+    ) -> pb.DeleteSnapshotResponse:
+        snapshot = await self._fleet.snapshot(request.snapshot_id, context)
+        if await self._store.machines(image=snapshot.image, state=State.BUILDING):
+            raise PreconditionError("a machine is being built from it; try again after that")
+        await self._lifecycle.drop(snapshot)
+        return pb.DeleteSnapshotResponse()
+
+    async def list_drivers(
+        self, request: pb.ListDriversRequest, context: CallContext
+    ) -> pb.ListDriversResponse:
+        return pb.ListDriversResponse(
+            drivers=[
+                pb.ListedDriver(name=name, actions=views.actions(driver.actions))
+                for name, driver in self._drivers.items()
+            ]
+        )
+
+    @property
+    def busy(self) -> bool:
+        parts = (self._lifecycle, self._keeper, self._commands, *self._drivers.values())
+        return any(part.busy for part in parts)
+
+    async def resume(self) -> None:
+        await self._keeper.wake()
+
+    async def end_work(self) -> None:
+        for part in (self._keeper, self._commands, self._lifecycle, *self._drivers.values()):
+            await part.aclose()
+
+    async def aclose(self) -> None:
+        self._store.close()
+
+    async def _wanted(self, request: pb.CreateMachineRequest, context: CallContext) -> Machine:
+        checkout = choose_workspace(context, request.workspace) if context.roots else ""
+        machine = Machine(
+            id=id_for("machine", request.request_id, context.principal),
+            name=checked_name(request.name),
+            owner=context.principal,
+            driver=request.driver.lower() or "local",
+            node=self._fleet.node,
+            size=request.size,
+            image=request.image,
+            checkout=str(context.origin or checkout),
+            idle_seconds=request.idle_seconds
+            if request.HasField("idle_seconds")
+            else _IDLE_SECONDS,
+            delete_when_idle=request.delete_when_idle,
+        )
+        if request.image and (request.snapshot or machine.driver == "local"):
+            raise InvalidArgumentError(
+                "`image` is for OpenStack, and not with `snapshot`; a local machine has this "
+                "system's programs",
+                field="image",
+            )
+        if not request.snapshot:
+            return machine
+        saved = await self._fleet.snapshot(request.snapshot, context)
+        if request.driver and machine.driver != saved.driver:
+            raise InvalidArgumentError(f"that snapshot is the {saved.driver} driver's")
+        return replace(
+            machine, driver=saved.driver, image=saved.image, size=machine.size or saved.size
+        )
+
+    async def _current(self, id: str, context: CallContext) -> tuple[Machine, Sighting]:
+        """As recorded, if its driver can't be reached."""
+        await self._keeper.wake()
+        machine = await self._fleet.machine(id, context)
+        with suppress(UnavailableError):
+            return await self._lifecycle.reconcile(machine)
+        return machine, Sighting(None)
+
+    async def _active(self, id: str, context: CallContext) -> Machine:
+        machine, _ = await self._current(id, context)
+        if machine.state != State.ACTIVE or machine.task:
+            supported = self._drivers[machine.driver].actions
+            raise moves.refusal(machine, "that needs an active machine", supported)
+        return machine
+
+    async def _copier(self, id: str, workspace: str, context: CallContext) -> Copier:
+        machine, folder = await self._active(id, context), choose_workspace(context, workspace)
+        return Copier(self._drivers[machine.driver], machine, folder, self.settings.home.resolve())
+
+
+def _briefly(context: CallContext) -> float:
+    return min(_SETTLE_SECONDS, context.patience or math.inf)
