@@ -1,5 +1,6 @@
 """`ferrum team`."""
 
+import sys
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
@@ -150,7 +151,7 @@ async def diff(session: Session, id: str) -> None:
     """Print a workflow's changes so far."""
     async with team(session) as client:
         patch = (await client.get_patch(id=id)).patch
-    if click.get_binary_stream("stdout").isatty():
+    if sys.stdout.isatty():
         say(patch.decode(errors="replace").splitlines())
     else:
         click.echo(patch, nl=False)

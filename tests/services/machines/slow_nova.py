@@ -12,12 +12,14 @@ import pytest
 from ferrum.api.machines.v1 import machines_pb2 as pb
 from ferrum.client import Ferrum, InvalidArgumentError, PreconditionError
 from ferrum.services.machines.drivers.cloud import address_of
-from tests.services.machines.test_lifecycle import ACTIONS
+from tests.services.machines.test_lifecycle import ACTIONS, NOVA
 
-pytestmark = pytest.mark.anyio
+# The SDK warns of its own use of what it is going to remove.
+pytestmark = [pytest.mark.anyio, pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")]
 IMAGE = "155d900f-4e14-4e4c-a73d-069cbf4541e6"
 NETWORK = "3cb9bc59-5699-4588-a4b1-b87f96708bc6"
 THREADED = {"OS_NOVA_DISABLE_EVENTLET_PATCHING": "true"}
+STABLE = ["active", "stopped", "paused", "suspended", "error"]
 WAYS = {"stopped": "stop", "paused": "pause", "suspended": "suspend"}
 
 
@@ -70,44 +72,56 @@ def in_state(machines, act, nova):
     return make
 
 
-@pytest.mark.parametrize("state", ["active", "stopped", "paused", "suspended", "error"])
-@pytest.mark.parametrize("action", [*ACTIONS, "snapshot"])
-async def test_nova_agrees(machines, act, nova, in_state, state, action):
-    id = await in_state(state)
-    server = nova.find_server(id)
-    try:
+def moves_from(state):
+    return [*NOVA[state], *["snapshot"] * (state != "error")]
+
+
+@pytest.fixture
+def do(machines, act):
+    async def do(action, id):
         if action == "snapshot":
             assert (await machines.create_snapshot(id=id)).ready
         else:
             await act(action, on=id, size="m1.small" * (action == "resize"))
-    except PreconditionError as refusal:
-        assert f"is {state}" in str(refusal)  # noqa: PT017
-        body = {
-            "start": {"os-start": None},
-            "stop": {"os-stop": None},
-            "reboot": {"reboot": {"type": "SOFT"}},
-            "hard_reboot": {"reboot": {"type": "HARD"}},
-            "resize": {"resize": {"flavorRef": "2"}},
-            "snapshot": {"createImage": {"name": "x"}},
-        }.get(action, {action: None})
-        assert nova.post(f"/servers/{server.id}/action", json=body).status_code == 409
-    else:
-        machine, real = await machines.get_machine(id=id), nova.find_server(id)
-        assert (machine.actions[-1].action, machine.actions[-1].note) == (action, "")
-        real = nova.get_server(real) if real else None
-        assert (
-            pb.State.Name(machine.state) == f"STATE_{real.vm_state if real else 'deleted'}".upper()
-        )
-        assert not real or (real.task_state, real.flavor.original_name) == (None, machine.size)
+
+    return do
+
+
+@pytest.mark.parametrize("state", STABLE)
+async def test_nova_refuses_what_ferrum_does(do, nova, in_state, state):
+    server = nova.find_server(id := await in_state(state))
+    bodies = {
+        "start": {"os-start": None},
+        "stop": {"os-stop": None},
+        "reboot": {"reboot": {"type": "SOFT"}},
+        "resize": {"resize": {"flavorRef": "2"}},
+        "snapshot": {"createImage": {"name": "x"}},
+    }
+    for action in sorted({*ACTIONS, "snapshot"} - {*moves_from(state)}):
+        with pytest.raises(PreconditionError, match=f"is {state}"):
+            await do(action, id)
+        body = bodies.get(action, {action: None})
+        assert nova.post(f"/servers/{server.id}/action", json=body).status_code == 409, action
+    await do("delete", id)
+
+
+@pytest.mark.parametrize(("state", "action"), [(s, a) for s in STABLE for a in moves_from(s)])
+async def test_nova_ends_where_ferrum_does(machines, do, nova, in_state, state, action):
+    await do(action, id := await in_state(state))
+    machine = await machines.get_machine(id=id)
+    assert (machine.actions[-1].action, machine.actions[-1].note) == (action, "")
     if action != "delete":
-        assert await act("delete", on=id) == "deleted"
+        (real,) = nova.servers(name=id)
+        assert pb.State.Name(machine.state) == f"STATE_{real.vm_state.upper()}"
+        assert (real.task_state, real.flavor.original_name) == (None, machine.size)
+        await do("delete", id)
     assert not nova.find_server(id)
 
 
 async def test_records_follow_what_is_done_in_openstack(machines, act, nova, in_state):
     id = await in_state("active")
     server = nova.get_server(nova.find_server(id))
-    assert address_of(server) == server.addresses["private-network"][0]["addr"]
+    assert address_of(server) == next(iter(server.addresses.values()))[0]["addr"]
     nova.pause_server(server)
     assert (await machines.get_machine(id=id)).state == pb.STATE_PAUSED
     nova.delete_server(server)

@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ferrum.client import CallContext, InvalidArgumentError, NotFoundError, PreconditionError
 from ferrum.client.context import OPERATOR
@@ -47,7 +47,7 @@ class Fleet:
         return found[0]
 
 
-def whose(context: CallContext) -> dict[str, str]:
+def whose(context: CallContext) -> dict[str, Any]:
     return {} if OPERATOR in context.scopes else {"owner": context.principal}
 
 

@@ -5,6 +5,7 @@ import logging
 from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from typing import Any
 
 from ferrum.client import CallContext, FerrumError
 from ferrum.services.machines.lifecycle import Lifecycle
@@ -62,7 +63,7 @@ class Keeper:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._lifecycle.changed.wait(), seconds)
 
-    async def _round(self, **which: str) -> float:
+    async def _round(self, **which: Any) -> float:
         """The seconds until the next one is due."""
         left = []
         for machine in await self._store.machines(live=True, node=self._node, **which):

@@ -175,15 +175,17 @@ class MachinesService(Service):
 
     @property
     def busy(self) -> bool:
-        parts = (self._lifecycle, self._keeper, self._commands, *self._drivers.values())
-        return any(part.busy for part in parts)
+        runs = any(driver.busy for driver in self._drivers.values())
+        return runs or self._lifecycle.busy or self._keeper.busy or self._commands.busy
 
     async def resume(self) -> None:
         await self._keeper.wake()
 
     async def end_work(self) -> None:
-        for part in (self._keeper, self._commands, self._lifecycle, *self._drivers.values()):
-            await part.aclose()
+        await self._keeper.aclose()
+        await self._commands.aclose()
+        await self._lifecycle.aclose()
+        await asyncio.gather(*(driver.aclose() for driver in self._drivers.values()))
 
     async def aclose(self) -> None:
         self._store.close()

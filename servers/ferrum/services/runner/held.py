@@ -10,6 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -68,8 +69,8 @@ class Held:
         thread.shutdown(wait=False)
 
     async def start(self) -> pb.HoldSandboxResponse:
-        started = asyncio.wrap_future(self._started)
-        await asyncio.wait([started, self._running], return_when=asyncio.FIRST_COMPLETED)
+        either: list[asyncio.Future[Any]] = [asyncio.wrap_future(self._started), self._running]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if not self._started.done():
             raise PreconditionError(await self.ending())
         return self._started.result()

@@ -59,7 +59,9 @@ class Mcp:
         return _error(None, _SERVER_ERROR, str(refusal))
 
     async def serve(self, exchange: Exchange) -> web.StreamResponse:
-        rule = self._rules.get(exchange.caller) or self._rules.get(_ANYONE) or Rule(allow=[])
+        rule = (
+            self._rules.get(exchange.caller) or self._rules.get(_ANYONE) or Rule(allow=[], deny=[])
+        )
         request, body = exchange.request, None
         if websockets.is_wanted(request) or (request.body_exists and request.method != "POST"):
             raise RefusalError(400, "only Streamable HTTP is served here")

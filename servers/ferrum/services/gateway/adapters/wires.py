@@ -108,7 +108,7 @@ class Call:
         """Whether its stream may hold less than the output that is charged for."""
         if self.endpoint.path != "/messages":
             return True
-        return part(self.fields, "thinking").get("type", "disabled") != "disabled"
+        return part(self.fields, "thinking").get("type") not in (None, "disabled")
 
     def shorten(self) -> bool:
         """Halves the room for the answer. False if too little would be left."""

@@ -142,7 +142,7 @@ class LocalDriver:
         """It has its name only once it is whole."""
         draft = self._folder / f"{name}.draft"
         if source:
-            copying = ["cp", "-a", self._folder / source, draft]
+            copying = ["cp", "-a", str(self._folder / source), str(draft)]
             copied = subprocess.run(copying, capture_output=True, text=True, errors="replace")
             if copied.returncode:
                 raise PreconditionError(f"the disk can't be copied: {copied.stderr.strip()[:500]}")
