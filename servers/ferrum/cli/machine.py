@@ -1,6 +1,8 @@
 """`ferrum machine`."""
 
 import os
+import stat
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -26,6 +28,8 @@ _ACTIONS = {
 }
 _STATES = [name.removeprefix("STATE_").lower() for name in pb.State.keys()[1:]]
 _TIMED_OUT = 124
+_STDIN_BYTES = 4_000_004
+"""Enough to pass the limit in any script, so that nothing is cut unnoticed."""
 
 _machine = click.argument("id", metavar="MACHINE")
 
@@ -112,17 +116,28 @@ async def get(session: Session, id: str, as_json: bool) -> None:
 @click.option(
     "--timeout", "timeout_seconds", type=click.IntRange(1), metavar="SECONDS", help="[default: 120]"
 )
+@click.option("--stdin", "-i", is_flag=True, help="Pass on standard input: up to 1 MB of text.")
 @_machine
 @click.argument("argv", nargs=-1, required=True, metavar="COMMAND...")
 @json_option
 @with_session
 async def run(
-    session: Session, argv: tuple[str, ...], env: tuple[str, ...], as_json: bool, **asked: Any
+    session: Session,
+    argv: tuple[str, ...],
+    env: tuple[str, ...],
+    stdin: bool,
+    as_json: bool,
+    **asked: Any,
 ) -> int:
-    """Run a command, and exit as it does. Options go before MACHINE."""
+    """Run a command, and exit as it does. Options go before MACHINE; a pipe needs -i."""
     if not all("=" in pair for pair in env):
         raise click.BadParameter("use NAME=VALUE", param_hint="--env")
     variables = {name: value for name, _, value in (pair.partition("=") for pair in env)}
+    if stdin or (sys.stdin and stat.S_ISREG(os.fstat(0).st_mode)):
+        try:
+            asked["stdin"] = sys.stdin.buffer.read(_STDIN_BYTES).decode()
+        except UnicodeDecodeError:
+            raise click.UsageError("standard input isn't UTF-8; use copy-in") from None
     async with _connected(session) as ferrum:
         result = await ferrum.machines.run_command(
             argv=argv[argv[0] == "--" :], environment=variables, **asked
@@ -133,7 +148,9 @@ async def run(
         click.echo(result.stdout.encode(), nl=False)
         click.echo(result.stderr.encode(), nl=False, err=True)
         if not result.HasField("exit_code"):
-            click.echo("It was killed before it ended; --timeout sets the limit.", err=True)
+            late = result.status == pb.COMMAND_STATUS_TIMED_OUT
+            why = "its time ran out; see --timeout" if late else "see `ferrum machine get`"
+            click.echo(f"It was killed: {why}.", err=True)
     return result.exit_code if result.HasField("exit_code") else _TIMED_OUT
 
 

@@ -55,7 +55,11 @@ def snapshots(listed: list[Json]) -> str:
 def copied(result: Json) -> str:
     files, left_out = result["files"], ", ".join(result.get("left_out", ()))
     summary = f"Copied {files:,} file{'s' * (files != 1)}, {int(result['bytes']):,} bytes."
-    return f"{summary} Left out, as links, devices or git's: {left_out}" if left_out else summary
+    return (
+        f"{summary} Left out, as links, devices, environments or git's: {left_out}"
+        if left_out
+        else summary
+    )
 
 
 def _state(machine: Json) -> str:

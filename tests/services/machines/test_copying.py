@@ -68,3 +68,16 @@ async def test_what_is_missing_or_too_large(machines, dev, sh, workspace, monkey
     with pytest.raises(LimitExceededError):
         await machines.copy_out(id=dev, path="larger")
     assert os.listdir(workspace) == ["large"]
+
+
+async def test_neither_an_environment_nor_a_links_target_is_changed(machines, dev, sh, workspace):
+    write_files(workspace, {"env/pyvenv.cfg": "", "real": "mine"})
+    (workspace / "link").symlink_to("real")
+    await sh("mkdir -p env/lib; : >env/lib/x.pth; : >link")
+    assert (await machines.copy_out(id=dev, path="env")).left_out == ["env"]
+    with pytest.raises(PreconditionError, match="another kind"):
+        await machines.copy_out(id=dev, path="link", overwrite=True)
+    assert (os.listdir(workspace / "env"), (workspace / "real").read_text()) == (
+        ["pyvenv.cfg"],
+        "mine",
+    )

@@ -44,6 +44,9 @@ class Gated:
     async def complete(self, machine):
         return machine
 
+    async def prepare(self, action, machine):
+        pass
+
     async def act(self, action, machine, context):
         if not await self.verdicts.get():
             raise PreconditionError("the disk is on fire")

@@ -112,11 +112,18 @@ async def test_how_commands_end(machines, dev, sh, mark, dispatcher, confined):
 
 
 async def test_a_stop_ends_a_command_that_runs(dev, sh, act, mark):
-    running = asyncio.create_task(sh(f"trap '' TERM; sleep {mark}"))
+    running = asyncio.create_task(sh(f"echo begun; sleep {mark}"))
     await eventually(lambda: marked(mark))
     await act("hard_reboot")
-    with pytest.raises(PreconditionError, match="stopped while the command ran"):
-        await running
+    ended = await running
+    assert (ended.status, ended.stdout) == (pb.COMMAND_STATUS_INTERRUPTED, "begun\n")
+
+
+async def test_a_wrong_policy_stops_no_machine(machines, dev, act, allow):
+    allow(netwrk=True)
+    with pytest.raises(InvalidArgumentError, match="netwrk"):
+        await act("reboot")
+    assert (await machines.get_machine(id=dev)).state == pb.STATE_ACTIVE
 
 
 async def test_the_policy_binds_it(machines, sh, allow):
@@ -131,6 +138,8 @@ async def test_the_policy_binds_it(machines, sh, allow):
     assert machine.state == pb.STATE_STOPPED
     assert "max_processes" in machine.fault
     assert machine.actions[-1].action == "reconcile"
+    await machines.create_snapshot(id="dev")
+    assert (await machines.get_machine(id="dev")).fault == machine.fault
 
 
 async def test_a_size_is_its_memory(machines, dev, sh, act):
@@ -145,6 +154,8 @@ async def test_a_snapshot_makes_others(machines, dev, sh, act, home):
     await sh("echo one >file; ln -s /etc/passwd link; pwd >where")
     taken = await machines.create_snapshot(id=dev, name="base")
     assert taken.ready
+    with pytest.raises(PreconditionError, match="there is a snapshot"):
+        await machines.create_snapshot(id=dev, name="BASE")
     await sh("echo two >file")
     await act("delete")
     await machines.create_machine(name="copy", snapshot="base")
@@ -175,8 +186,10 @@ async def test_it_is_its_creators_and_the_runner_holds_none_for_others(dispatche
 
 
 async def test_the_command_line_and_a_killed_daemon(environ, workspace, home, mark, context):
-    async def ferrum(*words):
-        return await asyncio.to_thread(run_cli, "machine", *words, environ=environ, cwd=workspace)
+    async def ferrum(*words, **more):
+        return await asyncio.to_thread(
+            run_cli, "machine", *words, environ=environ, cwd=workspace, **more
+        )
 
     (workspace / "note.txt").write_text("kept")
     assert "is active" in (await ferrum("create", "dev")).stdout
@@ -190,7 +203,8 @@ async def test_the_command_line_and_a_killed_daemon(environ, workspace, home, ma
     assert (machine["state"], machine["fault"]) == ("stopped", "it stopped with Ferrum's daemon")
     refused = await ferrum("pause", "dev")
     assert refused.returncode
-    assert "start, hard_reboot, resize, snapshot, delete" in refused.stderr
+    assert "start, hard_reboot, resize, delete" in refused.stderr
     await ferrum("start", "dev")
+    assert (await ferrum("run", "-i", "dev", "cat", stdin=b"piped")).stdout == "piped"
     await ferrum("copy-out", "dev", "note.txt", "back")
     assert (workspace / "back/note.txt").read_text() == "kept"

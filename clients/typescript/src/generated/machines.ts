@@ -33,8 +33,9 @@ export interface Client {
   /**
    * Copies a file or folder of an active machine into a folder of the workspace.
    *
-   * Links, devices and anything in `.git` are left out. FAILED_PRECONDITION, and nothing is
-   * written, if a file exists already and `overwrite` isn't set.
+   * Links, devices, `.git`, `node_modules` and this side's virtual environments are left out.
+   * FAILED_PRECONDITION, and nothing is written, if a file exists already and `overwrite` isn't
+   * set.
    */
   copyOut(request: CopyOutRequest, options?: CallOptions): Promise<CopyOutResponse>;
   /** Saves a machine's disk, so that machine_create can make others from it. */
@@ -261,7 +262,7 @@ export interface CopyOutResponse {
 export interface CreateSnapshotRequest {
   /** The machine's id or name. */
   id: string;
-  /** Default: the machine's. */
+  /** Default: the machine's, and a number. No other snapshot may have it. */
   name?: string;
 }
 
@@ -391,7 +392,9 @@ export type CommandStatus =
   /** Call machine_wait. */
   | "running"
   /** It was killed on request. */
-  | "cancelled";
+  | "cancelled"
+  /** The machine stopped under it; machine_get says why. */
+  | "interrupted";
 
 /** A snapshot in a list. */
 export interface ListedSnapshot {

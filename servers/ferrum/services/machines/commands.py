@@ -8,7 +8,7 @@ from ferrum.api.machines.v1 import machines_pb2 as pb
 from ferrum.client import CallContext, InvalidArgumentError
 from ferrum.core.clipping import Clipped
 from ferrum.core.operations import Operations
-from ferrum.services.machines.drivers.base import Command, Driver
+from ferrum.services.machines.drivers.base import Command, Driver, StoppedError
 from ferrum.services.machines.keeper import Keeper
 from ferrum.services.machines.machine import Machine
 
@@ -62,6 +62,8 @@ class Commands:
                 )
                 async with self._keeper.using(machine), asyncio.timeout(seconds):
                     result.exit_code = await driver.run(machine, command)
+        except StoppedError:
+            result.status = pb.COMMAND_STATUS_INTERRUPTED
         except TimeoutError:
             result.status = pb.COMMAND_STATUS_TIMED_OUT
         except asyncio.CancelledError:

@@ -84,7 +84,8 @@ class Copier:
                 code = await self.driver.run(self.machine, command)
         except TimeoutError:
             raise DeadlineExceededError(f"the copy didn't end in {_SECONDS} s") from None
-        if code:
+        # GNU tar's 1 is for a file that grew as it was read, as a log does.
+        if code and not (code == 1 and "changed as we read it" in said.text()):
             kind = NotFoundError if "No such file" in said.text() else PreconditionError
             raise kind(f"the copy failed in the machine: {said.text().strip()}")
 
@@ -111,25 +112,16 @@ class Copier:
         with tarfile.open(fileobj=archive, mode="r:") as tar:
             for count, entry in enumerate(tar, 1):
                 _check_limits(count, copied.bytes)
-                place = self._inside(target / entry.name)
+                named = Path(os.path.normpath(target / entry.name))
+                place = self._inside(named)
                 shown = ascii(str(PurePosixPath(entry.name)))[1:-1]
-                in_git = ".git" in map(str.lower, place.relative_to(self.workspace).parts)
                 content = tar.getmember(entry.linkname) if entry.islnk() else entry
-                if in_git or not (content.isfile() or entry.isdir()):
-                    if len(copied.left_out) < _NAMED and (
-                        not in_git or place.name.lower() == ".git"
-                    ):
+                if self._is_closed(place) or not (content.isfile() or entry.isdir()):
+                    is_top = place.parent == target or not self._is_closed(place.parent)
+                    if is_top and len(copied.left_out) < _NAMED:
                         copied.left_out.append(shown)
                     continue
-                if place.exists() and not (
-                    place.is_dir() if entry.isdir() else overwrite and place.is_file()
-                ):
-                    remedy = (
-                        "; set `overwrite` to replace it"
-                        if place.is_file() and not entry.isdir()
-                        else ""
-                    )
-                    raise PreconditionError(f"{shown} exists, so nothing was copied{remedy}")
+                _require_room(named, shown, entry, overwrite)
                 planned[place] = content
                 copied.files += content.isfile()
                 copied.bytes += content.size
@@ -137,6 +129,14 @@ class Copier:
             for place, entry in planned.items():
                 _write(place, tar.extractfile(entry), executable=bool(entry.mode & 0o100))
         return copied
+
+    def _is_closed(self, place: Path) -> bool:
+        """Whether it is in git's folder or an environment, whose files run outside any sandbox."""
+        depth = len(place.relative_to(self.workspace).parts)
+        return any(
+            one.name.lower() in (".git", "node_modules") or (one / "pyvenv.cfg").exists()
+            for one in (place, *place.parents)[:depth]
+        )
 
     def _inside(self, path: Path) -> Path:
         real = Path(os.path.realpath(path))
@@ -146,6 +146,15 @@ class Copier:
         if in_data and not self.workspace.parent.is_relative_to(self.data_folder):
             raise PermissionDeniedError(f"{str(path)!r} is Ferrum's own data")
         return real
+
+
+def _require_room(place: Path, shown: str, entry: tarfile.TarInfo, overwrite: bool) -> None:
+    if not os.path.lexists(place) or (entry.isdir() and place.is_dir()):
+        return
+    if entry.isdir() or place.is_symlink() or not place.is_file():
+        raise PreconditionError(f"{shown} is another kind of file here, so nothing was copied")
+    if not overwrite:
+        raise PreconditionError(f"{shown} exists, so nothing was copied; ask to overwrite it")
 
 
 def _write(place: Path, content: IO[bytes] | None, executable: bool) -> None:

@@ -1,5 +1,6 @@
 """Which machine or snapshot a caller means, and whether it is theirs and this node's."""
 
+import itertools
 import secrets
 from collections.abc import Sequence
 from contextlib import suppress
@@ -24,19 +25,30 @@ class Fleet:
     async def machine(self, id: str, context: CallContext) -> Machine:
         found = await self._store.machines(id=id, **whose(context))
         found = found or _named(await self._store.machines(live=True, **whose(context)), id)
-        return self._only(found, "machine", id, "machine_list")
+        return self._only(found, "machine", id)
 
     async def snapshot(self, id: str, context: CallContext) -> Snapshot:
         every = await self._store.snapshots(**whose(context))
         found = [one for one in every if one.id == id] or _named(every, id)
-        snapshot = self._only(found, "snapshot", id, "machine_snapshot_list")
+        snapshot = self._only(found, "snapshot", id)
         if not snapshot.image:
             raise PreconditionError(f"the snapshot {id!r} is still being taken")
         return snapshot
 
-    def _only(self, found: Sequence[Record], noun: str, id: str, tool: str) -> Record:
+    async def snapshot_name(self, wanted: str, machine: Machine) -> str:
+        taken = await self._store.snapshots(owner=machine.owner)
+        if not wanted:
+            names = (f"{machine.name[:55]}-{number}" for number in itertools.count(1))
+            return next(name for name in names if not _named(taken, name))
+        if _named(taken, wanted):
+            raise PreconditionError(
+                f"there is a snapshot {wanted!r}; delete it, or use another name"
+            )
+        return checked_name(wanted)
+
+    def _only(self, found: Sequence[Record], noun: str, id: str) -> Record:
         if not found:
-            raise NotFoundError(f"there is no {noun} {id!r}; {tool} shows yours")
+            raise NotFoundError(f"there is no {noun} {id!r} among yours")
         if len(found) > 1:
             ids = ", ".join(one.id for one in found)
             raise InvalidArgumentError(f"several {noun}s are called {id!r}; use an id: {ids}")

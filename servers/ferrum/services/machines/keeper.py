@@ -73,7 +73,7 @@ class Keeper:
                     left.append(seconds if seconds > 0 else _ROUND_SECONDS)
                     if seconds <= 0:
                         await self._expire(await self._store.get(machine.id))
-            except FerrumError as error:
+            except Exception as error:
                 _log.warning("%s can't be looked after: %s", machine.id, error)
         self.busy = bool(left)
         return min([*left, _ROUND_SECONDS])

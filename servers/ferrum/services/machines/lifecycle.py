@@ -41,8 +41,9 @@ class Lifecycle:
     ) -> None:
         driver = self._drivers[machine.driver]
         wanted = machine
+        moves.check(machine, action, driver.actions)
+        await driver.prepare(action, machine)
         if action == "resize":
-            moves.check(machine, action, driver.actions)
             wanted = await driver.complete(replace(machine, size=size))
             if wanted.size == machine.size:
                 raise PreconditionError(f"{machine.name!r} has the size {machine.size} already")
@@ -166,4 +167,5 @@ class Lifecycle:
             await self._store.settle(machine, cause, **harm)
         else:
             state = moves.MOVES[action].target or machine.state
-            await self._store.settle(machine, state=state, fault="", size=size, used_at_us=now())
+            fault = "" if moves.MOVES[action].target else machine.fault
+            await self._store.settle(machine, state=state, fault=fault, size=size, used_at_us=now())

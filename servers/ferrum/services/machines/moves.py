@@ -57,7 +57,7 @@ def check(machine: Machine, action: str, supported: Collection[str]) -> None:
 def refusal(machine: Machine, what: str, supported: Collection[str]) -> PreconditionError:
     task = f", and {machine.task}" if machine.task else ""
     fault = f" ({machine.fault})" if machine.fault else ""
-    moves = ", ".join(allowed(machine, supported)) or "nothing"
+    moves = ", ".join(one for one in allowed(machine, supported) if one != "snapshot") or "nothing"
     return PreconditionError(
         f"{what}: {machine.name!r} is {machine.state}{task}{fault}; allowed from there: {moves}"
     )

@@ -133,7 +133,7 @@ class MachinesService(Service):
         machine, _ = await self._current(request.id, context)
         snapshot = Snapshot(
             id=id_for("snapshot", ""),
-            name=checked_name(request.name or machine.name),
+            name=await self._fleet.snapshot_name(request.name, machine),
             owner=machine.owner,
             driver=machine.driver,
             node=machine.node,

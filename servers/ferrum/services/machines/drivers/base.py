@@ -5,10 +5,14 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import IO, Protocol, TypeVar
 
-from ferrum.client import CallContext
+from ferrum.client import CallContext, PreconditionError
 from ferrum.services.machines.machine import Machine, State
 
 T = TypeVar("T")
+
+
+class StoppedError(PreconditionError):
+    """The machine stopped under a command."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,9 @@ class Driver(Protocol):
     async def complete(self, machine: Machine) -> Machine:
         """With defaults for its size and image. Raises InvalidArgumentError for wrong ones."""
         ...
+
+    async def prepare(self, action: str, machine: Machine) -> None:
+        """Raises what can be known beforehand, while the machine is still unharmed."""
 
     async def act(self, action: str, machine: Machine, context: CallContext) -> None:
         """For `resize`, the machine has the new size. `delete` works on whatever is left of one."""

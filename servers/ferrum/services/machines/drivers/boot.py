@@ -14,7 +14,7 @@ from pathlib import Path
 from ferrum.api.runner.v1 import runner_pb2
 from ferrum.client import Ferrum, FerrumError, PreconditionError
 from ferrum.services.machines.drivers import guest
-from ferrum.services.machines.drivers.base import Command
+from ferrum.services.machines.drivers.base import Command, StoppedError
 
 _START_SECONDS = 60
 _PIPE_BYTES = 1024 * 1024
@@ -90,7 +90,7 @@ class Boot:
                     socket.send_fds(self._guest, [b"."], files)
             await loop.sock_sendall(channel, json.dumps(described).encode() + b"\n")
             return int(await loop.sock_recv(channel, 16)) % 256
-        raise PreconditionError("the machine stopped while the command ran")
+        raise StoppedError("the machine stopped while the command ran")
 
     async def _accept(self, door: socket.socket, started: asyncio.Event) -> None:
         self._guest = (await asyncio.get_running_loop().sock_accept(door))[0]

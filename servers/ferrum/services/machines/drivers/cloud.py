@@ -49,6 +49,9 @@ class OpenStackDriver:
             raise InvalidArgumentError(f"{problem}; use {', '.join(names)[:1000]}", field="size")
         return replace(machine, size=size, image=image)
 
+    async def prepare(self, action: str, machine: Machine) -> None:
+        """Nova has its own checks."""
+
     async def act(self, action: str, machine: Machine, context: CallContext) -> None:
         if action == "create":
             async with self._making_key:

@@ -3,6 +3,7 @@
 import asyncio
 import subprocess
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,7 +13,13 @@ from ferrum.api.runner.v1.runner_pb2 import (
     SANDBOX_SIGNAL_TERMINATE,
     SANDBOX_SIGNAL_THAW,
 )
-from ferrum.client import CallContext, Ferrum, InvalidArgumentError, PreconditionError
+from ferrum.client import (
+    CallContext,
+    Ferrum,
+    InvalidArgumentError,
+    PermissionDeniedError,
+    PreconditionError,
+)
 from ferrum.client.context import AGENT, USE
 from ferrum.core.trees import remove_tree
 from ferrum.services.machines.drivers.base import Command, Sighting, in_thread
@@ -44,6 +51,11 @@ class LocalDriver:
                 f"there is no size {machine.size!r}; use {', '.join(SIZES)}", field="size"
             )
         return replace(machine, size=size)
+
+    async def prepare(self, action: str, machine: Machine) -> None:
+        if action in ("start", "reboot", "hard_reboot", "resize"):
+            with suppress(PermissionDeniedError):  # the policy can be read, which is all we ask
+                await self.admit(machine, ["true"], 0)
 
     async def act(self, action: str, machine: Machine, context: CallContext) -> None:
         match action:
@@ -114,8 +126,9 @@ class LocalDriver:
 
     async def _stop(self, machine: Machine, gently: bool) -> None:
         if boot := self._boots.get(machine.id):
-            if gently and boot.runs:
-                await boot.signal(SANDBOX_SIGNAL_TERMINATE)
+            if gently:
+                with suppress(PreconditionError):  # it has ended by itself
+                    await boot.signal(SANDBOX_SIGNAL_TERMINATE)
             await boot.end()
             del self._boots[machine.id]
         self._frozen.pop(machine.id, None)

@@ -136,6 +136,8 @@ class _CommandStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Command
     """Call machine_wait."""
     COMMAND_STATUS_CANCELLED: _CommandStatus.ValueType  # 4
     """It was killed on request."""
+    COMMAND_STATUS_INTERRUPTED: _CommandStatus.ValueType  # 5
+    """The machine stopped under it; machine_get says why."""
 
 class CommandStatus(_CommandStatus, metaclass=_CommandStatusEnumTypeWrapper):
     """Whether and how a command ended."""
@@ -150,6 +152,8 @@ COMMAND_STATUS_RUNNING: CommandStatus.ValueType  # 3
 """Call machine_wait."""
 COMMAND_STATUS_CANCELLED: CommandStatus.ValueType  # 4
 """It was killed on request."""
+COMMAND_STATUS_INTERRUPTED: CommandStatus.ValueType  # 5
+"""The machine stopped under it; machine_get says why."""
 Global___CommandStatus: _TypeAlias = CommandStatus  # noqa: Y015
 
 @_typing.final
@@ -885,7 +889,7 @@ class CreateSnapshotRequest(_message.Message):
     id: _builtins.str
     """The machine's id or name."""
     name: _builtins.str
-    """Default: the machine's."""
+    """Default: the machine's, and a number. No other snapshot may have it."""
     def __init__(
         self,
         *,

@@ -166,7 +166,7 @@ class MachinesServiceServicer:
     def CopyOut(self, request, context):
         """Copies a file or folder of an active machine into a folder of the workspace.
 
-        Links, devices and anything in `.git` are left out. FAILED_PRECONDITION, and nothing is
+        Links, devices, `.git`, `node_modules` and this side's virtual environments are left out. FAILED_PRECONDITION, and nothing is
         written, if a file exists already and `overwrite` isn't set.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)

@@ -64,7 +64,7 @@ class MachinesServiceStub:
     CopyOut: _grpc.UnaryUnaryMultiCallable[_machines_pb2.CopyOutRequest, _machines_pb2.CopyOutResponse]
     """Copies a file or folder of an active machine into a folder of the workspace.
 
-    Links, devices and anything in `.git` are left out. FAILED_PRECONDITION, and nothing is
+    Links, devices, `.git`, `node_modules` and this side's virtual environments are left out. FAILED_PRECONDITION, and nothing is
     written, if a file exists already and `overwrite` isn't set.
     """
     CreateSnapshot: _grpc.UnaryUnaryMultiCallable[_machines_pb2.CreateSnapshotRequest, _machines_pb2.CreateSnapshotResponse]
@@ -112,7 +112,7 @@ class MachinesServiceAsyncStub(MachinesServiceStub):
     CopyOut: _aio.UnaryUnaryMultiCallable[_machines_pb2.CopyOutRequest, _machines_pb2.CopyOutResponse]  # type: ignore[assignment]
     """Copies a file or folder of an active machine into a folder of the workspace.
 
-    Links, devices and anything in `.git` are left out. FAILED_PRECONDITION, and nothing is
+    Links, devices, `.git`, `node_modules` and this side's virtual environments are left out. FAILED_PRECONDITION, and nothing is
     written, if a file exists already and `overwrite` isn't set.
     """
     CreateSnapshot: _aio.UnaryUnaryMultiCallable[_machines_pb2.CreateSnapshotRequest, _machines_pb2.CreateSnapshotResponse]  # type: ignore[assignment]
@@ -205,7 +205,7 @@ class MachinesServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_machines_pb2.CopyOutResponse, _abc.Awaitable[_machines_pb2.CopyOutResponse]]:
         """Copies a file or folder of an active machine into a folder of the workspace.
 
-        Links, devices and anything in `.git` are left out. FAILED_PRECONDITION, and nothing is
+        Links, devices, `.git`, `node_modules` and this side's virtual environments are left out. FAILED_PRECONDITION, and nothing is
         written, if a file exists already and `overwrite` isn't set.
         """
 
