@@ -1,5 +1,7 @@
 """From a goal to steps."""
 
+from graphlib import TopologicalSorter
+
 from ferrum.api.team.v1 import workflow_pb2 as pb
 from ferrum.client import to_json
 from ferrum.services.team import chronicle
@@ -39,6 +41,8 @@ async def _steps(case: Case) -> list[pb.Step]:
         files = await (await (await Work(case).origin()).at(workflow.base_commit)).files()
         more = f", and {len(files) - _MAX_FILES:,} more" * (len(files) > _MAX_FILES)
         parts.append(f"The repository has {', '.join(files[:_MAX_FILES])}{more}.")
+        if tests := ", ".join(case.record.request.tests):
+            parts.append(f"These tests say when it is done, and need no step: {tests}.")
     if objection:
         earlier = "\n".join(map(_line, workflow.steps))
         parts.append(f"A person sent this plan back:\n{earlier}\nThey said: {objection}")
@@ -54,7 +58,22 @@ async def _steps(case: Case) -> list[pb.Step]:
         instructions="\n\n".join(parts),
         schema=replies.PLAN,
     )
-    return replies.steps_of((await ask(case, question))["steps"])
+    steps = replies.steps_of((await ask(case, question))["steps"])
+    return (
+        folded(steps, case.record.title) if case.record.request.tests and not objection else steps
+    )
+
+
+def folded(steps: list[pb.Step], title: str) -> list[pb.Step]:
+    """A chain as one step. The named tests can judge only its end, and none of it is parallel."""
+    order = TopologicalSorter({step.key: step.after for step in steps})
+    order.prepare()
+    while len(ready := order.get_ready()) == 1:
+        order.done(*ready)
+    if ready or len(steps) == 1:
+        return steps
+    details = "\n".join(step.title for step in steps)
+    return [pb.Step(key="all", title=title, details=details, status=pb.STEP_STATUS_WAITING)]
 
 
 def _line(step: pb.Step) -> str:
