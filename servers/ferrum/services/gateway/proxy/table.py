@@ -104,7 +104,7 @@ class Table:
             self.routes: list[Route] = []
             for number, route in enumerate(self.config.routes):
                 self.routes.append(self._route(route, ("routes", number), adapters, limiters))
-        self.routes.sort(key=lambda route: not route.settings.methods)
+        self.routes.sort(key=_specificity, reverse=True)
 
     def match(self, host: str, method: str, path: str) -> tuple[Route, str]:
         """With the path as it is to be passed on. Raises RefusalError."""
@@ -202,6 +202,10 @@ class Table:
             except (ValueError, InvalidArgumentError) as error:
                 raise ConfigError(("jwt", route.jwt), str(error)) from None
         return Door(keys, verifier) if keys or verifier else None
+
+
+def _specificity(route: Route) -> tuple[bool, int, bool]:
+    return bool(route.settings.hosts), len(route.prefix), bool(route.settings.methods)
 
 
 def _require_among(name: str, known: Mapping[str, object], what: str, place: Place) -> None:
