@@ -6,15 +6,17 @@ import pytest
 from ferrum.client.channel import MAX_MESSAGE_BYTES
 from ferrum.host.http.app import http_app
 
+OPEN = ("/health", "/.well-known/agent-card.json", "/.well-known/jwks.json")
 
-async def test_only_health_answers_without_a_token(doors):
+
+async def test_only_health_and_the_agent_card_answer_without_a_token(doors):
     routes = http_app(doors.gate).routes
     requests = [(verb, re.sub(r"\{\w+\}", "x", r.path)) for r in routes for verb in r.methods]
     assert {("POST", "/mcp"), ("GET", "/coding/sse"), ("GET", "/metrics")} <= set(requests)
     for header in ("", "Bearer wrong", doors.token, f"Basic {doors.token}", b"Bearer \xe9"):
         for verb, path in [*requests, ("GET", "/health/../metrics".replace(".", "%2e"))]:
             reply = await doors.http.request(verb, path, headers={"authorization": header})
-            assert reply.status_code == (200 if path == "/health" else 401), (verb, path)
+            assert reply.status_code == (200 if path in OPEN else 401), (verb, path)
     assert reply.headers["www-authenticate"].startswith("Bearer")
     assert "ferrum token create" in reply.json()["error"]
 
