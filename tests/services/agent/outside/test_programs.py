@@ -85,7 +85,10 @@ async def test_it_finishes_a_task(work, name, host, caller, clone, environ, reco
     assert is_fixed(clone)
     told = json.dumps(host.requests[-1].body)
     assert re.search(r"multiply by two.*1 failed.*1 passed", told)
-    assert name == "codex" or re.search("(budget-usd|cost-limit)=1.25", told)
+    # The others are capped by the gateway.
+    assert (
+        "cost-limit=1.25" in told if name == "mini" else "ferrum-" in str(host.requests[-1].headers)
+    )
     assert "key-of-another" not in told
     assert "private-text" not in told
     assert {request.api_key for request in host.requests} == {KEY}
