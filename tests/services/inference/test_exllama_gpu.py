@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import importlib.util
+import json
 import random
 import shutil
 import string
@@ -147,6 +148,28 @@ async def test_a_seed_repeats_a_sample(engine):
     samples = [await sample(seed) for seed in range(3)]
     assert len(set(samples)) > 1
     assert [await sample(seed) for seed in range(3)] == samples
+
+
+@pytest.mark.parametrize("top_p", [0, 0.001])
+async def test_a_small_top_p_leaves_only_the_likeliest_token(engine, top_p):
+    async def samples(**options):
+        prompts = (ask("?", temperature=2, seed=seed, **options) for seed in range(5))
+        return {(await answer(engine, prompt)).text for prompt in prompts}
+
+    assert len(await samples(top_p=1)) > 1
+    assert await samples(top_p=top_p) == {(await answer(engine, ask("?"))).text}
+
+
+async def test_the_same_weights_as_a_mistral_answer_as_in_transformers(checkpoint, tmp_path):
+    folder = shutil.copytree(checkpoint.folder, tmp_path / "mistral")
+    mistral = {"architectures": ["MistralForCausalLM"], "model_type": "mistral"}
+    config = checkpoint.config | mistral | {"sliding_window": None}
+    (folder / "config.json").write_text(json.dumps(config))
+    reference = tiny_llama.Reference(folder)
+    async with contextlib.aclosing(await ExLlamaEngine.load(Checkpoint(folder))) as engine:
+        for word in WORDS:
+            prompt = ask(word, system="." * 300)
+            assert (await answer(engine, prompt)).text == reference.greedy(prompt)[0]
 
 
 async def test_concurrent_requests_each_get_their_own_reply(engine):

@@ -58,7 +58,7 @@ def train(folder):
 class Reference:
     def __init__(self, folder):
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-        self.model = transformers.LlamaForCausalLM.from_pretrained(folder, dtype=torch.float32)
+        self.model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
         self.model.cuda()
 
     def prompt_ids(self, prompt):
