@@ -14,40 +14,53 @@ import psycopg
 from tests.support import require
 
 
+class Server:
+    """Call it for the URL of a new, empty database."""
+
+    def __init__(self, pg_ctl, folder, user, options):
+        self._pg_ctl, self._folder, self._user = pg_ctl, folder, user
+        password, port = secrets.token_hex(8), free_port()
+        self._url = f"postgresql://ferrum:{password}@127.0.0.1:{port}"
+        self._options = f"-h 127.0.0.1 -p {port} -k {folder} {options}"
+        Path(folder, "password").write_text(password)
+        # As most databases do, it sorts text by a language's rules.
+        locale = "-E UTF8 --no-locale --locale-provider=icu --icu-locale=en"
+        self._control("init", "-o", f"-U ferrum -A password --pwfile=password {locale} --no-sync")
+
+    def __call__(self):
+        name = f"test_{secrets.token_hex(6)}"
+        with psycopg.connect(f"{self._url}/postgres", autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return f"{self._url}/{name}"
+
+    def start(self):
+        self._control("start", "--log=log", "-o", self._options)
+
+    def crash(self):
+        if Path(self._folder, "data/postmaster.pid").exists():
+            self._control("stop", "--mode=immediate")
+
+    def _control(self, *arguments):
+        command = [self._pg_ctl, "--silent", f"--pgdata={self._folder}/data", *arguments]
+        subprocess.run(command, cwd=self._folder, user=self._user, check=True)
+
+
 @contextmanager
-def postgres_server():
-    """Yields a function that makes an empty database and returns its URL."""
+def postgres_server(*, fsync=False):
     debian = sorted(map(str, Path("/usr/lib/postgresql").glob("*/bin")), reverse=True)
     pg_ctl = shutil.which("pg_ctl", path=os.pathsep.join([os.environ["PATH"], *debian]))
     require(pg_ctl, "a PostgreSQL server's programs")
     user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
-    password, port = secrets.token_hex(8), free_port()
-    server = f"postgresql://ferrum:{password}@127.0.0.1:{port}"
-
-    def new_database():
-        name = f"test_{secrets.token_hex(6)}"
-        with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return f"{server}/{name}"
-
     # Not under a test's own temporary folder, which its user couldn't enter.
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-
-        def control(*arguments):
-            command = [pg_ctl, "--silent", f"--pgdata={folder}/data", *arguments]
-            subprocess.run(command, cwd=folder, user=user, check=True)
-
         if user:
             shutil.chown(folder, user)
-        Path(folder, "password").write_text(password)
-        control(
-            "init", "-o", "-U ferrum -A password --pwfile=password -E UTF8 --no-locale --no-sync"
-        )
-        control("start", "--log=log", "-o", f"-h 127.0.0.1 -p {port} -k {folder} -F")
+        server = Server(pg_ctl, folder, user, "" if fsync else "-F")
+        server.start()
         try:
-            yield new_database
+            yield server
         finally:
-            control("stop", "--mode=immediate")
+            server.crash()
 
 
 def free_port():

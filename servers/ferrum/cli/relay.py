@@ -31,6 +31,7 @@ def command() -> None:
     help="For each attempt.",
 )
 @click.option("--attempts", type=click.IntRange(1), metavar="N", help="At most.  [default: 3]")
+@click.option("--here", is_flag=True, help="Keep it from workers on other machines.")
 @click.option("--retry-failures", is_flag=True, help="Run a command again if it fails.")
 @click.option(
     "--max-bytes", type=click.IntRange(1), metavar="N", help="Of a fetch.  [default: 1 MiB]"

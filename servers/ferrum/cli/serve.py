@@ -11,7 +11,9 @@ import click
 
 from ferrum.cli.names import servers_argument
 from ferrum.cli.session import Session, complete_folder, json_option, print_json, with_session
-from ferrum.client import CallContext, InvalidArgumentError
+from ferrum.client import CallContext, Ferrum, FerrumError, InvalidArgumentError
+from ferrum.client.context import OPERATOR
+from ferrum.client.daemon import DaemonChannel
 from ferrum.console.routes import console_routes
 from ferrum.core.listening import Address, Tls
 from ferrum.core.logs import start_logging
@@ -23,6 +25,7 @@ from ferrum.host.http.server import serve_http
 from ferrum.host.registry import server_named
 
 _DEFAULT_DOORS = {"http": "127.0.0.1:7430", "grpc": "127.0.0.1:7431"}
+_TENDING_SECONDS = 2
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 log = logging.getLogger("ferrum.serve")
@@ -106,12 +109,33 @@ async def command(
         if address := doors.get("grpc"):
             address = await stack.enter_async_context(serve_grpc_on_tcp(gate, address, tls))
             opened["grpc"] = f"grpcs://{address}" if tls else str(address)
+        if any(server.queued for server in gate.servers):
+            tending = asyncio.create_task(_tend_the_daemon(session, context))
+            stack.push_async_callback(asyncio.wait, [tending])
+            stack.callback(tending.cancel)
         _announce(opened, as_json)
         await signals.get()
         log.info("draining: new calls are refused, and a second signal ends those in flight")
         with suppress(TimeoutError):
             await asyncio.wait_for(unless(signals.get(), gate.drain()), drain_seconds)
         await gate.cut_off()
+
+
+async def _tend_the_daemon(session: Session, context: CallContext) -> None:
+    """Its work mustn't wait for a caller: not after a kill, nor when another node queues some."""
+    settings = session.settings
+    own = replace(context, scopes=context.scopes | {OPERATOR}, servers=None)
+    async with aclosing(DaemonChannel(settings.home, session.environ)) as channel:
+        daemon = Ferrum(channel, own).daemon
+        while True:
+            try:
+                if settings.database_url:
+                    await daemon.stand_by()
+                elif channel.was_killed():
+                    await daemon.get_status()
+            except (FerrumError, OSError) as error:
+                log.warning("queued work has to wait: %s", error)
+            await asyncio.sleep(min(_TENDING_SECONDS, settings.daemon_idle_seconds / 2))
 
 
 def _signals() -> asyncio.Queue[None]:

@@ -84,6 +84,10 @@ class Session:
             )
         return folders[0]
 
+    def default_folders(self) -> list[Path]:
+        """The working folder, unless it is no project."""
+        return _working_folder()
+
     def context_in(self, roots: Sequence[Path | str]) -> CallContext:
         """The context of this caller, in just these roots."""
         placements = self.settings.placements()

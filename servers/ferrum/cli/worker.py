@@ -2,8 +2,10 @@
 
 import asyncio
 import json
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing, suppress
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import click
 
@@ -12,7 +14,7 @@ from ferrum.api.team.v1.workflow_pb2 import Member
 from ferrum.cli import team_options as options
 from ferrum.cli.job_view import say
 from ferrum.cli.memory_options import TEXT
-from ferrum.cli.session import Session, cancel_on_signals, root_option, top_of, with_session
+from ferrum.cli.session import Session, cancel_on_signals, complete_folder, top_of, with_session
 from ferrum.client import (
     Ferrum,
     FerrumError,
@@ -20,10 +22,16 @@ from ferrum.client import (
     UnavailableError,
     to_json,
 )
+from ferrum.core.cores import usable_cores
+from ferrum.core.nodes import Shift, node_name
+from ferrum.host.data.retention import keep_pruning
+from ferrum.host.resident import Resident
+
+T = TypeVar("T")
 
 MAILBOX = "workers"
 
-_POLL_SECONDS, _PAUSE_SECONDS = 30, 5
+_POLL_SECONDS, _PAUSE_SECONDS = 30, 2
 _SHARED = ("mail", "metering")
 
 
@@ -42,10 +50,24 @@ _SHARED = ("mail", "metering")
     default=60,
     show_default=True,
     metavar="SECONDS",
-    help="How long after this worker's death its work goes to another.",
+    help="How long after this worker's death a mailbox's request goes to another.",
 )
-@click.option("--once", is_flag=True, help="End after one request.")
-@root_option
+@click.option("--once", is_flag=True, help="Take no queued work, and end after one request.")
+@click.option(
+    "--at-once",
+    type=click.IntRange(1, 64),
+    metavar="N",
+    help="Commands at a time, and workflows. It holds for all workers.  [default: the cores]",
+)
+@click.option(
+    "--root",
+    "roots",
+    multiple=True,
+    metavar="DIR",
+    shell_complete=complete_folder,
+    help="A clone whose .venv and node_modules work on that repository may use; repeat for more.  "
+    "[default: the working folder's]",
+)
 @with_session
 async def command(
     session: Session,
@@ -55,38 +77,78 @@ async def command(
     connect: str | None,
     lease: float,
     once: bool,
-    root: str | None,
+    at_once: int | None,
+    roots: tuple[str, ...],
 ) -> None:
-    """Answer the requests that teams put in a mailbox, one at a time, until Ctrl-C.
+    """Do workflow steps and relay jobs from the database's queues, until Ctrl-C.
 
-    Run it in a clone of the team's repository that has the commit which the work starts from. What
-    it spends goes on the team's bill.
+    With the servers' FERRUM_DATABASE_URL it can be on any machine, and gets repositories through
+    that database. It uses its own programs, keys and policy.
+
+    It also answers the requests that teams put in a mailbox, with --agent. With --connect it does
+    only that, needs no database, and must be in a clone that has the commit to start from.
     """
     if (member := options.everyone(agent, model)).mailbox or member.a2a:
         raise InvalidArgumentError("a worker's agent must be one on this machine")
-    context = session.operator([top_of(root or session.working_folder())])
+    settings = session.settings
+    context = session.operator([top_of(root) for root in roots or session.default_folders()])
     if connect:
-        server = dict.fromkeys(_SHARED, session.settings.remote(connect))
+        server = dict.fromkeys(_SHARED, settings.remote(connect))
         context = replace(context, placements={**context.placements, **server})
     cancel_on_signals()
-    async with session.host() as host:
-        ferrum = Ferrum(host, context)
-        await ferrum.mail.poll_mail(recipient=mailbox, limit=1)
-        say([f"Waiting for work in the mailbox {mailbox}."], err=True)
-        while True:
-            try:
-                polled = await ferrum.mail.poll_mail(
-                    recipient=mailbox, limit=1, wait_seconds=_POLL_SECONDS, lease_seconds=lease
-                )
-                for mail in polled.messages:
-                    await _attend(ferrum, mail, member, lease)
-                    if once:
-                        return
-            except FerrumError as error:
-                if not (isinstance(error, UnavailableError) or error.reason == "rate"):
-                    raise
-                say([f"{error}; trying again shortly"], err=True)
-                await asyncio.sleep(_PAUSE_SECONDS)
+    async with aclosing(Resident(settings)) as host:
+        ferrum = Ferrum(host, replace(context, roots=context.roots[:1]))
+        post = _Post(ferrum, mailbox, member, lease)
+        if connect or once:
+            await post.open()
+            await post.serve(once=once)
+            return
+        shift = Shift(context, is_worker=True, at_once=at_once or usable_cores())
+        await _patiently(lambda: host.join(shift))
+        say([f"{node_name(settings)} is taking work from the queues."], err=True)
+        await asyncio.gather(post.serve_while_able(), keep_pruning(settings, host))
+
+
+@dataclass(frozen=True)
+class _Post:
+    ferrum: Ferrum
+    mailbox: str
+    member: Member
+    lease: float
+
+    async def open(self) -> None:
+        await self.ferrum.mail.poll_mail(recipient=self.mailbox, limit=1)
+        say([f"Waiting for work in the mailbox {self.mailbox}."], err=True)
+
+    async def serve(self, *, once: bool = False) -> None:
+        while not (await _patiently(self._take_one) and once):
+            pass
+
+    async def serve_while_able(self) -> None:
+        try:
+            await _patiently(self.open)
+            await self.serve()
+        except FerrumError as error:
+            say([f"The mailbox {self.mailbox} is left to others: {error}"], err=True)
+
+    async def _take_one(self) -> bool:
+        polled = await self.ferrum.mail.poll_mail(
+            recipient=self.mailbox, limit=1, wait_seconds=_POLL_SECONDS, lease_seconds=self.lease
+        )
+        for mail in polled.messages:
+            await _attend(self.ferrum, mail, self.member, self.lease)
+        return bool(polled.messages)
+
+
+async def _patiently(call: Callable[[], Awaitable[T]]) -> T:
+    while True:
+        try:
+            return await call()
+        except FerrumError as error:
+            if not (isinstance(error, UnavailableError) or error.reason == "rate"):
+                raise
+            say([f"{error}; trying again shortly"], err=True)
+            await asyncio.sleep(_PAUSE_SECONDS)
 
 
 async def _attend(ferrum: Ferrum, mail: Mail, member: Member, lease: float) -> None:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from ferrum.client import CallContext, Channel, Ferrum
+from ferrum.core.nodes import Shift
 from ferrum.core.settings import Settings
 
 
@@ -28,6 +29,13 @@ class Service:
 
     async def resume(self) -> None:
         """Take up unfinished work. A daemon calls it as it starts, for each of `resumers`."""
+
+    async def join(self, shift: Shift) -> None:
+        """Take work from the queues that nodes share, if this server has any."""
+
+    async def prune(self, before: float) -> dict[str, int]:
+        """Delete the history that ended before that time. Returns how much went, by kind."""
+        return {}
 
     async def end_work(self) -> None:
         """Wind up work that needs other services to end well. Called before any `aclose`."""

@@ -49,6 +49,8 @@ class Settings:
     probe_after_dream: bool = False
     daemon_idle_seconds: float = 300
     patience_seconds: float = 45
+    silence_seconds: float = 15
+    keep_days: int = 90
     log_level: str = ""
     otlp_endpoint: str = ""
     token: str = field(default="", repr=False)
@@ -188,7 +190,7 @@ def _package(saved: Mapping[str, Any], file: Path) -> PackageSettings:
 def _parse(name: str, value: object, source: str) -> object:
     if name.endswith("_seconds"):
         return _seconds(value, source)
-    if name.startswith("max_"):
+    if name.startswith("max_") or name == "keep_days":
         return _count(value, source)
     if name == "probe_after_dream":
         return _flag(value, source)

@@ -8,13 +8,11 @@ import signal
 import sys
 import tempfile
 import time
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import Iterator
 from contextlib import aclosing, contextmanager, suppress
 from pathlib import Path
 
 import filelock
-from google.protobuf.descriptor import MethodDescriptor
-from google.protobuf.message import Message
 from packaging.version import InvalidVersion, Version
 
 from ferrum.api.daemon.v1 import daemon_pb2 as pb
@@ -22,74 +20,27 @@ from ferrum.client import CallContext, FerrumError, InvalidArgumentError
 from ferrum.client.home import DaemonFiles, local_secret
 from ferrum.client.version import version
 from ferrum.core.collector import spare_the_collector
+from ferrum.core.failures import explain
 from ferrum.core.logs import start_logging
+from ferrum.core.nodes import Shift
 from ferrum.core.service import Service, resumers
 from ferrum.core.settings import Settings
 from ferrum.core.traces import start_tracing
+from ferrum.host.data.retention import keep_pruning
 from ferrum.host.grpc_door import local_callers, serve_grpc
-from ferrum.host.host import Host
 from ferrum.host.registry import SERVERS
+from ferrum.host.resident import Resident
+
+_SECONDS_BETWEEN_TRIES = 5
 
 log = logging.getLogger(__name__)
-
-
-class _Resident(Host):
-    """Runs every server itself, and keeps track of whether any has work."""
-
-    def __init__(self, settings: Settings, daemon: Service) -> None:
-        super().__init__(settings, {})
-        self._own_service = daemon
-        self._calls = 0
-        self.last_call_ended = time.monotonic()
-
-    async def unary(
-        self, method: MethodDescriptor, request: Message, context: CallContext
-    ) -> Message:
-        with self._counted():
-            return await super().unary(method, request, context)
-
-    async def stream(
-        self, method: MethodDescriptor, request: Message, context: CallContext
-    ) -> AsyncGenerator[Message, None]:
-        with self._counted():
-            async with aclosing(super().stream(method, request, context)) as responses:
-                async for response in responses:
-                    yield response
-
-    def has_work(self, own_calls: int = 0) -> bool:
-        return self._calls > own_calls or self._here.background_work
-
-    async def resume(self) -> None:
-        for name in SERVERS.keys() & {file.name for file in resumers(self._settings).glob("*")}:
-            try:
-                await self._here.service(name).resume()
-            except FerrumError as error:
-                log.error("the unfinished work of %s can't be taken up: %s", name, error)
-
-    async def end_work(self) -> None:
-        await self._here.end_work()
-
-    def _make_service(self, name: str) -> Service:
-        return self._own_service if name == "daemon" else super()._make_service(name)
-
-    def _runs_here(self, method: MethodDescriptor) -> bool:
-        return True
-
-    @contextmanager
-    def _counted(self) -> Iterator[None]:
-        self._calls += 1
-        try:
-            yield
-        finally:
-            self._calls -= 1
-            self.last_call_ended = time.monotonic()
 
 
 class Daemon(Service):
     """Hosts every server, and is itself the servicer of DaemonService."""
 
     def __init__(self, settings: Settings) -> None:
-        self._host = _Resident(settings, self)
+        self._host = Resident(settings, {"daemon": self})
         self._files = DaemonFiles(settings.home)
         self._ending = asyncio.Event()
         super().__init__(settings, self._host)
@@ -109,8 +60,12 @@ class Daemon(Service):
                 draft = self._files.address.with_suffix(".new")
                 draft.write_text(address)
                 draft.replace(self._files.address)
-                await self._host.resume()
-                await self._until_the_end()
+                async with asyncio.TaskGroup() as group:
+                    chores = self._resume(), keep_pruning(self.settings, self._host)
+                    tasks = list(map(group.create_task, chores))
+                    await self._until_the_end()
+                    for task in tasks:
+                        task.cancel()
                 self._files.address.unlink(missing_ok=True)
                 # Work ends while the door is open, so that whoever watches it hears how it ended.
                 await self._host.end_work()
@@ -134,9 +89,29 @@ class Daemon(Service):
             self._ending.set()
         return pb.RetireResponse(retiring=self._ending.is_set())
 
+    async def stand_by(
+        self, request: pb.StandByRequest, context: CallContext
+    ) -> pb.StandByResponse:
+        await self._host.join(Shift(context))
+        return pb.StandByResponse()
+
     async def stop(self, request: pb.StopRequest, context: CallContext) -> pb.StopResponse:
         self._ending.set()
         return pb.StopResponse()
+
+    async def _resume(self) -> None:
+        """It goes on trying, since the database may be down for now."""
+        left = SERVERS.keys() & {file.name for file in resumers(self.settings).glob("*")}
+        while True:
+            for name in sorted(left):
+                try:
+                    await self._host.service(name).resume()
+                    left.remove(name)
+                except Exception as error:
+                    log.error("the work of %s can't be taken up yet: %s", name, explain(error))
+            if not left:
+                return
+            await asyncio.sleep(_SECONDS_BETWEEN_TRIES)
 
     async def _until_the_end(self) -> None:
         last_busy = time.monotonic()

@@ -19,6 +19,8 @@ class Server:
     """Holds a model or outlives its client, so it lives in the daemon."""
     passing: frozenset[str] = frozenset()
     """Those of a resident server's methods that need no daemon, and run where they are called."""
+    queued: bool = False
+    """Its work can be done by `ferrum worker`."""
     runs_commands: bool = False
     """Needs a sandbox, of which Windows has none."""
     everyday: bool = False
@@ -65,9 +67,9 @@ SERVERS = {
         Server("evals"),
         Server("learning"),
         Server("experiments", resident=True),
-        Server("team", resident=True),
+        Server("team", resident=True, queued=True),
         Server("mail"),
-        Server("relay", resident=True),
+        Server("relay", resident=True, queued=True),
         Server("gateway"),
         Server("machines", resident=True, runs_commands=True),
         Server("payments", opt_in=True),

@@ -16,7 +16,7 @@ from ferrum.client import (
     PreconditionError,
 )
 from ferrum.client.daemon import DaemonChannel
-from ferrum.services.relay import jobs
+from ferrum.services.relay import jobs, store
 from tests.services.relay.site import Site
 from tests.support import eventually, run_cli
 
@@ -98,7 +98,7 @@ async def test_a_command_runs_in_the_sandbox_and_is_repeated_only_if_asked(relay
 async def test_the_queue_has_limits_and_a_job_can_be_cancelled_wherever_it_is(
     relay, site, monkeypatch
 ):
-    monkeypatch.setattr(jobs, "MAX_UNFINISHED", 4)
+    monkeypatch.setattr(store, "MAX_UNFINISHED", 4)
     monkeypatch.setattr(jobs, "_FETCHES_AT_ONCE", 2)
     ids = [(await relay.submit_job(url=f"{site.url}/held{n}")).job_id for n in range(4)]
     await eventually(lambda: len(site.asked) == 2)

@@ -290,6 +290,6 @@ async def test_a_workflow_that_has_lost_its_key_says_so(ferrum, dispatcher, writ
         replace(ferrum.context, providers=keys, scopes=frozenset({USE, OPERATOR}))
     )
     waiting = await write(holder, approve_plan=True, reviewer={"model": "claude-sonnet-4-6"})
-    dispatcher.service("team")._workflows._secrets.clear()
+    dispatcher.service("team")._workflows.posting.secrets.clear()
     parked = await decide(holder.using(replace(holder.context, providers={})), waiting)
     assert (standing(parked), parked.missing_keys) == ("executing", ["ANTHROPIC_API_KEY"])

@@ -33,7 +33,6 @@ _STOP_SECONDS = 30
 _POLL_SECONDS = 0.03
 # Less than the shortest idle time allowed, so a daemon that answered this recently is still there.
 _TRUST_SECONDS = 1
-_MAX_LOG_BYTES = 5 * 1024 * 1024
 
 
 class DaemonChannel:
@@ -94,6 +93,10 @@ class DaemonChannel:
         await self._wait_for_exit()
         return True
 
+    def was_killed(self) -> bool:
+        """One that ends in order takes its address away."""
+        return self._files.address.exists() and not self._locked()
+
     async def _connect(self) -> GrpcChannel:
         async with self._connecting:
             if self._channel is None or time.monotonic() > self._trusted_until:
@@ -133,10 +136,8 @@ class DaemonChannel:
         per_call.update(filter(PLACEMENT_VARIABLE.fullmatch, self._environ))
         per_call.update(filter(AGENT_SETTING.fullmatch, self._environ))
         environ = {k: v for k, v in self._environ.items() if k not in per_call}
-        log = self._files.log
-        if log.exists() and log.stat().st_size > _MAX_LOG_BYTES:
-            log.replace(log.with_suffix(".old"))
-        with log.open("ab") as output:
+        self._files.rotate_log()
+        with self._files.log.open("ab") as output:
             process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "ferrum.host.daemon"],
                 env=environ | {"FERRUM_HOME": str(self._home)},

@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import shutil
 import tempfile
 import tomllib
 from collections.abc import Mapping
@@ -13,6 +14,8 @@ from pathlib import Path
 import platformdirs
 
 from ferrum.client.errors import PreconditionError
+
+_MAX_LOG_BYTES = 5 * 1024 * 1024
 
 
 def data_folder(environ: Mapping[str, str] = os.environ) -> Path:
@@ -61,15 +64,26 @@ class DaemonFiles:
         self.address = self.folder / "address"
         self.log = self.folder / "log"
 
+    def rotate_log(self) -> None:
+        """The file is emptied in place, since a daemon may be appending to it."""
+        if self.log.exists() and self.log.stat().st_size > _MAX_LOG_BYTES:
+            shutil.copyfile(self.log, self.log.with_suffix(".old"))
+            os.truncate(self.log, 0)
+
 
 def local_secret(home: Path) -> str:
     """The data folder's secret, made on first use. No sandboxed job can read it."""
-    file = home / "secret"
+    return written_once(home / "secret", secrets.token_urlsafe(32))
+
+
+def written_once(file: Path, text: str) -> str:
+    """What a file at the top of the data folder holds, which is `text` if there was none."""
     if not file.exists():
-        private_folder(home)
-        # Linking a finished file means that rivals agree on one secret and never read half of it.
-        with tempfile.NamedTemporaryFile("w", dir=home) as draft, suppress(FileExistsError):
-            draft.write(secrets.token_urlsafe(32))
+        private_folder(file.parent)
+        # Linking a finished file means that rivals agree on one text and never read half of it.
+        with tempfile.NamedTemporaryFile("w", dir=file.parent) as draft, suppress(FileExistsError):
+            draft.write(text)
             draft.flush()
+            os.fsync(draft)
             os.link(draft.name, file)
     return file.read_text()

@@ -12,6 +12,11 @@ export interface Client {
    * INVALID_ARGUMENT if the version isn't one. Safe to retry.
    */
   retire(request: RetireRequest, options?: CallOptions): Promise<RetireResponse>;
+  /**
+   * Has the daemon listen to its node's queues, and take over a dead node's work while there is no
+   * worker, with the caller's PATH and keys. `ferrum serve` on PostgreSQL keeps calling it.
+   */
+  standBy(request?: StandByRequest, options?: CallOptions): Promise<StandByResponse>;
   /** Cancels all work and ends the daemon. The reply comes before the process has gone. */
   stop(request?: StopRequest, options?: CallOptions): Promise<StopResponse>;
 }
@@ -42,6 +47,12 @@ export interface RetireResponse {
   /** Whether it is ending. */
   retiring: boolean;
 }
+
+/** The call's context says all that is needed. */
+export type StandByRequest = Record<string, never>;
+
+/** The daemon is listening. */
+export type StandByResponse = Record<string, never>;
 
 /** Asks the daemon to end. */
 export type StopRequest = Record<string, never>;

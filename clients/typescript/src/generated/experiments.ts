@@ -274,6 +274,8 @@ export interface Experiment {
   trials: Trial[];
   /** How many domains it has dreamt of. */
   dreams: number;
+  /** The node that works it. Only there can it be stopped. */
+  node: string;
 }
 
 /** A task with the repository that it starts from. As JSON, it is a line of a suite. */

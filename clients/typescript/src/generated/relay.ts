@@ -42,6 +42,8 @@ export interface SubmitJobRequest {
   requestId?: string;
   /** Which root, if several. */
   workspace?: string;
+  /** Keep it from workers on other machines, which lack the files that git ignores. */
+  here?: boolean;
 }
 
 /** The job is stored. */
@@ -98,6 +100,8 @@ export interface GetJobResponse {
   submittedAt?: Date;
   /** When it is forgotten. Set once it has ended. */
   expiresAt?: Date;
+  /** The node that made the last attempt. */
+  node: string;
 }
 
 /** Which job to stop. */
@@ -106,7 +110,7 @@ export interface CancelJobRequest {
   jobId: string;
 }
 
-/** Nothing of it runs any more. */
+/** Nothing of it runs here any more. A worker stops within a second or two. */
 export interface CancelJobResponse {
   /** How it ended. */
   status: Status;

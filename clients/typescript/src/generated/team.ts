@@ -512,6 +512,8 @@ export interface Workflow {
    * asking for its status with those set.
    */
   missingKeys: string[];
+  /** The node that it was submitted to, which has its repository. */
+  node: string;
 }
 
 /** Something that happened. As JSON it is a CloudEvent 1.0. */

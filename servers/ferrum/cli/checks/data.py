@@ -3,18 +3,16 @@
 import os
 import shlex
 import shutil
-import sqlite3
 import sys
 import tempfile
 from collections.abc import AsyncIterator
-from contextlib import closing
-from pathlib import Path
 
 from ferrum.cli.checks.finding import Finding
 from ferrum.cli.checks.placed import elsewhere
 from ferrum.cli.session import Session
 from ferrum.client import Ferrum, FerrumError
 from ferrum.client.home import private_folder
+from ferrum.host.data.checking import damage_in
 
 _LOW_BYTES = 1024**3
 
@@ -39,9 +37,9 @@ async def check_folder(session: Session) -> AsyncIterator[Finding]:
 async def check_database(session: Session) -> AsyncIterator[Finding]:
     settings = session.settings
     files = [] if settings.database_url else sorted(settings.home.glob("db/*.sqlite3"))
-    if damaged := {file: damage for file in files if (damage := _damage(file))}:
+    if damaged := {file: damage for file in files if (damage := damage_in(file, "quick_check"))}:
         for file, damage in damaged.items():
-            remedy = "Put a backup in its place, or move it away to start afresh."
+            remedy = "See `ferrum data check`, or move it away to start afresh."
             yield Finding("failed", f"{file} is damaged: {damage}", remedy)
         return
     if placed := elsewhere(session, "memory"):
@@ -65,12 +63,3 @@ async def check_roots(session: Session) -> AsyncIterator[Finding]:
         else:
             remedy = f"Run `ferrum roots remove {shlex.quote(str(root))}`."
             yield Finding("failed", f"{root} is not a folder, so servers won't start", remedy)
-
-
-def _damage(file: Path) -> str:
-    try:
-        with closing(sqlite3.connect(file, timeout=30)) as connection:
-            (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
-    except sqlite3.Error as error:
-        return str(error)
-    return "" if verdict == "ok" else " ".join(verdict.split())

@@ -3,7 +3,7 @@
 from contextlib import AbstractContextManager
 from typing import Protocol
 
-from sqlalchemy import Connection, Engine, Table
+from sqlalchemy import ColumnElement, Connection, Engine, Table
 from sqlalchemy.dialects import postgresql, sqlite
 
 
@@ -14,8 +14,14 @@ class Backend(Protocol):
     location: str
     """Where the data is, in words that hold no password."""
 
+    def connect(self) -> Connection:
+        """A connection for the caller to keep, which begins no transaction by itself."""
+
+    def reading(self) -> AbstractContextManager[Connection]:
+        """A transaction that sees the data as it was at one moment."""
+
     def writing(self) -> AbstractContextManager[Connection]:
-        """A transaction that may write."""
+        """A transaction that may write. They take turns, so what one reads holds until it ends."""
 
     def migrating(self) -> AbstractContextManager[Connection]:
         """A transaction that may change the schema, and of which only one exists at a time."""
@@ -25,6 +31,20 @@ class Backend(Protocol):
 
     def stamp(self) -> int | None:
         """A number that changes with every commit, if one can be had without waiting."""
+
+    def clock(self) -> ColumnElement[float]:
+        """Seconds since the epoch, by a clock that all who share the database agree on."""
+
+    def exists(self) -> bool: ...
+
+    def set_aside(self) -> str:
+        """Give the data another name, so that the service begins afresh. Says where it is."""
+
+    def was_replaced(self) -> bool:
+        """Whether other data is now in the place of what was opened."""
+
+    def reconnect(self) -> None:
+        """Drop the connections that would go on failing after the cause has gone."""
 
     def scrub(self) -> bool:
         """Remove the copies of deleted rows that the database keeps. False if some may remain."""

@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import secrets
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager
@@ -53,19 +52,20 @@ class Exercising:
         clients: Callable[[CallContext], Ferrum],
         request: pb.WorkExerciseRequest,
         context: CallContext,
+        folder: Path,
     ) -> None:
         self._settings, self._clients, self._request = settings, clients, request
         self._terms = terms.completed(request.terms, None)
         if AGENT not in context.scopes:  # else the experiments server has asked the same
             require_right(self._terms, context)
-        self._id = f"exercise-{secrets.token_hex(6)}"
+        self._id = folder.name.partition("-")[2]
         self._context = replace(
             context.nested().within(choose_workspace(context, self._terms.workspace)),
             scopes=context.nested().scopes - {AGENT},
             run_id=context.run_id or self._id,
             patience=None,
         )
-        self._folder = settings.folder("clones") / self._id
+        self._folder = folder
         self._baselines = Baselines(settings, self._context.roots[0], self._context)
         of_run = settings.folder("runs") / _folder_name(self._context.run_id)
         self._records = of_run / id_for("exercise", request.request_id, context.principal)

@@ -4,7 +4,8 @@ import asyncio
 import secrets
 import shutil
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
+from contextlib import aclosing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,6 +13,7 @@ from pathlib import Path
 from ferrum.api.agent.v1 import agent_pb2 as pb
 from ferrum.client import CallContext, Ferrum, NotFoundError, PreconditionError
 from ferrum.client.context import OPERATOR
+from ferrum.core.nodes import is_here, node_name
 from ferrum.core.operations import Operations
 from ferrum.core.settings import Settings
 from ferrum.core.workspace import choose_workspace
@@ -31,6 +33,7 @@ from ferrum.services.agent.verify.baselines import Baselines
 
 KEPT_RECORDS = 100
 """How many runs' transcripts are kept."""
+_SECONDS_BETWEEN_READS = 1
 _RESUMABLE = (pb.RUN_STATUS_CANCELLED, pb.RUN_STATUS_FAILED, pb.RUN_STATUS_PAUSED)
 
 
@@ -82,22 +85,45 @@ class Runs:
     async def wait(self, id: str, seconds: float) -> None:
         if live := self._live.get(id):
             await self.operations.wait(id, replace(live[1], patience=seconds))
+            return
+        end = time.monotonic() + seconds
+        while (left := end - time.monotonic()) > 0 and await self._runs_elsewhere(id):  # noqa: ASYNC110
+            await asyncio.sleep(min(left, _SECONDS_BETWEEN_READS))
 
-    async def stop(self, id: str) -> None:
+    async def watch(self, id: str, context: CallContext) -> AsyncGenerator[pb.Run, None]:
+        progress = await self.find(id, context)
+        while progress.run.status == pb.RUN_STATUS_RUNNING and id not in self._live:
+            yield progress.snapshot()
+            await asyncio.sleep(_SECONDS_BETWEEN_READS)
+            progress = await self.find(id, context)
+        async with aclosing(progress.watch()) as states:
+            async for state in states:
+                yield state
+
+    async def stop(self, id: str, context: CallContext) -> None:
         if live := self._live.get(id):
             await self.operations.cancel(id, live[1])
+        for stored in await self._store.find(id=id, status="running"):
+            if not is_here(self._settings, node := stored.terms.daemon):
+                if OPERATOR not in context.scopes:
+                    raise PreconditionError(f"{id} runs on the node {node}; stop it there")
+                # Which frees its tasks if that node is gone. If not, it can store nothing more.
+                await self._store.abandon(f"{context.principal} stopped it from elsewhere", id=id)
 
     async def wake(self) -> str:
         """One daemon serves a data folder, so what it finds unfinished was left by a killed one."""
         async with self._waking:
             if not self._daemon:
-                file = self._settings.folder("runs") / "daemon-id"
-                if not file.exists() or not file.read_text():
-                    file.write_text(secrets.token_hex(8))
-                await self._store.abandon("its daemon was killed", daemon=file.read_text())
-                await asyncio.to_thread(shutil.rmtree, self._settings.folder("clones"), True)
-                self._daemon = file.read_text()
+                node = node_name(self._settings)
+                own = {"daemon": node} if self._settings.database_url else {}
+                await self._store.abandon("its daemon was killed", **own)
+                for clone in self._settings.folder("clones").glob("run-*"):
+                    await asyncio.to_thread(shutil.rmtree, clone, True)
+                self._daemon = node
         return self._daemon
+
+    async def _runs_elsewhere(self, id: str) -> bool:
+        return id not in self._live and bool(await self._store.find(id=id, status="running"))
 
     async def _to_resume(
         self, request: pb.StartRunRequest, folder: Path, context: CallContext

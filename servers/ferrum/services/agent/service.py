@@ -16,6 +16,7 @@ from ferrum.client import (
 )
 from ferrum.client.context import AGENT, OPERATOR
 from ferrum.core.charsets import decode_mixed
+from ferrum.core.nodes import place_for
 from ferrum.core.service import Service
 from ferrum.core.settings import Settings
 from ferrum.core.workspace import choose_workspace
@@ -27,7 +28,7 @@ from ferrum.services.agent.report import opening, report, summary
 from ferrum.services.agent.runs import Runs
 from ferrum.services.agent.store import RunStore
 from ferrum.services.agent.verify.baselines import Baselines
-from ferrum.services.agent.verify.verifications import Verifications, place_for
+from ferrum.services.agent.verify.verifications import Verifications
 
 _MAX_PATCH_TEXT = 50_000
 
@@ -70,15 +71,16 @@ class AgentService(Service):
     async def watch_run(
         self, request: pb.WatchRunRequest, context: CallContext
     ) -> AsyncGenerator[pb.WatchRunResponse, None]:
-        async with aclosing((await self._runs.find(request.run_id, context)).watch()) as states:
+        async with aclosing(self._runs.watch(request.run_id, context)) as states:
             async for state in states:
                 yield pb.WatchRunResponse(run=state, progress=summary(state))
 
     async def stop_run(
         self, request: pb.StopRunRequest, context: CallContext
     ) -> pb.StopRunResponse:
+        await self._runs.find(request.run_id, context)
+        await self._runs.stop(request.run_id, context)
         progress = await self._runs.find(request.run_id, context)
-        await self._runs.stop(request.run_id)
         return pb.StopRunResponse(status=progress.run.status)
 
     async def list_runs(
@@ -114,29 +116,27 @@ class AgentService(Service):
         origin = await self._origin(request.workspace, context)
         baselines = Baselines(self.settings, origin.folder, origin.context)
         merging = Merging(origin, self._store, self.clients, baselines)
-        return await merging.merge(request, await place_for(self.settings, secrets.token_hex(6)))
+        folder = await place_for(self.settings, "verifying", secrets.token_hex(6))
+        return await merging.merge(request, folder)
 
     async def work_exercise(
         self, request: pb.WorkExerciseRequest, context: CallContext
     ) -> pb.WorkExerciseResponse:
-        await self._runs.wake()  # which sweeps the clones, and so must come first
-        return await Exercising(self.settings, self.clients, request, context).work()
+        return await (await self._exercising(request, context)).work()
 
     async def consult(self, request: pb.ConsultRequest, context: CallContext) -> pb.ConsultResponse:
-        await self._runs.wake()
         work = pb.WorkExerciseRequest(
             exercise=request.exercise, terms=request.terms, patch=request.patch
         )
-        return await Exercising(self.settings, self.clients, work, context).consult()
+        return await (await self._exercising(work, context)).consult()
 
     async def lay_out_exercise(
         self, request: pb.LayOutExerciseRequest, context: CallContext
     ) -> pb.LayOutExerciseResponse:
         if AGENT not in context.scopes:
             raise PermissionDeniedError("only Ferrum's own servers may have an exercise laid out")
-        await self._runs.wake()
         work = pb.WorkExerciseRequest(exercise=request.exercise, without=request.without)
-        folder = await Exercising(self.settings, self.clients, work, context).lay_out()
+        folder = await (await self._exercising(work, context)).lay_out()
         return pb.LayOutExerciseResponse(folder=str(folder))
 
     async def check_exercises(
@@ -157,6 +157,12 @@ class AgentService(Service):
 
     async def aclose(self) -> None:
         self._store.close()
+
+    async def _exercising(
+        self, request: pb.WorkExerciseRequest, context: CallContext
+    ) -> Exercising:
+        folder = await place_for(self.settings, "clones", f"exercise-{secrets.token_hex(6)}")
+        return Exercising(self.settings, self.clients, request, context, folder)
 
     async def _tried(
         self, id: str, request: pb.GetWorkRequest, context: CallContext

@@ -37,7 +37,7 @@ class Terms:
     request: pb.StartRunRequest
     deadline: float | None
     daemon: str
-    """Names the data folder whose daemon works it."""
+    """The node whose daemon works it."""
     plan_secret: str
 
 

@@ -20,7 +20,9 @@ from ferrum.client import (
 )
 from ferrum.client.context import OPERATOR
 from ferrum.core.failures import explain
+from ferrum.core.nodes import is_here, node_name
 from ferrum.core.operations import Operations
+from ferrum.core.settings import Settings
 from ferrum.engines.repository import repository_keys
 from ferrum.services.experiments import planning
 from ferrum.services.experiments.designs import Continual, Design, Reprobe, design_of
@@ -28,13 +30,16 @@ from ferrum.services.experiments.store import Store
 from ferrum.services.experiments.trials import Bench, Setting
 
 _SEARCHED = 200
+_SECONDS_BETWEEN_READS = 2
 
 
 class Experiments:
     """Every `context` has the workspace as its only root."""
 
-    def __init__(self, clients: Callable[[CallContext], Ferrum], store: Store) -> None:
-        self._clients, self._store = clients, store
+    def __init__(
+        self, settings: Settings, clients: Callable[[CallContext], Ferrum], store: Store
+    ) -> None:
+        self._settings, self._clients, self._store = settings, clients, store
         self.operations: Operations[None] = Operations("experiment")
         self._live: dict[str, Bench] = {}
         self._starting = asyncio.Lock()
@@ -52,7 +57,7 @@ class Experiments:
         keys = await repository_keys(context.roots[0], context)
         live = set(self._live)  # in this order: one that is no longer live has been stored
         found = await self._store.latest(keys, limit, **which)
-        for state in found:
+        for state in (one for one in found if is_here(self._settings, one.node)):
             if state.status == agent.RUN_STATUS_RUNNING and state.id not in {*live, *self._live}:
                 state.status, state.error = agent.RUN_STATUS_CANCELLED, "its daemon was killed"
         return found
@@ -64,6 +69,8 @@ class Experiments:
         if patience and (bench := self._live.get(state.id)):
             await self.operations.wait(state.id, replace(bench.ferrum.context, patience=patience))
             return await self.find(state.id, context)
+        if patience and state.status == agent.RUN_STATUS_RUNNING:
+            await asyncio.sleep(min(patience, _SECONDS_BETWEEN_READS))
         if bench := self._live.get(state.id):
             state.progress.CopyFrom(bench.state.progress)
         state.trials.extend(await self._store.trials(state.id))
@@ -107,6 +114,7 @@ class Experiments:
         state.notes[:] = [*notes, *(note for note in state.notes if note.startswith("After "))]
         state.paid = any(planning.is_paid(setting.executor) for setting in settings)
         state.status, state.error = agent.RUN_STATUS_RUNNING, ""
+        state.node = node_name(self._settings)
         del state.comparisons[:]
         if request.dry_run:
             state.status, state.id = agent.RUN_STATUS_PLANNED, state.id * bool(request.resume)

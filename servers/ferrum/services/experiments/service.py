@@ -22,7 +22,7 @@ class ExperimentsService(Service):
     def __init__(self, settings: Settings, channel: Channel) -> None:
         super().__init__(settings, channel)
         self._store = Store(settings)
-        self._experiments = Experiments(self.clients, self._store)
+        self._experiments = Experiments(settings, self.clients, self._store)
 
     async def start_experiment(
         self, request: pb.StartExperimentRequest, context: CallContext

@@ -8,7 +8,6 @@ from ferrum.engines.retrieval import create_passages
 def _documents(connection: Connection) -> None:
     """A `key` is the hash of a library and a path, which may be too long for an index."""
     schema = MetaData()
-    turn = Table("turn", schema, Column("id", Integer, primary_key=True))
     Table(
         "sources",
         schema,
@@ -41,7 +40,6 @@ def _documents(connection: Connection) -> None:
         Column("last_line", Integer),
     )
     schema.create_all(connection)
-    connection.execute(turn.insert().values(id=1))
 
 
 MIGRATIONS = (create_passages, _documents)

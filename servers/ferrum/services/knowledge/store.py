@@ -1,6 +1,6 @@
 """Sources, documents and their chunks. A document changes in one transaction or not at all."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -50,7 +50,7 @@ class Store:
         self.corpus = Corpus(self.database, settings)
 
     async def add_source(self, source: Source) -> None:
-        await self._write(lambda transaction: _put_source(transaction, source))
+        await self.database.write(lambda transaction: _put_source(transaction, source))
 
     async def sources(self, view: View) -> list[Source]:
         def read(transaction: Transaction) -> list[Source]:
@@ -75,7 +75,7 @@ class Store:
                 if _is_followed(transaction, revision.library, revision.path):
                     self._revise(transaction, revision)
 
-        await self._write(write)
+        await self.database.write(write)
 
     async def remove(self, library: str, path: Path) -> int:
         """Drop all that is at or under `path`, and keep sync from bringing it back."""
@@ -94,7 +94,7 @@ class Store:
                 )
             return removed
 
-        return await self._write(write)
+        return await self.database.write(write)
 
     async def page(self, view: View, after: int, limit: int) -> pb.ListDocumentsResponse:
         def read(transaction: Transaction) -> pb.ListDocumentsResponse:
@@ -122,15 +122,6 @@ class Store:
     def close(self) -> None:
         self.corpus.close()
         self.database.close()
-
-    async def _write(self, work: Callable[[Transaction], T]) -> T:
-        """Writers take turns on PostgreSQL too, so what one has read still holds when it writes."""
-
-        def in_turn(transaction: Transaction) -> T:
-            transaction.sql.execute(select(transaction.tables["turn"]).with_for_update())
-            return work(transaction)
-
-        return await self.database.write(in_turn)
 
     def _revise(self, transaction: Transaction, revision: Revision) -> None:
         documents, chunks = transaction.tables["documents"], transaction.tables["chunks"]

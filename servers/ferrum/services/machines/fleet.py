@@ -1,10 +1,7 @@
 """Which machine or snapshot a caller means, and whether it is theirs and this node's."""
 
 import itertools
-import secrets
 from collections.abc import Sequence
-from contextlib import suppress
-from pathlib import Path
 from typing import Any, TypeVar
 
 from ferrum.client import CallContext, InvalidArgumentError, NotFoundError, PreconditionError
@@ -16,11 +13,8 @@ Record = TypeVar("Record", Machine, Snapshot)
 
 
 class Fleet:
-    def __init__(self, store: Store, folder: Path) -> None:
-        self._store = store
-        with suppress(FileExistsError):
-            (folder / "node").symlink_to(secrets.token_hex(6))  # made whole, or not at all
-        self.node = str((folder / "node").readlink())
+    def __init__(self, store: Store, node: str) -> None:
+        self._store, self.node = store, node
 
     async def machine(self, id: str, context: CallContext) -> Machine:
         found = await self._store.machines(id=id, **whose(context))
@@ -54,7 +48,7 @@ class Fleet:
             raise InvalidArgumentError(f"several {noun}s are called {id!r}; use an id: {ids}")
         if found[0].node != self.node:
             raise PreconditionError(
-                f"the {noun} {id!r} belongs to another data folder; call the server that made it"
+                f"the {noun} {id!r} belongs to the node {found[0].node}; call its server"
             )
         return found[0]
 

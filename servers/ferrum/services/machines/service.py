@@ -15,6 +15,7 @@ from ferrum.client import (
     UnavailableError,
 )
 from ferrum.core.ids import id_for
+from ferrum.core.nodes import node_name
 from ferrum.core.service import Service, ask_to_resume
 from ferrum.core.settings import Settings
 from ferrum.core.workspace import choose_workspace
@@ -38,7 +39,7 @@ class MachinesService(Service):
     def __init__(self, settings: Settings, channel: Channel) -> None:
         super().__init__(settings, channel)
         self._store = Store(settings)
-        self._fleet = Fleet(self._store, settings.folder("machines"))
+        self._fleet = Fleet(self._store, node_name(settings))
         self._drivers = Drivers(settings, self._fleet.node, self.clients)
         self._lifecycle = Lifecycle(self._store, self._drivers)
         self._keeper = Keeper(self._store, self._lifecycle, self._fleet.node)

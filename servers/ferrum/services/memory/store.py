@@ -4,13 +4,12 @@ import hashlib
 import json
 import secrets
 import time
-import zlib
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
-from sqlalchemy import RowMapping, func, select
+from sqlalchemy import RowMapping
 
 from ferrum.client import InvalidArgumentError, to_json
 from ferrum.core.database import Database, Transaction
@@ -20,8 +19,6 @@ from ferrum.services.memory.migrations import MIGRATIONS
 
 T = TypeVar("T")
 M = TypeVar("M", bound=Message)
-
-_WRITERS = zlib.crc32(b"ferrum memory writers")
 
 
 class Store:
@@ -33,14 +30,7 @@ class Store:
         return await self.database.read(work)
 
     async def write(self, work: Callable[[Transaction], T]) -> T:
-        """Writers take turns on either database, so what `work` reads holds until it commits."""
-
-        def in_turn(transaction: Transaction) -> T:
-            if transaction.sql.dialect.name == "postgresql":
-                transaction.sql.execute(select(func.pg_advisory_xact_lock(_WRITERS)))
-            return work(transaction)
-
-        return await self.database.write(in_turn)
+        return await self.database.write(work)
 
     def close(self) -> None:
         self.corpus.close()

@@ -93,9 +93,7 @@ def _ledger(connection: Connection) -> None:
         Column("key", Text, primary_key=True),
         Column("name", Text, nullable=False),
     )
-    turn = Table("turn", schema, Column("id", Integer, primary_key=True))
     schema.create_all(connection)
-    connection.execute(turn.insert().values(id=1))
 
 
 MIGRATIONS = (_ledger,)

@@ -6,14 +6,13 @@ from pathlib import Path
 from sqlalchemy import select
 
 from ferrum.client import CallContext, FerrumError
-from ferrum.core.database import Transaction
+from ferrum.core.database import Database, Transaction
 from ferrum.engines.repository import repository_keys
 from ferrum.services.metering.labels import digest
-from ferrum.services.metering.store import Store
 
 
 class Projects:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Database) -> None:
         self._store = store
         self._names: dict[str, str] = {}
 

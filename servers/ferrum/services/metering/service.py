@@ -7,13 +7,13 @@ from typing import TypeVar
 from ferrum.api.metering.v1 import metering_pb2 as pb
 from ferrum.client import CallContext, Channel, InvalidArgumentError, PermissionDeniedError
 from ferrum.client.context import OPERATOR
-from ferrum.core.database import Transaction
+from ferrum.core.database import Database, Transaction
 from ferrum.core.service import Service
 from ferrum.core.settings import Settings
 from ferrum.services.metering import budgets, clock, ledger, prices, report, reservations
 from ferrum.services.metering.labels import Labels, confinement, labels_of, principal_named
+from ferrum.services.metering.migrations import MIGRATIONS
 from ferrum.services.metering.projects import Projects
-from ferrum.services.metering.store import Store
 from ferrum.services.metering.usage import usage_of
 
 _MAX_LABEL = 200
@@ -25,7 +25,7 @@ _ModelCall = TypeVar("_ModelCall", pb.RecordUsageRequest, pb.ReserveRequest)
 class MeteringService(Service):
     def __init__(self, settings: Settings, channel: Channel) -> None:
         super().__init__(settings, channel)
-        self._store = Store(settings)
+        self._store = Database(settings, "metering", MIGRATIONS)
         self._projects = Projects(self._store)
 
     async def record_usage(

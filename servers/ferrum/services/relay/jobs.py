@@ -1,88 +1,78 @@
-"""The life of a job: queued, attempted, perhaps queued again, ended, and at last forgotten."""
+"""The life of a job: queued, attempted, perhaps queued again, and ended."""
 
 import asyncio
+import logging
 import random
+import time
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from contextlib import AsyncExitStack, suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
 
 from ferrum.api.relay.v1 import relay_pb2 as pb
-from ferrum.client import (
-    CallContext,
-    Ferrum,
-    LimitExceededError,
-    PreconditionError,
-    UnavailableError,
-)
+from ferrum.client import CallContext, Ferrum, FerrumError, PreconditionError, UnavailableError
 from ferrum.core.cores import usable_cores
+from ferrum.core.database import OUTAGE
 from ferrum.core.failures import explain
+from ferrum.core.nodes import Shift, is_here, node_name
 from ferrum.core.service import ask_to_resume
 from ferrum.core.settings import Settings
 from ferrum.engines.addresses import GuardedTransport, networks
+from ferrum.engines.durable import COMMANDS, FETCHES, Due, Lane
+from ferrum.engines.parcels import Parcels
 from ferrum.services.relay import attempts
 from ferrum.services.relay.store import UNFINISHED, Job, Store, now
 
 if TYPE_CHECKING:
-    from ferrum.engines.durable import Durable
+    from ferrum.engines.durable.queues import Durable
 
-MAX_UNFINISHED = 10_000
-
-_FETCH, _COMPUTE = "relay-fetch", "relay-compute"
 _FETCHES_AT_ONCE = 16
 _ATTEMPTS, _KEEP_SECONDS = 3, 86400
-_SECONDS_BETWEEN_SWEEPS = 60
+_FIRST_PAUSE, _SECONDS_BETWEEN_READS = 0.1, 1
+"""What another process does to a job makes no sound here."""
 
-
-@dataclass
-class _Live:
-    """What this process knows of an unfinished job."""
-
-    context: CallContext | None = None
-    """With the variables that aren't stored."""
-    ended: asyncio.Event = field(default_factory=asyncio.Event)
-    attempt: asyncio.Task[attempts.Attempt] | None = None
+log = logging.getLogger(__name__)
 
 
 class Jobs:
     def __init__(self, settings: Settings, clients: Callable[[CallContext], Ferrum]) -> None:
         self.store, self._settings, self._clients = Store(settings), settings, clients
-        self._allowed = networks(settings.fetch_allow)
-        self._live: dict[str, _Live] = {}
+        self._allowed, self._parcels = networks(settings.fetch_allow), Parcels(settings)
+        self._own: set[str] = set()
+        """This node's unfinished jobs, as last seen."""
+        self._secrets: dict[str, CallContext] = {}
+        self._attempts: dict[str, asyncio.Task[attempts.Attempt | None]] = {}
+        self._endings: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
+        self._shift: Shift | None = None
         self._durable: Durable | None = None
-        self._sweeping: asyncio.Task[None] | None = None
-        self._waking = asyncio.Lock()
+        self._waking, self._closed = asyncio.Lock(), False
 
     @property
     def busy(self) -> bool:
-        return bool(self._live)
+        return bool(self._own or self._attempts)
 
-    async def wake(self) -> "Durable":
-        """A job may have been stored by a process that died before it could queue it."""
+    async def wake(self, shift: Shift | None = None) -> "Durable":
         async with self._waking:
+            if self._closed:
+                raise UnavailableError("the daemon is ending; try again")
+            self._shift = shift = shift or self._shift
             if self._durable is None:
-                from ferrum.engines.durable import Durable, Lane
+                from ferrum.engines.durable.queues import Durable
 
                 ask_to_resume(self._settings, "relay")
-                left = await self.store.unfinished()
-                self._live = {job.id: _Live() for job in left}
-                lanes = {_FETCH: _FETCHES_AT_ONCE, _COMPUTE: usable_cores()}
-                self._durable = await Durable.launch(
-                    self._settings,
-                    {name: Lane(self._advance, size) for name, size in lanes.items()},
-                )
-                for job in left:
-                    await self._enqueue(self._durable, job)
-                self._sweeping = asyncio.create_task(self._sweep(self._durable))
-        return self._durable
+                commands = (shift and shift.at_once) or usable_cores()
+                sizes = {FETCHES: _FETCHES_AT_ONCE, COMMANDS: commands}
+                lanes = {name: Lane(self._advance, size) for name, size in sizes.items()}
+                self._durable = await Durable.launch(self._settings, shift, lanes, self._unfinished)
+            self._durable.take_role(shift)
+            return self._durable
 
     async def submit(self, job: Job) -> Job:
         durable = await self.wake()
-        if len(self._live) >= MAX_UNFINISHED and not await self.store.get(job.id):
-            message = f"{MAX_UNFINISHED:,} jobs are unfinished; wait for some, or cancel them"
-            raise LimitExceededError(message, reason="rate")
-        # A caller that leaves between the two would leave a job that nothing works.
+        job = await self._packed(replace(job, node=node_name(self._settings)), durable)
+        # A caller that leaves between the two would leave the job waiting for the next round.
         stored = await asyncio.shield(self._accept(durable, job))
         if (stored.request, stored.context.roots) != (job.request, job.context.roots):
             raise PreconditionError("that `request_id` was used for another job")
@@ -90,93 +80,152 @@ class Jobs:
 
     async def wait(self, id: str, seconds: float) -> None:
         await self.wake()
-        with suppress(KeyError, TimeoutError):
-            await asyncio.wait_for(self._live[id].ended.wait(), seconds)
+        ended = self._endings.setdefault(id, asyncio.Event())
+        deadline, pause = time.monotonic() + seconds, _FIRST_PAUSE
+        while (left := deadline - time.monotonic()) > 0 and await self._is_unfinished(id):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(ended.wait(), min(pause, left))
+                return
+            pause = min(1.5 * pause, _SECONDS_BETWEEN_READS)
 
     async def cancel(self, job: Job) -> None:
         while job.status in UNFINISHED:
             if await self.store.change(job, status=pb.STATUS_CANCELLED, expires_at_us=_expiry(job)):
-                if (live := self._live.get(job.id)) and live.attempt:
-                    live.attempt.cancel()
-                    await asyncio.wait([live.attempt])
-                self._end(job)
+                if (attempt := self._attempts.get(job.id)) and attempt.cancel():
+                    await asyncio.wait([attempt])
+                self._end(job.id)
                 return
             job = await self.store.get(job.id) or replace(job, status=pb.STATUS_CANCELLED)
 
     async def aclose(self) -> None:
-        if self._sweeping:
-            self._sweeping.cancel()
-        if durable := self._durable:
+        durable, self._durable, self._closed = self._durable, None, True
+        if durable:
             await durable.aclose()
             await self._transport.aclose()
-        self._durable = None
-        for live in self._live.values():
-            live.ended.set()
+        self._parcels.close()
+        for ended in self._endings.values():
+            ended.set()
 
     @cached_property
     def _transport(self) -> GuardedTransport:
         return GuardedTransport(self._allowed)
 
+    async def _packed(self, job: Job, durable: "Durable") -> Job:
+        if job.request.here or job.context.variables or job.context.placements:
+            return job
+        if job.request.url or not self._settings.database_url:
+            return replace(job, travels=True)
+        try:
+            parcel = await self._parcels.send(job.context) if durable.has_help else ""
+        except FerrumError as error:
+            log.warning("%s will run here: %s", job.id, error)
+            return job
+        return replace(job, travels=bool(parcel), parcel=parcel)
+
     async def _accept(self, durable: "Durable", job: Job) -> Job:
-        stored = await self.store.add(job)
-        if stored.life == job.life:
-            self._live[job.id] = _Live(job.context)
+        if not job.travels:
+            self._secrets.setdefault(job.id, job.context)
+        try:
+            stored = await self.store.add(job)
+        except FerrumError:
+            self._secrets.pop(job.id, None)
+            raise
         if stored.status in UNFINISHED:
-            await self._enqueue(durable, stored)
+            self._own.add(job.id)
+            await durable.enqueue(stored.due)
+        else:
+            self._end(job.id)
         return stored
 
-    async def _enqueue(self, durable: "Durable", job: Job) -> None:
-        delay = max(0, job.due_at_us - now()) / 1e6
-        await durable.enqueue(_FETCH if job.request.url else _COMPUTE, job.key(job.attempts), delay)
+    async def _unfinished(self) -> list[Due]:
+        await self.store.remove_expired()
+        before = set(self._own)
+        jobs = await self.store.unfinished()
+        for id in before - {job.id for job in jobs}:
+            self._end(id)
+        self._own.update(job.id for job in jobs if is_here(self._settings, job.node))
+        return [job.due for job in jobs]
 
     async def _advance(self, key: str) -> None:
-        job = await self.store.get(key.partition("/")[0])
-        if not job or key != job.key(job.attempts):
+        job = await self.store.get(id := key.partition("/")[0])
+        if not job or key != job.due.key or id in self._attempts:
             return
-        live = self._live.setdefault(job.id, _Live())
-        if not await self.store.change(job, status=pb.STATUS_RUNNING) or live.ended.is_set():
-            self._end(job)
+        if not await self.store.change(job, status=pb.STATUS_RUNNING):
+            self._end(id)
             return
-        live.attempt = asyncio.create_task(self._attempt(job, live.context or job.context))
+        attempt = self._attempts[id] = asyncio.create_task(self._attempt(job))
         try:
-            await asyncio.wait([live.attempt])
+            while not (await asyncio.wait([attempt], timeout=_SECONDS_BETWEEN_READS))[0]:
+                with suppress(UnavailableError):
+                    if not await self._is_unfinished(id):
+                        break
         finally:
-            if live.attempt.cancel():
-                await asyncio.wait([live.attempt])
-        if not live.attempt.cancelled():
-            await self._settle(job, live.attempt.result())
+            if attempt.cancel():
+                await asyncio.wait([attempt])
+            self._attempts.pop(id, None)
+        if not attempt.cancelled():
+            await self._settle(job, attempt.result())
 
-    async def _attempt(self, job: Job, context: CallContext) -> attempts.Attempt:
-        try:
-            if job.request.url:
-                return await attempts.fetch(self._transport, job.request)
-            return await attempts.compute(self._clients(context), job.request)
-        except Exception as error:
-            return attempts.failed(explain(error))
+    async def _attempt(self, job: Job) -> attempts.Attempt | None:
+        """None if its workspace can't be had here."""
+        async with AsyncExitStack() as stack:
+            context, shift = self._secrets.get(job.id, job.context), self._shift
+            if job.request.argv and not is_here(self._settings, job.node):
+                if shift is None:
+                    return None
+                context = shift.on_behalf_of(context)
+                try:
+                    opening = self._parcels.opened(job.parcel, context, shift.context.roots)
+                    context = await stack.enter_async_context(opening)
+                except (FerrumError, OSError) as error:
+                    if explain(error).reason == OUTAGE:
+                        raise
+                    log.warning("%s goes back to %s: %s", job.id, job.node, error)
+                    return None
+            try:
+                if job.request.url:
+                    return await attempts.fetch(self._transport, job.request)
+                return await attempts.compute(self._clients(context), job.request)
+            except Exception as error:
+                return attempts.failed(explain(error))
 
-    async def _settle(self, job: Job, attempt: attempts.Attempt) -> None:
-        made, error = job.attempts + 1, attempt.result.error
-        values: dict[str, object] = {"attempts": made, "result": attempt.result.SerializeToString()}
-        if error and attempt.may_pass and made < (job.request.attempts or _ATTEMPTS):
-            due = now(max(attempt.wait, 2**job.attempts * random.uniform(0.5, 1)))
-            if await self.store.change(job, status=pb.STATUS_QUEUED, due_at_us=due, **values):
-                await self._enqueue(await self.wake(), replace(job, attempts=made, due_at_us=due))
-            return
-        status = pb.STATUS_FAILED if error else pb.STATUS_SUCCEEDED
-        await self.store.change(job, status=status, expires_at_us=_expiry(job), **values)
-        self._end(job)
-
-    def _end(self, job: Job) -> None:
-        if live := self._live.pop(job.id, None):
-            live.ended.set()
-
-    async def _sweep(self, durable: "Durable") -> None:
+    async def _settle(self, job: Job, attempt: attempts.Attempt | None) -> None:
+        """It waits for the database, or what has been done would be done again."""
+        if attempt:
+            attempt.result.node = node_name(self._settings)
+        changed = _after(job, attempt)
         while True:
-            with suppress(UnavailableError):
-                while expired := await self.store.expired():
-                    await durable.forget([j.key(n) for j in expired for n in range(j.attempts + 1)])
-                    await self.store.remove(expired)
-            await asyncio.sleep(_SECONDS_BETWEEN_SWEEPS)
+            try:
+                await self.store.replace(job, changed)
+                break
+            except UnavailableError as error:
+                log.warning("the result of %s has to wait: %s", job.id, error)
+                await asyncio.sleep(_SECONDS_BETWEEN_READS)
+        if changed.status not in UNFINISHED:
+            self._end(job.id)
+        elif self._durable:
+            await self._durable.enqueue(changed.due)
+
+    async def _is_unfinished(self, id: str) -> bool:
+        return await self.store.status(id) in UNFINISHED
+
+    def _end(self, id: str) -> None:
+        self._own.discard(id)
+        self._secrets.pop(id, None)
+        if ended := self._endings.pop(id, None):
+            ended.set()
+
+
+def _after(job: Job, attempt: attempts.Attempt | None) -> Job:
+    if attempt is None:
+        return replace(job, status=pb.STATUS_QUEUED, travels=False)
+    tried = replace(job, attempts=job.attempts + 1, result=attempt.result.SerializeToString())
+    error = attempt.result.error
+    if error and attempt.may_pass and tried.attempts < (job.request.attempts or _ATTEMPTS):
+        due = now(max(attempt.wait, 2**job.attempts * random.uniform(0.5, 1)))
+        return replace(tried, status=pb.STATUS_QUEUED, due_at_us=due)
+    status = pb.STATUS_FAILED if error else pb.STATUS_SUCCEEDED
+    return replace(tried, status=status, expires_at_us=_expiry(job))
 
 
 def _expiry(job: Job) -> int:

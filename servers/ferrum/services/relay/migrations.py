@@ -33,4 +33,13 @@ def _jobs(connection: Connection) -> None:
     ).create(connection)
 
 
-MIGRATIONS = (_jobs,)
+def _nodes(connection: Connection) -> None:
+    for column in (
+        "node TEXT NOT NULL DEFAULT ''",
+        "travels BOOLEAN NOT NULL DEFAULT false",
+        "parcel TEXT NOT NULL DEFAULT ''",
+    ):
+        connection.exec_driver_sql(f"ALTER TABLE jobs ADD COLUMN {column}")
+
+
+MIGRATIONS = (_jobs, _nodes)

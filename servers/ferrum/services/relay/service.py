@@ -11,6 +11,7 @@ from ferrum.api.relay.v1 import relay_pb2 as pb
 from ferrum.client import CallContext, Channel, InvalidArgumentError, NotFoundError
 from ferrum.client.context import OPERATOR
 from ferrum.core.ids import id_for
+from ferrum.core.nodes import Shift, is_here
 from ferrum.core.service import Service
 from ferrum.core.settings import Settings
 from ferrum.core.text import decode
@@ -83,8 +84,14 @@ class RelayService(Service):
         return self._jobs.busy
 
     async def resume(self) -> None:
-        if await self._jobs.store.unfinished() or await self._jobs.store.expired():
+        if any(is_here(self.settings, job.node) for job in await self._jobs.store.unfinished()):
             await self._jobs.wake()
+
+    async def join(self, shift: Shift) -> None:
+        await self._jobs.wake(shift)
+
+    async def prune(self, before: float) -> dict[str, int]:
+        return {"relay jobs": await self._jobs.store.remove_expired()}
 
     async def end_work(self) -> None:
         await self._jobs.aclose()

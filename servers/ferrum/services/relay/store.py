@@ -4,19 +4,23 @@ import math
 import secrets
 import time
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
+from typing import Any, NamedTuple
 
-from sqlalchemy import RowMapping, Select, Table, Update, bindparam, or_, select
+from sqlalchemy import RowMapping, Select, Table, Update, bindparam, func, or_, select
 
 from ferrum.api.relay.v1 import relay_pb2 as pb
-from ferrum.client import CallContext
+from ferrum.client import CallContext, LimitExceededError
 from ferrum.core.database import Database, Transaction
 from ferrum.core.settings import Settings
+from ferrum.engines.durable import COMMANDS, FETCHES, Due
 from ferrum.services.relay.migrations import MIGRATIONS
 
 UNFINISHED = (pb.STATUS_QUEUED, pb.STATUS_RUNNING)
 
-_SWEPT = 500
+MAX_UNFINISHED = 10_000
+
+_CHANGING = ("status", "attempts", "due_at_us", "expires_at_us", "result", "travels")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,14 +37,22 @@ class Job:
     expires_at_us: int | None = None
     result: bytes = b""
     number: int = 0
+    node: str = ""
+    travels: bool = False
+    parcel: str = ""
+    """Its workspace, for another node."""
 
     @classmethod
     def new(cls, id: str, request: pb.SubmitJobRequest, context: CallContext) -> "Job":
         life = secrets.token_hex(4)
         return cls(id=id, life=life, request=request, context=context, submitted_at_us=now())
 
-    def key(self, attempt: int) -> str:
-        return f"{self.id}/{self.life}/{attempt}"
+    @property
+    def due(self) -> Due:
+        """Its next attempt."""
+        key = f"{self.id}/{self.life}/{self.attempts}/{self.travels:d}"
+        lane, delay = FETCHES if self.request.url else COMMANDS, (self.due_at_us - now()) / 1e6
+        return Due(lane, key, self.node, self.travels, max(0, delay))
 
 
 class Store:
@@ -56,26 +68,39 @@ class Store:
 
         def write(transaction: Transaction) -> Job:
             jobs = transaction.tables["jobs"]
-            if not job.request.request_id:
-                transaction.sql.execute(jobs.insert(), row)
-                return job
-            transaction.sql.execute(
-                jobs.delete().filter_by(id=job.id).where(jobs.c.expires_at_us < now())
-            )
-            transaction.insert_if_new(jobs, **row)
-            return _find(transaction, job.id) or job
+            if job.request.request_id:
+                if earlier := _find(transaction, job.id):
+                    return earlier
+                transaction.sql.execute(jobs.delete().filter_by(id=job.id))
+            if transaction.sql.scalars(_statements(jobs).unfinished).one() >= MAX_UNFINISHED:
+                message = f"{MAX_UNFINISHED:,} jobs are unfinished; wait for some, or cancel them"
+                raise LimitExceededError(message, reason="rate")
+            transaction.sql.execute(jobs.insert(), row)
+            return job
 
         return await self._database.write(write)
 
     async def get(self, id: str) -> Job | None:
         return await self._database.read(lambda transaction: _find(transaction, id))
 
+    async def status(self, id: str) -> int | None:
+        def read(transaction: Transaction) -> int | None:
+            status: int | None = transaction.sql.scalar(
+                _statements(transaction.tables["jobs"]).status, {"id": id}
+            )
+            return status
+
+        return await self._database.read(read)
+
+    async def replace(self, job: Job, changed: Job) -> None:
+        await self.change(job, **{name: getattr(changed, name) for name in _CHANGING})
+
     async def change(self, job: Job, **values: object) -> bool:
         """False, and nothing is changed, if it has ended or has had another attempt meanwhile."""
 
         def write(transaction: Transaction) -> bool:
             which = {"the_id": job.id, "the_life": job.life, "the_attempts": job.attempts}
-            update = _statements(transaction.tables["jobs"])[1]
+            update = _statements(transaction.tables["jobs"]).change
             return bool(transaction.sql.execute(update, which | values).rowcount)
 
         return await self._database.write(write)
@@ -102,21 +127,13 @@ class Store:
 
         return await self._database.read(read)
 
-    async def expired(self) -> list[Job]:
-        def read(transaction: Transaction) -> list[Job]:
+    async def remove_expired(self) -> int:
+        def write(transaction: Transaction) -> int:
             jobs = transaction.tables["jobs"]
-            query = _without_results(jobs).where(jobs.c.expires_at_us < now()).limit(_SWEPT)
-            return list(map(_job, transaction.sql.execute(query).mappings()))
+            expired = jobs.delete().where(jobs.c.expires_at_us < now())
+            return transaction.sql.execute(expired).rowcount
 
-        return await self._database.read(read)
-
-    async def remove(self, expired: list[Job]) -> None:
-        def write(transaction: Transaction) -> None:
-            jobs = transaction.tables["jobs"]
-            which = jobs.c.id.in_([job.id for job in expired]), jobs.c.expires_at_us < now()
-            transaction.sql.execute(jobs.delete().where(*which))
-
-        await self._database.write(write)
+        return await self._database.write(write)
 
     def close(self) -> None:
         self._database.close()
@@ -126,18 +143,28 @@ def now(later: float = 0) -> int:
     return time.time_ns() // 1000 + int(later * 1e6)
 
 
-@cache
-def _statements(jobs: Table) -> tuple[Select[*tuple[object, ...]], Update]:
+class _Statements(NamedTuple):
+    find: Select[Any]
+    status: Select[Any]
+    unfinished: Select[Any]
+    change: Update
+
+
+@lru_cache(4)
+def _statements(jobs: Table) -> _Statements:
     """Building one costs more than running it."""
     same = (jobs.c[name] == bindparam(f"the_{name}") for name in ("id", "life", "attempts"))
     is_unfinished = or_(*(jobs.c.status == status for status in UNFINISHED))
-    return select(jobs).where(jobs.c.id == bindparam("id")), jobs.update().where(
-        *same, is_unfinished
+    return _Statements(
+        find=select(jobs).filter_by(id=bindparam("id")),
+        status=select(jobs.c.status).filter_by(id=bindparam("id")),
+        unfinished=select(func.count()).where(is_unfinished),
+        change=jobs.update().where(*same, is_unfinished),
     )
 
 
 def _find(transaction: Transaction, id: str) -> Job | None:
-    query = _statements(transaction.tables["jobs"])[0]
+    query = _statements(transaction.tables["jobs"]).find
     row = transaction.sql.execute(query, {"id": id}).mappings().first()
     return _job(row) if row and (row["expires_at_us"] or math.inf) >= now() else None
 

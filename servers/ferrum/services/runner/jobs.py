@@ -21,7 +21,7 @@ from ferrum.services.runner.store import JobStore
 
 # A job that ends sooner is recorded by one write, and not by two.
 _ANNOUNCE_SECONDS = 0.25
-_POLL_SECONDS = 0.1
+_POLL_SECONDS, _PULSE_SECONDS = 0.1, 1
 _COLLECT_EVERY = 200
 _COLLECT_SECONDS = 60
 
@@ -30,9 +30,9 @@ log = logging.getLogger(__name__)
 
 class Jobs:
     def __init__(self, settings: Settings) -> None:
-        self._home = settings.home
+        self._settings = settings
         self.store = JobStore(settings)
-        self.snapshots = Snapshots(settings.home / "snapshots")
+        self.snapshots = Snapshots.of(settings)
         self._operations: Operations[pb.JobRecord] = Operations("job")
         self._running: dict[str, Job] = {}
         self._threads = ThreadPoolExecutor(MAX_RUNNING, thread_name_prefix="job")
@@ -67,12 +67,15 @@ class Jobs:
             await self._operations.cancel(id, context)
         except NotFoundError:
             if (await self.stored(id, context)).result.status == pb.JOB_STATUS_RUNNING:
-                self._presence(id).ask_to_cancel()
+                if await self.store.is_heard_elsewhere(id):
+                    await self.store.ask_to_cancel(id)
+                else:
+                    self._presence(id).ask_to_cancel()
         return await self.wait(id, replace(context, patience=None))
 
     async def stored(self, id: str, context: CallContext) -> pb.JobRecord:
         record = await self.store.get(id, context)
-        if record.result.status == pb.JOB_STATUS_RUNNING and not self._presence(id).is_held():
+        if record.result.status == pb.JOB_STATUS_RUNNING and not await self._lives(id):
             # It may have ended since it was read, and is stored before it lets go.
             record = await self.store.get(id, context)
             if record.result.status == pb.JOB_STATUS_RUNNING:
@@ -102,6 +105,9 @@ class Jobs:
                 record = await self.stored(id, context)
         return record
 
+    async def _lives(self, id: str) -> bool:
+        return self._presence(id).is_held() or await self.store.is_heard_elsewhere(id)
+
     def _state(self, id: str, task: asyncio.Task[pb.JobRecord]) -> pb.JobRecord:
         if not task.done():
             job = self._running[id]
@@ -128,6 +134,8 @@ class Jobs:
         outcome = asyncio.wrap_future(ended)
         await asyncio.wait([outcome], timeout=_ANNOUNCE_SECONDS)
         announced = not outcome.done() and await self._announce(job, held)
+        if announced and self._settings.database_url:
+            held.callback(asyncio.create_task(self._pulse(job)).cancel)
         while not outcome.done():
             await asyncio.wait([outcome], timeout=_POLL_SECONDS)
             if announced and self._presence(job.id).cancellation_asked:
@@ -137,6 +145,8 @@ class Jobs:
                 await self.store.drop([job.id])
         record = outcome.result()
         try:
+            if self._settings.database_url and record.input_digest:
+                await asyncio.to_thread(self.snapshots.share, record.input_digest)
             self._collect_if_due(await self.store.save(record), job)
         except FerrumError as error:
             # The job has run, and its changes may be applied, so its caller must hear the result.
@@ -153,8 +163,15 @@ class Jobs:
             return False
         return True
 
+    async def _pulse(self, job: Job) -> None:
+        while True:
+            await asyncio.sleep(_PULSE_SECONDS)
+            with suppress(FerrumError):
+                if await self.store.pulse(job.id):
+                    job.cancelled.set()
+
     def _presence(self, id: str) -> Presence:
-        return Presence(private_folder(self._home, "running"), id)
+        return Presence(private_folder(self._settings.home, "running"), id)
 
     def _collect_if_due(self, number: int, job: Job) -> None:
         cap, now = job.policy.storage, time.monotonic()

@@ -22,4 +22,13 @@ def _jobs(connection: Connection) -> None:
     ).create(connection)
 
 
-MIGRATIONS = (_jobs,)
+def _nodes(connection: Connection) -> None:
+    for column in (
+        "node TEXT NOT NULL DEFAULT ''",
+        "heard_at DOUBLE PRECISION NOT NULL DEFAULT 0",
+        "cancellation_asked BOOLEAN NOT NULL DEFAULT false",
+    ):
+        connection.exec_driver_sql(f"ALTER TABLE jobs ADD COLUMN {column}")
+
+
+MIGRATIONS = (_jobs, _nodes)

@@ -24,6 +24,8 @@ async def collect(
     entries = await store.entries()
     branches = {(entry.checkout, entry.evidence_for) for entry in entries if entry.evidence_for}
     unmerged = {branch for branch in branches if await _awaits_merge(*branch, context)}
+    # Only the node that has a repository can tell what is merged in it.
+    unmerged |= {(e.checkout, e.evidence_for) for e in entries if e.evidence_for and not e.is_here}
     evidence = [entry for entry in entries if (entry.checkout, entry.evidence_for) in unmerged]
     others = [entry for entry in entries if (entry.checkout, entry.evidence_for) not in unmerged]
 

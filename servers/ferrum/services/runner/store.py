@@ -14,6 +14,7 @@ from ferrum.api.runner.v1 import runner_pb2 as pb
 from ferrum.client import CallContext, NotFoundError
 from ferrum.client.context import OPERATOR
 from ferrum.core.database import Database, Transaction
+from ferrum.core.nodes import is_here, node_name
 from ferrum.core.settings import Settings
 from ferrum.services.runner.migrations import MIGRATIONS
 
@@ -30,11 +31,12 @@ class Entry:
     snapshot: str
     evidence_for: str
     size: int
+    is_here: bool
 
 
 class JobStore:
     def __init__(self, settings: Settings) -> None:
-        self._database = Database(settings, "runner", MIGRATIONS)
+        self._settings, self._database = settings, Database(settings, "runner", MIGRATIONS)
 
     async def save(self, record: pb.JobRecord) -> int:
         """Add a record, or replace that of the job while it ran. Returns its number in the log."""
@@ -54,12 +56,42 @@ class JobStore:
                 workspace=_uri(record.site.workspace),
                 checkout=_uri(record.site.checkout),
                 evidence_for="",
+                node=node_name(self._settings),
+                heard_at=transaction.backend.clock(),
                 **state,
             )
             upsert = insert.on_conflict_do_update(index_elements=["id"], set_=state)
             return int(transaction.sql.scalar(upsert.returning(jobs.c.number)))
 
         return await self._database.write(write)
+
+    async def pulse(self, id: str) -> bool:
+        """Tell other nodes that the job still runs. Returns whether one has asked to cancel it."""
+
+        def write(transaction: Transaction) -> bool:
+            jobs = transaction.tables["jobs"]
+            update = jobs.update().filter_by(id=id).values(heard_at=transaction.backend.clock())
+            return bool(transaction.sql.scalar(update.returning(jobs.c.cancellation_asked)))
+
+        return await self._database.write(write)
+
+    async def is_heard_elsewhere(self, id: str) -> bool:
+        """Whether another node has lately said that it runs the job."""
+
+        def read(transaction: Transaction) -> bool:
+            jobs = transaction.tables["jobs"].c
+            lately = jobs.heard_at > transaction.backend.clock() - self._settings.silence_seconds
+            node = transaction.sql.scalar(select(jobs.node).where(jobs.id == id, lately))
+            return not is_here(self._settings, node or "")
+
+        return bool(self._settings.database_url) and await self._database.read(read)
+
+    async def ask_to_cancel(self, id: str) -> None:
+        def write(transaction: Transaction) -> None:
+            update = transaction.tables["jobs"].update().filter_by(id=id)
+            transaction.sql.execute(update.values(cancellation_asked=True))
+
+        await self._database.write(write)
 
     async def has(self, id: str) -> bool:
         def read(transaction: Transaction) -> bool:
@@ -119,8 +151,13 @@ class JobStore:
         def read(transaction: Transaction) -> list[Entry]:
             jobs = transaction.tables["jobs"].c
             query = select(jobs.id, jobs.checkout, jobs.snapshot, jobs.evidence_for, jobs.size)
-            rows = transaction.sql.execute(query.order_by(jobs.number.desc()))
-            return [Entry(id, _path(checkout), *rest) for id, checkout, *rest in rows]
+            rows = transaction.sql.execute(
+                query.add_columns(jobs.node).order_by(jobs.number.desc())
+            )
+            return [
+                Entry(id, _path(checkout), snapshot, branch, size, is_here(self._settings, node))
+                for id, checkout, snapshot, branch, size, node in rows
+            ]
 
         return await self._database.read(read)
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from ferrum.client import CallContext, Ferrum, FerrumError
 from ferrum.client.context import AGENT
+from ferrum.core.database import OUTAGE
 from ferrum.core.settings import Settings
 from ferrum.services.team.record import Record
 from ferrum.services.team.store import Store
@@ -46,6 +47,8 @@ class Case:
         try:
             yield
         except FerrumError as error:
+            if error.reason == OUTAGE:
+                raise
             if not any(note.startswith(what) for note in self.workflow.notes):
                 self.record.note(f"{what}: {error}")
 

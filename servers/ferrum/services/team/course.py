@@ -1,4 +1,4 @@
-"""Takes a workflow from state to state, until it ends or needs a person."""
+"""Takes a workflow from state to state, until it ends, needs a person or moves."""
 
 import asyncio
 import time
@@ -7,10 +7,11 @@ from decimal import Decimal
 
 from ferrum.api.metering.v1.metering_pb2 import Labels
 from ferrum.api.team.v1 import workflow_pb2 as pb
+from ferrum.core.database import OUTAGE
 from ferrum.core.failures import explain
 from ferrum.services.team import chronicle
 from ferrum.services.team.case import Case, trusted
-from ferrum.services.team.record import ACTIVE, ENDED, SetbackError, short
+from ferrum.services.team.record import ACTIVE, ENDED, Record, SetbackError, short
 from ferrum.services.team.roles import briefing, elsewhere
 from ferrum.services.team.roles.local import Local
 from ferrum.services.team.roles.requests import Request
@@ -28,7 +29,9 @@ _ROLES_FAULT = (pb.FAILURE_SILENT_ROLE, pb.FAILURE_MALFORMED_REPLY)
 _CALLS_READ = 2000
 
 
-async def follow(case: Case, *, has_keys: bool) -> None:
+async def follow(
+    case: Case, goes_on_here: Callable[[Record], Awaitable[bool]], *, has_keys: bool
+) -> None:
     workflow = case.workflow
     while workflow.state in ACTIVE:
         if not has_keys and workflow.state != pb.STATE_MERGING:
@@ -40,6 +43,10 @@ async def follow(case: Case, *, has_keys: bool) -> None:
             break
         await _work(case)
         await _tally(case)
+        if workflow.state in (*ACTIVE, *ENDED) and not await goes_on_here(case.record):
+            case.record.requeue()
+            await case.save()
+            return
         await case.save()
     if workflow.state in ENDED:
         await _wind_up(case)
@@ -62,7 +69,8 @@ async def _work(case: Case) -> None:
         case.sheet.epoch += setback.failure in _ROLES_FAULT
         case.record.fail(setback.failure, str(setback))
     except Exception as failure:
-        error = explain(failure)
+        if (error := explain(failure)).reason == OUTAGE:
+            raise error from failure  # the turn is begun again, from what was stored
         kind = pb.FAILURE_BUDGET if error.reason == "budget" else pb.FAILURE_ENVIRONMENT
         case.record.fail(kind, str(error))
     if workflow.state == pb.STATE_ERROR and case.sheet.errands:

@@ -85,6 +85,20 @@ def secrets_of(context: CallContext) -> set[str]:
     return {name for name in variables if name.endswith(("_KEY", "_TOKEN", "_URL", "_HOST"))}
 
 
+def local_members(setup: pb.Setup) -> list[pb.Member]:
+    """Those who play a role on the machine that works the workflow, each once."""
+    members: list[pb.Member] = [getattr(setup, role) for role in _roles(setup)]
+    distinct = {member.SerializeToString(): member for member in members}
+    return [member for member in distinct.values() if not (member.a2a or member.mailbox)]
+
+
+def _roles(setup: pb.Setup) -> list[str]:
+    roles = [role for role, shape in _FIRST_SHAPE.items() if shape <= setup.shape]
+    roles += ["integrator"] * setup.HasField("integrator")
+    # A person may send any plan back.
+    return roles + ["planner"] * (setup.approve_plan and "planner" not in roles)
+
+
 def _check_amount(caps: Caps) -> None:
     if caps.usd and not re.fullmatch(r"[0-9]*\.?[0-9]+", caps.usd):
         raise InvalidArgumentError(f"{caps.usd!r} is no amount of dollars", field="caps.usd")
@@ -129,11 +143,7 @@ async def _find_the_start(record: Record) -> None:
 async def _meet(record: Record, ferrum: Ferrum, settings: Settings) -> None:
     """Says who plays each role, and finds out which keys that takes."""
     setup = record.workflow.setup
-    roles = [role for role, shape in _FIRST_SHAPE.items() if shape <= setup.shape]
-    roles += ["integrator"] * setup.HasField("integrator")
-    # A person may send any plan back.
-    roles += ["planner"] * (setup.approve_plan and "planner" not in roles)
-    for role in roles:
+    for role in _roles(setup):
         member: pb.Member = getattr(setup, role)
         local = member.agent or member.model or member.command or member.profile or member.provider
         if sum(map(bool, (local, member.a2a, member.mailbox))) > 1:

@@ -53,6 +53,10 @@ class Sheet:
     seconds: float = 0
     """The cap on its time at work."""
     scenario: str = ""
+    parcel: str = ""
+    """Its repository, for other nodes."""
+    stays: bool = False
+    """Only the daemon of its own node can work it."""
     plan_secret: str = field(default_factory=lambda: secrets.token_hex(16))
 
 
@@ -120,6 +124,10 @@ class Record:
         self.sheet.turn += 1
         self.due = True
         del self.workflow.missing_keys[:]
+
+    def stay(self, why: str) -> None:
+        self.sheet.stays = True
+        self.note(f"It stays on {self.workflow.node}, since {why}")
 
     def ask_a_person(self, kind: str, description: str, *parts: str) -> None:
         """The store gives the request its id."""

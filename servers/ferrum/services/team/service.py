@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import AsyncGenerator
+from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import partial
 
@@ -18,6 +19,7 @@ from ferrum.client import (
 )
 from ferrum.client.context import OPERATOR
 from ferrum.core.ids import id_for
+from ferrum.core.nodes import Shift, is_here
 from ferrum.core.service import Service
 from ferrum.core.settings import Settings
 from ferrum.core.workspace import choose_workspace
@@ -149,7 +151,8 @@ class TeamService(Service):
     async def decide(self, request: pb.DecideRequest, context: CallContext) -> pb.DecideResponse:
         asked = await self._store.question(_plain(request.id))
         record = await self._workflows.supply(await self._store.get(asked.workflow_id), context)
-        if request.approve:
+        # Only the commit that was asked about is ever merged, so another node can do without this.
+        if request.approve and is_here(self.settings, record.workflow.node):
             await decisions.require_unchanged(record, asked)
         decide = partial(decisions.decide, asked, request, context)
         return pb.DecideResponse(
@@ -179,12 +182,17 @@ class TeamService(Service):
 
     async def answer(self, request: pb.AnswerRequest, context: CallContext) -> pb.AnswerResponse:
         asked = Request.from_json(request.request)
-        if asked.base:
-            context = context.within(choose_workspace(context, request.workspace))
-        ferrum = self.clients(replace(context, run_id=asked.run))
-        ferrum = trusted(ferrum) if OPERATOR in context.scopes else ferrum
-        local = Local(request.member, ferrum, self.settings)
-        return pb.AnswerResponse(reply=await local.answer(asked))
+        async with AsyncExitStack() as stack:
+            if asked.parcel and self.settings.database_url and OPERATOR in context.scopes:
+                parcels = self._workflows.posting.parcels
+                opening = parcels.opened(asked.parcel, context, context.roots)
+                context = await stack.enter_async_context(opening)
+            elif asked.base:
+                context = context.within(choose_workspace(context, request.workspace))
+            ferrum = self.clients(replace(context, run_id=asked.run))
+            ferrum = trusted(ferrum) if OPERATOR in context.scopes else ferrum
+            local = Local(request.member, ferrum, self.settings)
+            return pb.AnswerResponse(reply=await local.answer(asked))
 
     async def call_agent(
         self, request: pb.CallAgentRequest, context: CallContext
@@ -198,8 +206,18 @@ class TeamService(Service):
         return self._workflows.busy
 
     async def resume(self) -> None:
-        if await self._store.left_over():
+        left = [*await self._store.due(), *await self._store.with_undelivered(0)]
+        if any(is_here(self.settings, record.workflow.node) for record in left):
             await self._workflows.wake()
+
+    async def join(self, shift: Shift) -> None:
+        await self._workflows.wake(shift)
+
+    async def prune(self, before: float) -> dict[str, int]:
+        return {
+            "workflows": await self._store.remove_ended(before),
+            "copies of repositories": await self._workflows.posting.parcels.packs.drop_unused(),
+        }
 
     async def end_work(self) -> None:
         await self._workflows.aclose()

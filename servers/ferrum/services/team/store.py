@@ -15,7 +15,7 @@ from ferrum.client import CallContext, LimitExceededError, NotFoundError
 from ferrum.core.database import Database, Transaction
 from ferrum.core.settings import Settings
 from ferrum.services.team.migrations import MIGRATIONS
-from ferrum.services.team.record import ACTIVE, Record, Sheet, short
+from ferrum.services.team.record import ACTIVE, ENDED, Record, Sheet, short
 
 MAX_UNFINISHED = 1000
 EVENTS_A_PAGE = 200
@@ -77,7 +77,7 @@ class Store:
 
     async def change(self, id: str, edit: Callable[[Record, Transaction], None]) -> Record:
         def write(transaction: Transaction) -> Record:
-            edit(record := _find(transaction, id, lock=True), transaction)
+            edit(record := _find(transaction, id), transaction)
             return _save(transaction, record) if record.events else record
 
         return await self._database.write(write)
@@ -148,24 +148,47 @@ class Store:
 
         return await self._database.read(read)
 
-    async def left_over(self) -> Sequence[Record]:
-        """Those with work to be done, or events to be sent."""
+    async def due(self) -> list[Record]:
+        return await self._where(lambda columns: columns.due)
 
-        def read(transaction: Transaction) -> list[Record]:
-            workflows = transaction.tables["workflows"]
-            query = select(workflows).where(workflows.c.due | workflows.c.undelivered.is_not(None))
-            return list(map(_record, transaction.sql.execute(query.order_by("number"))))
+    async def with_undelivered(self, changed_since: float) -> list[Record]:
+        since = int(changed_since * 1e6)
+        return await self._where(lambda c: c.undelivered.is_not(None) & (c.changed_at_us >= since))
+
+    async def ended(self, ids: Sequence[str]) -> Sequence[str]:
+        def read(transaction: Transaction) -> Sequence[str]:
+            columns = transaction.tables["workflows"].c
+            query = select(columns.id).where(columns.id.in_(ids), columns.state.in_(ENDED))
+            return transaction.sql.scalars(query.where(~columns.due)).all()
+
+        return await self._database.read(read) if ids else ()
+
+    async def turn(self, id: str) -> int:
+        def read(transaction: Transaction) -> int:
+            sheet = select(transaction.tables["workflows"].c.sheet).filter_by(id=id)
+            return int(json.loads(transaction.sql.scalars(sheet).one())["turn"])
 
         return await self._database.read(read)
+
+    async def remove_ended(self, before: float) -> int:
+        """What a person was asked, and what they decided, stays."""
+
+        def write(transaction: Transaction) -> int:
+            workflows = transaction.tables["workflows"]
+            old = workflows.c.state.in_(ENDED) & (workflows.c.changed_at_us < int(before * 1e6))
+            ids = select(workflows.c.id).where(old, ~workflows.c.due)
+            for table in (transaction.tables["events"], transaction.tables["papers"]):
+                transaction.sql.execute(table.delete().where(table.c.workflow.in_(ids)))
+            return transaction.sql.execute(workflows.delete().where(old, ~workflows.c.due)).rowcount
+
+        return await self._database.write(write)
 
     async def undelivered(self, id: str, delivered: int = 0) -> int | None:
         """The first event that the webhook lacks, once it is known to have those up to this one."""
 
         def write(transaction: Transaction) -> int | None:
             workflows = transaction.tables["workflows"]
-            row = transaction.sql.execute(
-                select(workflows).filter_by(id=id).with_for_update()
-            ).one()
+            row = transaction.sql.execute(select(workflows).filter_by(id=id)).one()
             first: int | None = row.undelivered
             if delivered:
                 first = delivered + 1 if delivered < _record(row).workflow.events else None
@@ -177,10 +200,18 @@ class Store:
     def close(self) -> None:
         self._database.close()
 
+    async def _where(self, condition: Callable[[Any], ColumnElement[bool]]) -> list[Record]:
+        def read(transaction: Transaction) -> list[Record]:
+            workflows = transaction.tables["workflows"]
+            query = select(workflows).where(condition(workflows.c)).order_by(workflows.c.number)
+            return list(map(_record, transaction.sql.execute(query)))
 
-def _find(transaction: Transaction, id: str, *, lock: bool = False) -> Record:
+        return await self._database.read(read)
+
+
+def _find(transaction: Transaction, id: str) -> Record:
     query = select(transaction.tables["workflows"]).filter_by(id=id)
-    if not (row := transaction.sql.execute(query.with_for_update() if lock else query).first()):
+    if not (row := transaction.sql.execute(query).first()):
         raise unknown(id)
     return _record(row)
 

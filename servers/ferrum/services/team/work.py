@@ -8,10 +8,9 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
 from ferrum.client import PreconditionError
+from ferrum.core.nodes import place_for
 from ferrum.engines.origin import Clone, Origin
 from ferrum.services.team.case import Case
-
-CLONES = "teams"
 
 
 class ConflictError(Exception):
@@ -73,7 +72,7 @@ class Work:
 
     @asynccontextmanager
     async def clone(self, origin: Origin) -> AsyncIterator[Clone]:
-        folder = self._case.settings.folder(CLONES) / secrets.token_hex(8)
+        folder = await place_for(self._case.settings, "teams", secrets.token_hex(8))
         async with origin.clone(folder, ()) as clone:
             yield clone
 

@@ -1,74 +1,79 @@
-"""The workflows of one daemon: queued, worked, waited for and stopped."""
+"""The workflows of one process: queued, worked, waited for and stopped."""
 
 import asyncio
-import secrets
-import shutil
+import time
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from ferrum.api.team.v1.workflow_pb2 import STATE_MERGING
-from ferrum.client import CallContext, Ferrum
+from ferrum.client import CallContext, Ferrum, UnavailableError
 from ferrum.core.database import Transaction
+from ferrum.core.nodes import Shift, is_here, node_name
 from ferrum.core.service import ask_to_resume
 from ferrum.core.settings import Settings
+from ferrum.engines.durable import ENDINGS, TURNS, WEBHOOKS, Due, Lane
 from ferrum.services.team import course, webhooks
 from ferrum.services.team.case import Case
 from ferrum.services.team.intake import secrets_of
+from ferrum.services.team.posting import DeclinedError, Posting
 from ferrum.services.team.record import ACTIVE, ENDED, Record
 from ferrum.services.team.store import Store, SupersededError
-from ferrum.services.team.work import CLONES
 
 if TYPE_CHECKING:
-    from ferrum.engines.durable import Durable
+    from ferrum.engines.durable.queues import Durable
 
-_TURNS, _WEBHOOKS = "team", "team-webhooks"
-_ENDINGS = "team-endings"
-"""So that a merge or a cancellation doesn't wait behind workflows whose roles are slow."""
 _AT_ONCE = 64
-_SECONDS_BETWEEN_READS = 2
-"""Another machine's changes make no sound here."""
+_SECONDS_BETWEEN_READS = 1
+"""Another process's changes make no sound here."""
+_WEBHOOK_PATIENCE = 3600
 
 
 class Workflows:
-    """A turn lasts until its workflow ends or needs a person, so waiting costs nothing."""
+    """A turn lasts until its workflow ends, needs a person or moves, so waiting costs nothing."""
 
     def __init__(self, settings: Settings, clients: Callable[[CallContext], Ferrum]) -> None:
         self.store, self._settings, self._clients = Store(settings), settings, clients
+        self.posting = Posting(settings, clients)
         self._durable: Durable | None = None
-        self._waking = asyncio.Lock()
+        self._waking, self._closed = asyncio.Lock(), False
         self._due: set[str] = set()
+        """This node's workflows that need nobody else, as last seen."""
         self._turns: dict[str, asyncio.Task[None]] = {}
-        self._secrets: dict[str, CallContext] = {}
         self._sending: Counter[str] = Counter()
         self._senders: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self.news = asyncio.Event()
-        """Set at the next change to any workflow, and then replaced."""
+        """Set at this process's next change to any workflow, and then replaced."""
 
     @property
     def busy(self) -> bool:
         return bool(self._due or self._turns or self._sending)
 
-    async def wake(self) -> "Durable":
-        """A workflow may have been stored by a process that died before it could queue it."""
+    async def wake(self, shift: Shift | None = None) -> "Durable":
         async with self._waking:
+            if self._closed:
+                raise UnavailableError("the daemon is ending; try again")
+            self.posting.shift = shift = shift or self.posting.shift
             if self._durable is None:
-                from ferrum.engines.durable import Durable, Lane
+                from ferrum.engines.durable.queues import Durable
 
                 ask_to_resume(self._settings, "team")
-                await asyncio.to_thread(shutil.rmtree, self._settings.folder(CLONES), True)
-                work = {_TURNS: self._turn, _ENDINGS: self._turn, _WEBHOOKS: self._send}
-                lanes = {name: Lane(one, _AT_ONCE) for name, one in work.items()}
-                self._durable = await Durable.launch(self._settings, lanes)
-                for record in await self.store.left_over():
-                    await self._queue(record)
-        return self._durable
+                lanes = {
+                    TURNS: Lane(self._turn, (shift and shift.at_once) or _AT_ONCE),
+                    ENDINGS: Lane(self._turn, _AT_ONCE),
+                    WEBHOOKS: Lane(self._send, _AT_ONCE),
+                }
+                self._durable = await Durable.launch(self._settings, shift, lanes, self._unfinished)
+            self._durable.take_role(shift)
+            return self._durable
 
     async def add(self, record: Record) -> Record:
-        self._secrets.setdefault(record.workflow.id, record.context)
+        record.workflow.node = node_name(self._settings)
+        record.sheet.stays = bool(record.context.variables or record.context.placements)
+        if (await self.wake()).has_help:
+            await self.posting.pack(record)
+        self.posting.secrets.setdefault(record.workflow.id, record.context)
         return await self._write(partial(self.store.add, record))
 
     async def change(self, id: str, edit: Callable[[Record, Transaction], None]) -> Record:
@@ -76,21 +81,29 @@ class Workflows:
 
     async def supply(self, record: Record, context: CallContext) -> Record:
         """Keys aren't stored, so after a restart they come from a caller who has them."""
-        id, keys = record.workflow.id, record.sheet.keys
+        workflow, posting = record.workflow, self.posting
+        can_move_here = bool(workflow.missing_keys) and not record.context.roots
         if (
-            id in self._secrets
-            or record.workflow.state in ENDED
-            or not {*keys} <= secrets_of(context)
+            workflow.id in posting.secrets
+            or workflow.state in ENDED
+            or not {*record.sheet.keys} <= secrets_of(context)
+            or not (is_here(self._settings, workflow.node) or can_move_here)
         ):
             return record
-        self._secrets[id] = context
+        had_keys = posting.has_keys(record) and not workflow.missing_keys
+        posting.secrets[workflow.id] = context
+        if had_keys or workflow.state not in ACTIVE:
+            return record
+        if record.due and not (await self.wake()).belongs_here(posting.turn(record)):
+            return record
 
         def go_on(record: Record, transaction: Transaction) -> None:
             if record.workflow.state in ACTIVE:
+                record.workflow.node = node_name(self._settings)
                 record.tell("note", "note", f"{context.principal} supplied the keys again")
                 record.requeue()
 
-        return await self.change(id, go_on) if keys and record.workflow.state in ACTIVE else record
+        return await self.change(workflow.id, go_on)
 
     async def at_rest(self, id: str, seconds: float) -> Record:
         """As it is when nothing is due any more, or when the time is up."""
@@ -100,9 +113,7 @@ class Workflows:
                     news = self.news
                     if not (record := await self.store.get(id)).due:
                         return record
-                    await self.wake()
-                    if id not in self._turns and _turn_of(record) not in self._due:
-                        await self._queue(record)
+                    await asyncio.shield(self.wake())
                     await self.hear(news)
         return await self.store.get(id)
 
@@ -111,68 +122,90 @@ class Workflows:
             await asyncio.wait_for(news.wait(), _SECONDS_BETWEEN_READS)
 
     async def aclose(self) -> None:
-        if durable := self._durable:
+        durable, self._durable, self._closed = self._durable, None, True
+        if durable:
             await durable.aclose()
-        self._durable = None
+        self.posting.parcels.close()
 
     async def _write(self, write: Callable[[], Awaitable[Record]]) -> Record:
         async def and_queue() -> Record:
-            await self._queue(record := await write())
+            record = await write()
+            under_way = self._turns.get(record.workflow.id)
+            if under_way and int(under_way.get_name()) < record.sheet.turn:
+                under_way.cancel()
+            await self._queue(record)
+            await self._announce(record)
             return record
 
         await self.wake()
-        # A caller that leaves between the two would leave a workflow that nothing works.
+        # A caller that leaves between the two would leave the workflow waiting for the next round.
         return await asyncio.shield(and_queue())
 
     async def _queue(self, record: Record) -> None:
-        id, turn = record.workflow.id, _turn_of(record)
-        if (under_way := self._turns.get(id)) and int(under_way.get_name()) < record.sheet.turn:
-            under_way.cancel()
-        if record.due and self._durable and turn not in self._due:
-            self._due.add(turn)
-            lane = _ENDINGS if record.workflow.state in (STATE_MERGING, *ENDED) else _TURNS
-            try:
-                await self._durable.enqueue(lane, f"{turn}/{secrets.token_hex(4)}")
-            except BaseException:
-                self._due.discard(turn)
-                raise
-        await self._announce(record)
+        if record.due and self._durable:
+            await self._durable.enqueue(self.posting.turn(record))
 
     async def _announce(self, record: Record) -> None:
+        is_own = record.due and is_here(self._settings, record.workflow.node)
+        (self._due.add if is_own else self._due.discard)(record.workflow.id)
         news, self.news = self.news, asyncio.Event()
         news.set()
         if record.request.webhook and self._durable:
-            await self._durable.enqueue(_WEBHOOKS, f"{record.workflow.id}/{secrets.token_hex(8)}")
+            await self._durable.enqueue(self.posting.delivery(record))
+
+    async def _unfinished(self) -> list[Due]:
+        """A webhook that is down is tried for a while, and then once by each new daemon."""
+        since = time.time() - _WEBHOOK_PATIENCE if self._durable else 0
+        before, due = set(self._due), await self.store.due()
+        self._due -= before - {record.workflow.id for record in due}
+        self._due |= {r.workflow.id for r in due if is_here(self._settings, r.workflow.node)}
+        for id in await self.store.ended(list(self.posting.secrets)):
+            self.posting.secrets.pop(id, None)
+        unsent = await self.store.with_undelivered(since)
+        return [*map(self.posting.turn, due), *map(self.posting.delivery, unsent)]
 
     async def _turn(self, key: str) -> None:
-        """A turn may be queued more than once. They are worked one by one, and only while due."""
-        id, number, _ = key.split("/")
+        """A workflow's turns are worked one by one, and each only while it is the latest."""
+        id, number = key.split("/")
         while earlier := self._turns.get(id):
             await asyncio.wait([earlier])
             await asyncio.sleep(0)
         work = self._turns[id] = asyncio.create_task(self._work(id, int(number)), name=number)
         try:
-            await asyncio.wait([work])
+            while not (await asyncio.wait([work], timeout=_SECONDS_BETWEEN_READS))[0]:
+                with suppress(UnavailableError):
+                    if await self.store.turn(id) != int(number):
+                        break
         finally:
             if work.cancel():
                 await asyncio.wait([work])
             del self._turns[id]
-            self._due.discard(f"{id}/{number}")
         if not work.cancelled():
             work.result()
+        await self._queue(await self.store.get(id))
 
     async def _work(self, id: str, turn: int) -> None:
         if not (record := await self.store.get(id)).due or turn != record.sheet.turn:
             return
-        context = record.context
-        if held := self._secrets.get(id):
-            names = ("providers", "variables", "for_agents", "placements")
-            context = replace(context, **{name: getattr(held, name) for name in names})
-        case = Case(record, self.store, self._settings, self._clients(context), self._announce)
         with suppress(SupersededError):
-            await course.follow(case, has_keys=bool(held or not record.sheet.keys))
-        if record.workflow.state in ENDED:
-            self._secrets.pop(id, None)
+            try:
+                async with self.posting.context(record) as context:
+                    ferrum = self._clients(context)
+                    case = Case(record, self.store, self._settings, ferrum, self._announce)
+                    if not is_here(self._settings, record.workflow.node):
+                        record.tell("note", "node", f"{node_name(self._settings)} takes it up")
+                    has_keys = self.posting.has_keys(record)
+                    await course.follow(case, self._goes_on_here, has_keys=has_keys)
+            except DeclinedError as reason:
+                record.stay(f"{node_name(self._settings)} can't work it: {reason}")
+                record.requeue()
+                await self.store.save(record)
+
+    async def _goes_on_here(self, record: Record) -> bool:
+        durable = await self.wake()
+        if durable.has_help:
+            await self.posting.pack(record)
+        return durable.belongs_here(self.posting.turn(record))
 
     async def _send(self, key: str) -> None:
         id = key.partition("/")[0]
@@ -186,7 +219,3 @@ class Workflows:
             self._sending -= Counter([id])
             if id not in self._sending:
                 self._senders.pop(id, None)
-
-
-def _turn_of(record: Record) -> str:
-    return f"{record.workflow.id}/{record.sheet.turn}"

@@ -1,16 +1,13 @@
 """Verifications, which may outlast the call that started them."""
 
-import asyncio
 import os
-import shutil
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-import psutil
-
 from ferrum.api.agent.v1 import verify_pb2 as pb
 from ferrum.client import CallContext, Ferrum, InvalidArgumentError, PreconditionError
+from ferrum.core.nodes import place_for
 from ferrum.core.operations import Operations
 from ferrum.core.settings import Settings
 from ferrum.core.workspace import choose_workspace
@@ -74,7 +71,7 @@ class Verifications:
         tests = [_relative(test, folder) for test in request.tests]
         notes = []
         try:
-            async with origin.clone(await place_for(self._settings, id), ()) as clone:
+            async with origin.clone(await place_for(self._settings, "verifying", id), ()) as clone:
                 trees = Trees(clone.git)
                 head = await trees.of_working_tree(origin.git)
                 if not request.base and head.id == (await trees.of(base)).id:
@@ -92,16 +89,6 @@ class Verifications:
         response.base_commit = base
         response.findings.extend(listed(notes))
         return response
-
-
-async def place_for(settings: Settings, name: str) -> Path:
-    """For a clone. Those of processes that were killed go first."""
-    folder = settings.folder("verifying")
-    for clone in folder.iterdir():
-        owner = clone.name.partition("-")[0]
-        if owner.isdigit() and not psutil.pid_exists(int(owner)):
-            await asyncio.to_thread(shutil.rmtree, clone, ignore_errors=True)
-    return folder / f"{os.getpid()}-{name}"
 
 
 def _relative(test: str, folder: Path) -> str:

@@ -1,7 +1,6 @@
 """Connections that stay open, so that a transaction begins in microseconds."""
 
 import threading
-import zlib
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -10,6 +9,7 @@ from sqlalchemy.exc import DBAPIError
 
 from ferrum.client import PreconditionError, UnavailableError
 from ferrum.core.database import Database, Transaction
+from ferrum.core.database.postgres import Postgres
 from ferrum.services.graph.storage.statements import Statements
 
 WAIT_SECONDS = 30
@@ -29,7 +29,7 @@ class Link:
 
     def __init__(self, database: Database) -> None:
         tables = database.tables()
-        connection = database.backend.engine.connect().execution_options(begin=None)
+        connection = database.backend.connect()
         driver: Any = connection.connection.driver_connection
         self.driver = driver
         connection.detach()
@@ -59,14 +59,12 @@ class Pool:
         self._idle: list[Link] = []
         self._writing = threading.Lock()
         self._writer: int | None = None
-        if dialect.name == "sqlite":
+        if not isinstance(database.backend, Postgres):
             self.begin_reading, self.begin_writing = "BEGIN", "BEGIN IMMEDIATE"
         else:
             self.begin_reading = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
             self.begin_writing = (
-                "BEGIN ISOLATION LEVEL READ COMMITTED; "
-                f"SET LOCAL lock_timeout = '{WAIT_SECONDS}s'; "
-                f"SELECT pg_advisory_xact_lock({zlib.crc32(b'ferrum_graph writer')})"
+                f"BEGIN ISOLATION LEVEL READ COMMITTED; {database.backend.take_turn}"
             )
 
     @cached_property
@@ -93,6 +91,7 @@ class Pool:
         """In place of `give`, for a link that failed. What broke it has likely broken the rest."""
         link.close()
         self._close_idle()
+        self.database.backend.reconnect()
 
     def take_to_write(self, lasting: bool) -> Link:
         return self.take()

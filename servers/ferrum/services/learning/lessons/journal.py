@@ -5,6 +5,7 @@ a file that was opened before the last dream retires none of that dream's lesson
 """
 
 import re
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -50,7 +51,7 @@ class _Page:
 
 class Journal:
     def __init__(self, shelf: Shelf, file: Path) -> None:
-        self._shelf, self._file = shelf, file
+        self._shelf, self._file, self._as_written = shelf, file, file.with_name(".as-written")
         self._editions = {row.number: row.text for row in shelf.rows("editions")}
         self._latest = max(self._editions, default=0)
         self._found = ""
@@ -59,7 +60,7 @@ class Journal:
         """A file that is missing or empty says nothing. One that can't be read raises an error."""
         self._found = text = read_document(self._file) if self._file.exists() else ""
         marked = _EDITION.search(text)
-        base = self._editions.get(int(marked[1])) if marked else None
+        base = self._edition(int(marked[1])) if marked else None
         if text.strip() and text != base:
             before = _read(base or self._editions.get(self._latest, ""))
             self._apply(before, _read(text), may_retire=base is not None)
@@ -76,7 +77,13 @@ class Journal:
             self._file.parent.mkdir(exist_ok=True)
             draft = self._file.with_suffix(".draft")
             draft.write_text(text, encoding="utf-8")
+            shutil.copyfile(draft, self._as_written)
             draft.replace(self._file)
+
+    def _edition(self, number: int) -> str | None:
+        """Other nodes may have written so many editions since that this one's is no longer kept."""
+        own = self._as_written.read_text("utf-8", "replace") if self._as_written.exists() else ""
+        return own if f"<!-- edition {number} -->" in own else self._editions.get(number)
 
     def _apply(self, before: _Page, after: _Page, *, may_retire: bool) -> None:
         shelf, old = self._shelf, {entry.id: entry for entry in before.entries}

@@ -104,7 +104,7 @@ class Library:
             transaction.sql.execute(shelves.update().filter_by(key=found.pop()).values(key=key))
         slug = "-".join(re.findall("[a-z0-9]+", self._name.lower()))[:40] or "repository"
         transaction.insert_if_new(shelves, id=f"{slug}-{secrets.token_hex(4)}", key=key)
-        return transaction.sql.execute(select(shelves).filter_by(key=key).with_for_update()).one()
+        return transaction.sql.execute(select(shelves).filter_by(key=key)).one()
 
 
 def _key(lesson: pb.Lesson) -> str:

@@ -6,12 +6,11 @@ import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from hashlib import sha256
 from pathlib import Path
 
 from ferrum.client.errors import PreconditionError
 from ferrum.services.runner.scratch import locked
-from ferrum.services.runner.snapshots.objects import DamageError
+from ferrum.services.runner.snapshots.objects import checked
 
 _MAX_IDLE_CONNECTIONS = 8
 _BUSY_SECONDS = 120
@@ -122,6 +121,4 @@ def read_object(connection: sqlite3.Connection, key: bytes) -> bytes:
     """Raises DamageError."""
     query = "SELECT CAST(content AS BLOB) FROM objects WHERE key = ?"
     row: tuple[bytes] | None = connection.execute(query, [key]).fetchone()
-    if row is None or sha256(row[0]).digest() != key:
-        raise DamageError(key)
-    return row[0]
+    return checked(key, row[0] if row else None)

@@ -44,6 +44,12 @@ class DamageError(Exception):
         self.key = key
 
 
+def checked(key: bytes, content: bytes | None) -> bytes:
+    if content is None or sha256(content).digest() != key:
+        raise DamageError(key)
+    return content
+
+
 def encode(entries: Iterable[Entry]) -> bytes:
     lines = (
         f"{mode:o} {size} {mtime} {key.hex()} {name}\0" for name, mode, size, mtime, key in entries

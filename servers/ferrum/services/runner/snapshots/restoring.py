@@ -2,11 +2,10 @@
 
 import json
 import os
-import sqlite3
 import stat
+from collections.abc import Callable
 from pathlib import Path
 
-from ferrum.services.runner.snapshots.database import read_object
 from ferrum.services.runner.snapshots.objects import (
     Entry,
     Snapshot,
@@ -15,17 +14,16 @@ from ferrum.services.runner.snapshots.objects import (
     snapshot_digest,
 )
 
+Reader = Callable[[bytes], bytes]
 
-def restore(connection: sqlite3.Connection, digest: str, into: Path) -> Snapshot | None:
-    """None if the store has no such snapshot. Raises DamageError."""
-    query = "SELECT top, left_out FROM snapshots WHERE digest = ?"
-    if (row := connection.execute(query, [digest]).fetchone()) is None:
-        return None
-    top, left_out = row[0], json.loads(row[1])
-    folders = [("", top, decode(read_object(connection, top)))]
+
+def restore(read: Reader, digest: str, top: bytes, omissions: str, into: Path) -> Snapshot | None:
+    """None if that isn't the snapshot of this digest. Raises DamageError."""
+    left_out = json.loads(omissions)
+    folders = [("", top, decode(read(top)))]
     for prefix, _, entries in folders:  # which grows meanwhile
         folders += [
-            (f"{prefix}{entry.name}/", entry.key, decode(read_object(connection, entry.key)))
+            (f"{prefix}{entry.name}/", entry.key, decode(read(entry.key)))
             for entry in entries
             if entry.is_folder
         ]
@@ -35,19 +33,19 @@ def restore(connection: sqlite3.Connection, digest: str, into: Path) -> Snapshot
     if snapshot_digest(digests[top], left_out) != digest:
         return None
     placed = [(prefix + entry.name, entry) for prefix, _, entries in folders for entry in entries]
-    _write(connection, placed, into)
+    _write(read, placed, into)
     sizes = [entry.size for _, entry in placed if not entry.is_folder]
     return Snapshot(digest, len(sizes), sum(sizes), left_out)
 
 
-def _write(connection: sqlite3.Connection, placed: list[tuple[str, Entry]], into: Path) -> None:
+def _write(read: Reader, placed: list[tuple[str, Entry]], into: Path) -> None:
     top = os.open(into, os.O_RDONLY | os.O_DIRECTORY)
     try:
         for path, entry in placed:
             if entry.is_folder:
                 os.mkdir(path, 0o700, dir_fd=top)
             else:
-                _write_file(path, entry, read_object(connection, entry.key), top)
+                _write_file(path, entry, read(entry.key), top)
         # Last, since a folder's mode may forbid writing in it.
         for path, entry in reversed(placed):
             if entry.is_folder:

@@ -4,15 +4,20 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import Self
 
 from ferrum.client.errors import LimitExceededError, NotFoundError
+from ferrum.core.settings import Settings
 from ferrum.services.runner.snapshots import cache
 from ferrum.services.runner.snapshots.collecting import Collected, collect
 from ferrum.services.runner.snapshots.database import DamagedStoreError, Database, read_object
 from ferrum.services.runner.snapshots.objects import DamageError, Snapshot
 from ferrum.services.runner.snapshots.restoring import restore
 from ferrum.services.runner.snapshots.scanning import Scan
+from ferrum.services.runner.snapshots.sharing import Shared
 from ferrum.services.runner.snapshots.taking import Take
 
 # A tree that was slow to refuse is refused unseen for a while.
@@ -23,9 +28,15 @@ _REFUSAL_SECONDS = 60
 class Snapshots:
     """Each method raises PreconditionError if the disk is full or the store can't be opened."""
 
-    def __init__(self, folder: Path) -> None:
-        self._database = Database(folder)
+    def __init__(self, folder: Path, shared: Shared | None = None) -> None:
+        self._database, self._shared = Database(folder), shared
         self._refused: dict[Path, tuple[float, str]] = {}
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        """SQLite has shared snapshots only if they came with a backup of PostgreSQL."""
+        is_shared = settings.database_url or (settings.home / "db/snapshots.sqlite3").exists()
+        return cls(settings.home / "snapshots", Shared(settings) if is_shared else None)
 
     def take(
         self,
@@ -52,7 +63,12 @@ class Snapshots:
         """Write a snapshot into an empty folder. Raises NotFoundError, maybe with part written."""
         try:
             with self._database.open() as connection:
-                snapshot = restore(connection, digest, into)
+                query = "SELECT top, left_out FROM snapshots WHERE digest = ?"
+                row = connection.execute(query, [digest]).fetchone()
+                read = partial(read_object, connection)
+                snapshot = restore(read, digest, row[0], row[1], into) if row else None
+            if snapshot is None and self._shared:
+                snapshot = self._shared.restore(digest, into)
         except DamageError as damage:
             self._discard(damage.key)
             raise NotFoundError(f"the snapshot {digest} is damaged") from None
@@ -61,6 +77,15 @@ class Snapshots:
         if snapshot is None:
             raise NotFoundError(f"the snapshot {digest} is no longer kept")
         return snapshot
+
+    def share(self, digest: str | None = None) -> None:
+        """Let other nodes restore that snapshot, or all. One that is damaged is passed over."""
+        query = "SELECT digest, top, left_out FROM snapshots" + " WHERE digest = ?" * bool(digest)
+        if self._shared:
+            with self._database.open() as connection:
+                for row in connection.execute(query, [digest] * bool(digest)).fetchall():
+                    with suppress(DamageError):
+                        self._shared.add(connection, *row)
 
     def size(self) -> int:
         """Bytes on disk."""
@@ -73,6 +98,9 @@ class Snapshots:
         job may still be running. This waits for the takes in progress, and new ones wait for it.
         """
         kept, newest_first = list(kept), list(newest_first)
+        if self._shared:
+            with suppress(DamageError):
+                self._shared.collect(kept, newest_first, cap)
         if not self.size():
             return Collected(set(newest_first), 0)
         with self._database.open(alone=True) as connection:
@@ -80,6 +108,8 @@ class Snapshots:
 
     def close(self) -> None:
         self._database.close()
+        if self._shared:
+            self._shared.close()
 
     def _take(
         self, tree: Path, leaves_out: Callable[[str], bool], cancelled: threading.Event | None

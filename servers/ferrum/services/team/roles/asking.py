@@ -103,6 +103,7 @@ async def _compose(case: Case, question: Question, name: str, complaint: str) ->
         advice="\n\n".join(filter(None, [advice, question.background])),
         base=workflow.base_commit,
         patch=as_text(question.patch),
+        parcel=case.sheet.parcel * bool(workflow.base_commit),
         tests=list(question.tests),
         lessons=lessons,
         run=workflow.run,

@@ -23,6 +23,8 @@ class Request:
     base: str = ""
     patch: str = ""
     """The work starts from the commit `base`, with this applied."""
+    parcel: str = ""
+    """That commit, for a worker that shares the database."""
     tests: list[str] = field(default_factory=list)
     lessons: list[str] = field(default_factory=list)
     run: str = ""

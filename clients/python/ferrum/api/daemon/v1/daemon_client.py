@@ -35,6 +35,16 @@ class DaemonClient:
         )
         return await self._caller.unary(_METHODS["Retire"], _request)
 
+    async def stand_by(
+        self,
+    ) -> daemon_pb2.StandByResponse:
+        """Has the daemon listen to its node's queues, and take over a dead node's work while there
+        is no worker, with the caller's PATH and keys. `ferrum serve` on PostgreSQL keeps
+        calling it."""
+        _request = daemon_pb2.StandByRequest(
+        )
+        return await self._caller.unary(_METHODS["StandBy"], _request)
+
     async def stop(
         self,
     ) -> daemon_pb2.StopResponse:
@@ -69,6 +79,16 @@ class SyncDaemonClient:
             version=version,
         )
         return self._caller.unary(_METHODS["Retire"], _request)
+
+    def stand_by(
+        self,
+    ) -> daemon_pb2.StandByResponse:
+        """Has the daemon listen to its node's queues, and take over a dead node's work while there
+        is no worker, with the caller's PATH and keys. `ferrum serve` on PostgreSQL keeps
+        calling it."""
+        _request = daemon_pb2.StandByRequest(
+        )
+        return self._caller.unary(_METHODS["StandBy"], _request)
 
     def stop(
         self,

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from ferrum.api.options.v1 import options_pb2 as ferrum_dot_api_dot_options_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!ferrum/api/daemon/v1/daemon.proto\x12\x14\x66\x65rrum.api.daemon.v1\x1a#ferrum/api/options/v1/options.proto\"\x12\n\x10GetStatusRequest\"O\n\x11GetStatusResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x0b\n\x03pid\x18\x02 \x01(\r\x12\x0c\n\x04\x62usy\x18\x03 \x01(\x08\x12\x0e\n\x06\x65nding\x18\x04 \x01(\x08\"*\n\rRetireRequest\x12\x19\n\x07version\x18\x01 \x01(\tB\x08\xca\xf3\x18\x04\x08\x01\x10\x64\"\"\n\x0eRetireResponse\x12\x10\n\x08retiring\x18\x01 \x01(\x08\"\r\n\x0bStopRequest\"\x0e\n\x0cStopResponse2\x97\x02\n\rDaemonService\x12\\\n\tGetStatus\x12&.ferrum.api.daemon.v1.GetStatusRequest\x1a\'.ferrum.api.daemon.v1.GetStatusResponse\x12S\n\x06Retire\x12#.ferrum.api.daemon.v1.RetireRequest\x1a$.ferrum.api.daemon.v1.RetireResponse\x12S\n\x04Stop\x12!.ferrum.api.daemon.v1.StopRequest\x1a\".ferrum.api.daemon.v1.StopResponse\"\x04\xd0\xf3\x18\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!ferrum/api/daemon/v1/daemon.proto\x12\x14\x66\x65rrum.api.daemon.v1\x1a#ferrum/api/options/v1/options.proto\"\x12\n\x10GetStatusRequest\"O\n\x11GetStatusResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x0b\n\x03pid\x18\x02 \x01(\r\x12\x0c\n\x04\x62usy\x18\x03 \x01(\x08\x12\x0e\n\x06\x65nding\x18\x04 \x01(\x08\"*\n\rRetireRequest\x12\x19\n\x07version\x18\x01 \x01(\tB\x08\xca\xf3\x18\x04\x08\x01\x10\x64\"\"\n\x0eRetireResponse\x12\x10\n\x08retiring\x18\x01 \x01(\x08\"\x10\n\x0eStandByRequest\"\x11\n\x0fStandByResponse\"\r\n\x0bStopRequest\"\x0e\n\x0cStopResponse2\xf5\x02\n\rDaemonService\x12\\\n\tGetStatus\x12&.ferrum.api.daemon.v1.GetStatusRequest\x1a\'.ferrum.api.daemon.v1.GetStatusResponse\x12S\n\x06Retire\x12#.ferrum.api.daemon.v1.RetireRequest\x1a$.ferrum.api.daemon.v1.RetireResponse\x12\\\n\x07StandBy\x12$.ferrum.api.daemon.v1.StandByRequest\x1a%.ferrum.api.daemon.v1.StandByResponse\"\x04\xd0\xf3\x18\x01\x12S\n\x04Stop\x12!.ferrum.api.daemon.v1.StopRequest\x1a\".ferrum.api.daemon.v1.StopResponse\"\x04\xd0\xf3\x18\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,6 +34,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_RETIREREQUEST'].fields_by_name['version']._loaded_options = None
   _globals['_RETIREREQUEST'].fields_by_name['version']._serialized_options = b'\312\363\030\004\010\001\020d'
+  _globals['_DAEMONSERVICE'].methods_by_name['StandBy']._loaded_options = None
+  _globals['_DAEMONSERVICE'].methods_by_name['StandBy']._serialized_options = b'\320\363\030\001'
   _globals['_DAEMONSERVICE'].methods_by_name['Stop']._loaded_options = None
   _globals['_DAEMONSERVICE'].methods_by_name['Stop']._serialized_options = b'\320\363\030\001'
   _globals['_GETSTATUSREQUEST']._serialized_start=96
@@ -44,10 +46,14 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_RETIREREQUEST']._serialized_end=239
   _globals['_RETIRERESPONSE']._serialized_start=241
   _globals['_RETIRERESPONSE']._serialized_end=275
-  _globals['_STOPREQUEST']._serialized_start=277
-  _globals['_STOPREQUEST']._serialized_end=290
-  _globals['_STOPRESPONSE']._serialized_start=292
-  _globals['_STOPRESPONSE']._serialized_end=306
-  _globals['_DAEMONSERVICE']._serialized_start=309
-  _globals['_DAEMONSERVICE']._serialized_end=588
+  _globals['_STANDBYREQUEST']._serialized_start=277
+  _globals['_STANDBYREQUEST']._serialized_end=293
+  _globals['_STANDBYRESPONSE']._serialized_start=295
+  _globals['_STANDBYRESPONSE']._serialized_end=312
+  _globals['_STOPREQUEST']._serialized_start=314
+  _globals['_STOPREQUEST']._serialized_end=327
+  _globals['_STOPRESPONSE']._serialized_start=329
+  _globals['_STOPRESPONSE']._serialized_end=343
+  _globals['_DAEMONSERVICE']._serialized_start=346
+  _globals['_DAEMONSERVICE']._serialized_end=719
 # @@protoc_insertion_point(module_scope)

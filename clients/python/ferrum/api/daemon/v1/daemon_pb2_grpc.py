@@ -45,6 +45,11 @@ class DaemonServiceStub:
                 request_serializer=ferrum_dot_api_dot_daemon_dot_v1_dot_daemon__pb2.RetireRequest.SerializeToString,
                 response_deserializer=ferrum_dot_api_dot_daemon_dot_v1_dot_daemon__pb2.RetireResponse.FromString,
                 _registered_method=True)
+        self.StandBy = channel.unary_unary(
+                '/ferrum.api.daemon.v1.DaemonService/StandBy',
+                request_serializer=ferrum_dot_api_dot_daemon_dot_v1_dot_daemon__pb2.StandByRequest.SerializeToString,
+                response_deserializer=ferrum_dot_api_dot_daemon_dot_v1_dot_daemon__pb2.StandByResponse.FromString,
+                _registered_method=True)
         self.Stop = channel.unary_unary(
                 '/ferrum.api.daemon.v1.DaemonService/Stop',
                 request_serializer=ferrum_dot_api_dot_daemon_dot_v1_dot_daemon__pb2.StopRequest.SerializeToString,
@@ -72,6 +77,14 @@ class DaemonServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def StandBy(self, request, context):
+        """Has the daemon listen to its node's queues, and take over a dead node's work while there is no
+        worker, with the caller's PATH and keys. `ferrum serve` on PostgreSQL keeps calling it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Stop(self, request, context):
         """Cancels all work and ends the daemon. The reply comes before the process has gone.
         """
@@ -91,6 +104,11 @@ def add_DaemonServiceServicer_to_server(servicer, server):
                     servicer.Retire,
                     request_deserializer=ferrum_dot_api_dot_daemon_dot_v1_dot_daemon__pb2.RetireRequest.FromString,
                     response_serializer=ferrum_dot_api_dot_daemon_dot_v1_dot_daemon__pb2.RetireResponse.SerializeToString,
+            ),
+            'StandBy': grpc.unary_unary_rpc_method_handler(
+                    servicer.StandBy,
+                    request_deserializer=ferrum_dot_api_dot_daemon_dot_v1_dot_daemon__pb2.StandByRequest.FromString,
+                    response_serializer=ferrum_dot_api_dot_daemon_dot_v1_dot_daemon__pb2.StandByResponse.SerializeToString,
             ),
             'Stop': grpc.unary_unary_rpc_method_handler(
                     servicer.Stop,
@@ -153,6 +171,33 @@ class DaemonService:
             '/ferrum.api.daemon.v1.DaemonService/Retire',
             ferrum_dot_api_dot_daemon_dot_v1_dot_daemon__pb2.RetireRequest.SerializeToString,
             ferrum_dot_api_dot_daemon_dot_v1_dot_daemon__pb2.RetireResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def StandBy(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ferrum.api.daemon.v1.DaemonService/StandBy',
+            ferrum_dot_api_dot_daemon_dot_v1_dot_daemon__pb2.StandByRequest.SerializeToString,
+            ferrum_dot_api_dot_daemon_dot_v1_dot_daemon__pb2.StandByResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -40,6 +40,10 @@ class DaemonServiceStub:
 
     INVALID_ARGUMENT if the version isn't one. Safe to retry.
     """
+    StandBy: _grpc.UnaryUnaryMultiCallable[_daemon_pb2.StandByRequest, _daemon_pb2.StandByResponse]
+    """Has the daemon listen to its node's queues, and take over a dead node's work while there is no
+    worker, with the caller's PATH and keys. `ferrum serve` on PostgreSQL keeps calling it.
+    """
     Stop: _grpc.UnaryUnaryMultiCallable[_daemon_pb2.StopRequest, _daemon_pb2.StopResponse]
     """Cancels all work and ends the daemon. The reply comes before the process has gone."""
 
@@ -54,6 +58,10 @@ class DaemonServiceAsyncStub(DaemonServiceStub):
     """Asks the daemon to make way for a newer version. It does so only if it has no work.
 
     INVALID_ARGUMENT if the version isn't one. Safe to retry.
+    """
+    StandBy: _aio.UnaryUnaryMultiCallable[_daemon_pb2.StandByRequest, _daemon_pb2.StandByResponse]  # type: ignore[assignment]
+    """Has the daemon listen to its node's queues, and take over a dead node's work while there is no
+    worker, with the caller's PATH and keys. `ferrum serve` on PostgreSQL keeps calling it.
     """
     Stop: _aio.UnaryUnaryMultiCallable[_daemon_pb2.StopRequest, _daemon_pb2.StopResponse]  # type: ignore[assignment]
     """Cancels all work and ends the daemon. The reply comes before the process has gone."""
@@ -78,6 +86,16 @@ class DaemonServiceServicer(metaclass=_abc_1.ABCMeta):
         """Asks the daemon to make way for a newer version. It does so only if it has no work.
 
         INVALID_ARGUMENT if the version isn't one. Safe to retry.
+        """
+
+    @_abc_1.abstractmethod
+    def StandBy(
+        self,
+        request: _daemon_pb2.StandByRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_daemon_pb2.StandByResponse, _abc.Awaitable[_daemon_pb2.StandByResponse]]:
+        """Has the daemon listen to its node's queues, and take over a dead node's work while there is no
+        worker, with the caller's PATH and keys. `ferrum serve` on PostgreSQL keeps calling it.
         """
 
     @_abc_1.abstractmethod

@@ -450,6 +450,7 @@ class Experiment(_message.Message):
     NAMESPACE_FIELD_NUMBER: _builtins.int
     TRIALS_FIELD_NUMBER: _builtins.int
     DREAMS_FIELD_NUMBER: _builtins.int
+    NODE_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Its id, which is also its run in the ledger. Empty in a dry run."""
     design: Global___Design.ValueType
@@ -468,6 +469,8 @@ class Experiment(_message.Message):
     """The namespace of what a continual experiment learned."""
     dreams: _builtins.int
     """How many domains it has dreamt of."""
+    node: _builtins.str
+    """The node that works it. Only there can it be stopped."""
     @_builtins.property
     def progress(self) -> _progress_pb2.Progress:
         """Its trials so far, and what it is doing."""
@@ -520,10 +523,11 @@ class Experiment(_message.Message):
         namespace: _builtins.str = ...,
         trials: _abc.Iterable[Global___Trial] | None = ...,
         dreams: _builtins.int = ...,
+        node: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["matrix", b"matrix", "progress", b"progress", "started_at", b"started_at", "transfer", b"transfer"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["comparisons", b"comparisons", "cost", b"cost", "design", b"design", "domains", b"domains", "dreams", b"dreams", "error", b"error", "id", b"id", "matrix", b"matrix", "namespace", b"namespace", "notes", b"notes", "paid", b"paid", "progress", b"progress", "started_at", b"started_at", "status", b"status", "suite", b"suite", "transfer", b"transfer", "trials", b"trials"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["comparisons", b"comparisons", "cost", b"cost", "design", b"design", "domains", b"domains", "dreams", b"dreams", "error", b"error", "id", b"id", "matrix", b"matrix", "namespace", b"namespace", "node", b"node", "notes", b"notes", "paid", b"paid", "progress", b"progress", "started_at", b"started_at", "status", b"status", "suite", b"suite", "transfer", b"transfer", "trials", b"trials"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

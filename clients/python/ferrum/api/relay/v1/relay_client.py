@@ -27,6 +27,7 @@ class RelayClient:
         keep_seconds: int | None = None,
         request_id: str | None = None,
         workspace: str | None = None,
+        here: bool | None = None,
     ) -> relay_pb2.SubmitJobResponse:
         """Queues a fetch of a URL, or a command to run in the sandbox, and returns its id at once.
         Get the result with relay_get."""
@@ -40,6 +41,7 @@ class RelayClient:
             keep_seconds=keep_seconds,
             request_id=request_id,
             workspace=workspace,
+            here=here,
         )
         return await self._caller.unary(_METHODS["SubmitJob"], _request)
 
@@ -104,6 +106,7 @@ class SyncRelayClient:
         keep_seconds: int | None = None,
         request_id: str | None = None,
         workspace: str | None = None,
+        here: bool | None = None,
     ) -> relay_pb2.SubmitJobResponse:
         """Queues a fetch of a URL, or a command to run in the sandbox, and returns its id at once.
         Get the result with relay_get."""
@@ -117,6 +120,7 @@ class SyncRelayClient:
             keep_seconds=keep_seconds,
             request_id=request_id,
             workspace=workspace,
+            here=here,
         )
         return self._caller.unary(_METHODS["SubmitJob"], _request)
 

@@ -71,6 +71,7 @@ class SubmitJobRequest(_message.Message):
     KEEP_SECONDS_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     WORKSPACE_FIELD_NUMBER: _builtins.int
+    HERE_FIELD_NUMBER: _builtins.int
     url: _builtins.str
     """An http or https address to GET. Private addresses are refused."""
     timeout_seconds: _builtins.int
@@ -87,6 +88,8 @@ class SubmitJobRequest(_message.Message):
     """Makes a retry safe: while the job is kept, a second call with it gives the same job."""
     workspace: _builtins.str
     """Which root, if several."""
+    here: _builtins.bool
+    """Keep it from workers on other machines, which lack the files that git ignores."""
     @_builtins.property
     def argv(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """A program and its arguments. It runs on a copy of the workspace, and its changes are dropped."""
@@ -103,10 +106,11 @@ class SubmitJobRequest(_message.Message):
         keep_seconds: _builtins.int = ...,
         request_id: _builtins.str = ...,
         workspace: _builtins.str = ...,
+        here: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["argv", b"argv", "attempts", b"attempts", "keep_seconds", b"keep_seconds", "max_bytes", b"max_bytes", "request_id", b"request_id", "retry_failures", b"retry_failures", "timeout_seconds", b"timeout_seconds", "url", b"url", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["argv", b"argv", "attempts", b"attempts", "here", b"here", "keep_seconds", b"keep_seconds", "max_bytes", b"max_bytes", "request_id", b"request_id", "retry_failures", b"retry_failures", "timeout_seconds", b"timeout_seconds", "url", b"url", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -191,6 +195,7 @@ class GetJobResponse(_message.Message):
     CONTENT_FIELD_NUMBER: _builtins.int
     SUBMITTED_AT_FIELD_NUMBER: _builtins.int
     EXPIRES_AT_FIELD_NUMBER: _builtins.int
+    NODE_FIELD_NUMBER: _builtins.int
     job_id: _builtins.str
     """Its id."""
     status: Global___Status.ValueType
@@ -221,6 +226,8 @@ class GetJobResponse(_message.Message):
     """The `offset` of the rest of `text`, if there is more."""
     content: _builtins.bytes
     """All of it."""
+    node: _builtins.str
+    """The node that made the last attempt."""
     @_builtins.property
     def submitted_at(self) -> _timestamp_pb2.Timestamp:
         """When the job was accepted."""
@@ -249,10 +256,11 @@ class GetJobResponse(_message.Message):
         content: _builtins.bytes = ...,
         submitted_at: _timestamp_pb2.Timestamp | None = ...,
         expires_at: _timestamp_pb2.Timestamp | None = ...,
+        node: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "_http_status", b"_http_status", "_next_offset", b"_next_offset", "exit_code", b"exit_code", "expires_at", b"expires_at", "http_status", b"http_status", "next_offset", b"next_offset", "submitted_at", b"submitted_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "_http_status", b"_http_status", "_next_offset", b"_next_offset", "attempts", b"attempts", "content", b"content", "content_type", b"content_type", "error", b"error", "exit_code", b"exit_code", "expires_at", b"expires_at", "http_status", b"http_status", "job_id", b"job_id", "next_offset", b"next_offset", "runner_job_id", b"runner_job_id", "size", b"size", "status", b"status", "stderr", b"stderr", "stdout", b"stdout", "submitted_at", b"submitted_at", "text", b"text", "url", b"url"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "_http_status", b"_http_status", "_next_offset", b"_next_offset", "attempts", b"attempts", "content", b"content", "content_type", b"content_type", "error", b"error", "exit_code", b"exit_code", "expires_at", b"expires_at", "http_status", b"http_status", "job_id", b"job_id", "next_offset", b"next_offset", "node", b"node", "runner_job_id", b"runner_job_id", "size", b"size", "status", b"status", "stderr", b"stderr", "stdout", b"stdout", "submitted_at", b"submitted_at", "text", b"text", "url", b"url"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015
@@ -293,7 +301,7 @@ Global___CancelJobRequest: _TypeAlias = CancelJobRequest  # noqa: Y015
 
 @_typing.final
 class CancelJobResponse(_message.Message):
-    """Nothing of it runs any more."""
+    """Nothing of it runs here any more. A worker stops within a second or two."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -643,6 +643,7 @@ class Workflow(_message.Message):
     CHANGED_AT_FIELD_NUMBER: _builtins.int
     EVENTS_FIELD_NUMBER: _builtins.int
     MISSING_KEYS_FIELD_NUMBER: _builtins.int
+    NODE_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Its id."""
     state: Global___State.ValueType
@@ -681,6 +682,8 @@ class Workflow(_message.Message):
     """As it was submitted, or else its own id."""
     events: _builtins.int
     """How many it has had."""
+    node: _builtins.str
+    """The node that it was submitted to, which has its repository."""
     @_builtins.property
     def setup(self) -> Global___Setup:
         """With the defaults filled in."""
@@ -750,10 +753,11 @@ class Workflow(_message.Message):
         changed_at: _timestamp_pb2.Timestamp | None = ...,
         events: _builtins.int = ...,
         missing_keys: _abc.Iterable[_builtins.str] | None = ...,
+        node: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["approval", b"approval", "changed_at", b"changed_at", "measures", b"measures", "setup", b"setup", "submitted_at", b"submitted_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["activity", b"activity", "approval", b"approval", "base_commit", b"base_commit", "branch", b"branch", "changed_at", b"changed_at", "commit", b"commit", "context_id", b"context_id", "document", b"document", "error", b"error", "events", b"events", "failure", b"failure", "goal", b"goal", "id", b"id", "kind", b"kind", "measures", b"measures", "merge_commit", b"merge_commit", "missing_keys", b"missing_keys", "notes", b"notes", "plan_id", b"plan_id", "repository", b"repository", "reviews", b"reviews", "run", b"run", "setup", b"setup", "state", b"state", "steps", b"steps", "submitted_at", b"submitted_at", "submitter", b"submitter", "target", b"target"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["activity", b"activity", "approval", b"approval", "base_commit", b"base_commit", "branch", b"branch", "changed_at", b"changed_at", "commit", b"commit", "context_id", b"context_id", "document", b"document", "error", b"error", "events", b"events", "failure", b"failure", "goal", b"goal", "id", b"id", "kind", b"kind", "measures", b"measures", "merge_commit", b"merge_commit", "missing_keys", b"missing_keys", "node", b"node", "notes", b"notes", "plan_id", b"plan_id", "repository", b"repository", "reviews", b"reviews", "run", b"run", "setup", b"setup", "state", b"state", "steps", b"steps", "submitted_at", b"submitted_at", "submitter", b"submitter", "target", b"target"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,0 +1,131 @@
+"""`ferrum data`."""
+
+import asyncio
+from contextlib import ExitStack, aclosing
+from dataclasses import asdict, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+import click
+
+from ferrum.cli.job_view import say
+from ferrum.cli.session import Session, json_option, print_json, with_session
+from ferrum.host.data import backups, checking, moving, retention
+from ferrum.host.resident import Resident
+
+_BACKUP = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+@click.group("data")
+def command() -> None:
+    """Back up, restore, move, check and prune what Ferrum stores."""
+
+
+@command.command()
+@click.argument("file", type=click.Path(path_type=Path), default=".")
+@json_option
+@with_session
+async def backup(session: Session, file: Path, as_json: bool) -> None:
+    """Write all data, as it is at one moment, to FILE. Everything can go on running.
+
+    If FILE is a folder, the backup goes in it, named for the time. It holds memories, transcripts
+    and sealed keys, so keep it as private as the data folder.
+    """
+    if await asyncio.to_thread(file.is_dir):
+        file /= f"ferrum-{datetime.now(UTC):%Y%m%d-%H%M%S}.zip"
+    rows = await asyncio.to_thread(backups.back_up, session.settings, file)
+    if as_json:
+        print_json({"file": str(file), "rows": rows})
+    else:
+        say([f"Backed up {_counted(rows)} to {file}."])
+
+
+@command.command()
+@click.argument("file", type=_BACKUP)
+@click.option("--only", multiple=True, metavar="STORE", help="Such as memory; repeat for more.")
+@click.option("--replace", "set_aside", is_flag=True, help="Set aside the data that is there.")
+@json_option
+@with_session
+async def restore(
+    session: Session, file: Path, only: tuple[str, ...], set_aside: bool, as_json: bool
+) -> None:
+    """Put a backup into the data folder, and the database if one is set.
+
+    It overwrites nothing. To mend one damaged store: --only STORE --replace.
+    """
+    if not only:
+        await moving.require_rest(session.settings, session.environ)
+    names = [name.lower() for name in only]
+    rows, moved = await asyncio.to_thread(
+        backups.restore, session.settings, file, names, set_aside=set_aside
+    )
+    if as_json:
+        print_json({"rows": rows, "set_aside": moved})
+    else:
+        say([f"Restored {_counted(rows)}.", *(f"Set aside: {place}" for place in moved)])
+
+
+@command.command()
+@click.argument("url", required=False)
+@json_option
+@with_session
+async def migrate(session: Session, url: str | None, as_json: bool) -> None:
+    """Copy the data folder's SQLite data to an empty PostgreSQL database.
+
+    URL defaults to FERRUM_DATABASE_URL. The SQLite files stay as they are.
+    """
+    target = replace(session.settings, database_url=url or session.settings.database_url)
+    rows = await moving.to_postgres(target, session.environ)
+    if as_json:
+        print_json({"rows": rows})
+    else:
+        then = "Set FERRUM_DATABASE_URL, and restart the servers and MCP clients that use SQLite."
+        say([f"Copied {_counted(rows)}.", then])
+
+
+@command.command()
+@click.argument("backup", type=_BACKUP, required=False)
+@json_option
+@with_session
+async def check(session: Session, backup: Path | None, as_json: bool) -> int:
+    """Read all that is stored, or all of a BACKUP. Exits 1 if anything is damaged."""
+    with ExitStack() as stack:
+        settings = session.settings
+        settings = stack.enter_context(backups.unpacked(settings, backup)) if backup else settings
+        stores = await asyncio.to_thread(list, checking.check(settings))
+    sound = not any(store.problem for store in stores)
+    if as_json:
+        print_json({"sound": sound, "stores": list(map(asdict, stores))})
+    else:
+        lines = [
+            f"{one.name}: {one.problem or 'sound'}" + f", {one.rows:,} rows" * bool(one.rows)
+            for one in stores
+        ]
+        remedy = "To mend a store: ferrum data restore BACKUP --only STORE --replace"
+        say([*lines, *[remedy] * (not sound and not backup)] or ["Nothing is stored yet."])
+    return 0 if sound else 1
+
+
+@command.command()
+@click.option(
+    "--days", type=click.FloatRange(0, 1e6), help="Keep this much.  [default: FERRUM_KEEP_DAYS, 90]"
+)
+@json_option
+@with_session
+async def prune(session: Session, days: float | None, as_json: bool) -> None:
+    """Delete old workflows, transcripts and logs, as the daemon and workers do each day.
+
+    Memories, lessons, the ledger and what is unfinished are never pruned.
+    """
+    settings = session.settings
+    async with aclosing(Resident(settings)) as host:
+        gone = await retention.prune(settings, host, settings.keep_days if days is None else days)
+    if as_json:
+        print_json({"deleted": gone})
+    else:
+        lines = [f"Deleted {kind}: {count:,}" for kind, count in gone.items() if count]
+        say(lines or ["Nothing is that old."])
+
+
+def _counted(rows: dict[str, int]) -> str:
+    return f"{sum(rows.values()):,} rows of {', '.join(rows) or 'no store'}"
