@@ -33,7 +33,7 @@ from ferrum.host.resident import Resident
 
 _SECONDS_BETWEEN_TRIES = 5
 
-log = logging.getLogger(__name__)
+log = logging.getLogger("ferrum.daemon")
 
 
 class Daemon(Service):
