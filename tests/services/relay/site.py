@@ -1,13 +1,17 @@
 """A web site on loopback, which counts the requests for each path."""
 
 import threading
+import time
 from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
 
 class Site(ThreadingHTTPServer):
-    """The query says how it answers: `fail` times with 503, `to` another place, `size` bytes."""
+    """The query says how it answers: `fail` times with 503, `to` another place, `size` bytes.
+
+    It does so after `wait` seconds.
+    """
 
     request_queue_size = 128
 
@@ -38,6 +42,7 @@ class _Handler(BaseHTTPRequestHandler):
         site.asked[address.path] += 1
         if address.path.startswith("/held"):
             site.open.wait()
+        time.sleep(float(query.get("wait", 0)))
         fails = site.asked[address.path] <= int(query.get("fail", 0))
         body = "é".encode("latin-1") * int(query.get("size", 0)) or address.path.encode()
         self.send_response(

@@ -26,7 +26,7 @@ def copy(source: Settings, target: Settings, names: Sequence[str]) -> dict[str, 
     with at_once(source, names) as read, at_once(target, names, writing=True) as write:
         if taken := [name for name in names if rows_in(write(name))]:
             raise OccupiedError(f"there is data already, in {', '.join(taken)}")
-        return {name: _copy_store(read(name), write(name)) for name in names}
+        return {name: copy_store(read(name), write(name)) for name in names}
 
 
 def rows_in(transaction: Transaction) -> int:
@@ -34,7 +34,7 @@ def rows_in(transaction: Transaction) -> int:
     return sum(transaction.sql.scalars(select(func.count()).select_from(t)).one() for t in tables)
 
 
-def _copy_store(source: Transaction, target: Transaction) -> int:
+def copy_store(source: Transaction, target: Transaction) -> int:
     for own in sort_tables(target.tables.values()):
         target.sql.execute(own.delete())
         original = source.tables[own.name]

@@ -93,7 +93,13 @@ class Pool:
         self._close_idle()
         self.database.backend.reconnect()
 
+    def follow_the_file(self) -> None:
+        """Let go of one that was deleted or replaced. It costs as much as a point read."""
+        if self.database.backend.was_replaced():
+            self._close_idle()
+
     def take_to_write(self, lasting: bool) -> Link:
+        self.follow_the_file()
         return self.take()
 
     def lock(self) -> None:

@@ -47,6 +47,7 @@ class Store:
     @contextmanager
     def reading(self, name: str) -> Iterator[SqlView]:
         """The graph as it is now, whatever is written meanwhile. No writer waits for it."""
+        self.pool.follow_the_file()
         session = Session(self.pool)
         with SqlView(session, checked_name(name, "a graph's name")) as view:
             session.rows(session.sql.last_id)  # both databases take the snapshot at the first read
