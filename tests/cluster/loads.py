@@ -135,6 +135,7 @@ class Spending(Load):
             "metering.set_budget", labels=Labels(run=run), unit=UNIT_TOKENS, limit="750"
         )
         self.acknowledged[run] = 0
+        model |= {"project": "drill"}  # else it would be the root of whichever server is called
 
         async def spend(name):
             for turn in range(8):
