@@ -19,7 +19,7 @@ from ferrum.services.access.store import TokenStore
 from ferrum.services.learning.lessons import journal
 from ferrum.services.runner.snapshots import sharing
 from tests.services.learning.episodes import dream, lessons, log_wrong_command
-from tests.support import eventually, git, make_repository, write_files
+from tests.support import eventually, make_repository, write_files
 
 
 @pytest.fixture
@@ -129,7 +129,7 @@ async def test_a_run_is_followed_and_stopped_from_another_node(node, workspace):
         await other.agent.stop_run(run_id=id)
         *_, last = [news async for news in watching]
     assert "stopped it from elsewhere" in last.run.error
-    assert git(workspace, "branch") == "* main"
+    await eventually(lambda: not one.channel.background_work)
 
 
 async def test_an_old_dreams_file_on_another_node_undoes_nothing(node, monkeypatch):

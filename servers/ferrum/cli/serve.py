@@ -11,7 +11,7 @@ import click
 
 from ferrum.cli.names import servers_argument
 from ferrum.cli.session import Session, complete_folder, json_option, print_json, with_session
-from ferrum.client import CallContext, Ferrum, FerrumError, InvalidArgumentError
+from ferrum.client import CallContext, Ferrum, FerrumError, InvalidArgumentError, UnavailableError
 from ferrum.client.context import OPERATOR
 from ferrum.client.daemon import DaemonChannel
 from ferrum.console.routes import console_routes
@@ -149,8 +149,11 @@ def _signals() -> asyncio.Queue[None]:
 
 
 async def _warn(gate: Gate, context: CallContext, unencrypted: list[Address]) -> None:
-    if not await gate.has_tokens():
-        log.warning("nobody can call yet; issue a token with `ferrum token create NAME`")
+    try:
+        if not await gate.has_tokens():
+            log.warning("nobody can call yet; issue a token with `ferrum token create NAME`")
+    except UnavailableError as error:
+        log.warning("nobody can call until this is mended: %s", error)
     if not context.roots:
         log.warning("there is no --root, so only a token with roots of its own reaches any file")
     for address in unencrypted:

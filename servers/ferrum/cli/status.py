@@ -2,6 +2,8 @@
 
 import asyncio
 from collections.abc import Iterator, Sequence
+from contextlib import aclosing
+from dataclasses import asdict
 
 import click
 
@@ -12,6 +14,7 @@ from ferrum.cli.job_view import say
 from ferrum.cli.session import Session, json_option, print_json, with_session
 from ferrum.cli.tables import table
 from ferrum.client import Ferrum, InvalidArgumentError, to_json
+from ferrum.engines.durable.roster import DAEMON, Member, Roster
 
 _OPEN = (*team_view.AT_WORK, STATE_AWAITING_APPROVAL, STATE_ERROR)
 _SECONDS_BETWEEN_LOOKS = 2
@@ -22,23 +25,29 @@ _SECONDS_BETWEEN_LOOKS = 2
 @json_option
 @with_session
 async def command(session: Session, watch: bool, as_json: bool) -> None:
-    """Show the workflows and runs of every repository that are under way, or wait for you."""
+    """Show the workflows and runs that are under way or wait for you, and the workers."""
     if watch and as_json:
         raise InvalidArgumentError("--json prints one document, so it can't go with --watch")
-    async with session.host() as host:
+    async with session.host() as host, aclosing(Roster(session.settings)) as roster:
         ferrum, shown = Ferrum(host, session.operator([])), list[str]()
         while True:
             workflows = (await ferrum.team.list_workflows(states=_OPEN, limit=200)).workflows
             runs = (await ferrum.agent.list_runs(running=True, everywhere=True, limit=200)).runs
+            crew = [one for one in await roster.living() if one.role != DAEMON]
             if as_json:
-                print_json({"workflows": [*map(to_json, workflows)], "runs": [*map(to_json, runs)]})
-            elif (lines := list(_lines(workflows, runs))) != shown:
+                work = {"workflows": [*map(to_json, workflows)], "runs": [*map(to_json, runs)]}
+                print_json(work | {"processes": [*map(asdict, crew)]})
+            elif (lines := [*_lines(workflows, runs), *map(_on_duty, crew)]) != shown:
                 if watch:
                     click.clear()
                 say(shown := lines)
             if not watch:
                 return
             await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+
+
+def _on_duty(member: Member) -> str:
+    return f"A {member.role} is on duty on {member.node}, as process {member.pid}."
 
 
 def _lines(workflows: Sequence[Workflow], runs: Sequence[Run]) -> Iterator[str]:

@@ -13,7 +13,14 @@ from ferrum.host.data.stores import migrations_of
 from tests.host.data import hardships
 from tests.postgres import postgres_server
 from tests.services.relay.site import Site
-from tests.support import PROJECT, require, require_program, write_files
+from tests.support import (
+    PROJECT,
+    eventually,
+    make_repository,
+    require,
+    require_program,
+    write_files,
+)
 
 
 def test_a_disk_that_is_full_and_then_read_only(tmp_path):
@@ -36,6 +43,21 @@ async def test_a_database_that_is_down_at_first_and_again_later(settings, opened
                 postgres.start()
                 await writer.succeeds()
             await writer.has_lost_nothing()
+
+
+async def test_a_run_that_ends_while_the_database_is_down_can_be_resumed(
+    settings, opened, workspace
+):
+    files = {"TASKS.md": "- [ ] Mend it\n  test: test_a.py\n", "test_a.py": "def test(): assert 0"}
+    make_repository(workspace, files)
+    with postgres_server() as postgres:
+        async with opened(replace(settings, database_url=postgres())) as ferrum:
+            id = (await ferrum.agent.start_run(agent_command="false")).run_id
+            postgres.crash()
+            await eventually(lambda: not ferrum.channel.has_work())
+            postgres.start()
+            assert "database failed" in (await ferrum.agent.get_run(run_id=id)).run.error
+            assert (await ferrum.agent.start_run(resume=id)).run.error == ""
 
 
 async def test_a_server_stops_writing_once_a_newer_one_has_migrated(stored_settings, opened):

@@ -5,15 +5,15 @@ import secrets
 import shutil
 import time
 from collections.abc import AsyncGenerator, Callable, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from ferrum.api.agent.v1 import agent_pb2 as pb
-from ferrum.client import CallContext, Ferrum, NotFoundError, PreconditionError
+from ferrum.client import CallContext, Ferrum, NotFoundError, PreconditionError, UnavailableError
 from ferrum.client.context import OPERATOR
-from ferrum.core.nodes import is_here, node_name
+from ferrum.core.nodes import node_name
 from ferrum.core.operations import Operations
 from ferrum.core.settings import Settings
 from ferrum.core.workspace import choose_workspace
@@ -44,6 +44,8 @@ class Runs:
         self._settings, self._clients, self._store = settings, clients, store
         self.operations: Operations[None] = Operations("run")
         self._live: dict[str, tuple[Run, CallContext]] = {}
+        self._ended: set[str] = set()
+        """Those whose end may not have been stored."""
         self._daemon = ""
         self._waking = asyncio.Lock()
 
@@ -103,12 +105,9 @@ class Runs:
     async def stop(self, id: str, context: CallContext) -> None:
         if live := self._live.get(id):
             await self.operations.cancel(id, live[1])
-        for stored in await self._store.find(id=id, status="running"):
-            if not is_here(self._settings, node := stored.terms.daemon):
-                if OPERATOR not in context.scopes:
-                    raise PreconditionError(f"{id} runs on the node {node}; stop it there")
-                # Which frees its tasks if that node is gone. If not, it can store nothing more.
-                await self._store.abandon(f"{context.principal} stopped it from elsewhere", id=id)
+        else:
+            # Another node ends it once it sees this. If that node is gone, its tasks are freed.
+            await self._store.abandon(f"{context.principal} stopped it from elsewhere", id=id)
 
     async def wake(self) -> str:
         """One daemon serves a data folder, so what it finds unfinished was left by a killed one."""
@@ -120,6 +119,9 @@ class Runs:
                 for clone in self._settings.folder("clones").glob("run-*"):
                     await asyncio.to_thread(shutil.rmtree, clone, True)
                 self._daemon = node
+            for id in list(self._ended):
+                await self._store.abandon("the database failed as it ended", id=id)
+                self._ended.remove(id)
         return self._daemon
 
     async def _runs_elsewhere(self, id: str) -> bool:
@@ -208,11 +210,22 @@ class Runs:
         self._live[state.id] = run, origin.context
 
     async def _work(self, run: Run) -> None:
+        id = run.progress.run.id
+        heeding = asyncio.create_task(self._heed_other_nodes(id))
         try:
             await run.work()
         finally:
-            del self._live[run.progress.run.id]
+            heeding.cancel()
+            del self._live[id]
+            self._ended.add(id)
         await asyncio.to_thread(self._drop_old_records)
+
+    async def _heed_other_nodes(self, id: str) -> None:
+        while self._settings.database_url:
+            await asyncio.sleep(_SECONDS_BETWEEN_READS)
+            with suppress(UnavailableError):
+                if not await self._store.find(id=id, status="running"):
+                    await self.operations.cancel(id, self._live[id][1])
 
     def _drop_old_records(self) -> None:
         folders = sorted(self._settings.folder("runs").glob("*-*/"), key=_age)

@@ -4,9 +4,11 @@ import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
+from ferrum.api.agent.v1.agent_pb2 import RUN_STATUS_RUNNING
 from ferrum.api.experiments.v1 import experiments_pb2 as pb
-from ferrum.client import CallContext, Channel, PermissionDeniedError
+from ferrum.client import CallContext, Channel, PermissionDeniedError, PreconditionError
 from ferrum.client.context import OPERATOR
+from ferrum.core.nodes import is_here
 from ferrum.core.service import Service
 from ferrum.core.settings import Settings
 from ferrum.core.workspace import choose_workspace
@@ -46,7 +48,10 @@ class ExperimentsService(Service):
                 raise PermissionDeniedError("only an operator may stop everybody's experiments")
         elif request.id:
             context = _within(request.workspace, context)
-            ids = [(await self._experiments.find(request.id, context)).id]
+            state = await self._experiments.find(request.id, context)
+            if state.status == RUN_STATUS_RUNNING and not is_here(self.settings, state.node):
+                raise PreconditionError(f"{state.id} runs on the node {state.node}; stop it there")
+            ids = [state.id]
         else:
             ids = [one.id for one in await self._listed(request.workspace, context, 1000)]
         return pb.StopExperimentResponse(stopped=await self._experiments.stop(ids))

@@ -71,7 +71,8 @@ class Workflows:
     async def add(self, record: Record) -> Record:
         record.workflow.node = node_name(self._settings)
         record.sheet.stays = bool(record.context.variables or record.context.placements)
-        if (await self.wake()).has_help:
+        # Whoever answers a mailbox may start only later.
+        if (await self.wake()).has_help or record.workflow.setup.implementer.mailbox:
             await self.posting.pack(record)
         self.posting.secrets.setdefault(record.workflow.id, record.context)
         return await self._write(partial(self.store.add, record))
