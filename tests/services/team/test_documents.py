@@ -293,3 +293,18 @@ async def test_a_workflow_that_has_lost_its_key_says_so(ferrum, dispatcher, writ
     dispatcher.service("team")._workflows.posting.secrets.clear()
     parked = await decide(holder.using(replace(holder.context, providers={})), waiting)
     assert (standing(parked), parked.missing_keys) == ("executing", ["ANTHROPIC_API_KEY"])
+
+
+async def test_a_request_that_is_in_the_mail_outlives_its_process(ferrum, dispatcher):
+    id = (await ferrum.team.submit(goal="Explain tides", setup=at_the_desk())).id
+    [asked] = (await ferrum.mail.poll_mail(recipient="desk", wait_seconds=30)).messages
+    await dispatcher.service("team").end_work()
+    await dispatcher._services.pop("team").aclose()
+
+    await dispatcher.service("team").resume()
+    await ferrum.mail.reply_to_mail(id=asked.id, body=json.dumps(plan("a")))
+
+    async def has_gone_on():
+        return standing((await ferrum.team.get_workflow(id=id)).workflow).replace("planning", "")
+
+    assert await eventually(has_gone_on) == "executing"

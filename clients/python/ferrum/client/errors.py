@@ -13,7 +13,7 @@ class FerrumError(Exception):
         self.field = field
         """The argument that is at fault, such as `argv[2]`, if the error is about one."""
         self.reason = reason
-        """Which limit was met, for a program to act on: `budget`, `context`, `rate` or `credit`."""
+        """For a program to act on: `budget`, `context`, `rate`, `credit` or `database`."""
 
     def __str__(self) -> str:
         # A file name that isn't UTF-8 brings surrogates, which neither gRPC nor JSON can carry.

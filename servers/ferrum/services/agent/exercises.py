@@ -213,6 +213,6 @@ def _as_errors_of_a_call() -> Iterator[None]:
     except (HaltError, PausedError) as halt:
         if isinstance(cause := halt.__cause__, LimitExceededError):
             raise cause from None
-        raise UnavailableError(str(halt)) from halt
+        raise UnavailableError(str(halt), reason=getattr(cause, "reason", "")) from halt
     except (ExecutorError, GaveUpError) as error:
         raise PreconditionError(str(error)) from error

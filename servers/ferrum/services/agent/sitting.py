@@ -9,6 +9,7 @@ from pathlib import Path
 from ferrum.api.agent.v1 import agent_pb2 as pb
 from ferrum.api.memory.v1.memory_pb2 import ToolCall
 from ferrum.client import CallContext, Ferrum, FerrumError, PermissionDeniedError
+from ferrum.core.database import OUTAGE
 from ferrum.engines.origin import Origin
 from ferrum.services.agent import spending
 from ferrum.services.agent.executors.protocol import Assignment, Executor, GaveUpError
@@ -66,8 +67,9 @@ class Sitting:
         except GaveUpError as error:
             outcome.status, outcome.reason = pb.TASK_STATUS_FAILED, str(error)
         except FerrumError as error:
-            if error.reason == "budget" and not await spending.is_tightest(
-                metering, self._run.id, self._task.id
+            if error.reason == OUTAGE or (
+                error.reason == "budget"
+                and not await spending.is_tightest(metering, self._run.id, self._task.id)
             ):
                 raise HaltError(str(error)) from error
             outcome.status, outcome.reason = pb.TASK_STATUS_BLOCKED, str(error)

@@ -8,6 +8,7 @@ from contextlib import aclosing
 from ferrum.api.inference.v1 import inference_pb2 as pb
 from ferrum.client import FerrumError, InvalidArgumentError, UnavailableError
 from ferrum.client.errors import error_for
+from ferrum.core.database import OUTAGE
 from ferrum.services.inference import messages, schemas
 from ferrum.services.inference.engine import (
     Prompt,
@@ -53,7 +54,7 @@ class Generation:
                     pause = pause and max(failure.after or 0, pause * random.uniform(0.75, 1))
                 except FerrumError as error:
                     errors[name], pause = error, None
-                if self._begun or _is_callers_fault(errors[name]):
+                if self._begun or _would_befall_any_model(errors[name]):
                     raise errors[name]
                 self._failures.append(f"{name}: {errors[name]}")
                 if pause is None or pause > MAX_PAUSE_SECONDS:
@@ -113,8 +114,8 @@ class Generation:
         return Usage(input_tokens=prompt_bytes(prompt) + added, output_tokens=prompt.max_tokens)
 
 
-def _is_callers_fault(error: FerrumError) -> bool:
-    return isinstance(error, InvalidArgumentError) and bool(error.field)
+def _would_befall_any_model(error: FerrumError) -> bool:
+    return error.reason == OUTAGE or (isinstance(error, InvalidArgumentError) and bool(error.field))
 
 
 def _summed_up(errors: dict[str, FerrumError]) -> FerrumError:

@@ -113,7 +113,8 @@ class Meter:
             except FerrumError as error:
                 if pause is None or not isinstance(error, UnavailableError):
                     log.error("%s of %s went unrecorded: %s", usage, attempt.model, error)
-                    raise UnavailableError(f"the call couldn't be metered: {error}") from error
+                    message = f"the call couldn't be metered: {error}"
+                    raise UnavailableError(message, reason=error.reason) from error
                 await asyncio.sleep(pause)
         known = self.cost is not None and recorded.HasField("cost")
         self.cost = (self.cost or 0) + Decimal(recorded.cost) if known else None

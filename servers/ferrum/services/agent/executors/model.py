@@ -14,6 +14,7 @@ from ferrum.client import (
     UnauthenticatedError,
     UnavailableError,
 )
+from ferrum.core.database import OUTAGE
 from ferrum.services.agent.executors.protocol import (
     Assignment,
     ExecutorError,
@@ -166,7 +167,7 @@ class TaskModel:
                 model=self._model.name, purpose=pb.PURPOSE_CODE, charge=self.charge, **request
             )
         except FerrumError as error:
-            if error.reason in ("budget", "context"):
+            if error.reason in ("budget", "context", OUTAGE):
                 raise
             if hindrance := self._hindrance(error):
                 raise PausedError(hindrance, str(error)) from error

@@ -108,7 +108,7 @@ async def _compose(case: Case, question: Question, name: str, complaint: str) ->
         lessons=lessons,
         run=workflow.run,
         task=case.record.label(question.topic),
-        seconds=workflow.setup.reply_seconds,
+        seconds=float(workflow.setup.reply_seconds),  # as it is read back, for the same mail
     )
     again = f"\n\nYour last reply was refused: {complaint}" * bool(complaint)
     return replace(request, instructions=request.instructions + again)
