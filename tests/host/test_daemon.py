@@ -169,3 +169,8 @@ async def test_a_daemon_that_cant_start_says_why(environ):
     async with connect([], environ | {"FERRUM_LOG_LEVEL": "loud"}) as ferrum:
         with pytest.raises(UnavailableError, match="didn't start: FERRUM_LOG_LEVEL is 'loud'"):
             await pid_of(ferrum)
+
+
+def test_sqlalchemy_is_whole_before_any_thread_can_use_it():
+    probe = "import sys, ferrum.host.daemon; sys.exit('sqlalchemy.orm' not in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", probe]).returncode == 0

@@ -4,6 +4,8 @@ import time
 from collections.abc import AsyncGenerator, Iterator, Mapping
 from contextlib import aclosing, contextmanager
 
+# DBOS would import it later, and a query that another thread builds meanwhile would fail.
+import sqlalchemy.orm  # noqa: F401
 from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import Message
 
