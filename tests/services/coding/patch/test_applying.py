@@ -7,11 +7,13 @@ import pytest
 from ferrum.client import (
     FerrumError,
     InvalidArgumentError,
+    LimitExceededError,
     PreconditionError,
     UnavailableError,
     to_json,
 )
 from ferrum.services.coding.patch.applying import apply_patch
+from tests.fuzzing.parsers import limited
 from tests.support import git, make_repository, write_files
 
 HEAD = "--- a/f\n+++ b/f\n"
@@ -203,3 +205,25 @@ async def test_a_mailed_series_applies(coding, workspace):
     git(workspace, "reset", "--hard", "HEAD~2")
     await coding.apply_patch(patch=series)
     assert (workspace / "f").read_text() == "c\n"
+
+
+LABORIOUS = {
+    "nested headings": ("".join(" " * n + "if a:\n" for n in range(12)), "@@ if\n" * 20 + "+b\n"),
+    "a long row of headings": ("a\nb\n", "@@ c\n" * 60_000 + "+b\n"),
+    "a heading on every line": ("a\n" * 30_000, "@@ a\n-a\n+b\n"),
+    "prose after each file": ("a\n", f"@@\n+a\n\nprose\n{HEAD}" * 10_000),
+}
+
+
+@pytest.mark.parametrize(("before", "hunks"), LABORIOUS.values(), ids=LABORIOUS)
+def test_what_a_patch_repeats_doesnt_multiply_the_work(reach, workspace, home, before, hunks):
+    write_files(workspace, {"f": before})
+    with limited(), pytest.raises((PreconditionError, LimitExceededError)):
+        apply_patch(HEAD + hunks, reach, home)
+
+
+def test_the_search_for_a_hunk_s_place_is_given_up_in_time(reach, workspace, home, monkeypatch):
+    monkeypatch.setattr("ferrum.services.coding.patch.applying.MAX_SECONDS", 0.1)
+    write_files(workspace, {"f": "a\n" * 200_000})
+    with limited(), pytest.raises(LimitExceededError, match="took too long"):
+        apply_patch(f"{HEAD}@@\n" + " a\n" * 50_000 + "+b\n", reach, home)

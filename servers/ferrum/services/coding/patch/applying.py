@@ -1,6 +1,7 @@
 """apply_patch."""
 
 import os
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from ferrum.services.coding.transaction import Transaction, Version
 
 MAX_FILES = 500
 MAX_HUNKS = 2000
+MAX_SECONDS = 30
 
 
 def apply_patch(text: str, reach: Reach, locks: Path) -> ApplyPatchResponse:
@@ -26,9 +28,10 @@ def apply_patch(text: str, reach: Reach, locks: Path) -> ApplyPatchResponse:
         )
     places = [_places(patch, reach) for patch in patches]
     with locked(locks, [place for pair in places for place in pair if place]):
-        transaction = Transaction()
+        transaction, deadline = Transaction(), time.monotonic() + MAX_SECONDS
         done = [
-            _stage(transaction, *each, patch) for each, patch in zip(places, patches, strict=True)
+            _stage(transaction, *each, patch, deadline)
+            for each, patch in zip(places, patches, strict=True)
         ]
         transaction.commit()
     return ApplyPatchResponse(files=done)
@@ -65,30 +68,34 @@ def _file_meant(old: str, new: str, reach: Reach) -> str:
 
 
 def _stage(
-    transaction: Transaction, old: Place | None, new: Place | None, patch: FilePatch
+    transaction: Transaction,
+    old: Place | None,
+    new: Place | None,
+    patch: FilePatch,
+    deadline: float,
 ) -> PatchedFile:
     if new is None:
         if old is None:
             raise InvalidArgumentError("a part of the patch has no file name on either side")
-        return _delete(transaction, old, patch)
+        return _delete(transaction, old, patch, deadline)
     only_adds = patch.hunks and all(h.start == 0 and not h.side("-") for h in patch.hunks)
     if old is None or (old == new and only_adds and not transaction.read(new)):
         # A new file has no context: such a line has only lost its `+`.
         added = [("+", text) for hunk in patch.hunks for text in hunk.side("+")]
         patch = replace(patch, hunks=[Hunk(added)])
-        _create(transaction, new, _patched(new, Version(b""), patch))
+        _create(transaction, new, _patched(new, Version(b""), patch, deadline))
         return PatchedFile(path=new.name, change=Change.CHANGE_ADDED)
     if old == new:
         changes = any(sign != " " for hunk in patch.hunks for sign, _ in hunk.lines)
         if not changes and patch.executable is None:
             raise InvalidArgumentError(f"the patch has no `+` or `-` line for {new.name}")
-        transaction.write(new, _patched(new, transaction.existing(new), patch))
+        transaction.write(new, _patched(new, transaction.existing(new), patch, deadline))
         return PatchedFile(path=new.name, change=Change.CHANGE_MODIFIED)
     # Git describes a copy by its source as it was before the patch.
     source = transaction.stored(old) if patch.copied else transaction.read(old)
     if source is None:
         raise missing(old.name)
-    _create(transaction, new, _patched(old, source, patch))
+    _create(transaction, new, _patched(old, source, patch, deadline))
     if not patch.copied:
         transaction.write(old, None)
     change = Change.CHANGE_ADDED if patch.copied else Change.CHANGE_RENAMED
@@ -104,9 +111,12 @@ def _create(transaction: Transaction, place: Place, version: Version) -> None:
     transaction.write(place, version)
 
 
-def _delete(transaction: Transaction, place: Place, patch: FilePatch) -> PatchedFile:
+def _delete(
+    transaction: Transaction, place: Place, patch: FilePatch, deadline: float
+) -> PatchedFile:
     version = transaction.existing(place)
-    if patch.hunks and files.as_text(place, _patched(place, version, patch).data).content.strip():
+    left = _patched(place, version, patch, deadline)
+    if patch.hunks and files.as_text(place, left.data).content.strip():
         raise PreconditionError(
             f"nothing was changed, because {place.name} has lines that its deletion doesn't show; "
             "show all of them or none"
@@ -115,7 +125,7 @@ def _delete(transaction: Transaction, place: Place, patch: FilePatch) -> Patched
     return PatchedFile(path=place.name, change=Change.CHANGE_DELETED)
 
 
-def _patched(place: Place, version: Version, patch: FilePatch) -> Version:
+def _patched(place: Place, version: Version, patch: FilePatch, deadline: float) -> Version:
     if patch.executable is not None:
         version = replace(version, executable=patch.executable)
     if not patch.hunks:
@@ -125,5 +135,5 @@ def _patched(place: Place, version: Version, patch: FilePatch) -> Version:
         # To git the mark is part of the first line.
         first = patch.hunks[0]
         first.lines = [(sign, line.removeprefix(lines.BOM)) for sign, line in first.lines]
-    content = apply_hunks(place.name, text.content, patch.hunks)
+    content = apply_hunks(place.name, text.content, patch.hunks, deadline)
     return replace(version, data=files.as_bytes(place, text._replace(content=content)))

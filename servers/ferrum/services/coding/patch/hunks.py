@@ -1,9 +1,11 @@
 """Finds where hunks belong in a text, and applies them."""
 
+import math
+import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
-from ferrum.client.errors import PreconditionError
+from ferrum.client.errors import LimitExceededError, PreconditionError
 from ferrum.services.coding import lines
 from ferrum.services.coding.patch.model import Hunk
 
@@ -11,9 +13,14 @@ from ferrum.services.coding.patch.model import Hunk
 _LIKENESSES: tuple[Callable[[str], str], ...] = (lines.bare, str.rstrip)
 
 
-def apply_hunks(name: str, content: str, hunks: Sequence[Hunk]) -> str:
-    """The patched text. Raises PreconditionError unless every hunk has exactly one place."""
-    target = _Target(content)
+def apply_hunks(name: str, content: str, hunks: Sequence[Hunk], deadline: float = math.inf) -> str:
+    """The patched text.
+
+    Raises:
+        PreconditionError: A hunk hasn't exactly one place.
+        LimitExceededError: The search for places went on past `deadline`, of `time.monotonic`.
+    """
+    target = _Target(content, deadline)
     for number, hunk in enumerate(hunks, 1):
         try:
             target.apply(hunk)
@@ -31,7 +38,8 @@ class _MisfitError(Exception):
 class _Target:
     """Every hunk is placed in the original lines, so their order doesn't matter."""
 
-    def __init__(self, content: str) -> None:
+    def __init__(self, content: str, deadline: float) -> None:
+        self._deadline = deadline
         self._lines = lines.split_lines(content)
         self._views = [[like(line) for line in self._lines] for like in _LIKENESSES]
         self._usual_end = lines.usual_end(content)
@@ -43,6 +51,7 @@ class _Target:
         self._drift = 0
 
     def apply(self, hunk: Hunk) -> None:
+        self._tick()
         old, new = hunk.side("-"), hunk.side("+")
         start = self._place(hunk, old) if old else self._place_without_context(hunk)
         self._reached = start + len(old)
@@ -92,7 +101,7 @@ class _Target:
             return numbered
         fitting = starts
         if blocks := self._blocks(hunk.headings):
-            within = [start for start in starts if any(start in block for block in blocks)]
+            within = _inside(starts, blocks)
             # Beside line numbers, a heading is only the diff program's guess at the function.
             if hunk.start is None and starts[-1] + len(old) <= blocks[0].start:
                 raise _MisfitError(f"matches nothing after `{hunk.headings[-1]}`")
@@ -110,7 +119,7 @@ class _Target:
     def _check_heading(self, hunk: Hunk, numbered: int, starts: list[int]) -> None:
         """Diff programs name the last heading above a hunk, so another must be the writer's."""
         blocks = self._blocks(hunk.headings)
-        inside = [start for start in starts if any(start in block for block in blocks)]
+        inside = _inside(starts, blocks)
         above = [n for n in range(numbered) if self._lines[n][:1].isidentifier()][-1:]
         if inside and numbered not in inside and not any(b.start in above for b in blocks):
             raise _MisfitError(
@@ -130,11 +139,11 @@ class _Target:
     def _occurrences(self, old: list[str]) -> list[int]:
         for like, view in zip(_LIKENESSES, self._views, strict=True):
             wanted = [like(line) for line in old]
-            starts = [
-                at
-                for at, line in enumerate(view)
-                if line == wanted[0] and view[at : at + len(wanted)] == wanted
-            ]
+            starts = []
+            for at in [at for at, line in enumerate(view) if line == wanted[0]]:
+                self._tick()
+                if view[at : at + len(wanted)] == wanted:
+                    starts.append(at)
             if starts:
                 return starts
         return []
@@ -145,13 +154,13 @@ class _Target:
         for heading in headings:
             blocks = [
                 self._block_at(at)
-                for block in blocks
-                for at in block
+                for at in _covered(blocks)
                 if self._lines[at].lstrip().startswith(heading)
             ]
         return blocks
 
     def _block_at(self, start: int) -> range:
+        self._tick()
         depth = _depth(self._lines[start])
         for at in range(start + 1, len(self._lines)):
             line = self._lines[at]
@@ -163,6 +172,25 @@ class _Target:
     def _end_near(self, at: int) -> str:
         neighbour = self._lines[max(0, at - 1)] if self._lines else ""
         return lines.line_end(neighbour) or self._usual_end
+
+    def _tick(self) -> None:
+        if time.monotonic() > self._deadline:
+            raise LimitExceededError(
+                "nothing was changed, because finding the hunks' places took too long; "
+                "split the patch, and begin each hunk with a line that is rare in its file"
+            )
+
+
+def _covered(blocks: list[range]) -> Iterator[int]:
+    """Each line once, though blocks may be inside each other. They are in order of start."""
+    reached = 0
+    for block in blocks:
+        yield from range(max(reached, block.start), block.stop)
+        reached = max(reached, block.stop)
+
+
+def _inside(starts: list[int], blocks: list[range]) -> list[int]:
+    return sorted(set(starts).intersection(_covered(blocks)))
 
 
 def _depth(line: str) -> int:

@@ -56,6 +56,9 @@ class _Parser:
         self._fenced = False
         # Blank lines from here on are padding, unless a hunk's counts take them in.
         self._padding = max((n for n, line in enumerate(lines, 1) if line.strip()), default=0)
+        self._last_marker = max(
+            (at for at, line in enumerate(lines) if line.startswith(_MARKERS)), default=-1
+        )
 
     def files(self) -> list[FilePatch]:
         patches = []
@@ -137,7 +140,8 @@ class _Parser:
         while True:
             start = self._at
             hunk = self._hunk(from_git)
-            hunk.headings = headings = headings + hunk.headings
+            headings += hunk.headings
+            hunk.headings = headings
             if hunk.lines:
                 hunks.append(hunk)
                 headings = []
@@ -174,9 +178,7 @@ class _Parser:
         following = self._after_blanks(self._at)
         if self._is_boundary(following):
             return
-        enclosed = self._fenced or any(
-            line.startswith(_MARKERS) for line in self._lines[following:]
-        )
+        enclosed = self._fenced or following <= self._last_marker
         if following == self._at or enclosed or not may_be_prose:
             self._at = following
             raise self._error("follows new text but has no `+`; begin each new line with `+`")
