@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from ferrum.client import FerrumError, InvalidArgumentError, LimitExceededError
 from ferrum.services.agent.task_list import Task, parse_tasks, read_tasks
+from tests.fuzzing.parsers import limited
 
 FULL = """\
 # Tasks
@@ -141,3 +142,8 @@ def test_any_text_gives_distinct_tasks_or_names_a_line(text):
 def test_a_check_isnt_lost_to_a_slip(lines):
     (task,) = parse_tasks(f"- [ ] Work\n{lines}\n\ncheck: a paragraph of its own")
     assert (task.check, task.text) == ("false", "Work")
+
+
+def test_a_long_number_that_is_no_budget_is_refused_at_once():
+    with limited(), pytest.raises(InvalidArgumentError, match="must be in dollars"):
+        parse_tasks(f"- [ ] a\n  budget: {'1' * 100_000}!")

@@ -137,7 +137,7 @@ class _Item:
     def _budget(self) -> Decimal | None:
         if not (amount := self._one("budget")):
             return None
-        if found := re.fullmatch(r"\$? *([0-9]*\.?[0-9]+) *(?:usd|\$)?", amount, re.I):
+        if found := re.fullmatch(r"\$? *([0-9]++|[0-9]*+\.[0-9]++) *(?:usd|\$)?", amount, re.I):
             return Decimal(found[1])
         raise _fault(self.line, f"the budget {amount!r} must be in dollars, such as 0.50")
 
