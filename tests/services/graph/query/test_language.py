@@ -240,3 +240,15 @@ def test_planning_has_a_deadline_too(graph, monkeypatch, patterns):
 
     with pytest.raises(LimitExceededError, match="to plan"):
         graph.query(f"MATCH {patterns} RETURN 1")
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "(s) WHERE s.n = COUNT { WITH * RETURN 1 }",
+        "(s {n: 1}), (t {n: 3}) WHERE EXISTS { RETURN * }",
+        "(s {n: 1})<-[*1 {w: COUNT { WITH * RETURN 1 }}]-(t) WITH count(*) AS n MATCH (s {n: 1})",
+    ],
+)
+def test_a_star_in_a_condition_s_subquery_waits_for_the_variables_of_its_match(graph, pattern):
+    assert column(graph.query(f"MATCH {pattern} RETURN s.key")) == ["a"]

@@ -61,7 +61,7 @@ class _Planner:
     def __init__(self, shape: Shape, scope: Scope, unbound: set[str], repeats_matter: bool) -> None:
         self._shape, self._scope, self._unbound = shape, scope, unbound
         self._links, self._paths = list(shape.links), list(shape.paths)
-        self._conditions = [(one, s.names_in(one)) for one in shape.conditions]
+        self._conditions = [(one, self._needs(one)) for one in shape.conditions]
         self._repeats_matter = repeats_matter or s.is_random(tuple(shape.conditions))
         self._followed: list[Link] = []
         self._steps: list[Step] = []
@@ -153,7 +153,7 @@ class _Planner:
             admits = condition(tests, self._scope.with_variables({each: Type.EDGE}))
         elif tests.operands:
             later = s.Quantifier("all", s.Loop(each, s.Variable(link.name)), tests)
-            self._conditions.append((later, s.names_in(later)))
+            self._conditions.append((later, self._needs(later)))
         walk = walks.Walk(leg, *link.pattern.length, each, admits, backwards, link.trail)
         # Then it is enough to know what can be reached, which takes one visit to each node.
         only_ends_matter = (
@@ -195,7 +195,14 @@ class _Planner:
         return []
 
     def _is_known(self, value: s.Expression) -> bool:
-        return s.names_in(value).isdisjoint(self._unbound) and not s.is_random(value)
+        return self._needs(value).isdisjoint(self._unbound) and not s.is_random(value)
+
+    def _needs(self, expression: s.Expression) -> set[str]:
+        """A subquery's `*` reads every variable, without naming one."""
+        starred = any(
+            isinstance(one, s.Projection) and one.everything for one in s.walk(expression)
+        )
+        return s.names_in(expression).union(self._scope.visible() if starred else ())
 
     def _value(self, expression: s.Expression) -> Evaluate:
         return compiled(expression, self._scope).evaluate
