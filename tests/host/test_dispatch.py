@@ -8,9 +8,12 @@ from contextlib import aclosing
 from dataclasses import replace
 
 import pytest
+from google.protobuf.message import DecodeError
+from google.protobuf.timestamp_pb2 import Timestamp
 
 from ferrum.api.agent.v1.agent_pb2 import WatchRunResponse
 from ferrum.api.coding.v1.coding_pb2 import ReadFileResponse
+from ferrum.api.graph.v1.graph_pb2 import QueryRequest
 from ferrum.api.inference.v1.inference_pb2 import Message
 from ferrum.client import (
     DeadlineExceededError,
@@ -27,6 +30,7 @@ from ferrum.client.fields import snake_case
 from ferrum.core.service import Service
 from ferrum.host.dispatch import Dispatcher
 from ferrum.host.registry import SERVERS
+from ferrum.host.validation import validate
 
 
 @pytest.fixture
@@ -109,6 +113,20 @@ async def test_a_failure_of_the_system_names_its_cause(ferrum, servicer):
             r"`messages\[0\].role` is 7",
         ),
         (
+            lambda f: f.runner.run_command(argv=["true"], inputs={"a\0": b""}),
+            InvalidArgumentError,
+            "no key of `inputs` can hold the NUL",
+        ),
+        *(
+            (lambda f, at=at: f.metering.list_usage(until=at), InvalidArgumentError, "1 to 9999")
+            for at in (
+                Timestamp(seconds=253_402_300_800),
+                Timestamp(seconds=-62_135_596_801),
+                Timestamp(nanos=-1),
+                Timestamp(nanos=10**9),
+            )
+        ),
+        (
             lambda f: f.coding.write_file(path="a", content="a" * MAX_MESSAGE_BYTES),
             LimitExceededError,
             "the request has .* limit is 16 MiB",
@@ -118,6 +136,19 @@ async def test_a_failure_of_the_system_names_its_cause(ferrum, servicer):
 async def test_a_request_that_breaks_a_rule_never_reaches_the_servicer(ferrum, call, kind, message):
     with pytest.raises(kind, match=message):
         await call(ferrum)
+
+
+def test_a_request_may_be_nested_as_deeply_as_protobuf_reads():
+    request = QueryRequest(query="RETURN $a")
+    value = request.parameters["a"]
+    for _ in range(49):
+        value = value.list_value.values.add()
+    validate(QueryRequest.FromString(request.SerializeToString()))
+    value.list_value.SetInParent()
+    with pytest.raises(DecodeError):
+        QueryRequest.FromString(request.SerializeToString())
+    with pytest.raises(LimitExceededError, match=r"`parameters\[a\]` is nested more than 100"):
+        validate(request)
 
 
 async def test_a_result_has_the_same_limit_on_every_channel(ferrum, servicer):

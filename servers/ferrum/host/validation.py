@@ -10,20 +10,34 @@ from google.protobuf.message import Message
 
 from ferrum.api.options.v1.options_pb2 import Rules
 from ferrum.client import InvalidArgumentError, LimitExceededError
-from ferrum.client.fields import enum_names, map_value, rules_of
+from ferrum.client.fields import TIMESTAMP, VALUE, enum_names, map_value, rules_of
+
+# As deep as protobuf reads, so that a request is no different for having stayed in its process.
+MAX_DEPTH = 100
+_SECONDS = range(-62_135_596_800, 253_402_300_800)
 
 
-def validate(message: Message, prefix: str = "") -> None:
+def validate(message: Message, prefix: str = "", depth: int = 0) -> None:
     """Raises InvalidArgumentError, or LimitExceededError for a size, naming the field."""
     given = dict(message.ListFields())
     for field, check in _checks(message.DESCRIPTOR).items():
         if field in given:
-            check.whole(given[field], prefix + field.name)
+            check.whole(given[field], prefix + field.name, depth)
         elif check.rules.required:
             detail = "" if field.has_presence else " and can't be empty"
             raise InvalidArgumentError(
                 f"`{prefix}{field.name}` is required{detail}", field=prefix + field.name
             )
+
+
+def _message(message: Any, path: str, depth: int) -> None:
+    if depth > MAX_DEPTH:
+        field = path.partition(".")[0]
+        raise LimitExceededError(f"`{field}` is nested more than {MAX_DEPTH} deep", field=field)
+    if message.DESCRIPTOR.full_name != TIMESTAMP:
+        validate(message, f"{path}.", depth)
+    elif message.seconds not in _SECONDS or not 0 <= message.nanos < 10**9:
+        raise InvalidArgumentError(f"`{path}` must be a time in the years 1 to 9999", field=path)
 
 
 @cache
@@ -37,9 +51,14 @@ class _Check:
     entry: FieldDescriptor | None
     rules: Rules
 
-    def whole(self, value: Any, path: str) -> None:
+    @property
+    def _holds_values(self) -> bool:
+        held = self.entry and self.entry.message_type
+        return held is not None and held.full_name == VALUE
+
+    def whole(self, value: Any, path: str, depth: int) -> None:
         if not self.field.is_repeated:
-            self._single(value, path)
+            self._single(value, path, depth)
             return
         if self.rules.HasField("max_items") and len(value) > self.rules.max_items:
             raise LimitExceededError(
@@ -47,13 +66,19 @@ class _Check:
                 field=path,
             )
         for key, item in value.items() if self.entry else enumerate(value):
-            self._single(item, f"{path}[{key}]")
+            # Keys are paths and names, but for those of free-form data.
+            if self.entry and "\0" in str(key) and not self._holds_values:
+                raise InvalidArgumentError(
+                    f"no key of `{path}` can hold the NUL character", field=path
+                )
+            # On the wire, a map's entry is a message around the value.
+            self._single(item, f"{path}[{key}]", depth + bool(self.entry))
 
-    def _single(self, value: Any, path: str) -> None:
+    def _single(self, value: Any, path: str, depth: int) -> None:
         if isinstance(value, str):
             self._text(value, path)
         elif isinstance(value, Message):
-            validate(value, f"{path}.")
+            _message(value, path, depth + 1)
         elif enum := (self.entry or self.field).enum_type:
             if value not in enum_names(enum):
                 raise InvalidArgumentError(
