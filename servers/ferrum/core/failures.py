@@ -1,9 +1,10 @@
 """The outermost handler: whatever went wrong leaves as a `FerrumError`."""
 
 import asyncio
+import errno
 import logging
 
-from ferrum.client import FerrumError, InternalError, UnavailableError
+from ferrum.client import FerrumError, InternalError, InvalidArgumentError, UnavailableError
 from ferrum.core.logs import trace_id
 
 log = logging.getLogger(__name__)
@@ -15,7 +16,9 @@ def explain(error: Exception) -> FerrumError:
         return error
     if isinstance(error, OSError) and error.strerror:
         where = f": {error.filename}" if error.filename else ""
-        return UnavailableError(f"{error.strerror}{where}")
+        # No later try makes a name shorter.
+        kind = InvalidArgumentError if error.errno == errno.ENAMETOOLONG else UnavailableError
+        return kind(f"{error.strerror}{where}")
     log.error("unexpected failure", exc_info=error)
     trace = f" under trace {trace_id.get()}" if trace_id.get() else ""
     return InternalError(

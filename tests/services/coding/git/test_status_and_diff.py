@@ -2,7 +2,13 @@ import os
 
 import pytest
 
-from ferrum.client import CallContext, NotFoundError, PreconditionError, to_json
+from ferrum.client import (
+    CallContext,
+    InvalidArgumentError,
+    NotFoundError,
+    PreconditionError,
+    to_json,
+)
 from ferrum.services.coding.paging import PAGE_BYTES
 from tests.support import git, make_repository, write_files
 
@@ -127,3 +133,9 @@ async def test_a_path_finds_a_repository_below_the_root(coding, workspace):
     assert (await coding.git_status(path="project")).entries[0].path == "project/f"
     assert "--- a/project/f\n" in (await coding.git_diff(path="project")).diff
     assert (await coding.git_commit(message="Two", workspace="project")).paths == ["f"]
+
+
+async def test_a_name_that_is_too_long_is_the_request_s_fault(coding, workspace):
+    make_repository(workspace, {"a": "a"})
+    with pytest.raises(InvalidArgumentError, match="too long"):
+        await coding.git_status(path="x" * 300)
