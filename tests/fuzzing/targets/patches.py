@@ -6,7 +6,7 @@ from ferrum.services.coding.patch.parsing import parse
 from tests.fuzzing.mutation import mutate_text
 from tests.services.coding.patch.test_applying import BODY, DIFF, HEAD, PLACES, SPELLINGS
 
-_DIVIDER = "\n========\n"
+DIVIDER = "\n========\n"
 _TEXT = "one\n\ntwo\nthree\n"
 _UNENDED = "\\ No newline at end of file\n"
 _PATCHES = [
@@ -22,8 +22,8 @@ _PATCHES = [
     "*** Move to: g\n@@ one\n+more\n@@\n three\n+four\n*** End of File\n*** End Patch\n",
 ]
 SEEDS = [
-    *(_TEXT + _DIVIDER + patch for patch in _PATCHES),
-    *(text + _DIVIDER + HEAD + hunks for text, hunks, _ in PLACES.values()),
+    *(_TEXT + DIVIDER + patch for patch in _PATCHES),
+    *(text + DIVIDER + HEAD + hunks for text, hunks, _ in PLACES.values()),
 ]
 _WORDS = [
     *(HEAD, _UNENDED, "@@", "@@\n", "@@ -0,0 +1 @@\n", "@@ -2,0 +2,0 @@\n", "@@ class\n", "+", "-"),
@@ -38,7 +38,7 @@ def mutate(text, random):
 
 
 def run(data):
-    content, _, text = data.decode(errors="replace").rpartition(_DIVIDER)
+    content, _, text = data.decode(errors="replace").rpartition(DIVIDER)
     try:
         patches = parse(text)
     except InvalidArgumentError:

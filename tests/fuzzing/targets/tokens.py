@@ -111,7 +111,7 @@ _HOLDER = {"cnf": {"jwk": _KEYS["agent"].public.jwk}, "iat": NOW, "exp": NOW + 6
 _SHOP, _CARD = {"id": "shop", "name": "The Shop"}, {"id": "card", "type": "card"}
 _PISP = {"legal_name": "Pay Ltd", "brand_name": "Pay", "domain_name": "pay.example"}
 _PEN, _TOTALS = {"id": "pen", "title": "Pen"}, [{"type": "total", "amount": 1000}]
-_OFFER = {
+OFFER = {
     "id": "order",
     "merchant": _SHOP,
     "line_items": [{"id": "1", "item": _PEN | {"price": 500}, "quantity": 2, "totals": _TOTALS}],
@@ -156,7 +156,7 @@ _PAID = {
     "execution_date": "2029-01-01T00:00:00Z",
 }
 _IDS = dict.fromkeys(("payment_id", "psp_confirmation_id", "network_confirmation_id"), "1")
-_OFFERED = {"offer": _jwt("seller", _OFFER)}
+_OFFERED = {"offer": _jwt("seller", OFFER)}
 _OPENED = _OFFERED | {
     "open_checkout": _root(_BUYING),
     "checkout": _hop(_BOUGHT, "open_checkout"),
