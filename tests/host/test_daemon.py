@@ -1,6 +1,8 @@
 import asyncio
 import os
 import signal
+import subprocess
+import sys
 import tempfile
 from contextlib import aclosing
 from pathlib import Path
