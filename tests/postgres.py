@@ -51,8 +51,10 @@ def postgres_server(*, fsync=False):
     pg_ctl = shutil.which("pg_ctl", path=os.pathsep.join([os.environ["PATH"], *debian]))
     require(pg_ctl, "a PostgreSQL server's programs")
     user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
-    # Not under a test's own temporary folder, which its user couldn't enter.
-    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+    # Not under a test's own temporary folder, which its user couldn't enter. Each database is 300
+    # files, which take long to make and to delete on a disk.
+    roomy = os.path.isdir("/dev/shm") and shutil.disk_usage("/dev/shm").free > 16 << 30
+    with tempfile.TemporaryDirectory(dir="/dev/shm" if roomy and not fsync else "/tmp") as folder:
         if user:
             shutil.chown(folder, user)
         server = Server(pg_ctl, folder, user, "" if fsync else "-F")

@@ -14,14 +14,12 @@ from ferrum.cli.session import Session, complete_folder, json_option, print_json
 from ferrum.client import CallContext, Ferrum, FerrumError, InvalidArgumentError, UnavailableError
 from ferrum.client.context import OPERATOR
 from ferrum.client.daemon import DaemonChannel
-from ferrum.console.routes import console_routes
 from ferrum.core.listening import Address, Tls
 from ferrum.core.logs import start_logging
 from ferrum.engines.whereabouts import announced
 from ferrum.host.gate import Gate
 from ferrum.host.grpc_network import serve_grpc_on_tcp
 from ferrum.host.http.replies import unless
-from ferrum.host.http.server import serve_http
 from ferrum.host.registry import server_named
 
 _DEFAULT_DOORS = {"http": "127.0.0.1:7430", "grpc": "127.0.0.1:7431"}
@@ -100,6 +98,10 @@ async def command(
         await _warn(gate, context, [] if tls else list(doors.values()))
         opened = {}
         if address := doors.get("http"):
+            # These take longer to load than all the rest.
+            from ferrum.console.routes import console_routes
+            from ferrum.host.http.server import serve_http
+
             serving = serve_http(gate, address, tls, hosts, console_routes(gate))
             address = await stack.enter_async_context(serving)
             opened["http"] = f"{'https' if tls else 'http'}://{address}"
