@@ -11,7 +11,6 @@ def _machines(connection: Connection) -> None:
         return [Column(name, Text, nullable=False) for name in names.split()]
 
     schema = MetaData()
-    Table("owners", schema, Column("name", Text, primary_key=True))
     Table(
         "machines",
         schema,

@@ -125,10 +125,7 @@ class Store:
         )
 
     def _add(self, transaction: Transaction, kind: str, record: Machine | Snapshot) -> bool:
-        table, owners, sql = transaction.tables[kind], transaction.tables["owners"], transaction.sql
-        # One caller's additions take turns at this row, so two can't both have the last place.
-        transaction.insert_if_new(owners, name=record.owner)
-        sql.execute(select(owners).filter_by(name=record.owner).with_for_update())
+        table, sql = transaction.tables[kind], transaction.sql
         if sql.execute(select(table.c.id).filter_by(id=record.id)).first():
             return False
         counted: list[ColumnElement[bool]] = [table.c.owner == record.owner]

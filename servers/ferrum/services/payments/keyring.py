@@ -55,9 +55,7 @@ class Keyring:
 
     def current(self, role: pb.Role.ValueType) -> PrivateKey:
         """The agent's or the verifier's, made on first use."""
-        if not (key := self.own(role=role)):
-            self._books.lock("keys")
-        return key or self.own(role=role) or self.own_key(self.make(role).kid)
+        return self.own(role=role) or self.own_key(self.make(role).kid)
 
     def own(self, **match: object) -> PrivateKey | None:
         rows = [row for row in self._rows(revoked=False, **match) if row.secret]
@@ -84,7 +82,6 @@ class Keyring:
         if len(keys) > _MAX_AT_ONCE:
             raise LimitExceededError(f"at most {_MAX_AT_ONCE} keys can be added at once")
         _check_owner(role, owner)
-        self._books.lock("keys")
         return [self._add(key, role, owner) for key in keys]
 
     def remove(self, kid: str) -> None:

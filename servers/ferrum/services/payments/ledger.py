@@ -43,16 +43,9 @@ class Books:
         self._transaction, self._sql = transaction, transaction.sql
         self._entries, self._uses = transaction.tables["entries"], transaction.tables["uses"]
 
-    def lock(self, name: str) -> None:
-        """Until the transaction ends. SQLite has only one writer anyway."""
-        locks = self._transaction.tables["locks"]
-        self._transaction.insert_if_new(locks, id=name)
-        self._sql.execute(select(locks).filter_by(id=name).with_for_update())
-
     def accept(self, examined: Examined, now: Callable[[], float]) -> Accepted:
         """Raises RefusedError, after which the transaction must be rolled back."""
         chain = examined.chain
-        self.lock(chain.segments[0].id)
         self.check_unrevoked(*filter(None, (chain, examined.companion)))
         if challenge := chain.challenge:
             nonce = digest_of("nonce", chain.family, challenge.audience, challenge.nonce)

@@ -40,7 +40,7 @@ def _ledger(connection: Connection) -> None:
         Column("mandate", Text, primary_key=True),
         Column("entry", Text, primary_key=True),
     )
-    for name in ("locks", "nonces", "revoked"):
+    for name in ("nonces", "revoked"):
         Table(name, schema, Column("id", Text, primary_key=True))
     schema.create_all(connection)
 

@@ -9,7 +9,6 @@ from sqlalchemy import select
 from ferrum.client import CallContext, InvalidArgumentError
 from ferrum.core.database import Transaction
 from ferrum.engines.approvals import digest_of
-from ferrum.services.payments.ledger import Books
 
 _Response = TypeVar("_Response", bound=Message)
 
@@ -32,7 +31,6 @@ def once(
     requests = transaction.tables["requests"]
     id = digest_of("request", context.principal, kind.__name__, request.request_id)
     digest = digest_of("content", request.SerializeToString(deterministic=True).hex())
-    Books(transaction).lock(id)
     if (row := transaction.sql.execute(select(requests).filter_by(id=id)).first()) is None:
         saved = (response := work()).SerializeToString()
         transaction.sql.execute(requests.insert().values(id=id, digest=digest, response=saved))

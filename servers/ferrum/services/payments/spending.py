@@ -36,7 +36,6 @@ def close(
             f"the person closed {mandate.id} already; payments_mandates gives its tokens, by id"
         )
     books, keyring = Books(transaction), Keyring(transaction)
-    books.lock(mandate.id)
     clock, trust = Clock(time.time()), keyring.trust()
     key = keyring.own_key(json.loads(mandate.holder_jwk)["kid"])
     offer, opened = request.checkout_jwt.strip(), digest(mandate.checkout)
@@ -84,8 +83,6 @@ def file_receipt(transaction: Transaction, token: str) -> pb.FileReceiptResponse
     receipt = verify_receipt(entry.family, token, entry.chain, trust.verifiers, Clock(time.time()))
     check_answerer(token, read_unverified(entry.chain), trust)
     chains = {one.id: read_unverified(one.chain) for one in find(purchase=entry.purchase)}
-    for root in sorted(chain.segments[0].id for chain in chains.values()):
-        books.lock(root)
     if receipt.status == "Success":
         books.amend(entry.id, state=CONFIRMED, receipt=token)
         return pb.FileReceiptResponse(verdict=pb.VERDICT_ACCEPT, detail="its verifier accepted")

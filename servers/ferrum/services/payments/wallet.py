@@ -81,7 +81,6 @@ class Wallet:
         return pb.ListMandatesResponse(mandates=map(self._mandate, rows), next_page_token=token)
 
     def decide(self, answer: pb.DecideMandateRequest) -> pb.Mandate:
-        self._books.lock(self.get(answer.id).id)
         mandate = self.get(answer.id)
         check_state(mandate, pb.MANDATE_STATE_PROPOSED)
         changes: dict[str, object] = {"state": pb.MANDATE_STATE_REJECTED}
@@ -106,7 +105,6 @@ class Wallet:
         return self.get(mandate.id)
 
     def revoke(self, id: str) -> None:
-        self._books.lock(self.get(id).id)
         mandate = self.get(id)
         for token in filter(None, (mandate.checkout, mandate.payment)):
             self._books.revoke(read_unverified(token).segments[0].id)

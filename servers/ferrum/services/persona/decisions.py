@@ -58,7 +58,7 @@ class Decisions:
         wanted = pb.STATE_APPROVED if request.approve else pb.STATE_REJECTED
 
         def write(transaction: Transaction) -> pb.Asset:
-            history = History.of(transaction, key, lock=True)
+            history = History.of(transaction, key)
             version = _named_by(transaction, seen.digest, context)
             if version.state == wanted:
                 return history.as_asset(version, for_person=True)
@@ -90,7 +90,7 @@ class Decisions:
         passage = await self._prepare(key, Words.stored_in(seen))
 
         def write(transaction: Transaction) -> pb.Asset:
-            history = History.of(transaction, key, lock=True)
+            history = History.of(transaction, key)
             version = _named_by(transaction, seen.digest, context)
             reason = f"rolled back from version {history.asset.in_force}"
             if version.number == history.asset.in_force:
@@ -103,7 +103,7 @@ class Decisions:
         """Whether no copy is left on disk."""
 
         def write(transaction: Transaction) -> None:
-            asset = History.of(transaction, key, lock=True).asset
+            asset = History.of(transaction, key).asset
             self._corpus.remove(transaction, filter(None, [asset.passage]))
             transaction.sql.execute(transaction.tables["assets"].delete().filter_by(id=asset.id))
 

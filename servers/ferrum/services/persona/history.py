@@ -28,15 +28,14 @@ class History:
         self._versions = transaction.tables["versions"]
 
     @classmethod
-    def find(cls, transaction: Transaction, key: Key, *, lock: bool = False) -> Self | None:
-        """Whoever changes an asset or its versions locks it first, so changes come one by one."""
+    def find(cls, transaction: Transaction, key: Key) -> Self | None:
         query = select(transaction.tables["assets"]).filter_by(**asdict(key))
-        asset = transaction.sql.execute(query.with_for_update() if lock else query).first()
+        asset = transaction.sql.execute(query).first()
         return None if asset is None else cls(transaction, asset)
 
     @classmethod
-    def of(cls, transaction: Transaction, key: Key, *, lock: bool = False) -> Self:
-        if history := cls.find(transaction, key, lock=lock):
+    def of(cls, transaction: Transaction, key: Key) -> Self:
+        if history := cls.find(transaction, key):
             return history
         raise NotFoundError(
             f"there is no {key} in the namespace {key.namespace!r}; "
@@ -45,8 +44,8 @@ class History:
 
     @classmethod
     def begin(cls, transaction: Transaction, key: Key) -> Self:
-        """The asset, locked, and made if it is new."""
-        while (history := cls.find(transaction, key, lock=True)) is None:
+        """The asset, made if it is new."""
+        while (history := cls.find(transaction, key)) is None:
             transaction.insert_if_new(transaction.tables["assets"], **asdict(key))
         return history
 

@@ -61,7 +61,7 @@ class Rewriter:
 
 def _store(transaction: Transaction, draft: Draft, text: str | None, how: str) -> None:
     """Unless the draft has been decided on, rewritten or removed meanwhile."""
-    if (history := History.find(transaction, draft.key, lock=True)) is None:
+    if (history := History.find(transaction, draft.key)) is None:
         return
     untouched = history.versions(unapproved=True).filter_by(
         digest=draft.version.digest, state=pb.STATE_PENDING

@@ -198,7 +198,7 @@ class PersonaService(Service):
         return await self._database.read(lambda tx: work(History.of(tx, key)))
 
     async def _change(self, key: Key, work: Callable[[History], T]) -> T:
-        return await self._database.write(lambda tx: work(History.of(tx, key, lock=True)))
+        return await self._database.write(lambda tx: work(History.of(tx, key)))
 
 
 def _key(request: _Named, kind: pb.Kind.ValueType = pb.KIND_SKILL) -> Key:

@@ -42,7 +42,7 @@ def use(history: History) -> pb.UseSkillResponse:
 def record(
     history: History, request: pb.RecordFeedbackRequest, context: CallContext
 ) -> tuple[pb.RecordFeedbackResponse, Draft | None]:
-    """The asset is locked, so of many callers just one finds that a revision is due."""
+    """Writers take turns, so of many callers just one finds that a revision is due."""
     sql, feedback = history.transaction.sql, history.transaction.tables["feedback"]
     identity = {"asset": history.asset.id, "request_id": request.request_id or None}
     earlier = request.request_id and sql.scalar(select(feedback.c.version).filter_by(**identity))

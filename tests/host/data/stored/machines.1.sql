@@ -11,8 +11,8 @@ CREATE TABLE actions (
 	ended_at_us BIGINT, 
 	PRIMARY KEY (number)
 );
-INSERT INTO "actions" VALUES(1,'machine-1873bc70f146e076e06f95ff','create','local','building','active','',1798746511462082,1798746511597750);
-INSERT INTO "actions" VALUES(2,'machine-1873bc70f146e076e06f95ff','stop','local','active','stopped','',1798746511611944,1798746511648955);
+INSERT INTO "actions" VALUES(1,'machine-b7e07d230c88ea306b22992a','create','local','building','active','',1798750239367976,1798750240176746);
+INSERT INTO "actions" VALUES(2,'machine-b7e07d230c88ea306b22992a','stop','local','active','stopped','',1798750240258337,1798750240543241);
 CREATE TABLE machines (
 	number INTEGER NOT NULL, 
 	id TEXT NOT NULL, 
@@ -34,12 +34,7 @@ CREATE TABLE machines (
 	PRIMARY KEY (number), 
 	UNIQUE (id)
 );
-INSERT INTO "machines" VALUES(1,'machine-1873bc70f146e076e06f95ff','local','m','local','example','medium','','/tmp/ferrum-example/project','stopped','','',14400,0,3,1798746511429250,1798746511645883);
-CREATE TABLE owners (
-	name TEXT NOT NULL, 
-	PRIMARY KEY (name)
-);
-INSERT INTO "owners" VALUES('local');
+INSERT INTO "machines" VALUES(1,'machine-b7e07d230c88ea306b22992a','local','m','local','example','medium','','/tmp/ferrum-example/project','stopped','','',14400,0,3,1798750239329917,1798750240541710);
 CREATE TABLE schema_versions (
 	version INTEGER NOT NULL, 
 	PRIMARY KEY (version)
