@@ -1,6 +1,7 @@
 """A file's text, a dividing line, and a patch whose hunks are applied to that text in memory."""
 
 from ferrum.client import InvalidArgumentError, PreconditionError
+from ferrum.services.coding.patch.applying import MAX_FILES
 from ferrum.services.coding.patch.hunks import apply_hunks
 from ferrum.services.coding.patch.parsing import parse
 from tests.fuzzing.mutation import mutate_text
@@ -42,6 +43,8 @@ def run(data):
     try:
         patches = parse(text)
     except InvalidArgumentError:
+        return False
+    if len(patches) > MAX_FILES:  # which apply_patch refuses
         return False
     try:
         for patch in patches:
