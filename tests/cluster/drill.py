@@ -23,6 +23,7 @@ from tests.services.relay.site import Site
 from tests.support import make_repository
 
 _KILLS_BETWEEN_CRASHES = 10
+_SECONDS_TO_END = 240
 
 
 class Drill:
@@ -43,14 +44,16 @@ class Drill:
                     "worker", "worker", *["server"] * 2 * bool(self._postgres)
                 )
                 loads = [load(self) for load in LOADS]
-                async with asyncio.TaskGroup() as group:
+                async with asyncio.timeout(None) as patience:
+                    async with asyncio.TaskGroup() as group:
+                        for load in loads:
+                            group.create_task(load.run())
+                        await self._strike(kills)
+                        self.over.set()
+                        patience.reschedule(asyncio.get_running_loop().time() + _SECONDS_TO_END)
                     for load in loads:
-                        group.create_task(load.run())
-                    await self._strike(kills)
-                    self.over.set()
-                for load in loads:
-                    assert load.acknowledged
-                    await load.check()
+                        assert load.acknowledged
+                        await load.check()
                 for log in folder.glob("**/*log"):
                     assert "unexpected failure" not in log.read_text(), log
                 return {type(load).__name__.lower(): len(load.acknowledged) for load in loads}

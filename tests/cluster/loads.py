@@ -6,7 +6,6 @@ A call that isn't answered is made again, through either server, with the same `
 import asyncio
 import json
 import re
-import time
 from collections import Counter
 from itertools import count
 
@@ -18,8 +17,6 @@ from ferrum.api.team.v1 import workflow_pb2 as team
 from ferrum.client import LimitExceededError, PreconditionError, UnavailableError, from_json
 from tests.services.team.support import APPROVED, change, plan, standing
 from tests.support import git
-
-_PATIENCE = 600
 
 
 class Load:
@@ -41,15 +38,12 @@ class Load:
                 group.create_task(work())
 
     async def call(self, method, through=None, **request):
-        deadline, (service, name) = time.monotonic() + _PATIENCE, method.split(".")
+        service, name = method.split(".")
         while True:
             ferrum = (through or self.drill.chance.choice(self.drill.servers)).ferrum
             try:
-                async with asyncio.timeout(_PATIENCE):
-                    return await getattr(getattr(ferrum, service), name)(**request)
+                return await getattr(getattr(ferrum, service), name)(**request)
             except UnavailableError:
-                if time.monotonic() > deadline:
-                    raise
                 await asyncio.sleep(0.3)
 
 
@@ -226,12 +220,11 @@ class Workflows(Load):
                 assert commits.splitlines() == ["Do b", "Do a"]
 
     async def _rested(self, id):
-        async with asyncio.timeout(_PATIENCE):
-            while True:
-                workflow = (await self.call("team.get_workflow", id=id, wait_seconds=30)).workflow
-                if workflow.state in (team.STATE_AWAITING_APPROVAL, team.STATE_DONE):
-                    return workflow
-                assert workflow.state != team.STATE_ERROR, workflow
+        while True:
+            workflow = (await self.call("team.get_workflow", id=id, wait_seconds=30)).workflow
+            if workflow.state in (team.STATE_AWAITING_APPROVAL, team.STATE_DONE):
+                return workflow
+            assert workflow.state != team.STATE_ERROR, workflow
 
     async def _implement(self):
         while True:

@@ -130,3 +130,32 @@ async def test_a_damaged_file_is_named_and_left_alone(settings):
 def test_another_kind_of_address_is_refused(settings, url):
     with pytest.raises(InvalidArgumentError, match="must look like postgresql://"):
         Database(replace(settings, database_url=url), "notes", [create_notes])
+
+
+async def test_work_that_outlasts_closing_leaves_no_connection_open(open_database):
+    def work(transaction):
+        database.close()
+        add("a")(transaction)
+        return transaction.sql.connection.driver_connection
+
+    connection = await (database := open_database(create_notes)).write(work)
+    with pytest.raises(Exception, match="closed"):
+        connection.execute("SELECT 1")
+    assert await open_database(create_notes).read(all_notes) == [("a", 0)]
+
+
+async def test_text_is_ordered_by_its_bytes(open_database):
+    database = open_database(create_notes)
+    for name in (names := ["B", "_", "a", "é"]):
+        await database.write(add(name))
+    query = text("SELECT name FROM notes ORDER BY name")
+    assert await database.read(lambda t: t.sql.scalars(query).all()) == names
+
+
+async def test_what_a_writer_has_read_holds_until_it_commits(open_database):
+    def count(transaction):
+        add(str(len(all_notes(transaction))))(transaction)
+
+    rivals = [open_database(create_notes) for _ in range(4)]
+    await asyncio.gather(*(rival.write(count) for _ in range(10) for rival in rivals))
+    assert len(await rivals[0].read(all_notes)) == 40

@@ -308,3 +308,13 @@ async def test_a_request_that_is_in_the_mail_outlives_its_process(ferrum, dispat
         return standing((await ferrum.team.get_workflow(id=id)).workflow).replace("planning", "")
 
     assert await eventually(has_gone_on) == "executing"
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [{"schema": {"properties": 5}}, {"instructions": "\ud800"}, {"patch": "\ud800"}, {"run": "\0"}],
+)
+async def test_a_request_that_no_message_could_hold_is_refused(ferrum, odd):
+    request = {"id": "a", "role": "planner", "type": "t", "instructions": "Plan.", "schema": {}}
+    with pytest.raises(InvalidArgumentError, match="no request of a team"):
+        await ferrum.team.answer(request=json.dumps(request | odd))

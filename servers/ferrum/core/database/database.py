@@ -52,7 +52,7 @@ class Database:
         self.backend = _backend(place, service) if isinstance(place, Settings) else place
         self._migrations = migrations
         self._tables: dict[str, Table] = {}
-        self._opening = threading.Lock()
+        self._opening, self._closed = threading.Lock(), False
 
     async def read(self, work: Callable[[Transaction], T]) -> T:
         return await asyncio.to_thread(self.read_blocking, work)
@@ -93,6 +93,7 @@ class Database:
             return self.backend.set_aside()
 
     def close(self) -> None:
+        self._closed = True
         self.backend.close()
 
     def tables(self) -> dict[str, Table]:
@@ -130,7 +131,12 @@ class Database:
         with self._in_words():
             tables = self.tables()
             with begin() as connection:
-                return work(Transaction(connection, tables, self.backend))
+                try:
+                    return work(Transaction(connection, tables, self.backend))
+                finally:
+                    # As under a call that was cancelled.
+                    if self._closed and not connection.invalidated:
+                        connection.detach()
 
     @contextmanager
     def _in_words(self) -> Iterator[None]:

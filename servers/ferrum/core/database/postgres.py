@@ -80,14 +80,14 @@ class Postgres:
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        with self.engine.begin() as connection:
+        with self._begin() as connection:
             isolate = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
             connection.exec_driver_sql(f"{isolate}; {self.enter}")
             yield connection
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
-        with self.engine.begin() as connection:
+        with self._begin() as connection:
             connection.exec_driver_sql(f"{self.enter}; {self.take_turn}")
             yield connection
 
@@ -142,6 +142,18 @@ class Postgres:
 
     def insert(self, table: Table) -> postgresql.Insert:
         return postgresql.insert(table)
+
+    @contextmanager
+    def _begin(self) -> Iterator[Connection]:
+        pool = self.engine.pool
+        with self.engine.connect() as connection:
+            try:
+                with connection.begin():
+                    yield connection
+            finally:
+                # Another service has closed meanwhile, and nothing would close that pool again.
+                if pool is not self.engine.pool and not connection.invalidated:
+                    connection.detach()
 
 
 def _engine(url: URL) -> Engine:

@@ -19,6 +19,7 @@ from ferrum.services.team.record import ACTIVE, ENDED, Record, Sheet, short
 
 MAX_UNFINISHED = 1000
 EVENTS_A_PAGE = 200
+_LAST_SEQUENCE = 2**31 - 1
 
 
 class SupersededError(Exception):
@@ -95,7 +96,8 @@ class Store:
     ) -> list[pb.Event]:
         def read(transaction: Transaction) -> list[pb.Event]:
             events = transaction.tables["events"].c
-            query = select(events.event).where(events.workflow == id, events.sequence > after)
+            later = events.sequence > min(after, _LAST_SEQUENCE)
+            query = select(events.event).where(events.workflow == id, later)
             found = transaction.sql.scalars(query.order_by(events.sequence).limit(limit))
             return list(map(pb.Event.FromString, found))
 

@@ -52,11 +52,21 @@ class Request:
     def to_json(self) -> str:
         return json.dumps(asdict(self))
 
+    def _check(self) -> None:
+        """JSON can hold what no message can. Raises ValueError."""
+        as_bytes(self.patch)
+        json.dumps(asdict(replace(self, patch="")), ensure_ascii=False).encode()
+        if any("\0" in label for label in (self.id, self.role, self.run, self.task)):
+            raise ValueError("an id or a label holds NUL")
+        if not isinstance(self.schema.get("properties", {}), dict):
+            raise ValueError("the `properties` of its schema are no object")
+
     @classmethod
     def from_json(cls, body: str | bytes) -> Self:
         try:
             fields = json.loads(body)
             request = TypeAdapter(cls).validate_python(fields)
+            request._check()
         except (ValidationError, ValueError, RecursionError) as error:
             cause = " ".join(str(error).split())[:300]
             raise InvalidArgumentError(
