@@ -12,6 +12,7 @@ from ferrum.api.runner.v1 import runner_pb2 as runner
 from ferrum.client import Ferrum, UnauthenticatedError
 from ferrum.client.context import OPERATOR, USE
 from ferrum.core.settings import Settings
+from ferrum.engines.durable.roster import WORKER, Roster
 from ferrum.engines.retrieval import tables
 from ferrum.host.dispatch import Dispatcher
 from ferrum.host.registry import SERVERS
@@ -142,3 +143,13 @@ async def test_an_old_dreams_file_on_another_node_undoes_nothing(node, monkeypat
     await one.learning.decide_lesson(id=lesson.id, decision="DECISION_RETIRE")
     assert await lessons(other) == await lessons(one)
     assert lesson not in await lessons(other)
+
+
+async def test_a_command_that_no_worker_takes_still_gets_the_files_as_submitted(node, workspace):
+    one = node("one")
+    write_files(workspace, {"a": "submitted"})
+    async with aclosing(Roster(replace(one.settings, home=workspace.with_name("w")))) as worker:
+        await worker.beat(WORKER)
+        id = (await one.relay.submit_job(argv=["cat", "a"])).job_id
+        write_files(workspace, {"a": "later"})
+    assert (await one.relay.get_job(job_id=id, wait_seconds=60)).stdout == "submitted"

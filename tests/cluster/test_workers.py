@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+from dataclasses import replace
 
 from ferrum.api.relay.v1 import relay_pb2 as relay
 from ferrum.api.team.v1 import workflow_pb2 as team
@@ -27,6 +28,7 @@ async def test_work_travels_and_outlives_those_who_do_it(tmp_path, environ, post
             await a_change_is_made_by_the_worker_and_merged_at_home(home, other, worker)
             await a_workflow_whose_key_the_worker_lacks_goes_back(other, worker)
             await a_job_is_cancelled_from_anywhere(home, other, site)
+            await a_workers_job_is_its_submitters_to_replay(home, worker)
             await the_work_of_the_dead_is_adopted(home, other, worker, site)
 
 
@@ -63,6 +65,14 @@ async def a_job_is_cancelled_from_anywhere(home, other, site):
     assert (
         await other.ferrum.relay.get_job(job_id=pinned.job_id, wait_seconds=60)
     ).node == home.node
+
+
+async def a_workers_job_is_its_submitters_to_replay(home, worker):
+    ordinary = home.ferrum.using(replace(home.ferrum.context, scopes=frozenset({"use"})))
+    id = (await ordinary.relay.submit_job(argv=["git", "log", "-1", "--format=%H"])).job_id
+    ran = await ordinary.relay.get_job(job_id=id, wait_seconds=60)
+    assert ran.node == worker.node
+    assert (await ordinary.runner.replay_job(job_id=ran.runner_job_id)).matches
 
 
 async def the_work_of_the_dead_is_adopted(home, other, worker, site):

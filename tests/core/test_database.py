@@ -159,3 +159,14 @@ async def test_what_a_writer_has_read_holds_until_it_commits(open_database):
     rivals = [open_database(create_notes) for _ in range(4)]
     await asyncio.gather(*(rival.write(count) for _ in range(10) for rival in rivals))
     assert len(await rivals[0].read(all_notes)) == 40
+
+
+async def test_a_database_in_another_encoding_is_refused(settings, postgres):
+    with psycopg.connect(url := postgres(), autocommit=True) as connection:
+        options = "TEMPLATE template0 ENCODING LATIN1 LOCALE_PROVIDER libc"
+        connection.execute(f"CREATE DATABASE {connection.info.dbname}_latin {options}")
+    with (
+        closing(Database(replace(settings, database_url=f"{url}_latin"), "notes", ())) as database,
+        pytest.raises(PreconditionError, match="is in LATIN1"),
+    ):
+        await database.read(all_notes)

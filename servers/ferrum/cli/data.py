@@ -1,6 +1,7 @@
 """`ferrum data`."""
 
 import asyncio
+import os
 from contextlib import ExitStack, aclosing
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
@@ -22,16 +23,17 @@ def command() -> None:
 
 
 @command.command()
-@click.argument("file", type=click.Path(path_type=Path), default=".")
+@click.argument("name", metavar="[FILE]", type=click.Path(), default=".")
 @json_option
 @with_session
-async def backup(session: Session, file: Path, as_json: bool) -> None:
+async def backup(session: Session, name: str, as_json: bool) -> None:
     """Write all data, as it is at one moment, to FILE. Everything can go on running.
 
     If FILE is a folder, the backup goes in it, named for the time. It holds memories, transcripts
     and sealed keys, so keep it as private as the data folder.
     """
-    if await asyncio.to_thread(file.is_dir):
+    file = Path(name)
+    if name.endswith(("/", os.sep)) or await asyncio.to_thread(file.is_dir):
         file /= f"ferrum-{datetime.now(UTC):%Y%m%d-%H%M%S}.zip"
     rows = await asyncio.to_thread(backups.back_up, session.settings, file)
     if as_json:
@@ -91,8 +93,12 @@ async def check(session: Session, backup: Path | None, as_json: bool) -> int:
     """Read all that is stored, or all of a BACKUP. Exits 1 if anything is damaged."""
     with ExitStack() as stack:
         settings = session.settings
-        settings = stack.enter_context(backups.unpacked(settings, backup)) if backup else settings
-        stores = await asyncio.to_thread(list, checking.check(settings))
+        try:
+            if backup:
+                settings = stack.enter_context(backups.unpacked(settings, backup))
+            stores = await asyncio.to_thread(list, checking.check(settings))
+        except backups.DamagedError as error:
+            stores = [checking.Checked("backup", problem=str(error))]
     sound = not any(store.problem for store in stores)
     if as_json:
         print_json({"sound": sound, "stores": list(map(asdict, stores))})
@@ -108,14 +114,15 @@ async def check(session: Session, backup: Path | None, as_json: bool) -> int:
 
 @command.command()
 @click.option(
-    "--days", type=click.FloatRange(0, 1e6), help="Keep this much.  [default: FERRUM_KEEP_DAYS, 90]"
+    "--days", type=click.IntRange(0), help="Keep this much.  [default: FERRUM_KEEP_DAYS, 90]"
 )
 @json_option
 @with_session
-async def prune(session: Session, days: float | None, as_json: bool) -> None:
+async def prune(session: Session, days: int | None, as_json: bool) -> None:
     """Delete old workflows, transcripts and logs, as the daemon and workers do each day.
 
-    Memories, lessons, the ledger and what is unfinished are never pruned.
+    Memories, lessons, the ledger and what is unfinished are never pruned, nor are files that have
+    changed in the last hour.
     """
     settings = session.settings
     async with aclosing(Resident(settings)) as host:
@@ -128,4 +135,4 @@ async def prune(session: Session, days: float | None, as_json: bool) -> None:
 
 
 def _counted(rows: dict[str, int]) -> str:
-    return f"{sum(rows.values()):,} rows of {', '.join(rows) or 'no store'}"
+    return f"{sum(rows.values()):,} rows of {', '.join(rows)}"

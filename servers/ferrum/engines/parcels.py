@@ -75,7 +75,7 @@ class Parcels:
         """
         if not re.fullmatch("[0-9a-f]+:[0-9a-f]*:[0-9a-f]*", parcel):
             raise NotFoundError("no copy of the repository was sent")
-        source, head, tree = parcel.split(":")
+        (source, head, tree), stands_for = parcel.split(":"), next(iter(context.roots), None)
         async with self._empty_repository(context) as git:
             for name in await self.packs.chain(source, f"{head}+{tree}" if tree else head):
                 await self._bring(git, source, name)
@@ -85,7 +85,7 @@ class Parcels:
                 await git.run("read-tree", "--reset", head)
             else:
                 await asyncio.to_thread(remove_tree, git.git_dir)
-            there = replace(context, roots=(git.top,), origin=None)
+            there = replace(context, roots=(git.top,), origin=None, stands_for=stands_for)
             yield replace(there, origin=await _same_history(there, lenders))
 
     def close(self) -> None:

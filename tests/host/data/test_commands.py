@@ -111,7 +111,7 @@ async def test_a_damaged_store_is_found_and_mended_under_a_running_server(
         with store.open("r+b") as damaged:
             damaged.seek(4096)
             damaged.write(b"\xff" * (store.stat().st_size - 4096))
-        with pytest.raises(UnavailableError, match=r"memory\.sqlite3.*ferrum data check"):
+        with pytest.raises(UnavailableError, match=r"memory\.sqlite3.*ferrum data restore"):
             await ferrum.memory.list_memories()
         [problem] = [one for one in data("check", code=1)["stores"] if one["problem"]]
 
@@ -120,6 +120,13 @@ async def test_a_damaged_store_is_found_and_mended_under_a_running_server(
         await ferrum.memory.store_memory(text="Saved afterwards.")
         assert len((await ferrum.memory.search_memories(query="saved")).results) == 2
     assert (os.path.exists(aside), data("check")["sound"]) == (True, True)
+
+
+def test_a_backup_that_would_mislead_is_refused(data, settings, tmp_path):
+    assert "nothing is stored" in data("backup", tmp_path, code=2)["error"]
+    load_the_latest(settings)
+    assert "no folder" in data("backup", f"{tmp_path}/missing/", code=2)["error"]
+    assert not data("check", __file__, code=1)["sound"]
 
 
 async def test_a_restore_overwrites_nothing(stored_settings, tmp_path, opened):

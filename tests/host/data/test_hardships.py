@@ -5,7 +5,10 @@ import sys
 from contextlib import closing
 from dataclasses import replace
 
+import httpx2
 import pytest
+from mcp import Client, MCPError
+from mcp.client.streamable_http import streamable_http_client
 
 from ferrum.client import PreconditionError
 from ferrum.core.database import Database
@@ -13,6 +16,7 @@ from ferrum.host.data.stores import migrations_of
 from tests.host.data import hardships
 from tests.postgres import postgres_server
 from tests.services.relay.site import Site
+from tests.serving import ferrum_serve
 from tests.support import (
     PROJECT,
     eventually,
@@ -58,6 +62,21 @@ async def test_a_run_that_ends_while_the_database_is_down_can_be_resumed(
             postgres.start()
             assert "database failed" in (await ferrum.agent.get_run(run_id=id)).run.error
             assert (await ferrum.agent.start_run(resume=id)).run.error == ""
+
+
+async def test_an_mcp_client_is_told_that_the_database_is_down(environ):
+    with postgres_server() as postgres:
+        environ["FERRUM_DATABASE_URL"] = postgres()
+        with ferrum_serve(environ, "memory") as served:
+            async with (
+                httpx2.AsyncClient(headers=served.headers, trust_env=False) as http,
+                Client(streamable_http_client(f"{served.url}/mcp", http_client=http)) as client,
+            ):
+                postgres.crash()
+                with pytest.raises(MCPError, match=r"the database postgresql://.* failed"):
+                    await client.call_tool("memory_store", {"text": "Lost?"})
+                postgres.start()
+                assert not (await client.call_tool("memory_store", {"text": "No."})).is_error
 
 
 async def test_a_server_stops_writing_once_a_newer_one_has_migrated(stored_settings, opened):

@@ -70,7 +70,7 @@ async def test_a_token_that_cant_be_is_not_stored(access, tmp_path):
     for fields, words in [
         ({"name": "two words"}, "can't name a token"),
         ({"name": "a", "expires_at": datetime(2001, 1, 1, tzinfo=UTC)}, "in the future"),
-        ({"name": "a", "expires_at": {"seconds": 2**62}}, "in the future"),
+        ({"name": "a", "expires_at": {"seconds": 2**62}}, "years 1 to 9999"),
         ({"name": "a", "grant": Grant(roots=["src"])}, "not an absolute path"),
         ({"name": "a", "grant": Grant(roots=[str(tmp_path / "no")])}, "does not exist"),
     ]:

@@ -75,6 +75,8 @@ class CallContext:
     """The folders that the caller may work in, with symlinks resolved."""
     origin: Path | None = None
     """Set when the only root is a task's clone: the checkout whose toolchain it borrows."""
+    stands_for: Path | None = None
+    """Set when the root is a copy of a folder that the caller gave, perhaps on another node."""
     run_id: str = ""
     deadline: float | None = None
     """When the call fails if it hasn't ended, in seconds since the epoch."""
@@ -220,7 +222,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "scopes": lambda names: frozenset(map(_name, names)) - {AGENT},
     "read_only": bool,
     "roots": lambda paths: tuple(Path(_text(path)) for path in paths),
-    "origin": lambda path: Path(_text(path)),
+    **dict.fromkeys(("origin", "stands_for"), lambda path: Path(_text(path))),
     "trace_id": _matching("[0-9a-f]{32}"),
     "span_id": _matching("([0-9a-f]{16})?"),
     "placements": lambda remotes: {name: Remote(**fields) for name, fields in remotes.items()},

@@ -100,7 +100,7 @@ export interface GetJobResponse {
   submittedAt?: Date;
   /** When it is forgotten. Set once it has ended. */
   expiresAt?: Date;
-  /** The node that made the last attempt. */
+  /** The node that makes or made the last attempt. */
   node: string;
 }
 

@@ -679,4 +679,8 @@ export interface Site {
   checkout: Uint8Array;
   /** The highest folder in which a toolchain was looked for. */
   top: Uint8Array;
+  /**
+   * For a worker's job, the folder in which it was submitted. Whoever reaches that sees the job.
+   */
+  standsFor: Uint8Array;
 }

@@ -25,7 +25,7 @@ OUTAGE = "database"
 """The `reason` of a failure that is the database's, and not the call's."""
 
 _REMEDIES = {
-    "malformed|not a database": "see `ferrum data check`, or move the file away to begin afresh",
+    "malformed|not a database": "see `ferrum data restore --help`, or move the file away",
     "full|No space": "make room, as by `ferrum data prune`",
     "readonly|unable to open": "let this user write there",
 }

@@ -24,7 +24,7 @@ from sqlalchemy.dialects import postgresql
 from sqlalchemy.exc import ArgumentError
 from sqlalchemy.schema import CreateSchema, DropSchema
 
-from ferrum.client import InvalidArgumentError
+from ferrum.client import InvalidArgumentError, PreconditionError
 
 _KEPT_CONNECTIONS, _MOST_CONNECTIONS = 3, 8
 # Without these, either side would wait for hours on a machine that has lost power, and the server
@@ -57,8 +57,8 @@ def url_of(address: str) -> URL:
         url = None
     if url is None or url.get_backend_name() not in ("postgres", "postgresql"):
         raise InvalidArgumentError(
-            "FERRUM_DATABASE_URL must look like postgresql://user:password@host/database; "
-            "leave it unset for SQLite"
+            "a database's address must look like postgresql://user:password@host/database; "
+            "for SQLite, leave FERRUM_DATABASE_URL unset"
         )
     return url.set(drivername="postgresql+psycopg", query={**_CLIENT, **url.query})
 
@@ -164,10 +164,13 @@ def _engine(url: URL) -> Engine:
         pool_pre_ping=True,
         hide_parameters=True,
     )
-    event.listen(engine, "connect", _configure)
+    event.listen(engine, "connect", _configure, insert=True)
     return engine
 
 
 def _configure(connection: Any, _: object) -> None:
+    if (encoding := connection.info.parameter_status("server_encoding")) != "UTF8":
+        connection.close()
+        raise PreconditionError(f"the database is in {encoding}; create one with ENCODING 'UTF8'")
     connection.execute(_SERVER)
     connection.commit()

@@ -26,15 +26,21 @@ _SNAPSHOTS = "snapshots/store.db"
 _FILES = (NAME_FILE, "policy.toml", "a2a/*.pem", "signing/*.json", "dreams/*/*", "runs/**/*")
 
 
+class DamagedError(InvalidArgumentError):
+    """The file can't be read as a backup."""
+
+
 def back_up(settings: Settings, file: Path) -> dict[str, int]:
     """Returns the rows of each store. The file appears whole or not at all."""
     if os.path.lexists(file):
         raise PreconditionError(f"{file} is there already; name a new file")
     if not file.parent.is_dir():
         raise NotFoundError(f"there is no folder {file.parent}")
+    if not (names := existing(settings)):
+        raise PreconditionError("nothing is stored; check FERRUM_HOME and FERRUM_DATABASE_URL")
     with tempfile.TemporaryDirectory(dir=file.parent, prefix=f".{file.name}.") as folder:
         stage = replace(settings, home=Path(folder, "data"), database_url="")
-        rows = copy(settings, stage, existing(settings))
+        rows = copy(settings, stage, names)
         if not settings.database_url and (settings.home / _SNAPSHOTS).exists():
             _copy_database(settings.home / _SNAPSHOTS, stage.folder("snapshots") / "store.db")
         about = {"format": _FORMAT, "ferrum": version(), "made_at": datetime.now(UTC).isoformat()}
@@ -86,7 +92,7 @@ def unpacked(settings: Settings, file: Path) -> Iterator[Settings]:
                     raise PreconditionError(f"{settings.home} lacks {size:,} bytes to unpack it in")
                 zip.extractall(folder)
         except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, TypeError) as error:
-            raise InvalidArgumentError(f"{file} is damaged, or no backup: {error}") from None
+            raise DamagedError(f"{file} is damaged, or no backup: {error}") from None
         yield replace(settings, home=Path(folder), database_url="")
 
 

@@ -40,6 +40,8 @@ async def require_rest(settings: Settings, environ: Mapping[str, str]) -> None:
         if (ferrum := await channel.running()) and (await ferrum.daemon.get_status()).busy:
             raise PreconditionError("the daemon is at work; wait, or run `ferrum daemon stop`")
         await channel.stop()
+    if not await asyncio.to_thread(existing, settings, ["roster"]):
+        return
     async with aclosing(Roster(settings)) as roster:
         for member in await roster.living():
             if member.role == WORKER or member.node != roster.node:

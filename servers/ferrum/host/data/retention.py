@@ -31,7 +31,7 @@ async def prune(settings: Settings, host: Resident, days: float) -> dict[str, in
     """Returns how much went, by kind."""
     from ferrum.host.data.stores import existing
 
-    before = time.time() - days * _DAY
+    before = max(0, time.time() - min(days, time.time()) * _DAY)
     gone = await asyncio.to_thread(_prune_files, settings.home, before)
     queued = [server.name for server in SERVERS.values() if server.queued]
     for name in await asyncio.to_thread(existing, settings, queued):

@@ -7,6 +7,7 @@ from starlette.responses import JSONResponse
 from starlette.types import Scope
 
 from ferrum.client import FerrumError, LimitExceededError
+from ferrum.core.database import OUTAGE
 from ferrum.host.http.replies import error_response
 
 SCHEMA = {
@@ -30,7 +31,12 @@ _LIMITS = {
 
 def error_response_at(scope: Scope, error: FerrumError, status: int | None = None) -> JSONResponse:
     """In the shape that the clients of the request's path expect."""
-    if not _PATHS.match(scope["path"].removeprefix(scope.get("root_path", ""))):
+    path = scope["path"].removeprefix(scope.get("root_path", ""))
+    if path.endswith("/mcp") and error.reason == OUTAGE:
+        # Of any other body, an MCP client says only that the server returned an error.
+        detail = {"code": -32603, "message": str(error), "data": {"reason": error.reason}}
+        return JSONResponse({"jsonrpc": "2.0", "id": None, "error": detail}, 503)
+    if not _PATHS.match(path):
         return error_response(error, status)
     status, body = openai_error(error, status)
     headers = {"WWW-Authenticate": 'Bearer realm="ferrum"'} if status == 401 else {}

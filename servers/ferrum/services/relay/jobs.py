@@ -150,7 +150,11 @@ class Jobs:
         job = await self.store.get(id := key.partition("/")[0])
         if not job or key != job.due.key or id in self._attempts:
             return
-        if not await self.store.change(job, status=pb.STATUS_RUNNING):
+        taker = pb.GetJobResponse.FromString(job.result)
+        taker.node = node_name(self._settings)
+        if not await self.store.change(
+            job, status=pb.STATUS_RUNNING, result=taker.SerializeToString()
+        ):
             self._end(id)
             return
         attempt = self._attempts[id] = asyncio.create_task(self._attempt(job))
@@ -169,25 +173,32 @@ class Jobs:
     async def _attempt(self, job: Job) -> attempts.Attempt | None:
         """None if its workspace can't be had here."""
         async with AsyncExitStack() as stack:
-            context, shift = self._secrets.get(job.id, job.context), self._shift
-            if job.request.argv and not is_here(self._settings, job.node):
-                if shift is None:
-                    return None
-                context = shift.on_behalf_of(context)
-                try:
-                    opening = self._parcels.opened(job.parcel, context, shift.context.roots)
-                    context = await stack.enter_async_context(opening)
-                except (FerrumError, OSError) as error:
-                    if explain(error).reason == OUTAGE:
-                        raise
-                    log.warning("%s goes back to %s: %s", job.id, job.node, error)
-                    return None
+            try:
+                context = await self._context_of(job, stack)
+            except (FerrumError, OSError) as error:
+                if explain(error).reason == OUTAGE:
+                    raise
+                log.warning("%s goes back to its folder on %s: %s", job.id, job.node, error)
+                return None
             try:
                 if job.request.url:
                     return await attempts.fetch(self._transport, job.request)
                 return await attempts.compute(self._clients(context), job.request)
             except Exception as error:
                 return attempts.failed(explain(error))
+
+    async def _context_of(self, job: Job, stack: AsyncExitStack) -> CallContext:
+        """A parcel is used on its own node too, so that the result is the same wherever it runs."""
+        context = self._secrets.get(job.id, job.context)
+        if not (job.parcel and job.travels):
+            return context
+        if is_here(self._settings, job.node):
+            copy = await stack.enter_async_context(self._parcels.opened(job.parcel, context, ()))
+            return replace(copy, origin=context.roots[0])
+        if self._shift is None:
+            raise PreconditionError("this daemon does only its own node's work")
+        context, lenders = self._shift.on_behalf_of(context), self._shift.context.roots
+        return await stack.enter_async_context(self._parcels.opened(job.parcel, context, lenders))
 
     async def _settle(self, job: Job, attempt: attempts.Attempt | None) -> None:
         """It waits for the database, or what has been done would be done again."""

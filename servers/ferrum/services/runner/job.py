@@ -67,6 +67,9 @@ class Job:
             replay_of=self.original.job_id if self.original else "",
             site=pb.Site(**{name: os.fsencode(path) for name, path in vars(self.site).items()}),
         )
+        if submitted_in := self.context.stands_for:
+            self.record.site.stands_for = os.fsencode(submitted_in)
+            self.record.checkout = printable(str(submitted_in))
         self.record.started_at.GetCurrentTime()
         if self.grant:
             self.policy = granting.widened(self.policy, self.grant)

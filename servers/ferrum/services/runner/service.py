@@ -222,6 +222,14 @@ class RunnerService(Service):
             request.isolation = original.result.isolation
         folders = (original.site.workspace, original.site.checkout, original.site.top)
         site = Site(*(Path(os.fsdecode(folder)) for folder in folders))
+        if original.site.stands_for:
+            submitted_in = Path(os.fsdecode(original.site.stands_for))
+            # The worker's folders mean nothing here, where that one may have git and a toolchain.
+            lender = submitted_in if context.reaches(submitted_in) else site.workspace
+            site, context = (
+                Site(site.workspace, lender, lender),
+                replace(context, stands_for=submitted_in),
+            )
         return Job(
             id=self._jobs.new_id(),
             request=request,

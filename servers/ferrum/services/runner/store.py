@@ -54,7 +54,7 @@ class JobStore:
                 id=record.job_id,
                 principal=record.principal,
                 workspace=_uri(record.site.workspace),
-                checkout=_uri(record.site.checkout),
+                checkout=_uri(record.site.stands_for or record.site.checkout),
                 evidence_for="",
                 node=node_name(self._settings),
                 heard_at=transaction.backend.clock(),

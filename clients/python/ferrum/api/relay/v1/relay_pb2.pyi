@@ -227,7 +227,7 @@ class GetJobResponse(_message.Message):
     content: _builtins.bytes
     """All of it."""
     node: _builtins.str
-    """The node that made the last attempt."""
+    """The node that makes or made the last attempt."""
     @_builtins.property
     def submitted_at(self) -> _timestamp_pb2.Timestamp:
         """When the job was accepted."""

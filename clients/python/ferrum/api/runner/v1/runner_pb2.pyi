@@ -986,22 +986,26 @@ class Site(_message.Message):
     WORKSPACE_FIELD_NUMBER: _builtins.int
     CHECKOUT_FIELD_NUMBER: _builtins.int
     TOP_FIELD_NUMBER: _builtins.int
+    STANDS_FOR_FIELD_NUMBER: _builtins.int
     workspace: _builtins.bytes
     """The tree under test."""
     checkout: _builtins.bytes
     """Where the toolchain believes the project is."""
     top: _builtins.bytes
     """The highest folder in which a toolchain was looked for."""
+    stands_for: _builtins.bytes
+    """For a worker's job, the folder in which it was submitted. Whoever reaches that sees the job."""
     def __init__(
         self,
         *,
         workspace: _builtins.bytes = ...,
         checkout: _builtins.bytes = ...,
         top: _builtins.bytes = ...,
+        stands_for: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkout", b"checkout", "top", b"top", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkout", b"checkout", "stands_for", b"stands_for", "top", b"top", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
