@@ -53,7 +53,7 @@ async def test_files_outlast_a_stop_and_processes_a_command_and_delete_leaves_no
     assert [one.status() for one in marked(mark)] == [psutil.STATUS_STOPPED]
     assert await act("delete") == "deleted"
     assert not marked(mark)
-    assert [one.name for one in (home / "machines").iterdir()] == ["node"]
+    assert not list((home / "machines").iterdir())
     assert not [one for one in temporary.glob("*/*") if not one.name.startswith("idle-")]
     log = (await machines.get_machine(id=dev)).actions
     assert [one.action for one in log] == ["create", "stop", "start", "pause", "delete"]
