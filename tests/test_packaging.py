@@ -92,3 +92,8 @@ async def test_an_installed_copy_serves_mcp_works_a_task_and_has_its_protos(
 
     ferrum("proto", "export", tmp_path / "protos")
     assert (tmp_path / "protos/ferrum/api/coding/v1/coding.proto").is_file()
+
+
+def test_no_source_uses_wait_for_which_loses_cancellations_on_python_3_11():
+    sources = [*PROJECT.glob("servers/**/*.py"), *PROJECT.glob("clients/python/**/*.py")]
+    assert [path for path in sources if b"asyncio.wait_for(" in path.read_bytes()] == []

@@ -119,7 +119,8 @@ async def command(
         await signals.get()
         log.info("draining: new calls are refused, and a second signal ends those in flight")
         with suppress(TimeoutError):
-            await asyncio.wait_for(unless(signals.get(), gate.drain()), drain_seconds)
+            async with asyncio.timeout(drain_seconds):
+                await unless(signals.get(), gate.drain())
         await gate.cut_off()
 
 

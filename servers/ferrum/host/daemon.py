@@ -122,7 +122,8 @@ class Daemon(Service):
             if now - last_busy > self.settings.daemon_idle_seconds:
                 break
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._ending.wait(), timeout=1)
+                async with asyncio.timeout(1):
+                    await self._ending.wait()
         self._ending.set()
 
 

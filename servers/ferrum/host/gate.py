@@ -107,7 +107,8 @@ class Gate:
         for timer in self._timers:
             timer.reschedule(0)
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._quiet.wait(), _CLEAN_UP_SECONDS)
+            async with asyncio.timeout(_CLEAN_UP_SECONDS):
+                await self._quiet.wait()
 
     async def aclose(self) -> None:
         self._tokens.close()

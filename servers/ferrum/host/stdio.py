@@ -140,7 +140,8 @@ async def _wire() -> AsyncIterator[_Wire]:
         source.close()
         writer.close()
         with suppress(ConnectionError, TimeoutError):
-            await asyncio.wait_for(writer.wait_closed(), timeout=2)
+            async with asyncio.timeout(2):
+                await writer.wait_closed()
 
 
 def _is_pipe(descriptor: int) -> bool:

@@ -81,7 +81,8 @@ class Durable:
     async def enqueue(self, due: Due) -> None:
         """It never fails, and waits only briefly: the next round queues whatever this didn't."""
         try:
-            await asyncio.wait_for(self._taker.enqueue(due), _SECONDS_TO_WAIT)
+            async with asyncio.timeout(_SECONDS_TO_WAIT):
+                await self._taker.enqueue(due)
         except (TimeoutError, UnavailableError) as error:
             log.warning("%s will be queued later: %r", due.key, error)
 
@@ -214,7 +215,8 @@ class _Taker:
     async def _keep_mending(self) -> None:
         while True:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._crew_changed.wait(), _SECONDS_BETWEEN_MENDS)
+                async with asyncio.timeout(_SECONDS_BETWEEN_MENDS):
+                    await self._crew_changed.wait()
             self._crew_changed.clear()
             for durable in set(_open.values()):
                 with _noting_failure("looking after the queues"):

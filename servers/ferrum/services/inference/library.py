@@ -156,7 +156,8 @@ class Library:
             return _Source(known)
         async with self._puller("look_up", model, for_gpu=for_gpu, online=online) as puller:
             try:
-                found = await asyncio.wait_for(puller.receive(), LOOK_UP_SECONDS)
+                async with asyncio.timeout(LOOK_UP_SECONDS):
+                    found = await puller.receive()
             except TimeoutError:
                 raise UnavailableError(
                     f"Hugging Face gave no answer about {model} in {LOOK_UP_SECONDS} seconds; "

@@ -75,7 +75,8 @@ async def start(module: str, job: Message, *, verbose: bool) -> AsyncIterator[Wo
         finally:
             process.stdin.close()
             try:
-                await asyncio.wait_for(process.communicate(), _GRACE_SECONDS)
+                async with asyncio.timeout(_GRACE_SECONDS):
+                    await process.communicate()
             except TimeoutError:
                 process.kill()
                 await process.communicate()

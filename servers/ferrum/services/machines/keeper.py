@@ -61,7 +61,8 @@ class Keeper:
                 _log.warning("the machines can't be looked after: %s", error)
             await asyncio.sleep(_SHORTEST_ROUND_SECONDS)
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._lifecycle.changed.wait(), seconds)
+                async with asyncio.timeout(seconds):
+                    await self._lifecycle.changed.wait()
 
     async def _round(self, **which: Any) -> float:
         """The seconds until the next one is due."""

@@ -84,7 +84,8 @@ class Jobs:
         deadline, pause = time.monotonic() + seconds, _FIRST_PAUSE
         while (left := deadline - time.monotonic()) > 0 and await self._is_unfinished(id):
             with suppress(TimeoutError):
-                await asyncio.wait_for(ended.wait(), min(pause, left))
+                async with asyncio.timeout(min(pause, left)):
+                    await ended.wait()
                 return
             pause = min(1.5 * pause, _SECONDS_BETWEEN_READS)
 

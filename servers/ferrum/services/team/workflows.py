@@ -120,7 +120,8 @@ class Workflows:
 
     async def hear(self, news: asyncio.Event) -> None:
         with suppress(TimeoutError):
-            await asyncio.wait_for(news.wait(), _SECONDS_BETWEEN_READS)
+            async with asyncio.timeout(_SECONDS_BETWEEN_READS):
+                await news.wait()
 
     async def aclose(self) -> None:
         durable, self._durable, self._closed = self._durable, None, True
