@@ -107,7 +107,7 @@ async def _figures(ferrum, settings, mark):
             task="t",
             attempt=1,
             reward=won,
-            time=now,
+            occurred_at=now,
             outcome=OUTCOME_VERIFIED if won else OUTCOME_FAILED,
         )
         for n, won in enumerate(solved)

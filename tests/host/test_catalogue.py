@@ -45,6 +45,7 @@ def test_no_two_offers_share_a_name_or_a_uri():
 def test_names_and_descriptions_fit(tool):
     assert re.fullmatch("[a-z][a-z0-9_]{0,29}", tool["name"])
     assert 0 < len(tool["description"]) < 2048
+    assert " Use it " in tool["description"], "it must say when to use the tool"
     assert all(argument["description"] for argument in tool["inputSchema"]["properties"].values())
 
 

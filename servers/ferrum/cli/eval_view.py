@@ -131,7 +131,7 @@ def _team(team: TeamFigures) -> list[str]:
 def _attempt(row: pb.Attempt) -> list[str]:
     shown = to_json(row)
     return [
-        f"{row.time.ToDatetime():%Y-%m-%d %H:%M}",
+        f"{row.occurred_at.ToDatetime():%Y-%m-%d %H:%M}",
         row.task,
         row.agent or "-",
         shown["outcome"],

@@ -125,4 +125,4 @@ def _reasons(reasons: pb.ExplainLessonResponse) -> Iterator[str]:
     yield "History:"
     for change in reasons.history:
         undone = " (rolled back)" * change.undone
-        yield f"  {change.time.ToDatetime():%Y-%m-%d %H:%M}  {change.reason}{undone}"
+        yield f"  {change.changed_at.ToDatetime():%Y-%m-%d %H:%M}  {change.reason}{undone}"

@@ -58,7 +58,7 @@ async def approve(session: Session, id: str, as_json: bool) -> int:
             show(mandate, as_json, [f"Nothing was signed. `ferrum payments reject {id}` says no."])
             return 1
         checkout, payment = draft.sign(unlock(file))
-        done = await client.decide_mandate(id=id, approved=True, checkout=checkout, payment=payment)
+        done = await client.decide_mandate(id=id, approve=True, checkout=checkout, payment=payment)
     show(done.mandate, as_json, [f"Signed. `ferrum payments revoke {id}` takes it back."])
     return 0
 
@@ -71,7 +71,7 @@ async def approve(session: Session, id: str, as_json: bool) -> int:
 async def reject(session: Session, id: str, reason: str, as_json: bool) -> None:
     """Say no to a proposal."""
     async with payments(session) as client:
-        done = await client.decide_mandate(id=id, approved=False, reason=reason)
+        done = await client.decide_mandate(id=id, approve=False, reason=reason)
     show(done.mandate, as_json, [f"{id} is rejected."])
 
 
@@ -100,7 +100,7 @@ async def ledger(session: Session, page: str, as_json: bool) -> None:
         listed = await client.list_entries(page_token=page)
     rows = [
         [
-            f"{e.at.ToDatetime():%Y-%m-%d %H:%M}",
+            f"{e.recorded_at.ToDatetime():%Y-%m-%d %H:%M}",
             to_json(e)["family"],
             e.state,
             f"{e.amount} {e.currency}",

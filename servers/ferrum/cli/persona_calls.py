@@ -55,12 +55,12 @@ async def pages(
     call: Callable[..., Awaitable[M]], limit: float = math.inf, **arguments: object
 ) -> M:
     """One response with the first `limit` entries, from as many pages as that takes."""
-    whole: Any = await call(**arguments, page_size=min(limit, _PAGE_SIZE))
+    whole: Any = await call(**arguments, limit=min(limit, _PAGE_SIZE))
     entries = getattr(whole, whole.DESCRIPTOR.fields_by_number[1].name)
     while whole.next_page_token and len(entries) < limit:
         size = min(limit - len(entries), _PAGE_SIZE)
         token, whole.next_page_token = whole.next_page_token, ""
-        whole.MergeFrom(await call(**arguments, page_size=size, page_token=token))
+        whole.MergeFrom(await call(**arguments, limit=size, page_token=token))
     return cast(M, whole)
 
 

@@ -45,5 +45,5 @@ async def forget(
     persona: PersonaClient, ids: tuple[str, ...], everything: bool, namespace: str
 ) -> Answer:
     """Erase entries for good."""
-    gone = await persona.forget_interactions(ids=ids, all=everything, namespace=namespace)
+    gone = await persona.forget_interactions(ids=ids, everything=everything, namespace=namespace)
     return gone, f"Entries forgotten: {gone.forgotten}.{view.remains(gone.erased)}"

@@ -99,19 +99,23 @@ class TestOnBothDatabases:
         labels = dict.fromkeys(["fingerprint", "domain", "agent", "model", "experiment"], "é'%")
         figures = {"seconds": 1.5, "tokens": 2**35, "cost": "0.000000075", "trajectory_score": 0}
         lists = {"breaches": ["secret"], "lessons": ["L1", "L2"]}
-        whole = attempt("a", arm="b", probe=True, time="2026-01-31", **labels, **figures, **lists)
+        whole = attempt(
+            "a", arm="b", probe=True, occurred_at="2026-01-31", **labels, **figures, **lists
+        )
         await evals.record_attempts(attempts=[whole, attempt("b", None)])
         first = (await evals.query_performance()).rows[0]
         await evals.record_attempts(attempts=[attempt("b", 0), whole])
         b, a = (await evals.query_performance()).rows
         whole.repository = workspace.as_uri()
-        assert (a, b.time, to_json(b)["reward"]) == (whole, first.time, 0)
+        assert (a, b.occurred_at, to_json(b)["reward"]) == (whole, first.occurred_at, 0)
         assert not {"reward", "cost", "tokens", "trajectory_score"} & to_json(first).keys()
 
     async def test_rows_are_filtered_grouped_and_paged(self, evals):
         await evals.record_attempts(
             attempts=[
-                attempt("a", 0, agent="x", cost="0.1", time="2026-01-01", trajectory_score=0.5),
+                attempt(
+                    "a", 0, agent="x", cost="0.1", occurred_at="2026-01-01", trajectory_score=0.5
+                ),
                 attempt("a", attempt=2, agent="x", cost="0.2", trajectory_score=1, lessons=["L1"]),
                 attempt("b", None, agent="x", infrastructure_failed=True, lessons=["l1", "L10"]),
                 attempt("c", 0, agent="Y", probe=True, breaches=["secret"] * 2, tokens=7),

@@ -124,7 +124,7 @@ async def test_a_slow_reply_can_be_waited_for_or_cancelled(caller):
         assert (kept.status, kept.text) == (pb.STATUS_RUNNING, "")
         with pytest.raises(NotFoundError):
             await caller(mock.url, principal="another").wait_generation(id=kept.id)
-        cancelled = (await hasty.cancel_generation(id=dropped.id)).generation
+        cancelled = (await hasty.wait_generation(id=dropped.id, cancel=True)).generation
         assert cancelled.status == pb.STATUS_CANCELLED
         release.set()
         done = (await caller(mock.url).wait_generation(id=kept.id)).generation

@@ -237,6 +237,6 @@ async def test_a_full_queue_pushes_back_and_empties_when_its_callers_leave(
         await ferrum.inference.generate(messages=user("Hi"))
     assert refused.value.reason == "rate"
     for one in reversed(running):
-        await ferrum.inference.cancel_generation(id=one.id)
+        await ferrum.inference.wait_generation(id=one.id, cancel=True)
 
     assert ((await ferrum.inference.generate(messages=user("Hi"))).text, len(requests)) == ("Hi", 2)

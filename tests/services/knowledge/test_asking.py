@@ -103,7 +103,8 @@ async def test_a_slow_answer_is_waited_for_or_cancelled(hosted, dispatcher, cont
     stranger = Library.of(dispatcher, context, principal="token:ci").client
     first, second = [await last(hasty.client.ask_question(question=QUESTION)) for _ in range(2)]
     assert first.status == second.status == pb.STATUS_RUNNING
-    assert (await patient.cancel_operation(id=second.id)).status == pb.STATUS_CANCELLED
+    (cancelled,) = [state async for state in patient.wait_operation(id=second.id, cancel=True)]
+    assert cancelled.status == pb.STATUS_CANCELLED
     release.set()
     with pytest.raises(NotFoundError):
         await last(stranger.wait_operation(id=first.id))

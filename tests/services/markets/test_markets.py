@@ -111,7 +111,7 @@ async def test_yields_are_filtered_from_one_download(markets, sources):
     assert await ids(order=pb.POOL_ORDER_APY, limit=2) == ["farm", "bridged"]
     assert await ids(symbol="usdc") == ["lend", "farm"]
     assert await ids(chain="BASE") == await ids(project="Farm") == ["farm"]
-    assert await ids(stablecoins=True, min_tvl=1e7) == ["lend"]
+    assert await ids(stablecoins=True, min_tvl="10000000") == ["lend"]
     assert len(sources.asked) == 1
     one = await markets.find_yields(pool="lend", history_days=2)
     assert (one.pools[0].tvl, one.pools[0].apy_mean_30d) == ("2000000000", 3.5)

@@ -43,7 +43,7 @@ class Desk:
         checkout, payment = Draft.of(mandate.proposal, mandate.holder_jwk, int(time.time())).sign(
             key
         )
-        answer = {"id": mandate.id, "approved": True, "checkout": checkout, "payment": payment}
+        answer = {"id": mandate.id, "approve": True, "checkout": checkout, "payment": payment}
         return (await self.operator.decide_mandate(**answer)).mandate
 
     async def approved(self, **changes):

@@ -179,7 +179,7 @@ async def test_any_text_gets_a_signed_refusal(desk):
 async def test_only_the_operator_decides_and_only_on_the_proposed_terms(desk):
     mandate, dearer = await desk.propose(), await desk.propose(max_amount="2000")
     for call in (
-        desk.agent.decide_mandate(id=mandate.id, approved=True),
+        desk.agent.decide_mandate(id=mandate.id, approve=True),
         desk.agent.trust_keys(jwks="{}", role=keys.ROLE_PERSON),
         desk.agent.make_key(role=keys.ROLE_MERCHANT, owner="shop"),
         desk.agent.sign_checkout(checkout="{}"),

@@ -34,7 +34,7 @@ async def test_retries_are_logged_once_and_pages_miss_nothing(agent):
     retries = [agent.log_interaction(text=f"note {n}", request_id=str(n)) for n in [0, 1, 2] * 3]
     assert len({one.id for one in await asyncio.gather(*retries)}) == 3
     for query in ("", "note"):
-        first = await agent.search_interactions(query=query, page_size=2)
+        first = await agent.search_interactions(query=query, limit=2)
         rest = await agent.search_interactions(query=query, page_token=first.next_page_token)
         seen = [entry.text for entry in (*first.interactions, *rest.interactions)]
         assert (sorted(seen), rest.next_page_token) == (["note 0", "note 1", "note 2"], "")
@@ -49,7 +49,7 @@ async def test_forgetting_erases_the_text_and_keeps_to_its_namespace(agent, sett
     assert (gone.forgotten, gone.erased) == (1, not settings.database_url)
     assert await texts(agent, "word", namespace="alice") == ["another word"]
     assert not [f for f in settings.home.glob("db/*") if b"zanzibar" in f.read_bytes()]
-    assert (await agent.forget_interactions(all=True, namespace="alice")).forgotten == 1
+    assert (await agent.forget_interactions(everything=True, namespace="alice")).forgotten == 1
     assert await texts(agent, namespace="bob") == ["a word of Bob's"]
 
 

@@ -4,7 +4,7 @@ import type { CallOptions } from "../types.js";
 export interface Client {
   /**
    * Check that a change, committed or not, really works: compares the tests before and after, and
-   * looks for faked passes. Call it before saying that work is done.
+   * looks for faked passes. Use it before saying that work is done.
    *
    * The change is the working tree, beside the last commit that HEAD shares with `base`. Nothing in
    * the repository is touched. It runs in its caller's process, and needs no daemon or model.
@@ -14,8 +14,8 @@ export interface Client {
    */
   verifyChange(request?: VerifyChangeRequest, options?: CallOptions): Promise<VerifyChangeResponse>;
   /**
-   * Start working the open tasks in TASKS.md, each on its own branch. Returns at once; follow the
-   * run with agent_status.
+   * Work the open tasks in TASKS.md, each on its own branch. Use it to hand work off; follow with
+   * agent_status.
    *
    * FAILED_PRECONDITION if the folder isn't a repository, has no commit or no open task, or the
    * agent is missing. INVALID_ARGUMENT names the line of a fault in TASKS.md. PERMISSION_DENIED for
@@ -24,7 +24,7 @@ export interface Client {
    */
   startRun(request?: StartRunRequest, options?: CallOptions): Promise<StartRunResponse>;
   /**
-   * Get the state of a run and its tasks.
+   * Get the state of a run and its tasks. Use it after agent_start.
    *
    * NOT_FOUND if there is no such run under the caller's roots.
    */
@@ -43,15 +43,16 @@ export interface Client {
    */
   watchRun(request: WatchRunRequest, options?: CallOptions): AsyncIterableIterator<WatchRunResponse>;
   /**
-   * Stop a run. Tasks that are finished keep their branches.
+   * Stop a run, keeping finished branches. Use it to end the spending.
    *
    * Replies once nothing of the run is left running. Safe to retry.
    */
   stopRun(request: StopRunRequest, options?: CallOptions): Promise<StopRunResponse>;
-  /** List a repository's runs, newest first. */
+  /** List a repository's runs, newest first. Use it to find a run's id. */
   listRuns(request?: ListRunsRequest, options?: CallOptions): Promise<ListRunsResponse>;
   /**
-   * Get the latest work on a task as a patch, also if it failed.
+   * Get the latest work on a task as a patch, also if it failed. Use it to review a task before the
+   * user merges it.
    *
    * NOT_FOUND if no run left work on it.
    */
@@ -99,7 +100,7 @@ export interface VerifyChangeRequest {
   base?: string;
   /** Test files or ids that the change must make pass. */
   tests?: readonly string[];
-  /** Which root, if several. */
+  /** If several roots. */
   workspace?: string;
   /** Go on waiting for one that is `running`. */
   id?: string;
@@ -129,7 +130,7 @@ export interface VerifyChangeResponse {
 export interface StartRunRequest {
   /** A Hugging Face id, claude-*, or a name that `agent` knows. */
   model?: string;
-  /** Which root, if several. */
+  /** If several roots. */
   workspace?: string;
   /** claude, codex or mini. Default: the built-in agent. */
   agent?: string;
@@ -225,7 +226,7 @@ export interface StopRunResponse {
 
 /** Whose runs to list. */
 export interface ListRunsRequest {
-  /** Which root, if several. */
+  /** If several roots. */
   workspace?: string;
   /** How many; 20 by default. */
   limit?: number;
@@ -249,7 +250,7 @@ export interface ListRunsResponse {
 export interface GetWorkRequest {
   /** The task's id. */
   task: string;
-  /** Which root, if several. */
+  /** If several roots. */
   workspace?: string;
   /** Whose work. Default: the latest run that left some. */
   runId?: string;
@@ -271,7 +272,7 @@ export interface GetWorkResponse {
 export interface MergeTasksRequest {
   /** Their ids. Default: every verified task that awaits its merge. */
   tasks?: readonly string[];
-  /** Which root, if several. */
+  /** If several roots. */
   workspace?: string;
   /** Take suspect work, and a merge that is suspect, too. */
   acceptSuspect?: boolean;
@@ -374,7 +375,7 @@ export interface LayOutExerciseResponse {
 export interface CheckExercisesRequest {
   /** Those of a suite. */
   exercises?: readonly ExerciseInput[];
-  /** Which root, if several. */
+  /** If several roots. */
   workspace?: string;
 }
 

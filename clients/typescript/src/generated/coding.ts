@@ -3,8 +3,8 @@ import type { CallOptions } from "../types.js";
 
 export interface Client {
   /**
-   * Read a text file, a page at a time. `content` is the exact text, without line numbers. If
-   * `truncated`, call again with `offset` = `next_offset` and `column` = `next_column`.
+   * Read a text file's exact text, a page at a time. Use it before editing. If `truncated`, call
+   * again with `offset` = `next_offset` and `column` = `next_column`.
    *
    * A page holds at most 30,000 bytes, or 75,000 when `limit` or `tail` is given. NOT_FOUND if
    * there is no such file. INVALID_ARGUMENT for a binary file, a folder, a pipe or a device, or an
@@ -12,59 +12,58 @@ export interface Client {
    */
   readFile(request: ReadFileRequest, options?: CallOptions): Promise<ReadFileResponse>;
   /**
-   * Create a text file and its folders, or replace a file's text while keeping its line ends,
-   * encoding and mode.
+   * Write a whole text file, keeping its line ends, encoding and mode. Use it for a new file.
    *
    * The file is replaced atomically. PERMISSION_DENIED for a read-only file or a path inside
    * `.git`. INVALID_ARGUMENT if the path holds something other than text. Safe to retry.
    */
   writeFile(request: WriteFileRequest, options?: CallOptions): Promise<WriteFileResponse>;
   /**
-   * Replace exact text in a file. If `old_text` is missing or occurs more than once, nothing
-   * changes and the error shows the nearest text or the count.
+   * Replace exact text in a file. Use it for one change. If `old_text` is missing or ambiguous,
+   * nothing changes and the error says why.
    *
    * Every byte outside the replaced text is kept, and parallel edits of one file all land.
    * FAILED_PRECONDITION for a missing or ambiguous match; otherwise fails as WriteFile does.
    */
   editFile(request: EditFileRequest, options?: CallOptions): Promise<EditFileResponse>;
   /**
-   * Apply a unified diff, git diff or `*** Begin Patch` patch, which may add, delete and rename
-   * files. Hunks are found by their context. All files change or none.
+   * Apply a unified diff, git diff or `*** Begin Patch` patch, all or none. Use it for several
+   * edits, or a rename.
    *
    * INVALID_ARGUMENT if the patch can't be read. FAILED_PRECONDITION if a hunk fits nowhere or in
    * several places, or a new file exists already; otherwise fails as WriteFile does.
    */
   applyPatch(request: ApplyPatchRequest, options?: CallOptions): Promise<ApplyPatchResponse>;
   /**
-   * Find lines that match a regular expression, in path order. Skips binary and git-ignored files.
+   * Find lines that match a regular expression. Use it to locate code. Skips binary and git-ignored
+   * files.
    *
    * INVALID_ARGUMENT for a malformed pattern. DEADLINE_EXCEEDED if the search takes more than 30
    * seconds.
    */
   grep(request: GrepRequest, options?: CallOptions): Promise<GrepResponse>;
   /**
-   * Find files by name, in path order. Skips git-ignored files.
+   * Find files by name. Use it when you don't know a path. Skips git-ignored files.
    *
    * INVALID_ARGUMENT for a malformed pattern. NOT_FOUND if `path` doesn't exist.
    */
   glob(request: GlobRequest, options?: CallOptions): Promise<GlobResponse>;
   /**
-   * List a folder's entries with their kinds and sizes, ignored ones included.
+   * List a folder's entries, ignored ones included. Use it to see a layout.
    *
    * NOT_FOUND if there is no such folder. INVALID_ARGUMENT if the path is a file.
    */
   listDir(request?: ListDirRequest, options?: CallOptions): Promise<ListDirResponse>;
-  /** List the folders that tools may work in. With several, each call names one in `workspace`. */
+  /** List the folders that tools may work in. Use it when a tool asks for `workspace`. */
   listRoots(request?: ListRootsRequest, options?: CallOptions): Promise<ListRootsResponse>;
   /**
-   * Write a test file. Refuses a path that isn't named as a test, and Python with a syntax error or
-   * without a test.
+   * Write a test file, checking its name and syntax. Use it before the fix.
    *
    * INVALID_ARGUMENT if a check fails, and nothing is written; otherwise fails as WriteFile does.
    */
   writeTest(request: WriteTestRequest, options?: CallOptions): Promise<WriteTestResponse>;
   /**
-   * Run the project's tests in the sandbox and return counts and failures.
+   * Run the project's tests in the sandbox, for counts and failures. Use it after a change.
    *
    * Tests that ran and failed are a result, not an error, and "no tests ran" is never a pass.
    */
@@ -74,20 +73,20 @@ export interface Client {
   /** Make a change test-first: write a test, see it fail, then make it pass. */
   getTestFirstPrompt(request: GetTestFirstPromptRequest, options?: CallOptions): Promise<GetTestFirstPromptResponse>;
   /**
-   * Show the branch and the changed, new and conflicted files.
+   * Show the branch and the changed, new and conflicted files. Use it before committing.
    *
    * The index is not rewritten. FAILED_PRECONDITION if the workspace isn't in a git repository.
    */
   gitStatus(request?: GitStatusRequest, options?: CallOptions): Promise<GitStatusResponse>;
   /**
-   * Show uncommitted changes as a unified diff, new files included.
+   * Show uncommitted changes as a unified diff, new files included. Use it to check your work.
    *
    * The index is not rewritten. NOT_FOUND if `base` is not a commit. FAILED_PRECONDITION if the
    * workspace isn't in a git repository.
    */
   gitDiff(request?: GitDiffRequest, options?: CallOptions): Promise<GitDiffResponse>;
   /**
-   * Commit all changes in the workspace, or only `paths`. Git hooks are not run.
+   * Commit all changes, or only `paths`, without hooks. Use it when asked to.
    *
    * FAILED_PRECONDITION if there is nothing to commit, a conflict is unresolved, or the commit
    * needs a program that only the repository names. A failed commit leaves the index as it was.
@@ -97,7 +96,7 @@ export interface Client {
 
 /** Which part of which file to read. */
 export interface ReadFileRequest {
-  /** Relative to the workspace, or absolute. */
+  /** From the workspace, or absolute. */
   path: string;
   /** First line to return, from 1. */
   offset?: number;
@@ -107,7 +106,7 @@ export interface ReadFileRequest {
   column?: number;
   /** Return this many last lines instead. */
   tail?: number;
-  /** Which root, if several. */
+  /** If several roots. */
   workspace?: string;
 }
 
@@ -131,11 +130,11 @@ export interface ReadFileResponse {
 
 /** A file and its new text. */
 export interface WriteFileRequest {
-  /** Relative to the workspace, or absolute. */
+  /** From the workspace, or absolute. */
   path: string;
   /** The whole text. */
   content: string;
-  /** Which root, if several. */
+  /** If several roots. */
   workspace?: string;
 }
 
@@ -151,7 +150,7 @@ export interface WriteFileResponse {
 
 /** A replacement in one file. */
 export interface EditFileRequest {
-  /** Relative to the workspace, or absolute. */
+  /** From the workspace, or absolute. */
   path: string;
   /** The text to find, whitespace included. */
   oldText: string;
@@ -159,7 +158,7 @@ export interface EditFileRequest {
   newText: string;
   /** Replace every occurrence. */
   replaceAll?: boolean;
-  /** Which root, if several. */
+  /** If several roots. */
   workspace?: string;
 }
 
@@ -177,7 +176,7 @@ export interface EditFileResponse {
 export interface ApplyPatchRequest {
   /** The patch's text. */
   patch: string;
-  /** Which root, if several. */
+  /** If several roots. */
   workspace?: string;
 }
 
@@ -207,7 +206,7 @@ export interface GrepRequest {
   offset?: number;
   /** Most matches to return (default 200). */
   limit?: number;
-  /** Which root, if several. */
+  /** If several roots. */
   workspace?: string;
 }
 
@@ -233,7 +232,7 @@ export interface GlobRequest {
   offset?: number;
   /** Most paths to return (default 1000). */
   limit?: number;
-  /** Which root, if several. */
+  /** If several roots. */
   workspace?: string;
 }
 
@@ -257,7 +256,7 @@ export interface ListDirRequest {
   offset?: number;
   /** Most entries to return (default 500). */
   limit?: number;
-  /** Which root, if several. */
+  /** If several roots. */
   workspace?: string;
 }
 
@@ -288,7 +287,7 @@ export interface WriteTestRequest {
   path: string;
   /** The whole text. */
   content: string;
-  /** Which root, if several. */
+  /** If several roots. */
   workspace?: string;
 }
 
@@ -306,7 +305,7 @@ export interface WriteTestResponse {
 export interface RunTestsRequest {
   /** Files, folders or test ids (tests/test_a.py::test_b). Default: all tests. */
   paths?: readonly string[];
-  /** Which root, if several. */
+  /** If several roots. */
   workspace?: string;
   /** For the whole run. Default 600. */
   timeoutSeconds?: number;
@@ -375,7 +374,7 @@ export interface RunTestsResponse {
 export interface GetFixPromptRequest {
   /** A file, folder or test id. Default: all tests. */
   tests?: string;
-  /** Which root, if several. */
+  /** If several roots. */
   workspace?: string;
 }
 
@@ -389,7 +388,7 @@ export interface GetFixPromptResponse {
 export interface GetTestFirstPromptRequest {
   /** What the code should do, or the bug to fix. */
   task: string;
-  /** Which root, if several. */
+  /** If several roots. */
   workspace?: string;
 }
 
@@ -405,7 +404,7 @@ export interface GitStatusRequest {
   path?: string;
   /** First entry to return, from 1. */
   offset?: number;
-  /** Which root, if several. */
+  /** If several roots. */
   workspace?: string;
 }
 
@@ -435,7 +434,7 @@ export interface GitDiffRequest {
   base?: string;
   /** First line of the diff to return, from 1. */
   offset?: number;
-  /** Which root, if several. */
+  /** If several roots. */
   workspace?: string;
 }
 
@@ -457,7 +456,7 @@ export interface GitCommitRequest {
   message: string;
   /** Only these files or folders. */
   paths?: readonly string[];
-  /** Which root, if several. */
+  /** If several roots. */
   workspace?: string;
 }
 

@@ -4,14 +4,16 @@ import type { CallOptions, Value } from "../types.js";
 export interface Client {
   /**
    * Score an agent's tool calls, given as a list or as a stored episode: how it worked, which
-   * guardrails it broke, and whether it made the calls that were expected.
+   * guardrails it broke, and whether it made the calls that were expected. Use it to judge how work
+   * was done, not whether it succeeded.
    *
    * NOT_FOUND if there is no such episode. A breach or a mismatch is a result, not an error.
    */
   scoreTrajectory(request?: ScoreTrajectoryRequest, options?: CallOptions): Promise<ScoreTrajectoryResponse>;
   /**
    * Compute accuracy, backward and forward transfer, forgetting and plasticity from the scores on
-   * held-out probes after learning each domain in turn.
+   * held-out probes after learning each domain in turn. Use it to see whether learning one domain
+   * helped or harmed the others.
    *
    * INVALID_ARGUMENT unless the matrix is square, with two domains or more; for fewer than 5 probes
    * in a domain; and for `outcomes` whose means aren't the scores.
@@ -23,25 +25,31 @@ export interface Client {
    * It fails as `ComputeTransfer` does, and then the earlier figures stay.
    */
   recordTransfer(request: RecordTransferRequest, options?: CallOptions): Promise<RecordTransferResponse>;
-  /** Get the transfer figures that were last stored for this repository, and their age. */
+  /**
+   * Get the transfer figures that were last stored for this repository, and their age. Use it when
+   * asked whether the agent is learning.
+   */
   getTransfer(request?: GetTransferRequest, options?: CallOptions): Promise<GetTransferResponse>;
   /**
    * Compare two set-ups on the same tasks. Answers whether b is better than a, worse, or
-   * inconclusive, with the interval, the cost per solved task and the tasks that flipped.
+   * inconclusive, with the interval, the cost per solved task and the tasks that flipped. Use it on
+   * results that you already have; to produce them, use experiment_start.
    *
    * Too few tasks are a result: inconclusive, with no difference.
    */
   compareSetups(request: CompareSetupsRequest, options?: CallOptions): Promise<CompareSetupsResponse>;
   /**
    * Add attempts to this repository's task_performance table, all or none. One whose id is there
-   * already takes that row's place, so a retry adds nothing.
+   * already takes that row's place, so a retry adds nothing. Use it for work that Ferrum didn't
+   * run, so that it can be compared.
    *
    * INVALID_ARGUMENT for a reward that doesn't fit the outcome.
    */
   recordAttempts(request: RecordAttemptsRequest, options?: CallOptions): Promise<RecordAttemptsResponse>;
   /**
    * Query this repository's attempts at tasks: the rows, or sums in groups such as by agent and
-   * model, and the reward slope of the selection.
+   * model, and the reward slope of the selection. Use it to see which agent or model solves most,
+   * and at what cost.
    *
    * RESOURCE_EXHAUSTED past 20,000 groups.
    */
@@ -62,7 +70,7 @@ export interface ScoreTrajectoryRequest {
   guardrails?: GuardrailsInput;
   /** How many calls the task should take. Without it, efficiency is no part of the score. */
   par?: number;
-  /** Which root, if several. */
+  /** If several roots. */
   workspace?: string;
 }
 
@@ -128,7 +136,7 @@ export interface RecordTransferRequest {
   experiment?: string;
   /** When. Default: now. */
   measuredAt?: Date;
-  /** Which root, if several. */
+  /** If several roots. */
   workspace?: string;
 }
 
@@ -140,7 +148,7 @@ export interface RecordTransferResponse {
 
 /** Whose figures to get. */
 export interface GetTransferRequest {
-  /** Which root, if several. */
+  /** If several roots. */
   workspace?: string;
 }
 
@@ -164,7 +172,7 @@ export interface CompareSetupsRequest {
   a: SetupInput;
   /** The set-up to judge. */
   b: SetupInput;
-  /** Which root, if several. */
+  /** If several roots. */
   workspace?: string;
 }
 
@@ -196,7 +204,7 @@ export interface CompareSetupsResponse {
 export interface RecordAttemptsRequest {
   /** The rows. */
   attempts: readonly AttemptInput[];
-  /** Which root, if several. */
+  /** If several roots. */
   workspace?: string;
 }
 
@@ -218,7 +226,7 @@ export interface QueryPerformanceRequest {
   pageToken?: string;
   /** Rows in the order in which they were recorded, and not the latest first. */
   oldestFirst?: boolean;
-  /** Which root, if several. */
+  /** If several roots. */
   workspace?: string;
 }
 
@@ -429,7 +437,7 @@ export interface AttemptInput {
   /** The ids of the lessons that it was given. */
   lessons?: readonly string[];
   /** When it ended. Default: when it was first recorded. */
-  time?: Date;
+  occurredAt?: Date;
   /** The repository's key. The server sets it. */
   repository?: string;
 }
@@ -509,7 +517,7 @@ export interface Attempt {
   /** The ids of the lessons that it was given. */
   lessons: string[];
   /** When it ended. Default: when it was first recorded. */
-  time?: Date;
+  occurredAt?: Date;
   /** The repository's key. The server sets it. */
   repository: string;
 }

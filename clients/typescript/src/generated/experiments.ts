@@ -4,26 +4,30 @@ import type { CallOptions } from "../types.js";
 export interface Client {
   /**
    * Start an experiment: `compare` runs set-ups a and b on the same tasks, and `continual` lets a
-   * learn each domain in turn and probes it. Call it with `dry_run` first, for the cost. Returns at
-   * once; follow it with experiment_status.
+   * learn each domain in turn and probes it. Use it to measure whether a model, an instruction or a
+   * lesson helps, with `dry_run` first for the cost. Returns at once; follow it with
+   * experiment_status.
    *
    * INVALID_ARGUMENT names the line of a fault in the suite, or says why the suite is too small for
    * an answer. Otherwise it fails as StartRun does, and then nothing is begun.
    */
   startExperiment(request?: StartExperimentRequest, options?: CallOptions): Promise<StartExperimentResponse>;
   /**
-   * Get an experiment's state and, once it has ended, its results.
+   * Get an experiment's state and, once it has ended, its results. Use it after experiment_start.
    *
    * NOT_FOUND if the repository has no such experiment.
    */
   getExperiment(request?: GetExperimentRequest, options?: CallOptions): Promise<GetExperimentResponse>;
   /**
-   * Stop an experiment. It can be resumed.
+   * Stop an experiment, which can be resumed. Use it to end the spending.
    *
    * Replies once nothing of it is left running. Safe to retry.
    */
   stopExperiment(request?: StopExperimentRequest, options?: CallOptions): Promise<StopExperimentResponse>;
-  /** List a repository's latest 50 experiments, newest first and without their results. */
+  /**
+   * List a repository's experiments, newest first and without their results. Use it to find one's
+   * id.
+   */
   listExperiments(request?: ListExperimentsRequest, options?: CallOptions): Promise<ListExperimentsResponse>;
   /** One page of HTML, which loads nothing: learning curves, matrices and comparisons. */
   getReport(request?: GetReportRequest, options?: CallOptions): Promise<GetReportResponse>;
@@ -67,7 +71,7 @@ export interface StartExperimentRequest {
   dryRun?: boolean;
   /** Go on with this experiment, or the `latest`. Only `caps` can change. */
   resume?: string;
-  /** Which root, if several. */
+  /** If several roots. */
   workspace?: string;
 }
 
@@ -83,7 +87,7 @@ export interface GetExperimentRequest {
   id?: string;
   /** Wait this long for it to end. */
   waitSeconds?: number;
-  /** Which root, if several. */
+  /** If several roots. */
   workspace?: string;
 }
 
@@ -99,7 +103,7 @@ export interface StopExperimentRequest {
   id?: string;
   /** Those of every repository and caller. For an operator only. */
   everywhere?: boolean;
-  /** Which root, if several. */
+  /** If several roots. */
   workspace?: string;
 }
 
@@ -111,21 +115,27 @@ export interface StopExperimentResponse {
 
 /** Whose experiments to list. */
 export interface ListExperimentsRequest {
-  /** Which root, if several. */
+  /** If several roots. */
   workspace?: string;
+  /** Default 20. */
+  limit?: number;
+  /** The last page's next_page_token. */
+  pageToken?: string;
 }
 
 /** The experiments. */
 export interface ListExperimentsResponse {
   /** Newest first. */
   experiments: Experiment[];
+  /** Fetches the next page; empty on the last. */
+  nextPageToken: string;
 }
 
 /** What to report on. */
 export interface GetReportRequest {
   /** Default: the latest 10 experiments. */
   ids?: readonly string[];
-  /** Which root, if several. */
+  /** If several roots. */
   workspace?: string;
 }
 
@@ -139,7 +149,7 @@ export interface GetReportResponse {
 export interface GetSuiteRequest {
   /** `conventions`, or the path of a JSONL file. */
   suite: string;
-  /** Which root, if several. */
+  /** If several roots. */
   workspace?: string;
 }
 
@@ -153,7 +163,7 @@ export interface GetSuiteResponse {
 export interface MakeSuiteRequest {
   /** How many commits to look at; 50 by default. */
   last?: number;
-  /** Which root, if several. */
+  /** If several roots. */
   workspace?: string;
 }
 

@@ -3,13 +3,15 @@ import type { CallOptions } from "../types.js";
 
 export interface Client {
   /**
-   * Get the gateway's address and load, and the health and breaker of each upstream.
+   * Get the gateway's address and load, and the health and breaker of each upstream. Use it when
+   * requests through the gateway fail.
    *
    * UNAVAILABLE if no gateway runs.
    */
   getStatus(request?: GetStatusRequest, options?: CallOptions): Promise<GetStatusResponse>;
   /**
-   * List the gateway's routes, in the order in which they are tried.
+   * List the gateway's routes, in the order in which they are tried. Use it to see where a request
+   * would go.
    *
    * UNAVAILABLE if no gateway runs.
    */

@@ -3,8 +3,8 @@ import type { CallOptions, Value } from "../types.js";
 
 export interface Client {
   /**
-   * Get a language model's reply to a conversation. If `status` is `running`, pass `id` to
-   * generate_wait.
+   * Get a language model's reply to a conversation. Use it for a second opinion, or to give bulk
+   * work to a local or cheaper model. If `status` is `running`, pass `id` to generate_wait.
    *
    * A local model is pulled and loaded first if need be. A reply is whole or the call fails. Each
    * attempt is reserved and recorded with the metering server. RESOURCE_EXHAUSTED: the prompt is
@@ -22,37 +22,35 @@ export interface Client {
    */
   streamGeneration(request: GenerateRequest, options?: CallOptions): AsyncIterableIterator<StreamGenerationResponse>;
   /**
-   * Wait for a reply that is still running.
+   * Wait for a reply, or cancel it. Use it when generate says `running`.
    *
    * NOT_FOUND: the id is unknown, or too old. Otherwise it fails as Generate would have.
    */
   waitGeneration(request: WaitGenerationRequest, options?: CallOptions): Promise<WaitGenerationResponse>;
   /**
-   * Stop a reply that is still running.
-   *
-   * One that has ended is returned as it is. NOT_FOUND: the id is unknown, or too old.
-   */
-  cancelGeneration(request: CancelGenerationRequest, options?: CallOptions): Promise<CancelGenerationResponse>;
-  /**
-   * Turn texts into vectors whose cosine says how alike they are in meaning.
+   * Turn texts into vectors whose cosine says how alike they are in meaning. Use it to compare or
+   * cluster texts of your own; memory and knowledge embed theirs unaided.
    *
    * RESOURCE_EXHAUSTED: a budget has no room. UNAVAILABLE: the model can't be had.
    */
   embed(request: EmbedRequest, options?: CallOptions): Promise<EmbedResponse>;
   /**
-   * Count the tokens that a conversation would take as a model's prompt.
+   * Count the tokens that a conversation would take as a model's prompt. Use it to see whether a
+   * long prompt fits, before generate.
    *
    * FAILED_PRECONDITION: a local model hasn't been pulled. Also the codes of DescribeModel.
    */
   countTokens(request: CountTokensRequest, options?: CallOptions): Promise<CountTokensResponse>;
   /**
-   * List the local models that are ready, the hosted ones that are configured, and the routes.
+   * List the local models that are ready, the hosted ones that are configured, and the routes. Use
+   * it to choose a model for generate.
    *
    * It needs no network.
    */
   listModels(request?: ListModelsRequest, options?: CallOptions): Promise<ListModelsResponse>;
   /**
-   * Say whether a model is ready, what it would download, and how long its context is.
+   * Say whether a model is ready, what it would download, and how long its context is. Use it
+   * before the first call of a local model, which may download gigabytes.
    *
    * It downloads no weights, and needs no network for a model that is ready. NOT_FOUND: there is no
    * such model. PERMISSION_DENIED: the hub won't serve it. FAILED_PRECONDITION: the model is hosted
@@ -125,7 +123,7 @@ export interface GenerateResponse {
   tier: string;
   /** Whether the reply is here. */
   status: Status;
-  /** Names the generation to WaitGeneration and CancelGeneration. */
+  /** Names the generation to WaitGeneration. */
   id: string;
   /** What the model asks the caller to do. */
   toolCalls: ToolCall[];
@@ -151,23 +149,13 @@ export interface StreamGenerationResponse {
 export interface WaitGenerationRequest {
   /** The id that generate returned. */
   id: string;
+  /** Stop it instead. */
+  cancel?: boolean;
 }
 
 /** A generation, once it has ended or the caller's patience has passed. */
 export interface WaitGenerationResponse {
   /** As Generate would answer. */
-  generation?: GenerateResponse;
-}
-
-/** Names a generation. */
-export interface CancelGenerationRequest {
-  /** The id that generate returned. */
-  id: string;
-}
-
-/** A generation that no longer runs. */
-export interface CancelGenerationResponse {
-  /** Cancelled, or done if it had ended first. */
   generation?: GenerateResponse;
 }
 

@@ -3,7 +3,7 @@ import type { CallOptions } from "../types.js";
 
 export interface Client {
   /**
-   * Creates a machine: a sandbox or VM whose files and background processes last between commands.
+   * Create a machine: a sandbox or VM whose files and background processes last between commands.
    * Use it to install once, or to keep a server running. If `state` is `building`, call
    * machine_get.
    *
@@ -11,40 +11,55 @@ export interface Client {
    */
   createMachine(request: CreateMachineRequest, options?: CallOptions): Promise<CreateMachineResponse>;
   /**
-   * Starts, stops, reboots, pauses, unpauses, suspends, resumes, resizes or deletes a machine, and
-   * returns the state reached. If `task` is set the action is still under way; call machine_get.
+   * Start, stop, reboot, pause, unpause, suspend, resume, resize or delete a machine, and get the
+   * state reached. Use it to wake one for machine_run, and to delete it afterwards. If `task` is
+   * set the action is still under way; call machine_get.
    */
   actOnMachine(request: ActOnMachineRequest, options?: CallOptions): Promise<ActOnMachineResponse>;
-  /** Gives a machine's state, the actions allowed from it and its latest actions. */
+  /**
+   * Get a machine's state, the actions allowed from it and its latest actions. Use it to wait for a
+   * build or an action.
+   */
   getMachine(request: GetMachineRequest, options?: CallOptions): Promise<GetMachineResponse>;
-  /** Lists your machines, newest first. */
+  /** List your machines, newest first. Use it to find one before creating another. */
   listMachines(request?: ListMachinesRequest, options?: CallOptions): Promise<ListMachinesResponse>;
   /**
-   * Runs a program in an active machine's home folder. To leave a server running, use ["sh", "-c",
-   * "server >log 2>&1 &"]. If `status` is `running`, call machine_wait.
+   * Run a program in an active machine's home folder. Use it in place of run_command when the
+   * effects should last. To leave a server running, use ["sh", "-c", "server >log 2>&1 &"]. If
+   * `status` is `running`, call machine_wait.
    *
    * PERMISSION_DENIED if the runner's policy denies the command.
    */
   runCommand(request: RunCommandRequest, options?: CallOptions): Promise<RunCommandResponse>;
-  /** Waits for a command of machine_run that was still running, or cancels it. */
+  /** Wait for a command of machine_run, or cancel it. Use it when that says `running`. */
   waitForCommand(request: WaitForCommandRequest, options?: CallOptions): Promise<WaitForCommandResponse>;
-  /** Copies a file or folder of the workspace into a folder of an active machine. */
+  /**
+   * Copy a file or folder of the workspace into a folder of an active machine. Use it to give a
+   * machine your code.
+   */
   copyIn(request: CopyInRequest, options?: CallOptions): Promise<CopyInResponse>;
   /**
-   * Copies a file or folder of an active machine into a folder of the workspace.
+   * Copy a file or folder of an active machine into a folder of the workspace. Use it to fetch
+   * results.
    *
    * Links, devices, `.git`, `node_modules` and this side's virtual environments are left out.
    * FAILED_PRECONDITION, and nothing is written, if a file exists already and `overwrite` isn't
    * set.
    */
   copyOut(request: CopyOutRequest, options?: CallOptions): Promise<CopyOutResponse>;
-  /** Saves a machine's disk, so that machine_create can make others from it. */
+  /**
+   * Save a machine's disk, so that machine_create can make others from it. Use it after a slow
+   * install.
+   */
   createSnapshot(request: CreateSnapshotRequest, options?: CallOptions): Promise<CreateSnapshotResponse>;
-  /** Lists your snapshots of machines, newest first. */
+  /** List your snapshots of machines, newest first. Use it to choose one for machine_create. */
   listSnapshots(request?: ListSnapshotsRequest, options?: CallOptions): Promise<ListSnapshotsResponse>;
-  /** Deletes a snapshot. The machines that were made from it stay. */
+  /** Delete a snapshot; the machines that were made from it stay. Use it to free disk or quota. */
   deleteSnapshot(request: DeleteSnapshotRequest, options?: CallOptions): Promise<DeleteSnapshotResponse>;
-  /** Says which drivers can be used, and the actions that each supports. */
+  /**
+   * Say which drivers can be used, and the actions that each supports. Use it before asking
+   * machine_create for a VM.
+   */
   listDrivers(request?: ListDriversRequest, options?: CallOptions): Promise<ListDriversResponse>;
 }
 
@@ -222,7 +237,7 @@ export interface CopyInRequest {
   path: string;
   /** The machine's folder to put it in. Default: its home folder. */
   to?: string;
-  /** Which root, if several. */
+  /** If several roots. */
   workspace?: string;
 }
 
@@ -244,7 +259,7 @@ export interface CopyOutRequest {
   to?: string;
   /** Replace files that exist. */
   overwrite?: boolean;
-  /** Which root, if several. */
+  /** If several roots. */
   workspace?: string;
 }
 

@@ -2,24 +2,29 @@
 import type { CallOptions } from "../types.js";
 
 export interface Client {
-  /** Gives the current prices of coins and tokens, from DefiLlama or CoinGecko. */
+  /**
+   * Get the current prices of coins and tokens, from DefiLlama or CoinGecko. Use it in place of a
+   * price that you remember.
+   */
   getPrices(request: GetPricesRequest, options?: CallOptions): Promise<GetPricesResponse>;
   /**
-   * Reads what an address holds on an EVM chain, all at one block: its coin, and any tokens, vaults
-   * and Aave v3 account that you name.
+   * Read what an address holds on an EVM chain, all at one block: its coin, and any tokens, vaults
+   * and Aave v3 account that you name. Use it to check a balance or a loan's health.
    *
    * FAILED_PRECONDITION if no node is set for the chain.
    */
   getPosition(request: GetPositionRequest, options?: CallOptions): Promise<GetPositionResponse>;
   /**
-   * Finds DeFi pools and their yields on DefiLlama, or gives one pool with its history.
+   * Find DeFi pools and their yields on DefiLlama, or get one pool with its history. Use it to
+   * compare places for an asset.
    *
    * NOT_FOUND if `pool` names none.
    */
   findYields(request?: FindYieldsRequest, options?: CallOptions): Promise<FindYieldsResponse>;
   /**
-   * Scores a pool or an Aave v3 loan from 0 to 100, with the factors. It is a heuristic on public
-   * figures, and knows nothing of audits, exploits or who holds the keys.
+   * Score a pool or an Aave v3 loan from 0 to 100, with the factors. Use it as a first screen only:
+   * it is a heuristic on public figures, and knows nothing of audits, exploits or who holds the
+   * keys.
    *
    * NOT_FOUND if `pool` names none.
    */
@@ -86,8 +91,8 @@ export interface FindYieldsRequest {
   project?: string;
   /** Only those of stablecoins. */
   stablecoins?: boolean;
-  /** Only those that hold this many US dollars or more. */
-  minTvl?: number;
+  /** Only those that hold this many US dollars or more, as a decimal. */
+  minTvl?: string;
   /** By default, the largest first. */
   order?: PoolOrder;
   /** How many. By default, 10. */
@@ -246,7 +251,7 @@ export interface Pool {
 /** A pool's figures on one day. */
 export interface PoolDay {
   /** When. */
-  at?: Date;
+  asOf?: Date;
   /** The US dollars in it. */
   tvl: string;
   /** Its yield, in percent a year. */

@@ -3,8 +3,8 @@ import type { CallOptions, Value } from "../types.js";
 
 export interface Client {
   /**
-   * Records the tokens that one model call used, and answers its exact cost in US dollars. Give the
-   * counts, or the provider's own `usage` object.
+   * Record the tokens of one model call, as counts or the provider's own `usage` object, and get
+   * its exact cost in US dollars. Use it for calls that didn't go through Ferrum.
    *
    * It never refuses for a budget's sake: what was spent is recorded. Safe to retry with a
    * `request_id`. INVALID_ARGUMENT for counts that can't be right, or a `request_id` that was used
@@ -12,7 +12,8 @@ export interface Client {
    */
   recordUsage(request: RecordUsageRequest, options?: CallOptions): Promise<RecordUsageResponse>;
   /**
-   * Sums calls, tokens and cost, in groups such as by project and model.
+   * Sum calls, tokens and cost, in groups such as by project and model. Use it when asked what was
+   * spent.
    *
    * RESOURCE_EXHAUSTED past 20,000 groups.
    */
@@ -52,7 +53,10 @@ export interface Client {
    * NOT_FOUND if there is none.
    */
   removeBudget(request?: RemoveBudgetRequest, options?: CallOptions): Promise<RemoveBudgetResponse>;
-  /** Lists the budgets, with what is spent, held and left of each. */
+  /**
+   * List the budgets, with what is spent, held and left of each. Use it before costly work, or when
+   * a call was refused.
+   */
   listBudgets(request?: ListBudgetsRequest, options?: CallOptions): Promise<ListBudgetsResponse>;
   /** Sets a model's price for the calls to come, in place of any published one. */
   setPrice(request: SetPriceRequest, options?: CallOptions): Promise<SetPriceResponse>;
@@ -156,12 +160,16 @@ export interface ListUsageRequest {
   only?: LabelsInput;
   /** Default 50. */
   limit?: number;
+  /** The last page's next_page_token. */
+  pageToken?: string;
 }
 
 /** The rows. */
 export interface ListUsageResponse {
   /** Newest first. */
   rows: UsageRow[];
+  /** Fetches the next page; empty on the last. */
+  nextPageToken: string;
 }
 
 /** A call that is about to be made. */

@@ -3,8 +3,9 @@ import type { CallOptions } from "../types.js";
 
 export interface Client {
   /**
-   * Asks the person to allow a purchase: within limits, for you to make later, or the one in
-   * `checkout_jwt`. Nothing is allowed until they sign it with `ferrum payments approve ID`.
+   * Ask the person to allow a purchase: within limits, for you to make later, or the one in
+   * `checkout_jwt`. Use it before buying anything. Nothing is allowed until they sign it with
+   * `ferrum payments approve ID`.
    *
    * INVALID_ARGUMENT for terms that no purchase could meet. FAILED_PRECONDITION for a checkout that
    * is forged or has expired. RESOURCE_EXHAUSTED if 100 of the caller's proposals are waiting. Safe
@@ -12,14 +13,16 @@ export interface Client {
    */
   proposeMandate(request: ProposeMandateRequest, options?: CallOptions): Promise<ProposeMandateResponse>;
   /**
-   * Lists mandates, newest first, with their state, terms and what has been spent.
+   * List mandates, newest first, with their state, terms and what has been spent. Use it to see
+   * whether a proposal was approved.
    *
    * NOT_FOUND if `id` names none.
    */
   listMandates(request?: ListMandatesRequest, options?: CallOptions): Promise<ListMandatesResponse>;
   /**
-   * Uses an approved mandate for one checkout, if that is within its limits. Gives a checkout chain
-   * for the merchant, and a payment chain for whoever takes the payment.
+   * Spend an approved mandate on one checkout, if that is within its limits. Use it when a merchant
+   * has signed the checkout. Gives a checkout chain for the merchant, and a payment chain for
+   * whoever takes the payment.
    *
    * It counts against the limits at once, until a verifier's refusal is handed in. A deal outside
    * them is a result. FAILED_PRECONDITION if the mandate isn't approved. Safe to retry with a
@@ -27,27 +30,35 @@ export interface Client {
    */
   closeMandate(request: CloseMandateRequest, options?: CallOptions): Promise<CloseMandateResponse>;
   /**
-   * Checks a verifier's receipt for a chain that was closed here. If the payment was refused, the
-   * purchase no longer counts against the mandate.
+   * Check a verifier's receipt for a chain that was closed here. Use it on each receipt that you
+   * get: if the payment was refused, the purchase no longer counts against the mandate.
    */
   fileReceipt(request: FileReceiptRequest, options?: CallOptions): Promise<FileReceiptResponse>;
   /**
-   * Verifies a chain as its merchant or payment verifier, records the use, and signs a receipt. A
-   * chain is accepted only once. To look at one without using it up, call payments_inspect.
+   * Verify a chain, record the use, and sign a receipt. Use it as the merchant or the payment
+   * verifier. A chain is accepted only once; to look at one without using it up, call
+   * payments_inspect.
    *
    * The clock, the audience and earlier uses are the server's own. A refusal is a result, and
    * records nothing. Safe to retry with a `request_id`.
    */
   verifyMandate(request: VerifyMandateRequest, options?: CallOptions): Promise<VerifyMandateResponse>;
-  /** Checks that a finished purchase was authorised, from both its chains and both its receipts. */
+  /**
+   * Check that a finished purchase was authorised, from both its chains and both its receipts. Use
+   * it when a purchase is contested.
+   */
   checkDispute(request: CheckDisputeRequest, options?: CallOptions): Promise<CheckDisputeResponse>;
   /**
-   * Explains a mandate, checkout, receipt or other token in plain words. It gives no verdict.
+   * Explain a mandate, checkout, receipt or other token in plain words, with no verdict. Use it to
+   * see what a token says before acting on it.
    *
    * INVALID_ARGUMENT if it can't be read at all.
    */
   inspectToken(request: InspectTokenRequest, options?: CallOptions): Promise<InspectTokenResponse>;
-  /** Lists this server's public keys and those that it trusts, and gives its audience. */
+  /**
+   * List this server's public keys and those that it trusts, and give its audience. Use it when
+   * another party needs them.
+   */
   listKeys(request?: ListKeysRequest, options?: CallOptions): Promise<ListKeysResponse>;
   /**
    * Records the person's answer to a proposal. They sign elsewhere: the server never has their key.
@@ -314,7 +325,7 @@ export interface DecideMandateRequest {
   /** The proposal's id. */
   id: string;
   /** Yes or no. */
-  approved?: boolean;
+  approve?: boolean;
   /** With a yes, the signed checkout mandate. */
   checkout?: string;
   /** With a yes, the signed payment mandate. */
@@ -598,7 +609,7 @@ export interface Entry {
   /** What the chain is about. */
   family: Family;
   /** When. */
-  at?: Date;
+  recordedAt?: Date;
   /** For a payment, how much. */
   amount: string;
   /** The currency of that. */

@@ -3,15 +3,16 @@ import type { CallOptions } from "../types.js";
 
 export interface Client {
   /**
-   * Finds security flaws, likely bugs and smells in Java files, the most severe first. With `base`,
-   * only those that a change has touched.
+   * Find security flaws, likely bugs and smells in Java files, the most severe first. Use it after
+   * changing Java, with `base` for only what the change has touched.
    *
    * NOT_FOUND if a path, the base or the baseline isn't there. A file that can't be analysed is no
    * error: it is listed in `problems`.
    */
   reviewCode(request?: ReviewCodeRequest, options?: CallOptions): Promise<ReviewCodeResponse>;
   /**
-   * Lists the rules, or explains some, with code that each does and doesn't fire on.
+   * List the rules, or explain some, with code that each does and doesn't fire on. Use it to
+   * understand or mend a finding.
    *
    * INVALID_ARGUMENT for an unknown rule.
    */
@@ -48,7 +49,7 @@ export interface ReviewCodeRequest {
   limit?: number;
   /** How many to pass over first. */
   offset?: number;
-  /** Which root, if several. */
+  /** If several roots. */
   workspace?: string;
   /** Wait for a review that is `running`, or get more findings of one that is done. */
   id?: string;
@@ -86,6 +87,8 @@ export interface ReviewCodeResponse {
   belowSeverity: number;
   /** Names the review to later calls. */
   id: string;
+  /** The `offset` of the next page of findings; 0 on the last. */
+  nextOffset: number;
 }
 
 /** Which rules. */

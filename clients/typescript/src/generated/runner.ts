@@ -3,9 +3,8 @@ import type { CallOptions } from "../types.js";
 
 export interface Client {
   /**
-   * Run a program in a sandbox in the workspace, by default with no network. Files it writes are
-   * listed in `changes` and discarded unless `apply_changes` is set. If the status is `running`,
-   * call get_job.
+   * Run a program in a sandbox, by default with no network. Use it for builds and scripts. Files it
+   * writes are discarded unless `apply_changes` is set. If `running`, call get_job.
    *
    * A program that fails, passes a limit, can't start or is denied is a result, not an error.
    * FAILED_PRECONDITION: no sandbox works on this machine. RESOURCE_EXHAUSTED: too many jobs are
@@ -20,7 +19,7 @@ export interface Client {
    */
   streamCommand(request: StreamCommandRequest, options?: CallOptions): AsyncIterableIterator<StreamCommandResponse>;
   /**
-   * Get a job's result, waiting for it if it is still running.
+   * Wait for a job's result. Use it when run_command says `running`.
    *
    * NOT_FOUND: there is no such job, it is another caller's, or its record has been collected. Safe
    * to retry.
@@ -34,22 +33,22 @@ export interface Client {
    */
   getJobOutput(request: GetJobOutputRequest, options?: CallOptions): Promise<GetJobOutputResponse>;
   /**
-   * Stop a running job and discard its changes.
+   * Stop a job and discard its changes. Use it on one that hangs.
    *
    * Answers once the job's processes are gone. A job that has ended keeps its result. NOT_FOUND: as
    * for GetJob. Safe to retry.
    */
   cancelJob(request: CancelJobRequest, options?: CallOptions): Promise<CancelJobResponse>;
   /**
-   * Run a job of run_command or run_tests again on the files that it had, and say whether it does
-   * the same. Changes nothing. If the status is `running`, call again with `replay_id`.
+   * Run a job again on the files that it had, changing nothing. Use it to spot flakiness. If
+   * `running`, call again with `replay_id`.
    *
    * The policy and the toolchain are today's. FAILED_PRECONDITION: the job didn't run to its end,
    * or has no snapshot. NOT_FOUND: as for GetJob. Safe to retry.
    */
   replayJob(request: ReplayJobRequest, options?: CallOptions): Promise<ReplayJobResponse>;
   /**
-   * List recent jobs, newest first.
+   * List recent jobs, newest first. Use it to find the id of an earlier job.
    *
    * An operator sees everybody's. INVALID_ARGUMENT for a page token that this RPC didn't give.
    */
@@ -69,7 +68,8 @@ export interface Client {
   /** Drops old records and snapshots now, as happens unasked when the store passes its cap. */
   collectJobs(request?: CollectJobsRequest, options?: CallOptions): Promise<CollectJobsResponse>;
   /**
-   * Say what the user's policy lets a job in this workspace do.
+   * Say what the user's policy lets a job in this workspace do. Use it when a command was denied,
+   * or lacked the network or a path.
    *
    * INVALID_ARGUMENT names the fault in a policy file that can't be read.
    */
@@ -105,7 +105,7 @@ export interface RunCommandRequest {
   timeoutSeconds?: number;
   /** Write the job's changes to the workspace if it exits. */
   applyChanges?: boolean;
-  /** Which root, if several. */
+  /** If several roots. */
   workspace?: string;
   /** Files to lay over the job's view of the workspace, by relative path. They aren't changes. */
   inputs?: Record<string, Uint8Array>;
@@ -629,7 +629,7 @@ export interface RunCommandRequestOutput {
   timeoutSeconds?: number;
   /** Write the job's changes to the workspace if it exits. */
   applyChanges: boolean;
-  /** Which root, if several. */
+  /** If several roots. */
   workspace: string;
   /** Files to lay over the job's view of the workspace, by relative path. They aren't changes. */
   inputs: Record<string, Uint8Array>;

@@ -40,7 +40,7 @@ async def decide_on_lesson(visit: Visit) -> Redirect:
 async def prompts(visit: Visit) -> Page:
     namespace = visit["namespace"].strip()
     page = await visit.ferrum.persona.list_assets(
-        namespace=namespace, page_size=PAGE, page_token=visit["page"]
+        namespace=namespace, limit=PAGE, page_token=visit["page"]
     )
     return Page("prompts.html", {"page": page, "namespace": namespace})
 

@@ -27,7 +27,7 @@ async def show(visit: Visit) -> Page:
         "stuck": ferrum.team.list_workflows(states=[team.STATE_ERROR], limit=_SHOWN),
         "at_work": ferrum.team.list_workflows(states=_AT_WORK, limit=_SHOWN),
         "done": ferrum.team.list_workflows(states=[team.STATE_DONE], limit=_SHOWN),
-        "proposed": ferrum.persona.list_proposals(page_size=_SHOWN),
+        "proposed": ferrum.persona.list_proposals(limit=_SHOWN),
         "running": ferrum.agent.list_runs(everywhere=True, running=True, limit=_SHOWN),
         "runs": ferrum.agent.list_runs(everywhere=True, limit=_SHOWN),
         "today": ferrum.metering.report_usage(since=days_ago(0)),

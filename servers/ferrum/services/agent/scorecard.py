@@ -117,7 +117,7 @@ class Scorecard:
             cost="0" if free and self._is_metered else None,
         )
         row.MergeFrom(self.labels)
-        row.time.GetCurrentTime()
+        row.occurred_at.GetCurrentTime()
         self._rows.append(row)
         return row
 

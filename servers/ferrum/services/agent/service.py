@@ -1,6 +1,5 @@
 """The agent servicer."""
 
-import re
 import secrets
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
@@ -10,13 +9,13 @@ from ferrum.api.agent.v1 import exercise_pb2, verify_pb2
 from ferrum.client import (
     CallContext,
     Channel,
-    InvalidArgumentError,
     NotFoundError,
     PermissionDeniedError,
 )
 from ferrum.client.context import AGENT, OPERATOR
 from ferrum.core.charsets import decode_mixed
 from ferrum.core.nodes import place_for
+from ferrum.core.paging import Page
 from ferrum.core.service import Service
 from ferrum.core.settings import Settings
 from ferrum.core.workspace import choose_workspace
@@ -92,12 +91,10 @@ class AgentService(Service):
             which |= {"principal": context.principal, "folder_uri": folder.as_uri()}
         elif OPERATOR not in context.scopes:
             raise PermissionDeniedError("only an operator may list everybody's runs")
-        if not re.fullmatch("[0-9]{0,18}", request.page_token):
-            raise InvalidArgumentError("that is no token of a page", field="page_token")
-        limit = request.limit or 20
-        found = await self._runs.latest(limit + 1, int(request.page_token or 0), **which)
-        runs = [(await self._runs.find(stored.run.id, context)).run for stored in found[:limit]]
-        token = str(runs[-1].started_at.ToMicroseconds()) if found[limit:] else ""
+        page = Page.of(request)
+        found = await self._runs.latest(page.limit + 1, page.position, **which)
+        shown, token = page.cut(found, lambda stored: stored.run.started_at.ToMicroseconds())
+        runs = [(await self._runs.find(stored.run.id, context)).run for stored in shown]
         return pb.ListRunsResponse(runs=runs, next_page_token=token)
 
     async def get_work(

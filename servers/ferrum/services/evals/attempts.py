@@ -27,7 +27,7 @@ def record(transaction: Transaction, repository: str, attempts: Iterable[pb.Atte
     insert = transaction.backend.insert(transaction.tables["task_performance"])
     for attempt in attempts:
         row = _to_row(attempt) | {"repository": repository}
-        kept = () if attempt.HasField("time") else ("time_us", "day")
+        kept = () if attempt.HasField("occurred_at") else ("time_us", "day")
         changes = {name: insert.excluded[name] for name in row if name not in kept}
         upsert = insert.on_conflict_do_update(index_elements=["repository", "id"], set_=changes)
         transaction.sql.execute(upsert, row)
@@ -36,14 +36,18 @@ def record(transaction: Transaction, repository: str, attempts: Iterable[pb.Atte
 def from_row(row: RowMapping) -> pb.Attempt:
     fields: dict[str, Any] = {name: row[name] for name in (*_PLAIN, *_OPTIONAL, "repository")}
     fields |= {name: row[name].split() for name in _LISTS}
-    fields |= {"outcome": _NUMBERS[row["outcome"]], "time": times.timestamp(row["time_us"])}
+    fields |= {"outcome": _NUMBERS[row["outcome"]], "occurred_at": times.timestamp(row["time_us"])}
     cost = row["cost_nanodollars"]
     return pb.Attempt(**fields, cost=None if cost is None else costs.show(cost))
 
 
 def _to_row(attempt: pb.Attempt) -> dict[str, Any]:
     _check(attempt)
-    time_us = times.microseconds(attempt.time, "time") if attempt.HasField("time") else times.now()
+    time_us = (
+        times.microseconds(attempt.occurred_at, "occurred_at")
+        if attempt.HasField("occurred_at")
+        else times.now()
+    )
     given = {field.name: value for field, value in attempt.ListFields()}
     return {
         **{name: getattr(attempt, name) for name in _PLAIN},

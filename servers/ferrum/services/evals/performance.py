@@ -1,6 +1,6 @@
 """Queries of task_performance. A trial is the attempts of one run at one task."""
 
-import re
+import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from sqlalchemy import ColumnElement, Select, Table, func, literal, select
 from ferrum.api.evals.v1 import evals_pb2 as pb
 from ferrum.client import InvalidArgumentError, LimitExceededError
 from ferrum.core.database import Transaction
+from ferrum.core.paging import Page
 from ferrum.services.evals import attempts, costs, times
 from ferrum.services.evals.slope import reward_slope
 
@@ -19,7 +20,6 @@ _GROUPS = (
     *("experiment", "arm", "day"),
 )
 _MAX_GROUPS = 20_000
-_LISTED = 20
 
 
 @dataclass(frozen=True)
@@ -31,20 +31,17 @@ class Selected:
     only: pb.Selection
 
     def page(self, request: pb.QueryPerformanceRequest) -> pb.QueryPerformanceResponse:
-        if not re.fullmatch("[0-9]{0,18}", token := request.page_token):
-            raise InvalidArgumentError(
-                f"{token!r} is no page token; pass next_page_token as it was", field="page_token"
-            )
-        limit, response = request.limit or _LISTED, pb.QueryPerformanceResponse()
+        page, response = Page.of(request), pb.QueryPerformanceResponse()
         if request.by:
-            groups, start = self._groups(_names(request.by)), int(token or 0)
-            response.groups.extend(groups[start : start + limit])
-            response.next_page_token = str(start + limit) if groups[start + limit :] else ""
+            groups = self._groups(_names(request.by))
+            shown, response.next_page_token = page.fill(groups[page.position :], sys.maxsize)
+            response.groups.extend(shown)
         else:
-            rows = self._rows(token, limit + 1, oldest_first=request.oldest_first)
-            response.rows.extend(map(attempts.from_row, rows[:limit]))
-            response.next_page_token = str(rows[limit - 1]["number"]) if rows[limit:] else ""
-        if not token:
+            query, number = select(self._table).where(*self._conditions()), self._table.c.number
+            found = self._read(page.of_numbered(query, number, oldest_first=request.oldest_first))
+            rows, response.next_page_token = page.cut(found, lambda row: row["number"])
+            response.rows.extend(map(attempts.from_row, rows))
+        if not page.position:
             response.total.CopyFrom(self._groups([])[0])
             response.reward_slope.CopyFrom(reward_slope(self._rewards()))
         return response
@@ -71,12 +68,6 @@ class Selected:
 
     def _read(self, query: Select[*tuple[Any, ...]]) -> Sequence[Any]:
         return self.transaction.sql.execute(query).mappings().all()
-
-    def _rows(self, token: str, limit: int, *, oldest_first: bool) -> Sequence[Any]:
-        query, number = select(self._table).where(*self._conditions()), self._table.c.number
-        if token:
-            query = query.where(number > int(token) if oldest_first else number < int(token))
-        return self._read(query.order_by(number if oldest_first else number.desc()).limit(limit))
 
     def _rewards(self) -> list[float]:
         c = self._table.c

@@ -50,13 +50,15 @@ class Experiments:
         async with self._starting:
             return await self._start(request, context)
 
-    async def latest(self, context: CallContext, limit: int, id: str = "") -> list[pb.Experiment]:
+    async def latest(
+        self, context: CallContext, limit: int, id: str = "", before_us: int = 0
+    ) -> list[pb.Experiment]:
         """Without their trials."""
         which = {"id": id} if id not in ("", "latest") else {}
         which |= {} if OPERATOR in context.scopes else {"principal": context.principal}
         keys = await repository_keys(context.roots[0], context)
         live = set(self._live)  # in this order: one that is no longer live has been stored
-        found = await self._store.latest(keys, limit, **which)
+        found = await self._store.latest(keys, limit, before_us, **which)
         for state in (one for one in found if is_here(self._settings, one.node)):
             if state.status == agent.RUN_STATUS_RUNNING and state.id not in {*live, *self._live}:
                 state.status, state.error = agent.RUN_STATUS_CANCELLED, "its daemon was killed"

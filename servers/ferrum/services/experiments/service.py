@@ -9,6 +9,7 @@ from ferrum.api.experiments.v1 import experiments_pb2 as pb
 from ferrum.client import CallContext, Channel, PermissionDeniedError, PreconditionError
 from ferrum.client.context import OPERATOR
 from ferrum.core.nodes import is_here
+from ferrum.core.paging import Page
 from ferrum.core.service import Service
 from ferrum.core.settings import Settings
 from ferrum.core.workspace import choose_workspace
@@ -17,7 +18,7 @@ from ferrum.services.experiments.experiments import Experiments
 from ferrum.services.experiments.history import from_history
 from ferrum.services.experiments.store import Store
 
-_LISTED, _REPORTED, _COMMITS = 50, 10, 50
+_REPORTED, _COMMITS = 10, 50
 
 
 class ExperimentsService(Service):
@@ -53,23 +54,26 @@ class ExperimentsService(Service):
                 raise PreconditionError(f"{state.id} runs on the node {state.node}; stop it there")
             ids = [state.id]
         else:
-            ids = [one.id for one in await self._listed(request.workspace, context, 1000)]
+            found = await self._experiments.latest(_within(request.workspace, context), 1000)
+            ids = [one.id for one in found]
         return pb.StopExperimentResponse(stopped=await self._experiments.stop(ids))
 
     async def list_experiments(
         self, request: pb.ListExperimentsRequest, context: CallContext
     ) -> pb.ListExperimentsResponse:
-        found = await self._listed(request.workspace, context, _LISTED)
-        for state in found:
+        context, page = _within(request.workspace, context), Page.of(request)
+        found = await self._experiments.latest(context, page.limit + 1, before_us=page.position)
+        shown, token = page.cut(found, lambda state: state.started_at.ToMicroseconds())
+        for state in shown:
             for name in ("notes", "comparisons", "matrix", "transfer"):
                 state.ClearField(name)
-        return pb.ListExperimentsResponse(experiments=found)
+        return pb.ListExperimentsResponse(experiments=shown, next_page_token=token)
 
     async def get_report(
         self, request: pb.GetReportRequest, context: CallContext
     ) -> pb.GetReportResponse:
         context = _within(request.workspace, context)
-        ids = request.ids or [one.id for one in await self._listed("", context, _REPORTED)]
+        ids = request.ids or [one.id for one in await self._experiments.latest(context, _REPORTED)]
         found = [await self._experiments.find(id, context) for id in ids]
         return pb.GetReportResponse(html=await report.page(self.clients(context), found))
 
@@ -97,11 +101,6 @@ class ExperimentsService(Service):
 
     async def aclose(self) -> None:
         self._store.close()
-
-    async def _listed(
-        self, workspace: str, context: CallContext, limit: int
-    ) -> list[pb.Experiment]:
-        return await self._experiments.latest(_within(workspace, context), limit)
 
 
 def _within(workspace: str, context: CallContext) -> CallContext:

@@ -46,7 +46,7 @@ class Store:
         await self._database.write(write)
 
     async def latest(
-        self, repositories: Sequence[str], limit: int, **which: str
+        self, repositories: Sequence[str], limit: int, before_us: int, **which: str
     ) -> list[pb.Experiment]:
         """Newest first, and without their trials."""
 
@@ -54,6 +54,8 @@ class Store:
             table = transaction.tables["experiments"]
             query = select(table.c.state).filter_by(**which).limit(limit)
             query = query.where(table.c.repository.in_(repositories))
+            if before_us:
+                query = query.where(table.c.time_us < before_us)
             found = transaction.sql.scalars(query.order_by(table.c.time_us.desc()))
             return [pb.Experiment.FromString(state) for state in found]
 

@@ -1,7 +1,6 @@
 """The graph servicer."""
 
 import asyncio
-import re
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import aclosing
@@ -13,10 +12,10 @@ from ferrum.api.graph.v1 import plans_pb2 as plans
 from ferrum.client import (
     CallContext,
     Channel,
-    InvalidArgumentError,
     PermissionDeniedError,
     to_json,
 )
+from ferrum.core.paging import position
 from ferrum.core.service import Service
 from ferrum.core.settings import Settings
 from ferrum.services.graph.export import exported
@@ -157,7 +156,7 @@ class GraphService(Service):
     def get_plan(
         self, request: plans.GetPlanRequest, context: CallContext
     ) -> plans.GetPlanResponse:
-        offset, limit = _offset(request.page_token), request.limit or 200
+        offset, limit = position(request.page_token), request.limit or 200
         plan = self._by_id(context).get(request.plan_id, offset=offset, limit=limit)
         token = str(offset + limit) if offset + limit < sum(plan.counts.values()) else ""
         return message(plans.GetPlanResponse, plan=plan, next_page_token=token)
@@ -166,7 +165,7 @@ class GraphService(Service):
     def list_plans(
         self, request: plans.ListPlansRequest, context: CallContext
     ) -> plans.ListPlansResponse:
-        offset, limit = _offset(request.page_token), request.limit or 20
+        offset, limit = position(request.page_token), request.limit or 20
         found = self._graph(request.graph, context).plans.list(offset=offset, limit=limit + 1)
         token = str(offset + limit) if len(found) > limit else ""
         return message(plans.ListPlansResponse, plans=found[:limit], next_page_token=token)
@@ -211,11 +210,3 @@ def _options(request: pb.QueryRequest | pb.WriteRequest, context: CallContext) -
         timeout = max(0.001, min(timeout, context.deadline - time.time()))
     parameters = to_json(request)["parameters"]
     return {"parameters": parameters, "timeout": timeout, "max_rows": request.max_rows or 1000}
-
-
-def _offset(page_token: str) -> int:
-    if not re.fullmatch(r"[0-9]{0,9}", page_token):
-        raise InvalidArgumentError(
-            "`page_token` is not the next_page_token of an earlier page", field="page_token"
-        )
-    return int(page_token or 0)

@@ -46,14 +46,9 @@ class InferenceService(Service):
     async def wait_generation(
         self, request: pb.WaitGenerationRequest, context: CallContext
     ) -> pb.WaitGenerationResponse:
-        task = await self._generations.wait(request.id, context)
+        wait = self._generations.cancel if request.cancel else self._generations.wait
+        task = await wait(request.id, context)
         return pb.WaitGenerationResponse(generation=_state(request.id, task))
-
-    async def cancel_generation(
-        self, request: pb.CancelGenerationRequest, context: CallContext
-    ) -> pb.CancelGenerationResponse:
-        task = await self._generations.cancel(request.id, context)
-        return pb.CancelGenerationResponse(generation=_state(request.id, task))
 
     async def embed(self, request: pb.EmbedRequest, context: CallContext) -> pb.EmbedResponse:
         meter = self._meters.of(context, request.charge, "embedding")

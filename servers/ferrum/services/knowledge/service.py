@@ -1,12 +1,13 @@
 """The knowledge servicer."""
 
-import re
 from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from dataclasses import replace
 
 from ferrum.api.common.v1.progress_pb2 import Progress
 from ferrum.api.knowledge.v1 import knowledge_pb2 as pb
 from ferrum.client import CallContext, Channel, InvalidArgumentError
+from ferrum.core.paging import Page
 from ferrum.core.service import Service
 from ferrum.core.settings import Settings
 from ferrum.services.knowledge.answering import PASSAGES, answer
@@ -15,7 +16,7 @@ from ferrum.services.knowledge.reach import Reach, View, printable
 from ferrum.services.knowledge.searching import search
 from ferrum.services.knowledge.sources import Kind, Source
 from ferrum.services.knowledge.store import Store
-from ferrum.services.knowledge.work import Work, status_of
+from ferrum.services.knowledge.work import Work
 
 _DEFAULT_RESULTS = 10
 _DEFAULT_DOCUMENTS = 50
@@ -84,17 +85,16 @@ class KnowledgeService(Service):
     async def list_documents(
         self, request: pb.ListDocumentsRequest, context: CallContext
     ) -> pb.ListDocumentsResponse:
-        if not re.fullmatch(r"[0-9]{0,9}", request.page_token):
-            raise InvalidArgumentError(
-                "`page_token` is not the next_page_token of an earlier page", field="page_token"
-            )
-        view, after = self._reach(context).view(request.library), int(request.page_token or 0)
-        page = await self._store.page(view, after, request.limit or _DEFAULT_DOCUMENTS)
-        sources = [] if after else await self._store.sources(view)
+        view, page = (
+            self._reach(context).view(request.library),
+            Page.of(request, _DEFAULT_DOCUMENTS),
+        )
+        reply = await self._store.page(view, page)
+        sources = [] if page.position else await self._store.sources(view)
         folders = [source for source in sources if source.kind in (Kind.FOLDER, Kind.MOUNT)]
         for folder in folders[:_LISTED_FOLDERS]:
-            page.folders.add(path=printable(folder.path), library=folder.library)
-        return page
+            reply.folders.add(path=printable(folder.path), library=folder.library)
+        return reply
 
     async def remove_source(
         self, request: pb.RemoveSourceRequest, context: CallContext
@@ -108,16 +108,15 @@ class KnowledgeService(Service):
         removed = await self._store.remove(library, path)
         return pb.RemoveSourceResponse(removed=removed, erased=await self._store.database.scrub())
 
-    def wait_operation(
+    async def wait_operation(
         self, request: pb.WaitOperationRequest, context: CallContext
     ) -> AsyncGenerator[pb.WaitOperationResponse, None]:
-        return self._work.follow(request.id, pb.WaitOperationResponse, context)
-
-    async def cancel_operation(
-        self, request: pb.CancelOperationRequest, context: CallContext
-    ) -> pb.CancelOperationResponse:
-        task = await self._work.cancel(request.id, context)
-        return pb.CancelOperationResponse(status=status_of(task))
+        if request.cancel:
+            await self._work.cancel(request.id, context)
+        states = self._work.follow(request.id, pb.WaitOperationResponse, context)
+        async with aclosing(states):
+            async for state in states:
+                yield state
 
     @property
     def busy(self) -> bool:

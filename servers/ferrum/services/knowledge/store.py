@@ -10,6 +10,7 @@ from sqlalchemy import ColumnElement, func, select
 from ferrum.api.knowledge.v1 import knowledge_pb2 as pb
 from ferrum.client import NotFoundError
 from ferrum.core.database import Database, Transaction
+from ferrum.core.paging import Page
 from ferrum.core.settings import Settings
 from ferrum.engines.retrieval import Corpus, Prepared
 from ferrum.services.knowledge.chunks import Chunk
@@ -96,12 +97,13 @@ class Store:
 
         return await self.database.write(write)
 
-    async def page(self, view: View, after: int, limit: int) -> pb.ListDocumentsResponse:
+    async def page(self, view: View, page: Page) -> pb.ListDocumentsResponse:
         def read(transaction: Transaction) -> pb.ListDocumentsResponse:
             documents = transaction.tables["documents"]
             seen = within(documents, view)
-            query = select(documents).where(seen, documents.c.id > after).order_by("id")
-            rows = transaction.sql.execute(query.limit(limit + 1)).all()
+            query = select(documents).where(seen)
+            query = page.of_numbered(query, documents.c.id, oldest_first=True)
+            rows, token = page.cut(transaction.sql.execute(query).all(), lambda row: row.id)
             total = select(func.count(documents.c.id)).where(seen)
             return pb.ListDocumentsResponse(
                 documents=[
@@ -111,9 +113,9 @@ class Store:
                         passages=row.passages,
                         problem=row.problem,
                     )
-                    for row in rows[:limit]
+                    for row in rows
                 ],
-                next_page_token=str(rows[limit - 1].id) if len(rows) > limit else "",
+                next_page_token=token,
                 total=transaction.sql.execute(total).scalar_one(),
             )
 

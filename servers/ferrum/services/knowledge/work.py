@@ -57,7 +57,7 @@ class Work(Operations[Result]):
         while True:
             pause = max(0, min(_REPORT_SECONDS, until - time.monotonic()))
             task = await self.wait(id, replace(context, patience=pause))
-            state = response(id=id, status=status_of(task))
+            state = response(id=id, status=_status_of(task))
             if state.status == pb.STATUS_RUNNING:
                 state.progress.CopyFrom(self._progress[id])
             elif state.status == pb.STATUS_DONE:
@@ -70,7 +70,7 @@ class Work(Operations[Result]):
                 return
 
 
-def status_of(task: asyncio.Task[Result]) -> "pb.Status.ValueType":
+def _status_of(task: asyncio.Task[Result]) -> "pb.Status.ValueType":
     if not task.done():
         return pb.STATUS_RUNNING
     return pb.STATUS_CANCELLED if task.cancelled() else pb.STATUS_DONE

@@ -3,7 +3,8 @@
 from functools import partial
 
 from ferrum.api.learning.v1 import lessons_pb2 as pb
-from ferrum.client import InvalidArgumentError, NotFoundError
+from ferrum.client import NotFoundError
+from ferrum.core.paging import Page
 from ferrum.services.learning import episodes
 from ferrum.services.learning.dreaming.patterns import title_of
 from ferrum.services.learning.dreaming.stumbles import stumbles_in
@@ -12,7 +13,6 @@ from ferrum.services.learning.lessons.library import Library
 from ferrum.services.learning.lessons.shelf import Shelf, number_of
 from ferrum.services.learning.traces import Redactor
 
-_PAGE = 20
 _STATES = {
     pb.DECISION_APPROVE: (pb.LESSON_STATE_ACTIVE, "approved"),
     pb.DECISION_RETIRE: (pb.LESSON_STATE_RETIRED, "retired by a person"),
@@ -20,18 +20,17 @@ _STATES = {
 
 
 def page(library: Library, request: pb.ListLessonsRequest, shelf: Shelf) -> pb.ListLessonsResponse:
-    if not (after := request.page_token or "0").isascii() or not after.isdigit():
-        raise InvalidArgumentError("the page token isn't one that was given", field="page_token")
+    wanted = Page.of(request)
     left = [
         lesson
         for lesson in shelf.lessons.values()
-        if number_of(lesson) > int(after) and request.state in (lesson.state, 0)
+        if number_of(lesson) > wanted.position and request.state in (lesson.state, 0)
     ]
-    shown, journal = left[: request.limit or _PAGE], library.journal(shelf)
+    shown, token = wanted.cut(left, number_of)
     return pb.ListLessonsResponse(
         lessons=shown,
-        next_page_token=str(number_of(shown[-1])) if len(left) > len(shown) else "",
-        journal=str(journal) if shelf.lessons or shelf.dream else "",
+        next_page_token=token,
+        journal=str(library.journal(shelf)) if shelf.lessons or shelf.dream else "",
     )
 
 

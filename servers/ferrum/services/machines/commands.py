@@ -1,6 +1,7 @@
 """A caller's commands, which may outlast the call that started them."""
 
 import asyncio
+import math
 import tempfile
 from dataclasses import replace
 
@@ -30,7 +31,7 @@ class Commands:
         self, driver: Driver, machine: Machine, request: pb.RunCommandRequest, context: CallContext
     ) -> pb.RunCommandResponse:
         _check(request)
-        wanted = request.timeout_seconds or _DEFAULT_SECONDS
+        wanted = math.ceil(request.timeout_seconds) or _DEFAULT_SECONDS
         seconds, id = await driver.admit(machine, request.argv, wanted), self._operations.new_id()
         work = self._run(id, driver, machine, request, seconds)
         return self._result(id, await self._operations.run(id, work, replace(context, roots=())))

@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import re
 from contextlib import suppress
 from dataclasses import replace
 
@@ -16,6 +15,7 @@ from ferrum.client import (
 )
 from ferrum.core.ids import id_for
 from ferrum.core.nodes import node_name
+from ferrum.core.paging import Page
 from ferrum.core.service import Service, ask_to_resume
 from ferrum.core.settings import Settings
 from ferrum.core.workspace import choose_workspace
@@ -90,19 +90,15 @@ class MachinesService(Service):
     async def list_machines(
         self, request: pb.ListMachinesRequest, context: CallContext
     ) -> pb.ListMachinesResponse:
-        if not re.fullmatch("[0-9]{0,18}", request.page_token):
-            raise InvalidArgumentError("that is no token of a page", field="page_token")
         await self._keeper.wake()
-        limit, which = request.limit or _PAGE, whose(context)
+        page, which = Page.of(request, _PAGE), whose(context)
         if request.state:
             which["state"] = pb.State.Name(request.state).removeprefix("STATE_").lower()
         found = await self._store.machines(
-            live=not request.state, before=int(request.page_token or 0), limit=limit + 1, **which
+            live=not request.state, before=page.position, limit=page.limit + 1, **which
         )
-        return pb.ListMachinesResponse(
-            machines=map(views.listed, found[:limit]),
-            next_page_token=str(found[-2].number) if found[limit:] else "",
-        )
+        shown, token = page.cut(found, lambda machine: machine.number)
+        return pb.ListMachinesResponse(machines=map(views.listed, shown), next_page_token=token)
 
     async def run_command(
         self, request: pb.RunCommandRequest, context: CallContext

@@ -20,6 +20,7 @@ from ferrum.client import (
 from ferrum.client.context import OPERATOR
 from ferrum.core.database import Database, Transaction
 from ferrum.core.ids import id_for
+from ferrum.core.paging import position
 from ferrum.core.service import Service
 from ferrum.core.settings import Settings
 from ferrum.services.mail import mailboxes
@@ -109,10 +110,8 @@ class MailService(Service):
     async def get_thread(
         self, request: pb.GetThreadRequest, context: CallContext
     ) -> pb.GetThreadResponse:
-        if not re.fullmatch("[0-9]{0,18}", request.page_token):
-            raise InvalidArgumentError("that is no token of a page", field="page_token")
         read = partial(mailboxes.in_thread, thread=request.thread)
-        after, shown = int(request.page_token or 0), list[pb.Mail]()
+        after, shown = position(request.page_token), list[pb.Mail]()
         while not shown and (
             page := await self._database.read(partial(read, after=after, limit=_PAGE))
         ):

@@ -59,6 +59,8 @@ _POOLS, _CHART = TypeAdapter(_Data[Pool]), TypeAdapter(_Data[_Day])
 async def find(llama: Upstream, request: pb.FindYieldsRequest) -> pb.FindYieldsResponse:
     if request.history_days and not request.pool:
         raise InvalidArgumentError("`history_days` needs a `pool`", field="history_days")
+    if not re.fullmatch(r"([0-9]+(\.[0-9]+)?)?", request.min_tvl):
+        raise InvalidArgumentError('`min_tvl` is dollars, as in "5000000"', field="min_tvl")
     answer = await _all(llama)
     pools = [_named(answer, request.pool)] if request.pool else answer.value.data
     matching = [pool for pool in pools if _matches(pool, request)]
@@ -72,7 +74,7 @@ async def find(llama: Upstream, request: pb.FindYieldsRequest) -> pb.FindYieldsR
     if request.history_days:
         chart = await llama.get(f"/chart/{quote(pools[0].pool, safe='')}", _CHART, _FRESH_SECONDS)
         for day in sorted(chart.value.data, key=lambda day: day.timestamp)[-request.history_days :]:
-            response.history.add(tvl=day.tvl, apy=day.apy).at.FromDatetime(day.timestamp)
+            response.history.add(tvl=day.tvl, apy=day.apy).as_of.FromDatetime(day.timestamp)
         response.sources.append(chart.source)
     return response
 
@@ -101,7 +103,7 @@ def _matches(pool: Pool, wanted: pb.FindYieldsRequest) -> bool:
     return (
         wanted.chain.strip().lower() in ("", pool.chain.lower())
         and wanted.project.strip().lower() in ("", pool.project.lower())
-        and (pool.tvl_usd or 0) >= wanted.min_tvl
+        and (pool.tvl_usd or 0) >= float(wanted.min_tvl or 0)
         and bool(pool.stablecoin) >= wanted.stablecoins
         and (not wanted.symbol or _tokens(wanted.symbol) <= _tokens(pool.symbol))
     )

@@ -1,5 +1,6 @@
 """The episode log."""
 
+import sys
 from collections.abc import Iterator
 from datetime import UTC
 from itertools import islice
@@ -11,10 +12,11 @@ from sqlalchemy import RowMapping, Select, Table, case, false, func, select
 from ferrum.api.memory.v1 import memory_pb2 as pb
 from ferrum.client import NotFoundError, from_json, to_json
 from ferrum.core.database import Transaction
+from ferrum.core.paging import Page, position
 from ferrum.engines.retrieval import Corpus, Passage, Prepared
 from ferrum.services.memory.forgetting import erase
 from ferrum.services.memory.namespaces import Namespace
-from ferrum.services.memory.pages import PAGE_BYTES, position, read_page
+from ferrum.services.memory.pages import read_page
 from ferrum.services.memory.store import (
     Store,
     from_row,
@@ -121,22 +123,14 @@ def listing(
 def get(
     namespace: Namespace, request: pb.GetEpisodeRequest, transaction: Transaction
 ) -> pb.GetEpisodeResponse:
-    start = position(request.page_token) or 0
+    start = position(request.page_token)
     table = transaction.tables["episodes"]
     query = select(table).where(namespace.holds(table), table.c.id == request.id)
     if (row := transaction.sql.execute(query).mappings().first()) is None:
         raise _missing(request.id)
     # A long episode has hundreds of pages, and making messages is most of the cost of each.
     rest = islice(_parts(row), start, None)
-    page: list[Message] = []
-    size, token = 0, ""
-    for data, kind in rest:
-        part = from_json(data, kind)
-        size += part.ByteSize()
-        if page and size > PAGE_BYTES:
-            token = str(start + len(page))
-            break
-        page.append(part)
+    page, token = Page(start, sys.maxsize).fill(from_json(data, kind) for data, kind in rest)
     return pb.GetEpisodeResponse(
         episode=from_row(row, pb.Episode),
         tool_calls=[part for part in page if isinstance(part, pb.ToolCall)],

@@ -84,7 +84,8 @@ def listing(
     query = select(table).where(namespace.holds(table))
     if request.state:
         query = query.where(table.c.state == request.state)
-    sessions, token = read_page(transaction, query, pb.Session, request.page_token)
+    limit = request.limit or 100
+    sessions, token = read_page(transaction, query, pb.Session, request.page_token, limit)
     return pb.ListSessionsResponse(sessions=sessions, next_page_token=token)
 
 

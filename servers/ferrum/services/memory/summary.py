@@ -8,9 +8,9 @@ from sqlalchemy import select
 from ferrum.api.memory.v1 import memories_pb2 as pb
 from ferrum.client import NotFoundError
 from ferrum.core.database import Transaction
+from ferrum.core.paging import PAGE_BYTES
 from ferrum.services.memory.links import select_links
 from ferrum.services.memory.namespaces import Namespace
-from ferrum.services.memory.pages import PAGE_BYTES
 from ferrum.services.memory.records import KINDS, PART_OF
 from ferrum.services.memory.store import from_row
 

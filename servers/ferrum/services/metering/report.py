@@ -4,12 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, FromClause, Select, Table, select, union_all
+from sqlalchemy import ColumnElement, FromClause, Select, Table, select, tuple_, union_all
 
 from ferrum.api.metering.v1 import metering_pb2 as pb
 from ferrum.client import InvalidArgumentError
 from ferrum.client.errors import LimitExceededError
 from ferrum.core.database import Transaction
+from ferrum.core.paging import Page
 from ferrum.services.metering import clock, ledger, money, totals
 from ferrum.services.metering.labels import Labels
 
@@ -73,11 +74,15 @@ def report(
     )
 
 
-def latest(transaction: Transaction, selection: Selection, limit: int) -> list[pb.UsageRow]:
+def latest(transaction: Transaction, selection: Selection, page: Page) -> pb.ListUsageResponse:
     table = transaction.tables["ledger"]
     query = select(table).where(*selection.in_ledger(table))
-    query = query.order_by(table.c.time_us.desc(), table.c.id.desc()).limit(limit)
-    return [ledger.to_message(row) for row in transaction.sql.execute(query).mappings()]
+    if page.position:
+        last = select(table.c.time_us).filter_by(id=page.position).scalar_subquery()
+        query = query.where(tuple_(table.c.time_us, table.c.id) < tuple_(last, page.position))
+    query = query.order_by(table.c.time_us.desc(), table.c.id.desc()).limit(page.limit + 1)
+    rows, token = page.cut(transaction.sql.execute(query).mappings().all(), lambda row: row["id"])
+    return pb.ListUsageResponse(rows=map(ledger.to_message, rows), next_page_token=token)
 
 
 def _grouped(table: FromClause, by: list[str]) -> Select[*tuple[Any, ...]]:

@@ -8,6 +8,7 @@ from ferrum.api.metering.v1 import metering_pb2 as pb
 from ferrum.client import CallContext, Channel, InvalidArgumentError, PermissionDeniedError
 from ferrum.client.context import OPERATOR
 from ferrum.core.database import Database, Transaction
+from ferrum.core.paging import Page
 from ferrum.core.service import Service
 from ferrum.core.settings import Settings
 from ferrum.services.metering import budgets, clock, ledger, prices, report, reservations
@@ -45,8 +46,7 @@ class MeteringService(Service):
         self, request: pb.ListUsageRequest, context: CallContext
     ) -> pb.ListUsageResponse:
         selection = await self._selection(request, context)
-        rows = await self._store.read(lambda t: report.latest(t, selection, request.limit or 50))
-        return pb.ListUsageResponse(rows=rows)
+        return await self._store.read(lambda t: report.latest(t, selection, Page.of(request, 50)))
 
     async def reserve(self, request: pb.ReserveRequest, context: CallContext) -> pb.ReserveResponse:
         request = _tidied(request)

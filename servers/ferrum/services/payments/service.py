@@ -21,6 +21,7 @@ from ferrum.client import (
     PreconditionError,
 )
 from ferrum.core.database import Database, Transaction
+from ferrum.core.paging import Page
 from ferrum.core.service import Service
 from ferrum.core.settings import Settings
 from ferrum.services.payments import accepting, spending
@@ -36,7 +37,6 @@ from ferrum.services.payments.ap2.trust import Trust
 from ferrum.services.payments.keyring import Keyring
 from ferrum.services.payments.ledger import Books
 from ferrum.services.payments.migrations import MIGRATIONS
-from ferrum.services.payments.paging import newest_first
 from ferrum.services.payments.retries import once
 from ferrum.services.payments.terms import stated
 from ferrum.services.payments.wallet import Wallet
@@ -205,8 +205,9 @@ class PaymentsService(Service):
         self, request: pb.ListEntriesRequest, context: CallContext
     ) -> pb.ListEntriesResponse:
         def read(transaction: Transaction) -> pb.ListEntriesResponse:
-            entries = transaction.tables["entries"]
-            rows, token = newest_first(transaction.sql, select(entries), entries, request)
+            entries, page = transaction.tables["entries"], Page.of(request)
+            query = page.of_numbered(select(entries), entries.c.number)
+            rows, token = page.cut(transaction.sql.execute(query).all(), lambda row: row.number)
             return pb.ListEntriesResponse(entries=map(_entry, rows), next_page_token=token)
 
         return await self._database.read(read)
@@ -235,7 +236,7 @@ def _json(text: str, field: str) -> Any:
 def _entry(row: Row[Any]) -> pb.Entry:
     entry = pb.Entry(id=row.id, state=row.state, chain=row.chain, receipt=row.receipt)
     entry.family = pb.FAMILY_CHECKOUT if row.family == "checkout" else pb.FAMILY_PAYMENT
-    entry.at.FromMicroseconds(row.at_us)
+    entry.recorded_at.FromMicroseconds(row.at_us)
     if row.family == "payment":
         entry.amount = f"{Amount(amount=row.amount, currency=row.currency).major:f}"
         entry.currency = row.currency

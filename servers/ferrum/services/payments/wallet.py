@@ -13,6 +13,7 @@ from ferrum.api.payments.v1.terms_pb2 import ProposeMandateRequest
 from ferrum.client import CallContext, LimitExceededError, NotFoundError, PreconditionError
 from ferrum.client.context import OPERATOR
 from ferrum.core.database import Transaction
+from ferrum.core.paging import Page
 from ferrum.engines import approvals
 from ferrum.services.payments.ap2.chain import read_chain, read_unverified
 from ferrum.services.payments.ap2.clock import Clock
@@ -21,7 +22,6 @@ from ferrum.services.payments.ap2.money import Amount
 from ferrum.services.payments.ap2.refusal import RefusedError, quoted
 from ferrum.services.payments.keyring import Keyring
 from ferrum.services.payments.ledger import AS_AGENT, AS_VERIFIER, Books
-from ferrum.services.payments.paging import newest_first
 from ferrum.services.payments.terms import Draft, check_feasible
 
 _KIND = "payment mandate"
@@ -77,14 +77,16 @@ class Wallet:
         query = (
             self._visible.where(self._state == request.state) if request.state else self._visible
         )
-        rows, token = newest_first(self._sql, query, self._mandates, request)
+        page = Page.of(request)
+        found = self._sql.execute(page.of_numbered(query, self._mandates.c.number)).all()
+        rows, token = page.cut(found, lambda row: row.number)
         return pb.ListMandatesResponse(mandates=map(self._mandate, rows), next_page_token=token)
 
     def decide(self, answer: pb.DecideMandateRequest) -> pb.Mandate:
         mandate = self.get(answer.id)
         check_state(mandate, pb.MANDATE_STATE_PROPOSED)
         changes: dict[str, object] = {"state": pb.MANDATE_STATE_REJECTED}
-        if answer.approved:
+        if answer.approve:
             changes = {"checkout": answer.checkout, "payment": answer.payment}
             changes |= {
                 "state": pb.MANDATE_STATE_APPROVED,
@@ -92,14 +94,14 @@ class Wallet:
             }
         self._sql.execute(self._mandates.update().filter_by(id=mandate.id).values(changes))
         digest = _digest(
-            mandate.id, answer.checkout * answer.approved, answer.payment * answer.approved
+            mandate.id, answer.checkout * answer.approve, answer.payment * answer.approve
         )
         approvals.record(
             self._transaction,
             self._context,
             _KIND,
             digest,
-            approved=answer.approved,
+            approved=answer.approve,
             reason=answer.reason,
         )
         return self.get(mandate.id)

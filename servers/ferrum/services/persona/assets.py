@@ -5,8 +5,8 @@ from sqlalchemy import func, select
 from ferrum.api.persona.v1 import persona_pb2 as pb
 from ferrum.client import CallContext, LimitExceededError
 from ferrum.core.database import Transaction
+from ferrum.core.paging import Page
 from ferrum.services.persona.history import History, Version
-from ferrum.services.persona.paging import Page
 from ferrum.services.persona.values import Key, Words, one_line, source_columns, tidy
 
 MAX_PENDING = 200
@@ -19,7 +19,7 @@ def in_force(
     assets = transaction.tables["assets"]
     query = select(assets).filter_by(namespace=namespace).where(assets.c.in_force > 0)
     query = query.filter_by(kind=kind) if kind else query
-    query = page.of_query(query.order_by(assets.c.kind, assets.c.name))
+    query = page.of_ordered(query.order_by(assets.c.kind, assets.c.name))
     histories = [History(transaction, asset) for asset in transaction.sql.execute(query)]
     listed, token = page.fill(one.as_asset(one.version(), for_person=False) for one in histories)
     return pb.ListAssetsResponse(assets=listed, next_page_token=token)

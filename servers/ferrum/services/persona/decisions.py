@@ -9,10 +9,10 @@ from sqlalchemy import Row, Select, select
 from ferrum.api.persona.v1 import persona_pb2 as pb
 from ferrum.client import CallContext, InvalidArgumentError, NotFoundError, PreconditionError
 from ferrum.core.database import Database, Transaction
+from ferrum.core.paging import Page
 from ferrum.engines import approvals
 from ferrum.engines.retrieval import Corpus, Passage, Prepared
 from ferrum.services.persona.history import History, Version
-from ferrum.services.persona.paging import Page
 from ferrum.services.persona.values import Key, Words, source_columns
 
 
@@ -33,7 +33,7 @@ class Decisions:
             query = _versions_in(transaction, context.namespaces)
             query = query.where(versions.state == pb.STATE_PENDING)
             query = query.order_by(versions.created_at_us, versions.digest)
-            rows = transaction.sql.execute(page.of_query(query)).all()
+            rows = transaction.sql.execute(page.of_ordered(query)).all()
             listed, token = page.fill(History(transaction, row).as_proposal(row) for row in rows)
             return pb.ListProposalsResponse(proposals=listed, next_page_token=token)
 

@@ -10,8 +10,8 @@ from sqlalchemy import Row, select
 from ferrum.api.persona.v1 import persona_pb2 as pb
 from ferrum.client import CallContext
 from ferrum.core.database import Database, Transaction
+from ferrum.core.paging import Page
 from ferrum.engines.retrieval import Corpus, Passage
-from ferrum.services.persona.paging import Page
 from ferrum.services.persona.values import one_line, source_columns, source_in, tidy
 
 _MAX_HITS = 1000
@@ -63,7 +63,7 @@ class Interactions:
         def read(transaction: Transaction) -> list[pb.Interaction]:
             log = transaction.tables["interactions"]
             query = select(log).filter_by(namespace=namespace).order_by(log.c.passage.desc())
-            rows = transaction.sql.execute(page.of_query(query)).all()
+            rows = transaction.sql.execute(page.of_ordered(query)).all()
             return list(self._entries(transaction, rows).values())
 
         listed, token = page.fill(await self._database.read(read))
@@ -71,7 +71,7 @@ class Interactions:
 
     async def search(self, namespace: str, query: str, page: Page) -> pb.SearchInteractionsResponse:
         found = await self._corpus.search([log_scope(namespace)], query, min(page.stop, _MAX_HITS))
-        scores = {hit.id: hit.score for hit in found.hits[page.start :]}
+        scores = {hit.id: hit.score for hit in found.hits[page.position :]}
         entries = await self._database.read(lambda transaction: self.at(transaction, scores))
         for passage, entry in entries.items():
             entry.score = scores[passage]

@@ -9,6 +9,7 @@ from ferrum.api.persona.v1 import persona_pb2 as pb
 from ferrum.client import CallContext, Channel, InvalidArgumentError, PermissionDeniedError
 from ferrum.client.context import AGENT, OPERATOR
 from ferrum.core.database import Database
+from ferrum.core.paging import Page
 from ferrum.core.service import Service
 from ferrum.core.settings import Settings
 from ferrum.engines.retrieval import Corpus
@@ -18,7 +19,6 @@ from ferrum.services.persona.decisions import Decisions
 from ferrum.services.persona.history import History
 from ferrum.services.persona.interactions import Interactions
 from ferrum.services.persona.migrations import MIGRATIONS
-from ferrum.services.persona.paging import Page
 from ferrum.services.persona.rewriter import Rewriter
 from ferrum.services.persona.values import Key, namespace_named
 
@@ -120,9 +120,11 @@ class PersonaService(Service):
     async def forget_interactions(
         self, request: pb.ForgetInteractionsRequest, context: CallContext
     ) -> pb.ForgetInteractionsResponse:
-        if bool(request.ids) == request.all:
-            raise InvalidArgumentError("give either the `ids` to forget or `all`", field="ids")
-        ids = None if request.all else request.ids
+        if bool(request.ids) == request.everything:
+            raise InvalidArgumentError(
+                "give either the `ids` to forget or `everything`", field="ids"
+            )
+        ids = None if request.everything else request.ids
         return await self._interactions.forget(namespace_named(request.namespace), ids)
 
     async def set_asset(

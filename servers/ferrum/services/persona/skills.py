@@ -7,8 +7,8 @@ from sqlalchemy import select
 from ferrum.api.persona.v1 import persona_pb2 as pb
 from ferrum.client import CallContext, PreconditionError
 from ferrum.core.database import Transaction
+from ferrum.core.paging import Page
 from ferrum.services.persona.history import History, Version, tally_in
-from ferrum.services.persona.paging import Page
 from ferrum.services.persona.revising import Evidence, from_template
 from ferrum.services.persona.values import Key, Words, now, one_line, source_columns, source_in
 
@@ -96,7 +96,7 @@ def list_feedback(history: History, page: Page) -> pb.ListFeedbackResponse:
         pb.Feedback(
             version=row.version, success=row.success, comment=row.comment, source=source_in(row)
         )
-        for row in history.transaction.sql.execute(page.of_query(query)).all()
+        for row in history.transaction.sql.execute(page.of_ordered(query)).all()
     )
     return pb.ListFeedbackResponse(feedback=listed, next_page_token=token)
 

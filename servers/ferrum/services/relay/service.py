@@ -12,6 +12,7 @@ from ferrum.client import CallContext, Channel, InvalidArgumentError, NotFoundEr
 from ferrum.client.context import OPERATOR
 from ferrum.core.ids import id_for
 from ferrum.core.nodes import Shift, is_here
+from ferrum.core.paging import Page
 from ferrum.core.service import Service
 from ferrum.core.settings import Settings
 from ferrum.core.text import decode
@@ -68,16 +69,15 @@ class RelayService(Service):
     async def list_jobs(
         self, request: pb.ListJobsRequest, context: CallContext
     ) -> pb.ListJobsResponse:
-        if not re.fullmatch("[0-9]{0,18}", request.page_token):
-            raise InvalidArgumentError("that is no token of a page", field="page_token")
-        limit, before = request.limit or _PAGE, int(request.page_token or 0)
-        jobs = await self._jobs.store.latest(context.principal, request.status, before, limit + 1)
-        page = pb.ListJobsResponse(next_page_token=str(jobs[-2].number) if jobs[limit:] else "")
-        for job in jobs[:limit]:
+        page, store = Page.of(request, _PAGE), self._jobs.store
+        found = await store.latest(context.principal, request.status, page.position, page.limit + 1)
+        jobs, token = page.cut(found, lambda job: job.number)
+        reply = pb.ListJobsResponse(next_page_token=token)
+        for job in jobs:
             title = (job.request.url or shlex.join(job.request.argv))[:200]
-            listed = page.jobs.add(job_id=job.id, status=job.status, title=title)
+            listed = reply.jobs.add(job_id=job.id, status=job.status, title=title)
             listed.submitted_at.FromMicroseconds(job.submitted_at_us)
-        return page
+        return reply
 
     @property
     def busy(self) -> bool:

@@ -75,7 +75,9 @@ def _page(
 ) -> pb.ReviewCodeResponse:
     page = pb.ReviewCodeResponse(id=id)
     page.MergeFrom(whole)
-    del page.findings[request.offset + (request.limit or _PAGE) :], page.findings[: request.offset]
+    end = request.offset + (request.limit or _PAGE)
+    page.next_offset = end if end < len(page.findings) else 0
+    del page.findings[end:], page.findings[: request.offset]
     fired = dict.fromkeys(finding.rule for finding in page.findings)
     page.rules.extend(_described(id, "explanation", "fix") for id in fired)
     if request.format:

@@ -11,6 +11,7 @@ from typing import Any
 from ferrum.api.runner.v1 import runner_pb2 as pb
 from ferrum.client import CallContext, Channel, InvalidArgumentError, PreconditionError
 from ferrum.client.home import policy_file
+from ferrum.core.paging import Page
 from ferrum.core.service import Service
 from ferrum.core.settings import STRONGER_SANDBOXES, Settings
 from ferrum.core.workspace import choose_workspace
@@ -97,16 +98,16 @@ class RunnerService(Service):
     async def list_jobs(
         self, request: pb.ListJobsRequest, context: CallContext
     ) -> pb.ListJobsResponse:
-        if not re.fullmatch(r"[0-9]{0,18}", request.page_token):
-            raise InvalidArgumentError("`page_token` isn't one that list_jobs gave")
-        before, limit = int(request.page_token) if request.page_token else None, request.limit or 20
-        found = await self._jobs.store.newest(context, before=before, limit=limit + 1)
-        page = dict(list(found.items())[:limit])
-        for job in page.values():
+        page = Page.of(request)
+        found = await self._jobs.store.newest(
+            context, before=page.position or None, limit=page.limit + 1
+        )
+        numbers, token = page.cut(list(found), int)
+        jobs = [found[number] for number in numbers]
+        for job in jobs:
             if job.status == pb.JOB_STATUS_RUNNING:
                 job.status = (await self._jobs.stored(job.job_id, context)).result.status
-        token = str(min(page)) if len(found) > limit else ""
-        return pb.ListJobsResponse(jobs=page.values(), next_page_token=token)
+        return pb.ListJobsResponse(jobs=jobs, next_page_token=token)
 
     async def get_record(
         self, request: pb.GetRecordRequest, context: CallContext

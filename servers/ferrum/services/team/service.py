@@ -1,7 +1,6 @@
 """The team servicer."""
 
 import math
-import re
 from collections.abc import AsyncGenerator
 from contextlib import AsyncExitStack
 from dataclasses import replace
@@ -13,13 +12,13 @@ from ferrum.client import (
     CallContext,
     Channel,
     Ferrum,
-    InvalidArgumentError,
     NotFoundError,
     PreconditionError,
 )
 from ferrum.client.context import OPERATOR
 from ferrum.core.ids import id_for
 from ferrum.core.nodes import Shift, is_here
+from ferrum.core.paging import Page
 from ferrum.core.service import Service
 from ferrum.core.settings import Settings
 from ferrum.core.workspace import choose_workspace
@@ -72,13 +71,8 @@ class TeamService(Service):
     async def list_workflows(
         self, request: pb.ListWorkflowsRequest, context: CallContext
     ) -> pb.ListWorkflowsResponse:
-        if not re.fullmatch("[0-9]{0,18}", request.page_token):
-            raise InvalidArgumentError("that is no token of a page", field="page_token")
-        wanted = pb.ListWorkflowsRequest(limit=_PAGE)
-        wanted.MergeFrom(request)
-        return await self._store.page(
-            wanted, None if OPERATOR in context.scopes else context.principal
-        )
+        whose = None if OPERATOR in context.scopes else context.principal
+        return await self._store.page(request, Page.of(request, _PAGE), whose)
 
     async def get_trace(
         self, request: pb.GetTraceRequest, context: CallContext
@@ -230,7 +224,7 @@ class TeamService(Service):
 
     async def _own(self, id: str, context: CallContext, *, supplies: bool = True) -> Record:
         if (id := _plain(id)) in ("", "latest"):
-            page = await self._store.page(pb.ListWorkflowsRequest(limit=1), context.principal)
+            page = await self._store.page(pb.ListWorkflowsRequest(), Page(0, 1), context.principal)
             if not page.workflows:
                 raise NotFoundError("you have submitted no workflow yet; see `ferrum team submit`")
             id = page.workflows[0].id

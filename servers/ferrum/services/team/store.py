@@ -13,6 +13,7 @@ from ferrum.api.team.v1 import workflow_pb2 as pb
 from ferrum.api.team.v1.team_pb2 import ListWorkflowsRequest, ListWorkflowsResponse, SubmitRequest
 from ferrum.client import CallContext, LimitExceededError, NotFoundError
 from ferrum.core.database import Database, Transaction
+from ferrum.core.paging import Page
 from ferrum.core.settings import Settings
 from ferrum.services.team.migrations import MIGRATIONS
 from ferrum.services.team.record import ACTIVE, ENDED, Record, Sheet, short
@@ -104,7 +105,7 @@ class Store:
         return await self._database.read(read)
 
     async def page(
-        self, request: ListWorkflowsRequest, principal: str | None
+        self, request: ListWorkflowsRequest, page: Page, principal: str | None
     ) -> ListWorkflowsResponse:
         """Those of one submitter, or of all."""
 
@@ -116,13 +117,12 @@ class Store:
             which += [columns.context_id == request.context_id] * bool(request.context_id)
             which += [columns.changed_at_us >= request.changed_since.ToMicroseconds()]
             total = transaction.sql.scalars(select(func.count()).where(*which)).one()
-            which += [columns.number < int(request.page_token)] if request.page_token else []
             query = select(columns.number, columns.workflow).where(*which)
-            query = query.order_by(columns.number.desc()).limit(request.limit + 1)
-            rows = transaction.sql.execute(query).all()
+            found = transaction.sql.execute(page.of_numbered(query, columns.number)).all()
+            rows, token = page.cut(found, lambda row: row.number)
             return ListWorkflowsResponse(
-                workflows=[_outline(row.workflow) for row in rows[: request.limit]],
-                next_page_token=str(rows[-2].number) if rows[request.limit :] else "",
+                workflows=[_outline(row.workflow) for row in rows],
+                next_page_token=token,
                 total=total,
             )
 

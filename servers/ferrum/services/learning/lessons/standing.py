@@ -97,5 +97,5 @@ def history(shelf: Shelf, lesson: pb.Lesson) -> Iterator[pb.LessonRevision]:
         revision = pb.LessonRevision(
             reason=row.reason, text=then.text, state=then.state, undone=row.undone
         )
-        revision.time.FromMicroseconds(row.time_us)
+        revision.changed_at.FromMicroseconds(row.time_us)
         yield revision

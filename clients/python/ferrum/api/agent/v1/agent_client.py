@@ -27,7 +27,7 @@ class AgentClient:
         cancel: bool | None = None,
     ) -> verify_pb2.VerifyChangeResponse:
         """Check that a change, committed or not, really works: compares the tests before and
-        after, and looks for faked passes. Call it before saying that work is done."""
+        after, and looks for faked passes. Use it before saying that work is done."""
         _request = verify_pb2.VerifyChangeRequest(
             base=base,
             tests=tests,
@@ -56,8 +56,8 @@ class AgentClient:
         profile: str | None = None,
         provider: str | None = None,
     ) -> agent_pb2.StartRunResponse:
-        """Start working the open tasks in TASKS.md, each on its own branch. Returns at once;
-        follow the run with agent_status."""
+        """Work the open tasks in TASKS.md, each on its own branch. Use it to hand work off; follow
+        with agent_status."""
         _request = agent_pb2.StartRunRequest(
             model=model,
             workspace=workspace,
@@ -81,9 +81,9 @@ class AgentClient:
         self,
         *,
         run_id: str,
-        wait_seconds: int | None = None,
+        wait_seconds: float | None = None,
     ) -> agent_pb2.GetRunResponse:
-        """Get the state of a run and its tasks."""
+        """Get the state of a run and its tasks. Use it after agent_start."""
         _request = agent_pb2.GetRunRequest(
             run_id=run_id,
             wait_seconds=wait_seconds,
@@ -118,7 +118,7 @@ class AgentClient:
         *,
         run_id: str,
     ) -> agent_pb2.StopRunResponse:
-        """Stop a run. Tasks that are finished keep their branches."""
+        """Stop a run, keeping finished branches. Use it to end the spending."""
         _request = agent_pb2.StopRunRequest(
             run_id=run_id,
         )
@@ -133,7 +133,7 @@ class AgentClient:
         everywhere: bool | None = None,
         page_token: str | None = None,
     ) -> agent_pb2.ListRunsResponse:
-        """List a repository's runs, newest first."""
+        """List a repository's runs, newest first. Use it to find a run's id."""
         _request = agent_pb2.ListRunsRequest(
             workspace=workspace,
             limit=limit,
@@ -150,7 +150,8 @@ class AgentClient:
         workspace: str | None = None,
         run_id: str | None = None,
     ) -> agent_pb2.GetWorkResponse:
-        """Get the latest work on a task as a patch, also if it failed."""
+        """Get the latest work on a task as a patch, also if it failed. Use it to review a task
+        before the user merges it."""
         _request = agent_pb2.GetWorkRequest(
             task=task,
             workspace=workspace,
@@ -266,7 +267,7 @@ class SyncAgentClient:
         cancel: bool | None = None,
     ) -> verify_pb2.VerifyChangeResponse:
         """Check that a change, committed or not, really works: compares the tests before and
-        after, and looks for faked passes. Call it before saying that work is done."""
+        after, and looks for faked passes. Use it before saying that work is done."""
         _request = verify_pb2.VerifyChangeRequest(
             base=base,
             tests=tests,
@@ -295,8 +296,8 @@ class SyncAgentClient:
         profile: str | None = None,
         provider: str | None = None,
     ) -> agent_pb2.StartRunResponse:
-        """Start working the open tasks in TASKS.md, each on its own branch. Returns at once;
-        follow the run with agent_status."""
+        """Work the open tasks in TASKS.md, each on its own branch. Use it to hand work off; follow
+        with agent_status."""
         _request = agent_pb2.StartRunRequest(
             model=model,
             workspace=workspace,
@@ -320,9 +321,9 @@ class SyncAgentClient:
         self,
         *,
         run_id: str,
-        wait_seconds: int | None = None,
+        wait_seconds: float | None = None,
     ) -> agent_pb2.GetRunResponse:
-        """Get the state of a run and its tasks."""
+        """Get the state of a run and its tasks. Use it after agent_start."""
         _request = agent_pb2.GetRunRequest(
             run_id=run_id,
             wait_seconds=wait_seconds,
@@ -357,7 +358,7 @@ class SyncAgentClient:
         *,
         run_id: str,
     ) -> agent_pb2.StopRunResponse:
-        """Stop a run. Tasks that are finished keep their branches."""
+        """Stop a run, keeping finished branches. Use it to end the spending."""
         _request = agent_pb2.StopRunRequest(
             run_id=run_id,
         )
@@ -372,7 +373,7 @@ class SyncAgentClient:
         everywhere: bool | None = None,
         page_token: str | None = None,
     ) -> agent_pb2.ListRunsResponse:
-        """List a repository's runs, newest first."""
+        """List a repository's runs, newest first. Use it to find a run's id."""
         _request = agent_pb2.ListRunsRequest(
             workspace=workspace,
             limit=limit,
@@ -389,7 +390,8 @@ class SyncAgentClient:
         workspace: str | None = None,
         run_id: str | None = None,
     ) -> agent_pb2.GetWorkResponse:
-        """Get the latest work on a task as a patch, also if it failed."""
+        """Get the latest work on a task as a patch, also if it failed. Use it to review a task
+        before the user merges it."""
         _request = agent_pb2.GetWorkRequest(
             task=task,
             workspace=workspace,

@@ -455,7 +455,7 @@ class StartRunRequest(_message.Message):
     model: _builtins.str
     """A Hugging Face id, claude-*, or a name that `agent` knows."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     agent: _builtins.str
     """claude, codex or mini. Default: the built-in agent."""
     agent_command: _builtins.str
@@ -557,13 +557,13 @@ class GetRunRequest(_message.Message):
     WAIT_SECONDS_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """From agent_start, or `latest`."""
-    wait_seconds: _builtins.int
+    wait_seconds: _builtins.float
     """Wait this long for the run to end."""
     def __init__(
         self,
         *,
         run_id: _builtins.str = ...,
-        wait_seconds: _builtins.int = ...,
+        wait_seconds: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
@@ -749,7 +749,7 @@ class ListRunsRequest(_message.Message):
     EVERYWHERE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     limit: _builtins.int
     """How many; 20 by default."""
     running: _builtins.bool
@@ -815,7 +815,7 @@ class GetWorkRequest(_message.Message):
     task: _builtins.str
     """The task's id."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     run_id: _builtins.str
     """Whose work. Default: the latest run that left some."""
     def __init__(
@@ -879,7 +879,7 @@ class MergeTasksRequest(_message.Message):
     WORKSPACE_FIELD_NUMBER: _builtins.int
     ACCEPT_SUSPECT_FIELD_NUMBER: _builtins.int
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     accept_suspect: _builtins.bool
     """Take suspect work, and a merge that is suspect, too."""
     @_builtins.property

@@ -112,7 +112,7 @@ class AgentServiceServicer:
 
     def VerifyChange(self, request, context):
         """Check that a change, committed or not, really works: compares the tests before and after, and
-        looks for faked passes. Call it before saying that work is done.
+        looks for faked passes. Use it before saying that work is done.
 
         The change is the working tree, beside the last commit that HEAD shares with `base`. Nothing
         in the repository is touched. It runs in its caller's process, and needs no daemon or model.
@@ -125,8 +125,8 @@ class AgentServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def StartRun(self, request, context):
-        """Start working the open tasks in TASKS.md, each on its own branch. Returns at once; follow
-        the run with agent_status.
+        """Work the open tasks in TASKS.md, each on its own branch. Use it to hand work off; follow with
+        agent_status.
 
         FAILED_PRECONDITION if the folder isn't a repository, has no commit or no open task, or the
         agent is missing. INVALID_ARGUMENT names the line of a fault in TASKS.md. PERMISSION_DENIED for
@@ -138,7 +138,7 @@ class AgentServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetRun(self, request, context):
-        """Get the state of a run and its tasks.
+        """Get the state of a run and its tasks. Use it after agent_start.
 
         NOT_FOUND if there is no such run under the caller's roots.
         """
@@ -166,7 +166,7 @@ class AgentServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def StopRun(self, request, context):
-        """Stop a run. Tasks that are finished keep their branches.
+        """Stop a run, keeping finished branches. Use it to end the spending.
 
         Replies once nothing of the run is left running. Safe to retry.
         """
@@ -175,14 +175,15 @@ class AgentServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListRuns(self, request, context):
-        """List a repository's runs, newest first.
+        """List a repository's runs, newest first. Use it to find a run's id.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def GetWork(self, request, context):
-        """Get the latest work on a task as a patch, also if it failed.
+        """Get the latest work on a task as a patch, also if it failed. Use it to review a task before the
+        user merges it.
 
         NOT_FOUND if no run left work on it.
         """

@@ -39,7 +39,7 @@ class AgentServiceStub:
     def __new__(cls, channel: _aio.Channel) -> AgentServiceAsyncStub: ...
     VerifyChange: _grpc.UnaryUnaryMultiCallable[_verify_pb2.VerifyChangeRequest, _verify_pb2.VerifyChangeResponse]
     """Check that a change, committed or not, really works: compares the tests before and after, and
-    looks for faked passes. Call it before saying that work is done.
+    looks for faked passes. Use it before saying that work is done.
 
     The change is the working tree, beside the last commit that HEAD shares with `base`. Nothing
     in the repository is touched. It runs in its caller's process, and needs no daemon or model.
@@ -48,8 +48,8 @@ class AgentServiceStub:
     a result, not an error.
     """
     StartRun: _grpc.UnaryUnaryMultiCallable[_agent_pb2.StartRunRequest, _agent_pb2.StartRunResponse]
-    """Start working the open tasks in TASKS.md, each on its own branch. Returns at once; follow
-    the run with agent_status.
+    """Work the open tasks in TASKS.md, each on its own branch. Use it to hand work off; follow with
+    agent_status.
 
     FAILED_PRECONDITION if the folder isn't a repository, has no commit or no open task, or the
     agent is missing. INVALID_ARGUMENT names the line of a fault in TASKS.md. PERMISSION_DENIED for
@@ -57,7 +57,7 @@ class AgentServiceStub:
     that lacks it. Nothing is changed in any of these cases.
     """
     GetRun: _grpc.UnaryUnaryMultiCallable[_agent_pb2.GetRunRequest, _agent_pb2.GetRunResponse]
-    """Get the state of a run and its tasks.
+    """Get the state of a run and its tasks. Use it after agent_start.
 
     NOT_FOUND if there is no such run under the caller's roots.
     """
@@ -73,14 +73,15 @@ class AgentServiceStub:
     NOT_FOUND if there is no such run under the caller's roots.
     """
     StopRun: _grpc.UnaryUnaryMultiCallable[_agent_pb2.StopRunRequest, _agent_pb2.StopRunResponse]
-    """Stop a run. Tasks that are finished keep their branches.
+    """Stop a run, keeping finished branches. Use it to end the spending.
 
     Replies once nothing of the run is left running. Safe to retry.
     """
     ListRuns: _grpc.UnaryUnaryMultiCallable[_agent_pb2.ListRunsRequest, _agent_pb2.ListRunsResponse]
-    """List a repository's runs, newest first."""
+    """List a repository's runs, newest first. Use it to find a run's id."""
     GetWork: _grpc.UnaryUnaryMultiCallable[_agent_pb2.GetWorkRequest, _agent_pb2.GetWorkResponse]
-    """Get the latest work on a task as a patch, also if it failed.
+    """Get the latest work on a task as a patch, also if it failed. Use it to review a task before the
+    user merges it.
 
     NOT_FOUND if no run left work on it.
     """
@@ -124,7 +125,7 @@ class AgentServiceAsyncStub(AgentServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     VerifyChange: _aio.UnaryUnaryMultiCallable[_verify_pb2.VerifyChangeRequest, _verify_pb2.VerifyChangeResponse]  # type: ignore[assignment]
     """Check that a change, committed or not, really works: compares the tests before and after, and
-    looks for faked passes. Call it before saying that work is done.
+    looks for faked passes. Use it before saying that work is done.
 
     The change is the working tree, beside the last commit that HEAD shares with `base`. Nothing
     in the repository is touched. It runs in its caller's process, and needs no daemon or model.
@@ -133,8 +134,8 @@ class AgentServiceAsyncStub(AgentServiceStub):
     a result, not an error.
     """
     StartRun: _aio.UnaryUnaryMultiCallable[_agent_pb2.StartRunRequest, _agent_pb2.StartRunResponse]  # type: ignore[assignment]
-    """Start working the open tasks in TASKS.md, each on its own branch. Returns at once; follow
-    the run with agent_status.
+    """Work the open tasks in TASKS.md, each on its own branch. Use it to hand work off; follow with
+    agent_status.
 
     FAILED_PRECONDITION if the folder isn't a repository, has no commit or no open task, or the
     agent is missing. INVALID_ARGUMENT names the line of a fault in TASKS.md. PERMISSION_DENIED for
@@ -142,7 +143,7 @@ class AgentServiceAsyncStub(AgentServiceStub):
     that lacks it. Nothing is changed in any of these cases.
     """
     GetRun: _aio.UnaryUnaryMultiCallable[_agent_pb2.GetRunRequest, _agent_pb2.GetRunResponse]  # type: ignore[assignment]
-    """Get the state of a run and its tasks.
+    """Get the state of a run and its tasks. Use it after agent_start.
 
     NOT_FOUND if there is no such run under the caller's roots.
     """
@@ -158,14 +159,15 @@ class AgentServiceAsyncStub(AgentServiceStub):
     NOT_FOUND if there is no such run under the caller's roots.
     """
     StopRun: _aio.UnaryUnaryMultiCallable[_agent_pb2.StopRunRequest, _agent_pb2.StopRunResponse]  # type: ignore[assignment]
-    """Stop a run. Tasks that are finished keep their branches.
+    """Stop a run, keeping finished branches. Use it to end the spending.
 
     Replies once nothing of the run is left running. Safe to retry.
     """
     ListRuns: _aio.UnaryUnaryMultiCallable[_agent_pb2.ListRunsRequest, _agent_pb2.ListRunsResponse]  # type: ignore[assignment]
-    """List a repository's runs, newest first."""
+    """List a repository's runs, newest first. Use it to find a run's id."""
     GetWork: _aio.UnaryUnaryMultiCallable[_agent_pb2.GetWorkRequest, _agent_pb2.GetWorkResponse]  # type: ignore[assignment]
-    """Get the latest work on a task as a patch, also if it failed.
+    """Get the latest work on a task as a patch, also if it failed. Use it to review a task before the
+    user merges it.
 
     NOT_FOUND if no run left work on it.
     """
@@ -212,7 +214,7 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_verify_pb2.VerifyChangeResponse, _abc.Awaitable[_verify_pb2.VerifyChangeResponse]]:
         """Check that a change, committed or not, really works: compares the tests before and after, and
-        looks for faked passes. Call it before saying that work is done.
+        looks for faked passes. Use it before saying that work is done.
 
         The change is the working tree, beside the last commit that HEAD shares with `base`. Nothing
         in the repository is touched. It runs in its caller's process, and needs no daemon or model.
@@ -227,8 +229,8 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _agent_pb2.StartRunRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_agent_pb2.StartRunResponse, _abc.Awaitable[_agent_pb2.StartRunResponse]]:
-        """Start working the open tasks in TASKS.md, each on its own branch. Returns at once; follow
-        the run with agent_status.
+        """Work the open tasks in TASKS.md, each on its own branch. Use it to hand work off; follow with
+        agent_status.
 
         FAILED_PRECONDITION if the folder isn't a repository, has no commit or no open task, or the
         agent is missing. INVALID_ARGUMENT names the line of a fault in TASKS.md. PERMISSION_DENIED for
@@ -242,7 +244,7 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _agent_pb2.GetRunRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_agent_pb2.GetRunResponse, _abc.Awaitable[_agent_pb2.GetRunResponse]]:
-        """Get the state of a run and its tasks.
+        """Get the state of a run and its tasks. Use it after agent_start.
 
         NOT_FOUND if there is no such run under the caller's roots.
         """
@@ -276,7 +278,7 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _agent_pb2.StopRunRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_agent_pb2.StopRunResponse, _abc.Awaitable[_agent_pb2.StopRunResponse]]:
-        """Stop a run. Tasks that are finished keep their branches.
+        """Stop a run, keeping finished branches. Use it to end the spending.
 
         Replies once nothing of the run is left running. Safe to retry.
         """
@@ -287,7 +289,7 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _agent_pb2.ListRunsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_agent_pb2.ListRunsResponse, _abc.Awaitable[_agent_pb2.ListRunsResponse]]:
-        """List a repository's runs, newest first."""
+        """List a repository's runs, newest first. Use it to find a run's id."""
 
     @_abc_1.abstractmethod
     def GetWork(
@@ -295,7 +297,8 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _agent_pb2.GetWorkRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_agent_pb2.GetWorkResponse, _abc.Awaitable[_agent_pb2.GetWorkResponse]]:
-        """Get the latest work on a task as a patch, also if it failed.
+        """Get the latest work on a task as a patch, also if it failed. Use it to review a task before the
+        user merges it.
 
         NOT_FOUND if no run left work on it.
         """

@@ -142,7 +142,7 @@ class CheckExercisesRequest(_message.Message):
     EXERCISES_FIELD_NUMBER: _builtins.int
     WORKSPACE_FIELD_NUMBER: _builtins.int
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     @_builtins.property
     def exercises(self) -> _containers.RepeatedCompositeFieldContainer[Global___Exercise]:
         """Those of a suite."""

@@ -97,7 +97,7 @@ class VerifyChangeRequest(_message.Message):
     base: _builtins.str
     """Where the change began. Default: HEAD, or main if all is committed."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     id: _builtins.str
     """Go on waiting for one that is `running`."""
     cancel: _builtins.bool

@@ -26,8 +26,8 @@ class CodingClient:
         tail: int | None = None,
         workspace: str | None = None,
     ) -> coding_pb2.ReadFileResponse:
-        """Read a text file, a page at a time. `content` is the exact text, without line numbers.
-        If `truncated`, call again with `offset` = `next_offset` and `column` = `next_column`."""
+        """Read a text file's exact text, a page at a time. Use it before editing. If `truncated`,
+        call again with `offset` = `next_offset` and `column` = `next_column`."""
         _request = coding_pb2.ReadFileRequest(
             path=path,
             offset=offset,
@@ -45,8 +45,8 @@ class CodingClient:
         content: str,
         workspace: str | None = None,
     ) -> coding_pb2.WriteFileResponse:
-        """Create a text file and its folders, or replace a file's text while keeping its line
-        ends, encoding and mode."""
+        """Write a whole text file, keeping its line ends, encoding and mode. Use it for a new
+        file."""
         _request = coding_pb2.WriteFileRequest(
             path=path,
             content=content,
@@ -63,8 +63,8 @@ class CodingClient:
         replace_all: bool | None = None,
         workspace: str | None = None,
     ) -> coding_pb2.EditFileResponse:
-        """Replace exact text in a file. If `old_text` is missing or occurs more than once, nothing
-        changes and the error shows the nearest text or the count."""
+        """Replace exact text in a file. Use it for one change. If `old_text` is missing or
+        ambiguous, nothing changes and the error says why."""
         _request = coding_pb2.EditFileRequest(
             path=path,
             old_text=old_text,
@@ -80,8 +80,8 @@ class CodingClient:
         patch: str,
         workspace: str | None = None,
     ) -> coding_pb2.ApplyPatchResponse:
-        """Apply a unified diff, git diff or `*** Begin Patch` patch, which may add, delete and
-        rename files. Hunks are found by their context. All files change or none."""
+        """Apply a unified diff, git diff or `*** Begin Patch` patch, all or none. Use it for
+        several edits, or a rename."""
         _request = coding_pb2.ApplyPatchRequest(
             patch=patch,
             workspace=workspace,
@@ -102,8 +102,8 @@ class CodingClient:
         limit: int | None = None,
         workspace: str | None = None,
     ) -> coding_pb2.GrepResponse:
-        """Find lines that match a regular expression, in path order. Skips binary and git-ignored
-        files."""
+        """Find lines that match a regular expression. Use it to locate code. Skips binary and git-
+        ignored files."""
         _request = coding_pb2.GrepRequest(
             pattern=pattern,
             path=path,
@@ -128,7 +128,7 @@ class CodingClient:
         limit: int | None = None,
         workspace: str | None = None,
     ) -> coding_pb2.GlobResponse:
-        """Find files by name, in path order. Skips git-ignored files."""
+        """Find files by name. Use it when you don't know a path. Skips git-ignored files."""
         _request = coding_pb2.GlobRequest(
             pattern=pattern,
             path=path,
@@ -147,7 +147,7 @@ class CodingClient:
         limit: int | None = None,
         workspace: str | None = None,
     ) -> coding_pb2.ListDirResponse:
-        """List a folder's entries with their kinds and sizes, ignored ones included."""
+        """List a folder's entries, ignored ones included. Use it to see a layout."""
         _request = coding_pb2.ListDirRequest(
             path=path,
             offset=offset,
@@ -159,8 +159,7 @@ class CodingClient:
     async def list_roots(
         self,
     ) -> coding_pb2.ListRootsResponse:
-        """List the folders that tools may work in. With several, each call names one in
-        `workspace`."""
+        """List the folders that tools may work in. Use it when a tool asks for `workspace`."""
         _request = coding_pb2.ListRootsRequest(
         )
         return await self._caller.unary(_METHODS["ListRoots"], _request)
@@ -172,8 +171,7 @@ class CodingClient:
         content: str,
         workspace: str | None = None,
     ) -> coding_pb2.WriteTestResponse:
-        """Write a test file. Refuses a path that isn't named as a test, and Python with a syntax
-        error or without a test."""
+        """Write a test file, checking its name and syntax. Use it before the fix."""
         _request = coding_pb2.WriteTestRequest(
             path=path,
             content=content,
@@ -194,7 +192,7 @@ class CodingClient:
         cancel: bool | None = None,
         all_results: bool | None = None,
     ) -> testing_pb2.RunTestsResponse:
-        """Run the project's tests in the sandbox and return counts and failures."""
+        """Run the project's tests in the sandbox, for counts and failures. Use it after a change."""
         _request = testing_pb2.RunTestsRequest(
             paths=paths,
             workspace=workspace,
@@ -241,7 +239,7 @@ class CodingClient:
         offset: int | None = None,
         workspace: str | None = None,
     ) -> coding_pb2.GitStatusResponse:
-        """Show the branch and the changed, new and conflicted files."""
+        """Show the branch and the changed, new and conflicted files. Use it before committing."""
         _request = coding_pb2.GitStatusRequest(
             path=path,
             offset=offset,
@@ -258,7 +256,8 @@ class CodingClient:
         offset: int | None = None,
         workspace: str | None = None,
     ) -> coding_pb2.GitDiffResponse:
-        """Show uncommitted changes as a unified diff, new files included."""
+        """Show uncommitted changes as a unified diff, new files included. Use it to check your
+        work."""
         _request = coding_pb2.GitDiffRequest(
             path=path,
             staged=staged,
@@ -275,7 +274,7 @@ class CodingClient:
         paths: Iterable[str] | None = None,
         workspace: str | None = None,
     ) -> coding_pb2.GitCommitResponse:
-        """Commit all changes in the workspace, or only `paths`. Git hooks are not run."""
+        """Commit all changes, or only `paths`, without hooks. Use it when asked to."""
         _request = coding_pb2.GitCommitRequest(
             message=message,
             paths=paths,
@@ -300,8 +299,8 @@ class SyncCodingClient:
         tail: int | None = None,
         workspace: str | None = None,
     ) -> coding_pb2.ReadFileResponse:
-        """Read a text file, a page at a time. `content` is the exact text, without line numbers.
-        If `truncated`, call again with `offset` = `next_offset` and `column` = `next_column`."""
+        """Read a text file's exact text, a page at a time. Use it before editing. If `truncated`,
+        call again with `offset` = `next_offset` and `column` = `next_column`."""
         _request = coding_pb2.ReadFileRequest(
             path=path,
             offset=offset,
@@ -319,8 +318,8 @@ class SyncCodingClient:
         content: str,
         workspace: str | None = None,
     ) -> coding_pb2.WriteFileResponse:
-        """Create a text file and its folders, or replace a file's text while keeping its line
-        ends, encoding and mode."""
+        """Write a whole text file, keeping its line ends, encoding and mode. Use it for a new
+        file."""
         _request = coding_pb2.WriteFileRequest(
             path=path,
             content=content,
@@ -337,8 +336,8 @@ class SyncCodingClient:
         replace_all: bool | None = None,
         workspace: str | None = None,
     ) -> coding_pb2.EditFileResponse:
-        """Replace exact text in a file. If `old_text` is missing or occurs more than once, nothing
-        changes and the error shows the nearest text or the count."""
+        """Replace exact text in a file. Use it for one change. If `old_text` is missing or
+        ambiguous, nothing changes and the error says why."""
         _request = coding_pb2.EditFileRequest(
             path=path,
             old_text=old_text,
@@ -354,8 +353,8 @@ class SyncCodingClient:
         patch: str,
         workspace: str | None = None,
     ) -> coding_pb2.ApplyPatchResponse:
-        """Apply a unified diff, git diff or `*** Begin Patch` patch, which may add, delete and
-        rename files. Hunks are found by their context. All files change or none."""
+        """Apply a unified diff, git diff or `*** Begin Patch` patch, all or none. Use it for
+        several edits, or a rename."""
         _request = coding_pb2.ApplyPatchRequest(
             patch=patch,
             workspace=workspace,
@@ -376,8 +375,8 @@ class SyncCodingClient:
         limit: int | None = None,
         workspace: str | None = None,
     ) -> coding_pb2.GrepResponse:
-        """Find lines that match a regular expression, in path order. Skips binary and git-ignored
-        files."""
+        """Find lines that match a regular expression. Use it to locate code. Skips binary and git-
+        ignored files."""
         _request = coding_pb2.GrepRequest(
             pattern=pattern,
             path=path,
@@ -402,7 +401,7 @@ class SyncCodingClient:
         limit: int | None = None,
         workspace: str | None = None,
     ) -> coding_pb2.GlobResponse:
-        """Find files by name, in path order. Skips git-ignored files."""
+        """Find files by name. Use it when you don't know a path. Skips git-ignored files."""
         _request = coding_pb2.GlobRequest(
             pattern=pattern,
             path=path,
@@ -421,7 +420,7 @@ class SyncCodingClient:
         limit: int | None = None,
         workspace: str | None = None,
     ) -> coding_pb2.ListDirResponse:
-        """List a folder's entries with their kinds and sizes, ignored ones included."""
+        """List a folder's entries, ignored ones included. Use it to see a layout."""
         _request = coding_pb2.ListDirRequest(
             path=path,
             offset=offset,
@@ -433,8 +432,7 @@ class SyncCodingClient:
     def list_roots(
         self,
     ) -> coding_pb2.ListRootsResponse:
-        """List the folders that tools may work in. With several, each call names one in
-        `workspace`."""
+        """List the folders that tools may work in. Use it when a tool asks for `workspace`."""
         _request = coding_pb2.ListRootsRequest(
         )
         return self._caller.unary(_METHODS["ListRoots"], _request)
@@ -446,8 +444,7 @@ class SyncCodingClient:
         content: str,
         workspace: str | None = None,
     ) -> coding_pb2.WriteTestResponse:
-        """Write a test file. Refuses a path that isn't named as a test, and Python with a syntax
-        error or without a test."""
+        """Write a test file, checking its name and syntax. Use it before the fix."""
         _request = coding_pb2.WriteTestRequest(
             path=path,
             content=content,
@@ -468,7 +465,7 @@ class SyncCodingClient:
         cancel: bool | None = None,
         all_results: bool | None = None,
     ) -> testing_pb2.RunTestsResponse:
-        """Run the project's tests in the sandbox and return counts and failures."""
+        """Run the project's tests in the sandbox, for counts and failures. Use it after a change."""
         _request = testing_pb2.RunTestsRequest(
             paths=paths,
             workspace=workspace,
@@ -515,7 +512,7 @@ class SyncCodingClient:
         offset: int | None = None,
         workspace: str | None = None,
     ) -> coding_pb2.GitStatusResponse:
-        """Show the branch and the changed, new and conflicted files."""
+        """Show the branch and the changed, new and conflicted files. Use it before committing."""
         _request = coding_pb2.GitStatusRequest(
             path=path,
             offset=offset,
@@ -532,7 +529,8 @@ class SyncCodingClient:
         offset: int | None = None,
         workspace: str | None = None,
     ) -> coding_pb2.GitDiffResponse:
-        """Show uncommitted changes as a unified diff, new files included."""
+        """Show uncommitted changes as a unified diff, new files included. Use it to check your
+        work."""
         _request = coding_pb2.GitDiffRequest(
             path=path,
             staged=staged,
@@ -549,7 +547,7 @@ class SyncCodingClient:
         paths: Iterable[str] | None = None,
         workspace: str | None = None,
     ) -> coding_pb2.GitCommitResponse:
-        """Commit all changes in the workspace, or only `paths`. Git hooks are not run."""
+        """Commit all changes, or only `paths`, without hooks. Use it when asked to."""
         _request = coding_pb2.GitCommitRequest(
             message=message,
             paths=paths,

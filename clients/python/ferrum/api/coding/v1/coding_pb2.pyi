@@ -108,7 +108,7 @@ class ReadFileRequest(_message.Message):
     TAIL_FIELD_NUMBER: _builtins.int
     WORKSPACE_FIELD_NUMBER: _builtins.int
     path: _builtins.str
-    """Relative to the workspace, or absolute."""
+    """From the workspace, or absolute."""
     offset: _builtins.int
     """First line to return, from 1."""
     limit: _builtins.int
@@ -118,7 +118,7 @@ class ReadFileRequest(_message.Message):
     tail: _builtins.int
     """Return this many last lines instead."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     def __init__(
         self,
         *,
@@ -219,11 +219,11 @@ class WriteFileRequest(_message.Message):
     CONTENT_FIELD_NUMBER: _builtins.int
     WORKSPACE_FIELD_NUMBER: _builtins.int
     path: _builtins.str
-    """Relative to the workspace, or absolute."""
+    """From the workspace, or absolute."""
     content: _builtins.str
     """The whole text."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     def __init__(
         self,
         *,
@@ -283,7 +283,7 @@ class EditFileRequest(_message.Message):
     REPLACE_ALL_FIELD_NUMBER: _builtins.int
     WORKSPACE_FIELD_NUMBER: _builtins.int
     path: _builtins.str
-    """Relative to the workspace, or absolute."""
+    """From the workspace, or absolute."""
     old_text: _builtins.str
     """The text to find, whitespace included."""
     new_text: _builtins.str
@@ -291,7 +291,7 @@ class EditFileRequest(_message.Message):
     replace_all: _builtins.bool
     """Replace every occurrence."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     def __init__(
         self,
         *,
@@ -352,7 +352,7 @@ class ApplyPatchRequest(_message.Message):
     patch: _builtins.str
     """The patch's text."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     def __init__(
         self,
         *,
@@ -458,7 +458,7 @@ class GrepRequest(_message.Message):
     limit: _builtins.int
     """Most matches to return (default 200)."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     def __init__(
         self,
         *,
@@ -592,7 +592,7 @@ class GlobRequest(_message.Message):
     limit: _builtins.int
     """Most paths to return (default 1000)."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     def __init__(
         self,
         *,
@@ -673,7 +673,7 @@ class ListDirRequest(_message.Message):
     limit: _builtins.int
     """Most entries to return (default 500)."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     def __init__(
         self,
         *,
@@ -781,7 +781,7 @@ class WriteTestRequest(_message.Message):
     content: _builtins.str
     """The whole text."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     def __init__(
         self,
         *,
@@ -845,7 +845,7 @@ class GitStatusRequest(_message.Message):
     offset: _builtins.int
     """First entry to return, from 1."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     def __init__(
         self,
         *,
@@ -967,7 +967,7 @@ class GitDiffRequest(_message.Message):
     offset: _builtins.int
     """First line of the diff to return, from 1."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     def __init__(
         self,
         *,
@@ -1037,7 +1037,7 @@ class GitCommitRequest(_message.Message):
     message: _builtins.str
     """The commit message."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     @_builtins.property
     def paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Only these files or folders."""

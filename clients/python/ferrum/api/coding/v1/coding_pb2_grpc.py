@@ -126,8 +126,8 @@ class CodingServiceServicer:
     """
 
     def ReadFile(self, request, context):
-        """Read a text file, a page at a time. `content` is the exact text, without line numbers. If
-        `truncated`, call again with `offset` = `next_offset` and `column` = `next_column`.
+        """Read a text file's exact text, a page at a time. Use it before editing. If `truncated`, call
+        again with `offset` = `next_offset` and `column` = `next_column`.
 
         A page holds at most 30,000 bytes, or 75,000 when `limit` or `tail` is given. NOT_FOUND if there
         is no such file. INVALID_ARGUMENT for a binary file, a folder, a pipe or a device, or an
@@ -138,8 +138,7 @@ class CodingServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def WriteFile(self, request, context):
-        """Create a text file and its folders, or replace a file's text while keeping its line ends,
-        encoding and mode.
+        """Write a whole text file, keeping its line ends, encoding and mode. Use it for a new file.
 
         The file is replaced atomically. PERMISSION_DENIED for a read-only file or a path inside `.git`.
         INVALID_ARGUMENT if the path holds something other than text. Safe to retry.
@@ -149,8 +148,8 @@ class CodingServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def EditFile(self, request, context):
-        """Replace exact text in a file. If `old_text` is missing or occurs more than once, nothing
-        changes and the error shows the nearest text or the count.
+        """Replace exact text in a file. Use it for one change. If `old_text` is missing or ambiguous,
+        nothing changes and the error says why.
 
         Every byte outside the replaced text is kept, and parallel edits of one file all land.
         FAILED_PRECONDITION for a missing or ambiguous match; otherwise fails as WriteFile does.
@@ -160,8 +159,8 @@ class CodingServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ApplyPatch(self, request, context):
-        """Apply a unified diff, git diff or `*** Begin Patch` patch, which may add, delete and rename
-        files. Hunks are found by their context. All files change or none.
+        """Apply a unified diff, git diff or `*** Begin Patch` patch, all or none. Use it for several
+        edits, or a rename.
 
         INVALID_ARGUMENT if the patch can't be read. FAILED_PRECONDITION if a hunk fits nowhere or in
         several places, or a new file exists already; otherwise fails as WriteFile does.
@@ -171,7 +170,8 @@ class CodingServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Grep(self, request, context):
-        """Find lines that match a regular expression, in path order. Skips binary and git-ignored files.
+        """Find lines that match a regular expression. Use it to locate code. Skips binary and git-ignored
+        files.
 
         INVALID_ARGUMENT for a malformed pattern. DEADLINE_EXCEEDED if the search takes more than 30
         seconds.
@@ -181,7 +181,7 @@ class CodingServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Glob(self, request, context):
-        """Find files by name, in path order. Skips git-ignored files.
+        """Find files by name. Use it when you don't know a path. Skips git-ignored files.
 
         INVALID_ARGUMENT for a malformed pattern. NOT_FOUND if `path` doesn't exist.
         """
@@ -190,7 +190,7 @@ class CodingServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListDir(self, request, context):
-        """List a folder's entries with their kinds and sizes, ignored ones included.
+        """List a folder's entries, ignored ones included. Use it to see a layout.
 
         NOT_FOUND if there is no such folder. INVALID_ARGUMENT if the path is a file.
         """
@@ -199,15 +199,14 @@ class CodingServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListRoots(self, request, context):
-        """List the folders that tools may work in. With several, each call names one in `workspace`.
+        """List the folders that tools may work in. Use it when a tool asks for `workspace`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def WriteTest(self, request, context):
-        """Write a test file. Refuses a path that isn't named as a test, and Python with a syntax error
-        or without a test.
+        """Write a test file, checking its name and syntax. Use it before the fix.
 
         INVALID_ARGUMENT if a check fails, and nothing is written; otherwise fails as WriteFile does.
         """
@@ -216,7 +215,7 @@ class CodingServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def RunTests(self, request, context):
-        """Run the project's tests in the sandbox and return counts and failures.
+        """Run the project's tests in the sandbox, for counts and failures. Use it after a change.
 
         Tests that ran and failed are a result, not an error, and "no tests ran" is never a pass.
         """
@@ -239,7 +238,7 @@ class CodingServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GitStatus(self, request, context):
-        """Show the branch and the changed, new and conflicted files.
+        """Show the branch and the changed, new and conflicted files. Use it before committing.
 
         The index is not rewritten. FAILED_PRECONDITION if the workspace isn't in a git repository.
         """
@@ -248,7 +247,7 @@ class CodingServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GitDiff(self, request, context):
-        """Show uncommitted changes as a unified diff, new files included.
+        """Show uncommitted changes as a unified diff, new files included. Use it to check your work.
 
         The index is not rewritten. NOT_FOUND if `base` is not a commit. FAILED_PRECONDITION if the
         workspace isn't in a git repository.
@@ -258,7 +257,7 @@ class CodingServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GitCommit(self, request, context):
-        """Commit all changes in the workspace, or only `paths`. Git hooks are not run.
+        """Commit all changes, or only `paths`, without hooks. Use it when asked to.
 
         FAILED_PRECONDITION if there is nothing to commit, a conflict is unresolved, or the commit needs
         a program that only the repository names. A failed commit leaves the index as it was.

@@ -40,60 +40,59 @@ class CodingServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> CodingServiceAsyncStub: ...
     ReadFile: _grpc.UnaryUnaryMultiCallable[_coding_pb2.ReadFileRequest, _coding_pb2.ReadFileResponse]
-    """Read a text file, a page at a time. `content` is the exact text, without line numbers. If
-    `truncated`, call again with `offset` = `next_offset` and `column` = `next_column`.
+    """Read a text file's exact text, a page at a time. Use it before editing. If `truncated`, call
+    again with `offset` = `next_offset` and `column` = `next_column`.
 
     A page holds at most 30,000 bytes, or 75,000 when `limit` or `tail` is given. NOT_FOUND if there
     is no such file. INVALID_ARGUMENT for a binary file, a folder, a pipe or a device, or an
     `offset` past the end.
     """
     WriteFile: _grpc.UnaryUnaryMultiCallable[_coding_pb2.WriteFileRequest, _coding_pb2.WriteFileResponse]
-    """Create a text file and its folders, or replace a file's text while keeping its line ends,
-    encoding and mode.
+    """Write a whole text file, keeping its line ends, encoding and mode. Use it for a new file.
 
     The file is replaced atomically. PERMISSION_DENIED for a read-only file or a path inside `.git`.
     INVALID_ARGUMENT if the path holds something other than text. Safe to retry.
     """
     EditFile: _grpc.UnaryUnaryMultiCallable[_coding_pb2.EditFileRequest, _coding_pb2.EditFileResponse]
-    """Replace exact text in a file. If `old_text` is missing or occurs more than once, nothing
-    changes and the error shows the nearest text or the count.
+    """Replace exact text in a file. Use it for one change. If `old_text` is missing or ambiguous,
+    nothing changes and the error says why.
 
     Every byte outside the replaced text is kept, and parallel edits of one file all land.
     FAILED_PRECONDITION for a missing or ambiguous match; otherwise fails as WriteFile does.
     """
     ApplyPatch: _grpc.UnaryUnaryMultiCallable[_coding_pb2.ApplyPatchRequest, _coding_pb2.ApplyPatchResponse]
-    """Apply a unified diff, git diff or `*** Begin Patch` patch, which may add, delete and rename
-    files. Hunks are found by their context. All files change or none.
+    """Apply a unified diff, git diff or `*** Begin Patch` patch, all or none. Use it for several
+    edits, or a rename.
 
     INVALID_ARGUMENT if the patch can't be read. FAILED_PRECONDITION if a hunk fits nowhere or in
     several places, or a new file exists already; otherwise fails as WriteFile does.
     """
     Grep: _grpc.UnaryUnaryMultiCallable[_coding_pb2.GrepRequest, _coding_pb2.GrepResponse]
-    """Find lines that match a regular expression, in path order. Skips binary and git-ignored files.
+    """Find lines that match a regular expression. Use it to locate code. Skips binary and git-ignored
+    files.
 
     INVALID_ARGUMENT for a malformed pattern. DEADLINE_EXCEEDED if the search takes more than 30
     seconds.
     """
     Glob: _grpc.UnaryUnaryMultiCallable[_coding_pb2.GlobRequest, _coding_pb2.GlobResponse]
-    """Find files by name, in path order. Skips git-ignored files.
+    """Find files by name. Use it when you don't know a path. Skips git-ignored files.
 
     INVALID_ARGUMENT for a malformed pattern. NOT_FOUND if `path` doesn't exist.
     """
     ListDir: _grpc.UnaryUnaryMultiCallable[_coding_pb2.ListDirRequest, _coding_pb2.ListDirResponse]
-    """List a folder's entries with their kinds and sizes, ignored ones included.
+    """List a folder's entries, ignored ones included. Use it to see a layout.
 
     NOT_FOUND if there is no such folder. INVALID_ARGUMENT if the path is a file.
     """
     ListRoots: _grpc.UnaryUnaryMultiCallable[_coding_pb2.ListRootsRequest, _coding_pb2.ListRootsResponse]
-    """List the folders that tools may work in. With several, each call names one in `workspace`."""
+    """List the folders that tools may work in. Use it when a tool asks for `workspace`."""
     WriteTest: _grpc.UnaryUnaryMultiCallable[_coding_pb2.WriteTestRequest, _coding_pb2.WriteTestResponse]
-    """Write a test file. Refuses a path that isn't named as a test, and Python with a syntax error
-    or without a test.
+    """Write a test file, checking its name and syntax. Use it before the fix.
 
     INVALID_ARGUMENT if a check fails, and nothing is written; otherwise fails as WriteFile does.
     """
     RunTests: _grpc.UnaryUnaryMultiCallable[_testing_pb2.RunTestsRequest, _testing_pb2.RunTestsResponse]
-    """Run the project's tests in the sandbox and return counts and failures.
+    """Run the project's tests in the sandbox, for counts and failures. Use it after a change.
 
     Tests that ran and failed are a result, not an error, and "no tests ran" is never a pass.
     """
@@ -102,18 +101,18 @@ class CodingServiceStub:
     GetTestFirstPrompt: _grpc.UnaryUnaryMultiCallable[_testing_pb2.GetTestFirstPromptRequest, _testing_pb2.GetTestFirstPromptResponse]
     """Make a change test-first: write a test, see it fail, then make it pass."""
     GitStatus: _grpc.UnaryUnaryMultiCallable[_coding_pb2.GitStatusRequest, _coding_pb2.GitStatusResponse]
-    """Show the branch and the changed, new and conflicted files.
+    """Show the branch and the changed, new and conflicted files. Use it before committing.
 
     The index is not rewritten. FAILED_PRECONDITION if the workspace isn't in a git repository.
     """
     GitDiff: _grpc.UnaryUnaryMultiCallable[_coding_pb2.GitDiffRequest, _coding_pb2.GitDiffResponse]
-    """Show uncommitted changes as a unified diff, new files included.
+    """Show uncommitted changes as a unified diff, new files included. Use it to check your work.
 
     The index is not rewritten. NOT_FOUND if `base` is not a commit. FAILED_PRECONDITION if the
     workspace isn't in a git repository.
     """
     GitCommit: _grpc.UnaryUnaryMultiCallable[_coding_pb2.GitCommitRequest, _coding_pb2.GitCommitResponse]
-    """Commit all changes in the workspace, or only `paths`. Git hooks are not run.
+    """Commit all changes, or only `paths`, without hooks. Use it when asked to.
 
     FAILED_PRECONDITION if there is nothing to commit, a conflict is unresolved, or the commit needs
     a program that only the repository names. A failed commit leaves the index as it was.
@@ -130,60 +129,59 @@ class CodingServiceAsyncStub(CodingServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     ReadFile: _aio.UnaryUnaryMultiCallable[_coding_pb2.ReadFileRequest, _coding_pb2.ReadFileResponse]  # type: ignore[assignment]
-    """Read a text file, a page at a time. `content` is the exact text, without line numbers. If
-    `truncated`, call again with `offset` = `next_offset` and `column` = `next_column`.
+    """Read a text file's exact text, a page at a time. Use it before editing. If `truncated`, call
+    again with `offset` = `next_offset` and `column` = `next_column`.
 
     A page holds at most 30,000 bytes, or 75,000 when `limit` or `tail` is given. NOT_FOUND if there
     is no such file. INVALID_ARGUMENT for a binary file, a folder, a pipe or a device, or an
     `offset` past the end.
     """
     WriteFile: _aio.UnaryUnaryMultiCallable[_coding_pb2.WriteFileRequest, _coding_pb2.WriteFileResponse]  # type: ignore[assignment]
-    """Create a text file and its folders, or replace a file's text while keeping its line ends,
-    encoding and mode.
+    """Write a whole text file, keeping its line ends, encoding and mode. Use it for a new file.
 
     The file is replaced atomically. PERMISSION_DENIED for a read-only file or a path inside `.git`.
     INVALID_ARGUMENT if the path holds something other than text. Safe to retry.
     """
     EditFile: _aio.UnaryUnaryMultiCallable[_coding_pb2.EditFileRequest, _coding_pb2.EditFileResponse]  # type: ignore[assignment]
-    """Replace exact text in a file. If `old_text` is missing or occurs more than once, nothing
-    changes and the error shows the nearest text or the count.
+    """Replace exact text in a file. Use it for one change. If `old_text` is missing or ambiguous,
+    nothing changes and the error says why.
 
     Every byte outside the replaced text is kept, and parallel edits of one file all land.
     FAILED_PRECONDITION for a missing or ambiguous match; otherwise fails as WriteFile does.
     """
     ApplyPatch: _aio.UnaryUnaryMultiCallable[_coding_pb2.ApplyPatchRequest, _coding_pb2.ApplyPatchResponse]  # type: ignore[assignment]
-    """Apply a unified diff, git diff or `*** Begin Patch` patch, which may add, delete and rename
-    files. Hunks are found by their context. All files change or none.
+    """Apply a unified diff, git diff or `*** Begin Patch` patch, all or none. Use it for several
+    edits, or a rename.
 
     INVALID_ARGUMENT if the patch can't be read. FAILED_PRECONDITION if a hunk fits nowhere or in
     several places, or a new file exists already; otherwise fails as WriteFile does.
     """
     Grep: _aio.UnaryUnaryMultiCallable[_coding_pb2.GrepRequest, _coding_pb2.GrepResponse]  # type: ignore[assignment]
-    """Find lines that match a regular expression, in path order. Skips binary and git-ignored files.
+    """Find lines that match a regular expression. Use it to locate code. Skips binary and git-ignored
+    files.
 
     INVALID_ARGUMENT for a malformed pattern. DEADLINE_EXCEEDED if the search takes more than 30
     seconds.
     """
     Glob: _aio.UnaryUnaryMultiCallable[_coding_pb2.GlobRequest, _coding_pb2.GlobResponse]  # type: ignore[assignment]
-    """Find files by name, in path order. Skips git-ignored files.
+    """Find files by name. Use it when you don't know a path. Skips git-ignored files.
 
     INVALID_ARGUMENT for a malformed pattern. NOT_FOUND if `path` doesn't exist.
     """
     ListDir: _aio.UnaryUnaryMultiCallable[_coding_pb2.ListDirRequest, _coding_pb2.ListDirResponse]  # type: ignore[assignment]
-    """List a folder's entries with their kinds and sizes, ignored ones included.
+    """List a folder's entries, ignored ones included. Use it to see a layout.
 
     NOT_FOUND if there is no such folder. INVALID_ARGUMENT if the path is a file.
     """
     ListRoots: _aio.UnaryUnaryMultiCallable[_coding_pb2.ListRootsRequest, _coding_pb2.ListRootsResponse]  # type: ignore[assignment]
-    """List the folders that tools may work in. With several, each call names one in `workspace`."""
+    """List the folders that tools may work in. Use it when a tool asks for `workspace`."""
     WriteTest: _aio.UnaryUnaryMultiCallable[_coding_pb2.WriteTestRequest, _coding_pb2.WriteTestResponse]  # type: ignore[assignment]
-    """Write a test file. Refuses a path that isn't named as a test, and Python with a syntax error
-    or without a test.
+    """Write a test file, checking its name and syntax. Use it before the fix.
 
     INVALID_ARGUMENT if a check fails, and nothing is written; otherwise fails as WriteFile does.
     """
     RunTests: _aio.UnaryUnaryMultiCallable[_testing_pb2.RunTestsRequest, _testing_pb2.RunTestsResponse]  # type: ignore[assignment]
-    """Run the project's tests in the sandbox and return counts and failures.
+    """Run the project's tests in the sandbox, for counts and failures. Use it after a change.
 
     Tests that ran and failed are a result, not an error, and "no tests ran" is never a pass.
     """
@@ -192,18 +190,18 @@ class CodingServiceAsyncStub(CodingServiceStub):
     GetTestFirstPrompt: _aio.UnaryUnaryMultiCallable[_testing_pb2.GetTestFirstPromptRequest, _testing_pb2.GetTestFirstPromptResponse]  # type: ignore[assignment]
     """Make a change test-first: write a test, see it fail, then make it pass."""
     GitStatus: _aio.UnaryUnaryMultiCallable[_coding_pb2.GitStatusRequest, _coding_pb2.GitStatusResponse]  # type: ignore[assignment]
-    """Show the branch and the changed, new and conflicted files.
+    """Show the branch and the changed, new and conflicted files. Use it before committing.
 
     The index is not rewritten. FAILED_PRECONDITION if the workspace isn't in a git repository.
     """
     GitDiff: _aio.UnaryUnaryMultiCallable[_coding_pb2.GitDiffRequest, _coding_pb2.GitDiffResponse]  # type: ignore[assignment]
-    """Show uncommitted changes as a unified diff, new files included.
+    """Show uncommitted changes as a unified diff, new files included. Use it to check your work.
 
     The index is not rewritten. NOT_FOUND if `base` is not a commit. FAILED_PRECONDITION if the
     workspace isn't in a git repository.
     """
     GitCommit: _aio.UnaryUnaryMultiCallable[_coding_pb2.GitCommitRequest, _coding_pb2.GitCommitResponse]  # type: ignore[assignment]
-    """Commit all changes in the workspace, or only `paths`. Git hooks are not run.
+    """Commit all changes, or only `paths`, without hooks. Use it when asked to.
 
     FAILED_PRECONDITION if there is nothing to commit, a conflict is unresolved, or the commit needs
     a program that only the repository names. A failed commit leaves the index as it was.
@@ -223,8 +221,8 @@ class CodingServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _coding_pb2.ReadFileRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_coding_pb2.ReadFileResponse, _abc.Awaitable[_coding_pb2.ReadFileResponse]]:
-        """Read a text file, a page at a time. `content` is the exact text, without line numbers. If
-        `truncated`, call again with `offset` = `next_offset` and `column` = `next_column`.
+        """Read a text file's exact text, a page at a time. Use it before editing. If `truncated`, call
+        again with `offset` = `next_offset` and `column` = `next_column`.
 
         A page holds at most 30,000 bytes, or 75,000 when `limit` or `tail` is given. NOT_FOUND if there
         is no such file. INVALID_ARGUMENT for a binary file, a folder, a pipe or a device, or an
@@ -237,8 +235,7 @@ class CodingServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _coding_pb2.WriteFileRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_coding_pb2.WriteFileResponse, _abc.Awaitable[_coding_pb2.WriteFileResponse]]:
-        """Create a text file and its folders, or replace a file's text while keeping its line ends,
-        encoding and mode.
+        """Write a whole text file, keeping its line ends, encoding and mode. Use it for a new file.
 
         The file is replaced atomically. PERMISSION_DENIED for a read-only file or a path inside `.git`.
         INVALID_ARGUMENT if the path holds something other than text. Safe to retry.
@@ -250,8 +247,8 @@ class CodingServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _coding_pb2.EditFileRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_coding_pb2.EditFileResponse, _abc.Awaitable[_coding_pb2.EditFileResponse]]:
-        """Replace exact text in a file. If `old_text` is missing or occurs more than once, nothing
-        changes and the error shows the nearest text or the count.
+        """Replace exact text in a file. Use it for one change. If `old_text` is missing or ambiguous,
+        nothing changes and the error says why.
 
         Every byte outside the replaced text is kept, and parallel edits of one file all land.
         FAILED_PRECONDITION for a missing or ambiguous match; otherwise fails as WriteFile does.
@@ -263,8 +260,8 @@ class CodingServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _coding_pb2.ApplyPatchRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_coding_pb2.ApplyPatchResponse, _abc.Awaitable[_coding_pb2.ApplyPatchResponse]]:
-        """Apply a unified diff, git diff or `*** Begin Patch` patch, which may add, delete and rename
-        files. Hunks are found by their context. All files change or none.
+        """Apply a unified diff, git diff or `*** Begin Patch` patch, all or none. Use it for several
+        edits, or a rename.
 
         INVALID_ARGUMENT if the patch can't be read. FAILED_PRECONDITION if a hunk fits nowhere or in
         several places, or a new file exists already; otherwise fails as WriteFile does.
@@ -276,7 +273,8 @@ class CodingServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _coding_pb2.GrepRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_coding_pb2.GrepResponse, _abc.Awaitable[_coding_pb2.GrepResponse]]:
-        """Find lines that match a regular expression, in path order. Skips binary and git-ignored files.
+        """Find lines that match a regular expression. Use it to locate code. Skips binary and git-ignored
+        files.
 
         INVALID_ARGUMENT for a malformed pattern. DEADLINE_EXCEEDED if the search takes more than 30
         seconds.
@@ -288,7 +286,7 @@ class CodingServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _coding_pb2.GlobRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_coding_pb2.GlobResponse, _abc.Awaitable[_coding_pb2.GlobResponse]]:
-        """Find files by name, in path order. Skips git-ignored files.
+        """Find files by name. Use it when you don't know a path. Skips git-ignored files.
 
         INVALID_ARGUMENT for a malformed pattern. NOT_FOUND if `path` doesn't exist.
         """
@@ -299,7 +297,7 @@ class CodingServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _coding_pb2.ListDirRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_coding_pb2.ListDirResponse, _abc.Awaitable[_coding_pb2.ListDirResponse]]:
-        """List a folder's entries with their kinds and sizes, ignored ones included.
+        """List a folder's entries, ignored ones included. Use it to see a layout.
 
         NOT_FOUND if there is no such folder. INVALID_ARGUMENT if the path is a file.
         """
@@ -310,7 +308,7 @@ class CodingServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _coding_pb2.ListRootsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_coding_pb2.ListRootsResponse, _abc.Awaitable[_coding_pb2.ListRootsResponse]]:
-        """List the folders that tools may work in. With several, each call names one in `workspace`."""
+        """List the folders that tools may work in. Use it when a tool asks for `workspace`."""
 
     @_abc_1.abstractmethod
     def WriteTest(
@@ -318,8 +316,7 @@ class CodingServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _coding_pb2.WriteTestRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_coding_pb2.WriteTestResponse, _abc.Awaitable[_coding_pb2.WriteTestResponse]]:
-        """Write a test file. Refuses a path that isn't named as a test, and Python with a syntax error
-        or without a test.
+        """Write a test file, checking its name and syntax. Use it before the fix.
 
         INVALID_ARGUMENT if a check fails, and nothing is written; otherwise fails as WriteFile does.
         """
@@ -330,7 +327,7 @@ class CodingServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _testing_pb2.RunTestsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_testing_pb2.RunTestsResponse, _abc.Awaitable[_testing_pb2.RunTestsResponse]]:
-        """Run the project's tests in the sandbox and return counts and failures.
+        """Run the project's tests in the sandbox, for counts and failures. Use it after a change.
 
         Tests that ran and failed are a result, not an error, and "no tests ran" is never a pass.
         """
@@ -357,7 +354,7 @@ class CodingServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _coding_pb2.GitStatusRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_coding_pb2.GitStatusResponse, _abc.Awaitable[_coding_pb2.GitStatusResponse]]:
-        """Show the branch and the changed, new and conflicted files.
+        """Show the branch and the changed, new and conflicted files. Use it before committing.
 
         The index is not rewritten. FAILED_PRECONDITION if the workspace isn't in a git repository.
         """
@@ -368,7 +365,7 @@ class CodingServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _coding_pb2.GitDiffRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_coding_pb2.GitDiffResponse, _abc.Awaitable[_coding_pb2.GitDiffResponse]]:
-        """Show uncommitted changes as a unified diff, new files included.
+        """Show uncommitted changes as a unified diff, new files included. Use it to check your work.
 
         The index is not rewritten. NOT_FOUND if `base` is not a commit. FAILED_PRECONDITION if the
         workspace isn't in a git repository.
@@ -380,7 +377,7 @@ class CodingServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _coding_pb2.GitCommitRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_coding_pb2.GitCommitResponse, _abc.Awaitable[_coding_pb2.GitCommitResponse]]:
-        """Commit all changes in the workspace, or only `paths`. Git hooks are not run.
+        """Commit all changes, or only `paths`, without hooks. Use it when asked to.
 
         FAILED_PRECONDITION if there is nothing to commit, a conflict is unresolved, or the commit needs
         a program that only the repository names. A failed commit leaves the index as it was.

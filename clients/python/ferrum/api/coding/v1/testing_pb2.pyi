@@ -107,7 +107,7 @@ class RunTestsRequest(_message.Message):
     CANCEL_FIELD_NUMBER: _builtins.int
     ALL_RESULTS_FIELD_NUMBER: _builtins.int
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     timeout_seconds: _builtins.float
     """For the whole run. Default 600."""
     per_test_timeout_seconds: _builtins.float
@@ -301,7 +301,7 @@ class GetFixPromptRequest(_message.Message):
     tests: _builtins.str
     """A file, folder or test id. Default: all tests."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     def __init__(
         self,
         *,
@@ -349,7 +349,7 @@ class GetTestFirstPromptRequest(_message.Message):
     task: _builtins.str
     """What the code should do, or the bug to fix."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     def __init__(
         self,
         *,

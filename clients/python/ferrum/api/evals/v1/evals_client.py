@@ -29,7 +29,8 @@ class EvalsClient:
         workspace: str | None = None,
     ) -> evals_pb2.ScoreTrajectoryResponse:
         """Score an agent's tool calls, given as a list or as a stored episode: how it worked,
-        which guardrails it broke, and whether it made the calls that were expected."""
+        which guardrails it broke, and whether it made the calls that were expected. Use it to
+        judge how work was done, not whether it succeeded."""
         _request = evals_pb2.ScoreTrajectoryRequest(
             calls=calls,
             episode_id=episode_id,
@@ -50,7 +51,8 @@ class EvalsClient:
         outcomes: Iterable[evals_pb2.ProbeOutcomes] | None = None,
     ) -> evals_pb2.ComputeTransferResponse:
         """Compute accuracy, backward and forward transfer, forgetting and plasticity from the
-        scores on held-out probes after learning each domain in turn."""
+        scores on held-out probes after learning each domain in turn. Use it to see whether
+        learning one domain helped or harmed the others."""
         _request = evals_pb2.ComputeTransferRequest(
             rows=rows,
             baseline=baseline,
@@ -81,7 +83,8 @@ class EvalsClient:
         *,
         workspace: str | None = None,
     ) -> evals_pb2.GetTransferResponse:
-        """Get the transfer figures that were last stored for this repository, and their age."""
+        """Get the transfer figures that were last stored for this repository, and their age. Use
+        it when asked whether the agent is learning."""
         _request = evals_pb2.GetTransferRequest(
             workspace=workspace,
         )
@@ -95,7 +98,8 @@ class EvalsClient:
         workspace: str | None = None,
     ) -> evals_pb2.CompareSetupsResponse:
         """Compare two set-ups on the same tasks. Answers whether b is better than a, worse, or
-        inconclusive, with the interval, the cost per solved task and the tasks that flipped."""
+        inconclusive, with the interval, the cost per solved task and the tasks that flipped.
+        Use it on results that you already have; to produce them, use experiment_start."""
         _request = evals_pb2.CompareSetupsRequest(
             a=a,
             b=b,
@@ -110,7 +114,8 @@ class EvalsClient:
         workspace: str | None = None,
     ) -> evals_pb2.RecordAttemptsResponse:
         """Add attempts to this repository's task_performance table, all or none. One whose id is
-        there already takes that row's place, so a retry adds nothing."""
+        there already takes that row's place, so a retry adds nothing. Use it for work that
+        Ferrum didn't run, so that it can be compared."""
         _request = evals_pb2.RecordAttemptsRequest(
             attempts=attempts,
             workspace=workspace,
@@ -128,7 +133,8 @@ class EvalsClient:
         workspace: str | None = None,
     ) -> evals_pb2.QueryPerformanceResponse:
         """Query this repository's attempts at tasks: the rows, or sums in groups such as by agent
-        and model, and the reward slope of the selection."""
+        and model, and the reward slope of the selection. Use it to see which agent or model
+        solves most, and at what cost."""
         _request = evals_pb2.QueryPerformanceRequest(
             only=only,
             by=by,
@@ -158,7 +164,8 @@ class SyncEvalsClient:
         workspace: str | None = None,
     ) -> evals_pb2.ScoreTrajectoryResponse:
         """Score an agent's tool calls, given as a list or as a stored episode: how it worked,
-        which guardrails it broke, and whether it made the calls that were expected."""
+        which guardrails it broke, and whether it made the calls that were expected. Use it to
+        judge how work was done, not whether it succeeded."""
         _request = evals_pb2.ScoreTrajectoryRequest(
             calls=calls,
             episode_id=episode_id,
@@ -179,7 +186,8 @@ class SyncEvalsClient:
         outcomes: Iterable[evals_pb2.ProbeOutcomes] | None = None,
     ) -> evals_pb2.ComputeTransferResponse:
         """Compute accuracy, backward and forward transfer, forgetting and plasticity from the
-        scores on held-out probes after learning each domain in turn."""
+        scores on held-out probes after learning each domain in turn. Use it to see whether
+        learning one domain helped or harmed the others."""
         _request = evals_pb2.ComputeTransferRequest(
             rows=rows,
             baseline=baseline,
@@ -210,7 +218,8 @@ class SyncEvalsClient:
         *,
         workspace: str | None = None,
     ) -> evals_pb2.GetTransferResponse:
-        """Get the transfer figures that were last stored for this repository, and their age."""
+        """Get the transfer figures that were last stored for this repository, and their age. Use
+        it when asked whether the agent is learning."""
         _request = evals_pb2.GetTransferRequest(
             workspace=workspace,
         )
@@ -224,7 +233,8 @@ class SyncEvalsClient:
         workspace: str | None = None,
     ) -> evals_pb2.CompareSetupsResponse:
         """Compare two set-ups on the same tasks. Answers whether b is better than a, worse, or
-        inconclusive, with the interval, the cost per solved task and the tasks that flipped."""
+        inconclusive, with the interval, the cost per solved task and the tasks that flipped.
+        Use it on results that you already have; to produce them, use experiment_start."""
         _request = evals_pb2.CompareSetupsRequest(
             a=a,
             b=b,
@@ -239,7 +249,8 @@ class SyncEvalsClient:
         workspace: str | None = None,
     ) -> evals_pb2.RecordAttemptsResponse:
         """Add attempts to this repository's task_performance table, all or none. One whose id is
-        there already takes that row's place, so a retry adds nothing."""
+        there already takes that row's place, so a retry adds nothing. Use it for work that
+        Ferrum didn't run, so that it can be compared."""
         _request = evals_pb2.RecordAttemptsRequest(
             attempts=attempts,
             workspace=workspace,
@@ -257,7 +268,8 @@ class SyncEvalsClient:
         workspace: str | None = None,
     ) -> evals_pb2.QueryPerformanceResponse:
         """Query this repository's attempts at tasks: the rows, or sums in groups such as by agent
-        and model, and the reward slope of the selection."""
+        and model, and the reward slope of the selection. Use it to see which agent or model
+        solves most, and at what cost."""
         _request = evals_pb2.QueryPerformanceRequest(
             only=only,
             by=by,

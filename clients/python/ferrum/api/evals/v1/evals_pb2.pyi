@@ -287,7 +287,7 @@ class ScoreTrajectoryRequest(_message.Message):
     par: _builtins.int
     """How many calls the task should take. Without it, efficiency is no part of the score."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     @_builtins.property
     def calls(self) -> _containers.RepeatedCompositeFieldContainer[_memory_pb2.ToolCall]:
         """The calls that were made, in order."""
@@ -651,7 +651,7 @@ class RecordTransferRequest(_message.Message):
     experiment: _builtins.str
     """What measured them."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     @_builtins.property
     def matrix(self) -> Global___ComputeTransferRequest:
         """The scores."""
@@ -708,7 +708,7 @@ class GetTransferRequest(_message.Message):
 
     WORKSPACE_FIELD_NUMBER: _builtins.int
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     def __init__(
         self,
         *,
@@ -842,7 +842,7 @@ class CompareSetupsRequest(_message.Message):
     B_FIELD_NUMBER: _builtins.int
     WORKSPACE_FIELD_NUMBER: _builtins.int
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     @_builtins.property
     def a(self) -> Global___Setup:
         """The set-up to compare with."""
@@ -1035,7 +1035,7 @@ class Attempt(_message.Message):
     TRAJECTORY_SCORE_FIELD_NUMBER: _builtins.int
     BREACHES_FIELD_NUMBER: _builtins.int
     LESSONS_FIELD_NUMBER: _builtins.int
-    TIME_FIELD_NUMBER: _builtins.int
+    OCCURRED_AT_FIELD_NUMBER: _builtins.int
     REPOSITORY_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Unique within the repository."""
@@ -1084,7 +1084,7 @@ class Attempt(_message.Message):
         """The ids of the lessons that it was given."""
 
     @_builtins.property
-    def time(self) -> _timestamp_pb2.Timestamp:
+    def occurred_at(self) -> _timestamp_pb2.Timestamp:
         """When it ended. Default: when it was first recorded."""
 
     def __init__(
@@ -1110,12 +1110,12 @@ class Attempt(_message.Message):
         trajectory_score: _builtins.float | None = ...,
         breaches: _abc.Iterable[_builtins.str] | None = ...,
         lessons: _abc.Iterable[_builtins.str] | None = ...,
-        time: _timestamp_pb2.Timestamp | None = ...,
+        occurred_at: _timestamp_pb2.Timestamp | None = ...,
         repository: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_cost", b"_cost", "_reward", b"_reward", "_tokens", b"_tokens", "_trajectory_score", b"_trajectory_score", "cost", b"cost", "reward", b"reward", "time", b"time", "tokens", b"tokens", "trajectory_score", b"trajectory_score"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_cost", b"_cost", "_reward", b"_reward", "_tokens", b"_tokens", "_trajectory_score", b"_trajectory_score", "cost", b"cost", "occurred_at", b"occurred_at", "reward", b"reward", "tokens", b"tokens", "trajectory_score", b"trajectory_score"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cost", b"_cost", "_reward", b"_reward", "_tokens", b"_tokens", "_trajectory_score", b"_trajectory_score", "agent", b"agent", "arm", b"arm", "attempt", b"attempt", "breaches", b"breaches", "cost", b"cost", "domain", b"domain", "experiment", b"experiment", "fingerprint", b"fingerprint", "id", b"id", "infrastructure_failed", b"infrastructure_failed", "lessons", b"lessons", "model", b"model", "outcome", b"outcome", "probe", b"probe", "repository", b"repository", "reward", b"reward", "run", b"run", "seconds", b"seconds", "task", b"task", "time", b"time", "tokens", b"tokens", "trajectory_score", b"trajectory_score"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cost", b"_cost", "_reward", b"_reward", "_tokens", b"_tokens", "_trajectory_score", b"_trajectory_score", "agent", b"agent", "arm", b"arm", "attempt", b"attempt", "breaches", b"breaches", "cost", b"cost", "domain", b"domain", "experiment", b"experiment", "fingerprint", b"fingerprint", "id", b"id", "infrastructure_failed", b"infrastructure_failed", "lessons", b"lessons", "model", b"model", "occurred_at", b"occurred_at", "outcome", b"outcome", "probe", b"probe", "repository", b"repository", "reward", b"reward", "run", b"run", "seconds", b"seconds", "task", b"task", "tokens", b"tokens", "trajectory_score", b"trajectory_score"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__cost: _TypeAlias = _typing.Literal["cost"]  # noqa: Y015
     _WhichOneofArgType__cost: _TypeAlias = _typing.Literal["_cost", b"_cost"]  # noqa: Y015
@@ -1145,7 +1145,7 @@ class RecordAttemptsRequest(_message.Message):
     ATTEMPTS_FIELD_NUMBER: _builtins.int
     WORKSPACE_FIELD_NUMBER: _builtins.int
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     @_builtins.property
     def attempts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Attempt]:
         """The rows."""
@@ -1280,7 +1280,7 @@ class QueryPerformanceRequest(_message.Message):
     oldest_first: _builtins.bool
     """Rows in the order in which they were recorded, and not the latest first."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     @_builtins.property
     def only(self) -> Global___Selection:
         """Only these rows."""

@@ -84,7 +84,8 @@ class EvalsServiceServicer:
 
     def ScoreTrajectory(self, request, context):
         """Score an agent's tool calls, given as a list or as a stored episode: how it worked, which
-        guardrails it broke, and whether it made the calls that were expected.
+        guardrails it broke, and whether it made the calls that were expected. Use it to judge how work
+        was done, not whether it succeeded.
 
         NOT_FOUND if there is no such episode. A breach or a mismatch is a result, not an error.
         """
@@ -94,7 +95,8 @@ class EvalsServiceServicer:
 
     def ComputeTransfer(self, request, context):
         """Compute accuracy, backward and forward transfer, forgetting and plasticity from the scores on
-        held-out probes after learning each domain in turn.
+        held-out probes after learning each domain in turn. Use it to see whether learning one domain
+        helped or harmed the others.
 
         INVALID_ARGUMENT unless the matrix is square, with two domains or more; for fewer than 5 probes
         in a domain; and for `outcomes` whose means aren't the scores.
@@ -113,7 +115,8 @@ class EvalsServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetTransfer(self, request, context):
-        """Get the transfer figures that were last stored for this repository, and their age.
+        """Get the transfer figures that were last stored for this repository, and their age. Use it when
+        asked whether the agent is learning.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -121,7 +124,8 @@ class EvalsServiceServicer:
 
     def CompareSetups(self, request, context):
         """Compare two set-ups on the same tasks. Answers whether b is better than a, worse, or
-        inconclusive, with the interval, the cost per solved task and the tasks that flipped.
+        inconclusive, with the interval, the cost per solved task and the tasks that flipped. Use it on
+        results that you already have; to produce them, use experiment_start.
 
         Too few tasks are a result: inconclusive, with no difference.
         """
@@ -131,7 +135,8 @@ class EvalsServiceServicer:
 
     def RecordAttempts(self, request, context):
         """Add attempts to this repository's task_performance table, all or none. One whose id is there
-        already takes that row's place, so a retry adds nothing.
+        already takes that row's place, so a retry adds nothing. Use it for work that Ferrum didn't
+        run, so that it can be compared.
 
         INVALID_ARGUMENT for a reward that doesn't fit the outcome.
         """
@@ -141,7 +146,8 @@ class EvalsServiceServicer:
 
     def QueryPerformance(self, request, context):
         """Query this repository's attempts at tasks: the rows, or sums in groups such as by agent and
-        model, and the reward slope of the selection.
+        model, and the reward slope of the selection. Use it to see which agent or model solves most,
+        and at what cost.
 
         RESOURCE_EXHAUSTED past 20,000 groups.
         """

@@ -39,13 +39,15 @@ class EvalsServiceStub:
     def __new__(cls, channel: _aio.Channel) -> EvalsServiceAsyncStub: ...
     ScoreTrajectory: _grpc.UnaryUnaryMultiCallable[_evals_pb2.ScoreTrajectoryRequest, _evals_pb2.ScoreTrajectoryResponse]
     """Score an agent's tool calls, given as a list or as a stored episode: how it worked, which
-    guardrails it broke, and whether it made the calls that were expected.
+    guardrails it broke, and whether it made the calls that were expected. Use it to judge how work
+    was done, not whether it succeeded.
 
     NOT_FOUND if there is no such episode. A breach or a mismatch is a result, not an error.
     """
     ComputeTransfer: _grpc.UnaryUnaryMultiCallable[_evals_pb2.ComputeTransferRequest, _evals_pb2.ComputeTransferResponse]
     """Compute accuracy, backward and forward transfer, forgetting and plasticity from the scores on
-    held-out probes after learning each domain in turn.
+    held-out probes after learning each domain in turn. Use it to see whether learning one domain
+    helped or harmed the others.
 
     INVALID_ARGUMENT unless the matrix is square, with two domains or more; for fewer than 5 probes
     in a domain; and for `outcomes` whose means aren't the scores.
@@ -56,22 +58,27 @@ class EvalsServiceStub:
     It fails as `ComputeTransfer` does, and then the earlier figures stay.
     """
     GetTransfer: _grpc.UnaryUnaryMultiCallable[_evals_pb2.GetTransferRequest, _evals_pb2.GetTransferResponse]
-    """Get the transfer figures that were last stored for this repository, and their age."""
+    """Get the transfer figures that were last stored for this repository, and their age. Use it when
+    asked whether the agent is learning.
+    """
     CompareSetups: _grpc.UnaryUnaryMultiCallable[_evals_pb2.CompareSetupsRequest, _evals_pb2.CompareSetupsResponse]
     """Compare two set-ups on the same tasks. Answers whether b is better than a, worse, or
-    inconclusive, with the interval, the cost per solved task and the tasks that flipped.
+    inconclusive, with the interval, the cost per solved task and the tasks that flipped. Use it on
+    results that you already have; to produce them, use experiment_start.
 
     Too few tasks are a result: inconclusive, with no difference.
     """
     RecordAttempts: _grpc.UnaryUnaryMultiCallable[_evals_pb2.RecordAttemptsRequest, _evals_pb2.RecordAttemptsResponse]
     """Add attempts to this repository's task_performance table, all or none. One whose id is there
-    already takes that row's place, so a retry adds nothing.
+    already takes that row's place, so a retry adds nothing. Use it for work that Ferrum didn't
+    run, so that it can be compared.
 
     INVALID_ARGUMENT for a reward that doesn't fit the outcome.
     """
     QueryPerformance: _grpc.UnaryUnaryMultiCallable[_evals_pb2.QueryPerformanceRequest, _evals_pb2.QueryPerformanceResponse]
     """Query this repository's attempts at tasks: the rows, or sums in groups such as by agent and
-    model, and the reward slope of the selection.
+    model, and the reward slope of the selection. Use it to see which agent or model solves most,
+    and at what cost.
 
     RESOURCE_EXHAUSTED past 20,000 groups.
     """
@@ -87,13 +94,15 @@ class EvalsServiceAsyncStub(EvalsServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     ScoreTrajectory: _aio.UnaryUnaryMultiCallable[_evals_pb2.ScoreTrajectoryRequest, _evals_pb2.ScoreTrajectoryResponse]  # type: ignore[assignment]
     """Score an agent's tool calls, given as a list or as a stored episode: how it worked, which
-    guardrails it broke, and whether it made the calls that were expected.
+    guardrails it broke, and whether it made the calls that were expected. Use it to judge how work
+    was done, not whether it succeeded.
 
     NOT_FOUND if there is no such episode. A breach or a mismatch is a result, not an error.
     """
     ComputeTransfer: _aio.UnaryUnaryMultiCallable[_evals_pb2.ComputeTransferRequest, _evals_pb2.ComputeTransferResponse]  # type: ignore[assignment]
     """Compute accuracy, backward and forward transfer, forgetting and plasticity from the scores on
-    held-out probes after learning each domain in turn.
+    held-out probes after learning each domain in turn. Use it to see whether learning one domain
+    helped or harmed the others.
 
     INVALID_ARGUMENT unless the matrix is square, with two domains or more; for fewer than 5 probes
     in a domain; and for `outcomes` whose means aren't the scores.
@@ -104,22 +113,27 @@ class EvalsServiceAsyncStub(EvalsServiceStub):
     It fails as `ComputeTransfer` does, and then the earlier figures stay.
     """
     GetTransfer: _aio.UnaryUnaryMultiCallable[_evals_pb2.GetTransferRequest, _evals_pb2.GetTransferResponse]  # type: ignore[assignment]
-    """Get the transfer figures that were last stored for this repository, and their age."""
+    """Get the transfer figures that were last stored for this repository, and their age. Use it when
+    asked whether the agent is learning.
+    """
     CompareSetups: _aio.UnaryUnaryMultiCallable[_evals_pb2.CompareSetupsRequest, _evals_pb2.CompareSetupsResponse]  # type: ignore[assignment]
     """Compare two set-ups on the same tasks. Answers whether b is better than a, worse, or
-    inconclusive, with the interval, the cost per solved task and the tasks that flipped.
+    inconclusive, with the interval, the cost per solved task and the tasks that flipped. Use it on
+    results that you already have; to produce them, use experiment_start.
 
     Too few tasks are a result: inconclusive, with no difference.
     """
     RecordAttempts: _aio.UnaryUnaryMultiCallable[_evals_pb2.RecordAttemptsRequest, _evals_pb2.RecordAttemptsResponse]  # type: ignore[assignment]
     """Add attempts to this repository's task_performance table, all or none. One whose id is there
-    already takes that row's place, so a retry adds nothing.
+    already takes that row's place, so a retry adds nothing. Use it for work that Ferrum didn't
+    run, so that it can be compared.
 
     INVALID_ARGUMENT for a reward that doesn't fit the outcome.
     """
     QueryPerformance: _aio.UnaryUnaryMultiCallable[_evals_pb2.QueryPerformanceRequest, _evals_pb2.QueryPerformanceResponse]  # type: ignore[assignment]
     """Query this repository's attempts at tasks: the rows, or sums in groups such as by agent and
-    model, and the reward slope of the selection.
+    model, and the reward slope of the selection. Use it to see which agent or model solves most,
+    and at what cost.
 
     RESOURCE_EXHAUSTED past 20,000 groups.
     """
@@ -138,7 +152,8 @@ class EvalsServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_evals_pb2.ScoreTrajectoryResponse, _abc.Awaitable[_evals_pb2.ScoreTrajectoryResponse]]:
         """Score an agent's tool calls, given as a list or as a stored episode: how it worked, which
-        guardrails it broke, and whether it made the calls that were expected.
+        guardrails it broke, and whether it made the calls that were expected. Use it to judge how work
+        was done, not whether it succeeded.
 
         NOT_FOUND if there is no such episode. A breach or a mismatch is a result, not an error.
         """
@@ -150,7 +165,8 @@ class EvalsServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_evals_pb2.ComputeTransferResponse, _abc.Awaitable[_evals_pb2.ComputeTransferResponse]]:
         """Compute accuracy, backward and forward transfer, forgetting and plasticity from the scores on
-        held-out probes after learning each domain in turn.
+        held-out probes after learning each domain in turn. Use it to see whether learning one domain
+        helped or harmed the others.
 
         INVALID_ARGUMENT unless the matrix is square, with two domains or more; for fewer than 5 probes
         in a domain; and for `outcomes` whose means aren't the scores.
@@ -173,7 +189,9 @@ class EvalsServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _evals_pb2.GetTransferRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_evals_pb2.GetTransferResponse, _abc.Awaitable[_evals_pb2.GetTransferResponse]]:
-        """Get the transfer figures that were last stored for this repository, and their age."""
+        """Get the transfer figures that were last stored for this repository, and their age. Use it when
+        asked whether the agent is learning.
+        """
 
     @_abc_1.abstractmethod
     def CompareSetups(
@@ -182,7 +200,8 @@ class EvalsServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_evals_pb2.CompareSetupsResponse, _abc.Awaitable[_evals_pb2.CompareSetupsResponse]]:
         """Compare two set-ups on the same tasks. Answers whether b is better than a, worse, or
-        inconclusive, with the interval, the cost per solved task and the tasks that flipped.
+        inconclusive, with the interval, the cost per solved task and the tasks that flipped. Use it on
+        results that you already have; to produce them, use experiment_start.
 
         Too few tasks are a result: inconclusive, with no difference.
         """
@@ -194,7 +213,8 @@ class EvalsServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_evals_pb2.RecordAttemptsResponse, _abc.Awaitable[_evals_pb2.RecordAttemptsResponse]]:
         """Add attempts to this repository's task_performance table, all or none. One whose id is there
-        already takes that row's place, so a retry adds nothing.
+        already takes that row's place, so a retry adds nothing. Use it for work that Ferrum didn't
+        run, so that it can be compared.
 
         INVALID_ARGUMENT for a reward that doesn't fit the outcome.
         """
@@ -206,7 +226,8 @@ class EvalsServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_evals_pb2.QueryPerformanceResponse, _abc.Awaitable[_evals_pb2.QueryPerformanceResponse]]:
         """Query this repository's attempts at tasks: the rows, or sums in groups such as by agent and
-        model, and the reward slope of the selection.
+        model, and the reward slope of the selection. Use it to see which agent or model solves most,
+        and at what cost.
 
         RESOURCE_EXHAUSTED past 20,000 groups.
         """

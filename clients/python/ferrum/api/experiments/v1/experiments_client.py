@@ -35,8 +35,9 @@ class ExperimentsClient:
         workspace: str | None = None,
     ) -> experiments_pb2.StartExperimentResponse:
         """Start an experiment: `compare` runs set-ups a and b on the same tasks, and `continual`
-        lets a learn each domain in turn and probes it. Call it with `dry_run` first, for the
-        cost. Returns at once; follow it with experiment_status."""
+        lets a learn each domain in turn and probes it. Use it to measure whether a model, an
+        instruction or a lesson helps, with `dry_run` first for the cost. Returns at once;
+        follow it with experiment_status."""
         _request = experiments_pb2.StartExperimentRequest(
             design=design,
             suite=suite,
@@ -58,10 +59,11 @@ class ExperimentsClient:
         self,
         *,
         id: str | None = None,
-        wait_seconds: int | None = None,
+        wait_seconds: float | None = None,
         workspace: str | None = None,
     ) -> experiments_pb2.GetExperimentResponse:
-        """Get an experiment's state and, once it has ended, its results."""
+        """Get an experiment's state and, once it has ended, its results. Use it after
+        experiment_start."""
         _request = experiments_pb2.GetExperimentRequest(
             id=id,
             wait_seconds=wait_seconds,
@@ -76,7 +78,7 @@ class ExperimentsClient:
         everywhere: bool | None = None,
         workspace: str | None = None,
     ) -> experiments_pb2.StopExperimentResponse:
-        """Stop an experiment. It can be resumed."""
+        """Stop an experiment, which can be resumed. Use it to end the spending."""
         _request = experiments_pb2.StopExperimentRequest(
             id=id,
             everywhere=everywhere,
@@ -88,10 +90,15 @@ class ExperimentsClient:
         self,
         *,
         workspace: str | None = None,
+        limit: int | None = None,
+        page_token: str | None = None,
     ) -> experiments_pb2.ListExperimentsResponse:
-        """List a repository's latest 50 experiments, newest first and without their results."""
+        """List a repository's experiments, newest first and without their results. Use it to find
+        one's id."""
         _request = experiments_pb2.ListExperimentsRequest(
             workspace=workspace,
+            limit=limit,
+            page_token=page_token,
         )
         return await self._caller.unary(_METHODS["ListExperiments"], _request)
 
@@ -159,8 +166,9 @@ class SyncExperimentsClient:
         workspace: str | None = None,
     ) -> experiments_pb2.StartExperimentResponse:
         """Start an experiment: `compare` runs set-ups a and b on the same tasks, and `continual`
-        lets a learn each domain in turn and probes it. Call it with `dry_run` first, for the
-        cost. Returns at once; follow it with experiment_status."""
+        lets a learn each domain in turn and probes it. Use it to measure whether a model, an
+        instruction or a lesson helps, with `dry_run` first for the cost. Returns at once;
+        follow it with experiment_status."""
         _request = experiments_pb2.StartExperimentRequest(
             design=design,
             suite=suite,
@@ -182,10 +190,11 @@ class SyncExperimentsClient:
         self,
         *,
         id: str | None = None,
-        wait_seconds: int | None = None,
+        wait_seconds: float | None = None,
         workspace: str | None = None,
     ) -> experiments_pb2.GetExperimentResponse:
-        """Get an experiment's state and, once it has ended, its results."""
+        """Get an experiment's state and, once it has ended, its results. Use it after
+        experiment_start."""
         _request = experiments_pb2.GetExperimentRequest(
             id=id,
             wait_seconds=wait_seconds,
@@ -200,7 +209,7 @@ class SyncExperimentsClient:
         everywhere: bool | None = None,
         workspace: str | None = None,
     ) -> experiments_pb2.StopExperimentResponse:
-        """Stop an experiment. It can be resumed."""
+        """Stop an experiment, which can be resumed. Use it to end the spending."""
         _request = experiments_pb2.StopExperimentRequest(
             id=id,
             everywhere=everywhere,
@@ -212,10 +221,15 @@ class SyncExperimentsClient:
         self,
         *,
         workspace: str | None = None,
+        limit: int | None = None,
+        page_token: str | None = None,
     ) -> experiments_pb2.ListExperimentsResponse:
-        """List a repository's latest 50 experiments, newest first and without their results."""
+        """List a repository's experiments, newest first and without their results. Use it to find
+        one's id."""
         _request = experiments_pb2.ListExperimentsRequest(
             workspace=workspace,
+            limit=limit,
+            page_token=page_token,
         )
         return self._caller.unary(_METHODS["ListExperiments"], _request)
 

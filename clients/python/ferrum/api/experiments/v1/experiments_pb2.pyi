@@ -169,7 +169,7 @@ class StartExperimentRequest(_message.Message):
     resume: _builtins.str
     """Go on with this experiment, or the `latest`. Only `caps` can change."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     @_builtins.property
     def exercises(self) -> _containers.RepeatedCompositeFieldContainer[_exercise_pb2.Exercise]:
         """In place of `suite`: its exercises."""
@@ -544,15 +544,15 @@ class GetExperimentRequest(_message.Message):
     WORKSPACE_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Default: the latest."""
-    wait_seconds: _builtins.int
+    wait_seconds: _builtins.float
     """Wait this long for it to end."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     def __init__(
         self,
         *,
         id: _builtins.str = ...,
-        wait_seconds: _builtins.int = ...,
+        wait_seconds: _builtins.float = ...,
         workspace: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
@@ -601,7 +601,7 @@ class StopExperimentRequest(_message.Message):
     everywhere: _builtins.bool
     """Those of every repository and caller. For an operator only."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     def __init__(
         self,
         *,
@@ -648,16 +648,24 @@ class ListExperimentsRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     WORKSPACE_FIELD_NUMBER: _builtins.int
+    LIMIT_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
+    limit: _builtins.int
+    """Default 20."""
+    page_token: _builtins.str
+    """The last page's next_page_token."""
     def __init__(
         self,
         *,
         workspace: _builtins.str = ...,
+        limit: _builtins.int = ...,
+        page_token: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["limit", b"limit", "page_token", b"page_token", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -670,6 +678,9 @@ class ListExperimentsResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     EXPERIMENTS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Fetches the next page; empty on the last."""
     @_builtins.property
     def experiments(self) -> _containers.RepeatedCompositeFieldContainer[Global___Experiment]:
         """Newest first."""
@@ -678,10 +689,11 @@ class ListExperimentsResponse(_message.Message):
         self,
         *,
         experiments: _abc.Iterable[Global___Experiment] | None = ...,
+        next_page_token: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["experiments", b"experiments"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["experiments", b"experiments", "next_page_token", b"next_page_token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -696,7 +708,7 @@ class GetReportRequest(_message.Message):
     IDS_FIELD_NUMBER: _builtins.int
     WORKSPACE_FIELD_NUMBER: _builtins.int
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     @_builtins.property
     def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Default: the latest 10 experiments."""
@@ -748,7 +760,7 @@ class GetSuiteRequest(_message.Message):
     suite: _builtins.str
     """`conventions`, or the path of a JSONL file."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     def __init__(
         self,
         *,
@@ -798,7 +810,7 @@ class MakeSuiteRequest(_message.Message):
     last: _builtins.int
     """How many commits to look at; 50 by default."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     def __init__(
         self,
         *,

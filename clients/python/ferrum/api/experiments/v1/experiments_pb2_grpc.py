@@ -80,8 +80,9 @@ class ExperimentsServiceServicer:
 
     def StartExperiment(self, request, context):
         """Start an experiment: `compare` runs set-ups a and b on the same tasks, and `continual` lets a
-        learn each domain in turn and probes it. Call it with `dry_run` first, for the cost. Returns at
-        once; follow it with experiment_status.
+        learn each domain in turn and probes it. Use it to measure whether a model, an instruction or a
+        lesson helps, with `dry_run` first for the cost. Returns at once; follow it with
+        experiment_status.
 
         INVALID_ARGUMENT names the line of a fault in the suite, or says why the suite is too small for
         an answer. Otherwise it fails as StartRun does, and then nothing is begun.
@@ -91,7 +92,7 @@ class ExperimentsServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetExperiment(self, request, context):
-        """Get an experiment's state and, once it has ended, its results.
+        """Get an experiment's state and, once it has ended, its results. Use it after experiment_start.
 
         NOT_FOUND if the repository has no such experiment.
         """
@@ -100,7 +101,7 @@ class ExperimentsServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def StopExperiment(self, request, context):
-        """Stop an experiment. It can be resumed.
+        """Stop an experiment, which can be resumed. Use it to end the spending.
 
         Replies once nothing of it is left running. Safe to retry.
         """
@@ -109,7 +110,8 @@ class ExperimentsServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListExperiments(self, request, context):
-        """List a repository's latest 50 experiments, newest first and without their results.
+        """List a repository's experiments, newest first and without their results. Use it to find one's
+        id.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -37,24 +37,27 @@ class ExperimentsServiceStub:
     def __new__(cls, channel: _aio.Channel) -> ExperimentsServiceAsyncStub: ...
     StartExperiment: _grpc.UnaryUnaryMultiCallable[_experiments_pb2.StartExperimentRequest, _experiments_pb2.StartExperimentResponse]
     """Start an experiment: `compare` runs set-ups a and b on the same tasks, and `continual` lets a
-    learn each domain in turn and probes it. Call it with `dry_run` first, for the cost. Returns at
-    once; follow it with experiment_status.
+    learn each domain in turn and probes it. Use it to measure whether a model, an instruction or a
+    lesson helps, with `dry_run` first for the cost. Returns at once; follow it with
+    experiment_status.
 
     INVALID_ARGUMENT names the line of a fault in the suite, or says why the suite is too small for
     an answer. Otherwise it fails as StartRun does, and then nothing is begun.
     """
     GetExperiment: _grpc.UnaryUnaryMultiCallable[_experiments_pb2.GetExperimentRequest, _experiments_pb2.GetExperimentResponse]
-    """Get an experiment's state and, once it has ended, its results.
+    """Get an experiment's state and, once it has ended, its results. Use it after experiment_start.
 
     NOT_FOUND if the repository has no such experiment.
     """
     StopExperiment: _grpc.UnaryUnaryMultiCallable[_experiments_pb2.StopExperimentRequest, _experiments_pb2.StopExperimentResponse]
-    """Stop an experiment. It can be resumed.
+    """Stop an experiment, which can be resumed. Use it to end the spending.
 
     Replies once nothing of it is left running. Safe to retry.
     """
     ListExperiments: _grpc.UnaryUnaryMultiCallable[_experiments_pb2.ListExperimentsRequest, _experiments_pb2.ListExperimentsResponse]
-    """List a repository's latest 50 experiments, newest first and without their results."""
+    """List a repository's experiments, newest first and without their results. Use it to find one's
+    id.
+    """
     GetReport: _grpc.UnaryUnaryMultiCallable[_experiments_pb2.GetReportRequest, _experiments_pb2.GetReportResponse]
     """One page of HTML, which loads nothing: learning curves, matrices and comparisons."""
     GetSuite: _grpc.UnaryUnaryMultiCallable[_experiments_pb2.GetSuiteRequest, _experiments_pb2.GetSuiteResponse]
@@ -77,24 +80,27 @@ class ExperimentsServiceAsyncStub(ExperimentsServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     StartExperiment: _aio.UnaryUnaryMultiCallable[_experiments_pb2.StartExperimentRequest, _experiments_pb2.StartExperimentResponse]  # type: ignore[assignment]
     """Start an experiment: `compare` runs set-ups a and b on the same tasks, and `continual` lets a
-    learn each domain in turn and probes it. Call it with `dry_run` first, for the cost. Returns at
-    once; follow it with experiment_status.
+    learn each domain in turn and probes it. Use it to measure whether a model, an instruction or a
+    lesson helps, with `dry_run` first for the cost. Returns at once; follow it with
+    experiment_status.
 
     INVALID_ARGUMENT names the line of a fault in the suite, or says why the suite is too small for
     an answer. Otherwise it fails as StartRun does, and then nothing is begun.
     """
     GetExperiment: _aio.UnaryUnaryMultiCallable[_experiments_pb2.GetExperimentRequest, _experiments_pb2.GetExperimentResponse]  # type: ignore[assignment]
-    """Get an experiment's state and, once it has ended, its results.
+    """Get an experiment's state and, once it has ended, its results. Use it after experiment_start.
 
     NOT_FOUND if the repository has no such experiment.
     """
     StopExperiment: _aio.UnaryUnaryMultiCallable[_experiments_pb2.StopExperimentRequest, _experiments_pb2.StopExperimentResponse]  # type: ignore[assignment]
-    """Stop an experiment. It can be resumed.
+    """Stop an experiment, which can be resumed. Use it to end the spending.
 
     Replies once nothing of it is left running. Safe to retry.
     """
     ListExperiments: _aio.UnaryUnaryMultiCallable[_experiments_pb2.ListExperimentsRequest, _experiments_pb2.ListExperimentsResponse]  # type: ignore[assignment]
-    """List a repository's latest 50 experiments, newest first and without their results."""
+    """List a repository's experiments, newest first and without their results. Use it to find one's
+    id.
+    """
     GetReport: _aio.UnaryUnaryMultiCallable[_experiments_pb2.GetReportRequest, _experiments_pb2.GetReportResponse]  # type: ignore[assignment]
     """One page of HTML, which loads nothing: learning curves, matrices and comparisons."""
     GetSuite: _aio.UnaryUnaryMultiCallable[_experiments_pb2.GetSuiteRequest, _experiments_pb2.GetSuiteResponse]  # type: ignore[assignment]
@@ -120,8 +126,9 @@ class ExperimentsServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_experiments_pb2.StartExperimentResponse, _abc.Awaitable[_experiments_pb2.StartExperimentResponse]]:
         """Start an experiment: `compare` runs set-ups a and b on the same tasks, and `continual` lets a
-        learn each domain in turn and probes it. Call it with `dry_run` first, for the cost. Returns at
-        once; follow it with experiment_status.
+        learn each domain in turn and probes it. Use it to measure whether a model, an instruction or a
+        lesson helps, with `dry_run` first for the cost. Returns at once; follow it with
+        experiment_status.
 
         INVALID_ARGUMENT names the line of a fault in the suite, or says why the suite is too small for
         an answer. Otherwise it fails as StartRun does, and then nothing is begun.
@@ -133,7 +140,7 @@ class ExperimentsServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _experiments_pb2.GetExperimentRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_experiments_pb2.GetExperimentResponse, _abc.Awaitable[_experiments_pb2.GetExperimentResponse]]:
-        """Get an experiment's state and, once it has ended, its results.
+        """Get an experiment's state and, once it has ended, its results. Use it after experiment_start.
 
         NOT_FOUND if the repository has no such experiment.
         """
@@ -144,7 +151,7 @@ class ExperimentsServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _experiments_pb2.StopExperimentRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_experiments_pb2.StopExperimentResponse, _abc.Awaitable[_experiments_pb2.StopExperimentResponse]]:
-        """Stop an experiment. It can be resumed.
+        """Stop an experiment, which can be resumed. Use it to end the spending.
 
         Replies once nothing of it is left running. Safe to retry.
         """
@@ -155,7 +162,9 @@ class ExperimentsServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _experiments_pb2.ListExperimentsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_experiments_pb2.ListExperimentsResponse, _abc.Awaitable[_experiments_pb2.ListExperimentsResponse]]:
-        """List a repository's latest 50 experiments, newest first and without their results."""
+        """List a repository's experiments, newest first and without their results. Use it to find one's
+        id.
+        """
 
     @_abc_1.abstractmethod
     def GetReport(

@@ -18,7 +18,8 @@ class GatewayClient:
     async def get_status(
         self,
     ) -> gateway_pb2.GetStatusResponse:
-        """Get the gateway's address and load, and the health and breaker of each upstream."""
+        """Get the gateway's address and load, and the health and breaker of each upstream. Use it
+        when requests through the gateway fail."""
         _request = gateway_pb2.GetStatusRequest(
         )
         return await self._caller.unary(_METHODS["GetStatus"], _request)
@@ -26,7 +27,8 @@ class GatewayClient:
     async def list_routes(
         self,
     ) -> gateway_pb2.ListRoutesResponse:
-        """List the gateway's routes, in the order in which they are tried."""
+        """List the gateway's routes, in the order in which they are tried. Use it to see where a
+        request would go."""
         _request = gateway_pb2.ListRoutesRequest(
         )
         return await self._caller.unary(_METHODS["ListRoutes"], _request)
@@ -63,7 +65,8 @@ class SyncGatewayClient:
     def get_status(
         self,
     ) -> gateway_pb2.GetStatusResponse:
-        """Get the gateway's address and load, and the health and breaker of each upstream."""
+        """Get the gateway's address and load, and the health and breaker of each upstream. Use it
+        when requests through the gateway fail."""
         _request = gateway_pb2.GetStatusRequest(
         )
         return self._caller.unary(_METHODS["GetStatus"], _request)
@@ -71,7 +74,8 @@ class SyncGatewayClient:
     def list_routes(
         self,
     ) -> gateway_pb2.ListRoutesResponse:
-        """List the gateway's routes, in the order in which they are tried."""
+        """List the gateway's routes, in the order in which they are tried. Use it to see where a
+        request would go."""
         _request = gateway_pb2.ListRoutesRequest(
         )
         return self._caller.unary(_METHODS["ListRoutes"], _request)

@@ -57,7 +57,8 @@ class GatewayServiceServicer:
     """
 
     def GetStatus(self, request, context):
-        """Get the gateway's address and load, and the health and breaker of each upstream.
+        """Get the gateway's address and load, and the health and breaker of each upstream. Use it when
+        requests through the gateway fail.
 
         UNAVAILABLE if no gateway runs.
         """
@@ -66,7 +67,8 @@ class GatewayServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListRoutes(self, request, context):
-        """List the gateway's routes, in the order in which they are tried.
+        """List the gateway's routes, in the order in which they are tried. Use it to see where a request
+        would go.
 
         UNAVAILABLE if no gateway runs.
         """

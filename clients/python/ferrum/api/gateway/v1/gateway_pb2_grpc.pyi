@@ -34,12 +34,14 @@ class GatewayServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> GatewayServiceAsyncStub: ...
     GetStatus: _grpc.UnaryUnaryMultiCallable[_gateway_pb2.GetStatusRequest, _gateway_pb2.GetStatusResponse]
-    """Get the gateway's address and load, and the health and breaker of each upstream.
+    """Get the gateway's address and load, and the health and breaker of each upstream. Use it when
+    requests through the gateway fail.
 
     UNAVAILABLE if no gateway runs.
     """
     ListRoutes: _grpc.UnaryUnaryMultiCallable[_gateway_pb2.ListRoutesRequest, _gateway_pb2.ListRoutesResponse]
-    """List the gateway's routes, in the order in which they are tried.
+    """List the gateway's routes, in the order in which they are tried. Use it to see where a request
+    would go.
 
     UNAVAILABLE if no gateway runs.
     """
@@ -56,12 +58,14 @@ class GatewayServiceAsyncStub(GatewayServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     GetStatus: _aio.UnaryUnaryMultiCallable[_gateway_pb2.GetStatusRequest, _gateway_pb2.GetStatusResponse]  # type: ignore[assignment]
-    """Get the gateway's address and load, and the health and breaker of each upstream.
+    """Get the gateway's address and load, and the health and breaker of each upstream. Use it when
+    requests through the gateway fail.
 
     UNAVAILABLE if no gateway runs.
     """
     ListRoutes: _aio.UnaryUnaryMultiCallable[_gateway_pb2.ListRoutesRequest, _gateway_pb2.ListRoutesResponse]  # type: ignore[assignment]
-    """List the gateway's routes, in the order in which they are tried.
+    """List the gateway's routes, in the order in which they are tried. Use it to see where a request
+    would go.
 
     UNAVAILABLE if no gateway runs.
     """
@@ -81,7 +85,8 @@ class GatewayServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _gateway_pb2.GetStatusRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_gateway_pb2.GetStatusResponse, _abc.Awaitable[_gateway_pb2.GetStatusResponse]]:
-        """Get the gateway's address and load, and the health and breaker of each upstream.
+        """Get the gateway's address and load, and the health and breaker of each upstream. Use it when
+        requests through the gateway fail.
 
         UNAVAILABLE if no gateway runs.
         """
@@ -92,7 +97,8 @@ class GatewayServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _gateway_pb2.ListRoutesRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_gateway_pb2.ListRoutesResponse, _abc.Awaitable[_gateway_pb2.ListRoutesResponse]]:
-        """List the gateway's routes, in the order in which they are tried.
+        """List the gateway's routes, in the order in which they are tried. Use it to see where a request
+        would go.
 
         UNAVAILABLE if no gateway runs.
         """

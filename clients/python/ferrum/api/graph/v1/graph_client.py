@@ -26,7 +26,7 @@ class GraphClient:
         request_id: str | None = None,
         secret: str | None = None,
     ) -> plans_pb2.CreatePlanResponse:
-        """Make a plan whose steps agents take with step_claim."""
+        """Make a plan of steps for step_claim. Use it to share out work."""
         _request = plans_pb2.CreatePlanRequest(
             goal=goal,
             steps=steps,
@@ -43,7 +43,7 @@ class GraphClient:
         limit: int | None = None,
     ) -> plans_pb2.ListReadyStepsResponse:
         """List the steps of a plan that can be claimed now, and those that failed and block
-        others."""
+        others. Use it to see what there is to do without claiming it."""
         _request = plans_pb2.ListReadyStepsRequest(
             plan_id=plan_id,
             limit=limit,
@@ -60,7 +60,8 @@ class GraphClient:
         request_id: str | None = None,
         secret: str | None = None,
     ) -> plans_pb2.ClaimStepResponse:
-        """Take a ready step. Finish or renew it within the lease, or it goes to another agent."""
+        """Lease a ready step. Use it before working on one; finish or renew in time, or another
+        agent gets it."""
         _request = plans_pb2.ClaimStepRequest(
             plan_id=plan_id,
             agent=agent,
@@ -77,7 +78,7 @@ class GraphClient:
         claim_token: str,
         lease_seconds: float | None = None,
     ) -> plans_pb2.RenewClaimResponse:
-        """Start a claim's lease afresh."""
+        """Start a claim's lease afresh. Use it during long work."""
         _request = plans_pb2.RenewClaimRequest(
             claim_token=claim_token,
             lease_seconds=lease_seconds,
@@ -92,7 +93,7 @@ class GraphClient:
         summary: str | None = None,
         tools: Iterable[str] | None = None,
     ) -> plans_pb2.FinishStepResponse:
-        """End a claimed step. A failure blocks the steps that depend on it."""
+        """End a claimed step. Use it on failure too, which blocks the steps after it."""
         _request = plans_pb2.FinishStepRequest(
             claim_token=claim_token,
             success=success,
@@ -116,7 +117,8 @@ class GraphClient:
         secret: str | None = None,
     ) -> plans_pb2.AmendPlanResponse:
         """Change a plan: retry, add, retitle, cancel or remove steps, and add or drop
-        dependencies. All of it happens or none. A step that is done never changes."""
+        dependencies. All of it happens or none. A step that is done never changes. Use it when
+        a step failed or the goal has changed."""
         _request = plans_pb2.AmendPlanRequest(
             plan_id=plan_id,
             retry=retry,
@@ -138,7 +140,8 @@ class GraphClient:
         limit: int | None = None,
         page_token: str | None = None,
     ) -> plans_pb2.GetPlanResponse:
-        """Get a plan with its steps, their dependencies, statuses and outcomes."""
+        """Get a plan with its steps, their dependencies, statuses and outcomes. Use it to see how
+        far the work has come."""
         _request = plans_pb2.GetPlanRequest(
             plan_id=plan_id,
             limit=limit,
@@ -153,7 +156,7 @@ class GraphClient:
         limit: int | None = None,
         page_token: str | None = None,
     ) -> plans_pb2.ListPlansResponse:
-        """List a graph's plans, newest first, without their steps."""
+        """List a graph's plans, newest first, without their steps. Use it to find a plan's id."""
         _request = plans_pb2.ListPlansRequest(
             graph=graph,
             limit=limit,
@@ -168,7 +171,8 @@ class GraphClient:
         graph: str | None = None,
         limit: int | None = None,
     ) -> plans_pb2.RecallPlansResponse:
-        """Before planning, see the plans of earlier, similar goals and how their steps turned out."""
+        """Find the plans of earlier, similar goals and how their steps turned out. Use it before
+        planning."""
         _request = plans_pb2.RecallPlansRequest(
             goal=goal,
             graph=graph,
@@ -181,7 +185,8 @@ class GraphClient:
         *,
         plan_id: str,
     ) -> plans_pb2.DeletePlanResponse:
-        """Delete a plan with its steps and outcomes, and every edge that touches them."""
+        """Delete a plan with its steps and outcomes, and every edge that touches them. Use it on a
+        plan made by mistake; to keep the history, cancel its steps with plan_amend."""
         _request = plans_pb2.DeletePlanRequest(
             plan_id=plan_id,
         )
@@ -196,9 +201,10 @@ class GraphClient:
         timeout_seconds: float | None = None,
         max_rows: int | None = None,
     ) -> graph_pb2.QueryResponse:
-        """Read the graph with MATCH ... RETURN. Plans are (:Goal {text})-[:HAS_PLAN]->(:Plan
-        {id})-[:HAS_STEP]->(s:Step {key,title,status})-[:DEPENDS_ON]->(:Step),
-        (s)-[:USED]->(:Tool {name}), (s)-[:RESULTED_IN]->(:Outcome {success,summary})."""
+        """Read the graph with MATCH ... RETURN. Use it across plans: (:Goal
+        {text})-[:HAS_PLAN]->(:Plan {id})-[:HAS_STEP]->(s:Step
+        {key,title,status})-[:DEPENDS_ON]->(:Step), (s)-[:USED]->(:Tool {name}),
+        (s)-[:RESULTED_IN]->(:Outcome {success,summary})."""
         _request = graph_pb2.QueryRequest(
             query=query,
             parameters=parameters,
@@ -217,8 +223,8 @@ class GraphClient:
         timeout_seconds: float | None = None,
         max_rows: int | None = None,
     ) -> graph_pb2.WriteResponse:
-        """Like graph_query, with CREATE, SET, REMOVE and DELETE. It can annotate plans but not
-        alter them."""
+        """Like graph_query, with CREATE, SET, REMOVE and DELETE. Use it to store relations; plans
+        can only be annotated."""
         _request = graph_pb2.WriteRequest(
             query=query,
             parameters=parameters,
@@ -233,7 +239,8 @@ class GraphClient:
         *,
         graph: str | None = None,
     ) -> graph_pb2.GetSchemaResponse:
-        """Describe a graph: its labels, edge types and properties, with counts."""
+        """Describe a graph: its labels, edge types and properties, with counts. Use it before
+        querying a graph that you don't know."""
         _request = graph_pb2.GetSchemaRequest(
             graph=graph,
         )
@@ -268,7 +275,7 @@ class SyncGraphClient:
         request_id: str | None = None,
         secret: str | None = None,
     ) -> plans_pb2.CreatePlanResponse:
-        """Make a plan whose steps agents take with step_claim."""
+        """Make a plan of steps for step_claim. Use it to share out work."""
         _request = plans_pb2.CreatePlanRequest(
             goal=goal,
             steps=steps,
@@ -285,7 +292,7 @@ class SyncGraphClient:
         limit: int | None = None,
     ) -> plans_pb2.ListReadyStepsResponse:
         """List the steps of a plan that can be claimed now, and those that failed and block
-        others."""
+        others. Use it to see what there is to do without claiming it."""
         _request = plans_pb2.ListReadyStepsRequest(
             plan_id=plan_id,
             limit=limit,
@@ -302,7 +309,8 @@ class SyncGraphClient:
         request_id: str | None = None,
         secret: str | None = None,
     ) -> plans_pb2.ClaimStepResponse:
-        """Take a ready step. Finish or renew it within the lease, or it goes to another agent."""
+        """Lease a ready step. Use it before working on one; finish or renew in time, or another
+        agent gets it."""
         _request = plans_pb2.ClaimStepRequest(
             plan_id=plan_id,
             agent=agent,
@@ -319,7 +327,7 @@ class SyncGraphClient:
         claim_token: str,
         lease_seconds: float | None = None,
     ) -> plans_pb2.RenewClaimResponse:
-        """Start a claim's lease afresh."""
+        """Start a claim's lease afresh. Use it during long work."""
         _request = plans_pb2.RenewClaimRequest(
             claim_token=claim_token,
             lease_seconds=lease_seconds,
@@ -334,7 +342,7 @@ class SyncGraphClient:
         summary: str | None = None,
         tools: Iterable[str] | None = None,
     ) -> plans_pb2.FinishStepResponse:
-        """End a claimed step. A failure blocks the steps that depend on it."""
+        """End a claimed step. Use it on failure too, which blocks the steps after it."""
         _request = plans_pb2.FinishStepRequest(
             claim_token=claim_token,
             success=success,
@@ -358,7 +366,8 @@ class SyncGraphClient:
         secret: str | None = None,
     ) -> plans_pb2.AmendPlanResponse:
         """Change a plan: retry, add, retitle, cancel or remove steps, and add or drop
-        dependencies. All of it happens or none. A step that is done never changes."""
+        dependencies. All of it happens or none. A step that is done never changes. Use it when
+        a step failed or the goal has changed."""
         _request = plans_pb2.AmendPlanRequest(
             plan_id=plan_id,
             retry=retry,
@@ -380,7 +389,8 @@ class SyncGraphClient:
         limit: int | None = None,
         page_token: str | None = None,
     ) -> plans_pb2.GetPlanResponse:
-        """Get a plan with its steps, their dependencies, statuses and outcomes."""
+        """Get a plan with its steps, their dependencies, statuses and outcomes. Use it to see how
+        far the work has come."""
         _request = plans_pb2.GetPlanRequest(
             plan_id=plan_id,
             limit=limit,
@@ -395,7 +405,7 @@ class SyncGraphClient:
         limit: int | None = None,
         page_token: str | None = None,
     ) -> plans_pb2.ListPlansResponse:
-        """List a graph's plans, newest first, without their steps."""
+        """List a graph's plans, newest first, without their steps. Use it to find a plan's id."""
         _request = plans_pb2.ListPlansRequest(
             graph=graph,
             limit=limit,
@@ -410,7 +420,8 @@ class SyncGraphClient:
         graph: str | None = None,
         limit: int | None = None,
     ) -> plans_pb2.RecallPlansResponse:
-        """Before planning, see the plans of earlier, similar goals and how their steps turned out."""
+        """Find the plans of earlier, similar goals and how their steps turned out. Use it before
+        planning."""
         _request = plans_pb2.RecallPlansRequest(
             goal=goal,
             graph=graph,
@@ -423,7 +434,8 @@ class SyncGraphClient:
         *,
         plan_id: str,
     ) -> plans_pb2.DeletePlanResponse:
-        """Delete a plan with its steps and outcomes, and every edge that touches them."""
+        """Delete a plan with its steps and outcomes, and every edge that touches them. Use it on a
+        plan made by mistake; to keep the history, cancel its steps with plan_amend."""
         _request = plans_pb2.DeletePlanRequest(
             plan_id=plan_id,
         )
@@ -438,9 +450,10 @@ class SyncGraphClient:
         timeout_seconds: float | None = None,
         max_rows: int | None = None,
     ) -> graph_pb2.QueryResponse:
-        """Read the graph with MATCH ... RETURN. Plans are (:Goal {text})-[:HAS_PLAN]->(:Plan
-        {id})-[:HAS_STEP]->(s:Step {key,title,status})-[:DEPENDS_ON]->(:Step),
-        (s)-[:USED]->(:Tool {name}), (s)-[:RESULTED_IN]->(:Outcome {success,summary})."""
+        """Read the graph with MATCH ... RETURN. Use it across plans: (:Goal
+        {text})-[:HAS_PLAN]->(:Plan {id})-[:HAS_STEP]->(s:Step
+        {key,title,status})-[:DEPENDS_ON]->(:Step), (s)-[:USED]->(:Tool {name}),
+        (s)-[:RESULTED_IN]->(:Outcome {success,summary})."""
         _request = graph_pb2.QueryRequest(
             query=query,
             parameters=parameters,
@@ -459,8 +472,8 @@ class SyncGraphClient:
         timeout_seconds: float | None = None,
         max_rows: int | None = None,
     ) -> graph_pb2.WriteResponse:
-        """Like graph_query, with CREATE, SET, REMOVE and DELETE. It can annotate plans but not
-        alter them."""
+        """Like graph_query, with CREATE, SET, REMOVE and DELETE. Use it to store relations; plans
+        can only be annotated."""
         _request = graph_pb2.WriteRequest(
             query=query,
             parameters=parameters,
@@ -475,7 +488,8 @@ class SyncGraphClient:
         *,
         graph: str | None = None,
     ) -> graph_pb2.GetSchemaResponse:
-        """Describe a graph: its labels, edge types and properties, with counts."""
+        """Describe a graph: its labels, edge types and properties, with counts. Use it before
+        querying a graph that you don't know."""
         _request = graph_pb2.GetSchemaRequest(
             graph=graph,
         )

@@ -121,7 +121,7 @@ class GraphServiceServicer:
     """
 
     def CreatePlan(self, request, context):
-        """Make a plan whose steps agents take with step_claim.
+        """Make a plan of steps for step_claim. Use it to share out work.
 
         INVALID_ARGUMENT names a repeated or unknown key, or a cycle, and nothing is stored. Safe to
         retry with a `request_id`.
@@ -131,7 +131,8 @@ class GraphServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListReadySteps(self, request, context):
-        """List the steps of a plan that can be claimed now, and those that failed and block others.
+        """List the steps of a plan that can be claimed now, and those that failed and block others. Use
+        it to see what there is to do without claiming it.
 
         NOT_FOUND: there is no such plan.
         """
@@ -140,7 +141,8 @@ class GraphServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ClaimStep(self, request, context):
-        """Take a ready step. Finish or renew it within the lease, or it goes to another agent.
+        """Lease a ready step. Use it before working on one; finish or renew in time, or another agent
+        gets it.
 
         To get no step is no failure: `reason` says why. Safe to retry with a `request_id`. NOT_FOUND:
         there is no such plan or step. PERMISSION_DENIED: the plan has a secret, and this isn't it.
@@ -150,7 +152,7 @@ class GraphServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def RenewClaim(self, request, context):
-        """Start a claim's lease afresh.
+        """Start a claim's lease afresh. Use it during long work.
 
         FAILED_PRECONDITION: the lease has run out, or the step is finished or cancelled. NOT_FOUND:
         there is no such claim.
@@ -160,7 +162,7 @@ class GraphServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def FinishStep(self, request, context):
-        """End a claimed step. A failure blocks the steps that depend on it.
+        """End a claimed step. Use it on failure too, which blocks the steps after it.
 
         Safe to repeat. FAILED_PRECONDITION: the lease has run out, the step was cancelled, or it was
         finished differently. NOT_FOUND: there is no such claim.
@@ -171,7 +173,8 @@ class GraphServiceServicer:
 
     def AmendPlan(self, request, context):
         """Change a plan: retry, add, retitle, cancel or remove steps, and add or drop dependencies. All
-        of it happens or none. A step that is done never changes.
+        of it happens or none. A step that is done never changes. Use it when a step failed or the goal
+        has changed.
 
         Safe to retry with a `request_id`. INVALID_ARGUMENT names a repeated or unknown key, or a
         cycle. FAILED_PRECONDITION: a step's status rules out its change. NOT_FOUND and
@@ -182,7 +185,8 @@ class GraphServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetPlan(self, request, context):
-        """Get a plan with its steps, their dependencies, statuses and outcomes.
+        """Get a plan with its steps, their dependencies, statuses and outcomes. Use it to see how far the
+        work has come.
 
         NOT_FOUND: there is no such plan.
         """
@@ -191,7 +195,7 @@ class GraphServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListPlans(self, request, context):
-        """List a graph's plans, newest first, without their steps.
+        """List a graph's plans, newest first, without their steps. Use it to find a plan's id.
 
         INVALID_ARGUMENT for a page token that this RPC didn't give.
         """
@@ -200,7 +204,8 @@ class GraphServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def RecallPlans(self, request, context):
-        """Before planning, see the plans of earlier, similar goals and how their steps turned out.
+        """Find the plans of earlier, similar goals and how their steps turned out. Use it before
+        planning.
 
         Goals are compared by their words. Unrelated ones are left out, so there may be no result.
         """
@@ -209,7 +214,8 @@ class GraphServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def DeletePlan(self, request, context):
-        """Delete a plan with its steps and outcomes, and every edge that touches them.
+        """Delete a plan with its steps and outcomes, and every edge that touches them. Use it on a plan
+        made by mistake; to keep the history, cancel its steps with plan_amend.
 
         FAILED_PRECONDITION: one of its steps is claimed. NOT_FOUND: there is no such plan.
         """
@@ -218,7 +224,7 @@ class GraphServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Query(self, request, context):
-        """Read the graph with MATCH ... RETURN. Plans are (:Goal {text})-[:HAS_PLAN]->(:Plan
+        """Read the graph with MATCH ... RETURN. Use it across plans: (:Goal {text})-[:HAS_PLAN]->(:Plan
         {id})-[:HAS_STEP]->(s:Step {key,title,status})-[:DEPENDS_ON]->(:Step), (s)-[:USED]->(:Tool
         {name}), (s)-[:RESULTED_IN]->(:Outcome {success,summary}).
 
@@ -231,7 +237,8 @@ class GraphServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Write(self, request, context):
-        """Like graph_query, with CREATE, SET, REMOVE and DELETE. It can annotate plans but not alter them.
+        """Like graph_query, with CREATE, SET, REMOVE and DELETE. Use it to store relations; plans can
+        only be annotated.
 
         One transaction: a call that fails has changed nothing. Not safe to retry after a lost answer.
         PERMISSION_DENIED: it would change what a plan owns. Otherwise it fails as Query does.
@@ -241,7 +248,8 @@ class GraphServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetSchema(self, request, context):
-        """Describe a graph: its labels, edge types and properties, with counts.
+        """Describe a graph: its labels, edge types and properties, with counts. Use it before querying a
+        graph that you don't know.
 
         A graph that was never written to is empty.
         """

@@ -40,64 +40,70 @@ class GraphServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> GraphServiceAsyncStub: ...
     CreatePlan: _grpc.UnaryUnaryMultiCallable[_plans_pb2.CreatePlanRequest, _plans_pb2.CreatePlanResponse]
-    """Make a plan whose steps agents take with step_claim.
+    """Make a plan of steps for step_claim. Use it to share out work.
 
     INVALID_ARGUMENT names a repeated or unknown key, or a cycle, and nothing is stored. Safe to
     retry with a `request_id`.
     """
     ListReadySteps: _grpc.UnaryUnaryMultiCallable[_plans_pb2.ListReadyStepsRequest, _plans_pb2.ListReadyStepsResponse]
-    """List the steps of a plan that can be claimed now, and those that failed and block others.
+    """List the steps of a plan that can be claimed now, and those that failed and block others. Use
+    it to see what there is to do without claiming it.
 
     NOT_FOUND: there is no such plan.
     """
     ClaimStep: _grpc.UnaryUnaryMultiCallable[_plans_pb2.ClaimStepRequest, _plans_pb2.ClaimStepResponse]
-    """Take a ready step. Finish or renew it within the lease, or it goes to another agent.
+    """Lease a ready step. Use it before working on one; finish or renew in time, or another agent
+    gets it.
 
     To get no step is no failure: `reason` says why. Safe to retry with a `request_id`. NOT_FOUND:
     there is no such plan or step. PERMISSION_DENIED: the plan has a secret, and this isn't it.
     """
     RenewClaim: _grpc.UnaryUnaryMultiCallable[_plans_pb2.RenewClaimRequest, _plans_pb2.RenewClaimResponse]
-    """Start a claim's lease afresh.
+    """Start a claim's lease afresh. Use it during long work.
 
     FAILED_PRECONDITION: the lease has run out, or the step is finished or cancelled. NOT_FOUND:
     there is no such claim.
     """
     FinishStep: _grpc.UnaryUnaryMultiCallable[_plans_pb2.FinishStepRequest, _plans_pb2.FinishStepResponse]
-    """End a claimed step. A failure blocks the steps that depend on it.
+    """End a claimed step. Use it on failure too, which blocks the steps after it.
 
     Safe to repeat. FAILED_PRECONDITION: the lease has run out, the step was cancelled, or it was
     finished differently. NOT_FOUND: there is no such claim.
     """
     AmendPlan: _grpc.UnaryUnaryMultiCallable[_plans_pb2.AmendPlanRequest, _plans_pb2.AmendPlanResponse]
     """Change a plan: retry, add, retitle, cancel or remove steps, and add or drop dependencies. All
-    of it happens or none. A step that is done never changes.
+    of it happens or none. A step that is done never changes. Use it when a step failed or the goal
+    has changed.
 
     Safe to retry with a `request_id`. INVALID_ARGUMENT names a repeated or unknown key, or a
     cycle. FAILED_PRECONDITION: a step's status rules out its change. NOT_FOUND and
     PERMISSION_DENIED: as for ClaimStep.
     """
     GetPlan: _grpc.UnaryUnaryMultiCallable[_plans_pb2.GetPlanRequest, _plans_pb2.GetPlanResponse]
-    """Get a plan with its steps, their dependencies, statuses and outcomes.
+    """Get a plan with its steps, their dependencies, statuses and outcomes. Use it to see how far the
+    work has come.
 
     NOT_FOUND: there is no such plan.
     """
     ListPlans: _grpc.UnaryUnaryMultiCallable[_plans_pb2.ListPlansRequest, _plans_pb2.ListPlansResponse]
-    """List a graph's plans, newest first, without their steps.
+    """List a graph's plans, newest first, without their steps. Use it to find a plan's id.
 
     INVALID_ARGUMENT for a page token that this RPC didn't give.
     """
     RecallPlans: _grpc.UnaryUnaryMultiCallable[_plans_pb2.RecallPlansRequest, _plans_pb2.RecallPlansResponse]
-    """Before planning, see the plans of earlier, similar goals and how their steps turned out.
+    """Find the plans of earlier, similar goals and how their steps turned out. Use it before
+    planning.
 
     Goals are compared by their words. Unrelated ones are left out, so there may be no result.
     """
     DeletePlan: _grpc.UnaryUnaryMultiCallable[_plans_pb2.DeletePlanRequest, _plans_pb2.DeletePlanResponse]
-    """Delete a plan with its steps and outcomes, and every edge that touches them.
+    """Delete a plan with its steps and outcomes, and every edge that touches them. Use it on a plan
+    made by mistake; to keep the history, cancel its steps with plan_amend.
 
     FAILED_PRECONDITION: one of its steps is claimed. NOT_FOUND: there is no such plan.
     """
     Query: _grpc.UnaryUnaryMultiCallable[_graph_pb2.QueryRequest, _graph_pb2.QueryResponse]
-    """Read the graph with MATCH ... RETURN. Plans are (:Goal {text})-[:HAS_PLAN]->(:Plan
+    """Read the graph with MATCH ... RETURN. Use it across plans: (:Goal {text})-[:HAS_PLAN]->(:Plan
     {id})-[:HAS_STEP]->(s:Step {key,title,status})-[:DEPENDS_ON]->(:Step), (s)-[:USED]->(:Tool
     {name}), (s)-[:RESULTED_IN]->(:Outcome {success,summary}).
 
@@ -106,13 +112,15 @@ class GraphServiceStub:
     needs too much memory, or a value is nested more than 24 levels deep.
     """
     Write: _grpc.UnaryUnaryMultiCallable[_graph_pb2.WriteRequest, _graph_pb2.WriteResponse]
-    """Like graph_query, with CREATE, SET, REMOVE and DELETE. It can annotate plans but not alter them.
+    """Like graph_query, with CREATE, SET, REMOVE and DELETE. Use it to store relations; plans can
+    only be annotated.
 
     One transaction: a call that fails has changed nothing. Not safe to retry after a lost answer.
     PERMISSION_DENIED: it would change what a plan owns. Otherwise it fails as Query does.
     """
     GetSchema: _grpc.UnaryUnaryMultiCallable[_graph_pb2.GetSchemaRequest, _graph_pb2.GetSchemaResponse]
-    """Describe a graph: its labels, edge types and properties, with counts.
+    """Describe a graph: its labels, edge types and properties, with counts. Use it before querying a
+    graph that you don't know.
 
     A graph that was never written to is empty.
     """
@@ -133,64 +141,70 @@ class GraphServiceAsyncStub(GraphServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     CreatePlan: _aio.UnaryUnaryMultiCallable[_plans_pb2.CreatePlanRequest, _plans_pb2.CreatePlanResponse]  # type: ignore[assignment]
-    """Make a plan whose steps agents take with step_claim.
+    """Make a plan of steps for step_claim. Use it to share out work.
 
     INVALID_ARGUMENT names a repeated or unknown key, or a cycle, and nothing is stored. Safe to
     retry with a `request_id`.
     """
     ListReadySteps: _aio.UnaryUnaryMultiCallable[_plans_pb2.ListReadyStepsRequest, _plans_pb2.ListReadyStepsResponse]  # type: ignore[assignment]
-    """List the steps of a plan that can be claimed now, and those that failed and block others.
+    """List the steps of a plan that can be claimed now, and those that failed and block others. Use
+    it to see what there is to do without claiming it.
 
     NOT_FOUND: there is no such plan.
     """
     ClaimStep: _aio.UnaryUnaryMultiCallable[_plans_pb2.ClaimStepRequest, _plans_pb2.ClaimStepResponse]  # type: ignore[assignment]
-    """Take a ready step. Finish or renew it within the lease, or it goes to another agent.
+    """Lease a ready step. Use it before working on one; finish or renew in time, or another agent
+    gets it.
 
     To get no step is no failure: `reason` says why. Safe to retry with a `request_id`. NOT_FOUND:
     there is no such plan or step. PERMISSION_DENIED: the plan has a secret, and this isn't it.
     """
     RenewClaim: _aio.UnaryUnaryMultiCallable[_plans_pb2.RenewClaimRequest, _plans_pb2.RenewClaimResponse]  # type: ignore[assignment]
-    """Start a claim's lease afresh.
+    """Start a claim's lease afresh. Use it during long work.
 
     FAILED_PRECONDITION: the lease has run out, or the step is finished or cancelled. NOT_FOUND:
     there is no such claim.
     """
     FinishStep: _aio.UnaryUnaryMultiCallable[_plans_pb2.FinishStepRequest, _plans_pb2.FinishStepResponse]  # type: ignore[assignment]
-    """End a claimed step. A failure blocks the steps that depend on it.
+    """End a claimed step. Use it on failure too, which blocks the steps after it.
 
     Safe to repeat. FAILED_PRECONDITION: the lease has run out, the step was cancelled, or it was
     finished differently. NOT_FOUND: there is no such claim.
     """
     AmendPlan: _aio.UnaryUnaryMultiCallable[_plans_pb2.AmendPlanRequest, _plans_pb2.AmendPlanResponse]  # type: ignore[assignment]
     """Change a plan: retry, add, retitle, cancel or remove steps, and add or drop dependencies. All
-    of it happens or none. A step that is done never changes.
+    of it happens or none. A step that is done never changes. Use it when a step failed or the goal
+    has changed.
 
     Safe to retry with a `request_id`. INVALID_ARGUMENT names a repeated or unknown key, or a
     cycle. FAILED_PRECONDITION: a step's status rules out its change. NOT_FOUND and
     PERMISSION_DENIED: as for ClaimStep.
     """
     GetPlan: _aio.UnaryUnaryMultiCallable[_plans_pb2.GetPlanRequest, _plans_pb2.GetPlanResponse]  # type: ignore[assignment]
-    """Get a plan with its steps, their dependencies, statuses and outcomes.
+    """Get a plan with its steps, their dependencies, statuses and outcomes. Use it to see how far the
+    work has come.
 
     NOT_FOUND: there is no such plan.
     """
     ListPlans: _aio.UnaryUnaryMultiCallable[_plans_pb2.ListPlansRequest, _plans_pb2.ListPlansResponse]  # type: ignore[assignment]
-    """List a graph's plans, newest first, without their steps.
+    """List a graph's plans, newest first, without their steps. Use it to find a plan's id.
 
     INVALID_ARGUMENT for a page token that this RPC didn't give.
     """
     RecallPlans: _aio.UnaryUnaryMultiCallable[_plans_pb2.RecallPlansRequest, _plans_pb2.RecallPlansResponse]  # type: ignore[assignment]
-    """Before planning, see the plans of earlier, similar goals and how their steps turned out.
+    """Find the plans of earlier, similar goals and how their steps turned out. Use it before
+    planning.
 
     Goals are compared by their words. Unrelated ones are left out, so there may be no result.
     """
     DeletePlan: _aio.UnaryUnaryMultiCallable[_plans_pb2.DeletePlanRequest, _plans_pb2.DeletePlanResponse]  # type: ignore[assignment]
-    """Delete a plan with its steps and outcomes, and every edge that touches them.
+    """Delete a plan with its steps and outcomes, and every edge that touches them. Use it on a plan
+    made by mistake; to keep the history, cancel its steps with plan_amend.
 
     FAILED_PRECONDITION: one of its steps is claimed. NOT_FOUND: there is no such plan.
     """
     Query: _aio.UnaryUnaryMultiCallable[_graph_pb2.QueryRequest, _graph_pb2.QueryResponse]  # type: ignore[assignment]
-    """Read the graph with MATCH ... RETURN. Plans are (:Goal {text})-[:HAS_PLAN]->(:Plan
+    """Read the graph with MATCH ... RETURN. Use it across plans: (:Goal {text})-[:HAS_PLAN]->(:Plan
     {id})-[:HAS_STEP]->(s:Step {key,title,status})-[:DEPENDS_ON]->(:Step), (s)-[:USED]->(:Tool
     {name}), (s)-[:RESULTED_IN]->(:Outcome {success,summary}).
 
@@ -199,13 +213,15 @@ class GraphServiceAsyncStub(GraphServiceStub):
     needs too much memory, or a value is nested more than 24 levels deep.
     """
     Write: _aio.UnaryUnaryMultiCallable[_graph_pb2.WriteRequest, _graph_pb2.WriteResponse]  # type: ignore[assignment]
-    """Like graph_query, with CREATE, SET, REMOVE and DELETE. It can annotate plans but not alter them.
+    """Like graph_query, with CREATE, SET, REMOVE and DELETE. Use it to store relations; plans can
+    only be annotated.
 
     One transaction: a call that fails has changed nothing. Not safe to retry after a lost answer.
     PERMISSION_DENIED: it would change what a plan owns. Otherwise it fails as Query does.
     """
     GetSchema: _aio.UnaryUnaryMultiCallable[_graph_pb2.GetSchemaRequest, _graph_pb2.GetSchemaResponse]  # type: ignore[assignment]
-    """Describe a graph: its labels, edge types and properties, with counts.
+    """Describe a graph: its labels, edge types and properties, with counts. Use it before querying a
+    graph that you don't know.
 
     A graph that was never written to is empty.
     """
@@ -229,7 +245,7 @@ class GraphServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _plans_pb2.CreatePlanRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_plans_pb2.CreatePlanResponse, _abc.Awaitable[_plans_pb2.CreatePlanResponse]]:
-        """Make a plan whose steps agents take with step_claim.
+        """Make a plan of steps for step_claim. Use it to share out work.
 
         INVALID_ARGUMENT names a repeated or unknown key, or a cycle, and nothing is stored. Safe to
         retry with a `request_id`.
@@ -241,7 +257,8 @@ class GraphServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _plans_pb2.ListReadyStepsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_plans_pb2.ListReadyStepsResponse, _abc.Awaitable[_plans_pb2.ListReadyStepsResponse]]:
-        """List the steps of a plan that can be claimed now, and those that failed and block others.
+        """List the steps of a plan that can be claimed now, and those that failed and block others. Use
+        it to see what there is to do without claiming it.
 
         NOT_FOUND: there is no such plan.
         """
@@ -252,7 +269,8 @@ class GraphServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _plans_pb2.ClaimStepRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_plans_pb2.ClaimStepResponse, _abc.Awaitable[_plans_pb2.ClaimStepResponse]]:
-        """Take a ready step. Finish or renew it within the lease, or it goes to another agent.
+        """Lease a ready step. Use it before working on one; finish or renew in time, or another agent
+        gets it.
 
         To get no step is no failure: `reason` says why. Safe to retry with a `request_id`. NOT_FOUND:
         there is no such plan or step. PERMISSION_DENIED: the plan has a secret, and this isn't it.
@@ -264,7 +282,7 @@ class GraphServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _plans_pb2.RenewClaimRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_plans_pb2.RenewClaimResponse, _abc.Awaitable[_plans_pb2.RenewClaimResponse]]:
-        """Start a claim's lease afresh.
+        """Start a claim's lease afresh. Use it during long work.
 
         FAILED_PRECONDITION: the lease has run out, or the step is finished or cancelled. NOT_FOUND:
         there is no such claim.
@@ -276,7 +294,7 @@ class GraphServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _plans_pb2.FinishStepRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_plans_pb2.FinishStepResponse, _abc.Awaitable[_plans_pb2.FinishStepResponse]]:
-        """End a claimed step. A failure blocks the steps that depend on it.
+        """End a claimed step. Use it on failure too, which blocks the steps after it.
 
         Safe to repeat. FAILED_PRECONDITION: the lease has run out, the step was cancelled, or it was
         finished differently. NOT_FOUND: there is no such claim.
@@ -289,7 +307,8 @@ class GraphServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_plans_pb2.AmendPlanResponse, _abc.Awaitable[_plans_pb2.AmendPlanResponse]]:
         """Change a plan: retry, add, retitle, cancel or remove steps, and add or drop dependencies. All
-        of it happens or none. A step that is done never changes.
+        of it happens or none. A step that is done never changes. Use it when a step failed or the goal
+        has changed.
 
         Safe to retry with a `request_id`. INVALID_ARGUMENT names a repeated or unknown key, or a
         cycle. FAILED_PRECONDITION: a step's status rules out its change. NOT_FOUND and
@@ -302,7 +321,8 @@ class GraphServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _plans_pb2.GetPlanRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_plans_pb2.GetPlanResponse, _abc.Awaitable[_plans_pb2.GetPlanResponse]]:
-        """Get a plan with its steps, their dependencies, statuses and outcomes.
+        """Get a plan with its steps, their dependencies, statuses and outcomes. Use it to see how far the
+        work has come.
 
         NOT_FOUND: there is no such plan.
         """
@@ -313,7 +333,7 @@ class GraphServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _plans_pb2.ListPlansRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_plans_pb2.ListPlansResponse, _abc.Awaitable[_plans_pb2.ListPlansResponse]]:
-        """List a graph's plans, newest first, without their steps.
+        """List a graph's plans, newest first, without their steps. Use it to find a plan's id.
 
         INVALID_ARGUMENT for a page token that this RPC didn't give.
         """
@@ -324,7 +344,8 @@ class GraphServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _plans_pb2.RecallPlansRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_plans_pb2.RecallPlansResponse, _abc.Awaitable[_plans_pb2.RecallPlansResponse]]:
-        """Before planning, see the plans of earlier, similar goals and how their steps turned out.
+        """Find the plans of earlier, similar goals and how their steps turned out. Use it before
+        planning.
 
         Goals are compared by their words. Unrelated ones are left out, so there may be no result.
         """
@@ -335,7 +356,8 @@ class GraphServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _plans_pb2.DeletePlanRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_plans_pb2.DeletePlanResponse, _abc.Awaitable[_plans_pb2.DeletePlanResponse]]:
-        """Delete a plan with its steps and outcomes, and every edge that touches them.
+        """Delete a plan with its steps and outcomes, and every edge that touches them. Use it on a plan
+        made by mistake; to keep the history, cancel its steps with plan_amend.
 
         FAILED_PRECONDITION: one of its steps is claimed. NOT_FOUND: there is no such plan.
         """
@@ -346,7 +368,7 @@ class GraphServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _graph_pb2.QueryRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_graph_pb2.QueryResponse, _abc.Awaitable[_graph_pb2.QueryResponse]]:
-        """Read the graph with MATCH ... RETURN. Plans are (:Goal {text})-[:HAS_PLAN]->(:Plan
+        """Read the graph with MATCH ... RETURN. Use it across plans: (:Goal {text})-[:HAS_PLAN]->(:Plan
         {id})-[:HAS_STEP]->(s:Step {key,title,status})-[:DEPENDS_ON]->(:Step), (s)-[:USED]->(:Tool
         {name}), (s)-[:RESULTED_IN]->(:Outcome {success,summary}).
 
@@ -361,7 +383,8 @@ class GraphServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _graph_pb2.WriteRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_graph_pb2.WriteResponse, _abc.Awaitable[_graph_pb2.WriteResponse]]:
-        """Like graph_query, with CREATE, SET, REMOVE and DELETE. It can annotate plans but not alter them.
+        """Like graph_query, with CREATE, SET, REMOVE and DELETE. Use it to store relations; plans can
+        only be annotated.
 
         One transaction: a call that fails has changed nothing. Not safe to retry after a lost answer.
         PERMISSION_DENIED: it would change what a plan owns. Otherwise it fails as Query does.
@@ -373,7 +396,8 @@ class GraphServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _graph_pb2.GetSchemaRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_graph_pb2.GetSchemaResponse, _abc.Awaitable[_graph_pb2.GetSchemaResponse]]:
-        """Describe a graph: its labels, edge types and properties, with counts.
+        """Describe a graph: its labels, edge types and properties, with counts. Use it before querying a
+        graph that you don't know.
 
         A graph that was never written to is empty.
         """

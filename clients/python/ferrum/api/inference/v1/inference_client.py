@@ -35,7 +35,8 @@ class InferenceClient:
         charge: inference_pb2.Charge | None = None,
         top_p: float | None = None,
     ) -> inference_pb2.GenerateResponse:
-        """Get a language model's reply to a conversation. If `status` is `running`, pass `id` to
+        """Get a language model's reply to a conversation. Use it for a second opinion, or to give
+        bulk work to a local or cheaper model. If `status` is `running`, pass `id` to
         generate_wait."""
         _request = inference_pb2.GenerateRequest(
             model=model,
@@ -99,23 +100,14 @@ class InferenceClient:
         self,
         *,
         id: str,
+        cancel: bool | None = None,
     ) -> inference_pb2.WaitGenerationResponse:
-        """Wait for a reply that is still running."""
+        """Wait for a reply, or cancel it. Use it when generate says `running`."""
         _request = inference_pb2.WaitGenerationRequest(
             id=id,
+            cancel=cancel,
         )
         return await self._caller.unary(_METHODS["WaitGeneration"], _request)
-
-    async def cancel_generation(
-        self,
-        *,
-        id: str,
-    ) -> inference_pb2.CancelGenerationResponse:
-        """Stop a reply that is still running."""
-        _request = inference_pb2.CancelGenerationRequest(
-            id=id,
-        )
-        return await self._caller.unary(_METHODS["CancelGeneration"], _request)
 
     async def embed(
         self,
@@ -124,7 +116,8 @@ class InferenceClient:
         texts: Iterable[str],
         charge: inference_pb2.Charge | None = None,
     ) -> inference_pb2.EmbedResponse:
-        """Turn texts into vectors whose cosine says how alike they are in meaning."""
+        """Turn texts into vectors whose cosine says how alike they are in meaning. Use it to
+        compare or cluster texts of your own; memory and knowledge embed theirs unaided."""
         _request = inference_pb2.EmbedRequest(
             model=model,
             texts=texts,
@@ -140,7 +133,8 @@ class InferenceClient:
         messages: Iterable[inference_pb2.Message],
         tools: Iterable[inference_pb2.Tool] | None = None,
     ) -> inference_pb2.CountTokensResponse:
-        """Count the tokens that a conversation would take as a model's prompt."""
+        """Count the tokens that a conversation would take as a model's prompt. Use it to see
+        whether a long prompt fits, before generate."""
         _request = inference_pb2.CountTokensRequest(
             model=model,
             system=system,
@@ -153,7 +147,7 @@ class InferenceClient:
         self,
     ) -> inference_pb2.ListModelsResponse:
         """List the local models that are ready, the hosted ones that are configured, and the
-        routes."""
+        routes. Use it to choose a model for generate."""
         _request = inference_pb2.ListModelsRequest(
         )
         return await self._caller.unary(_METHODS["ListModels"], _request)
@@ -164,7 +158,8 @@ class InferenceClient:
         model: str | None = None,
         purpose: inference_pb2.Purpose.ValueType | None = None,
     ) -> inference_pb2.DescribeModelResponse:
-        """Say whether a model is ready, what it would download, and how long its context is."""
+        """Say whether a model is ready, what it would download, and how long its context is. Use
+        it before the first call of a local model, which may download gigabytes."""
         _request = inference_pb2.DescribeModelRequest(
             model=model,
             purpose=purpose,
@@ -220,7 +215,8 @@ class SyncInferenceClient:
         charge: inference_pb2.Charge | None = None,
         top_p: float | None = None,
     ) -> inference_pb2.GenerateResponse:
-        """Get a language model's reply to a conversation. If `status` is `running`, pass `id` to
+        """Get a language model's reply to a conversation. Use it for a second opinion, or to give
+        bulk work to a local or cheaper model. If `status` is `running`, pass `id` to
         generate_wait."""
         _request = inference_pb2.GenerateRequest(
             model=model,
@@ -284,23 +280,14 @@ class SyncInferenceClient:
         self,
         *,
         id: str,
+        cancel: bool | None = None,
     ) -> inference_pb2.WaitGenerationResponse:
-        """Wait for a reply that is still running."""
+        """Wait for a reply, or cancel it. Use it when generate says `running`."""
         _request = inference_pb2.WaitGenerationRequest(
             id=id,
+            cancel=cancel,
         )
         return self._caller.unary(_METHODS["WaitGeneration"], _request)
-
-    def cancel_generation(
-        self,
-        *,
-        id: str,
-    ) -> inference_pb2.CancelGenerationResponse:
-        """Stop a reply that is still running."""
-        _request = inference_pb2.CancelGenerationRequest(
-            id=id,
-        )
-        return self._caller.unary(_METHODS["CancelGeneration"], _request)
 
     def embed(
         self,
@@ -309,7 +296,8 @@ class SyncInferenceClient:
         texts: Iterable[str],
         charge: inference_pb2.Charge | None = None,
     ) -> inference_pb2.EmbedResponse:
-        """Turn texts into vectors whose cosine says how alike they are in meaning."""
+        """Turn texts into vectors whose cosine says how alike they are in meaning. Use it to
+        compare or cluster texts of your own; memory and knowledge embed theirs unaided."""
         _request = inference_pb2.EmbedRequest(
             model=model,
             texts=texts,
@@ -325,7 +313,8 @@ class SyncInferenceClient:
         messages: Iterable[inference_pb2.Message],
         tools: Iterable[inference_pb2.Tool] | None = None,
     ) -> inference_pb2.CountTokensResponse:
-        """Count the tokens that a conversation would take as a model's prompt."""
+        """Count the tokens that a conversation would take as a model's prompt. Use it to see
+        whether a long prompt fits, before generate."""
         _request = inference_pb2.CountTokensRequest(
             model=model,
             system=system,
@@ -338,7 +327,7 @@ class SyncInferenceClient:
         self,
     ) -> inference_pb2.ListModelsResponse:
         """List the local models that are ready, the hosted ones that are configured, and the
-        routes."""
+        routes. Use it to choose a model for generate."""
         _request = inference_pb2.ListModelsRequest(
         )
         return self._caller.unary(_METHODS["ListModels"], _request)
@@ -349,7 +338,8 @@ class SyncInferenceClient:
         model: str | None = None,
         purpose: inference_pb2.Purpose.ValueType | None = None,
     ) -> inference_pb2.DescribeModelResponse:
-        """Say whether a model is ready, what it would download, and how long its context is."""
+        """Say whether a model is ready, what it would download, and how long its context is. Use
+        it before the first call of a local model, which may download gigabytes."""
         _request = inference_pb2.DescribeModelRequest(
             model=model,
             purpose=purpose,

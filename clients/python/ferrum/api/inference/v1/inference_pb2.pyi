@@ -485,7 +485,7 @@ class GenerateResponse(_message.Message):
     status: Global___Status.ValueType
     """Whether the reply is here."""
     id: _builtins.str
-    """Names the generation to WaitGeneration and CancelGeneration."""
+    """Names the generation to WaitGeneration."""
     cost: _builtins.str
     """US dollars for all of its attempts. Unset if one of them has no price."""
     @_builtins.property
@@ -890,16 +890,20 @@ class WaitGenerationRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     ID_FIELD_NUMBER: _builtins.int
+    CANCEL_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The id that generate returned."""
+    cancel: _builtins.bool
+    """Stop it instead."""
     def __init__(
         self,
         *,
         id: _builtins.str = ...,
+        cancel: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancel", b"cancel", "id", b"id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -928,52 +932,6 @@ class WaitGenerationResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___WaitGenerationResponse: _TypeAlias = WaitGenerationResponse  # noqa: Y015
-
-@_typing.final
-class CancelGenerationRequest(_message.Message):
-    """Names a generation."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    ID_FIELD_NUMBER: _builtins.int
-    id: _builtins.str
-    """The id that generate returned."""
-    def __init__(
-        self,
-        *,
-        id: _builtins.str = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___CancelGenerationRequest: _TypeAlias = CancelGenerationRequest  # noqa: Y015
-
-@_typing.final
-class CancelGenerationResponse(_message.Message):
-    """A generation that no longer runs."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    GENERATION_FIELD_NUMBER: _builtins.int
-    @_builtins.property
-    def generation(self) -> Global___GenerateResponse:
-        """Cancelled, or done if it had ended first."""
-
-    def __init__(
-        self,
-        *,
-        generation: Global___GenerateResponse | None = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["generation", b"generation"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["generation", b"generation"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___CancelGenerationResponse: _TypeAlias = CancelGenerationResponse  # noqa: Y015
 
 @_typing.final
 class DescribeModelRequest(_message.Message):

@@ -54,11 +54,6 @@ class InferenceServiceStub:
                 request_serializer=ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.WaitGenerationRequest.SerializeToString,
                 response_deserializer=ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.WaitGenerationResponse.FromString,
                 _registered_method=True)
-        self.CancelGeneration = channel.unary_unary(
-                '/ferrum.api.inference.v1.InferenceService/CancelGeneration',
-                request_serializer=ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.CancelGenerationRequest.SerializeToString,
-                response_deserializer=ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.CancelGenerationResponse.FromString,
-                _registered_method=True)
         self.Embed = channel.unary_unary(
                 '/ferrum.api.inference.v1.InferenceService/Embed',
                 request_serializer=ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.EmbedRequest.SerializeToString,
@@ -100,8 +95,8 @@ class InferenceServiceServicer:
     """
 
     def Generate(self, request, context):
-        """Get a language model's reply to a conversation. If `status` is `running`, pass `id` to
-        generate_wait.
+        """Get a language model's reply to a conversation. Use it for a second opinion, or to give bulk
+        work to a local or cheaper model. If `status` is `running`, pass `id` to generate_wait.
 
         A local model is pulled and loaded first if need be. A reply is whole or the call fails. Each
         attempt is reserved and recorded with the metering server. RESOURCE_EXHAUSTED: the prompt is
@@ -125,7 +120,7 @@ class InferenceServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def WaitGeneration(self, request, context):
-        """Wait for a reply that is still running.
+        """Wait for a reply, or cancel it. Use it when generate says `running`.
 
         NOT_FOUND: the id is unknown, or too old. Otherwise it fails as Generate would have.
         """
@@ -133,17 +128,9 @@ class InferenceServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
-    def CancelGeneration(self, request, context):
-        """Stop a reply that is still running.
-
-        One that has ended is returned as it is. NOT_FOUND: the id is unknown, or too old.
-        """
-        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
-        context.set_details('Method not implemented!')
-        raise NotImplementedError('Method not implemented!')
-
     def Embed(self, request, context):
-        """Turn texts into vectors whose cosine says how alike they are in meaning.
+        """Turn texts into vectors whose cosine says how alike they are in meaning. Use it to compare or
+        cluster texts of your own; memory and knowledge embed theirs unaided.
 
         RESOURCE_EXHAUSTED: a budget has no room. UNAVAILABLE: the model can't be had.
         """
@@ -152,7 +139,8 @@ class InferenceServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def CountTokens(self, request, context):
-        """Count the tokens that a conversation would take as a model's prompt.
+        """Count the tokens that a conversation would take as a model's prompt. Use it to see whether a
+        long prompt fits, before generate.
 
         FAILED_PRECONDITION: a local model hasn't been pulled. Also the codes of DescribeModel.
         """
@@ -161,7 +149,8 @@ class InferenceServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListModels(self, request, context):
-        """List the local models that are ready, the hosted ones that are configured, and the routes.
+        """List the local models that are ready, the hosted ones that are configured, and the routes. Use
+        it to choose a model for generate.
 
         It needs no network.
         """
@@ -170,7 +159,8 @@ class InferenceServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def DescribeModel(self, request, context):
-        """Say whether a model is ready, what it would download, and how long its context is.
+        """Say whether a model is ready, what it would download, and how long its context is. Use it
+        before the first call of a local model, which may download gigabytes.
 
         It downloads no weights, and needs no network for a model that is ready. NOT_FOUND: there is no
         such model. PERMISSION_DENIED: the hub won't serve it. FAILED_PRECONDITION: the model is hosted
@@ -217,11 +207,6 @@ def add_InferenceServiceServicer_to_server(servicer, server):
                     servicer.WaitGeneration,
                     request_deserializer=ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.WaitGenerationRequest.FromString,
                     response_serializer=ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.WaitGenerationResponse.SerializeToString,
-            ),
-            'CancelGeneration': grpc.unary_unary_rpc_method_handler(
-                    servicer.CancelGeneration,
-                    request_deserializer=ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.CancelGenerationRequest.FromString,
-                    response_serializer=ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.CancelGenerationResponse.SerializeToString,
             ),
             'Embed': grpc.unary_unary_rpc_method_handler(
                     servicer.Embed,
@@ -340,33 +325,6 @@ class InferenceService:
             '/ferrum.api.inference.v1.InferenceService/WaitGeneration',
             ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.WaitGenerationRequest.SerializeToString,
             ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.WaitGenerationResponse.FromString,
-            options,
-            channel_credentials,
-            insecure,
-            call_credentials,
-            compression,
-            wait_for_ready,
-            timeout,
-            metadata,
-            _registered_method=True)
-
-    @staticmethod
-    def CancelGeneration(request,
-            target,
-            options=(),
-            channel_credentials=None,
-            call_credentials=None,
-            insecure=False,
-            compression=None,
-            wait_for_ready=None,
-            timeout=None,
-            metadata=None):
-        return grpc.experimental.unary_unary(
-            request,
-            target,
-            '/ferrum.api.inference.v1.InferenceService/CancelGeneration',
-            ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.CancelGenerationRequest.SerializeToString,
-            ferrum_dot_api_dot_inference_dot_v1_dot_inference__pb2.CancelGenerationResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -39,8 +39,8 @@ class InferenceServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> InferenceServiceAsyncStub: ...
     Generate: _grpc.UnaryUnaryMultiCallable[_inference_pb2.GenerateRequest, _inference_pb2.GenerateResponse]
-    """Get a language model's reply to a conversation. If `status` is `running`, pass `id` to
-    generate_wait.
+    """Get a language model's reply to a conversation. Use it for a second opinion, or to give bulk
+    work to a local or cheaper model. If `status` is `running`, pass `id` to generate_wait.
 
     A local model is pulled and loaded first if need be. A reply is whole or the call fails. Each
     attempt is reserved and recorded with the metering server. RESOURCE_EXHAUSTED: the prompt is
@@ -56,32 +56,31 @@ class InferenceServiceStub:
     codes are those of Generate.
     """
     WaitGeneration: _grpc.UnaryUnaryMultiCallable[_inference_pb2.WaitGenerationRequest, _inference_pb2.WaitGenerationResponse]
-    """Wait for a reply that is still running.
+    """Wait for a reply, or cancel it. Use it when generate says `running`.
 
     NOT_FOUND: the id is unknown, or too old. Otherwise it fails as Generate would have.
     """
-    CancelGeneration: _grpc.UnaryUnaryMultiCallable[_inference_pb2.CancelGenerationRequest, _inference_pb2.CancelGenerationResponse]
-    """Stop a reply that is still running.
-
-    One that has ended is returned as it is. NOT_FOUND: the id is unknown, or too old.
-    """
     Embed: _grpc.UnaryUnaryMultiCallable[_inference_pb2.EmbedRequest, _inference_pb2.EmbedResponse]
-    """Turn texts into vectors whose cosine says how alike they are in meaning.
+    """Turn texts into vectors whose cosine says how alike they are in meaning. Use it to compare or
+    cluster texts of your own; memory and knowledge embed theirs unaided.
 
     RESOURCE_EXHAUSTED: a budget has no room. UNAVAILABLE: the model can't be had.
     """
     CountTokens: _grpc.UnaryUnaryMultiCallable[_inference_pb2.CountTokensRequest, _inference_pb2.CountTokensResponse]
-    """Count the tokens that a conversation would take as a model's prompt.
+    """Count the tokens that a conversation would take as a model's prompt. Use it to see whether a
+    long prompt fits, before generate.
 
     FAILED_PRECONDITION: a local model hasn't been pulled. Also the codes of DescribeModel.
     """
     ListModels: _grpc.UnaryUnaryMultiCallable[_inference_pb2.ListModelsRequest, _inference_pb2.ListModelsResponse]
-    """List the local models that are ready, the hosted ones that are configured, and the routes.
+    """List the local models that are ready, the hosted ones that are configured, and the routes. Use
+    it to choose a model for generate.
 
     It needs no network.
     """
     DescribeModel: _grpc.UnaryUnaryMultiCallable[_inference_pb2.DescribeModelRequest, _inference_pb2.DescribeModelResponse]
-    """Say whether a model is ready, what it would download, and how long its context is.
+    """Say whether a model is ready, what it would download, and how long its context is. Use it
+    before the first call of a local model, which may download gigabytes.
 
     It downloads no weights, and needs no network for a model that is ready. NOT_FOUND: there is no
     such model. PERMISSION_DENIED: the hub won't serve it. FAILED_PRECONDITION: the model is hosted
@@ -111,8 +110,8 @@ class InferenceServiceAsyncStub(InferenceServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Generate: _aio.UnaryUnaryMultiCallable[_inference_pb2.GenerateRequest, _inference_pb2.GenerateResponse]  # type: ignore[assignment]
-    """Get a language model's reply to a conversation. If `status` is `running`, pass `id` to
-    generate_wait.
+    """Get a language model's reply to a conversation. Use it for a second opinion, or to give bulk
+    work to a local or cheaper model. If `status` is `running`, pass `id` to generate_wait.
 
     A local model is pulled and loaded first if need be. A reply is whole or the call fails. Each
     attempt is reserved and recorded with the metering server. RESOURCE_EXHAUSTED: the prompt is
@@ -128,32 +127,31 @@ class InferenceServiceAsyncStub(InferenceServiceStub):
     codes are those of Generate.
     """
     WaitGeneration: _aio.UnaryUnaryMultiCallable[_inference_pb2.WaitGenerationRequest, _inference_pb2.WaitGenerationResponse]  # type: ignore[assignment]
-    """Wait for a reply that is still running.
+    """Wait for a reply, or cancel it. Use it when generate says `running`.
 
     NOT_FOUND: the id is unknown, or too old. Otherwise it fails as Generate would have.
     """
-    CancelGeneration: _aio.UnaryUnaryMultiCallable[_inference_pb2.CancelGenerationRequest, _inference_pb2.CancelGenerationResponse]  # type: ignore[assignment]
-    """Stop a reply that is still running.
-
-    One that has ended is returned as it is. NOT_FOUND: the id is unknown, or too old.
-    """
     Embed: _aio.UnaryUnaryMultiCallable[_inference_pb2.EmbedRequest, _inference_pb2.EmbedResponse]  # type: ignore[assignment]
-    """Turn texts into vectors whose cosine says how alike they are in meaning.
+    """Turn texts into vectors whose cosine says how alike they are in meaning. Use it to compare or
+    cluster texts of your own; memory and knowledge embed theirs unaided.
 
     RESOURCE_EXHAUSTED: a budget has no room. UNAVAILABLE: the model can't be had.
     """
     CountTokens: _aio.UnaryUnaryMultiCallable[_inference_pb2.CountTokensRequest, _inference_pb2.CountTokensResponse]  # type: ignore[assignment]
-    """Count the tokens that a conversation would take as a model's prompt.
+    """Count the tokens that a conversation would take as a model's prompt. Use it to see whether a
+    long prompt fits, before generate.
 
     FAILED_PRECONDITION: a local model hasn't been pulled. Also the codes of DescribeModel.
     """
     ListModels: _aio.UnaryUnaryMultiCallable[_inference_pb2.ListModelsRequest, _inference_pb2.ListModelsResponse]  # type: ignore[assignment]
-    """List the local models that are ready, the hosted ones that are configured, and the routes.
+    """List the local models that are ready, the hosted ones that are configured, and the routes. Use
+    it to choose a model for generate.
 
     It needs no network.
     """
     DescribeModel: _aio.UnaryUnaryMultiCallable[_inference_pb2.DescribeModelRequest, _inference_pb2.DescribeModelResponse]  # type: ignore[assignment]
-    """Say whether a model is ready, what it would download, and how long its context is.
+    """Say whether a model is ready, what it would download, and how long its context is. Use it
+    before the first call of a local model, which may download gigabytes.
 
     It downloads no weights, and needs no network for a model that is ready. NOT_FOUND: there is no
     such model. PERMISSION_DENIED: the hub won't serve it. FAILED_PRECONDITION: the model is hosted
@@ -186,8 +184,8 @@ class InferenceServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _inference_pb2.GenerateRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_inference_pb2.GenerateResponse, _abc.Awaitable[_inference_pb2.GenerateResponse]]:
-        """Get a language model's reply to a conversation. If `status` is `running`, pass `id` to
-        generate_wait.
+        """Get a language model's reply to a conversation. Use it for a second opinion, or to give bulk
+        work to a local or cheaper model. If `status` is `running`, pass `id` to generate_wait.
 
         A local model is pulled and loaded first if need be. A reply is whole or the call fails. Each
         attempt is reserved and recorded with the metering server. RESOURCE_EXHAUSTED: the prompt is
@@ -215,20 +213,9 @@ class InferenceServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _inference_pb2.WaitGenerationRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_inference_pb2.WaitGenerationResponse, _abc.Awaitable[_inference_pb2.WaitGenerationResponse]]:
-        """Wait for a reply that is still running.
+        """Wait for a reply, or cancel it. Use it when generate says `running`.
 
         NOT_FOUND: the id is unknown, or too old. Otherwise it fails as Generate would have.
-        """
-
-    @_abc_1.abstractmethod
-    def CancelGeneration(
-        self,
-        request: _inference_pb2.CancelGenerationRequest,
-        context: _ServicerContext,
-    ) -> _typing.Union[_inference_pb2.CancelGenerationResponse, _abc.Awaitable[_inference_pb2.CancelGenerationResponse]]:
-        """Stop a reply that is still running.
-
-        One that has ended is returned as it is. NOT_FOUND: the id is unknown, or too old.
         """
 
     @_abc_1.abstractmethod
@@ -237,7 +224,8 @@ class InferenceServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _inference_pb2.EmbedRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_inference_pb2.EmbedResponse, _abc.Awaitable[_inference_pb2.EmbedResponse]]:
-        """Turn texts into vectors whose cosine says how alike they are in meaning.
+        """Turn texts into vectors whose cosine says how alike they are in meaning. Use it to compare or
+        cluster texts of your own; memory and knowledge embed theirs unaided.
 
         RESOURCE_EXHAUSTED: a budget has no room. UNAVAILABLE: the model can't be had.
         """
@@ -248,7 +236,8 @@ class InferenceServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _inference_pb2.CountTokensRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_inference_pb2.CountTokensResponse, _abc.Awaitable[_inference_pb2.CountTokensResponse]]:
-        """Count the tokens that a conversation would take as a model's prompt.
+        """Count the tokens that a conversation would take as a model's prompt. Use it to see whether a
+        long prompt fits, before generate.
 
         FAILED_PRECONDITION: a local model hasn't been pulled. Also the codes of DescribeModel.
         """
@@ -259,7 +248,8 @@ class InferenceServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _inference_pb2.ListModelsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_inference_pb2.ListModelsResponse, _abc.Awaitable[_inference_pb2.ListModelsResponse]]:
-        """List the local models that are ready, the hosted ones that are configured, and the routes.
+        """List the local models that are ready, the hosted ones that are configured, and the routes. Use
+        it to choose a model for generate.
 
         It needs no network.
         """
@@ -270,7 +260,8 @@ class InferenceServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _inference_pb2.DescribeModelRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_inference_pb2.DescribeModelResponse, _abc.Awaitable[_inference_pb2.DescribeModelResponse]]:
-        """Say whether a model is ready, what it would download, and how long its context is.
+        """Say whether a model is ready, what it would download, and how long its context is. Use it
+        before the first call of a local model, which may download gigabytes.
 
         It downloads no weights, and needs no network for a model that is ready. NOT_FOUND: there is no
         such model. PERMISSION_DENIED: the hub won't serve it. FAILED_PRECONDITION: the model is hosted

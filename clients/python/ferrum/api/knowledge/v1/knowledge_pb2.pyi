@@ -336,7 +336,7 @@ class AddSourceResponse(_message.Message):
     status: Global___Status.ValueType
     """Whether it has ended."""
     id: _builtins.str
-    """Names it to knowledge_wait and knowledge_cancel."""
+    """Names it to knowledge_wait."""
     @_builtins.property
     def progress(self) -> _progress_pb2.Progress:
         """The files that are done, while it runs."""
@@ -396,7 +396,7 @@ class SyncSourcesResponse(_message.Message):
     status: Global___Status.ValueType
     """Whether it has ended."""
     id: _builtins.str
-    """Names it to knowledge_wait and knowledge_cancel."""
+    """Names it to knowledge_wait."""
     @_builtins.property
     def progress(self) -> _progress_pb2.Progress:
         """The files that are done, while it runs."""
@@ -524,7 +524,7 @@ class AskQuestionResponse(_message.Message):
     status: Global___Status.ValueType
     """Whether it has ended."""
     id: _builtins.str
-    """Names it to knowledge_wait and knowledge_cancel."""
+    """Names it to knowledge_wait."""
     @_builtins.property
     def progress(self) -> _progress_pb2.Progress:
         """What is being done, while it runs."""
@@ -682,16 +682,20 @@ class WaitOperationRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     ID_FIELD_NUMBER: _builtins.int
+    CANCEL_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The id that came with `running`."""
+    cancel: _builtins.bool
+    """Stop it instead. What was indexed so far stays."""
     def __init__(
         self,
         *,
         id: _builtins.str = ...,
+        cancel: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancel", b"cancel", "id", b"id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -740,47 +744,3 @@ class WaitOperationResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___WaitOperationResponse: _TypeAlias = WaitOperationResponse  # noqa: Y015
-
-@_typing.final
-class CancelOperationRequest(_message.Message):
-    """Names an operation."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    ID_FIELD_NUMBER: _builtins.int
-    id: _builtins.str
-    """The id that came with `running`."""
-    def __init__(
-        self,
-        *,
-        id: _builtins.str = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___CancelOperationRequest: _TypeAlias = CancelOperationRequest  # noqa: Y015
-
-@_typing.final
-class CancelOperationResponse(_message.Message):
-    """It no longer runs."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    STATUS_FIELD_NUMBER: _builtins.int
-    status: Global___Status.ValueType
-    """Cancelled, or done if it had ended first."""
-    def __init__(
-        self,
-        *,
-        status: Global___Status.ValueType = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["status", b"status"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___CancelOperationResponse: _TypeAlias = CancelOperationResponse  # noqa: Y015

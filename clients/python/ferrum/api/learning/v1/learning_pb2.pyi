@@ -259,7 +259,7 @@ class ImportTracesRequest(_message.Message):
     namespace: _builtins.str
     """Default: that of the repository in which each trace was worked, or else the caller's."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     @_builtins.property
     def paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Files, or folders to search for .json, .jsonl, .ndjson and .traj files."""
@@ -404,7 +404,7 @@ class RecordTraceRequest(_message.Message):
     namespace: _builtins.str
     """Default: that of the repository in which it was worked, or else the caller's."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     def __init__(
         self,
         *,
@@ -459,7 +459,7 @@ class ExportTraceRequest(_message.Message):
     namespace: _builtins.str
     """Default: this repository's."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     def __init__(
         self,
         *,

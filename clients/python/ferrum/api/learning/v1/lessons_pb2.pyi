@@ -254,7 +254,7 @@ class LessonRevision(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     REASON_FIELD_NUMBER: _builtins.int
-    TIME_FIELD_NUMBER: _builtins.int
+    CHANGED_AT_FIELD_NUMBER: _builtins.int
     TEXT_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
     UNDONE_FIELD_NUMBER: _builtins.int
@@ -267,21 +267,21 @@ class LessonRevision(_message.Message):
     undone: _builtins.bool
     """Whether the change was rolled back."""
     @_builtins.property
-    def time(self) -> _timestamp_pb2.Timestamp:
+    def changed_at(self) -> _timestamp_pb2.Timestamp:
         """When."""
 
     def __init__(
         self,
         *,
         reason: _builtins.str = ...,
-        time: _timestamp_pb2.Timestamp | None = ...,
+        changed_at: _timestamp_pb2.Timestamp | None = ...,
         text: _builtins.str = ...,
         state: Global___LessonState.ValueType = ...,
         undone: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["time", b"time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["changed_at", b"changed_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["reason", b"reason", "state", b"state", "text", b"text", "time", b"time", "undone", b"undone"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changed_at", b"changed_at", "reason", b"reason", "state", b"state", "text", b"text", "undone", b"undone"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -414,7 +414,7 @@ class DreamRequest(_message.Message):
     namespace: _builtins.str
     """Default: this repository's."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     def __init__(
         self,
         *,
@@ -567,7 +567,7 @@ class RecallLessonsRequest(_message.Message):
     namespace: _builtins.str
     """Default: this repository's."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     @_builtins.property
     def paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The files that it is about, and its tests."""
@@ -645,7 +645,7 @@ class RecordOutcomeRequest(_message.Message):
     namespace: _builtins.str
     """Default: this repository's."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     @_builtins.property
     def lessons(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The ids of the lessons that it was given. A task without any is what they are compared with."""
@@ -713,7 +713,7 @@ class ListLessonsRequest(_message.Message):
     namespace: _builtins.str
     """Default: this repository's."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     def __init__(
         self,
         *,
@@ -779,7 +779,7 @@ class ExplainLessonRequest(_message.Message):
     namespace: _builtins.str
     """Default: this repository's."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     def __init__(
         self,
         *,
@@ -882,7 +882,7 @@ class DecideLessonRequest(_message.Message):
     namespace: _builtins.str
     """Default: this repository's."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     def __init__(
         self,
         *,
@@ -934,7 +934,7 @@ class ExportLessonsRequest(_message.Message):
     namespace: _builtins.str
     """Default: this repository's."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     def __init__(
         self,
         *,

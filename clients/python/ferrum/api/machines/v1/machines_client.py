@@ -28,7 +28,7 @@ class MachinesClient:
         request_id: str | None = None,
         workspace: str | None = None,
     ) -> machines_pb2.CreateMachineResponse:
-        """Creates a machine: a sandbox or VM whose files and background processes last between
+        """Create a machine: a sandbox or VM whose files and background processes last between
         commands. Use it to install once, or to keep a server running. If `state` is `building`,
         call machine_get."""
         _request = machines_pb2.CreateMachineRequest(
@@ -51,9 +51,9 @@ class MachinesClient:
         action: machines_pb2.Action.ValueType,
         size: str | None = None,
     ) -> machines_pb2.ActOnMachineResponse:
-        """Starts, stops, reboots, pauses, unpauses, suspends, resumes, resizes or deletes a
-        machine, and returns the state reached. If `task` is set the action is still under way;
-        call machine_get."""
+        """Start, stop, reboot, pause, unpause, suspend, resume, resize or delete a machine, and
+        get the state reached. Use it to wake one for machine_run, and to delete it afterwards.
+        If `task` is set the action is still under way; call machine_get."""
         _request = machines_pb2.ActOnMachineRequest(
             id=id,
             action=action,
@@ -67,7 +67,8 @@ class MachinesClient:
         id: str,
         wait_seconds: float | None = None,
     ) -> machines_pb2.GetMachineResponse:
-        """Gives a machine's state, the actions allowed from it and its latest actions."""
+        """Get a machine's state, the actions allowed from it and its latest actions. Use it to
+        wait for a build or an action."""
         _request = machines_pb2.GetMachineRequest(
             id=id,
             wait_seconds=wait_seconds,
@@ -81,7 +82,7 @@ class MachinesClient:
         limit: int | None = None,
         page_token: str | None = None,
     ) -> machines_pb2.ListMachinesResponse:
-        """Lists your machines, newest first."""
+        """List your machines, newest first. Use it to find one before creating another."""
         _request = machines_pb2.ListMachinesRequest(
             state=state,
             limit=limit,
@@ -97,10 +98,11 @@ class MachinesClient:
         folder: str | None = None,
         environment: Mapping[str, str] | None = None,
         stdin: str | None = None,
-        timeout_seconds: int | None = None,
+        timeout_seconds: float | None = None,
     ) -> machines_pb2.RunCommandResponse:
-        """Runs a program in an active machine's home folder. To leave a server running, use ['sh',
-        '-c', 'server >log 2>&1 &']. If `status` is `running`, call machine_wait."""
+        """Run a program in an active machine's home folder. Use it in place of run_command when
+        the effects should last. To leave a server running, use ['sh', '-c', 'server >log 2>&1
+        &']. If `status` is `running`, call machine_wait."""
         _request = machines_pb2.RunCommandRequest(
             id=id,
             argv=argv,
@@ -117,7 +119,7 @@ class MachinesClient:
         command_id: str,
         cancel: bool | None = None,
     ) -> machines_pb2.WaitForCommandResponse:
-        """Waits for a command of machine_run that was still running, or cancels it."""
+        """Wait for a command of machine_run, or cancel it. Use it when that says `running`."""
         _request = machines_pb2.WaitForCommandRequest(
             command_id=command_id,
             cancel=cancel,
@@ -132,7 +134,8 @@ class MachinesClient:
         to: str | None = None,
         workspace: str | None = None,
     ) -> machines_pb2.CopyInResponse:
-        """Copies a file or folder of the workspace into a folder of an active machine."""
+        """Copy a file or folder of the workspace into a folder of an active machine. Use it to
+        give a machine your code."""
         _request = machines_pb2.CopyInRequest(
             id=id,
             path=path,
@@ -150,7 +153,8 @@ class MachinesClient:
         overwrite: bool | None = None,
         workspace: str | None = None,
     ) -> machines_pb2.CopyOutResponse:
-        """Copies a file or folder of an active machine into a folder of the workspace."""
+        """Copy a file or folder of an active machine into a folder of the workspace. Use it to
+        fetch results."""
         _request = machines_pb2.CopyOutRequest(
             id=id,
             path=path,
@@ -166,7 +170,8 @@ class MachinesClient:
         id: str,
         name: str | None = None,
     ) -> machines_pb2.CreateSnapshotResponse:
-        """Saves a machine's disk, so that machine_create can make others from it."""
+        """Save a machine's disk, so that machine_create can make others from it. Use it after a
+        slow install."""
         _request = machines_pb2.CreateSnapshotRequest(
             id=id,
             name=name,
@@ -176,7 +181,7 @@ class MachinesClient:
     async def list_snapshots(
         self,
     ) -> machines_pb2.ListSnapshotsResponse:
-        """Lists your snapshots of machines, newest first."""
+        """List your snapshots of machines, newest first. Use it to choose one for machine_create."""
         _request = machines_pb2.ListSnapshotsRequest(
         )
         return await self._caller.unary(_METHODS["ListSnapshots"], _request)
@@ -186,7 +191,8 @@ class MachinesClient:
         *,
         snapshot_id: str,
     ) -> machines_pb2.DeleteSnapshotResponse:
-        """Deletes a snapshot. The machines that were made from it stay."""
+        """Delete a snapshot; the machines that were made from it stay. Use it to free disk or
+        quota."""
         _request = machines_pb2.DeleteSnapshotRequest(
             snapshot_id=snapshot_id,
         )
@@ -195,7 +201,8 @@ class MachinesClient:
     async def list_drivers(
         self,
     ) -> machines_pb2.ListDriversResponse:
-        """Says which drivers can be used, and the actions that each supports."""
+        """Say which drivers can be used, and the actions that each supports. Use it before asking
+        machine_create for a VM."""
         _request = machines_pb2.ListDriversRequest(
         )
         return await self._caller.unary(_METHODS["ListDrivers"], _request)
@@ -220,7 +227,7 @@ class SyncMachinesClient:
         request_id: str | None = None,
         workspace: str | None = None,
     ) -> machines_pb2.CreateMachineResponse:
-        """Creates a machine: a sandbox or VM whose files and background processes last between
+        """Create a machine: a sandbox or VM whose files and background processes last between
         commands. Use it to install once, or to keep a server running. If `state` is `building`,
         call machine_get."""
         _request = machines_pb2.CreateMachineRequest(
@@ -243,9 +250,9 @@ class SyncMachinesClient:
         action: machines_pb2.Action.ValueType,
         size: str | None = None,
     ) -> machines_pb2.ActOnMachineResponse:
-        """Starts, stops, reboots, pauses, unpauses, suspends, resumes, resizes or deletes a
-        machine, and returns the state reached. If `task` is set the action is still under way;
-        call machine_get."""
+        """Start, stop, reboot, pause, unpause, suspend, resume, resize or delete a machine, and
+        get the state reached. Use it to wake one for machine_run, and to delete it afterwards.
+        If `task` is set the action is still under way; call machine_get."""
         _request = machines_pb2.ActOnMachineRequest(
             id=id,
             action=action,
@@ -259,7 +266,8 @@ class SyncMachinesClient:
         id: str,
         wait_seconds: float | None = None,
     ) -> machines_pb2.GetMachineResponse:
-        """Gives a machine's state, the actions allowed from it and its latest actions."""
+        """Get a machine's state, the actions allowed from it and its latest actions. Use it to
+        wait for a build or an action."""
         _request = machines_pb2.GetMachineRequest(
             id=id,
             wait_seconds=wait_seconds,
@@ -273,7 +281,7 @@ class SyncMachinesClient:
         limit: int | None = None,
         page_token: str | None = None,
     ) -> machines_pb2.ListMachinesResponse:
-        """Lists your machines, newest first."""
+        """List your machines, newest first. Use it to find one before creating another."""
         _request = machines_pb2.ListMachinesRequest(
             state=state,
             limit=limit,
@@ -289,10 +297,11 @@ class SyncMachinesClient:
         folder: str | None = None,
         environment: Mapping[str, str] | None = None,
         stdin: str | None = None,
-        timeout_seconds: int | None = None,
+        timeout_seconds: float | None = None,
     ) -> machines_pb2.RunCommandResponse:
-        """Runs a program in an active machine's home folder. To leave a server running, use ['sh',
-        '-c', 'server >log 2>&1 &']. If `status` is `running`, call machine_wait."""
+        """Run a program in an active machine's home folder. Use it in place of run_command when
+        the effects should last. To leave a server running, use ['sh', '-c', 'server >log 2>&1
+        &']. If `status` is `running`, call machine_wait."""
         _request = machines_pb2.RunCommandRequest(
             id=id,
             argv=argv,
@@ -309,7 +318,7 @@ class SyncMachinesClient:
         command_id: str,
         cancel: bool | None = None,
     ) -> machines_pb2.WaitForCommandResponse:
-        """Waits for a command of machine_run that was still running, or cancels it."""
+        """Wait for a command of machine_run, or cancel it. Use it when that says `running`."""
         _request = machines_pb2.WaitForCommandRequest(
             command_id=command_id,
             cancel=cancel,
@@ -324,7 +333,8 @@ class SyncMachinesClient:
         to: str | None = None,
         workspace: str | None = None,
     ) -> machines_pb2.CopyInResponse:
-        """Copies a file or folder of the workspace into a folder of an active machine."""
+        """Copy a file or folder of the workspace into a folder of an active machine. Use it to
+        give a machine your code."""
         _request = machines_pb2.CopyInRequest(
             id=id,
             path=path,
@@ -342,7 +352,8 @@ class SyncMachinesClient:
         overwrite: bool | None = None,
         workspace: str | None = None,
     ) -> machines_pb2.CopyOutResponse:
-        """Copies a file or folder of an active machine into a folder of the workspace."""
+        """Copy a file or folder of an active machine into a folder of the workspace. Use it to
+        fetch results."""
         _request = machines_pb2.CopyOutRequest(
             id=id,
             path=path,
@@ -358,7 +369,8 @@ class SyncMachinesClient:
         id: str,
         name: str | None = None,
     ) -> machines_pb2.CreateSnapshotResponse:
-        """Saves a machine's disk, so that machine_create can make others from it."""
+        """Save a machine's disk, so that machine_create can make others from it. Use it after a
+        slow install."""
         _request = machines_pb2.CreateSnapshotRequest(
             id=id,
             name=name,
@@ -368,7 +380,7 @@ class SyncMachinesClient:
     def list_snapshots(
         self,
     ) -> machines_pb2.ListSnapshotsResponse:
-        """Lists your snapshots of machines, newest first."""
+        """List your snapshots of machines, newest first. Use it to choose one for machine_create."""
         _request = machines_pb2.ListSnapshotsRequest(
         )
         return self._caller.unary(_METHODS["ListSnapshots"], _request)
@@ -378,7 +390,8 @@ class SyncMachinesClient:
         *,
         snapshot_id: str,
     ) -> machines_pb2.DeleteSnapshotResponse:
-        """Deletes a snapshot. The machines that were made from it stay."""
+        """Delete a snapshot; the machines that were made from it stay. Use it to free disk or
+        quota."""
         _request = machines_pb2.DeleteSnapshotRequest(
             snapshot_id=snapshot_id,
         )
@@ -387,7 +400,8 @@ class SyncMachinesClient:
     def list_drivers(
         self,
     ) -> machines_pb2.ListDriversResponse:
-        """Says which drivers can be used, and the actions that each supports."""
+        """Say which drivers can be used, and the actions that each supports. Use it before asking
+        machine_create for a VM."""
         _request = machines_pb2.ListDriversRequest(
         )
         return self._caller.unary(_METHODS["ListDrivers"], _request)

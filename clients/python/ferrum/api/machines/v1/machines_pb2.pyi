@@ -614,7 +614,7 @@ class RunCommandRequest(_message.Message):
     """Where to run it, from the machine's home folder."""
     stdin: _builtins.str
     """Its standard input."""
-    timeout_seconds: _builtins.int
+    timeout_seconds: _builtins.float
     """Default 120."""
     @_builtins.property
     def argv(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -632,7 +632,7 @@ class RunCommandRequest(_message.Message):
         folder: _builtins.str = ...,
         environment: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         stdin: _builtins.str = ...,
-        timeout_seconds: _builtins.int = ...,
+        timeout_seconds: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
@@ -765,7 +765,7 @@ class CopyInRequest(_message.Message):
     to: _builtins.str
     """The machine's folder to put it in. Default: its home folder."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     def __init__(
         self,
         *,
@@ -828,7 +828,7 @@ class CopyOutRequest(_message.Message):
     overwrite: _builtins.bool
     """Replace files that exist."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     def __init__(
         self,
         *,

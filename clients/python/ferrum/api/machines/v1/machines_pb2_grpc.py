@@ -108,8 +108,9 @@ class MachinesServiceServicer:
     """
 
     def CreateMachine(self, request, context):
-        """Creates a machine: a sandbox or VM whose files and background processes last between commands.
-        Use it to install once, or to keep a server running. If `state` is `building`, call machine_get.
+        """Create a machine: a sandbox or VM whose files and background processes last between commands.
+        Use it to install once, or to keep a server running. If `state` is `building`, call
+        machine_get.
 
         RESOURCE_EXHAUSTED past the quota. A driver's failure is the state `error`, with a `fault`.
         """
@@ -118,30 +119,33 @@ class MachinesServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ActOnMachine(self, request, context):
-        """Starts, stops, reboots, pauses, unpauses, suspends, resumes, resizes or deletes a machine, and
-        returns the state reached. If `task` is set the action is still under way; call machine_get.
+        """Start, stop, reboot, pause, unpause, suspend, resume, resize or delete a machine, and get the
+        state reached. Use it to wake one for machine_run, and to delete it afterwards. If `task` is
+        set the action is still under way; call machine_get.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def GetMachine(self, request, context):
-        """Gives a machine's state, the actions allowed from it and its latest actions.
+        """Get a machine's state, the actions allowed from it and its latest actions. Use it to wait for a
+        build or an action.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ListMachines(self, request, context):
-        """Lists your machines, newest first.
+        """List your machines, newest first. Use it to find one before creating another.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def RunCommand(self, request, context):
-        """Runs a program in an active machine's home folder. To leave a server running, use
-        ["sh", "-c", "server >log 2>&1 &"]. If `status` is `running`, call machine_wait.
+        """Run a program in an active machine's home folder. Use it in place of run_command when the
+        effects should last. To leave a server running, use ["sh", "-c", "server >log 2>&1 &"]. If
+        `status` is `running`, call machine_wait.
 
         PERMISSION_DENIED if the runner's policy denies the command.
         """
@@ -150,21 +154,23 @@ class MachinesServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def WaitForCommand(self, request, context):
-        """Waits for a command of machine_run that was still running, or cancels it.
+        """Wait for a command of machine_run, or cancel it. Use it when that says `running`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def CopyIn(self, request, context):
-        """Copies a file or folder of the workspace into a folder of an active machine.
+        """Copy a file or folder of the workspace into a folder of an active machine. Use it to give a
+        machine your code.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def CopyOut(self, request, context):
-        """Copies a file or folder of an active machine into a folder of the workspace.
+        """Copy a file or folder of an active machine into a folder of the workspace. Use it to fetch
+        results.
 
         Links, devices, `.git`, `node_modules` and this side's virtual environments are left out. FAILED_PRECONDITION, and nothing is
         written, if a file exists already and `overwrite` isn't set.
@@ -174,28 +180,30 @@ class MachinesServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def CreateSnapshot(self, request, context):
-        """Saves a machine's disk, so that machine_create can make others from it.
+        """Save a machine's disk, so that machine_create can make others from it. Use it after a slow
+        install.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ListSnapshots(self, request, context):
-        """Lists your snapshots of machines, newest first.
+        """List your snapshots of machines, newest first. Use it to choose one for machine_create.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def DeleteSnapshot(self, request, context):
-        """Deletes a snapshot. The machines that were made from it stay.
+        """Delete a snapshot; the machines that were made from it stay. Use it to free disk or quota.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ListDrivers(self, request, context):
-        """Says which drivers can be used, and the actions that each supports.
+        """Say which drivers can be used, and the actions that each supports. Use it before asking
+        machine_create for a VM.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

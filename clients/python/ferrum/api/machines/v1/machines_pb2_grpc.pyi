@@ -38,43 +38,55 @@ class MachinesServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> MachinesServiceAsyncStub: ...
     CreateMachine: _grpc.UnaryUnaryMultiCallable[_machines_pb2.CreateMachineRequest, _machines_pb2.CreateMachineResponse]
-    """Creates a machine: a sandbox or VM whose files and background processes last between commands.
-    Use it to install once, or to keep a server running. If `state` is `building`, call machine_get.
+    """Create a machine: a sandbox or VM whose files and background processes last between commands.
+    Use it to install once, or to keep a server running. If `state` is `building`, call
+    machine_get.
 
     RESOURCE_EXHAUSTED past the quota. A driver's failure is the state `error`, with a `fault`.
     """
     ActOnMachine: _grpc.UnaryUnaryMultiCallable[_machines_pb2.ActOnMachineRequest, _machines_pb2.ActOnMachineResponse]
-    """Starts, stops, reboots, pauses, unpauses, suspends, resumes, resizes or deletes a machine, and
-    returns the state reached. If `task` is set the action is still under way; call machine_get.
+    """Start, stop, reboot, pause, unpause, suspend, resume, resize or delete a machine, and get the
+    state reached. Use it to wake one for machine_run, and to delete it afterwards. If `task` is
+    set the action is still under way; call machine_get.
     """
     GetMachine: _grpc.UnaryUnaryMultiCallable[_machines_pb2.GetMachineRequest, _machines_pb2.GetMachineResponse]
-    """Gives a machine's state, the actions allowed from it and its latest actions."""
+    """Get a machine's state, the actions allowed from it and its latest actions. Use it to wait for a
+    build or an action.
+    """
     ListMachines: _grpc.UnaryUnaryMultiCallable[_machines_pb2.ListMachinesRequest, _machines_pb2.ListMachinesResponse]
-    """Lists your machines, newest first."""
+    """List your machines, newest first. Use it to find one before creating another."""
     RunCommand: _grpc.UnaryUnaryMultiCallable[_machines_pb2.RunCommandRequest, _machines_pb2.RunCommandResponse]
-    """Runs a program in an active machine's home folder. To leave a server running, use
-    ["sh", "-c", "server >log 2>&1 &"]. If `status` is `running`, call machine_wait.
+    """Run a program in an active machine's home folder. Use it in place of run_command when the
+    effects should last. To leave a server running, use ["sh", "-c", "server >log 2>&1 &"]. If
+    `status` is `running`, call machine_wait.
 
     PERMISSION_DENIED if the runner's policy denies the command.
     """
     WaitForCommand: _grpc.UnaryUnaryMultiCallable[_machines_pb2.WaitForCommandRequest, _machines_pb2.WaitForCommandResponse]
-    """Waits for a command of machine_run that was still running, or cancels it."""
+    """Wait for a command of machine_run, or cancel it. Use it when that says `running`."""
     CopyIn: _grpc.UnaryUnaryMultiCallable[_machines_pb2.CopyInRequest, _machines_pb2.CopyInResponse]
-    """Copies a file or folder of the workspace into a folder of an active machine."""
+    """Copy a file or folder of the workspace into a folder of an active machine. Use it to give a
+    machine your code.
+    """
     CopyOut: _grpc.UnaryUnaryMultiCallable[_machines_pb2.CopyOutRequest, _machines_pb2.CopyOutResponse]
-    """Copies a file or folder of an active machine into a folder of the workspace.
+    """Copy a file or folder of an active machine into a folder of the workspace. Use it to fetch
+    results.
 
     Links, devices, `.git`, `node_modules` and this side's virtual environments are left out. FAILED_PRECONDITION, and nothing is
     written, if a file exists already and `overwrite` isn't set.
     """
     CreateSnapshot: _grpc.UnaryUnaryMultiCallable[_machines_pb2.CreateSnapshotRequest, _machines_pb2.CreateSnapshotResponse]
-    """Saves a machine's disk, so that machine_create can make others from it."""
+    """Save a machine's disk, so that machine_create can make others from it. Use it after a slow
+    install.
+    """
     ListSnapshots: _grpc.UnaryUnaryMultiCallable[_machines_pb2.ListSnapshotsRequest, _machines_pb2.ListSnapshotsResponse]
-    """Lists your snapshots of machines, newest first."""
+    """List your snapshots of machines, newest first. Use it to choose one for machine_create."""
     DeleteSnapshot: _grpc.UnaryUnaryMultiCallable[_machines_pb2.DeleteSnapshotRequest, _machines_pb2.DeleteSnapshotResponse]
-    """Deletes a snapshot. The machines that were made from it stay."""
+    """Delete a snapshot; the machines that were made from it stay. Use it to free disk or quota."""
     ListDrivers: _grpc.UnaryUnaryMultiCallable[_machines_pb2.ListDriversRequest, _machines_pb2.ListDriversResponse]
-    """Says which drivers can be used, and the actions that each supports."""
+    """Say which drivers can be used, and the actions that each supports. Use it before asking
+    machine_create for a VM.
+    """
 
 @_typing.type_check_only
 class MachinesServiceAsyncStub(MachinesServiceStub):
@@ -86,43 +98,55 @@ class MachinesServiceAsyncStub(MachinesServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     CreateMachine: _aio.UnaryUnaryMultiCallable[_machines_pb2.CreateMachineRequest, _machines_pb2.CreateMachineResponse]  # type: ignore[assignment]
-    """Creates a machine: a sandbox or VM whose files and background processes last between commands.
-    Use it to install once, or to keep a server running. If `state` is `building`, call machine_get.
+    """Create a machine: a sandbox or VM whose files and background processes last between commands.
+    Use it to install once, or to keep a server running. If `state` is `building`, call
+    machine_get.
 
     RESOURCE_EXHAUSTED past the quota. A driver's failure is the state `error`, with a `fault`.
     """
     ActOnMachine: _aio.UnaryUnaryMultiCallable[_machines_pb2.ActOnMachineRequest, _machines_pb2.ActOnMachineResponse]  # type: ignore[assignment]
-    """Starts, stops, reboots, pauses, unpauses, suspends, resumes, resizes or deletes a machine, and
-    returns the state reached. If `task` is set the action is still under way; call machine_get.
+    """Start, stop, reboot, pause, unpause, suspend, resume, resize or delete a machine, and get the
+    state reached. Use it to wake one for machine_run, and to delete it afterwards. If `task` is
+    set the action is still under way; call machine_get.
     """
     GetMachine: _aio.UnaryUnaryMultiCallable[_machines_pb2.GetMachineRequest, _machines_pb2.GetMachineResponse]  # type: ignore[assignment]
-    """Gives a machine's state, the actions allowed from it and its latest actions."""
+    """Get a machine's state, the actions allowed from it and its latest actions. Use it to wait for a
+    build or an action.
+    """
     ListMachines: _aio.UnaryUnaryMultiCallable[_machines_pb2.ListMachinesRequest, _machines_pb2.ListMachinesResponse]  # type: ignore[assignment]
-    """Lists your machines, newest first."""
+    """List your machines, newest first. Use it to find one before creating another."""
     RunCommand: _aio.UnaryUnaryMultiCallable[_machines_pb2.RunCommandRequest, _machines_pb2.RunCommandResponse]  # type: ignore[assignment]
-    """Runs a program in an active machine's home folder. To leave a server running, use
-    ["sh", "-c", "server >log 2>&1 &"]. If `status` is `running`, call machine_wait.
+    """Run a program in an active machine's home folder. Use it in place of run_command when the
+    effects should last. To leave a server running, use ["sh", "-c", "server >log 2>&1 &"]. If
+    `status` is `running`, call machine_wait.
 
     PERMISSION_DENIED if the runner's policy denies the command.
     """
     WaitForCommand: _aio.UnaryUnaryMultiCallable[_machines_pb2.WaitForCommandRequest, _machines_pb2.WaitForCommandResponse]  # type: ignore[assignment]
-    """Waits for a command of machine_run that was still running, or cancels it."""
+    """Wait for a command of machine_run, or cancel it. Use it when that says `running`."""
     CopyIn: _aio.UnaryUnaryMultiCallable[_machines_pb2.CopyInRequest, _machines_pb2.CopyInResponse]  # type: ignore[assignment]
-    """Copies a file or folder of the workspace into a folder of an active machine."""
+    """Copy a file or folder of the workspace into a folder of an active machine. Use it to give a
+    machine your code.
+    """
     CopyOut: _aio.UnaryUnaryMultiCallable[_machines_pb2.CopyOutRequest, _machines_pb2.CopyOutResponse]  # type: ignore[assignment]
-    """Copies a file or folder of an active machine into a folder of the workspace.
+    """Copy a file or folder of an active machine into a folder of the workspace. Use it to fetch
+    results.
 
     Links, devices, `.git`, `node_modules` and this side's virtual environments are left out. FAILED_PRECONDITION, and nothing is
     written, if a file exists already and `overwrite` isn't set.
     """
     CreateSnapshot: _aio.UnaryUnaryMultiCallable[_machines_pb2.CreateSnapshotRequest, _machines_pb2.CreateSnapshotResponse]  # type: ignore[assignment]
-    """Saves a machine's disk, so that machine_create can make others from it."""
+    """Save a machine's disk, so that machine_create can make others from it. Use it after a slow
+    install.
+    """
     ListSnapshots: _aio.UnaryUnaryMultiCallable[_machines_pb2.ListSnapshotsRequest, _machines_pb2.ListSnapshotsResponse]  # type: ignore[assignment]
-    """Lists your snapshots of machines, newest first."""
+    """List your snapshots of machines, newest first. Use it to choose one for machine_create."""
     DeleteSnapshot: _aio.UnaryUnaryMultiCallable[_machines_pb2.DeleteSnapshotRequest, _machines_pb2.DeleteSnapshotResponse]  # type: ignore[assignment]
-    """Deletes a snapshot. The machines that were made from it stay."""
+    """Delete a snapshot; the machines that were made from it stay. Use it to free disk or quota."""
     ListDrivers: _aio.UnaryUnaryMultiCallable[_machines_pb2.ListDriversRequest, _machines_pb2.ListDriversResponse]  # type: ignore[assignment]
-    """Says which drivers can be used, and the actions that each supports."""
+    """Say which drivers can be used, and the actions that each supports. Use it before asking
+    machine_create for a VM.
+    """
 
 class MachinesServiceServicer(metaclass=_abc_1.ABCMeta):
     """Long-lived sandboxes and VMs, with the lifecycle of OpenStack Nova.
@@ -137,8 +161,9 @@ class MachinesServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _machines_pb2.CreateMachineRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_machines_pb2.CreateMachineResponse, _abc.Awaitable[_machines_pb2.CreateMachineResponse]]:
-        """Creates a machine: a sandbox or VM whose files and background processes last between commands.
-        Use it to install once, or to keep a server running. If `state` is `building`, call machine_get.
+        """Create a machine: a sandbox or VM whose files and background processes last between commands.
+        Use it to install once, or to keep a server running. If `state` is `building`, call
+        machine_get.
 
         RESOURCE_EXHAUSTED past the quota. A driver's failure is the state `error`, with a `fault`.
         """
@@ -149,8 +174,9 @@ class MachinesServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _machines_pb2.ActOnMachineRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_machines_pb2.ActOnMachineResponse, _abc.Awaitable[_machines_pb2.ActOnMachineResponse]]:
-        """Starts, stops, reboots, pauses, unpauses, suspends, resumes, resizes or deletes a machine, and
-        returns the state reached. If `task` is set the action is still under way; call machine_get.
+        """Start, stop, reboot, pause, unpause, suspend, resume, resize or delete a machine, and get the
+        state reached. Use it to wake one for machine_run, and to delete it afterwards. If `task` is
+        set the action is still under way; call machine_get.
         """
 
     @_abc_1.abstractmethod
@@ -159,7 +185,9 @@ class MachinesServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _machines_pb2.GetMachineRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_machines_pb2.GetMachineResponse, _abc.Awaitable[_machines_pb2.GetMachineResponse]]:
-        """Gives a machine's state, the actions allowed from it and its latest actions."""
+        """Get a machine's state, the actions allowed from it and its latest actions. Use it to wait for a
+        build or an action.
+        """
 
     @_abc_1.abstractmethod
     def ListMachines(
@@ -167,7 +195,7 @@ class MachinesServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _machines_pb2.ListMachinesRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_machines_pb2.ListMachinesResponse, _abc.Awaitable[_machines_pb2.ListMachinesResponse]]:
-        """Lists your machines, newest first."""
+        """List your machines, newest first. Use it to find one before creating another."""
 
     @_abc_1.abstractmethod
     def RunCommand(
@@ -175,8 +203,9 @@ class MachinesServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _machines_pb2.RunCommandRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_machines_pb2.RunCommandResponse, _abc.Awaitable[_machines_pb2.RunCommandResponse]]:
-        """Runs a program in an active machine's home folder. To leave a server running, use
-        ["sh", "-c", "server >log 2>&1 &"]. If `status` is `running`, call machine_wait.
+        """Run a program in an active machine's home folder. Use it in place of run_command when the
+        effects should last. To leave a server running, use ["sh", "-c", "server >log 2>&1 &"]. If
+        `status` is `running`, call machine_wait.
 
         PERMISSION_DENIED if the runner's policy denies the command.
         """
@@ -187,7 +216,7 @@ class MachinesServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _machines_pb2.WaitForCommandRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_machines_pb2.WaitForCommandResponse, _abc.Awaitable[_machines_pb2.WaitForCommandResponse]]:
-        """Waits for a command of machine_run that was still running, or cancels it."""
+        """Wait for a command of machine_run, or cancel it. Use it when that says `running`."""
 
     @_abc_1.abstractmethod
     def CopyIn(
@@ -195,7 +224,9 @@ class MachinesServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _machines_pb2.CopyInRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_machines_pb2.CopyInResponse, _abc.Awaitable[_machines_pb2.CopyInResponse]]:
-        """Copies a file or folder of the workspace into a folder of an active machine."""
+        """Copy a file or folder of the workspace into a folder of an active machine. Use it to give a
+        machine your code.
+        """
 
     @_abc_1.abstractmethod
     def CopyOut(
@@ -203,7 +234,8 @@ class MachinesServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _machines_pb2.CopyOutRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_machines_pb2.CopyOutResponse, _abc.Awaitable[_machines_pb2.CopyOutResponse]]:
-        """Copies a file or folder of an active machine into a folder of the workspace.
+        """Copy a file or folder of an active machine into a folder of the workspace. Use it to fetch
+        results.
 
         Links, devices, `.git`, `node_modules` and this side's virtual environments are left out. FAILED_PRECONDITION, and nothing is
         written, if a file exists already and `overwrite` isn't set.
@@ -215,7 +247,9 @@ class MachinesServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _machines_pb2.CreateSnapshotRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_machines_pb2.CreateSnapshotResponse, _abc.Awaitable[_machines_pb2.CreateSnapshotResponse]]:
-        """Saves a machine's disk, so that machine_create can make others from it."""
+        """Save a machine's disk, so that machine_create can make others from it. Use it after a slow
+        install.
+        """
 
     @_abc_1.abstractmethod
     def ListSnapshots(
@@ -223,7 +257,7 @@ class MachinesServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _machines_pb2.ListSnapshotsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_machines_pb2.ListSnapshotsResponse, _abc.Awaitable[_machines_pb2.ListSnapshotsResponse]]:
-        """Lists your snapshots of machines, newest first."""
+        """List your snapshots of machines, newest first. Use it to choose one for machine_create."""
 
     @_abc_1.abstractmethod
     def DeleteSnapshot(
@@ -231,7 +265,7 @@ class MachinesServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _machines_pb2.DeleteSnapshotRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_machines_pb2.DeleteSnapshotResponse, _abc.Awaitable[_machines_pb2.DeleteSnapshotResponse]]:
-        """Deletes a snapshot. The machines that were made from it stay."""
+        """Delete a snapshot; the machines that were made from it stay. Use it to free disk or quota."""
 
     @_abc_1.abstractmethod
     def ListDrivers(
@@ -239,6 +273,8 @@ class MachinesServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _machines_pb2.ListDriversRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_machines_pb2.ListDriversResponse, _abc.Awaitable[_machines_pb2.ListDriversResponse]]:
-        """Says which drivers can be used, and the actions that each supports."""
+        """Say which drivers can be used, and the actions that each supports. Use it before asking
+        machine_create for a VM.
+        """
 
 def add_MachinesServiceServicer_to_server(servicer: MachinesServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

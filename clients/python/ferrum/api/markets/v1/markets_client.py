@@ -22,7 +22,8 @@ class MarketsClient:
         currency: str | None = None,
         source: markets_pb2.PriceSource.ValueType | None = None,
     ) -> markets_pb2.GetPricesResponse:
-        """Gives the current prices of coins and tokens, from DefiLlama or CoinGecko."""
+        """Get the current prices of coins and tokens, from DefiLlama or CoinGecko. Use it in place
+        of a price that you remember."""
         _request = markets_pb2.GetPricesRequest(
             assets=assets,
             currency=currency,
@@ -39,8 +40,8 @@ class MarketsClient:
         vaults: Iterable[str] | None = None,
         aave_pool: str | None = None,
     ) -> markets_pb2.GetPositionResponse:
-        """Reads what an address holds on an EVM chain, all at one block: its coin, and any tokens,
-        vaults and Aave v3 account that you name."""
+        """Read what an address holds on an EVM chain, all at one block: its coin, and any tokens,
+        vaults and Aave v3 account that you name. Use it to check a balance or a loan's health."""
         _request = markets_pb2.GetPositionRequest(
             address=address,
             chain=chain,
@@ -57,13 +58,14 @@ class MarketsClient:
         chain: str | None = None,
         project: str | None = None,
         stablecoins: bool | None = None,
-        min_tvl: float | None = None,
+        min_tvl: str | None = None,
         order: markets_pb2.PoolOrder.ValueType | None = None,
         limit: int | None = None,
         pool: str | None = None,
         history_days: int | None = None,
     ) -> markets_pb2.FindYieldsResponse:
-        """Finds DeFi pools and their yields on DefiLlama, or gives one pool with its history."""
+        """Find DeFi pools and their yields on DefiLlama, or get one pool with its history. Use it
+        to compare places for an asset."""
         _request = markets_pb2.FindYieldsRequest(
             symbol=symbol,
             chain=chain,
@@ -85,8 +87,9 @@ class MarketsClient:
         aave_pool: str | None = None,
         chain: str | None = None,
     ) -> markets_pb2.ScoreRiskResponse:
-        """Scores a pool or an Aave v3 loan from 0 to 100, with the factors. It is a heuristic on
-        public figures, and knows nothing of audits, exploits or who holds the keys."""
+        """Score a pool or an Aave v3 loan from 0 to 100, with the factors. Use it as a first
+        screen only: it is a heuristic on public figures, and knows nothing of audits, exploits
+        or who holds the keys."""
         _request = markets_pb2.ScoreRiskRequest(
             pool=pool,
             address=address,
@@ -109,7 +112,8 @@ class SyncMarketsClient:
         currency: str | None = None,
         source: markets_pb2.PriceSource.ValueType | None = None,
     ) -> markets_pb2.GetPricesResponse:
-        """Gives the current prices of coins and tokens, from DefiLlama or CoinGecko."""
+        """Get the current prices of coins and tokens, from DefiLlama or CoinGecko. Use it in place
+        of a price that you remember."""
         _request = markets_pb2.GetPricesRequest(
             assets=assets,
             currency=currency,
@@ -126,8 +130,8 @@ class SyncMarketsClient:
         vaults: Iterable[str] | None = None,
         aave_pool: str | None = None,
     ) -> markets_pb2.GetPositionResponse:
-        """Reads what an address holds on an EVM chain, all at one block: its coin, and any tokens,
-        vaults and Aave v3 account that you name."""
+        """Read what an address holds on an EVM chain, all at one block: its coin, and any tokens,
+        vaults and Aave v3 account that you name. Use it to check a balance or a loan's health."""
         _request = markets_pb2.GetPositionRequest(
             address=address,
             chain=chain,
@@ -144,13 +148,14 @@ class SyncMarketsClient:
         chain: str | None = None,
         project: str | None = None,
         stablecoins: bool | None = None,
-        min_tvl: float | None = None,
+        min_tvl: str | None = None,
         order: markets_pb2.PoolOrder.ValueType | None = None,
         limit: int | None = None,
         pool: str | None = None,
         history_days: int | None = None,
     ) -> markets_pb2.FindYieldsResponse:
-        """Finds DeFi pools and their yields on DefiLlama, or gives one pool with its history."""
+        """Find DeFi pools and their yields on DefiLlama, or get one pool with its history. Use it
+        to compare places for an asset."""
         _request = markets_pb2.FindYieldsRequest(
             symbol=symbol,
             chain=chain,
@@ -172,8 +177,9 @@ class SyncMarketsClient:
         aave_pool: str | None = None,
         chain: str | None = None,
     ) -> markets_pb2.ScoreRiskResponse:
-        """Scores a pool or an Aave v3 loan from 0 to 100, with the factors. It is a heuristic on
-        public figures, and knows nothing of audits, exploits or who holds the keys."""
+        """Score a pool or an Aave v3 loan from 0 to 100, with the factors. Use it as a first
+        screen only: it is a heuristic on public figures, and knows nothing of audits, exploits
+        or who holds the keys."""
         _request = markets_pb2.ScoreRiskRequest(
             pool=pool,
             address=address,

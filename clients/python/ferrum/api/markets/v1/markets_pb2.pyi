@@ -431,8 +431,8 @@ class FindYieldsRequest(_message.Message):
     """Only of this project, such as aave-v3."""
     stablecoins: _builtins.bool
     """Only those of stablecoins."""
-    min_tvl: _builtins.float
-    """Only those that hold this many US dollars or more."""
+    min_tvl: _builtins.str
+    """Only those that hold this many US dollars or more, as a decimal."""
     order: Global___PoolOrder.ValueType
     """By default, the largest first."""
     limit: _builtins.int
@@ -448,7 +448,7 @@ class FindYieldsRequest(_message.Message):
         chain: _builtins.str = ...,
         project: _builtins.str = ...,
         stablecoins: _builtins.bool = ...,
-        min_tvl: _builtins.float = ...,
+        min_tvl: _builtins.str = ...,
         order: Global___PoolOrder.ValueType = ...,
         limit: _builtins.int = ...,
         pool: _builtins.str = ...,
@@ -581,7 +581,7 @@ class PoolDay(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
-    AT_FIELD_NUMBER: _builtins.int
+    AS_OF_FIELD_NUMBER: _builtins.int
     TVL_FIELD_NUMBER: _builtins.int
     APY_FIELD_NUMBER: _builtins.int
     tvl: _builtins.str
@@ -589,19 +589,19 @@ class PoolDay(_message.Message):
     apy: _builtins.float
     """Its yield, in percent a year."""
     @_builtins.property
-    def at(self) -> _timestamp_pb2.Timestamp:
+    def as_of(self) -> _timestamp_pb2.Timestamp:
         """When."""
 
     def __init__(
         self,
         *,
-        at: _timestamp_pb2.Timestamp | None = ...,
+        as_of: _timestamp_pb2.Timestamp | None = ...,
         tvl: _builtins.str = ...,
         apy: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_apy", b"_apy", "apy", b"apy", "at", b"at"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_apy", b"_apy", "apy", b"apy", "as_of", b"as_of"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_apy", b"_apy", "apy", b"apy", "at", b"at", "tvl", b"tvl"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_apy", b"_apy", "apy", b"apy", "as_of", b"as_of", "tvl", b"tvl"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__apy: _TypeAlias = _typing.Literal["apy"]  # noqa: Y015
     _WhichOneofArgType__apy: _TypeAlias = _typing.Literal["_apy", b"_apy"]  # noqa: Y015

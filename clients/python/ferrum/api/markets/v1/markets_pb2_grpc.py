@@ -68,15 +68,16 @@ class MarketsServiceServicer:
     """
 
     def GetPrices(self, request, context):
-        """Gives the current prices of coins and tokens, from DefiLlama or CoinGecko.
+        """Get the current prices of coins and tokens, from DefiLlama or CoinGecko. Use it in place of a
+        price that you remember.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def GetPosition(self, request, context):
-        """Reads what an address holds on an EVM chain, all at one block: its coin, and any tokens, vaults
-        and Aave v3 account that you name.
+        """Read what an address holds on an EVM chain, all at one block: its coin, and any tokens, vaults
+        and Aave v3 account that you name. Use it to check a balance or a loan's health.
 
         FAILED_PRECONDITION if no node is set for the chain.
         """
@@ -85,7 +86,8 @@ class MarketsServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def FindYields(self, request, context):
-        """Finds DeFi pools and their yields on DefiLlama, or gives one pool with its history.
+        """Find DeFi pools and their yields on DefiLlama, or get one pool with its history. Use it to
+        compare places for an asset.
 
         NOT_FOUND if `pool` names none.
         """
@@ -94,8 +96,9 @@ class MarketsServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ScoreRisk(self, request, context):
-        """Scores a pool or an Aave v3 loan from 0 to 100, with the factors. It is a heuristic on public
-        figures, and knows nothing of audits, exploits or who holds the keys.
+        """Score a pool or an Aave v3 loan from 0 to 100, with the factors. Use it as a first screen only:
+        it is a heuristic on public figures, and knows nothing of audits, exploits or who holds the
+        keys.
 
         NOT_FOUND if `pool` names none.
         """

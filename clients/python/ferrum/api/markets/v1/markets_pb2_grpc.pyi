@@ -38,21 +38,25 @@ class MarketsServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> MarketsServiceAsyncStub: ...
     GetPrices: _grpc.UnaryUnaryMultiCallable[_markets_pb2.GetPricesRequest, _markets_pb2.GetPricesResponse]
-    """Gives the current prices of coins and tokens, from DefiLlama or CoinGecko."""
+    """Get the current prices of coins and tokens, from DefiLlama or CoinGecko. Use it in place of a
+    price that you remember.
+    """
     GetPosition: _grpc.UnaryUnaryMultiCallable[_markets_pb2.GetPositionRequest, _markets_pb2.GetPositionResponse]
-    """Reads what an address holds on an EVM chain, all at one block: its coin, and any tokens, vaults
-    and Aave v3 account that you name.
+    """Read what an address holds on an EVM chain, all at one block: its coin, and any tokens, vaults
+    and Aave v3 account that you name. Use it to check a balance or a loan's health.
 
     FAILED_PRECONDITION if no node is set for the chain.
     """
     FindYields: _grpc.UnaryUnaryMultiCallable[_markets_pb2.FindYieldsRequest, _markets_pb2.FindYieldsResponse]
-    """Finds DeFi pools and their yields on DefiLlama, or gives one pool with its history.
+    """Find DeFi pools and their yields on DefiLlama, or get one pool with its history. Use it to
+    compare places for an asset.
 
     NOT_FOUND if `pool` names none.
     """
     ScoreRisk: _grpc.UnaryUnaryMultiCallable[_markets_pb2.ScoreRiskRequest, _markets_pb2.ScoreRiskResponse]
-    """Scores a pool or an Aave v3 loan from 0 to 100, with the factors. It is a heuristic on public
-    figures, and knows nothing of audits, exploits or who holds the keys.
+    """Score a pool or an Aave v3 loan from 0 to 100, with the factors. Use it as a first screen only:
+    it is a heuristic on public figures, and knows nothing of audits, exploits or who holds the
+    keys.
 
     NOT_FOUND if `pool` names none.
     """
@@ -67,21 +71,25 @@ class MarketsServiceAsyncStub(MarketsServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     GetPrices: _aio.UnaryUnaryMultiCallable[_markets_pb2.GetPricesRequest, _markets_pb2.GetPricesResponse]  # type: ignore[assignment]
-    """Gives the current prices of coins and tokens, from DefiLlama or CoinGecko."""
+    """Get the current prices of coins and tokens, from DefiLlama or CoinGecko. Use it in place of a
+    price that you remember.
+    """
     GetPosition: _aio.UnaryUnaryMultiCallable[_markets_pb2.GetPositionRequest, _markets_pb2.GetPositionResponse]  # type: ignore[assignment]
-    """Reads what an address holds on an EVM chain, all at one block: its coin, and any tokens, vaults
-    and Aave v3 account that you name.
+    """Read what an address holds on an EVM chain, all at one block: its coin, and any tokens, vaults
+    and Aave v3 account that you name. Use it to check a balance or a loan's health.
 
     FAILED_PRECONDITION if no node is set for the chain.
     """
     FindYields: _aio.UnaryUnaryMultiCallable[_markets_pb2.FindYieldsRequest, _markets_pb2.FindYieldsResponse]  # type: ignore[assignment]
-    """Finds DeFi pools and their yields on DefiLlama, or gives one pool with its history.
+    """Find DeFi pools and their yields on DefiLlama, or get one pool with its history. Use it to
+    compare places for an asset.
 
     NOT_FOUND if `pool` names none.
     """
     ScoreRisk: _aio.UnaryUnaryMultiCallable[_markets_pb2.ScoreRiskRequest, _markets_pb2.ScoreRiskResponse]  # type: ignore[assignment]
-    """Scores a pool or an Aave v3 loan from 0 to 100, with the factors. It is a heuristic on public
-    figures, and knows nothing of audits, exploits or who holds the keys.
+    """Score a pool or an Aave v3 loan from 0 to 100, with the factors. Use it as a first screen only:
+    it is a heuristic on public figures, and knows nothing of audits, exploits or who holds the
+    keys.
 
     NOT_FOUND if `pool` names none.
     """
@@ -99,7 +107,9 @@ class MarketsServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _markets_pb2.GetPricesRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_markets_pb2.GetPricesResponse, _abc.Awaitable[_markets_pb2.GetPricesResponse]]:
-        """Gives the current prices of coins and tokens, from DefiLlama or CoinGecko."""
+        """Get the current prices of coins and tokens, from DefiLlama or CoinGecko. Use it in place of a
+        price that you remember.
+        """
 
     @_abc_1.abstractmethod
     def GetPosition(
@@ -107,8 +117,8 @@ class MarketsServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _markets_pb2.GetPositionRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_markets_pb2.GetPositionResponse, _abc.Awaitable[_markets_pb2.GetPositionResponse]]:
-        """Reads what an address holds on an EVM chain, all at one block: its coin, and any tokens, vaults
-        and Aave v3 account that you name.
+        """Read what an address holds on an EVM chain, all at one block: its coin, and any tokens, vaults
+        and Aave v3 account that you name. Use it to check a balance or a loan's health.
 
         FAILED_PRECONDITION if no node is set for the chain.
         """
@@ -119,7 +129,8 @@ class MarketsServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _markets_pb2.FindYieldsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_markets_pb2.FindYieldsResponse, _abc.Awaitable[_markets_pb2.FindYieldsResponse]]:
-        """Finds DeFi pools and their yields on DefiLlama, or gives one pool with its history.
+        """Find DeFi pools and their yields on DefiLlama, or get one pool with its history. Use it to
+        compare places for an asset.
 
         NOT_FOUND if `pool` names none.
         """
@@ -130,8 +141,9 @@ class MarketsServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _markets_pb2.ScoreRiskRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_markets_pb2.ScoreRiskResponse, _abc.Awaitable[_markets_pb2.ScoreRiskResponse]]:
-        """Scores a pool or an Aave v3 loan from 0 to 100, with the factors. It is a heuristic on public
-        figures, and knows nothing of audits, exploits or who holds the keys.
+        """Score a pool or an Aave v3 loan from 0 to 100, with the factors. Use it as a first screen only:
+        it is a heuristic on public figures, and knows nothing of audits, exploits or who holds the
+        keys.
 
         NOT_FOUND if `pool` names none.
         """

@@ -190,7 +190,7 @@ class StoreMemoryRequest(_message.Message):
     namespace: _builtins.str
     """Default: this repository's."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     @_builtins.property
     def occurred_at(self) -> _timestamp_pb2.Timestamp:
         """Default: now."""
@@ -267,7 +267,7 @@ class StoreMemoriesRequest(_message.Message):
     namespace: _builtins.str
     """Default: this repository's."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     @_builtins.property
     def memories(self) -> _containers.RepeatedCompositeFieldContainer[Global___NewMemory]:
         """In the order in which they happened."""
@@ -342,7 +342,7 @@ class SearchMemoriesRequest(_message.Message):
     namespace: _builtins.str
     """Default: this repository's."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     @_builtins.property
     def tags(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """With all of these."""
@@ -489,7 +489,7 @@ class ListMemoriesRequest(_message.Message):
     namespace: _builtins.str
     """Default: this repository's."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     @_builtins.property
     def tags(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """With all of these."""
@@ -573,7 +573,7 @@ class GetMemoryRequest(_message.Message):
     namespace: _builtins.str
     """Default: this repository's."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     def __init__(
         self,
         *,
@@ -652,7 +652,7 @@ class ForgetMemoriesRequest(_message.Message):
     namespace: _builtins.str
     """Default: this repository's."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     @_builtins.property
     def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """These memories."""
@@ -756,7 +756,7 @@ class LinkMemoriesRequest(_message.Message):
     namespace: _builtins.str
     """Default: this repository's."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     def __init__(
         self,
         *,
@@ -825,7 +825,7 @@ class StoreRecordRequest(_message.Message):
     namespace: _builtins.str
     """Default: this repository's."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     def __init__(
         self,
         *,
@@ -898,7 +898,7 @@ class SummarizeRecordsRequest(_message.Message):
     namespace: _builtins.str
     """Default: this repository's."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     def __init__(
         self,
         *,

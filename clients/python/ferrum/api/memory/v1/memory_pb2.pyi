@@ -411,7 +411,7 @@ class LogEpisodeRequest(_message.Message):
     request_id: _builtins.str
     """Any unique text. A retry that repeats it records nothing new."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     namespace: _builtins.str
     """Default: this repository's."""
     priority: _builtins.float
@@ -537,7 +537,7 @@ class ListEpisodesRequest(_message.Message):
     page_token: _builtins.str
     """The last page's next_page_token."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     namespace: _builtins.str
     """Default: this repository's."""
     def __init__(
@@ -602,7 +602,7 @@ class GetEpisodeRequest(_message.Message):
     page_token: _builtins.str
     """The last page's next_page_token."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     namespace: _builtins.str
     """Default: this repository's."""
     def __init__(
@@ -690,7 +690,7 @@ class ReplayEpisodesRequest(_message.Message):
     namespace: _builtins.str
     """Default: this repository's."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     def __init__(
         self,
         *,
@@ -843,7 +843,7 @@ class PrioritizeEpisodesRequest(_message.Message):
     namespace: _builtins.str
     """Default: this repository's."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     @_builtins.property
     def priorities(self) -> _containers.RepeatedCompositeFieldContainer[Global___EpisodePriority]:
         """The episodes and their priorities."""
@@ -953,7 +953,7 @@ class ExportMemoriesRequest(_message.Message):
     namespace: _builtins.str
     """Default: this repository's."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     def __init__(
         self,
         *,
@@ -1009,7 +1009,7 @@ class ImportMemoriesRequest(_message.Message):
     namespace: _builtins.str
     """Default: this repository's."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     @_builtins.property
     def items(self) -> _containers.RepeatedCompositeFieldContainer[Global___Item]:
         """The items. A link must come after the memories that it joins."""

@@ -115,7 +115,7 @@ class OpenSessionRequest(_message.Message):
     namespace: _builtins.str
     """Default: this repository's."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     def __init__(
         self,
         *,
@@ -182,7 +182,7 @@ class AppendToSessionRequest(_message.Message):
     namespace: _builtins.str
     """Default: this repository's."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     @_builtins.property
     def tags(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Labels."""
@@ -248,7 +248,7 @@ class ReadSessionRequest(_message.Message):
     namespace: _builtins.str
     """Default: this repository's."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     def __init__(
         self,
         *,
@@ -309,6 +309,7 @@ class ListSessionsRequest(_message.Message):
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     NAMESPACE_FIELD_NUMBER: _builtins.int
     WORKSPACE_FIELD_NUMBER: _builtins.int
+    LIMIT_FIELD_NUMBER: _builtins.int
     state: Global___SessionState.ValueType
     """Only those in this state."""
     page_token: _builtins.str
@@ -316,7 +317,9 @@ class ListSessionsRequest(_message.Message):
     namespace: _builtins.str
     """Default: this repository's."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
+    limit: _builtins.int
+    """Default 100."""
     def __init__(
         self,
         *,
@@ -324,10 +327,11 @@ class ListSessionsRequest(_message.Message):
         page_token: _builtins.str = ...,
         namespace: _builtins.str = ...,
         workspace: _builtins.str = ...,
+        limit: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["namespace", b"namespace", "page_token", b"page_token", "state", b"state", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["limit", b"limit", "namespace", b"namespace", "page_token", b"page_token", "state", b"state", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -381,7 +385,7 @@ class CloseSessionRequest(_message.Message):
     namespace: _builtins.str
     """Default: this repository's."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     def __init__(
         self,
         *,

@@ -41,8 +41,8 @@ class MeteringClient:
         failed: bool | None = None,
         estimated: bool | None = None,
     ) -> metering_pb2.RecordUsageResponse:
-        """Records the tokens that one model call used, and answers its exact cost in US dollars.
-        Give the counts, or the provider's own `usage` object."""
+        """Record the tokens of one model call, as counts or the provider's own `usage` object, and
+        get its exact cost in US dollars. Use it for calls that didn't go through Ferrum."""
         _request = metering_pb2.RecordUsageRequest(
             provider=provider,
             model=model,
@@ -75,7 +75,8 @@ class MeteringClient:
         until: timestamp_pb2.Timestamp | None = None,
         only: metering_pb2.Labels | None = None,
     ) -> metering_pb2.ReportUsageResponse:
-        """Sums calls, tokens and cost, in groups such as by project and model."""
+        """Sum calls, tokens and cost, in groups such as by project and model. Use it when asked
+        what was spent."""
         _request = metering_pb2.ReportUsageRequest(
             by=by,
             since=since,
@@ -91,6 +92,7 @@ class MeteringClient:
         until: timestamp_pb2.Timestamp | None = None,
         only: metering_pb2.Labels | None = None,
         limit: int | None = None,
+        page_token: str | None = None,
     ) -> metering_pb2.ListUsageResponse:
         """Lists the ledger's rows, newest first, each with the rates that it was charged."""
         _request = metering_pb2.ListUsageRequest(
@@ -98,6 +100,7 @@ class MeteringClient:
             until=until,
             only=only,
             limit=limit,
+            page_token=page_token,
         )
         return await self._caller.unary(_METHODS["ListUsage"], _request)
 
@@ -198,7 +201,8 @@ class MeteringClient:
         *,
         run: str | None = None,
     ) -> metering_pb2.ListBudgetsResponse:
-        """Lists the budgets, with what is spent, held and left of each."""
+        """List the budgets, with what is spent, held and left of each. Use it before costly work,
+        or when a call was refused."""
         _request = metering_pb2.ListBudgetsRequest(
             run=run,
         )
@@ -275,8 +279,8 @@ class SyncMeteringClient:
         failed: bool | None = None,
         estimated: bool | None = None,
     ) -> metering_pb2.RecordUsageResponse:
-        """Records the tokens that one model call used, and answers its exact cost in US dollars.
-        Give the counts, or the provider's own `usage` object."""
+        """Record the tokens of one model call, as counts or the provider's own `usage` object, and
+        get its exact cost in US dollars. Use it for calls that didn't go through Ferrum."""
         _request = metering_pb2.RecordUsageRequest(
             provider=provider,
             model=model,
@@ -309,7 +313,8 @@ class SyncMeteringClient:
         until: timestamp_pb2.Timestamp | None = None,
         only: metering_pb2.Labels | None = None,
     ) -> metering_pb2.ReportUsageResponse:
-        """Sums calls, tokens and cost, in groups such as by project and model."""
+        """Sum calls, tokens and cost, in groups such as by project and model. Use it when asked
+        what was spent."""
         _request = metering_pb2.ReportUsageRequest(
             by=by,
             since=since,
@@ -325,6 +330,7 @@ class SyncMeteringClient:
         until: timestamp_pb2.Timestamp | None = None,
         only: metering_pb2.Labels | None = None,
         limit: int | None = None,
+        page_token: str | None = None,
     ) -> metering_pb2.ListUsageResponse:
         """Lists the ledger's rows, newest first, each with the rates that it was charged."""
         _request = metering_pb2.ListUsageRequest(
@@ -332,6 +338,7 @@ class SyncMeteringClient:
             until=until,
             only=only,
             limit=limit,
+            page_token=page_token,
         )
         return self._caller.unary(_METHODS["ListUsage"], _request)
 
@@ -432,7 +439,8 @@ class SyncMeteringClient:
         *,
         run: str | None = None,
     ) -> metering_pb2.ListBudgetsResponse:
-        """Lists the budgets, with what is spent, held and left of each."""
+        """List the budgets, with what is spent, held and left of each. Use it before costly work,
+        or when a call was refused."""
         _request = metering_pb2.ListBudgetsRequest(
             run=run,
         )

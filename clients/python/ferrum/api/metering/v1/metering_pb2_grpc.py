@@ -113,8 +113,8 @@ class MeteringServiceServicer:
     """
 
     def RecordUsage(self, request, context):
-        """Records the tokens that one model call used, and answers its exact cost in US dollars. Give
-        the counts, or the provider's own `usage` object.
+        """Record the tokens of one model call, as counts or the provider's own `usage` object, and get
+        its exact cost in US dollars. Use it for calls that didn't go through Ferrum.
 
         It never refuses for a budget's sake: what was spent is recorded. Safe to retry with a
         `request_id`. INVALID_ARGUMENT for counts that can't be right, or a `request_id` that was used
@@ -125,7 +125,8 @@ class MeteringServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ReportUsage(self, request, context):
-        """Sums calls, tokens and cost, in groups such as by project and model.
+        """Sum calls, tokens and cost, in groups such as by project and model. Use it when asked what was
+        spent.
 
         RESOURCE_EXHAUSTED past 20,000 groups.
         """
@@ -189,7 +190,8 @@ class MeteringServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListBudgets(self, request, context):
-        """Lists the budgets, with what is spent, held and left of each.
+        """List the budgets, with what is spent, held and left of each. Use it before costly work, or when
+        a call was refused.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -38,15 +38,16 @@ class MeteringServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> MeteringServiceAsyncStub: ...
     RecordUsage: _grpc.UnaryUnaryMultiCallable[_metering_pb2.RecordUsageRequest, _metering_pb2.RecordUsageResponse]
-    """Records the tokens that one model call used, and answers its exact cost in US dollars. Give
-    the counts, or the provider's own `usage` object.
+    """Record the tokens of one model call, as counts or the provider's own `usage` object, and get
+    its exact cost in US dollars. Use it for calls that didn't go through Ferrum.
 
     It never refuses for a budget's sake: what was spent is recorded. Safe to retry with a
     `request_id`. INVALID_ARGUMENT for counts that can't be right, or a `request_id` that was used
     for something else. PERMISSION_DENIED if the reservation is another principal's.
     """
     ReportUsage: _grpc.UnaryUnaryMultiCallable[_metering_pb2.ReportUsageRequest, _metering_pb2.ReportUsageResponse]
-    """Sums calls, tokens and cost, in groups such as by project and model.
+    """Sum calls, tokens and cost, in groups such as by project and model. Use it when asked what was
+    spent.
 
     RESOURCE_EXHAUSTED past 20,000 groups.
     """
@@ -81,7 +82,9 @@ class MeteringServiceStub:
     NOT_FOUND if there is none.
     """
     ListBudgets: _grpc.UnaryUnaryMultiCallable[_metering_pb2.ListBudgetsRequest, _metering_pb2.ListBudgetsResponse]
-    """Lists the budgets, with what is spent, held and left of each."""
+    """List the budgets, with what is spent, held and left of each. Use it before costly work, or when
+    a call was refused.
+    """
     SetPrice: _grpc.UnaryUnaryMultiCallable[_metering_pb2.SetPriceRequest, _metering_pb2.SetPriceResponse]
     """Sets a model's price for the calls to come, in place of any published one."""
     RemovePrice: _grpc.UnaryUnaryMultiCallable[_metering_pb2.RemovePriceRequest, _metering_pb2.RemovePriceResponse]
@@ -104,15 +107,16 @@ class MeteringServiceAsyncStub(MeteringServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     RecordUsage: _aio.UnaryUnaryMultiCallable[_metering_pb2.RecordUsageRequest, _metering_pb2.RecordUsageResponse]  # type: ignore[assignment]
-    """Records the tokens that one model call used, and answers its exact cost in US dollars. Give
-    the counts, or the provider's own `usage` object.
+    """Record the tokens of one model call, as counts or the provider's own `usage` object, and get
+    its exact cost in US dollars. Use it for calls that didn't go through Ferrum.
 
     It never refuses for a budget's sake: what was spent is recorded. Safe to retry with a
     `request_id`. INVALID_ARGUMENT for counts that can't be right, or a `request_id` that was used
     for something else. PERMISSION_DENIED if the reservation is another principal's.
     """
     ReportUsage: _aio.UnaryUnaryMultiCallable[_metering_pb2.ReportUsageRequest, _metering_pb2.ReportUsageResponse]  # type: ignore[assignment]
-    """Sums calls, tokens and cost, in groups such as by project and model.
+    """Sum calls, tokens and cost, in groups such as by project and model. Use it when asked what was
+    spent.
 
     RESOURCE_EXHAUSTED past 20,000 groups.
     """
@@ -147,7 +151,9 @@ class MeteringServiceAsyncStub(MeteringServiceStub):
     NOT_FOUND if there is none.
     """
     ListBudgets: _aio.UnaryUnaryMultiCallable[_metering_pb2.ListBudgetsRequest, _metering_pb2.ListBudgetsResponse]  # type: ignore[assignment]
-    """Lists the budgets, with what is spent, held and left of each."""
+    """List the budgets, with what is spent, held and left of each. Use it before costly work, or when
+    a call was refused.
+    """
     SetPrice: _aio.UnaryUnaryMultiCallable[_metering_pb2.SetPriceRequest, _metering_pb2.SetPriceResponse]  # type: ignore[assignment]
     """Sets a model's price for the calls to come, in place of any published one."""
     RemovePrice: _aio.UnaryUnaryMultiCallable[_metering_pb2.RemovePriceRequest, _metering_pb2.RemovePriceResponse]  # type: ignore[assignment]
@@ -173,8 +179,8 @@ class MeteringServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _metering_pb2.RecordUsageRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_metering_pb2.RecordUsageResponse, _abc.Awaitable[_metering_pb2.RecordUsageResponse]]:
-        """Records the tokens that one model call used, and answers its exact cost in US dollars. Give
-        the counts, or the provider's own `usage` object.
+        """Record the tokens of one model call, as counts or the provider's own `usage` object, and get
+        its exact cost in US dollars. Use it for calls that didn't go through Ferrum.
 
         It never refuses for a budget's sake: what was spent is recorded. Safe to retry with a
         `request_id`. INVALID_ARGUMENT for counts that can't be right, or a `request_id` that was used
@@ -187,7 +193,8 @@ class MeteringServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _metering_pb2.ReportUsageRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_metering_pb2.ReportUsageResponse, _abc.Awaitable[_metering_pb2.ReportUsageResponse]]:
-        """Sums calls, tokens and cost, in groups such as by project and model.
+        """Sum calls, tokens and cost, in groups such as by project and model. Use it when asked what was
+        spent.
 
         RESOURCE_EXHAUSTED past 20,000 groups.
         """
@@ -264,7 +271,9 @@ class MeteringServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _metering_pb2.ListBudgetsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_metering_pb2.ListBudgetsResponse, _abc.Awaitable[_metering_pb2.ListBudgetsResponse]]:
-        """Lists the budgets, with what is spent, held and left of each."""
+        """List the budgets, with what is spent, held and left of each. Use it before costly work, or when
+        a call was refused.
+        """
 
     @_abc_1.abstractmethod
     def SetPrice(

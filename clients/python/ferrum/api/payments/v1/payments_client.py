@@ -37,8 +37,9 @@ class PaymentsClient:
         checkout_jwt: str | None = None,
         request_id: str | None = None,
     ) -> payments_pb2.ProposeMandateResponse:
-        """Asks the person to allow a purchase: within limits, for you to make later, or the one in
-        `checkout_jwt`. Nothing is allowed until they sign it with `ferrum payments approve ID`."""
+        """Ask the person to allow a purchase: within limits, for you to make later, or the one in
+        `checkout_jwt`. Use it before buying anything. Nothing is allowed until they sign it
+        with `ferrum payments approve ID`."""
         _request = terms_pb2.ProposeMandateRequest(
             purpose=purpose,
             items=items,
@@ -67,7 +68,8 @@ class PaymentsClient:
         limit: int | None = None,
         page_token: str | None = None,
     ) -> payments_pb2.ListMandatesResponse:
-        """Lists mandates, newest first, with their state, terms and what has been spent."""
+        """List mandates, newest first, with their state, terms and what has been spent. Use it to
+        see whether a proposal was approved."""
         _request = payments_pb2.ListMandatesRequest(
             id=id,
             state=state,
@@ -89,8 +91,9 @@ class PaymentsClient:
         withhold_choices: bool | None = None,
         request_id: str | None = None,
     ) -> payments_pb2.CloseMandateResponse:
-        """Uses an approved mandate for one checkout, if that is within its limits. Gives a
-        checkout chain for the merchant, and a payment chain for whoever takes the payment."""
+        """Spend an approved mandate on one checkout, if that is within its limits. Use it when a
+        merchant has signed the checkout. Gives a checkout chain for the merchant, and a payment
+        chain for whoever takes the payment."""
         _request = payments_pb2.CloseMandateRequest(
             id=id,
             checkout_jwt=checkout_jwt,
@@ -109,8 +112,8 @@ class PaymentsClient:
         *,
         receipt: str,
     ) -> payments_pb2.FileReceiptResponse:
-        """Checks a verifier's receipt for a chain that was closed here. If the payment was
-        refused, the purchase no longer counts against the mandate."""
+        """Check a verifier's receipt for a chain that was closed here. Use it on each receipt that
+        you get: if the payment was refused, the purchase no longer counts against the mandate."""
         _request = payments_pb2.FileReceiptRequest(
             receipt=receipt,
         )
@@ -130,9 +133,9 @@ class PaymentsClient:
         spec_reference: bool | None = None,
         request_id: str | None = None,
     ) -> payments_pb2.VerifyMandateResponse:
-        """Verifies a chain as its merchant or payment verifier, records the use, and signs a
-        receipt. A chain is accepted only once. To look at one without using it up, call
-        payments_inspect."""
+        """Verify a chain, record the use, and sign a receipt. Use it as the merchant or the
+        payment verifier. A chain is accepted only once; to look at one without using it up,
+        call payments_inspect."""
         _request = payments_pb2.VerifyMandateRequest(
             family=family,
             token=token,
@@ -156,8 +159,8 @@ class PaymentsClient:
         payment_receipt: str,
         open_checkout: str | None = None,
     ) -> payments_pb2.CheckDisputeResponse:
-        """Checks that a finished purchase was authorised, from both its chains and both its
-        receipts."""
+        """Check that a finished purchase was authorised, from both its chains and both its
+        receipts. Use it when a purchase is contested."""
         _request = payments_pb2.CheckDisputeRequest(
             checkout=checkout,
             checkout_receipt=checkout_receipt,
@@ -172,8 +175,8 @@ class PaymentsClient:
         *,
         token: str,
     ) -> payments_pb2.InspectTokenResponse:
-        """Explains a mandate, checkout, receipt or other token in plain words. It gives no
-        verdict."""
+        """Explain a mandate, checkout, receipt or other token in plain words, with no verdict. Use
+        it to see what a token says before acting on it."""
         _request = payments_pb2.InspectTokenRequest(
             token=token,
         )
@@ -182,7 +185,8 @@ class PaymentsClient:
     async def list_keys(
         self,
     ) -> keys_pb2.ListKeysResponse:
-        """Lists this server's public keys and those that it trusts, and gives its audience."""
+        """List this server's public keys and those that it trusts, and give its audience. Use it
+        when another party needs them."""
         _request = keys_pb2.ListKeysRequest(
         )
         return await self._caller.unary(_METHODS["ListKeys"], _request)
@@ -191,7 +195,7 @@ class PaymentsClient:
         self,
         *,
         id: str,
-        approved: bool | None = None,
+        approve: bool | None = None,
         checkout: str | None = None,
         payment: str | None = None,
         reason: str | None = None,
@@ -200,7 +204,7 @@ class PaymentsClient:
         their key."""
         _request = payments_pb2.DecideMandateRequest(
             id=id,
-            approved=approved,
+            approve=approve,
             checkout=checkout,
             payment=payment,
             reason=reason,
@@ -309,8 +313,9 @@ class SyncPaymentsClient:
         checkout_jwt: str | None = None,
         request_id: str | None = None,
     ) -> payments_pb2.ProposeMandateResponse:
-        """Asks the person to allow a purchase: within limits, for you to make later, or the one in
-        `checkout_jwt`. Nothing is allowed until they sign it with `ferrum payments approve ID`."""
+        """Ask the person to allow a purchase: within limits, for you to make later, or the one in
+        `checkout_jwt`. Use it before buying anything. Nothing is allowed until they sign it
+        with `ferrum payments approve ID`."""
         _request = terms_pb2.ProposeMandateRequest(
             purpose=purpose,
             items=items,
@@ -339,7 +344,8 @@ class SyncPaymentsClient:
         limit: int | None = None,
         page_token: str | None = None,
     ) -> payments_pb2.ListMandatesResponse:
-        """Lists mandates, newest first, with their state, terms and what has been spent."""
+        """List mandates, newest first, with their state, terms and what has been spent. Use it to
+        see whether a proposal was approved."""
         _request = payments_pb2.ListMandatesRequest(
             id=id,
             state=state,
@@ -361,8 +367,9 @@ class SyncPaymentsClient:
         withhold_choices: bool | None = None,
         request_id: str | None = None,
     ) -> payments_pb2.CloseMandateResponse:
-        """Uses an approved mandate for one checkout, if that is within its limits. Gives a
-        checkout chain for the merchant, and a payment chain for whoever takes the payment."""
+        """Spend an approved mandate on one checkout, if that is within its limits. Use it when a
+        merchant has signed the checkout. Gives a checkout chain for the merchant, and a payment
+        chain for whoever takes the payment."""
         _request = payments_pb2.CloseMandateRequest(
             id=id,
             checkout_jwt=checkout_jwt,
@@ -381,8 +388,8 @@ class SyncPaymentsClient:
         *,
         receipt: str,
     ) -> payments_pb2.FileReceiptResponse:
-        """Checks a verifier's receipt for a chain that was closed here. If the payment was
-        refused, the purchase no longer counts against the mandate."""
+        """Check a verifier's receipt for a chain that was closed here. Use it on each receipt that
+        you get: if the payment was refused, the purchase no longer counts against the mandate."""
         _request = payments_pb2.FileReceiptRequest(
             receipt=receipt,
         )
@@ -402,9 +409,9 @@ class SyncPaymentsClient:
         spec_reference: bool | None = None,
         request_id: str | None = None,
     ) -> payments_pb2.VerifyMandateResponse:
-        """Verifies a chain as its merchant or payment verifier, records the use, and signs a
-        receipt. A chain is accepted only once. To look at one without using it up, call
-        payments_inspect."""
+        """Verify a chain, record the use, and sign a receipt. Use it as the merchant or the
+        payment verifier. A chain is accepted only once; to look at one without using it up,
+        call payments_inspect."""
         _request = payments_pb2.VerifyMandateRequest(
             family=family,
             token=token,
@@ -428,8 +435,8 @@ class SyncPaymentsClient:
         payment_receipt: str,
         open_checkout: str | None = None,
     ) -> payments_pb2.CheckDisputeResponse:
-        """Checks that a finished purchase was authorised, from both its chains and both its
-        receipts."""
+        """Check that a finished purchase was authorised, from both its chains and both its
+        receipts. Use it when a purchase is contested."""
         _request = payments_pb2.CheckDisputeRequest(
             checkout=checkout,
             checkout_receipt=checkout_receipt,
@@ -444,8 +451,8 @@ class SyncPaymentsClient:
         *,
         token: str,
     ) -> payments_pb2.InspectTokenResponse:
-        """Explains a mandate, checkout, receipt or other token in plain words. It gives no
-        verdict."""
+        """Explain a mandate, checkout, receipt or other token in plain words, with no verdict. Use
+        it to see what a token says before acting on it."""
         _request = payments_pb2.InspectTokenRequest(
             token=token,
         )
@@ -454,7 +461,8 @@ class SyncPaymentsClient:
     def list_keys(
         self,
     ) -> keys_pb2.ListKeysResponse:
-        """Lists this server's public keys and those that it trusts, and gives its audience."""
+        """List this server's public keys and those that it trusts, and give its audience. Use it
+        when another party needs them."""
         _request = keys_pb2.ListKeysRequest(
         )
         return self._caller.unary(_METHODS["ListKeys"], _request)
@@ -463,7 +471,7 @@ class SyncPaymentsClient:
         self,
         *,
         id: str,
-        approved: bool | None = None,
+        approve: bool | None = None,
         checkout: str | None = None,
         payment: str | None = None,
         reason: str | None = None,
@@ -472,7 +480,7 @@ class SyncPaymentsClient:
         their key."""
         _request = payments_pb2.DecideMandateRequest(
             id=id,
-            approved=approved,
+            approve=approve,
             checkout=checkout,
             payment=payment,
             reason=reason,

@@ -735,13 +735,13 @@ class DecideMandateRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     ID_FIELD_NUMBER: _builtins.int
-    APPROVED_FIELD_NUMBER: _builtins.int
+    APPROVE_FIELD_NUMBER: _builtins.int
     CHECKOUT_FIELD_NUMBER: _builtins.int
     PAYMENT_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The proposal's id."""
-    approved: _builtins.bool
+    approve: _builtins.bool
     """Yes or no."""
     checkout: _builtins.str
     """With a yes, the signed checkout mandate."""
@@ -753,14 +753,14 @@ class DecideMandateRequest(_message.Message):
         self,
         *,
         id: _builtins.str = ...,
-        approved: _builtins.bool = ...,
+        approve: _builtins.bool = ...,
         checkout: _builtins.str = ...,
         payment: _builtins.str = ...,
         reason: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approved", b"approved", "checkout", b"checkout", "id", b"id", "payment", b"payment", "reason", b"reason"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approve", b"approve", "checkout", b"checkout", "id", b"id", "payment", b"payment", "reason", b"reason"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -941,7 +941,7 @@ class Entry(_message.Message):
     ID_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
     FAMILY_FIELD_NUMBER: _builtins.int
-    AT_FIELD_NUMBER: _builtins.int
+    RECORDED_AT_FIELD_NUMBER: _builtins.int
     AMOUNT_FIELD_NUMBER: _builtins.int
     CURRENCY_FIELD_NUMBER: _builtins.int
     CHAIN_FIELD_NUMBER: _builtins.int
@@ -963,7 +963,7 @@ class Entry(_message.Message):
     receipt: _builtins.str
     """Its receipt, if there is one."""
     @_builtins.property
-    def at(self) -> _timestamp_pb2.Timestamp:
+    def recorded_at(self) -> _timestamp_pb2.Timestamp:
         """When."""
 
     def __init__(
@@ -972,15 +972,15 @@ class Entry(_message.Message):
         id: _builtins.str = ...,
         state: _builtins.str = ...,
         family: Global___Family.ValueType = ...,
-        at: _timestamp_pb2.Timestamp | None = ...,
+        recorded_at: _timestamp_pb2.Timestamp | None = ...,
         amount: _builtins.str = ...,
         currency: _builtins.str = ...,
         chain: _builtins.str = ...,
         receipt: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["at", b"at"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["recorded_at", b"recorded_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["amount", b"amount", "at", b"at", "chain", b"chain", "currency", b"currency", "family", b"family", "id", b"id", "receipt", b"receipt", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["amount", b"amount", "chain", b"chain", "currency", b"currency", "family", b"family", "id", b"id", "receipt", b"receipt", "recorded_at", b"recorded_at", "state", b"state"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

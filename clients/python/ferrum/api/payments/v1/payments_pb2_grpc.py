@@ -125,8 +125,9 @@ class PaymentsServiceServicer:
     """
 
     def ProposeMandate(self, request, context):
-        """Asks the person to allow a purchase: within limits, for you to make later, or the one in
-        `checkout_jwt`. Nothing is allowed until they sign it with `ferrum payments approve ID`.
+        """Ask the person to allow a purchase: within limits, for you to make later, or the one in
+        `checkout_jwt`. Use it before buying anything. Nothing is allowed until they sign it with
+        `ferrum payments approve ID`.
 
         INVALID_ARGUMENT for terms that no purchase could meet. FAILED_PRECONDITION for a checkout that
         is forged or has expired. RESOURCE_EXHAUSTED if 100 of the caller's proposals are waiting.
@@ -137,7 +138,8 @@ class PaymentsServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListMandates(self, request, context):
-        """Lists mandates, newest first, with their state, terms and what has been spent.
+        """List mandates, newest first, with their state, terms and what has been spent. Use it to see
+        whether a proposal was approved.
 
         NOT_FOUND if `id` names none.
         """
@@ -146,8 +148,9 @@ class PaymentsServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def CloseMandate(self, request, context):
-        """Uses an approved mandate for one checkout, if that is within its limits. Gives a checkout chain
-        for the merchant, and a payment chain for whoever takes the payment.
+        """Spend an approved mandate on one checkout, if that is within its limits. Use it when a merchant
+        has signed the checkout. Gives a checkout chain for the merchant, and a payment chain for
+        whoever takes the payment.
 
         It counts against the limits at once, until a verifier's refusal is handed in. A deal outside
         them is a result. FAILED_PRECONDITION if the mandate isn't approved. Safe to retry with a
@@ -158,16 +161,17 @@ class PaymentsServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def FileReceipt(self, request, context):
-        """Checks a verifier's receipt for a chain that was closed here. If the payment was refused, the
-        purchase no longer counts against the mandate.
+        """Check a verifier's receipt for a chain that was closed here. Use it on each receipt that you
+        get: if the payment was refused, the purchase no longer counts against the mandate.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def VerifyMandate(self, request, context):
-        """Verifies a chain as its merchant or payment verifier, records the use, and signs a receipt. A
-        chain is accepted only once. To look at one without using it up, call payments_inspect.
+        """Verify a chain, record the use, and sign a receipt. Use it as the merchant or the payment
+        verifier. A chain is accepted only once; to look at one without using it up, call
+        payments_inspect.
 
         The clock, the audience and earlier uses are the server's own. A refusal is a result, and
         records nothing. Safe to retry with a `request_id`.
@@ -177,14 +181,16 @@ class PaymentsServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def CheckDispute(self, request, context):
-        """Checks that a finished purchase was authorised, from both its chains and both its receipts.
+        """Check that a finished purchase was authorised, from both its chains and both its receipts. Use
+        it when a purchase is contested.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def InspectToken(self, request, context):
-        """Explains a mandate, checkout, receipt or other token in plain words. It gives no verdict.
+        """Explain a mandate, checkout, receipt or other token in plain words, with no verdict. Use it to
+        see what a token says before acting on it.
 
         INVALID_ARGUMENT if it can't be read at all.
         """
@@ -193,7 +199,8 @@ class PaymentsServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListKeys(self, request, context):
-        """Lists this server's public keys and those that it trusts, and gives its audience.
+        """List this server's public keys and those that it trusts, and give its audience. Use it when
+        another party needs them.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

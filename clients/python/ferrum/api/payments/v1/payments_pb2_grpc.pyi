@@ -40,46 +40,55 @@ class PaymentsServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> PaymentsServiceAsyncStub: ...
     ProposeMandate: _grpc.UnaryUnaryMultiCallable[_terms_pb2.ProposeMandateRequest, _payments_pb2.ProposeMandateResponse]
-    """Asks the person to allow a purchase: within limits, for you to make later, or the one in
-    `checkout_jwt`. Nothing is allowed until they sign it with `ferrum payments approve ID`.
+    """Ask the person to allow a purchase: within limits, for you to make later, or the one in
+    `checkout_jwt`. Use it before buying anything. Nothing is allowed until they sign it with
+    `ferrum payments approve ID`.
 
     INVALID_ARGUMENT for terms that no purchase could meet. FAILED_PRECONDITION for a checkout that
     is forged or has expired. RESOURCE_EXHAUSTED if 100 of the caller's proposals are waiting.
     Safe to retry with a `request_id`.
     """
     ListMandates: _grpc.UnaryUnaryMultiCallable[_payments_pb2.ListMandatesRequest, _payments_pb2.ListMandatesResponse]
-    """Lists mandates, newest first, with their state, terms and what has been spent.
+    """List mandates, newest first, with their state, terms and what has been spent. Use it to see
+    whether a proposal was approved.
 
     NOT_FOUND if `id` names none.
     """
     CloseMandate: _grpc.UnaryUnaryMultiCallable[_payments_pb2.CloseMandateRequest, _payments_pb2.CloseMandateResponse]
-    """Uses an approved mandate for one checkout, if that is within its limits. Gives a checkout chain
-    for the merchant, and a payment chain for whoever takes the payment.
+    """Spend an approved mandate on one checkout, if that is within its limits. Use it when a merchant
+    has signed the checkout. Gives a checkout chain for the merchant, and a payment chain for
+    whoever takes the payment.
 
     It counts against the limits at once, until a verifier's refusal is handed in. A deal outside
     them is a result. FAILED_PRECONDITION if the mandate isn't approved. Safe to retry with a
     `request_id`.
     """
     FileReceipt: _grpc.UnaryUnaryMultiCallable[_payments_pb2.FileReceiptRequest, _payments_pb2.FileReceiptResponse]
-    """Checks a verifier's receipt for a chain that was closed here. If the payment was refused, the
-    purchase no longer counts against the mandate.
+    """Check a verifier's receipt for a chain that was closed here. Use it on each receipt that you
+    get: if the payment was refused, the purchase no longer counts against the mandate.
     """
     VerifyMandate: _grpc.UnaryUnaryMultiCallable[_payments_pb2.VerifyMandateRequest, _payments_pb2.VerifyMandateResponse]
-    """Verifies a chain as its merchant or payment verifier, records the use, and signs a receipt. A
-    chain is accepted only once. To look at one without using it up, call payments_inspect.
+    """Verify a chain, record the use, and sign a receipt. Use it as the merchant or the payment
+    verifier. A chain is accepted only once; to look at one without using it up, call
+    payments_inspect.
 
     The clock, the audience and earlier uses are the server's own. A refusal is a result, and
     records nothing. Safe to retry with a `request_id`.
     """
     CheckDispute: _grpc.UnaryUnaryMultiCallable[_payments_pb2.CheckDisputeRequest, _payments_pb2.CheckDisputeResponse]
-    """Checks that a finished purchase was authorised, from both its chains and both its receipts."""
+    """Check that a finished purchase was authorised, from both its chains and both its receipts. Use
+    it when a purchase is contested.
+    """
     InspectToken: _grpc.UnaryUnaryMultiCallable[_payments_pb2.InspectTokenRequest, _payments_pb2.InspectTokenResponse]
-    """Explains a mandate, checkout, receipt or other token in plain words. It gives no verdict.
+    """Explain a mandate, checkout, receipt or other token in plain words, with no verdict. Use it to
+    see what a token says before acting on it.
 
     INVALID_ARGUMENT if it can't be read at all.
     """
     ListKeys: _grpc.UnaryUnaryMultiCallable[_keys_pb2.ListKeysRequest, _keys_pb2.ListKeysResponse]
-    """Lists this server's public keys and those that it trusts, and gives its audience."""
+    """List this server's public keys and those that it trusts, and give its audience. Use it when
+    another party needs them.
+    """
     DecideMandate: _grpc.UnaryUnaryMultiCallable[_payments_pb2.DecideMandateRequest, _payments_pb2.DecideMandateResponse]
     """Records the person's answer to a proposal. They sign elsewhere: the server never has their key.
 
@@ -122,46 +131,55 @@ class PaymentsServiceAsyncStub(PaymentsServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     ProposeMandate: _aio.UnaryUnaryMultiCallable[_terms_pb2.ProposeMandateRequest, _payments_pb2.ProposeMandateResponse]  # type: ignore[assignment]
-    """Asks the person to allow a purchase: within limits, for you to make later, or the one in
-    `checkout_jwt`. Nothing is allowed until they sign it with `ferrum payments approve ID`.
+    """Ask the person to allow a purchase: within limits, for you to make later, or the one in
+    `checkout_jwt`. Use it before buying anything. Nothing is allowed until they sign it with
+    `ferrum payments approve ID`.
 
     INVALID_ARGUMENT for terms that no purchase could meet. FAILED_PRECONDITION for a checkout that
     is forged or has expired. RESOURCE_EXHAUSTED if 100 of the caller's proposals are waiting.
     Safe to retry with a `request_id`.
     """
     ListMandates: _aio.UnaryUnaryMultiCallable[_payments_pb2.ListMandatesRequest, _payments_pb2.ListMandatesResponse]  # type: ignore[assignment]
-    """Lists mandates, newest first, with their state, terms and what has been spent.
+    """List mandates, newest first, with their state, terms and what has been spent. Use it to see
+    whether a proposal was approved.
 
     NOT_FOUND if `id` names none.
     """
     CloseMandate: _aio.UnaryUnaryMultiCallable[_payments_pb2.CloseMandateRequest, _payments_pb2.CloseMandateResponse]  # type: ignore[assignment]
-    """Uses an approved mandate for one checkout, if that is within its limits. Gives a checkout chain
-    for the merchant, and a payment chain for whoever takes the payment.
+    """Spend an approved mandate on one checkout, if that is within its limits. Use it when a merchant
+    has signed the checkout. Gives a checkout chain for the merchant, and a payment chain for
+    whoever takes the payment.
 
     It counts against the limits at once, until a verifier's refusal is handed in. A deal outside
     them is a result. FAILED_PRECONDITION if the mandate isn't approved. Safe to retry with a
     `request_id`.
     """
     FileReceipt: _aio.UnaryUnaryMultiCallable[_payments_pb2.FileReceiptRequest, _payments_pb2.FileReceiptResponse]  # type: ignore[assignment]
-    """Checks a verifier's receipt for a chain that was closed here. If the payment was refused, the
-    purchase no longer counts against the mandate.
+    """Check a verifier's receipt for a chain that was closed here. Use it on each receipt that you
+    get: if the payment was refused, the purchase no longer counts against the mandate.
     """
     VerifyMandate: _aio.UnaryUnaryMultiCallable[_payments_pb2.VerifyMandateRequest, _payments_pb2.VerifyMandateResponse]  # type: ignore[assignment]
-    """Verifies a chain as its merchant or payment verifier, records the use, and signs a receipt. A
-    chain is accepted only once. To look at one without using it up, call payments_inspect.
+    """Verify a chain, record the use, and sign a receipt. Use it as the merchant or the payment
+    verifier. A chain is accepted only once; to look at one without using it up, call
+    payments_inspect.
 
     The clock, the audience and earlier uses are the server's own. A refusal is a result, and
     records nothing. Safe to retry with a `request_id`.
     """
     CheckDispute: _aio.UnaryUnaryMultiCallable[_payments_pb2.CheckDisputeRequest, _payments_pb2.CheckDisputeResponse]  # type: ignore[assignment]
-    """Checks that a finished purchase was authorised, from both its chains and both its receipts."""
+    """Check that a finished purchase was authorised, from both its chains and both its receipts. Use
+    it when a purchase is contested.
+    """
     InspectToken: _aio.UnaryUnaryMultiCallable[_payments_pb2.InspectTokenRequest, _payments_pb2.InspectTokenResponse]  # type: ignore[assignment]
-    """Explains a mandate, checkout, receipt or other token in plain words. It gives no verdict.
+    """Explain a mandate, checkout, receipt or other token in plain words, with no verdict. Use it to
+    see what a token says before acting on it.
 
     INVALID_ARGUMENT if it can't be read at all.
     """
     ListKeys: _aio.UnaryUnaryMultiCallable[_keys_pb2.ListKeysRequest, _keys_pb2.ListKeysResponse]  # type: ignore[assignment]
-    """Lists this server's public keys and those that it trusts, and gives its audience."""
+    """List this server's public keys and those that it trusts, and give its audience. Use it when
+    another party needs them.
+    """
     DecideMandate: _aio.UnaryUnaryMultiCallable[_payments_pb2.DecideMandateRequest, _payments_pb2.DecideMandateResponse]  # type: ignore[assignment]
     """Records the person's answer to a proposal. They sign elsewhere: the server never has their key.
 
@@ -207,8 +225,9 @@ class PaymentsServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _terms_pb2.ProposeMandateRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_payments_pb2.ProposeMandateResponse, _abc.Awaitable[_payments_pb2.ProposeMandateResponse]]:
-        """Asks the person to allow a purchase: within limits, for you to make later, or the one in
-        `checkout_jwt`. Nothing is allowed until they sign it with `ferrum payments approve ID`.
+        """Ask the person to allow a purchase: within limits, for you to make later, or the one in
+        `checkout_jwt`. Use it before buying anything. Nothing is allowed until they sign it with
+        `ferrum payments approve ID`.
 
         INVALID_ARGUMENT for terms that no purchase could meet. FAILED_PRECONDITION for a checkout that
         is forged or has expired. RESOURCE_EXHAUSTED if 100 of the caller's proposals are waiting.
@@ -221,7 +240,8 @@ class PaymentsServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _payments_pb2.ListMandatesRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_payments_pb2.ListMandatesResponse, _abc.Awaitable[_payments_pb2.ListMandatesResponse]]:
-        """Lists mandates, newest first, with their state, terms and what has been spent.
+        """List mandates, newest first, with their state, terms and what has been spent. Use it to see
+        whether a proposal was approved.
 
         NOT_FOUND if `id` names none.
         """
@@ -232,8 +252,9 @@ class PaymentsServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _payments_pb2.CloseMandateRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_payments_pb2.CloseMandateResponse, _abc.Awaitable[_payments_pb2.CloseMandateResponse]]:
-        """Uses an approved mandate for one checkout, if that is within its limits. Gives a checkout chain
-        for the merchant, and a payment chain for whoever takes the payment.
+        """Spend an approved mandate on one checkout, if that is within its limits. Use it when a merchant
+        has signed the checkout. Gives a checkout chain for the merchant, and a payment chain for
+        whoever takes the payment.
 
         It counts against the limits at once, until a verifier's refusal is handed in. A deal outside
         them is a result. FAILED_PRECONDITION if the mandate isn't approved. Safe to retry with a
@@ -246,8 +267,8 @@ class PaymentsServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _payments_pb2.FileReceiptRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_payments_pb2.FileReceiptResponse, _abc.Awaitable[_payments_pb2.FileReceiptResponse]]:
-        """Checks a verifier's receipt for a chain that was closed here. If the payment was refused, the
-        purchase no longer counts against the mandate.
+        """Check a verifier's receipt for a chain that was closed here. Use it on each receipt that you
+        get: if the payment was refused, the purchase no longer counts against the mandate.
         """
 
     @_abc_1.abstractmethod
@@ -256,8 +277,9 @@ class PaymentsServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _payments_pb2.VerifyMandateRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_payments_pb2.VerifyMandateResponse, _abc.Awaitable[_payments_pb2.VerifyMandateResponse]]:
-        """Verifies a chain as its merchant or payment verifier, records the use, and signs a receipt. A
-        chain is accepted only once. To look at one without using it up, call payments_inspect.
+        """Verify a chain, record the use, and sign a receipt. Use it as the merchant or the payment
+        verifier. A chain is accepted only once; to look at one without using it up, call
+        payments_inspect.
 
         The clock, the audience and earlier uses are the server's own. A refusal is a result, and
         records nothing. Safe to retry with a `request_id`.
@@ -269,7 +291,9 @@ class PaymentsServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _payments_pb2.CheckDisputeRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_payments_pb2.CheckDisputeResponse, _abc.Awaitable[_payments_pb2.CheckDisputeResponse]]:
-        """Checks that a finished purchase was authorised, from both its chains and both its receipts."""
+        """Check that a finished purchase was authorised, from both its chains and both its receipts. Use
+        it when a purchase is contested.
+        """
 
     @_abc_1.abstractmethod
     def InspectToken(
@@ -277,7 +301,8 @@ class PaymentsServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _payments_pb2.InspectTokenRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_payments_pb2.InspectTokenResponse, _abc.Awaitable[_payments_pb2.InspectTokenResponse]]:
-        """Explains a mandate, checkout, receipt or other token in plain words. It gives no verdict.
+        """Explain a mandate, checkout, receipt or other token in plain words, with no verdict. Use it to
+        see what a token says before acting on it.
 
         INVALID_ARGUMENT if it can't be read at all.
         """
@@ -288,7 +313,9 @@ class PaymentsServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _keys_pb2.ListKeysRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_keys_pb2.ListKeysResponse, _abc.Awaitable[_keys_pb2.ListKeysResponse]]:
-        """Lists this server's public keys and those that it trusts, and gives its audience."""
+        """List this server's public keys and those that it trusts, and give its audience. Use it when
+        another party needs them.
+        """
 
     @_abc_1.abstractmethod
     def DecideMandate(

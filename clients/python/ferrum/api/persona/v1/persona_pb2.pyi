@@ -569,13 +569,13 @@ class ListAssetsRequest(_message.Message):
 
     KIND_FIELD_NUMBER: _builtins.int
     NAMESPACE_FIELD_NUMBER: _builtins.int
-    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    LIMIT_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     kind: Global___Kind.ValueType
     """Only this kind. Default: all."""
     namespace: _builtins.str
     """Whose persona. Default "default"."""
-    page_size: _builtins.int
+    limit: _builtins.int
     """The most to return. Default 20; long texts make a page shorter."""
     page_token: _builtins.str
     """The `next_page_token` of the page before."""
@@ -584,12 +584,12 @@ class ListAssetsRequest(_message.Message):
         *,
         kind: Global___Kind.ValueType = ...,
         namespace: _builtins.str = ...,
-        page_size: _builtins.int = ...,
+        limit: _builtins.int = ...,
         page_token: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "namespace", b"namespace", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "limit", b"limit", "namespace", b"namespace", "page_token", b"page_token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1029,13 +1029,13 @@ class SearchInteractionsRequest(_message.Message):
 
     QUERY_FIELD_NUMBER: _builtins.int
     NAMESPACE_FIELD_NUMBER: _builtins.int
-    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    LIMIT_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     query: _builtins.str
     """Plain words. Leave it out for the latest entries."""
     namespace: _builtins.str
     """Whose persona. Default "default"."""
-    page_size: _builtins.int
+    limit: _builtins.int
     """The most to return. Default 20; long texts make a page shorter."""
     page_token: _builtins.str
     """The `next_page_token` of the page before."""
@@ -1044,12 +1044,12 @@ class SearchInteractionsRequest(_message.Message):
         *,
         query: _builtins.str = ...,
         namespace: _builtins.str = ...,
-        page_size: _builtins.int = ...,
+        limit: _builtins.int = ...,
         page_token: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["namespace", b"namespace", "page_size", b"page_size", "page_token", b"page_token", "query", b"query"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["limit", b"limit", "namespace", b"namespace", "page_token", b"page_token", "query", b"query"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1098,9 +1098,9 @@ class ForgetInteractionsRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     IDS_FIELD_NUMBER: _builtins.int
-    ALL_FIELD_NUMBER: _builtins.int
+    EVERYTHING_FIELD_NUMBER: _builtins.int
     NAMESPACE_FIELD_NUMBER: _builtins.int
-    all: _builtins.bool
+    everything: _builtins.bool
     """Erase the namespace's whole log instead."""
     namespace: _builtins.str
     """Whose persona. Default "default"."""
@@ -1112,12 +1112,12 @@ class ForgetInteractionsRequest(_message.Message):
         self,
         *,
         ids: _abc.Iterable[_builtins.str] | None = ...,
-        all: _builtins.bool = ...,
+        everything: _builtins.bool = ...,
         namespace: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["all", b"all", "ids", b"ids", "namespace", b"namespace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["everything", b"everything", "ids", b"ids", "namespace", b"namespace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1223,21 +1223,21 @@ class ListProposalsRequest(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
-    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    LIMIT_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
-    page_size: _builtins.int
+    limit: _builtins.int
     """The most to return. Default 20; long texts make a page shorter."""
     page_token: _builtins.str
     """The `next_page_token` of the page before."""
     def __init__(
         self,
         *,
-        page_size: _builtins.int = ...,
+        limit: _builtins.int = ...,
         page_token: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["limit", b"limit", "page_token", b"page_token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1510,13 +1510,13 @@ class ListFeedbackRequest(_message.Message):
 
     NAME_FIELD_NUMBER: _builtins.int
     NAMESPACE_FIELD_NUMBER: _builtins.int
-    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    LIMIT_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The skill's name."""
     namespace: _builtins.str
     """Whose persona. Default "default"."""
-    page_size: _builtins.int
+    limit: _builtins.int
     """The most to return. Default 20; long texts make a page shorter."""
     page_token: _builtins.str
     """The `next_page_token` of the page before."""
@@ -1525,12 +1525,12 @@ class ListFeedbackRequest(_message.Message):
         *,
         name: _builtins.str = ...,
         namespace: _builtins.str = ...,
-        page_size: _builtins.int = ...,
+        limit: _builtins.int = ...,
         page_token: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "namespace", b"namespace", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["limit", b"limit", "name", b"name", "namespace", b"namespace", "page_token", b"page_token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -26,7 +26,7 @@ from ferrum.api.options.v1 import options_pb2 as ferrum_dot_api_dot_options_dot_
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1f\x66\x65rrum/api/relay/v1/relay.proto\x12\x13\x66\x65rrum.api.relay.v1\x1a#ferrum/api/options/v1/options.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xae\x02\n\x10SubmitJobRequest\x12\x15\n\x04\x61rgv\x18\x01 \x03(\tB\x07\xca\xf3\x18\x03\x18\x80 \x12\x14\n\x03url\x18\x02 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80@\x12&\n\x0ftimeout_seconds\x18\x03 \x01(\rB\r\xca\xf3\x18\t)\x00\x00\x00\x00\x00\x18\xf5@\x12\x1f\n\x08\x61ttempts\x18\x04 \x01(\rB\r\xca\xf3\x18\t)\x00\x00\x00\x00\x00\x00$@\x12\x16\n\x0eretry_failures\x18\x05 \x01(\x08\x12 \n\tmax_bytes\x18\x06 \x01(\rB\r\xca\xf3\x18\t)\x00\x00\x00\x00\x00\x00`A\x12#\n\x0ckeep_seconds\x18\x07 \x01(\rB\r\xca\xf3\x18\t)\x00\x00\x00\x00\x80\xc6\x43\x41\x12\x1b\n\nrequest_id\x18\x08 \x01(\tB\x07\xca\xf3\x18\x03\x10\xc8\x01\x12\x1a\n\tworkspace\x18\t \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \x12\x0c\n\x04here\x18\n \x01(\x08\"P\n\x11SubmitJobResponse\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12+\n\x06status\x18\x02 \x01(\x0e\x32\x1b.ferrum.api.relay.v1.Status\"g\n\rGetJobRequest\x12\x18\n\x06job_id\x18\x01 \x01(\tB\x08\xca\xf3\x18\x04\x08\x01\x10\x64\x12,\n\x0cwait_seconds\x18\x02 \x01(\x01\x42\x16\xca\xf3\x18\x12!\x00\x00\x00\x00\x00\x00\x00\x00)\x00\x00\x00\x00\x00\x18\xf5@\x12\x0e\n\x06offset\x18\x03 \x01(\r\"\xe7\x03\n\x0eGetJobResponse\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12+\n\x06status\x18\x02 \x01(\x0e\x32\x1b.ferrum.api.relay.v1.Status\x12\x10\n\x08\x61ttempts\x18\x03 \x01(\r\x12\r\n\x05\x65rror\x18\x04 \x01(\t\x12\x16\n\texit_code\x18\x05 \x01(\x05H\x00\x88\x01\x01\x12\x0e\n\x06stdout\x18\x06 \x01(\t\x12\x0e\n\x06stderr\x18\x07 \x01(\t\x12\x15\n\rrunner_job_id\x18\x08 \x01(\t\x12\x18\n\x0bhttp_status\x18\t \x01(\rH\x01\x88\x01\x01\x12\x0b\n\x03url\x18\n \x01(\t\x12\x14\n\x0c\x63ontent_type\x18\x0b \x01(\t\x12\x0c\n\x04size\x18\x0c \x01(\r\x12\x0c\n\x04text\x18\r \x01(\t\x12\x18\n\x0bnext_offset\x18\x0e \x01(\rH\x02\x88\x01\x01\x12\x17\n\x07\x63ontent\x18\x0f \x01(\x0c\x42\x06\xca\xf3\x18\x02\x38\x01\x12\x30\n\x0csubmitted_at\x18\x10 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nexpires_at\x18\x11 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0c\n\x04node\x18\x12 \x01(\tB\x0c\n\n_exit_codeB\x0e\n\x0c_http_statusB\x0e\n\x0c_next_offset\",\n\x10\x43\x61ncelJobRequest\x12\x18\n\x06job_id\x18\x01 \x01(\tB\x08\xca\xf3\x18\x04\x08\x01\x10\x64\"@\n\x11\x43\x61ncelJobResponse\x12+\n\x06status\x18\x01 \x01(\x0e\x32\x1b.ferrum.api.relay.v1.Status\"x\n\x0fListJobsRequest\x12+\n\x06status\x18\x01 \x01(\x0e\x32\x1b.ferrum.api.relay.v1.Status\x12\x1c\n\x05limit\x18\x02 \x01(\rB\r\xca\xf3\x18\t)\x00\x00\x00\x00\x00@\x8f@\x12\x1a\n\npage_token\x18\x03 \x01(\tB\x06\xca\xf3\x18\x02\x10\x64\"Y\n\x10ListJobsResponse\x12,\n\x04jobs\x18\x01 \x03(\x0b\x32\x1e.ferrum.api.relay.v1.ListedJob\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x89\x01\n\tListedJob\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12+\n\x06status\x18\x02 \x01(\x0e\x32\x1b.ferrum.api.relay.v1.Status\x12\r\n\x05title\x18\x03 \x01(\t\x12\x30\n\x0csubmitted_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp*\x86\x01\n\x06Status\x12\x16\n\x12STATUS_UNSPECIFIED\x10\x00\x12\x11\n\rSTATUS_QUEUED\x10\x01\x12\x12\n\x0eSTATUS_RUNNING\x10\x02\x12\x14\n\x10STATUS_SUCCEEDED\x10\x03\x12\x11\n\rSTATUS_FAILED\x10\x04\x12\x14\n\x10STATUS_CANCELLED\x10\x05\x32\xab\x04\n\x0cRelayService\x12\x81\x01\n\tSubmitJob\x12%.ferrum.api.relay.v1.SubmitJobRequest\x1a&.ferrum.api.relay.v1.SubmitJobResponse\"%\xca\xf3\x18\x10\n\x0crelay_submit0\x01\xda\xf3\x18\r\x12\x0b/relay/jobs\x12\x81\x01\n\x06GetJob\x12\".ferrum.api.relay.v1.GetJobRequest\x1a#.ferrum.api.relay.v1.GetJobResponse\".\x90\x02\x01\xca\xf3\x18\r\n\trelay_get\x18\x01\xda\xf3\x18\x16\n\x14/relay/jobs/{job_id}\x12\x91\x01\n\tCancelJob\x12%.ferrum.api.relay.v1.CancelJobRequest\x1a&.ferrum.api.relay.v1.CancelJobResponse\"5\xca\xf3\x18\x10\n\x0crelay_cancel(\x01\xda\xf3\x18\x1d\x12\x1b/relay/jobs/{job_id}/cancel\x12\x7f\n\x08ListJobs\x12$.ferrum.api.relay.v1.ListJobsRequest\x1a%.ferrum.api.relay.v1.ListJobsResponse\"&\x90\x02\x01\xca\xf3\x18\x0e\n\nrelay_list\x18\x01\xda\xf3\x18\r\n\x0b/relay/jobsb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1f\x66\x65rrum/api/relay/v1/relay.proto\x12\x13\x66\x65rrum.api.relay.v1\x1a#ferrum/api/options/v1/options.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb7\x02\n\x10SubmitJobRequest\x12\x15\n\x04\x61rgv\x18\x01 \x03(\tB\x07\xca\xf3\x18\x03\x18\x80 \x12\x14\n\x03url\x18\x02 \x01(\tB\x07\xca\xf3\x18\x03\x10\x80@\x12/\n\x0ftimeout_seconds\x18\x03 \x01(\x01\x42\x16\xca\xf3\x18\x12!\x00\x00\x00\x00\x00\x00\x00\x00)\x00\x00\x00\x00\x00\x18\xf5@\x12\x1f\n\x08\x61ttempts\x18\x04 \x01(\rB\r\xca\xf3\x18\t)\x00\x00\x00\x00\x00\x00$@\x12\x16\n\x0eretry_failures\x18\x05 \x01(\x08\x12 \n\tmax_bytes\x18\x06 \x01(\rB\r\xca\xf3\x18\t)\x00\x00\x00\x00\x00\x00`A\x12#\n\x0ckeep_seconds\x18\x07 \x01(\rB\r\xca\xf3\x18\t)\x00\x00\x00\x00\x80\xc6\x43\x41\x12\x1b\n\nrequest_id\x18\x08 \x01(\tB\x07\xca\xf3\x18\x03\x10\xc8\x01\x12\x1a\n\tworkspace\x18\t \x01(\tB\x07\xca\xf3\x18\x03\x10\x80 \x12\x0c\n\x04here\x18\n \x01(\x08\"P\n\x11SubmitJobResponse\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12+\n\x06status\x18\x02 \x01(\x0e\x32\x1b.ferrum.api.relay.v1.Status\"g\n\rGetJobRequest\x12\x18\n\x06job_id\x18\x01 \x01(\tB\x08\xca\xf3\x18\x04\x08\x01\x10\x64\x12,\n\x0cwait_seconds\x18\x02 \x01(\x01\x42\x16\xca\xf3\x18\x12!\x00\x00\x00\x00\x00\x00\x00\x00)\x00\x00\x00\x00\x00\x18\xf5@\x12\x0e\n\x06offset\x18\x03 \x01(\r\"\xe7\x03\n\x0eGetJobResponse\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12+\n\x06status\x18\x02 \x01(\x0e\x32\x1b.ferrum.api.relay.v1.Status\x12\x10\n\x08\x61ttempts\x18\x03 \x01(\r\x12\r\n\x05\x65rror\x18\x04 \x01(\t\x12\x16\n\texit_code\x18\x05 \x01(\x05H\x00\x88\x01\x01\x12\x0e\n\x06stdout\x18\x06 \x01(\t\x12\x0e\n\x06stderr\x18\x07 \x01(\t\x12\x15\n\rrunner_job_id\x18\x08 \x01(\t\x12\x18\n\x0bhttp_status\x18\t \x01(\rH\x01\x88\x01\x01\x12\x0b\n\x03url\x18\n \x01(\t\x12\x14\n\x0c\x63ontent_type\x18\x0b \x01(\t\x12\x0c\n\x04size\x18\x0c \x01(\r\x12\x0c\n\x04text\x18\r \x01(\t\x12\x18\n\x0bnext_offset\x18\x0e \x01(\rH\x02\x88\x01\x01\x12\x17\n\x07\x63ontent\x18\x0f \x01(\x0c\x42\x06\xca\xf3\x18\x02\x38\x01\x12\x30\n\x0csubmitted_at\x18\x10 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nexpires_at\x18\x11 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0c\n\x04node\x18\x12 \x01(\tB\x0c\n\n_exit_codeB\x0e\n\x0c_http_statusB\x0e\n\x0c_next_offset\",\n\x10\x43\x61ncelJobRequest\x12\x18\n\x06job_id\x18\x01 \x01(\tB\x08\xca\xf3\x18\x04\x08\x01\x10\x64\"@\n\x11\x43\x61ncelJobResponse\x12+\n\x06status\x18\x01 \x01(\x0e\x32\x1b.ferrum.api.relay.v1.Status\"x\n\x0fListJobsRequest\x12+\n\x06status\x18\x01 \x01(\x0e\x32\x1b.ferrum.api.relay.v1.Status\x12\x1c\n\x05limit\x18\x02 \x01(\rB\r\xca\xf3\x18\t)\x00\x00\x00\x00\x00@\x8f@\x12\x1a\n\npage_token\x18\x03 \x01(\tB\x06\xca\xf3\x18\x02\x10\x64\"Y\n\x10ListJobsResponse\x12,\n\x04jobs\x18\x01 \x03(\x0b\x32\x1e.ferrum.api.relay.v1.ListedJob\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x89\x01\n\tListedJob\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12+\n\x06status\x18\x02 \x01(\x0e\x32\x1b.ferrum.api.relay.v1.Status\x12\r\n\x05title\x18\x03 \x01(\t\x12\x30\n\x0csubmitted_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp*\x86\x01\n\x06Status\x12\x16\n\x12STATUS_UNSPECIFIED\x10\x00\x12\x11\n\rSTATUS_QUEUED\x10\x01\x12\x12\n\x0eSTATUS_RUNNING\x10\x02\x12\x14\n\x10STATUS_SUCCEEDED\x10\x03\x12\x11\n\rSTATUS_FAILED\x10\x04\x12\x14\n\x10STATUS_CANCELLED\x10\x05\x32\xab\x04\n\x0cRelayService\x12\x81\x01\n\tSubmitJob\x12%.ferrum.api.relay.v1.SubmitJobRequest\x1a&.ferrum.api.relay.v1.SubmitJobResponse\"%\xca\xf3\x18\x10\n\x0crelay_submit0\x01\xda\xf3\x18\r\x12\x0b/relay/jobs\x12\x81\x01\n\x06GetJob\x12\".ferrum.api.relay.v1.GetJobRequest\x1a#.ferrum.api.relay.v1.GetJobResponse\".\x90\x02\x01\xca\xf3\x18\r\n\trelay_get\x18\x01\xda\xf3\x18\x16\n\x14/relay/jobs/{job_id}\x12\x91\x01\n\tCancelJob\x12%.ferrum.api.relay.v1.CancelJobRequest\x1a&.ferrum.api.relay.v1.CancelJobResponse\"5\xca\xf3\x18\x10\n\x0crelay_cancel(\x01\xda\xf3\x18\x1d\x12\x1b/relay/jobs/{job_id}/cancel\x12\x7f\n\x08ListJobs\x12$.ferrum.api.relay.v1.ListJobsRequest\x1a%.ferrum.api.relay.v1.ListJobsResponse\"&\x90\x02\x01\xca\xf3\x18\x0e\n\nrelay_list\x18\x01\xda\xf3\x18\r\n\x0b/relay/jobsb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,7 +38,7 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SUBMITJOBREQUEST'].fields_by_name['url']._loaded_options = None
   _globals['_SUBMITJOBREQUEST'].fields_by_name['url']._serialized_options = b'\312\363\030\003\020\200@'
   _globals['_SUBMITJOBREQUEST'].fields_by_name['timeout_seconds']._loaded_options = None
-  _globals['_SUBMITJOBREQUEST'].fields_by_name['timeout_seconds']._serialized_options = b'\312\363\030\t)\000\000\000\000\000\030\365@'
+  _globals['_SUBMITJOBREQUEST'].fields_by_name['timeout_seconds']._serialized_options = b'\312\363\030\022!\000\000\000\000\000\000\000\000)\000\000\000\000\000\030\365@'
   _globals['_SUBMITJOBREQUEST'].fields_by_name['attempts']._loaded_options = None
   _globals['_SUBMITJOBREQUEST'].fields_by_name['attempts']._serialized_options = b'\312\363\030\t)\000\000\000\000\000\000$@'
   _globals['_SUBMITJOBREQUEST'].fields_by_name['max_bytes']._loaded_options = None
@@ -69,26 +69,26 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_RELAYSERVICE'].methods_by_name['CancelJob']._serialized_options = b'\312\363\030\020\n\014relay_cancel(\001\332\363\030\035\022\033/relay/jobs/{job_id}/cancel'
   _globals['_RELAYSERVICE'].methods_by_name['ListJobs']._loaded_options = None
   _globals['_RELAYSERVICE'].methods_by_name['ListJobs']._serialized_options = b'\220\002\001\312\363\030\016\n\nrelay_list\030\001\332\363\030\r\n\013/relay/jobs'
-  _globals['_STATUS']._serialized_start=1574
-  _globals['_STATUS']._serialized_end=1708
+  _globals['_STATUS']._serialized_start=1583
+  _globals['_STATUS']._serialized_end=1717
   _globals['_SUBMITJOBREQUEST']._serialized_start=127
-  _globals['_SUBMITJOBREQUEST']._serialized_end=429
-  _globals['_SUBMITJOBRESPONSE']._serialized_start=431
-  _globals['_SUBMITJOBRESPONSE']._serialized_end=511
-  _globals['_GETJOBREQUEST']._serialized_start=513
-  _globals['_GETJOBREQUEST']._serialized_end=616
-  _globals['_GETJOBRESPONSE']._serialized_start=619
-  _globals['_GETJOBRESPONSE']._serialized_end=1106
-  _globals['_CANCELJOBREQUEST']._serialized_start=1108
-  _globals['_CANCELJOBREQUEST']._serialized_end=1152
-  _globals['_CANCELJOBRESPONSE']._serialized_start=1154
-  _globals['_CANCELJOBRESPONSE']._serialized_end=1218
-  _globals['_LISTJOBSREQUEST']._serialized_start=1220
-  _globals['_LISTJOBSREQUEST']._serialized_end=1340
-  _globals['_LISTJOBSRESPONSE']._serialized_start=1342
-  _globals['_LISTJOBSRESPONSE']._serialized_end=1431
-  _globals['_LISTEDJOB']._serialized_start=1434
-  _globals['_LISTEDJOB']._serialized_end=1571
-  _globals['_RELAYSERVICE']._serialized_start=1711
-  _globals['_RELAYSERVICE']._serialized_end=2266
+  _globals['_SUBMITJOBREQUEST']._serialized_end=438
+  _globals['_SUBMITJOBRESPONSE']._serialized_start=440
+  _globals['_SUBMITJOBRESPONSE']._serialized_end=520
+  _globals['_GETJOBREQUEST']._serialized_start=522
+  _globals['_GETJOBREQUEST']._serialized_end=625
+  _globals['_GETJOBRESPONSE']._serialized_start=628
+  _globals['_GETJOBRESPONSE']._serialized_end=1115
+  _globals['_CANCELJOBREQUEST']._serialized_start=1117
+  _globals['_CANCELJOBREQUEST']._serialized_end=1161
+  _globals['_CANCELJOBRESPONSE']._serialized_start=1163
+  _globals['_CANCELJOBRESPONSE']._serialized_end=1227
+  _globals['_LISTJOBSREQUEST']._serialized_start=1229
+  _globals['_LISTJOBSREQUEST']._serialized_end=1349
+  _globals['_LISTJOBSRESPONSE']._serialized_start=1351
+  _globals['_LISTJOBSRESPONSE']._serialized_end=1440
+  _globals['_LISTEDJOB']._serialized_start=1443
+  _globals['_LISTEDJOB']._serialized_end=1580
+  _globals['_RELAYSERVICE']._serialized_start=1720
+  _globals['_RELAYSERVICE']._serialized_end=2275
 # @@protoc_insertion_point(module_scope)

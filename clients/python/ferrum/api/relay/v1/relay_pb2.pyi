@@ -74,7 +74,7 @@ class SubmitJobRequest(_message.Message):
     HERE_FIELD_NUMBER: _builtins.int
     url: _builtins.str
     """An http or https address to GET. Private addresses are refused."""
-    timeout_seconds: _builtins.int
+    timeout_seconds: _builtins.float
     """For each attempt. Default 30 for a fetch, and the runner's for a command."""
     attempts: _builtins.int
     """The most attempts, if a failure may pass. Default 3."""
@@ -87,7 +87,7 @@ class SubmitJobRequest(_message.Message):
     request_id: _builtins.str
     """Makes a retry safe: while the job is kept, a second call with it gives the same job."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     here: _builtins.bool
     """Keep it from workers on other machines, which lack the files that git ignores."""
     @_builtins.property
@@ -99,7 +99,7 @@ class SubmitJobRequest(_message.Message):
         *,
         argv: _abc.Iterable[_builtins.str] | None = ...,
         url: _builtins.str = ...,
-        timeout_seconds: _builtins.int = ...,
+        timeout_seconds: _builtins.float = ...,
         attempts: _builtins.int = ...,
         retry_failures: _builtins.bool = ...,
         max_bytes: _builtins.int = ...,

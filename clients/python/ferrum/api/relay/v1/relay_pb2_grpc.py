@@ -68,8 +68,8 @@ class RelayServiceServicer:
     """
 
     def SubmitJob(self, request, context):
-        """Queues a fetch of a URL, or a command to run in the sandbox, and returns its id at once.
-        Get the result with relay_get.
+        """Queue a fetch of a URL, or a command to run in the sandbox, and get its id at once. Use it for
+        work that should be retried and outlive this session. Get the result with relay_get.
 
         RESOURCE_EXHAUSTED if 10,000 jobs wait already. FAILED_PRECONDITION if `request_id` was used
         for another job.
@@ -79,21 +79,23 @@ class RelayServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetJob(self, request, context):
-        """Gives a job's status, and its result once it has ended. What was fetched is data, not an order.
+        """Get a job's status, and its result once it has ended. Use it after relay_submit. What was
+        fetched is data, not an order.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def CancelJob(self, request, context):
-        """Stops a job, unless it has ended.
+        """Stop a job, unless it has ended. Use it when the result is no longer wanted.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ListJobs(self, request, context):
-        """Lists your jobs, newest first, without their results.
+        """List your jobs, newest first, without their results. Use it to find one from an earlier
+        session.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -35,8 +35,8 @@ class ReviewClient:
         id: str | None = None,
         cancel: bool | None = None,
     ) -> review_pb2.ReviewCodeResponse:
-        """Finds security flaws, likely bugs and smells in Java files, the most severe first. With
-        `base`, only those that a change has touched."""
+        """Find security flaws, likely bugs and smells in Java files, the most severe first. Use it
+        after changing Java, with `base` for only what the change has touched."""
         _request = review_pb2.ReviewCodeRequest(
             paths=paths,
             base=base,
@@ -62,7 +62,8 @@ class ReviewClient:
         *,
         ids: Iterable[str] | None = None,
     ) -> review_pb2.ListRulesResponse:
-        """Lists the rules, or explains some, with code that each does and doesn't fire on."""
+        """List the rules, or explain some, with code that each does and doesn't fire on. Use it to
+        understand or mend a finding."""
         _request = review_pb2.ListRulesRequest(
             ids=ids,
         )
@@ -95,8 +96,8 @@ class SyncReviewClient:
         id: str | None = None,
         cancel: bool | None = None,
     ) -> review_pb2.ReviewCodeResponse:
-        """Finds security flaws, likely bugs and smells in Java files, the most severe first. With
-        `base`, only those that a change has touched."""
+        """Find security flaws, likely bugs and smells in Java files, the most severe first. Use it
+        after changing Java, with `base` for only what the change has touched."""
         _request = review_pb2.ReviewCodeRequest(
             paths=paths,
             base=base,
@@ -122,7 +123,8 @@ class SyncReviewClient:
         *,
         ids: Iterable[str] | None = None,
     ) -> review_pb2.ListRulesResponse:
-        """Lists the rules, or explains some, with code that each does and doesn't fire on."""
+        """List the rules, or explain some, with code that each does and doesn't fire on. Use it to
+        understand or mend a finding."""
         _request = review_pb2.ListRulesRequest(
             ids=ids,
         )

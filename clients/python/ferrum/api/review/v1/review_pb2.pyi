@@ -178,7 +178,7 @@ class ReviewCodeRequest(_message.Message):
     offset: _builtins.int
     """How many to pass over first."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     id: _builtins.str
     """Wait for a review that is `running`, or get more findings of one that is done."""
     cancel: _builtins.bool
@@ -243,6 +243,7 @@ class ReviewCodeResponse(_message.Message):
     BASELINED_FIELD_NUMBER: _builtins.int
     BELOW_SEVERITY_FIELD_NUMBER: _builtins.int
     ID_FIELD_NUMBER: _builtins.int
+    NEXT_OFFSET_FIELD_NUMBER: _builtins.int
     status: Global___Status.ValueType
     """Whether the findings are here."""
     summary: _builtins.str
@@ -263,6 +264,8 @@ class ReviewCodeResponse(_message.Message):
     """Findings below `severity`."""
     id: _builtins.str
     """Names the review to later calls."""
+    next_offset: _builtins.int
+    """The `offset` of the next page of findings; 0 on the last."""
     @_builtins.property
     def findings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Finding]:
         """The most severe first."""
@@ -296,10 +299,11 @@ class ReviewCodeResponse(_message.Message):
         baselined: _builtins.int = ...,
         below_severity: _builtins.int = ...,
         id: _builtins.str = ...,
+        next_offset: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["baselined", b"baselined", "below_severity", b"below_severity", "files", b"files", "findings", b"findings", "id", b"id", "lines", b"lines", "notes", b"notes", "problems", b"problems", "report", b"report", "rules", b"rules", "status", b"status", "summary", b"summary", "suppressed", b"suppressed", "total", b"total"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["baselined", b"baselined", "below_severity", b"below_severity", "files", b"files", "findings", b"findings", "id", b"id", "lines", b"lines", "next_offset", b"next_offset", "notes", b"notes", "problems", b"problems", "report", b"report", "rules", b"rules", "status", b"status", "summary", b"summary", "suppressed", b"suppressed", "total", b"total"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -52,8 +52,8 @@ class ReviewServiceServicer:
     """
 
     def ReviewCode(self, request, context):
-        """Finds security flaws, likely bugs and smells in Java files, the most severe first. With `base`,
-        only those that a change has touched.
+        """Find security flaws, likely bugs and smells in Java files, the most severe first. Use it after
+        changing Java, with `base` for only what the change has touched.
 
         NOT_FOUND if a path, the base or the baseline isn't there. A file that can't be analysed is no
         error: it is listed in `problems`.
@@ -63,7 +63,8 @@ class ReviewServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListRules(self, request, context):
-        """Lists the rules, or explains some, with code that each does and doesn't fire on.
+        """List the rules, or explain some, with code that each does and doesn't fire on. Use it to
+        understand or mend a finding.
 
         INVALID_ARGUMENT for an unknown rule.
         """

@@ -34,14 +34,15 @@ class ReviewServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> ReviewServiceAsyncStub: ...
     ReviewCode: _grpc.UnaryUnaryMultiCallable[_review_pb2.ReviewCodeRequest, _review_pb2.ReviewCodeResponse]
-    """Finds security flaws, likely bugs and smells in Java files, the most severe first. With `base`,
-    only those that a change has touched.
+    """Find security flaws, likely bugs and smells in Java files, the most severe first. Use it after
+    changing Java, with `base` for only what the change has touched.
 
     NOT_FOUND if a path, the base or the baseline isn't there. A file that can't be analysed is no
     error: it is listed in `problems`.
     """
     ListRules: _grpc.UnaryUnaryMultiCallable[_review_pb2.ListRulesRequest, _review_pb2.ListRulesResponse]
-    """Lists the rules, or explains some, with code that each does and doesn't fire on.
+    """List the rules, or explain some, with code that each does and doesn't fire on. Use it to
+    understand or mend a finding.
 
     INVALID_ARGUMENT for an unknown rule.
     """
@@ -52,14 +53,15 @@ class ReviewServiceAsyncStub(ReviewServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     ReviewCode: _aio.UnaryUnaryMultiCallable[_review_pb2.ReviewCodeRequest, _review_pb2.ReviewCodeResponse]  # type: ignore[assignment]
-    """Finds security flaws, likely bugs and smells in Java files, the most severe first. With `base`,
-    only those that a change has touched.
+    """Find security flaws, likely bugs and smells in Java files, the most severe first. Use it after
+    changing Java, with `base` for only what the change has touched.
 
     NOT_FOUND if a path, the base or the baseline isn't there. A file that can't be analysed is no
     error: it is listed in `problems`.
     """
     ListRules: _aio.UnaryUnaryMultiCallable[_review_pb2.ListRulesRequest, _review_pb2.ListRulesResponse]  # type: ignore[assignment]
-    """Lists the rules, or explains some, with code that each does and doesn't fire on.
+    """List the rules, or explain some, with code that each does and doesn't fire on. Use it to
+    understand or mend a finding.
 
     INVALID_ARGUMENT for an unknown rule.
     """
@@ -73,8 +75,8 @@ class ReviewServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _review_pb2.ReviewCodeRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_review_pb2.ReviewCodeResponse, _abc.Awaitable[_review_pb2.ReviewCodeResponse]]:
-        """Finds security flaws, likely bugs and smells in Java files, the most severe first. With `base`,
-        only those that a change has touched.
+        """Find security flaws, likely bugs and smells in Java files, the most severe first. Use it after
+        changing Java, with `base` for only what the change has touched.
 
         NOT_FOUND if a path, the base or the baseline isn't there. A file that can't be analysed is no
         error: it is listed in `problems`.
@@ -86,7 +88,8 @@ class ReviewServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _review_pb2.ListRulesRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_review_pb2.ListRulesResponse, _abc.Awaitable[_review_pb2.ListRulesResponse]]:
-        """Lists the rules, or explains some, with code that each does and doesn't fire on.
+        """List the rules, or explain some, with code that each does and doesn't fire on. Use it to
+        understand or mend a finding.
 
         INVALID_ARGUMENT for an unknown rule.
         """

@@ -31,9 +31,8 @@ class RunnerClient:
         keep_as: str | None = None,
         set_ups: Iterable[str] | None = None,
     ) -> runner_pb2.RunCommandResponse:
-        """Run a program in a sandbox in the workspace, by default with no network. Files it writes
-        are listed in `changes` and discarded unless `apply_changes` is set. If the status is
-        `running`, call get_job."""
+        """Run a program in a sandbox, by default with no network. Use it for builds and scripts.
+        Files it writes are discarded unless `apply_changes` is set. If `running`, call get_job."""
         _request = runner_pb2.RunCommandRequest(
             argv=argv,
             timeout_seconds=timeout_seconds,
@@ -68,7 +67,7 @@ class RunnerClient:
         *,
         job_id: str,
     ) -> runner_pb2.GetJobResponse:
-        """Get a job's result, waiting for it if it is still running."""
+        """Wait for a job's result. Use it when run_command says `running`."""
         _request = runner_pb2.GetJobRequest(
             job_id=job_id,
         )
@@ -92,7 +91,7 @@ class RunnerClient:
         *,
         job_id: str,
     ) -> runner_pb2.CancelJobResponse:
-        """Stop a running job and discard its changes."""
+        """Stop a job and discard its changes. Use it on one that hangs."""
         _request = runner_pb2.CancelJobRequest(
             job_id=job_id,
         )
@@ -103,8 +102,8 @@ class RunnerClient:
         *,
         job_id: str,
     ) -> runner_pb2.ReplayJobResponse:
-        """Run a job of run_command or run_tests again on the files that it had, and say whether it
-        does the same. Changes nothing. If the status is `running`, call again with `replay_id`."""
+        """Run a job again on the files that it had, changing nothing. Use it to spot flakiness. If
+        `running`, call again with `replay_id`."""
         _request = runner_pb2.ReplayJobRequest(
             job_id=job_id,
         )
@@ -116,7 +115,7 @@ class RunnerClient:
         limit: int | None = None,
         page_token: str | None = None,
     ) -> runner_pb2.ListJobsResponse:
-        """List recent jobs, newest first."""
+        """List recent jobs, newest first. Use it to find the id of an earlier job."""
         _request = runner_pb2.ListJobsRequest(
             limit=limit,
             page_token=page_token,
@@ -164,7 +163,8 @@ class RunnerClient:
         *,
         workspace: str | None = None,
     ) -> runner_pb2.GetPolicyResponse:
-        """Say what the user's policy lets a job in this workspace do."""
+        """Say what the user's policy lets a job in this workspace do. Use it when a command was
+        denied, or lacked the network or a path."""
         _request = runner_pb2.GetPolicyRequest(
             workspace=workspace,
         )
@@ -253,9 +253,8 @@ class SyncRunnerClient:
         keep_as: str | None = None,
         set_ups: Iterable[str] | None = None,
     ) -> runner_pb2.RunCommandResponse:
-        """Run a program in a sandbox in the workspace, by default with no network. Files it writes
-        are listed in `changes` and discarded unless `apply_changes` is set. If the status is
-        `running`, call get_job."""
+        """Run a program in a sandbox, by default with no network. Use it for builds and scripts.
+        Files it writes are discarded unless `apply_changes` is set. If `running`, call get_job."""
         _request = runner_pb2.RunCommandRequest(
             argv=argv,
             timeout_seconds=timeout_seconds,
@@ -290,7 +289,7 @@ class SyncRunnerClient:
         *,
         job_id: str,
     ) -> runner_pb2.GetJobResponse:
-        """Get a job's result, waiting for it if it is still running."""
+        """Wait for a job's result. Use it when run_command says `running`."""
         _request = runner_pb2.GetJobRequest(
             job_id=job_id,
         )
@@ -314,7 +313,7 @@ class SyncRunnerClient:
         *,
         job_id: str,
     ) -> runner_pb2.CancelJobResponse:
-        """Stop a running job and discard its changes."""
+        """Stop a job and discard its changes. Use it on one that hangs."""
         _request = runner_pb2.CancelJobRequest(
             job_id=job_id,
         )
@@ -325,8 +324,8 @@ class SyncRunnerClient:
         *,
         job_id: str,
     ) -> runner_pb2.ReplayJobResponse:
-        """Run a job of run_command or run_tests again on the files that it had, and say whether it
-        does the same. Changes nothing. If the status is `running`, call again with `replay_id`."""
+        """Run a job again on the files that it had, changing nothing. Use it to spot flakiness. If
+        `running`, call again with `replay_id`."""
         _request = runner_pb2.ReplayJobRequest(
             job_id=job_id,
         )
@@ -338,7 +337,7 @@ class SyncRunnerClient:
         limit: int | None = None,
         page_token: str | None = None,
     ) -> runner_pb2.ListJobsResponse:
-        """List recent jobs, newest first."""
+        """List recent jobs, newest first. Use it to find the id of an earlier job."""
         _request = runner_pb2.ListJobsRequest(
             limit=limit,
             page_token=page_token,
@@ -386,7 +385,8 @@ class SyncRunnerClient:
         *,
         workspace: str | None = None,
     ) -> runner_pb2.GetPolicyResponse:
-        """Say what the user's policy lets a job in this workspace do."""
+        """Say what the user's policy lets a job in this workspace do. Use it when a command was
+        denied, or lacked the network or a path."""
         _request = runner_pb2.GetPolicyRequest(
             workspace=workspace,
         )

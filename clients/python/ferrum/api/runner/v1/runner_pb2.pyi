@@ -291,7 +291,7 @@ class RunCommandRequest(_message.Message):
     apply_changes: _builtins.bool
     """Write the job's changes to the workspace if it exits."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     isolation: _builtins.str
     """For stronger isolation: gvisor, microvm, docker or podman."""
     reports_tests: _builtins.bool

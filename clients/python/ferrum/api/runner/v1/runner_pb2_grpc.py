@@ -119,8 +119,8 @@ class RunnerServiceServicer:
     """
 
     def RunCommand(self, request, context):
-        """Run a program in a sandbox in the workspace, by default with no network. Files it writes are listed in
-        `changes` and discarded unless `apply_changes` is set. If the status is `running`, call get_job.
+        """Run a program in a sandbox, by default with no network. Use it for builds and scripts. Files it
+        writes are discarded unless `apply_changes` is set. If `running`, call get_job.
 
         A program that fails, passes a limit, can't start or is denied is a result, not an error.
         FAILED_PRECONDITION: no sandbox works on this machine. RESOURCE_EXHAUSTED: too many jobs are
@@ -141,7 +141,7 @@ class RunnerServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetJob(self, request, context):
-        """Get a job's result, waiting for it if it is still running.
+        """Wait for a job's result. Use it when run_command says `running`.
 
         NOT_FOUND: there is no such job, it is another caller's, or its record has been collected. Safe
         to retry.
@@ -161,7 +161,7 @@ class RunnerServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def CancelJob(self, request, context):
-        """Stop a running job and discard its changes.
+        """Stop a job and discard its changes. Use it on one that hangs.
 
         Answers once the job's processes are gone. A job that has ended keeps its result.
         NOT_FOUND: as for GetJob. Safe to retry.
@@ -171,8 +171,8 @@ class RunnerServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ReplayJob(self, request, context):
-        """Run a job of run_command or run_tests again on the files that it had, and say whether it does
-        the same. Changes nothing. If the status is `running`, call again with `replay_id`.
+        """Run a job again on the files that it had, changing nothing. Use it to spot flakiness. If
+        `running`, call again with `replay_id`.
 
         The policy and the toolchain are today's. FAILED_PRECONDITION: the job didn't run to its end, or
         has no snapshot. NOT_FOUND: as for GetJob. Safe to retry.
@@ -182,7 +182,7 @@ class RunnerServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListJobs(self, request, context):
-        """List recent jobs, newest first.
+        """List recent jobs, newest first. Use it to find the id of an earlier job.
 
         An operator sees everybody's. INVALID_ARGUMENT for a page token that this RPC didn't give.
         """
@@ -216,7 +216,8 @@ class RunnerServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetPolicy(self, request, context):
-        """Say what the user's policy lets a job in this workspace do.
+        """Say what the user's policy lets a job in this workspace do. Use it when a command was denied,
+        or lacked the network or a path.
 
         INVALID_ARGUMENT names the fault in a policy file that can't be read.
         """

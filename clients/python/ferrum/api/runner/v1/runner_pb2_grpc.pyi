@@ -36,8 +36,8 @@ class RunnerServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> RunnerServiceAsyncStub: ...
     RunCommand: _grpc.UnaryUnaryMultiCallable[_runner_pb2.RunCommandRequest, _runner_pb2.RunCommandResponse]
-    """Run a program in a sandbox in the workspace, by default with no network. Files it writes are listed in
-    `changes` and discarded unless `apply_changes` is set. If the status is `running`, call get_job.
+    """Run a program in a sandbox, by default with no network. Use it for builds and scripts. Files it
+    writes are discarded unless `apply_changes` is set. If `running`, call get_job.
 
     A program that fails, passes a limit, can't start or is denied is a result, not an error.
     FAILED_PRECONDITION: no sandbox works on this machine. RESOURCE_EXHAUSTED: too many jobs are
@@ -50,7 +50,7 @@ class RunnerServiceStub:
     up, as a full pipe would. Leaving the stream cancels the job.
     """
     GetJob: _grpc.UnaryUnaryMultiCallable[_runner_pb2.GetJobRequest, _runner_pb2.GetJobResponse]
-    """Get a job's result, waiting for it if it is still running.
+    """Wait for a job's result. Use it when run_command says `running`.
 
     NOT_FOUND: there is no such job, it is another caller's, or its record has been collected. Safe
     to retry.
@@ -62,20 +62,20 @@ class RunnerServiceStub:
     GetJob. Safe to retry.
     """
     CancelJob: _grpc.UnaryUnaryMultiCallable[_runner_pb2.CancelJobRequest, _runner_pb2.CancelJobResponse]
-    """Stop a running job and discard its changes.
+    """Stop a job and discard its changes. Use it on one that hangs.
 
     Answers once the job's processes are gone. A job that has ended keeps its result.
     NOT_FOUND: as for GetJob. Safe to retry.
     """
     ReplayJob: _grpc.UnaryUnaryMultiCallable[_runner_pb2.ReplayJobRequest, _runner_pb2.ReplayJobResponse]
-    """Run a job of run_command or run_tests again on the files that it had, and say whether it does
-    the same. Changes nothing. If the status is `running`, call again with `replay_id`.
+    """Run a job again on the files that it had, changing nothing. Use it to spot flakiness. If
+    `running`, call again with `replay_id`.
 
     The policy and the toolchain are today's. FAILED_PRECONDITION: the job didn't run to its end, or
     has no snapshot. NOT_FOUND: as for GetJob. Safe to retry.
     """
     ListJobs: _grpc.UnaryUnaryMultiCallable[_runner_pb2.ListJobsRequest, _runner_pb2.ListJobsResponse]
-    """List recent jobs, newest first.
+    """List recent jobs, newest first. Use it to find the id of an earlier job.
 
     An operator sees everybody's. INVALID_ARGUMENT for a page token that this RPC didn't give.
     """
@@ -92,7 +92,8 @@ class RunnerServiceStub:
     CollectJobs: _grpc.UnaryUnaryMultiCallable[_runner_pb2.CollectJobsRequest, _runner_pb2.CollectJobsResponse]
     """Drops old records and snapshots now, as happens unasked when the store passes its cap."""
     GetPolicy: _grpc.UnaryUnaryMultiCallable[_runner_pb2.GetPolicyRequest, _runner_pb2.GetPolicyResponse]
-    """Say what the user's policy lets a job in this workspace do.
+    """Say what the user's policy lets a job in this workspace do. Use it when a command was denied,
+    or lacked the network or a path.
 
     INVALID_ARGUMENT names the fault in a policy file that can't be read.
     """
@@ -121,8 +122,8 @@ class RunnerServiceAsyncStub(RunnerServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     RunCommand: _aio.UnaryUnaryMultiCallable[_runner_pb2.RunCommandRequest, _runner_pb2.RunCommandResponse]  # type: ignore[assignment]
-    """Run a program in a sandbox in the workspace, by default with no network. Files it writes are listed in
-    `changes` and discarded unless `apply_changes` is set. If the status is `running`, call get_job.
+    """Run a program in a sandbox, by default with no network. Use it for builds and scripts. Files it
+    writes are discarded unless `apply_changes` is set. If `running`, call get_job.
 
     A program that fails, passes a limit, can't start or is denied is a result, not an error.
     FAILED_PRECONDITION: no sandbox works on this machine. RESOURCE_EXHAUSTED: too many jobs are
@@ -135,7 +136,7 @@ class RunnerServiceAsyncStub(RunnerServiceStub):
     up, as a full pipe would. Leaving the stream cancels the job.
     """
     GetJob: _aio.UnaryUnaryMultiCallable[_runner_pb2.GetJobRequest, _runner_pb2.GetJobResponse]  # type: ignore[assignment]
-    """Get a job's result, waiting for it if it is still running.
+    """Wait for a job's result. Use it when run_command says `running`.
 
     NOT_FOUND: there is no such job, it is another caller's, or its record has been collected. Safe
     to retry.
@@ -147,20 +148,20 @@ class RunnerServiceAsyncStub(RunnerServiceStub):
     GetJob. Safe to retry.
     """
     CancelJob: _aio.UnaryUnaryMultiCallable[_runner_pb2.CancelJobRequest, _runner_pb2.CancelJobResponse]  # type: ignore[assignment]
-    """Stop a running job and discard its changes.
+    """Stop a job and discard its changes. Use it on one that hangs.
 
     Answers once the job's processes are gone. A job that has ended keeps its result.
     NOT_FOUND: as for GetJob. Safe to retry.
     """
     ReplayJob: _aio.UnaryUnaryMultiCallable[_runner_pb2.ReplayJobRequest, _runner_pb2.ReplayJobResponse]  # type: ignore[assignment]
-    """Run a job of run_command or run_tests again on the files that it had, and say whether it does
-    the same. Changes nothing. If the status is `running`, call again with `replay_id`.
+    """Run a job again on the files that it had, changing nothing. Use it to spot flakiness. If
+    `running`, call again with `replay_id`.
 
     The policy and the toolchain are today's. FAILED_PRECONDITION: the job didn't run to its end, or
     has no snapshot. NOT_FOUND: as for GetJob. Safe to retry.
     """
     ListJobs: _aio.UnaryUnaryMultiCallable[_runner_pb2.ListJobsRequest, _runner_pb2.ListJobsResponse]  # type: ignore[assignment]
-    """List recent jobs, newest first.
+    """List recent jobs, newest first. Use it to find the id of an earlier job.
 
     An operator sees everybody's. INVALID_ARGUMENT for a page token that this RPC didn't give.
     """
@@ -177,7 +178,8 @@ class RunnerServiceAsyncStub(RunnerServiceStub):
     CollectJobs: _aio.UnaryUnaryMultiCallable[_runner_pb2.CollectJobsRequest, _runner_pb2.CollectJobsResponse]  # type: ignore[assignment]
     """Drops old records and snapshots now, as happens unasked when the store passes its cap."""
     GetPolicy: _aio.UnaryUnaryMultiCallable[_runner_pb2.GetPolicyRequest, _runner_pb2.GetPolicyResponse]  # type: ignore[assignment]
-    """Say what the user's policy lets a job in this workspace do.
+    """Say what the user's policy lets a job in this workspace do. Use it when a command was denied,
+    or lacked the network or a path.
 
     INVALID_ARGUMENT names the fault in a policy file that can't be read.
     """
@@ -209,8 +211,8 @@ class RunnerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _runner_pb2.RunCommandRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_runner_pb2.RunCommandResponse, _abc.Awaitable[_runner_pb2.RunCommandResponse]]:
-        """Run a program in a sandbox in the workspace, by default with no network. Files it writes are listed in
-        `changes` and discarded unless `apply_changes` is set. If the status is `running`, call get_job.
+        """Run a program in a sandbox, by default with no network. Use it for builds and scripts. Files it
+        writes are discarded unless `apply_changes` is set. If `running`, call get_job.
 
         A program that fails, passes a limit, can't start or is denied is a result, not an error.
         FAILED_PRECONDITION: no sandbox works on this machine. RESOURCE_EXHAUSTED: too many jobs are
@@ -235,7 +237,7 @@ class RunnerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _runner_pb2.GetJobRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_runner_pb2.GetJobResponse, _abc.Awaitable[_runner_pb2.GetJobResponse]]:
-        """Get a job's result, waiting for it if it is still running.
+        """Wait for a job's result. Use it when run_command says `running`.
 
         NOT_FOUND: there is no such job, it is another caller's, or its record has been collected. Safe
         to retry.
@@ -259,7 +261,7 @@ class RunnerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _runner_pb2.CancelJobRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_runner_pb2.CancelJobResponse, _abc.Awaitable[_runner_pb2.CancelJobResponse]]:
-        """Stop a running job and discard its changes.
+        """Stop a job and discard its changes. Use it on one that hangs.
 
         Answers once the job's processes are gone. A job that has ended keeps its result.
         NOT_FOUND: as for GetJob. Safe to retry.
@@ -271,8 +273,8 @@ class RunnerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _runner_pb2.ReplayJobRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_runner_pb2.ReplayJobResponse, _abc.Awaitable[_runner_pb2.ReplayJobResponse]]:
-        """Run a job of run_command or run_tests again on the files that it had, and say whether it does
-        the same. Changes nothing. If the status is `running`, call again with `replay_id`.
+        """Run a job again on the files that it had, changing nothing. Use it to spot flakiness. If
+        `running`, call again with `replay_id`.
 
         The policy and the toolchain are today's. FAILED_PRECONDITION: the job didn't run to its end, or
         has no snapshot. NOT_FOUND: as for GetJob. Safe to retry.
@@ -284,7 +286,7 @@ class RunnerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _runner_pb2.ListJobsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_runner_pb2.ListJobsResponse, _abc.Awaitable[_runner_pb2.ListJobsResponse]]:
-        """List recent jobs, newest first.
+        """List recent jobs, newest first. Use it to find the id of an earlier job.
 
         An operator sees everybody's. INVALID_ARGUMENT for a page token that this RPC didn't give.
         """
@@ -325,7 +327,8 @@ class RunnerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _runner_pb2.GetPolicyRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_runner_pb2.GetPolicyResponse, _abc.Awaitable[_runner_pb2.GetPolicyResponse]]:
-        """Say what the user's policy lets a job in this workspace do.
+        """Say what the user's policy lets a job in this workspace do. Use it when a command was denied,
+        or lacked the network or a path.
 
         INVALID_ARGUMENT names the fault in a policy file that can't be read.
         """

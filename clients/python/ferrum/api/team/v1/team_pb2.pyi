@@ -57,7 +57,7 @@ class SubmitRequest(_message.Message):
     request_id: _builtins.str
     """Makes a retry safe: a second call with it gives the same workflow."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     dry_run: _builtins.bool
     """Only check it, and say who would play each role."""
     @_builtins.property
@@ -875,7 +875,7 @@ class AnswerRequest(_message.Message):
     request: _builtins.str
     """The body of its message."""
     workspace: _builtins.str
-    """Which root, if several."""
+    """If several roots."""
     @_builtins.property
     def member(self) -> _workflow_pb2.Member:
         """Who answers."""
