@@ -35,7 +35,7 @@ async def fetch(transport: httpx2.AsyncBaseTransport, request: pb.SubmitJobReque
         async with asyncio.timeout(seconds):
             return await _follow(transport, request)
     except TimeoutError:
-        return failed(f"it took longer than {seconds} seconds", may_pass=True)
+        return failed(f"it took longer than {seconds:g} seconds", may_pass=True)
     except httpx2.RequestError as error:
         return failed(f"the connection failed: {error or type(error).__name__}", may_pass=True)
     except FerrumError as error:
