@@ -263,6 +263,21 @@ def test_nothing_is_kept_of_a_transaction_that_goes_on_after_the_disk_was_full(t
             assert list(editor.candidates([], {})) == []
 
 
+def test_no_write_is_made_once_a_newer_ferrum_has_migrated_the_data(stored_settings):
+    with closing(Store.open(stored_settings)) as store, closing(Store.open(stored_settings)) as new:
+        with store.writing("g") as editor:
+            node = editor.create_node([], {})
+        with new.writing("g") as editor:
+            editor.transaction.sql.execute(text("INSERT INTO schema_versions VALUES (999)"))
+
+        # Each refusal must give up its turn, or the next would wait for it.
+        for refused in (store, store, new):
+            with pytest.raises(PreconditionError, match="upgrade Ferrum"):
+                refused.writing("g").__enter__()
+        with store.reading("g") as view:
+            assert view.node(node.id) == node
+
+
 def test_connections_that_postgres_dropped_are_replaced(environ, postgres):
     settings = Settings.load({**environ, "FERRUM_DATABASE_URL": postgres()})
     with closing(Store.open(settings)) as store, closing(Store.open(settings)) as other:

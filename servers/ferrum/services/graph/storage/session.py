@@ -9,6 +9,8 @@ from sqlalchemy.exc import DBAPIError, IntegrityError
 
 from ferrum.client import PreconditionError, UnavailableError
 from ferrum.core.database import Transaction
+from ferrum.core.database.migrations import refuse_newer
+from ferrum.services.graph.migrations import MIGRATIONS
 from ferrum.services.graph.storage.pool import Link, Pool
 
 Row = tuple[Any, ...]
@@ -121,8 +123,11 @@ class WritingSession(Session):
         self._pool.lock()
         try:
             self._begin(self._pool.begin_writing)
-        except BaseException:
-            self._pool.unlock()
+            # A newer Ferrum may have migrated the data since this one opened it.
+            [(version,)] = self.rows(self.sql.version)
+            refuse_newer(self._pool.database.backend, version, MIGRATIONS)
+        except BaseException as error:
+            self.end(error)
             raise
 
     def end(self, error: BaseException | None) -> None:

@@ -12,6 +12,7 @@ from sqlalchemy import (
     Select,
     Table,
     bindparam,
+    func,
     literal_column,
     select,
     tuple_,
@@ -36,6 +37,7 @@ class Statements:
         self.hops_in = _Hops(self, tables["nodes"], tables["edges"], "target", "source")
         self._editing(tables["nodes"], tables["edges"], tables["node_terms"])
         self._counting(tables["element_counts"], tables["last_element_id"], backend)
+        self.version = self.text(select(func.max(tables["schema_versions"].c.version)))
 
     def text(self, statement: ClauseElement) -> str:
         return str(statement.compile(dialect=self._dialect))
