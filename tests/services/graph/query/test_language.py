@@ -117,6 +117,38 @@ def test_merge_refuses_a_value_that_equals_nothing(graph, value):
         graph.write(f"MERGE (:Step {{n: {value}}})")
 
 
+@pytest.mark.parametrize(
+    ("ending", "left"),
+    [
+        ("DELETE a DELETE r", ["b", "c"]),
+        ("DELETE a WITH r DELETE r", ["b", "c"]),
+        ("DELETE a DETACH DELETE a", ["b", "c"]),
+        ("DELETE a DETACH DELETE b", ["c"]),
+    ],
+)
+def test_a_later_clause_may_delete_the_edges_of_a_deleted_node(graph, ending, left):
+    result = graph.write(f"MATCH (a {{key: 'a'}})<-[r]-(b) {ending}")
+
+    assert [node.properties["key"] for node in graph.find()] == left
+    assert result.changes == {"nodes_deleted": 3 - len(left), "edges_deleted": 3 - len(left)}
+
+
+def test_a_deleted_node_isnt_found_while_it_waits_for_its_edges(graph):
+    result = graph.write(
+        "MATCH (a {key: 'a'})<-[r]-(b) DELETE a "
+        "WITH r, [COUNT { (:Step) }, COUNT { (b)-->() }, endNode(r)] AS seen DELETE r RETURN seen"
+    )
+
+    assert column(result) == [[2, 0, None]]
+
+
+def test_a_deleted_node_that_keeps_an_edge_undoes_the_query(graph):
+    with pytest.raises(QueryError, match=r"column 30: node \d+ still has edges"):
+        graph.write("MATCH (b {key: 'b'})-[r]->() DELETE b DELETE r")
+
+    assert (graph.schema().nodes, graph.schema().edges) == (3, 2)
+
+
 def test_the_row_cap_cuts_the_rows_and_not_the_writes(graph):
     query = "UNWIND [1, 2, 3] AS x CREATE (:N) RETURN x UNION ALL CREATE (:N) RETURN 4 AS x"
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any, TypeVar, cast
 from weakref import WeakValueDictionary
 
@@ -18,23 +19,35 @@ class Editing:
 
     def __init__(self, editor: Editor) -> None:
         self.changes: Counter[str] = Counter()
+        self.doomed: dict[int, tuple[Node, int]] = {}
+        """By id, the deleted nodes that still have edges, each with the place of its DELETE.
+
+        No read finds them, and a later clause has yet to delete those edges.
+        """
         self._editor = editor
         self._known: WeakValueDictionary[tuple[type, int], Node | Edge] = WeakValueDictionary()
 
     def node(self, id: int) -> Node | None:
-        return (node := self._editor.node(id)) and self._one(node)
+        node = None if id in self.doomed else self._editor.node(id)
+        return node and self._one(node)
 
     def edge(self, id: int) -> Edge | None:
         return (edge := self._editor.edge(id)) and self._one(edge)
 
     def candidates(self, labels: Sequence[str], equal: Mapping[str, Any]) -> Iterable[Node]:
-        return map(self._one, self._editor.candidates(labels, equal))
+        found = self._editor.candidates(labels, equal)
+        return (self._one(node) for node in found if node.id not in self.doomed)
 
     def hops(
         self, id: int, direction: Direction, types: Sequence[str] = ()
     ) -> Iterator[tuple[Edge, Node]]:
         for edge, node in self._editor.hops(id, direction, types):
-            yield self._one(edge), self._one(node)
+            if node.id not in self.doomed:
+                yield self._one(edge), self._one(node)
+
+    def edges_of(self, node: Node, limit: int) -> list[Edge]:
+        """Those that lead to a doomed node too."""
+        return [edge for edge, _ in islice(self._editor.hops(node.id, Direction.BOTH), limit)]
 
     def create_node(self, labels: Sequence[str], properties: Properties) -> Node:
         node = self._editor.create_node(labels, _stored(properties))

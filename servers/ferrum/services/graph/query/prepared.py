@@ -13,6 +13,7 @@ from ferrum.services.graph.query.nested import compile_nested
 from ferrum.services.graph.query.run import MAX_NESTING, Holding, Run
 from ferrum.services.graph.query.scope import Compilation, Scope
 from ferrum.services.graph.query.values import integer
+from ferrum.services.graph.query.writes import finish_writes
 from ferrum.services.graph.views import Editor, View
 
 _CACHED_QUERIES = 256
@@ -55,12 +56,13 @@ class Query:
                 # A later part of a UNION may have yet to write.
                 if not editing:
                     break
+            if editing:
+                finish_writes(run)
+                result.changes = dict(+editing.changes)
         except QueryError as error:
             raise error.placed_in(self._text) from None
         except RecursionError:
             raise _too_deep() from None
-        if editing:
-            result.changes = dict(+editing.changes)
         return result
 
     def _given(self, parameters: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,6 @@ or not that one asks for any row.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
 from typing import Any, cast
 
 from ferrum.services.graph.elements import Direction, Edge, Node, Path
@@ -39,6 +38,17 @@ def compile_write(clause: s.Clause, scope: Scope) -> tuple[Step, Scope]:
         case s.Delete():
             return _delete(clause, scope), scope
     raise TypeError(clause)
+
+
+def finish_writes(run: Run) -> None:
+    """After the last clause, by when every deleted node must have lost its edges."""
+    editing = _editing(run)
+    for node, at in editing.doomed.values():
+        run.tick()
+        if editing.edges_of(node, 1):
+            message = f"node {node.id} still has edges; DETACH DELETE removes them too"
+            raise QueryError(Reason.DELETE_CONNECTED_NODE, message, at)
+        editing.delete(node)
 
 
 def _editing(run: Run) -> Editing:
@@ -214,9 +224,9 @@ def _delete(clause: s.Delete, scope: Scope) -> Step:
     def step(rows: Iterable[Row], run: Run) -> list[Row]:
         with Holding(run) as held:
             rows = list(map(held.keep, rows))
-            doomed = [e for row in rows for one in targets for e in _elements(one(row, run), held)]
-            # The edges go first, so it doesn't matter which row or target names them.
-            for element in sorted(doomed, key=lambda element: type(element) is Node):
+            named = [e for row in rows for one in targets for e in _elements(one(row, run), held)]
+            # The edges go first, so that few nodes have to wait for the query's end.
+            for element in sorted(named, key=lambda element: type(element) is Node):
                 _remove(element, clause, run)
             return rows
 
@@ -229,16 +239,17 @@ def _elements(value: Node | Edge | Path | None, held: Holding) -> Iterator[Node 
 
 
 def _remove(element: Node | Edge, clause: s.Delete, run: Run) -> None:
-    if (type(element), element.id) in run.deleted:
+    editing, key = _editing(run), (type(element), element.id)
+    if key in run.deleted and not (clause.detach and element.id in editing.doomed):
         return
     run.tick()
-    while type(element) is Node and (
-        hops := list(islice(run.view.hops(element.id, Direction.BOTH), _EDGES_AT_ONCE))
-    ):
-        if not clause.detach:
-            message = f"node {element.id} still has edges; DETACH DELETE removes them too"
-            raise QueryError(Reason.DELETE_CONNECTED_NODE, message, clause.at)
-        for edge, _ in hops:
-            _remove(edge, clause, run)
-    _editing(run).delete(element)
-    run.deleted.add((type(element), element.id))
+    run.deleted.add(key)
+    if isinstance(element, Node) and clause.detach:
+        editing.doomed.pop(element.id, None)
+        while edges := editing.edges_of(element, _EDGES_AT_ONCE):
+            for edge in edges:
+                _remove(edge, clause, run)
+    elif isinstance(element, Node) and editing.edges_of(element, 1):
+        editing.doomed[element.id] = element, clause.at
+        return
+    editing.delete(element)
