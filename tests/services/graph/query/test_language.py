@@ -1,12 +1,13 @@
 """What the TCK's scenarios leave out."""
 
 import math
+import time
 
 import pytest
 
 from ferrum.client import DeadlineExceededError, InvalidArgumentError, LimitExceededError
 from ferrum.graph import Graph, QueryError
-from ferrum.services.graph.query import scope
+from ferrum.services.graph.query import parser, scope
 
 
 @pytest.fixture
@@ -272,6 +273,19 @@ def test_planning_has_a_deadline_too(graph, monkeypatch, patterns):
 
     with pytest.raises(LimitExceededError, match="to plan"):
         graph.query(f"MATCH {patterns} RETURN 1")
+
+
+def test_the_time_to_build_the_parser_isnt_counted_as_planning(graph, monkeypatch):
+    def slow_lark(lark=parser._lark):
+        until = time.thread_time() + 0.06
+        while time.thread_time() < until:
+            pass
+        return lark()
+
+    monkeypatch.setattr(parser, "_lark", slow_lark)
+    monkeypatch.setattr(scope, "MAX_PLANNING_SECONDS", 0.05)
+
+    assert column(graph.query("RETURN 'after a slow start'")) == ["after a slow start"]
 
 
 @pytest.mark.parametrize(

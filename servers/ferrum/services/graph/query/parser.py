@@ -77,11 +77,12 @@ def _lark() -> Lark:
 
 
 def _tree(text: str, start: str) -> Tree[Token]:
+    parser: Any = _lark().parse_interactive(text, start=start)
     try:
-        tokens = Tokens(_lark().lex(text))
+        # The parser's own lexer, since `Lark.lex` builds a new one for every text.
+        tokens = Tokens(parser.lexer_thread.lex(parser.parser_state))
     except UnexpectedCharacters as error:
         raise _stray_character(text, error.pos_in_stream or 0) from None
-    parser: Any = _lark().parse_interactive(start=start)
     index = 0
     try:
         for index in range(len(tokens.all)):

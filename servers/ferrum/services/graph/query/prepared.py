@@ -34,8 +34,9 @@ class Query:
         from ferrum.services.graph.query.parser import parse  # loads the parser generator
 
         self._text, self._writes = text, writes
-        compilation = Compilation(compile_nested)
         tree = parse(text, writes=writes)
+        # Its clock starts only now, since a process's first `parse` also builds the parser.
+        compilation = Compilation(compile_nested)
         self._program = compile_query(tree, Scope(compilation), nested=False)
         self._parameters = compilation.parameters
 
