@@ -18,6 +18,9 @@ Key = TypeVar("Key", bound=Hashable)
 Labels = str | Sequence[str]
 Way = Literal["out", "in", "both"]
 
+TIMEOUT_SECONDS = 10.0
+MAX_ROWS = 1000
+
 _DIRECTIONS = {direction.value: direction for direction in Direction}
 
 
@@ -41,11 +44,12 @@ class Calls(ABC):
         text: str,
         parameters: Mapping[str, Any] | None = None,
         *,
-        timeout: float = 10.0,
-        max_rows: int = 1000,
+        timeout: float = TIMEOUT_SECONDS,
+        max_rows: int = MAX_ROWS,
     ) -> Result:
         """Raises QueryError, LimitExceededError, or past `timeout` DeadlineExceededError."""
-        query = prepare(_checked(text, timeout, max_rows), False)
+        _check_query(text, timeout, max_rows)
+        query = prepare(text, False)
         with self._reading() as view:
             return query.run(view, parameters or {}, timeout, max_rows)
 
@@ -54,11 +58,12 @@ class Calls(ABC):
         text: str,
         parameters: Mapping[str, Any] | None = None,
         *,
-        timeout: float = 10.0,
-        max_rows: int = 1000,
+        timeout: float = TIMEOUT_SECONDS,
+        max_rows: int = MAX_ROWS,
     ) -> Result:
         """A query that may write. Raises PermissionDeniedError if it would alter a plan."""
-        query = prepare(_checked(text, timeout, max_rows), True)
+        _check_query(text, timeout, max_rows)
+        query = prepare(text, True)
         with self._editing() as editor:
             return query.run(editor, parameters or {}, timeout, max_rows)
 
@@ -76,7 +81,7 @@ class Calls(ABC):
         """The nodes with this label and these values, oldest first."""
         if None in values.values():
             raise InvalidArgumentError("no property is None; to find absent ones, query IS NULL")
-        pack_properties(values)
+        pack_properties(values)  # refuses what no property can be
         with self._reading() as view:
             return [
                 node
@@ -98,9 +103,11 @@ class Calls(ABC):
     ) -> list[tuple[Edge, Node]]:
         """The neighbours, each after the edge that leads to it."""
         if direction not in _DIRECTIONS:
-            raise InvalidArgumentError(f"the direction is out, in or both, not {direction!r}")
+            raise InvalidArgumentError(
+                f"`direction` is out, in or both, not {direction!r}", field="direction"
+            )
         if not (type is None or isinstance(type, str)):
-            raise InvalidArgumentError(f"an edge's type is text, not {type!r}")
+            raise InvalidArgumentError(f"an edge's type is text, not {type!r}", field="type")
         with self._reading() as view:
             types = () if type is None else (type,)
             return list(view.hops(_id(node), _DIRECTIONS[direction], types))
@@ -137,10 +144,11 @@ class Calls(ABC):
     def delete_node(self, node: Node | int, *, detach: bool = False) -> None:
         """Raises PreconditionError if it has edges, unless `detach` deletes those too."""
         with self._editing() as editor:
-            stored, edges = _node(editor, node), []
+            stored = _node(editor, node)
+            edges = []
             for edge, _ in editor.hops(stored.id, Direction.BOTH):
                 if not detach:
-                    raise PreconditionError(f"node {stored.id} has edges; pass detach=True")
+                    raise PreconditionError(f"node {stored.id} has edges; pass `detach=True`")
                 edges.append(edge)
             for edge in edges:
                 editor.delete_edge(edge)
@@ -164,12 +172,16 @@ class Calls(ABC):
         with self._editing() as editor:
             for key, labels, properties in _rows(nodes, "key", "labels", "properties"):
                 if key in ids:
-                    raise InvalidArgumentError(f"two nodes have the key {key!r}")
+                    raise InvalidArgumentError(
+                        f"two nodes have the key {key!r}; rename one", field="nodes"
+                    )
                 ids[key] = editor.create_node(_labels(labels), properties).id
             for start, type, end, values in _rows(edges, "source", "type", "target", "properties"):
                 if start not in ids or end not in ids:
                     unknown = end if start in ids else start
-                    raise InvalidArgumentError(f"an edge names {unknown!r}, which is no node's key")
+                    raise InvalidArgumentError(
+                        f"an edge names {unknown!r}, which is no node's key", field="edges"
+                    )
                 editor.create_edge(Node(ids[start], (), {}), type, Node(ids[end], (), {}), values)
         return ids
 
@@ -179,21 +191,24 @@ class Calls(ABC):
             yield guarded(editor)
 
 
-def _checked(text: str, timeout: float, max_rows: int) -> str:
+def _check_query(text: str, timeout: float, max_rows: int) -> None:
     if not isinstance(text, str):
-        raise InvalidArgumentError(f"a query is text, not {text!r:.80}")
+        raise InvalidArgumentError(f"a query is text, not {text!r:.80}", field="text")
     if not (isinstance(timeout, (int, float)) and timeout > 0):
-        raise InvalidArgumentError(f"`timeout` is a positive number of seconds, not {timeout!r}")
+        raise InvalidArgumentError(
+            f"`timeout` is a positive number of seconds, not {timeout!r}", field="timeout"
+        )
     if not (isinstance(max_rows, int) and max_rows > 0):
-        raise InvalidArgumentError(f"`max_rows` is a positive integer, not {max_rows!r}")
-    return text
+        raise InvalidArgumentError(
+            f"`max_rows` is a positive integer, not {max_rows!r}", field="max_rows"
+        )
 
 
 def _id(element: Node | Edge | int, kind: type[Node | Edge] = Node) -> int:
     id = element.id if isinstance(element, kind) else element
     if type(id) is not int:
         raise InvalidArgumentError(f"expected the {kind.__name__} or its integer id, not {id!r}")
-    return id if 0 < id < 1 << 63 else 0
+    return id if 0 < id < 1 << 63 else 0  # no element has 0, and no database takes a wider id
 
 
 def _node(view: View, node: Node | int) -> Node:

@@ -12,6 +12,8 @@ from ferrum.services.graph.plans import Plans
 from ferrum.services.graph.storage import SqlEditor, SqlView, Store
 from ferrum.services.graph.storage.values import checked_name
 
+DEFAULT_NAME = "default"
+
 
 class Graph(Calls):
     """A named property graph in a file, or with no path in memory.
@@ -20,7 +22,7 @@ class Graph(Calls):
     """
 
     def __init__(
-        self, path: str | os.PathLike[str] | None = None, *, name: str = "default"
+        self, path: str | os.PathLike[str] | None = None, *, name: str = DEFAULT_NAME
     ) -> None:
         self.name = checked_name(name, "a graph's name")
         self._store = Store.in_memory() if path is None else Store.on_file(path)
@@ -31,7 +33,8 @@ class Graph(Calls):
         """A graph in a store that someone else closes."""
         graph = cls.__new__(cls)
         graph.name = checked_name(name, "a graph's name")
-        graph._store, graph._owns_store = store, False
+        graph._store = store
+        graph._owns_store = False
         return graph
 
     def named(self, name: str) -> Self:

@@ -15,11 +15,12 @@ from ferrum.client import (
     PermissionDeniedError,
     to_json,
 )
-from ferrum.core.paging import position
+from ferrum.core.paging import Page
 from ferrum.core.service import Service
 from ferrum.core.settings import Settings
+from ferrum.services.graph.calls import MAX_ROWS, TIMEOUT_SECONDS
 from ferrum.services.graph.export import exported
-from ferrum.services.graph.graph import Graph
+from ferrum.services.graph.graph import DEFAULT_NAME, Graph
 from ferrum.services.graph.messages import dependencies, message, new_steps, table
 from ferrum.services.graph.plans import Plans
 from ferrum.services.graph.plans.plans import LEASE_SECONDS
@@ -27,8 +28,6 @@ from ferrum.services.graph.storage import Store
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-_DEFAULT_GRAPH = "default"
 
 
 def _in_thread(handler: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
@@ -156,19 +155,20 @@ class GraphService(Service):
     def get_plan(
         self, request: plans.GetPlanRequest, context: CallContext
     ) -> plans.GetPlanResponse:
-        offset, limit = position(request.page_token), request.limit or 200
-        plan = self._by_id(context).get(request.plan_id, offset=offset, limit=limit)
-        token = str(offset + limit) if offset + limit < sum(plan.counts.values()) else ""
+        page = Page.of(request, 200)
+        plan = self._by_id(context).get(request.plan_id, offset=page.position, limit=page.limit)
+        end = page.position + page.limit
+        token = str(end) if end < sum(plan.counts.values()) else ""
         return message(plans.GetPlanResponse, plan=plan, next_page_token=token)
 
     @_in_thread
     def list_plans(
         self, request: plans.ListPlansRequest, context: CallContext
     ) -> plans.ListPlansResponse:
-        offset, limit = position(request.page_token), request.limit or 20
-        found = self._graph(request.graph, context).plans.list(offset=offset, limit=limit + 1)
-        token = str(offset + limit) if len(found) > limit else ""
-        return message(plans.ListPlansResponse, plans=found[:limit], next_page_token=token)
+        page, graph = Page.of(request), self._graph(request.graph, context)
+        found = graph.plans.list(offset=page.position, limit=page.limit + 1)
+        token = str(page.position + page.limit) if len(found) > page.limit else ""
+        return message(plans.ListPlansResponse, plans=found[: page.limit], next_page_token=token)
 
     @_in_thread
     def recall_plans(
@@ -190,7 +190,7 @@ class GraphService(Service):
 
     def _graph(self, name: str, context: CallContext) -> Graph:
         """The graph that a request means. To a token, it is a namespace."""
-        name, allowed = name or _DEFAULT_GRAPH, context.namespaces
+        name, allowed = name or DEFAULT_NAME, context.namespaces
         if allowed is not None and name not in allowed:
             raise PermissionDeniedError(
                 f"this token must set `graph` to one of: {', '.join(sorted(allowed))}",
@@ -200,13 +200,13 @@ class GraphService(Service):
 
     def _by_id(self, context: CallContext) -> Plans:
         """For calls that name a plan or a claim, which may be in any graph of the caller's."""
-        return Plans(self._store, _DEFAULT_GRAPH, within=context.namespaces)
+        return Plans(self._store, DEFAULT_NAME, within=context.namespaces)
 
 
 def _options(request: pb.QueryRequest | pb.WriteRequest, context: CallContext) -> dict[str, Any]:
-    timeout = request.timeout_seconds or 10.0
+    timeout = request.timeout_seconds or TIMEOUT_SECONDS
     if context.deadline is not None:
         # Ending the call doesn't stop its thread.
         timeout = max(0.001, min(timeout, context.deadline - time.time()))
     parameters = to_json(request)["parameters"]
-    return {"parameters": parameters, "timeout": timeout, "max_rows": request.max_rows or 1000}
+    return {"parameters": parameters, "timeout": timeout, "max_rows": request.max_rows or MAX_ROWS}

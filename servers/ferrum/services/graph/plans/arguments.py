@@ -14,6 +14,7 @@ MAX_TEXT = 4000
 MAX_TOOLS = 200
 MAX_LEASE_SECONDS = 86_400
 
+_MAX_COUNT = 2**31 - 1
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
@@ -22,7 +23,8 @@ def text(value: Any, field: str, most: int = MAX_NAME, *, optional: bool = False
         raise _wrong(field, f"must be a string, not {type(value).__name__}")
     if len(value) > most:
         raise LimitExceededError(
-            f"`{field}` has {len(value):,} characters, and the limit is {most:,}", field=field
+            f"`{field}` has {len(value):,} characters, and the limit is {most:,}; shorten it",
+            field=field,
         )
     if not (optional or value.strip()):
         raise _wrong(field, "is blank")
@@ -39,7 +41,8 @@ def names(values: Any, field: str) -> tuple[str, ...]:
 def tools(values: Any) -> tuple[str, ...]:
     if len(distinct := names(values, "tools")) > MAX_TOOLS:
         raise LimitExceededError(
-            f"`tools` has {len(distinct):,} entries, and the limit is {MAX_TOOLS}", field="tools"
+            f"`tools` has {len(distinct):,} entries, and the limit is {MAX_TOOLS}; name fewer",
+            field="tools",
         )
     return distinct
 
@@ -65,8 +68,8 @@ def lease(seconds: Any) -> float:
 
 
 def count(value: Any, field: str, least: int = 1) -> int:
-    if type(value) is not int or not least <= value < 2**31:
-        raise _wrong(field, f"must be a whole number from {least}, not {value!r}")
+    if type(value) is not int or not least <= value <= _MAX_COUNT:
+        raise _wrong(field, f"must be a whole number from {least} to {_MAX_COUNT:,}, not {value!r}")
     return value
 
 

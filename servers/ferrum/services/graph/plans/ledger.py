@@ -67,7 +67,8 @@ class Ledger(Sheet):
         yield outline
         outline.settle()
         kept = {step.node: step for step in outline.steps.values()}
-        self.change([(s, kept[s.node]) for s in steps.values() if kept.get(s.node, s) != s])
+        pairs = ((step, kept[step.node]) for step in steps.values() if step.node in kept)
+        self.change([(old, new) for old, new in pairs if old != new])
         self._remove([step for step in steps.values() if step.node not in kept])
         self.extend(outline)
 

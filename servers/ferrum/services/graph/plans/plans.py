@@ -46,7 +46,7 @@ _NEWEST = text(
 
 NewSteps = Iterable[NewStep | Mapping[str, Any]]
 Dependencies = Mapping[str, Iterable[str]]
-Recollections = list[Recalled]
+Recollections = list[Recalled]  # within `Plans`, `list` is a method
 
 
 class Plans:
@@ -80,7 +80,9 @@ class Plans:
         terms = likeness.terms_of(check.text(goal, "goal", check.MAX_TEXT))
         check.text(secret, "secret", optional=True)
         if not (new := check.new_steps(steps, "steps")):
-            raise InvalidArgumentError("a plan needs at least one step", field="steps")
+            raise InvalidArgumentError(
+                "`steps` is empty; a plan needs at least one step", field="steps"
+            )
         outline = Outline()
         outline.add(new)
         outline.settle()
@@ -205,7 +207,8 @@ class Plans:
         """Remove the plan with its steps and outcomes, and every edge that touches them."""
         with self._store.writing(self._name) as editor:
             ledger = self._ledger(editor, self._plan(editor.transaction.sql, plan_id))
-            for step in ledger.having(StepStatus.CLAIMED, 1):
+            if claimed := ledger.having(StepStatus.CLAIMED, 1):
+                (step,) = claimed
                 raise PreconditionError(
                     f"{step.agent!r} is working on step {step.key!r}; wait for it, or cancel it"
                 )
@@ -224,9 +227,11 @@ class Plans:
             plan = self._plan(editor.transaction.sql, plan_id)
             if plan.secret and not secrets.compare_digest(plan.secret.encode(), given):
                 raise PermissionDeniedError(
-                    f"{plan.id} is worked by its maker alone; to share the work, make another plan"
+                    f"{plan.id} is worked by its maker alone; to share the work, make another plan",
+                    field="secret",
                 )
-            yield (ledger := self._ledger(editor, plan))
+            ledger = self._ledger(editor, plan)
+            yield ledger
             ledger.close()
 
     @contextmanager
@@ -238,7 +243,8 @@ class Plans:
                 raise NotFoundError(
                     "no claim has this token; give the one from step_claim", field="claim_token"
                 )
-            yield (ledger := self._ledger(editor, plan)), claim
+            ledger = self._ledger(editor, plan)
+            yield ledger, claim
             ledger.close()
 
     def _ledger(self, editor: SqlEditor, plan: PlanRow) -> Ledger:

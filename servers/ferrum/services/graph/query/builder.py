@@ -69,7 +69,8 @@ class Builder(Transformer[Token, Any]):
         self, meta: Meta, distinct: Any, items: Any, order: Any, skip: Any, limit: Any
     ) -> s.Projection:
         star = isinstance(items[0], Token)
-        return s.Projection(bool(distinct), star, items[star:], order or (), skip, limit)
+        listed = items[1:] if star else items
+        return s.Projection(bool(distinct), star, listed, order or (), skip, limit)
 
     def item(self, meta: Meta, expression: s.Expression, alias: Token | None) -> s.Item:
         if alias:
@@ -141,7 +142,8 @@ class Builder(Transformer[Token, Any]):
         return self.length(meta, hops, hops)
 
     def length(self, meta: Meta, least: Token | None, most: Token | None) -> tuple[int, int | None]:
-        low, high = literals.number(least) if least else 1, literals.number(most) if most else None
+        low = literals.number(least) if least else 1
+        high = literals.number(most) if most else None
         if isinstance(low, float) or isinstance(high, float):
             self.bad_length(meta)
         return low, high

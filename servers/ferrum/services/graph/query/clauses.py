@@ -47,8 +47,12 @@ def _part(clauses: Sequence[s.Clause], outer: Scope, repeats_matter: bool, neste
     for clause, following in zip(clauses, (*clauses[1:], None), strict=True):
         if isinstance(clause, s.Projection):
             projected, types = compile_projection(clause, scope, outer, restore)
-            steps += [*projected, *([restore] if restore and not clause.final else [])]
-            scope, columns = outer.with_variables(types), tuple(types) if clause.final else ()
+            steps += projected
+            scope = outer.with_variables(types)
+            if clause.final:
+                columns = tuple(types)
+            elif restore:
+                steps.append(restore)
             continue
         if isinstance(clause, s.Match):
             matter = not ignores_repeats(following) if following else repeats_matter
@@ -93,7 +97,7 @@ def _check_order(clauses: Sequence[s.Clause], nested: bool) -> None:
         if isinstance(clause, s.Projection) and clause.final:
             message = "nothing can follow RETURN; use WITH to go on"
             raise QueryError(Reason.INVALID_CLAUSE_COMPOSITION, message, following.at)
-    open_ended = isinstance(last, s.Match | s.Unwind | s.Projection)
-    if open_ended and not nested and not (isinstance(last, s.Projection) and last.final):
+    is_with = isinstance(last, s.Projection) and not last.final
+    if not nested and (is_with or isinstance(last, s.Match | s.Unwind)):
         message = "the query must end with RETURN, or with a clause that writes"
         raise QueryError(Reason.INVALID_CLAUSE_COMPOSITION, message, last.at)

@@ -10,7 +10,7 @@ from ferrum.services.graph.query import syntax as s
 from ferrum.services.graph.query.aggregates import AGGREGATES
 from ferrum.services.graph.query.errors import QueryError, Reason
 from ferrum.services.graph.query.functions import FUNCTIONS, properties, unknown_function
-from ferrum.services.graph.query.logic import all_of, any_of
+from ferrum.services.graph.query.logic import all_of, any_of, negated
 from ferrum.services.graph.query.operators import OPERATORS
 from ferrum.services.graph.query.run import Evaluate, Row, Run
 from ferrum.services.graph.query.scope import Compiled, Scope, reading
@@ -229,9 +229,12 @@ def _logic(logic: s.Logic, scope: Scope) -> Compiled:
 
     def parity(row: Row, run: Run) -> bool | None:
         values = [operand(row, run) for operand in operands]
-        return None if None in values else sum(values) % 2 == (logic.operator == "XOR")
+        return None if None in values else sum(values) % 2 == 1
 
-    if logic.operator in ("XOR", "NOT"):
+    if logic.operator == "NOT":
+        (only,) = operands
+        return Compiled(lambda row, run: negated(only(row, run)), Type.BOOLEAN)
+    if logic.operator == "XOR":
         return Compiled(parity, Type.BOOLEAN)
     combine = all_of if logic.operator == "AND" else any_of
     return Compiled(lambda row, run: combine(one(row, run) for one in operands), Type.BOOLEAN)
@@ -246,7 +249,9 @@ def _chain(chain: s.Chain, scope: Scope) -> Compiled:
         left = operands[0](row, run)
         for test, operand in zip(tests, operands[1:], strict=True):
             run.tick()
-            yield test(left, left := operand(row, run))
+            right = operand(row, run)
+            yield test(left, right)
+            left = right
 
     return Compiled(lambda row, run: all_of(outcomes(row, run)), Type.BOOLEAN)
 

@@ -106,8 +106,9 @@ def _to_integer(value: float | str) -> int | None:
     if number is None or not math.isfinite(number):
         return None
     # A float has only 53 of an integer's bits.
-    exact = isinstance(value, str) and abs(number) >= 1
-    return integer(int(Decimal(value) if exact else value if isinstance(value, int) else number))
+    if isinstance(value, str) and abs(number) >= 1:
+        return integer(int(Decimal(value)))
+    return integer(int(value if isinstance(value, int) else number))
 
 
 def _round(number: float, places: int | None = None) -> float:
@@ -167,8 +168,12 @@ FUNCTIONS = {
     "labels": Function(_labels, (Type.NODE,), Type.LIST, needs_run=True),
     "properties": Function(properties, (Type.KEYED,), Type.MAP, needs_run=True),
     "keys": Function(lambda r, x: list(properties(r, x)), (Type.KEYED,), Type.LIST, needs_run=True),
-    "startnode": Function(lambda r, e: r.view.node(e.source), (Type.EDGE,), Type.NODE, 0, True),
-    "endnode": Function(lambda r, e: r.view.node(e.target), (Type.EDGE,), Type.NODE, 0, True),
+    "startnode": Function(
+        lambda r, e: r.view.node(e.source), (Type.EDGE,), Type.NODE, needs_run=True
+    ),
+    "endnode": Function(
+        lambda r, e: r.view.node(e.target), (Type.EDGE,), Type.NODE, needs_run=True
+    ),
     "length": Function(lambda path: len(path.edges), (Type.PATH,), Type.INTEGER),
     "nodes": Function(lambda path: list(path.nodes), (Type.PATH,), Type.LIST),
     "relationships": Function(lambda path: list(path.edges), (Type.PATH,), Type.LIST),

@@ -67,9 +67,9 @@ class Grouping:
 
     def _aggregate(self, call: s.Call) -> Compiled:
         if call not in self._aggregates:
-            for inner in aggregates_in(call.arguments):
+            if inner := aggregates_in(call.arguments):
                 message = "an aggregate can't hold another; compute the inner one in a WITH"
-                raise QueryError(Reason.NESTED_AGGREGATION, message, inner.at)
+                raise QueryError(Reason.NESTED_AGGREGATION, message, inner[0].at)
             if s.is_random(call):
                 message = "an aggregate can't hold a random value; name that in a WITH"
                 raise QueryError(Reason.NON_CONSTANT_EXPRESSION, message, call.at)

@@ -115,7 +115,8 @@ class _Planner:
         if None in clues.choices:
             return matching.by_id(name, self._value(clues.choices[None]))
         equal = {key: self._value(value) for key, value in clues.equal.items()}
-        for key, choices in clues.choices.items():
+        if clues.choices:
+            key, choices = next(iter(clues.choices.items()))
             return matching.by_any_of(name, clues.labels, equal, str(key), self._value(choices))
         return matching.by_values(name, clues.labels, equal)
 
@@ -171,7 +172,9 @@ class _Planner:
         self._scope.compilation.tick()
         clues = _Clues()
         for one, names in self._conditions:
-            match one if name in names else None:
+            if name not in names:
+                continue
+            match one:
                 case s.HasLabels(s.Variable(subject), labels) if subject == name:
                     clues.labels += labels
                 case s.Operation("=", (left, right)):

@@ -32,7 +32,9 @@ def compile_projection(
     steps: list[Step] = []
     grouping = Grouping(keys, scope, kept) if len(keys) < len(items) else None
     if grouping:
-        steps += [grouping.step, *filter(None, [restore])]
+        steps.append(grouping.step)
+        if restore:
+            steps.append(restore)
         columns = {
             item.name: grouping.columns.get(item.name) or compiled(item.expression, grouping.scope)
             for item in items

@@ -9,6 +9,8 @@ from ferrum.client import LimitExceededError
 MAX_DEPTH = 100
 
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
+_TO_THE_NEXT_NODE = (")", "<", "-", "[", "-", ">", "(")
+_OPTIONAL_SIGNS = ("<", "[", ">")
 _QUANTIFIERS = {"all", "any", "none", "single"}
 # Any other keyword can be a variable. Where a value is due, these mean that it was left out.
 _NEVER_VARIABLES = {"AND", "AS", "CREATE", "DELETE", "MATCH", "MERGE", "OR", "RETURN", "WHERE"}
@@ -63,15 +65,15 @@ class Tokens:
         """`(a)-->(b)` does, and `(a) - (b)` doesn't."""
         if self.text(index) != "(":
             return False
-        index += 1 + _is_word(self.text(index + 1))
+        index += 2 if _is_word(self.text(index + 1)) else 1
         while self.text(index) == ":":
             index += 2
         if self.text(index).startswith(("{", "$")):
             index = self._after(index)
-        for text, needed in zip(")<-[->(", (1, 0, 1, 0, 1, 0, 1), strict=True):
-            if self.text(index) == text:
+        for sign in _TO_THE_NEXT_NODE:
+            if self.text(index) == sign:
                 index = self._after(index)
-            elif needed:
+            elif sign not in _OPTIONAL_SIGNS:
                 return False
         return True
 

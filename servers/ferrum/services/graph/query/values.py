@@ -98,7 +98,11 @@ def compare(a: Any, b: Any) -> float | None:
 
 
 def order_key(value: Any) -> tuple[Any, ...]:
-    """Sorts any values as ORDER BY does. Values with one key are one for DISTINCT and grouping."""
+    """Sorts any values as ORDER BY does. Values with one key are one for DISTINCT and grouping.
+
+    A key begins with the rank of its type: map, node, edge, list, path, string, boolean, number,
+    NaN and null.
+    """
     kind = type(value)
     if kind is str:
         return 5, value

@@ -22,8 +22,6 @@ class Store:
 
     def __init__(self, pool: Pool) -> None:
         self.pool = pool
-        self.database = pool.database
-        """In memory it only describes the tables: use a view's or an editor's `transaction`."""
 
     @classmethod
     def open(cls, settings: Settings) -> Self:

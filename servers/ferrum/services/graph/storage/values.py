@@ -16,7 +16,7 @@ MAX_PROPERTIES = 1000
 MAX_BYTES = 1 << 20
 """Of one node's or edge's properties, as JSON."""
 
-INTEGERS = range(-(1 << 63), 1 << 63)
+_INTEGERS = range(-(1 << 63), 1 << 63)
 
 _to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
@@ -27,17 +27,23 @@ def is_name(text: str) -> bool:
 
 def checked_name(name: object, what: str) -> str:
     if not isinstance(name, str) or not name:
-        raise InvalidArgumentError(f"{what} must be text that isn't empty, not {_brief(name)}")
+        raise InvalidArgumentError(
+            f"{what} must be text that isn't empty, not {reprlib.repr(name)}"
+        )
     if len(name) > MAX_NAME:
-        raise LimitExceededError(f"{what} may have {MAX_NAME} characters; {_brief(name)} has more")
+        raise LimitExceededError(
+            f"{what} may have {MAX_NAME} characters; {reprlib.repr(name)} has more"
+        )
     if not is_name(name):
-        raise InvalidArgumentError(f"{what} can't hold NUL or a lone surrogate: {_brief(name)}")
+        raise InvalidArgumentError(
+            f"{what} can't hold NUL or a lone surrogate: {reprlib.repr(name)}"
+        )
     return str.__str__(name)
 
 
 def pack_labels(labels: Iterable[str]) -> str:
     if isinstance(labels, str | Mapping) or not isinstance(labels, Iterable):
-        raise InvalidArgumentError(f"labels come in a list, not as {_brief(labels)}")
+        raise InvalidArgumentError(f"labels come in a list, not as {reprlib.repr(labels)}")
     unique = dict.fromkeys(checked_name(label, "a label") for label in labels)
     if len(unique) > MAX_LABELS:
         raise LimitExceededError(f"a node may have {MAX_LABELS} labels, not {len(unique)}")
@@ -51,7 +57,7 @@ def unpack_labels(text: str) -> tuple[str, ...]:
 
 def pack_properties(properties: Properties) -> str:
     if not isinstance(properties, Mapping):
-        raise InvalidArgumentError(f"properties come in a map, not as {_brief(properties)}")
+        raise InvalidArgumentError(f"properties come in a map, not as {reprlib.repr(properties)}")
     if not properties:
         return "{}"
     present = {key: value for key, value in properties.items() if value is not None}
@@ -88,7 +94,7 @@ def _scalar_size(key: str, value: Any, within: str) -> int:
             return len(value) + 1
         fault = "a lone surrogate, which isn't Unicode text"
     elif isinstance(value, int):
-        if INTEGERS.start <= value < INTEGERS.stop:
+        if _INTEGERS.start <= value < _INTEGERS.stop:
             return 1
         fault = "an integer beyond 64 bits; store it as a string"
     elif isinstance(value, float):
@@ -105,7 +111,3 @@ def _is_unicode(text: str) -> bool:
         return text.isascii() or bool(text.encode())
     except UnicodeEncodeError:
         return False
-
-
-def _brief(value: object) -> str:
-    return reprlib.repr(value)

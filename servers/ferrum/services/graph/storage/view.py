@@ -59,7 +59,8 @@ class SqlView:
             yield from filter(None, map(self.node, ids))
             return
         for start in range(0, len(ids), PAGE):
-            page = [*ids[start : start + PAGE], *[0] * PAGE][:PAGE]
+            page = list(ids[start : start + PAGE])
+            page += [0] * (PAGE - len(page))  # the statement takes a whole page, and no id is 0
             yield from map(_to_node, session.rows(session.sql.page_of_nodes, (*page, self.name)))
 
     def candidates(self, labels: Sequence[str], equal: Mapping[str, Any]) -> Iterable[Node]:
