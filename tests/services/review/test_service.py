@@ -169,7 +169,8 @@ async def test_files_as_people_save_them_give_the_same_findings(review, workspac
         "B.JAVA": code.replace("\n", "\r\n").encode("utf-8-sig"),
         "C.java": code.encode("utf-16"),
         "D.java": code.replace("\n", "\r").encode("cp1252"),
-        os.fsdecode(b"\xe9.java"): code,
+        # The name of a file with a generator is looked for in every other.
+        os.fsdecode(b"\xe9.java"): code + "// Math.random()",
     }
     write_files(workspace, files)
 

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from functools import cached_property
 from itertools import chain
 from operator import attrgetter
@@ -44,12 +44,18 @@ class Source:
 
     def mentions(self, name: str, within: Node | None = None) -> list[Node]:
         """The identifiers that spell `name`, whatever they stand for."""
-        found = self._identifiers.get(name.encode(), [])
+        found = self._identifiers.get(name, [])
         return inside(found, within) if within else found
+
+    def mentions_of_any(self, names: Set[str]) -> list[Node]:
+        """In no order."""
+        identifiers = self._identifiers
+        return [node for name in identifiers.keys() & names for node in identifiers[name]]
 
     @property
     def line_count(self) -> int:
-        return self.data.count(b"\n") + (self.data[-1:] not in b"\n")
+        is_open_ended = bool(self.data) and not self.data.endswith(b"\n")
+        return self.data.count(b"\n") + is_open_ended
 
     def first_error(self) -> Node | None:
         node = self.root
@@ -60,11 +66,11 @@ class Source:
         return node if self.root.has_error else None
 
     @cached_property
-    def _identifiers(self) -> dict[bytes | None, list[Node]]:
-        found = defaultdict(list)
+    def _identifiers(self) -> dict[str, list[Node]]:
+        data, found = self.data, defaultdict(list)
         for node in self.nodes("identifier"):
-            found[node.text].append(node)
-        return found
+            found[data[node.start_byte : node.end_byte]].append(node)  # quicker than `node.text`
+        return {name.decode(errors="replace"): nodes for name, nodes in found.items()}
 
 
 def _too_deep(root: Node) -> Node | None:
@@ -100,4 +106,5 @@ def line_of(node: Node) -> int:
 
 def ancestors(node: Node) -> Iterable[Node]:
     while parent := node.parent:
-        yield (node := parent)
+        yield parent
+        node = parent

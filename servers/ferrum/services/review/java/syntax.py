@@ -19,12 +19,14 @@ LOOPS = ("for_statement", "enhanced_for_statement", "while_statement", "do_state
 TRIES = ("try_statement", "try_with_resources_statement")
 JUMPS = ("return_statement", "throw_statement", "break_statement", "continue_statement")
 
+# Given a field's name, tree-sitter searches the grammar's list of them at every call.
+_FIELD_IDS = {GRAMMAR.field_name_for_id(id): id for id in range(1, GRAMMAR.field_count + 1)}
 _ESCAPE = re.compile(r"\\(?:u+([0-9a-fA-F]{4})|([0-3]?[0-7]{1,2})|(.))", re.DOTALL)
 _ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f", "s": " ", "\n": ""}
 
 
 def part(node: Node, name: str) -> Node:
-    return node.child_by_field_name(name) or NOTHING
+    return node.child_by_field_id(_FIELD_IDS[name]) or NOTHING
 
 
 def parts(node: Node) -> list[Node]:

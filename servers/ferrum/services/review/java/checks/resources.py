@@ -22,13 +22,16 @@ from ferrum.services.review.java.unit import Unit, Variable
 
 RULE = "resource-leak"
 
-_CUE = re.compile(rb"new [\w.]*(File|Socket|Scanner|PrintWriter)|Files\.|Connection|openStream")
+# Apart, since a search is quick only for a pattern that begins with plain text.
+_CUES = (b"Files.", b"Connection", b"openStream")
+_CREATION_CUE = re.compile(rb"new [\w.]*(File|Socket|Scanner|PrintWriter)")
 _OPENERS = re.compile(
     r"File(In|Out)putStream|File(Reader|Writer)|(RandomAccess|Zip|Jar)File|(Server)?Socket"
 )
 _WRAPPERS = re.compile(r"\w+(Stream|Reader|Writer)|Scanner")
 _OF_FILES = re.compile(r"new(\w+(Stream|Reader|Writer)|ByteChannel)|lines|list|walk|find")
 _ENDS_A_USE = re.compile(r"(read|write|print|next|forEach|find|to[A-Z])\w*|count|collect|\w+Match")
+_OPEN_NOTHING = ("identifier", "decimal_integer_literal")
 _STATEMENTS = ("createStatement", "prepareStatement", "prepareCall")
 _ONLY_USE = re.compile(
     r"load\w*|store\w*|read\w*|parse|copy|transferTo|toString|toByteArray|write\w*"
@@ -36,11 +39,10 @@ _ONLY_USE = re.compile(
 
 
 def _leaks(unit: Unit) -> Iterator[Hit]:
-    for variable in unit.variables if _CUE.search(unit.data) else ():
-        if not variable.is_local or variable.value.type in (
-            "identifier",
-            "decimal_integer_literal",
-        ):
+    if not (any(cue in unit.data for cue in _CUES) or _CREATION_CUE.search(unit.data)):
+        return
+    for variable in unit.variables:
+        if not variable.is_local or variable.value.type in _OPEN_NOTHING:
             continue
         if (opening := _opening(unit, variable)) is NOTHING:
             continue
@@ -103,7 +105,7 @@ def _opens(unit: Unit, value: Node, declared: str = "") -> bool:
         type, inner = type_name(part(value, "type")), next(iter(arguments(value)), NOTHING)
         if _OPENERS.fullmatch(type):
             return not re.search(r"FileDescriptor|\bfd", text(inner))
-        names = ("File", "Path", *["String"] * (type != "Scanner"))
+        names = ("File", "Path") if type == "Scanner" else ("File", "Path", "String")
         if type in ("Scanner", "PrintWriter", "PrintStream") and unit.type_of(inner) in names:
             return True
         return bool(_WRAPPERS.fullmatch(type)) and _opens(unit, inner)

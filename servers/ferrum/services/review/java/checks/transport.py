@@ -86,11 +86,10 @@ def _verifiers(unit: Unit) -> Iterator[Hit]:
                 taker = enclosing(function, "method_declaration")
             if _TAKES_A_VERIFIER.match(f"{name_of(taker)} {text(part(taker, 'type'))}"):
                 yield unit.hit(RULE, function, _ANY_HOST)
-    for name in _TRUST_ANYONE:
-        made = (node for type, node in unit.creations if type == name)
-        for node in (*unit.mentions(name), *made) if name.encode() in unit.data else ():
-            if parent(node).type != "scoped_identifier":
-                yield unit.hit(RULE, node, f"`{name}` accepts any server.")
+    named = [(text(node), node) for node in unit.mentions_of_any(_TRUST_ANYONE)]
+    for name, node in (*named, *unit.creations):
+        if name in _TRUST_ANYONE and parent(node).type != "scoped_identifier":
+            yield unit.hit(RULE, node, f"`{name}` accepts any server.")
 
 
 def _switches(unit: Unit) -> Iterator[Hit]:

@@ -8,7 +8,7 @@ from tree_sitter import Node
 from ferrum.services.review.java.syntax import parent
 from ferrum.services.review.java.unit import Unit
 
-_NAMES = """
+_LISTED_NAMES = """
 MessageDigest Cipher KeyGenerator KeyPairGenerator Signature Mac SecretKeyFactory DigestUtils
 Hashing SSLContext setEnabledProtocols setSecure isEqual getConnection setPassword
 AwsBasicCredentials Credentials KeyStore HMAC256 HMAC384 HMAC512 signWith
@@ -17,6 +17,7 @@ setSeed ThreadLocalRandom RandomStringUtils RandomUtils RandomGenerator Document
 SAXParserFactory XMLInputFactory TransformerFactory XMLReaderFactory SchemaFactory
 createUnmarshaller
 """
+_NAMES = frozenset(_LISTED_NAMES.split())
 _CALLS = ("random", "password")
 _CREATED = re.compile(
     r"(Splittable)?Random|(SecretKey|PBEKey|DES(ede)?Key|IvParameter|GCMParameter)Spec|\w+Credentials"
@@ -45,7 +46,7 @@ _OPEN_ENDED = [
 @lru_cache(maxsize=16)
 def found_in(unit: Unit) -> list[Node]:
     """In the order of the text."""
-    named = (node for name in _NAMES.split() for node in unit.mentions(name))
+    named = unit.mentions_of_any(_NAMES)
     found = [node for node in named if parent(node).type.startswith("method_")]
     found += unit.mentions("SECURITY_CREDENTIALS")
     found += unit.calls(*_CALLS)

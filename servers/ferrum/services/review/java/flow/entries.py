@@ -58,12 +58,12 @@ class Flows:
         test = enclosing(node, "if_statement")
         code = enclosing(test, *METHODS, "lambda_expression")
         branches = (part(test, name) for name in ("consequence", "alternative"))
-        if code.type not in METHODS or not (
-            branch := next((b for b in branches if holds(b, node)), None)
-        ):
+        branch = next((one for one in branches if holds(one, node)), None)
+        if code.type not in METHODS or not branch:
             return True
         machine = self._machine(unit, code, takes_input=True)
-        machine.awaited, method = branch, Method(machine.frame.owner, code)
+        machine.awaited = branch
+        method = Method(machine.frame.owner, code)
         try:
             calls.enter(machine, method, machine.frame.this, [UNKNOWN] * len(method.parameters))
         except (TooLongError, RecursionError):
@@ -86,7 +86,7 @@ class Flows:
         """The members with cues or helpers, and those that use these; in a small file, all."""
         helpers = self._classes.helpers - {PurePosixPath(unit.path).stem}
         found = [*cues.found_in(unit), *(node for type, node in unit.creations if type in helpers)]
-        named = (node for name in helpers for node in unit.mentions(name))
+        named = unit.mentions_of_any(helpers)
         found += [node for node in named if parent(node).type.startswith("method_")]
         fields = unit.nodes("field_declaration")
         found += [first(one) for one in fields if type_name(part(one, "type")) in helpers]
@@ -99,7 +99,7 @@ class Flows:
             declared = (
                 d for one in more for d in one.children_by_field_name("declarator") or [one]
             )
-            found = [node for name in set(map(name_of, declared)) for node in unit.mentions(name)]
+            found = unit.mentions_of_any(set(map(name_of, declared)))
         return sorted(chosen, key=lambda member: member.start_byte)
 
 

@@ -28,25 +28,11 @@ from ferrum.services.review.java.unit import Variable
 
 _CUES = (
     *(b"ServletRequest", b"WebRequest", b"ServerRequest", b"ServerHttpRequest", b"HttpExchange"),
-    *(
-        b"springframework.web",
-        b"@Controller",
-        b"@RestController",
-        b"@Request",
-        b"@PathVariable",
-        b"RequestContextHolder",
-    ),
-    *(
-        b"@GetMapping",
-        b"@PostMapping",
-        b"ws.rs",
-        b"@QueryParam",
-        b"@FormParam",
-        b"@HeaderParam",
-        b"@Path",
-        b"@POST",
-        b"@MessageMapping",
-    ),
+    *(b"RequestContextHolder", b"springframework.web", b"ws.rs"),
+)
+_ANNOTATIONS = re.compile(
+    rb"@(?:Controller|RestController|Request|Path|POST"
+    rb"|GetMapping|PostMapping|MessageMapping|QueryParam|FormParam|HeaderParam)"
 )
 REQUESTS = re.compile(
     r"\w*(Servlet|Web|Server|ServerHttp)Request(Wrapper)?|Request|UriInfo|HttpHeaders"
@@ -78,7 +64,7 @@ _OF_THE_FRAMEWORK = re.compile(
 @lru_cache(maxsize=16)
 def are_taken_in(code: bytes) -> bool:
     """Whether a file may take any."""
-    return any(cue in code for cue in _CUES)
+    return any(cue in code for cue in _CUES) or bool(_ANNOTATIONS.search(code))
 
 
 def tainted(origin: Origin, step: Step, threats: Threats = OF_INPUT) -> Value:

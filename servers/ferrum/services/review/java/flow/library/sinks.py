@@ -100,7 +100,12 @@ def result(call: Call) -> Value | None:
 
 @lru_cache(maxsize=8192)
 def _sinks(type: str, name: str) -> list[Sink]:
-    return [s for s in _SINKS if re.fullmatch(s.names, name) and re.fullmatch(s.types, type)]
+    return [sink for sink in _sinks_named(name) if re.fullmatch(sink.types, type)]
+
+
+@lru_cache(maxsize=8192)
+def _sinks_named(name: str) -> list[Sink]:
+    return [sink for sink in _SINKS if re.fullmatch(sink.names, name)]
 
 
 def _reached(call: Call) -> Iterator[tuple[str, Value]]:
