@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ferrum.api.review.v1 import review_pb2 as pb
-from ferrum.client import InvalidArgumentError, PreconditionError
-from ferrum.client.errors import PermissionDeniedError
+from ferrum.client import InvalidArgumentError, PermissionDeniedError, PreconditionError
 from ferrum.core.text import read_document
 
 FILE_NAME = ".ferrum-baseline.json"
@@ -57,5 +56,7 @@ def document(findings: Iterable[pb.Finding], kept: Iterable[Entry] = ()) -> str:
 
 def _inside(folder: Path, name: str) -> Path:
     if not (file := Path(os.path.realpath(folder / name))).is_relative_to(folder):
-        raise PermissionDeniedError(f"the baseline {name} is outside {folder}")
+        raise PermissionDeniedError(
+            f"the baseline {name} is outside {folder}; name a file in it", field="baseline"
+        )
     return file

@@ -4,6 +4,7 @@ from ferrum.services.review.engine.language import Language
 from ferrum.services.review.java import JAVA
 
 LANGUAGES = (JAVA,)
+SUFFIXES = [suffix for language in LANGUAGES for suffix in language.suffixes]
 RULES = {id: rule for language in LANGUAGES for id, rule in language.rules.items()}
 
 

@@ -28,13 +28,18 @@ class Review:
         self, id: str, request: pb.ReviewCodeRequest, folder: Path, ferrum: Ferrum
     ) -> None:
         if request.budget and not re.fullmatch(r"[0-9]*\.?[0-9]+", request.budget):
-            message = f"{request.budget!r} is no amount of dollars, such as 0.50"
+            message = f"{request.budget!r} is no amount of dollars; give one such as 0.50"
             raise InvalidArgumentError(message, field="budget")
         if (request.model or request.budget) and not request.explain:
-            raise InvalidArgumentError("a model is asked only with `explain`", field="explain")
+            message = "a model is asked only with `explain`; set it to a number of findings"
+            raise InvalidArgumentError(message, field="explain")
         if request.baseline and request.no_baseline:
-            raise InvalidArgumentError("name a baseline or ask for none", field="baseline")
-        self._id, self._request, self._folder, self._ferrum = id, request, folder, ferrum
+            message = "`baseline` and `no_baseline` contradict each other; give only one"
+            raise InvalidArgumentError(message, field="baseline")
+        self._id = id
+        self._request = request
+        self._folder = folder
+        self._ferrum = ferrum
         self._rules = rules.named(RULES, request.only, "only") if request.only else set(RULES)
         self._rules -= rules.named(RULES, request.skip, "skip")
         self.doing = "finding the files"
@@ -121,16 +126,16 @@ def _summary(report: pb.ReviewCodeResponse, request: pb.ReviewCodeRequest) -> st
         return f"No Java file has changed since {base}." if base else "There is no Java file here."
     severities = Counter(severity_name(one.severity) for one in report.findings)
     found = counted(report.total, "finding") if report.total else "No findings"
-    found += f" ({', '.join(f'{n:,} {name}' for name, n in severities.items())})" * bool(severities)
+    if severities:
+        found += f" ({', '.join(f'{n:,} {name}' for name, n in severities.items())})"
+    summary = f"{found} in {counted(report.files, 'changed file' if base else 'file')}."
     rest = {
         f"below the severity {least}": report.below_severity,
         "suppressed": report.suppressed,
         "in the baseline": report.baselined,
     }
-    hidden = ", ".join(f"{count:,} {why}" for why, count in rest.items() if count)
-    partial = len({problem.path for problem in report.problems})
-    return (
-        f"{found} in {counted(report.files, 'changed file' if base else 'file')}."
-        + f" Not shown: {hidden}." * bool(hidden)
-        + f" Not wholly analysed: {counted(partial, 'file')}." * bool(partial)
-    )
+    if hidden := ", ".join(f"{count:,} {why}" for why, count in rest.items() if count):
+        summary += f" Not shown: {hidden}."
+    if partial := {problem.path for problem in report.problems}:
+        summary += f" Not wholly analysed: {counted(len(partial), 'file')}."
+    return summary

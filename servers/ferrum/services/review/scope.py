@@ -1,9 +1,7 @@
 """Which files a review reports on, and which others it may follow data through."""
 
 import asyncio
-import codecs
 import os
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,15 +10,13 @@ from ferrum.client import CallContext, InvalidArgumentError, LimitExceededError,
 from ferrum.client.errors import PermissionDeniedError
 from ferrum.engines import ignoring
 from ferrum.engines.git import Git
-from ferrum.services.review.diffs import hunks
+from ferrum.services.review.changes import changes_since
 from ferrum.services.review.engine.analysis import Targets
-from ferrum.services.review.languages import LANGUAGES, language_of
+from ferrum.services.review.languages import SUFFIXES, language_of
 
 MAX_FILES = 100_000
 
 _NEVER_SOURCE = ("node_modules",)
-_SUFFIXES = ", ".join(suffix for language in LANGUAGES for suffix in language.suffixes)
-_NEW_NAME = re.compile(rb'^\+\+\+ ("?)b/(.+?)\1\t?$', re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -39,7 +35,7 @@ async def scope_of(folder: Path, names: Sequence[str], base: str, context: CallC
     scope = await asyncio.to_thread(_find, folder, repository, chosen)
     if not base:
         return scope
-    changes, before = await _changes(await Git.open(folder, context), base)
+    changes, before = await changes_since(await Git.open(folder, context), base)
     targets = {path: changes[path] for path in scope.targets if path in changes}
     return Scope(scope.top, scope.paths, targets, before)
 
@@ -51,7 +47,8 @@ def _resolved(folder: Path, name: str) -> Path:
     if not os.path.exists(path):
         raise NotFoundError(f"{name} does not exist", field="paths")
     if not (path.is_dir() or language_of(path.name)):
-        raise InvalidArgumentError(f"{name} can't be reviewed; only {_SUFFIXES} can", field="paths")
+        message = f"{name} can't be reviewed; only {', '.join(SUFFIXES)} can"
+        raise InvalidArgumentError(message, field="paths")
     return path
 
 
@@ -87,43 +84,8 @@ def _walk(start: Path, top: Path, *, deep: bool = True) -> Iterator[Path]:
                     pending.append((entry.path, layers))
             elif language_of(entry.name) and not ignoring.is_ignored(layers, entry.name, False):
                 if (count := count + 1) > MAX_FILES:
-                    raise LimitExceededError(f"{start} has over {MAX_FILES:,} source files")
+                    raise LimitExceededError(
+                        f"{start} has over {MAX_FILES:,} source files; narrow `paths`",
+                        field="paths",
+                    )
                 yield Path(entry.path)
-
-
-async def _changes(git: Git, base: str) -> tuple[Targets, dict[str, str]]:
-    """Since the working tree's line of history left `base`. A new file is changed throughout."""
-    verify = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{base}^{{commit}}")
-    if not await git.succeeds(*verify):
-        hint = "in a shallow clone, fetch it first"
-        raise NotFoundError(f"the base {base!r} is no commit or branch here; {hint}", field="base")
-    commit = await git.text(*verify)
-    if await git.succeeds("merge-base", commit, "HEAD"):
-        commit = await git.text("merge-base", commit, "HEAD")
-    sources = [f":(icase)*{suffix}" for language in LANGUAGES for suffix in language.suffixes]
-    form = (
-        "--unified=0",
-        "--inter-hunk-context=0",
-        "--no-color",
-        "--no-relative",
-        "--find-renames",
-    )
-    prefixes = ("--src-prefix=a/", "--dst-prefix=b/", "--ignore-space-at-eol", "--full-index")
-    patch = await git.run("diff", *form, *prefixes, commit, "--", *sources)
-    untracked = await git.run("ls-files", "--others", "-z", "--", *sources)
-    changes: dict[str, list[range] | None] = {os.fsdecode(n): None for n in untracked.split(b"\0")}
-    before = {}
-    for part in (b"\n" + patch).split(b"\ndiff --git ")[1:]:
-        if name := _NEW_NAME.search(part):
-            # To remove a line, such as a check, is to touch those on either side of it.
-            lines = hunks(part.decode(errors="replace"))
-            changes[_unquoted(name[2])] = [r or range(r.start, r.start + 2) for r in lines]
-            if blob := re.search(rb"^index (?!0+\.)(\w+)", part, re.MULTILINE):
-                before[_unquoted(name[2])] = blob[1].decode()
-        elif name := re.search(rb'^Binary files .* and ("?)b/(.+?)\1 differ$', part, re.MULTILINE):
-            changes[_unquoted(name[2])] = None  # as git takes UTF-16 to be
-    return changes, before
-
-
-def _unquoted(name: bytes) -> str:
-    return os.fsdecode(codecs.decode(name, "unicode_escape").encode("latin-1"))

@@ -13,6 +13,7 @@ from ferrum.services.review.engine.listing import Listings
 from ferrum.services.review.engine.project import Project
 from ferrum.services.review.job import Job, Result, printable
 from ferrum.services.review.languages import LANGUAGES, RULES, language_of
+from ferrum.services.review.reports.words import category_named
 
 _AROUND, _MAX_FRAME = 2, 8
 _RECURSION = 10_000
@@ -43,7 +44,8 @@ def _analyse(job: Job, project: Project, result: Result) -> None:
         _send(hit.place.path)
         finding = _finding(hit, listings, seen)
         result.findings.append(finding.SerializeToString())
-        result.untouched |= {finding.fingerprint} if hit in untouched else set()
+        if hit in untouched:
+            result.untouched.add(finding.fingerprint)
     result.notes += outcome.notes
     result.secrets += secrets
     result.problems += outcome.problems
@@ -62,7 +64,7 @@ def _finding(hit: Hit, listings: Listings, seen: Counter[str]) -> pb.Finding:
     seen[gist] += 1
     finding = pb.Finding(
         rule=rule.id,
-        category=pb.Category.Value(f"CATEGORY_{rule.category.upper()}"),
+        category=category_named(rule.category),
         severity=pb.Severity.ValueType(hit.severity or 0),
         path=printable(place.path),
         line=place.line,

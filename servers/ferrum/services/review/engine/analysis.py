@@ -49,12 +49,15 @@ class Analysis:
         self._outcome = Outcome()
 
     def run(self) -> Outcome:
-        outcome, hits = self._outcome, dict[tuple[object, ...], Hit]()
+        outcome = self._outcome
+        hits: dict[tuple[str, str, int], Hit] = {}  # the worst of each rule on each line
         for found in self._check():
             if isinstance(found, Problem):
-                outcome.problems += [found] * (found.path in self._targets)
+                if found.path in self._targets:
+                    outcome.problems.append(found)
                 continue
-            outcome.secrets += [found] * found.secret
+            if found.secret:
+                outcome.secrets.append(found)
             if self._is_touched(found) or (found.place.path in self._targets and not found.flow):
                 hit, key = self._weighed(found), (found.rule, found.place.path, found.place.line)
                 hits[key] = max(hits.get(key, hit), hit, key=lambda one: one.severity or 0)
@@ -81,7 +84,8 @@ class Analysis:
                 # Nobody mends generated code, but it can be attacked.
                 generated = _is_generated(source.data[:_HEAD].lower())
                 found = list(checker.check(path, only_security=generated))
-                found += () if generated else duplicates.check(source)
+                if not generated:
+                    found += duplicates.check(source)
                 if found:
                     project.secrets_in(path)  # now, while its tree is at hand
                 yield from found
@@ -116,7 +120,7 @@ class Analysis:
         return False
 
     def _weighed(self, hit: Hit) -> Hit:
-        """Nobody attacks a test."""
+        """With its severity, which for a flaw in a test is `info`: nobody attacks one."""
         rule = self._language.rules[hit.rule]
         idle = (
             rule.category == "security"

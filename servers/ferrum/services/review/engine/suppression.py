@@ -17,17 +17,17 @@ _COMMENT = re.compile(
 def silences_in(source: Source, language: Language) -> Iterator[Silence]:
     """A comment is about its own line; or, if it is alone there, the next but for annotations."""
     yield from language.silences(source)
-    for comment in (
-        source.nodes(*language.comments) if b"ferrum-ignore" in source.data.lower() else ()
-    ):
+    if b"ferrum-ignore" not in source.data.lower():
+        return
+    for comment in source.nodes(*language.comments):
         if found := _COMMENT.search(text(comment)):
             names = frozenset(re.findall(r"[\w-]+", (found["names"] or "").lower()))
             before = source.data[comment.start_byte - comment.start_point[1] : comment.start_byte]
-            last = comment.end_point[0] + 1 + (not before.strip())
-            if not before.strip() and (
-                between := _ANNOTATIONS.match(source.data, comment.end_byte)
-            ):
-                last += between[0].count(b"\n")
+            last = comment.end_point[0] + 1
+            if not before.strip():
+                last += 1
+                if between := _ANNOTATIONS.match(source.data, comment.end_byte):
+                    last += between[0].count(b"\n")
             if found["file"]:
                 yield Silence(1, source.line_count, names)
             else:

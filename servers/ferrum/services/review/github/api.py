@@ -106,4 +106,6 @@ def _content(response: httpx2.Response) -> Any:
 
 
 def _unreachable(where: str, why: str) -> UnavailableError:
-    return UnavailableError(f"GitHub's API at {where} can't be used: {why}")
+    return UnavailableError(
+        f"GitHub's API at {where} can't be used: {why}; check the network and GITHUB_API_URL"
+    )

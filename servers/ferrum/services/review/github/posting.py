@@ -73,8 +73,12 @@ class PullRequest:
         posted, size = [], 0
         for finding in news:
             anchor = _anchor(finding, anchors) if len(comments) < MAX_COMMENTS else None
-            in_full = len(parts) <= _IN_FULL
-            part = "" if anchor else markdown.section(finding, rules) if in_full else _item(finding)
+            if anchor:
+                part = ""
+            elif len(parts) <= _IN_FULL:
+                part = markdown.section(finding, rules)
+            else:
+                part = _item(finding)
             if (size := size + len(part) + len(finding.fingerprint) + 3) > _MAX_BODY:
                 break
             posted.append(finding.fingerprint)

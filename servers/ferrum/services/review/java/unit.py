@@ -135,9 +135,8 @@ class Unit(Source):
         of_this = node.type == "field_access" and part(node, "object").type == "this"
         if not (of_this or node.type == "identifier"):
             return None
-        locals, fields = self._declared.get(
-            text(part(node, "field") if of_this else node), ((), ())
-        )
+        name = text(part(node, "field") if of_this else node)
+        locals, fields = self._declared.get(name, ((), ()))
         before = 0 if of_this else bisect_right(locals, node.start_byte, key=_start_of)
         # Java lets no local hide another, so only the nearest few can be in scope.
         nearest = reversed(locals[max(0, before - 3) : before])
@@ -159,13 +158,15 @@ class Unit(Source):
         if kind == "array_access":
             return self.type_of(part(node, "array")).removesuffix("[]")
         if kind == "binary_expression" and operator(node) == "+":
-            return "String" * any(self.type_of(one) == "String" for one in operands(node)[::-1])
+            # From the right, since a long sum nests to the left.
+            joins = any(self.type_of(one) == "String" for one in reversed(operands(node)))
+            return "String" if joins else ""
         if kind != "method_invocation":
             return ""
         if part(node, "object") is NOTHING:
             return self._results.get(name_of(node), "")
         of_a_character = part(node, "object").text == b"Character"
-        return "String" * (name_of(node) in _GIVE_STRINGS and not of_a_character)
+        return "String" if name_of(node) in _GIVE_STRINGS and not of_a_character else ""
 
     @cached_property
     def _calls(self) -> dict[bytes | None, list[Node]]:
@@ -178,7 +179,8 @@ class Unit(Source):
     def _declared(self) -> dict[str, tuple[list[Variable], list[Variable]]]:
         found: dict[str, tuple[list[Variable], list[Variable]]] = defaultdict(lambda: ([], []))
         for variable in self.variables:
-            found[variable.name][variable.is_field].append(variable)
+            locals, fields = found[variable.name]
+            (fields if variable.is_field else locals).append(variable)
         return found
 
     @cached_property

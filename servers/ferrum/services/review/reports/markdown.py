@@ -47,7 +47,9 @@ def _paragraphs(finding: pb.Finding, rule: pb.Rule) -> Iterator[str]:
         opinion = finding.opinion
         cited = ", ".join(code(place(step)) for step in opinion.evidence)
         words = f"{escaped(opinion.explanation)} **Fix:** {escaped(opinion.fix)}"
-        yield f"> **{escaped(whose(opinion))}:** {words}" + f" See {cited}." * bool(cited)
+        if cited:
+            words += f" See {cited}."
+        yield f"> **{escaped(whose(opinion))}:** {words}"
 
 
 def escaped(words: str) -> str:

@@ -11,8 +11,12 @@ def category_name(category: pb.Category.ValueType) -> str:
     return pb.Category.Name(category).removeprefix("CATEGORY_").lower()
 
 
+def category_named(name: str) -> pb.Category.ValueType:
+    return pb.Category.Value(f"CATEGORY_{name.upper()}")
+
+
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def place(where: pb.Finding | pb.Step | pb.Problem) -> str:

@@ -31,6 +31,7 @@ _BOXES = ("Integer", "Long", "Short", "Double", "Float", "Character", "BigDecima
 _NEVER_OBJECTS = ("null_literal", "decimal_integer_literal", "character_literal", "this")
 _IDLE_ON_EQUALS = frozenset({"==", "!=", "<", ">", "<=", ">=", "&&", "||"})
 _REAL = ("equals", "equalsIgnoreCase", "compareTo", "charAt")
+_MAY_BE_NAN = ("", "double", "float")
 _WHOLE_NUMBERS = ("int", "long")
 
 
@@ -65,10 +66,9 @@ def _identities(unit: Unit) -> Iterator[Hit]:
 def _is_deliberate(unit: Unit, comparison: Node) -> bool:
     """A short cut before a real comparison of the same two, or strings that are interned."""
     both = {tokens(one) for one in operands(comparison)}
+    around = enclosing(comparison, *METHODS, "class_body")
     for name in _REAL:
-        for call in map(
-            parent, unit.mentions(name, enclosing(comparison, *METHODS, "class_body"))[:20]
-        ):
+        for call in map(parent, unit.mentions(name, around)[:20]):
             involved = {tokens(one) for one in (part(call, "object"), *arguments(call))}
             if both <= involved or (
                 name == "charAt" and both & involved and '"' not in text(comparison)
@@ -84,11 +84,7 @@ def _same_operands(unit: Unit) -> Iterator[Hit]:
         (a, b), (c, d) = left.byte_range, right.byte_range
         if b - a == d - c and data[a:b] == data[c:d] and operator(node) in _IDLE_ON_EQUALS:
             # `x != x` is the old test for NaN.
-            for_nan = operator(node) in ("==", "!=") and unit.type_of(left) in (
-                "",
-                "double",
-                "float",
-            )
+            for_nan = operator(node) in ("==", "!=") and unit.type_of(left) in _MAY_BE_NAN
             if not (for_nan or _has_effects(left)):
                 message = f"Both sides of `{operator(node)}` are the same."
                 yield unit.hit("self-comparison", node, message)

@@ -126,15 +126,17 @@ def _changed_while_iterated(unit: Unit) -> Iterator[Hit]:
         if not mentions or not (variable := unit.variable(items)):
             continue
         shared = re.search("Concurrent|CopyOnWrite", text(variable.value))
+        if shared or not _COLLECTIONS.fullmatch(variable.type):
+            continue
         changes = (
             ("remove", "clear") if variable.type.endswith("Map") else ("add", "remove", "clear")
         )
-        for call in map(parent, mentions) if _COLLECTIONS.fullmatch(variable.type) else ():
+        for call in map(parent, mentions):
             blocks = (one for one in ancestors(call) if one.type == "block" and holds(loop, one))
             goes_on = all(
                 completes(b) or statements(b)[-1].type == "continue_statement" for b in blocks
             )
-            if name_of(call) in changes and goes_on and not shared:
+            if name_of(call) in changes and goes_on:
                 message = f"`{variable.name}` is changed while this loop runs over it."
                 yield unit.hit("changed-while-iterated", call, message)
 

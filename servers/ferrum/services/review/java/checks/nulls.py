@@ -52,9 +52,8 @@ def _after_a_test(unit: Unit) -> Iterator[Hit]:
             if uses and _is_dereferenced(uses[0]) and _always_reached(uses[0], region, certain):
                 variable = unit.variable(subject)
                 # A call in between may have set a field.
-                if not (variable is None or variable.is_field) or _comes_first(
-                    unit, uses[0], region
-                ):
+                is_local = variable is not None and not variable.is_field
+                if is_local or _comes_first(unit, uses[0], region):
                     yield _hit(unit, uses[0], certain, ", by its test")
 
 
@@ -152,11 +151,12 @@ def _is_dereferenced(use: Node) -> bool:
 def _always_reached(use: Node, region: Node, certain: bool) -> bool:
     if certain and region.type != "block":
         return all(one.type != "lambda_expression" for one in (*_between(use, region), region))
+    around = _between(use, region) if certain else (*_between(use, region), region)
     return not any(
         (one.type in LOOPS and part(one, "value") != use)
         or one.type in (*_CONDITIONAL, "class_body", "catch_clause")
         or (one.type == "binary_expression" and operator(one) in ("&&", "||"))
-        for one in (*_between(use, region), *[region] * (not certain))
+        for one in around
     )
 
 

@@ -90,12 +90,10 @@ def _named_values(unit: Unit) -> Iterator[tuple[str, Node]]:
             yield name.rpartition(".")[2], part(assignment, "right")
     for call in unit.calls("equals", "equalsIgnoreCase"):
         for one, other in zip([part(call, "object")], arguments(call), strict=False):
-            if "string_literal" in (one.type, other.type):
-                yield (
-                    (_name_in(one), other)
-                    if other.type == "string_literal"
-                    else (_name_in(other), one)
-                )
+            if other.type == "string_literal":
+                yield _name_in(one), other
+            elif one.type == "string_literal":
+                yield _name_in(other), one
 
 
 def _may_be(value: Node) -> Iterator[Node]:

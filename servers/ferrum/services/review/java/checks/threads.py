@@ -52,7 +52,9 @@ def _locks(unit: Unit) -> Iterator[Hit]:
 
 
 def _shared_formats(unit: Unit) -> Iterator[Hit]:
-    for field in unit.variables if b"DateFormat" in unit.data or b"Calendar" in unit.data else ():
+    if not (b"DateFormat" in unit.data or b"Calendar" in unit.data):
+        return
+    for field in unit.variables:
         if field.is_field and field.type in _NOT_FOR_THREADS:
             uses = [
                 one for one in unit.mentions(field.name) if parent(one).type == "method_invocation"

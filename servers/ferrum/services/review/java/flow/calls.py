@@ -253,7 +253,7 @@ def _check_what_it_keeps(call: Call, constructor: Method) -> None:
             cryptography.report_secret(call, value)
         if sources.is_predictable(call, value):
             names = (constructor.owner.name, *constructor.owner.methods)
-            for name in [*filter(randomness.names_a_secret, names)][:1]:
+            if name := next(filter(randomness.names_a_secret, names), None):
                 randomness.check_generator(call.machine, f"what `{name}` gives", call.node)
 
 
@@ -267,7 +267,8 @@ def _closure(machine: Machine, node: Node) -> "library.Function":
         names = parameters(node)
         _run(machine, frame, seen, names, [*args, *[UNKNOWN] * len(names)])
         # One that always throws may never be called.
-        machine.state = machine.state if machine.state.reached else before
+        if not machine.state.reached:
+            machine.state = before
         return _result(machine, frame)
 
     return run

@@ -71,8 +71,9 @@ class Class:
         """A record's components and an enum's constants among them."""
         found = [Variable(name_of(one), one, one) for one in parameters(self.node)]
         for member in self.members:
-            own = [member] * (member.type == "enum_constant")
-            for declarator in own or member.children_by_field_name("declarator"):
+            if member.type == "enum_constant":
+                found.append(Variable(name_of(member), member, member))
+            for declarator in member.children_by_field_name("declarator"):
                 found.append(Variable(name_of(declarator), member, declarator))
         return {variable.name: variable for variable in found}
 
@@ -196,7 +197,9 @@ class Classes:
         else:
             visible = {self._packages[unit.path], *(p for n, p in imports.items() if n[0] == "*")}
             qualified = f".{name}".encode() in unit.data
-            paths = [p for p in paths if self._packages[p] in visible] or paths * qualified
+            near = [path for path in paths if self._packages[path] in visible]
+            if near or not qualified:
+                paths = near
         for path in sorted(paths, key=lambda path: _distance(path, unit))[:3]:
             if found := self._contents(self._parse(path))[0].get(name):
                 return found

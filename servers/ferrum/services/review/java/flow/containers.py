@@ -46,7 +46,8 @@ def item(machine: Machine, holder: Value, key: Value, *, of_map: bool = False) -
     else:
         cells = (state.heap.get(ref, {}) for ref in holder.refs)
         found = [value for cell in cells for at, value in cell.items() if at not in (SIZE, KEYS)]
-        found += [NULL] * of_map
+        if of_map:
+            found.append(NULL)
     if holder.taints or not found:
         # A character at a position that varies stands for all of them.
         own = holder.part(key.options) if of_map or holder.element != "char" else holder.as_text()

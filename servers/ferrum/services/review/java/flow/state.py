@@ -127,7 +127,8 @@ def _joined(a: State, b: State) -> State:
         cell = {key: merge(x.get(key), y.get(key)) for key in (*x, *y)}
         # Where only one way has stored something, the other may have anything there.
         for key in x.keys() ^ y.keys() if x and y else ():
-            cell[key] = cell[key] if isinstance(key, str) else either(cell[key], UNKNOWN)
+            if not isinstance(key, str):
+                cell[key] = either(cell[key], UNKNOWN)
         return cell
 
     return State(

@@ -47,7 +47,8 @@ def _if(machine: Machine, node: Node) -> Value:
         machine.state = before.given(condition, outcome)
         value = machine.run(part(node, branch))
         ends.append(machine.state)
-        values += [machine.state.settled(value)] * machine.state.reached
+        if machine.state.reached:
+            values.append(machine.state.settled(value))
     machine.state = joined(ends)
     return either(*values)
 
@@ -97,7 +98,8 @@ def _switch(machine: Machine, node: Node) -> Value:
     for number, case in enumerate(cases):
         machine.spend(_weight(unmatched))
         labels = [one for one in case.named_children if one.type == "switch_label"]
-        default = number if any(b"default" in (one.text or b"")[-7:] for one in labels) else default
+        if any((one.text or b"").endswith(b"default") for one in labels):
+            default = number
         ways = []
         for label in (one for listed in labels for one in parts(listed)):
             machine.state = unmatched
@@ -108,13 +110,18 @@ def _switch(machine: Machine, node: Node) -> Value:
     with _exit(machine, node, "switch") as exit:
         machine.state = State(reached=False)
         for number, case in enumerate(cases):
-            ways = [machine.state, *entries[number], *[unmatched] * (number == default)]
+            ways = [machine.state, *entries[number]]
+            if number == default:
+                ways.append(unmatched)
             machine.state = joined(ways)
             value = _in_order(machine, case)
             if case.type == "switch_rule":
                 _leave(machine, exit, value)
+    ends = [machine.state, *exit.breaks]
+    if default is None:
+        ends.append(unmatched)
+    machine.state = joined(ends)
     # Where its value is used, the compiler has seen to it that some case matches.
-    machine.state = joined([machine.state, *exit.breaks, *[unmatched] * (default is None)])
     return either(*exit.yields)
 
 
@@ -170,14 +177,15 @@ def _jump(machine: Machine, node: Node) -> None:
 
 def _yield(machine: Machine, node: Node) -> None:
     value = machine.run(first(node))
-    for exit in [one for one in machine.frame.exits if one.kind == "switch"][-1:]:
-        _leave(machine, exit, value)
+    if switches := [one for one in machine.frame.exits if one.kind == "switch"]:
+        _leave(machine, switches[-1], value)
 
 
 def _leave(machine: Machine, exit: Exit, value: Value | None) -> None:
     if machine.state.reached:
         exit.breaks.append(machine.state)
-        exit.yields += [machine.state.settled(value)] if value else []
+        if value:
+            exit.yields.append(machine.state.settled(value))
     machine.state = State(reached=False)
 
 

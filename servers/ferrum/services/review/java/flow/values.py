@@ -142,10 +142,8 @@ def constant(known: Constant, type: str = "") -> Value:
     options = (known,) if len(known) <= _MAX_TEXT else ()
     return Value(
         type or "String",
-        None,
-        "",
-        options,
-        bool(options),
+        options=options,
+        exact=bool(options),
         lead=known[:200],
         marks=marks,
         tail=known[-40:],
@@ -210,12 +208,12 @@ def _concatenated(a: Value, b: Value) -> Value:
     exact = 0 < len(options) <= _MAX_OPTIONS and all(len(str(x)) <= _MAX_TEXT for x in options)
     return Value(
         "String",
-        options=options * exact,
+        options=options if exact else (),
         exact=exact,
         taints=_united(a.taints, b.taints),
         lead=a.lead if a.taints else (a.lead + b.lead)[:200],
         marks=(a.marks | b.marks) & {HTML, NOT_HTML},
-        literal=(a.literal + b.literal)[:_MAX_STEPS] * exact,
+        literal=(a.literal + b.literal)[:_MAX_STEPS] if exact else (),
         tail=(a.tail + b.tail)[-40:] if b.exact else b.tail,
     )
 

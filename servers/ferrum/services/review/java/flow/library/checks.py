@@ -62,7 +62,7 @@ def _searched(call: Call) -> Value | None:
     subject, sought = call.subject, call.whole(1 if call.is_static else 0)
     if call.is_("Matcher", "matches|find"):
         pattern = next(iter(call.receiver.texts), None)
-        if call.name == "matches" or (pattern or " ")[0] + (pattern or " ")[-1] == "^$":
+        if call.name == "matches" or (pattern and pattern[0] == "^" and pattern[-1] == "$"):
             return _matched(subject, pattern)
         return BOOLEAN._replace(if_false=subject.facts(t.ended_by_removing(pattern or "")))
     if call.name == "matches":

@@ -121,7 +121,7 @@ def _of_list(call: Call) -> Value | None:
         return containers.item(machine, holder, call.arg(0) if ordered or not items else UNKNOWN)
     elif call.named("(get|peek)(First|Last)?|(first|last)Element") and items and ordered:
         is_last = "last" in call.name.lower() or (call.name, holder.type) == ("peek", "Stack")
-        return items[-is_last]
+        return items[-1] if is_last else items[0]
     elif call.name == "size":
         return Value("int") if items is None else constant(len(items), "int")
     elif call.named(r"add\w*|push|offer\w*|set|remove\w*|poll\w*|pop|sort"):
@@ -149,7 +149,8 @@ def _rearranged(call: Call, items: list[Value], at: int | None) -> tuple[list[Va
     if at is None or not 0 <= at < len(items) + (call.name == "add"):
         return None
     if call.named("add|set"):
-        return [*items[:at], call.arg(1), *items[at + (call.name == "set") :]], UNKNOWN
+        rest = items[at + 1 :] if call.name == "set" else items[at:]
+        return [*items[:at], call.arg(1), *rest], UNKNOWN
     return items[:at] + items[at + 1 :], items[at]
 
 
@@ -176,7 +177,7 @@ def _streamed(call: Call) -> Value | None:
     if call.name == "collect":
         return containers.sequence(machine, "Stream", [item])._replace(taints=item.taints, lead="")
     if not function or call.name == "orElseThrow":
-        return either(item, *call.args[: call.name == "orElse"])
+        return either(item, *call.args[:1]) if call.name == "orElse" else item
     if call.named("filter|takeWhile|(all|any|none)Match"):
         verdict = function([item])
         if call.name.endswith("Match"):

@@ -63,8 +63,8 @@ def _algorithm(call: Call) -> None:
                 _weak(call, "weak-cipher", given, "RSA without padding can be broken.")
     if call.is_("SSLContext", "getInstance") or call.named("set(Enabled)?Protocols"):
         names = {n for one in (given, *call.machine.state.contents(given)) for n in one.texts}
-        for name in sorted(names & _OLD_PROTOCOLS)[:1]:
-            _weak(call, "old-tls-protocol", given, f"{name} has been withdrawn as unsafe.")
+        if old := names & _OLD_PROTOCOLS:
+            _weak(call, "old-tls-protocol", given, f"{min(old)} has been withdrawn as unsafe.")
 
 
 def _parameters(call: Call) -> None:
@@ -74,7 +74,7 @@ def _parameters(call: Call) -> None:
             if bits < _LEAST_BITS.get(name.upper(), 0):
                 _weak(call, "short-key", UNKNOWN, f"{name} keys of {bits} bits are too short.")
     if call.is_("(Iv|GCM)ParameterSpec", "new"):
-        vector = call.arg(call.receiver.type.startswith("GCM"))
+        vector = call.arg(1 if call.receiver.type.startswith("GCM") else 0)
         randomness.check(machine, "an initialization vector", vector, call.node)
         never_filled = [*machine.state.heap.get((*vector.refs, 0)[0], ())] == [SIZE]
         if (vector.literal or never_filled) and not _only_decrypts(call):

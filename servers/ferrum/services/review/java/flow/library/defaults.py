@@ -28,7 +28,7 @@ def result(call: Call) -> Value:
     type = type_of_result(call)
     if call.name == "new":
         made = concatenated(*given) if given else UNKNOWN
-        literal = call.arg(0).literal * (len(call.args) == 1)
+        literal = call.arg(0).literal if len(call.args) == 1 else ()
         return receiver._replace(taints=made.taints, lead=made.lead, literal=literal)
     if call.is_("KeyPairGenerator", "getInstance"):
         return Value(type, options=call.arg(0).options)
@@ -43,7 +43,8 @@ def result(call: Call) -> Value:
         return either(subject, fallback)._replace(type=type, exact=False)
     if not call.is_static:
         given = [one.without(OF_INPUT) if receiver.type == "String" else one for one in given]
-    made = concatenated(*[subject] * (not call.is_static), *given, *called, UNKNOWN)
+        given.insert(0, subject)
+    made = concatenated(*given, *called, UNKNOWN)
     # A helper such as `StringUtils.trim` leaves the input what it was, so checks of either hold.
     return made._replace(type=type, lead="" if made.taints else made.lead)
 
@@ -57,7 +58,7 @@ def type_of_result(call: Call) -> str:
         return found[1]
     if call.name in ("substring", "readLine", "join"):
         return "String"
-    return type * call.is_(_FLUENT, ".*")
+    return type if call.is_(_FLUENT, ".*") else ""
 
 
 def _property(call: Call) -> Value | None:

@@ -41,8 +41,8 @@ def result(call: Call) -> Value | None:
             given = [
                 _encoded(call.machine.state.whole(one), frozenset(threats)) for one in call.args
             ]
-            fluent = call.receiver.type * call.is_(r"Ldap\w+|\w+Filter", ".*")
-            return concatenated(kept, *given)._replace(type=fluent or "String", lead="")
+            type = call.receiver.type if call.is_(r"Ldap\w+|\w+Filter", ".*") else "String"
+            return concatenated(kept, *given)._replace(type=type, lead="")
     return None
 
 

@@ -24,7 +24,8 @@ def _input(call: Call) -> Value | None:
         origin = (call.name, call.arg(0).options if call.arg(0).exact else call.node.start_byte)
         step = call.machine.step(call.node, f"{call.label} gives data from the request")
         value = inputs.tainted((origin if call.args else call.name,), step)
-        return value._replace(type="String" * call.named("get(Parameter|Header|QueryString)"))
+        is_text = call.named("get(Parameter|Header|QueryString)")
+        return value._replace(type="String") if is_text else value
     return None
 
 
@@ -61,7 +62,7 @@ def _random(call: Call) -> Value | None:
         machine.state.store(call.arg(0), ANYWHERE, value)
         name = text(arguments(call.node)[0])
         randomness.check_name(machine, "key bytes" if name == "key" else name, value, call.node)
-    return value._replace(type="int" * call.named("next(Int|Long)"))
+    return value._replace(type="int") if call.named("next(Int|Long)") else value
 
 
 def is_predictable(call: Call, generator: Value) -> bool:

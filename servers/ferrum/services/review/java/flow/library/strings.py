@@ -49,7 +49,8 @@ def _built(call: Call) -> Value:
     given = [machine.state.whole(one) for one in call.args if one.type != "int" or one.taints]
     given = [machine.passed(one, call.node, "is added to a builder") for one in given]
     if call.name == "new":
-        after = concatenated(*given[builder.type == "StringJoiner" :])
+        # A joiner's first argument is its delimiter.
+        after = concatenated(*(given[1:] if builder.type == "StringJoiner" else given))
     elif call.named("append|add|write\\w*|merge"):
         after = concatenated(before, *given[:1] or [UNKNOWN])
     elif call.named("insert|replace"):
@@ -73,7 +74,7 @@ def _folded(call: Call) -> Value | None:
         try:
             given = [one.options[0] for one in call.args]
             results = [_ON_CONSTANTS[call.name](one, *given) for one in receiver.texts]
-            return one_of(results, type)._replace(literal=receiver.literal * (type != "int"))
+            return one_of(results, type)._replace(literal=() if type == "int" else receiver.literal)
         except (IndexError, TypeError):
             pass
     if call.is_("String|Objects", "valueOf|toString|new|requireNonNull|copyValueOf"):
@@ -124,7 +125,7 @@ def _place(call: Call) -> Value | None:
 
 
 def _replaced(call: Call) -> Value | None:
-    if not call.named("replace(All|First)?") or len(call.args) != 2 + call.is_static:
+    if not call.named("replace(All|First)?") or len(call.args) != (3 if call.is_static else 2):
         return None
     subject, old, new = call.subject, call.arg(-2), call.whole(-1)
     if subject.text and old.text and call.name == "replace":
@@ -144,7 +145,7 @@ def _replaced(call: Call) -> Value | None:
 def _composed(call: Call) -> Value | None:
     given = [call.machine.state.whole(one) for one in call.args]
     if call.name == "concat":
-        return concatenated(*[call.subject] * (not call.is_static), *given)
+        return concatenated(*given) if call.is_static else concatenated(call.subject, *given)
     if call.name == "formatted" or call.is_("String|MessageFormat", "format"):
         pattern, *rest = [call.subject, *given] if not call.is_static else given or [UNKNOWN]
         if len(rest) > 1 and not pattern.taints and pattern.type != "String":
