@@ -159,6 +159,7 @@ def test_the_schema_of_a_large_graph_has_exact_counts_and_says_that_it_sampled(g
     assert (schema.labels, schema.sampled) == ([Label("A", 1001, {})], True)
 
 
+@pytest.mark.long
 def test_another_process_reads_a_file_while_a_transaction_is_open(tmp_path):
     (tmp_path / "tasks.lock").write_text("someone else's")
     program = (

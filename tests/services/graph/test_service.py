@@ -158,6 +158,7 @@ async def test_a_read_only_token_cant_write(local, context):
         await reader.query(query="CREATE ()")
 
 
+@pytest.mark.long
 async def test_an_mcp_client_works_a_plan_with_the_everyday_tools(workspace, environ):
     command = StdioServerParameters(command=FERRUM, args=["mcp"], env=environ, cwd=workspace)
     async with Client(command) as client:

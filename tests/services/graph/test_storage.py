@@ -5,8 +5,6 @@ from contextlib import closing
 from itertools import islice
 
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 from sqlalchemy import func, select, text
 
 from ferrum.client import (
@@ -68,21 +66,23 @@ def ids(nodes):
     return [node.id for node in nodes]
 
 
-scalars = st.booleans() | st.integers(-(2**63), 2**63 - 1) | st.floats() | st.text()
+SCALARS = [
+    *(True, False, 0, -1, 2**53 + 1, 2**63 - 1, -(2**63)),
+    *(-0.0, 1.0, 0.1 + 0.2, 1e22, 5e-324, 1.7976931348623157e308, math.nan, math.inf, -math.inf),
+    *("", "1", "NaN", "a\0😀", "'\"\\u0000\\", "\r\n\t\x1f\x7f\x85\u2028\ufeff\uffff", "e\u0301"),
+]
 
 
-@settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(value=scalars | st.lists(scalars, max_size=4))
-def test_a_value_comes_back_exactly_and_is_found_by_the_index(store, name, value):
-    awkward = {"zero": -0.0, "nan": math.nan, "low": -math.inf, "nul": "a\0😀", "big": 2**63 - 1}
-    properties = {"value": value, **awkward}
+def test_a_value_comes_back_exactly_and_is_found_by_the_index(store, name):
+    properties = {f"p{n}": value for n, value in enumerate([*SCALARS, [], SCALARS])}
     with store.writing(name) as editor:
         node = editor.create_node(["Ünï"], {**properties, "absent": None})
         edge = editor.create_edge(node, "T", node, properties)
     with store.reading(name) as view:
         assert repr(view.node(node.id).properties) == repr(properties)
         assert repr(view.edge(edge.id).properties) == repr(properties)
-        assert node.id in ids(view.candidates(["Ünï"], {"value": value}))
+        for key, value in properties.items():
+            assert ids(view.candidates(["Ünï"], {key: value})) == [node.id]
 
 
 @pytest.mark.parametrize(

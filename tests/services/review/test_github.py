@@ -3,7 +3,8 @@ from contextlib import aclosing
 
 import pytest
 
-from ferrum.client import Ferrum, LimitExceededError, UnavailableError
+from ferrum.api.review.v1 import review_pb2 as pb
+from ferrum.client import LimitExceededError, UnavailableError
 from ferrum.services.review.github.api import Api
 from ferrum.services.review.github.posting import MAX_COMMENTS, PullRequest
 from tests.services.review.github_mock import TOKEN, GitHub
@@ -38,12 +39,17 @@ def cli(github, environ, workspace):
 
 
 @pytest.fixture
-async def post(github, dispatcher, context):
+async def post(github):
     async def sleep(seconds):
         post.waits.append(seconds)
 
-    async def post():
-        review = await Ferrum(dispatcher, context).review.review_code(limit=1000)
+    async def post(places=(("src/Orders.java", 9), ("New.java", 2), ("Old.java", 2))):
+        review = pb.ReviewCodeResponse(summary="Some findings.", rules=[{"id": "r", "title": "R"}])
+        for number, (path, line) in enumerate(places):
+            fingerprint, message = f"{number:016x}:1", "It is wrong. " * 6
+            review.findings.add(
+                rule="r", path=path, line=line, message=message, fingerprint=fingerprint
+            )
         return await (await PullRequest.open(api, "acme/shop", 7)).post(review)
 
     post.waits = []
@@ -55,25 +61,21 @@ def anchors(review):
     return [(comment["path"], comment["line"]) for comment in review["comments"]]
 
 
-def test_one_review_is_posted_once_and_only_when_asked_for(cli, github):
+def test_one_review_is_posted_once_and_only_when_asked_for(cli, github, workspace):
+    write_files(workspace, {"New.java": "\n" + in_a_class(COMPARISON)})
+
     looked, first, second = cli(), cli("--post"), cli("--post", "--fail-on", "high")
 
     assert (looked.returncode, first.returncode, second.returncode) == (0, 0, 1)
     (review,) = github.reviews
     # The query isn't in the diff, so its comment stands on the line that now leads to it.
-    assert anchors(review) == [("src/Orders.java", 9), ("New.java", 2)]
+    assert anchors(review) == [("src/Orders.java", 9)]
+    # A file that isn't as in the pull request gets no anchor.
+    assert "`New.java:3`" in review["body"]
     assert "nothing new" in second.stderr
 
 
-def test_a_file_that_isnt_as_in_the_pull_request_gets_no_anchor(cli, github, workspace):
-    write_files(workspace, {"New.java": "\n" + in_a_class(COMPARISON)})
-
-    cli("--post")
-
-    assert anchors(github.reviews[0]) == [("src/Orders.java", 9)]
-    assert "`New.java:3`" in github.reviews[0]["body"]
-
-
+@pytest.mark.long
 def test_a_token_that_may_only_read_gives_annotations_in_actions(cli, github):
     github.refusals = [(403, {})] * 2
 
@@ -84,6 +86,7 @@ def test_a_token_that_may_only_read_gives_annotations_in_actions(cli, github):
     assert "::error title=ferrum%3A sql-injection,file=src/Store.java,line=8::" in in_actions.stdout
 
 
+@pytest.mark.long
 def test_a_wrong_set_up_names_its_cause(cli, github, workspace):
     assert "check GITHUB_TOKEN" in cli(GITHUB_TOKEN="another").stderr
     assert "check --repo and --pr" in cli("--repo", "acme/other").stderr
@@ -99,14 +102,15 @@ async def test_what_the_diff_doesnt_show_goes_in_the_body_and_pages_are_read(pos
     first, second = await post(), await post()
 
     assert (first.inline, first.in_the_body, second.repeated, github.posts) == (2, 1, 3, 1)
+    assert anchors(github.reviews[-1]) == [("src/Orders.java", 9), ("New.java", 2)]
     assert "`Old.java:2`" in github.reviews[-1]["body"]
 
 
-async def test_findings_that_dont_fit_wait_for_the_next_run(post, github, workspace):
-    write_files(workspace, {"New.java": in_a_class(COMPARISON * 600)})
+async def test_findings_that_dont_fit_wait_for_the_next_run(post, github):
+    many = [("New.java", line) for line in range(2, 602)]
     github.files[0]["patch"] = "@@ -0,0 +1,603 @@\n" + "+\n" * 603
 
-    first, second = await post(), await post()
+    first, second = await post(many), await post(many)
 
     assert (first.inline, second.left_over) == (MAX_COMMENTS, 0)
     assert first.left_over == second.inline + second.in_the_body > 0

@@ -5,7 +5,9 @@ import pytest
 
 from ferrum.api.review.v1 import review_pb2 as pb
 from ferrum.client import Ferrum
-from ferrum.services.review.opinions.asking import MAX_ANSWERS, MAX_LOOKS
+from ferrum.services.review.opinions.asking import MAX_ANSWERS, MAX_LOOKS, Adviser
+from ferrum.services.review.opinions.reading import Reader
+from ferrum.services.review.scope import scope_of
 from tests.anthropic_mock import AnthropicMock
 from tests.host_mock import Failure, in_turn
 from tests.services.review.support import SHOP, places
@@ -25,20 +27,45 @@ def answer(path="src/Store.java", line=8, **more):
 
 
 @pytest.fixture
-def explain(dispatcher, context, workspace):
+def model(dispatcher, context, workspace):
+    """Gives a client whose model has these replies, and a list for what that model is asked."""
     settings = f'class Settings {{\n  String dbPassword = "{SECRET}"; // ferrum-ignore\n}}'
     write_files(workspace, SHOP | {"Settings.java": settings, ".env": f"KEY={SECRET}"})
 
+    with AnthropicMock(None) as host:
+        keys = {"ANTHROPIC_API_KEY": "k", "ANTHROPIC_BASE_URL": host.url}
+
+        def model(*replies):
+            reply, asked = in_turn(*replies), []
+            host.reply = lambda body: asked.append(json.dumps(body)) or reply(body)
+            return Ferrum(dispatcher, replace(context, providers=keys)), asked
+
+        yield model
+
+
+@pytest.fixture
+def explain(model):
     async def explain(*replies, **more):
-        with AnthropicMock(in_turn(*replies)) as host:
-            keys = {"ANTHROPIC_API_KEY": "k", "ANTHROPIC_BASE_URL": host.url}
-            ferrum = Ferrum(dispatcher, replace(context, providers=keys))
-            review = await ferrum.review.review_code(explain=5, model=MODEL, **more)
+        ferrum, asked = model(*replies)
+        review = await ferrum.review.review_code(explain=5, model=MODEL, **more)
         assert places(review) == [("sql-injection", "src/Store.java", 8)]
         assert review.findings[0].severity == pb.SEVERITY_CRITICAL
-        return review, [json.dumps(request.body) for request in host.requests]
+        return review, asked
 
     return explain
+
+
+@pytest.fixture
+def consult(model, workspace, context):
+    """The model's part alone, which saves the start of an analysis."""
+
+    async def consult(*replies):
+        ferrum, asked = model(*replies)
+        reader = Reader(await scope_of(workspace, [], "", context), [])
+        finding = pb.Finding(rule="sql-injection", path="src/Store.java", line=8)
+        return await (await Adviser.open(ferrum, MODEL, reader)).opinion_of(finding), asked
+
+    return consult
 
 
 async def test_the_model_reads_around_and_its_opinion_stands_apart(explain):
@@ -54,8 +81,8 @@ async def test_the_model_reads_around_and_its_opinion_stands_apart(explain):
 
 
 @pytest.mark.parametrize("target", [".env", "../data/secret", "/etc/passwd"])
-async def test_it_can_read_only_the_projects_source(explain, target):
-    _, asked = await explain(
+async def test_it_can_read_only_the_projects_source(consult, target):
+    _, asked = await consult(
         look("read", target), look("search", SECRET[:9]), look("answer"), answer()
     )
 
@@ -72,11 +99,15 @@ async def test_it_can_read_only_the_projects_source(explain, target):
         "No.",
     ],
 )
-async def test_an_answer_that_cites_what_isnt_there_is_asked_again_and_then_dropped(explain, wrong):
-    mended, _ = await explain(look("answer"), wrong, answer())
-    dropped, asked = await explain(look("answer"), wrong)
+async def test_an_answer_that_cites_what_isnt_there_is_asked_again(consult, wrong):
+    opinion, asked = await consult(look("answer"), wrong, answer())
 
-    assert mended.findings[0].HasField("opinion")
+    assert (opinion.fix, opinion.evidence[0].line, len(asked)) == ("Bind it.", 8, 3)
+
+
+async def test_an_answer_that_stays_wrong_is_dropped(explain):
+    dropped, asked = await explain(look("answer"), answer(line=400))
+
     assert not dropped.findings[0].HasField("opinion")
     assert (len(asked), dropped.notes) == (
         1 + MAX_ANSWERS,
@@ -84,8 +115,8 @@ async def test_an_answer_that_cites_what_isnt_there_is_asked_again_and_then_drop
     )
 
 
-async def test_a_model_that_only_looks_is_stopped(explain):
-    _, asked = await explain(*[look("search", "nothing")] * MAX_LOOKS, answer())
+async def test_a_model_that_only_looks_is_stopped(consult):
+    _, asked = await consult(*[look("search", "nothing")] * MAX_LOOKS, answer())
 
     assert len(asked) == MAX_LOOKS + 1
 

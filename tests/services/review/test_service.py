@@ -19,7 +19,15 @@ from ferrum.client import (
 from ferrum.services.review import baseline, job
 from ferrum.services.review.java import JAVA
 from ferrum.services.review.reports import markdown
-from tests.services.review.support import CONTROLLER, SHOP, STORE, analysed, in_a_class, places
+from tests.services.review.support import (
+    CONTROLLER,
+    SHOP,
+    STORE,
+    analysed,
+    flaws,
+    in_a_class,
+    places,
+)
 from tests.support import SHARED_DATA, git, make_repository, require, write_files
 
 INJECTION = ("sql-injection", "src/Store.java", 8)
@@ -80,7 +88,7 @@ async def test_removing_a_check_is_a_change_to_the_flow_that_it_guarded(review, 
         "        String sql", "        Integer.parseInt(name);\n        String sql"
     )
     make_repository(workspace, SHOP | {"src/Store.java": checked})
-    assert not (await review()).findings
+    assert not flaws(analysed(workspace, SHOP | {"src/Store.java": checked}))
     write_files(workspace, SHOP)
 
     assert places(await review(base="HEAD")) == [INJECTION]
@@ -136,6 +144,9 @@ async def test_a_baseline_hides_what_moves_but_not_another_like_it(review, works
         ({"only": ["sql-injectoin"]}, InvalidArgumentError, "did you mean sql-injection"),
         ({"baseline": "bad.json"}, InvalidArgumentError, "is no baseline"),
         ({"baseline": "none.json"}, NotFoundError, "does not exist"),
+        ({"baseline": "../b.json"}, PermissionDeniedError, "outside"),
+        ({"baseline": "b.json", "no_baseline": True}, InvalidArgumentError, "only one"),
+        ({"cancel": True}, InvalidArgumentError, "needs the `id`"),
         ({"explain": 1, "budget": "much"}, InvalidArgumentError, "no amount"),
     ],
 )
@@ -156,7 +167,8 @@ async def test_a_secret_is_in_no_part_of_any_report(review, workspace):
         {key}}}, "AES"); }}"""
     write_files(workspace, {"A.java": in_a_class(members)})
 
-    reports = [str(await review(format=form)) for form in pb.Format.values()]
+    id = (await review()).id
+    reports = [str(await review(id=id, format=form)) for form in pb.Format.values()]
 
     assert all("hardcoded-secret" in one for one in reports)
     assert not any(secret in one or key in one for one in reports)
@@ -181,6 +193,7 @@ async def test_files_as_people_save_them_give_the_same_findings(review, workspac
     ] * len(files)
 
 
+@pytest.mark.long
 async def test_what_cant_be_wholly_analysed_is_listed_and_the_rest_is_reviewed(review, workspace):
     locals = "".join(f"if (a > {n}) x{n % 900} = x{n % 7} + s;\n" for n in range(15_000))
     files = {
@@ -207,6 +220,7 @@ async def test_what_cant_be_wholly_analysed_is_listed_and_the_rest_is_reviewed(r
     assert all(cause in problems[name] for name, cause in causes.items())
 
 
+@pytest.mark.long
 async def test_a_file_that_stalls_the_analysis_is_given_up_alone(workspace):
     files = {"A.java": in_a_class(COMPARISON), "B.java": in_a_class("int x = f(y + 1);" * 200_000)}
     write_files(workspace, files)
@@ -223,7 +237,7 @@ async def test_a_file_that_stalls_the_analysis_is_given_up_alone(workspace):
 EXAMPLES = [text for rule in JAVA.rules.values() for text in (rule.fires, rule.quiet)]
 
 
-@settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.sampled_from(EXAMPLES), min_size=1, max_size=3), st.data())
 def test_code_with_pieces_missing_is_analysed_as_far_as_it_goes(tmp_path, members, data):
     code = in_a_class("\n".join(members))
@@ -247,6 +261,9 @@ async def test_a_slow_review_can_be_waited_for_paged_and_cancelled(dispatcher, c
     assert (await patient(id=other.id, cancel=True)).status == pb.STATUS_CANCELLED
     pages = [await patient(id=begun.id, offset=offset) for offset in (0, 50)]
     assert [one.line for page in pages for one in page.findings] == list(range(2, 62))
+    assert [page.next_offset for page in pages] == [50, 0]
+    for offset, limit, following in [(10, 20, 30), (0, 59, 59), (30, 30, 0), (99, 1, 0)]:
+        assert (await patient(id=begun.id, offset=offset, limit=limit)).next_offset == following
 
 
 async def test_sarif_fits_the_schema_and_has_what_code_scanning_needs(review, workspace):

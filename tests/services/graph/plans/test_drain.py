@@ -24,6 +24,7 @@ def file():
         yield Path(dir, "tasks.graph")
 
 
+@pytest.mark.long
 def test_eight_processes_drain_5000_dependent_steps_while_four_are_killed(file):
     """Two die holding a claim. Two more die at work, each just after a commit or in its next."""
     pick = random.Random(6).randrange

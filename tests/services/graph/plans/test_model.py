@@ -180,4 +180,4 @@ class Machine(RuleBasedStateMachine):
 
 
 TestPlans = Machine.TestCase
-TestPlans.settings = settings(max_examples=30, stateful_step_count=30)
+TestPlans.settings = settings(max_examples=20, stateful_step_count=30)

@@ -114,14 +114,16 @@ def test_a_failure_blocks_all_behind_it_until_it_is_retried(plans, graph):
         ({"add": steps(a="")}, InvalidArgumentError, "two steps have the key 'a'"),
     ],
 )
-def test_a_refused_amendment_changes_nothing(plans, change, error, words):
-    id = plans.create("Ship", steps(a="", b="a", c="", d="c"))
-    do(plans, id, "a")
-    plans.claim(id, "ann", key="b")
-    before = plans.get(id)
-    with pytest.raises(error, match=words):
-        plans.amend(id, **{"add": steps(e="")} | change)
-    assert plans.get(id) == before
+def test_a_refused_amendment_changes_nothing(change, error, words):
+    with Graph() as graph:
+        plans = graph.plans
+        id = plans.create("Ship", steps(a="", b="a", c="", d="c"))
+        do(plans, id, "a")
+        plans.claim(id, "ann", key="b")
+        before = plans.get(id)
+        with pytest.raises(error, match=words):
+            plans.amend(id, **{"add": steps(e="")} | change)
+        assert plans.get(id) == before
 
 
 def test_cancelling_a_step_ends_its_claim(plans):

@@ -249,7 +249,7 @@ def test_a_runaway_query_is_stopped_at_its_deadline(graph, query):
         "RETURN 'a' =~ '(a{9999}){9999}'",
         "RETURN " + "(" * 200 + "1" + ")" * 200,
         "RETURN 1" + " + 1" * 500,
-        "MATCH (a {key: 'a'}) " * 1500 + "RETURN a",
+        "WITH 1 AS a " + "WITH a " * 1500 + "RETURN a",
         "RETURN 1" + " " * 100_000,
     ],
     ids=lambda query: query[:40],

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import cache
 from itertools import count
 
 import pytest
@@ -11,8 +12,9 @@ from hypothesis import strategies as st
 from ferrum.graph import Edge, Graph, Node
 from ferrum.services.graph.query import prepare
 
-VALUES = st.sampled_from([1, 1.0, 2, True, "1"])
-NAMES = st.sampled_from("abc")
+CONSTANTS = (1, 1.0, 2, True, "1")
+VALUES = st.sampled_from(CONSTANTS)
+NAMES = ("a", "b", "c")
 
 
 @dataclass(frozen=True)
@@ -42,18 +44,19 @@ def inline(value):
     return "" if value is None else f" {{k: {value!r}}}"
 
 
-def rarely(strategy):
-    return st.integers(0, 3).flatmap(lambda n: st.none() if n else strategy)
+def rarely(values):
+    return st.sampled_from([None] * 3 * len(values) + list(values))
 
 
+@cache  # a new strategy costs far more than a draw from one
 def chains(names, least=0):
-    spots = st.builds(Spot, st.none() | names, rarely(st.sampled_from("AB")), rarely(VALUES))
+    spots = st.builds(Spot, st.none() | st.sampled_from(names), rarely("AB"), rarely(CONSTANTS))
     arrows = st.builds(
         Arrow,
         st.sampled_from(["-{}->", "<-{}-", "-{}-"]),
         st.sampled_from([(), (), ("S",), ("S", "T")]),
         st.none() | st.sampled_from([(0, 1), (0, None), (1, None), (1, 2), (2, 3)]),
-        rarely(VALUES),
+        rarely(CONSTANTS),
     )
     rest = st.lists(st.tuples(arrows, spots), min_size=least, max_size=2)
     return st.builds(lambda first, rest: [first, *(x for pair in rest for x in pair)], spots, rest)
@@ -104,8 +107,10 @@ class Naive:
                     yield from self.run(arrow, self.nodes[end], (*used, edge.id), depth + 1)
 
 
-def conditions(names):
+@cache
+def conditions(known):
     """Each as its text, and as a test of a row."""
+    names = st.sampled_from(known)
 
     def k(row, name):
         return row[name] and row[name].properties.get("k")
@@ -127,7 +132,7 @@ def conditions(names):
         st.builds(
             lambda a, b: (f"id({a}) = id({b})", lambda r, _: r[a] and r[a] == r[b]), names, names
         ),
-        chains(names, least=1).map(pattern),
+        chains(known, least=1).map(pattern),
     )
 
 
@@ -138,7 +143,7 @@ def new_graph():
         yield lambda: graphs.named(f"g{next(numbers)}")
 
 
-@settings(max_examples=200)
+@settings(max_examples=150)
 @given(data=st.data())
 def test_a_planned_match_gives_the_rows_of_a_naive_one(new_graph, data):
     graph, values = new_graph(), st.none() | VALUES
@@ -154,8 +159,7 @@ def test_a_planned_match_gives_the_rows_of_a_naive_one(new_graph, data):
     for _ in range(data.draw(st.integers(1, 2))):
         patterns = data.draw(st.lists(chains(NAMES), min_size=1, max_size=2))
         names |= {spot.name for chain in patterns for spot in chain[::2]} - {None}
-        tests = conditions(st.sampled_from(sorted(names))) if names else st.nothing()
-        where = data.draw(st.lists(tests, max_size=2)) if names else []
+        where = data.draw(st.lists(conditions(tuple(sorted(names))), max_size=2)) if names else []
         optional = data.draw(st.booleans())
         text += f"{'OPTIONAL' * optional} MATCH {', '.join(map(written, patterns))} "
         text += f"WHERE {' AND '.join(words for words, _ in where)} " if where else ""

@@ -5,6 +5,8 @@ import pytest
 from tests.services.graph.query import tck
 from tests.support import require
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(scope="module")
 def scenarios():
