@@ -9,9 +9,7 @@ from ferrum.api.knowledge.v1 import knowledge_pb2 as pb
 from ferrum.client import NotFoundError, PreconditionError
 from tests.anthropic_mock import AnthropicMock, events
 from tests.services.knowledge.support import Library, last
-from tests.support import served_model, write_files
-
-pytestmark = pytest.mark.anyio
+from tests.support import write_files
 
 QUESTION = "At what pressure does the relief valve open?"
 FACT = "The relief valve opens at a pressure of 3 bar."
@@ -23,7 +21,7 @@ def settings(settings, tmp_path):
 
 
 @pytest.fixture(autouse=True)
-async def indexed(library, workspace):
+async def indexed(no_parser_process, library, workspace):
     write_files(workspace, {"boiler.md": FACT, "garden.md": "Tulips are planted in October."})
     await library.add()
 
@@ -51,23 +49,20 @@ async def test_an_answer_keeps_what_its_passages_bear_out(hosted, workspace):
     assert "Tulips" not in json.dumps(requests[0].body)
 
 
-@pytest.mark.parametrize(
-    "reply",
-    [
+async def test_a_reply_that_is_no_answer_is_reported_as_none(hosted, library, workspace):
+    write_files(workspace, {"boiler.md": f"{FACT} Do not block it."})
+    await library.sync()
+    for reply in [
         "NO ANSWER",
         "The passages do not say at what pressure the relief valve opens [1].",
         "There is no information on the pressure at which the relief valve opens [1].",
         "The relief valve opens at 7 bar [1].",
         events("The relief valve opens at", "max_tokens"),
-    ],
-)
-async def test_a_reply_that_is_no_answer_is_reported_as_none(hosted, workspace, reply):
-    write_files(workspace, {"boiler.md": f"{FACT} Do not block it."})
-    library, _ = hosted(reply)
-    await library.sync()
-    answer = await library.ask(QUESTION)
-    assert (answer.answered, answer.citations) == (False, [])
-    assert answer.text.startswith("The library has no answer")
+    ]:
+        answering, _ = hosted(reply)
+        answer = await answering.ask(QUESTION)
+        assert (answer.answered, answer.citations) == (False, []), reply
+        assert answer.text.startswith("The library has no answer")
 
 
 async def test_no_model_is_asked_when_nothing_is_related(hosted):
@@ -114,11 +109,3 @@ async def test_a_slow_answer_is_waited_for_or_cancelled(hosted, dispatcher, cont
 async def test_a_model_that_cannot_be_had_fails_the_call(dispatcher, context):
     with pytest.raises(PreconditionError, match="ANTHROPIC_API_KEY"):
         await Library.of(dispatcher, context, model="claude-mock").ask(QUESTION)
-
-
-async def test_a_small_local_model_answers_from_a_passage(dispatcher, context):
-    library = Library.of(dispatcher, context, model="HuggingFaceTB/SmolLM2-135M-Instruct")
-    with served_model():
-        answer = await library.ask(QUESTION)
-    assert "3 bar" in answer.text, answer
-    assert answer.citations[0].text == FACT

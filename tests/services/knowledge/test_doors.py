@@ -9,8 +9,6 @@ from tests.host.test_mcp_progress import Reports, connect
 from tests.services.knowledge.support import Library, last
 from tests.support import write_files
 
-pytestmark = pytest.mark.anyio
-
 
 @pytest.fixture
 def gate(workspace, monkeypatch):

@@ -8,13 +8,35 @@ from ferrum.client import InvalidArgumentError, NotFoundError
 from ferrum.services.knowledge import parser, sources
 from ferrum.services.knowledge.chunks import UnreadableError
 from ferrum.services.knowledge.parsing import parse
-from tests.services.knowledge.support import causes, counts, epub, pdf
+from tests.services.knowledge.support import causes, counts, epub, filler, pdf
 from tests.support import require, write_files
-
-pytestmark = pytest.mark.anyio
 
 DRM = '<encryption><CipherReference URI="text/a.xhtml"/></encryption>'
 KEY = "-----BEGIN " + "OPENSSH PRIVATE KEY-----\n" + "A" * 64
+
+
+async def test_every_format_is_found_and_cites_its_place(library, workspace):
+    files = {
+        "guide.MD": f"# Guide\n\n{filler(40)}\n\n## Feeding\n\nThe axolotl eats worms.\n",
+        "notes.txt": "\nA badger lives here.\n",
+        "api.rst": f"API\n===\n\n{filler(40)}\n\nCalls\n-----\n\nAsk the capybara.\n",
+        "page.html": "<script>dingo()</script>\n<p>An <b>ech</b>idna\n&amp; more</p>",
+        "paper.pdf": pdf("Nothing yet.", "The ferret sleeps."),
+        "book.epub": epub({"one.xhtml": "<p>Start</p>", "two.xhtml": "\n<p>A gecko.</p>"}),
+        "zoo.py": f'"""{filler(40)}"""\n\n\n@cached\ndef feed():\n    return "heron"\n',
+    }
+    write_files(workspace, files)
+    assert counts(await library.add()) == {"added": 7}
+    assert await library.cites("axolotl") == ["guide.MD:5-7"]
+    assert await library.cites("badger") == ["notes.txt:2-2"]
+    assert await library.cites("capybara") == ["api.rst:6-9"]
+    assert await library.cites("echidna") == ["page.html:2-3"]
+    assert await library.cites("dingo") == []
+    assert await library.cites("gecko") == ["book.epub#text/two.xhtml:2-2"]
+    assert await library.cites("heron") == ["zoo.py:4-6"]
+    (hit,) = await library.search("ferret")
+    assert (hit.source, hit.page) == (f"{workspace}/paper.pdf#page=2", 2)
+    assert (hit.text, hit.heading) == ("The ferret sleeps.", "Part 2")
 
 
 async def test_each_bad_file_is_reported_with_its_cause_and_stops_nothing(library, workspace):
@@ -82,7 +104,7 @@ async def test_a_file_that_stalls_the_parser_is_retried_only_by_add(
     os.utime(workspace / "a.html", (1, 1))
     assert "took more than" in causes(await library.add())["a.html"]
     monkeypatch.undo()
-    assert "took more than" in causes(await library.sync())["a.html"]
+    assert counts(await library.sync()) == {"skipped": 1}
     assert counts(await library.add()) == {"updated": 1}
 
 
@@ -113,7 +135,6 @@ async def test_a_folder_gives_only_its_documents(library, workspace):
     os.mkfifo(workspace / "pipe.txt")
     assert (await library.add()).failed == 0
     assert await library.names() == ["LICENSE", "kept.md"]
-    assert "secrets" in causes(await library.add(".env"))[".env"]
     assert len(await library.search("axolotl")) == 2
 
 

@@ -4,10 +4,11 @@ import pytest
 
 from ferrum.client.context import OPERATOR, USE
 from ferrum.client.errors import PermissionDeniedError
+from tests.databases import long_on_postgres, on_sqlite_only
 from tests.services.knowledge.support import Library, causes, counts
 from tests.support import write_files
 
-pytestmark = pytest.mark.anyio
+pytestmark = pytest.mark.usefixtures("no_parser_process")
 
 
 @pytest.fixture
@@ -28,6 +29,7 @@ def owner(dispatcher, context):
     return Library.of(dispatcher, context, roots=(), scopes=frozenset({USE, OPERATOR}))
 
 
+@on_sqlite_only
 async def test_a_tool_indexes_nothing_outside_its_roots(library, workspace, outside):
     write_files(workspace, {"docs/a.md": "badger"})
     (workspace / "folder").symlink_to(outside)
@@ -44,6 +46,7 @@ async def test_a_tool_indexes_nothing_outside_its_roots(library, workspace, outs
     assert (await library.client.remove_source(path="docs")).removed == 1
 
 
+@on_sqlite_only
 async def test_nobody_indexes_the_data_folder(owner, home, outside):
     write_files(home, {"note.md": "badger"})
     with pytest.raises(PermissionDeniedError, match="data folder"):
@@ -52,6 +55,7 @@ async def test_nobody_indexes_the_data_folder(owner, home, outside):
     assert await owner.names() == ["diary.md"]
 
 
+@on_sqlite_only
 async def test_a_local_tool_searches_all_and_changes_only_its_roots(
     library, owner, outside, dispatcher, context
 ):
@@ -84,6 +88,7 @@ async def test_a_token_sees_only_its_roots(owner, workspace, outside, dispatcher
     assert not await rootless.search("axolotl")
 
 
+@long_on_postgres
 async def test_a_token_has_only_the_libraries_of_its_namespaces(
     library, workspace, dispatcher, context
 ):

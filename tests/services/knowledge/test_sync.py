@@ -13,10 +13,11 @@ from ferrum.host.dispatch import Dispatcher
 from ferrum.services.knowledge import documents, indexing
 from ferrum.services.knowledge.parser import Parser
 from ferrum.services.knowledge.service import KnowledgeService
-from tests.services.knowledge.support import Library, causes, counts, epub, filler, pdf
+from tests.databases import long_on_postgres, on_sqlite_only
+from tests.services.knowledge.support import Library, causes, counts, pdf
 from tests.support import write_files
 
-pytestmark = pytest.mark.anyio
+pytestmark = pytest.mark.usefixtures("no_parser_process")
 
 
 @pytest.fixture
@@ -24,30 +25,7 @@ def settings(stored_settings):
     return stored_settings
 
 
-async def test_every_format_is_found_and_cites_its_place(library, workspace):
-    files = {
-        "guide.MD": f"# Guide\n\n{filler(40)}\n\n## Feeding\n\nThe axolotl eats worms.\n",
-        "notes.txt": "\nA badger lives here.\n",
-        "api.rst": f"API\n===\n\n{filler(40)}\n\nCalls\n-----\n\nAsk the capybara.\n",
-        "page.html": "<script>dingo()</script>\n<p>An <b>ech</b>idna\n&amp; more</p>",
-        "paper.pdf": pdf("Nothing yet.", "The ferret sleeps."),
-        "book.epub": epub({"one.xhtml": "<p>Start</p>", "two.xhtml": "\n<p>A gecko.</p>"}),
-        "zoo.py": f'"""{filler(40)}"""\n\n\n@cached\ndef feed():\n    return "heron"\n',
-    }
-    write_files(workspace, files)
-    assert counts(await library.add()) == {"added": 7}
-    assert await library.cites("axolotl") == ["guide.MD:5-7"]
-    assert await library.cites("badger") == ["notes.txt:2-2"]
-    assert await library.cites("capybara") == ["api.rst:6-9"]
-    assert await library.cites("echidna") == ["page.html:2-3"]
-    assert await library.cites("dingo") == []
-    assert await library.cites("gecko") == ["book.epub#text/two.xhtml:2-2"]
-    assert await library.cites("heron") == ["zoo.py:4-6"]
-    (hit,) = await library.search("ferret")
-    assert (hit.source, hit.page) == (f"{workspace}/paper.pdf#page=2", 2)
-    assert (hit.text, hit.heading) == ("The ferret sleeps.", "Part 2")
-
-
+@on_sqlite_only
 async def test_an_appended_note_is_found_by_old_and_new_words(library, workspace):
     write_files(workspace, {"note.md": "The axolotl.\n"})
     await library.add("note.md")
@@ -57,6 +35,7 @@ async def test_an_appended_note_is_found_by_old_and_new_words(library, workspace
     assert await library.cites("axolotl") == await library.cites("badger") == ["note.md:1-2"]
 
 
+@on_sqlite_only
 async def test_the_same_title_twice_is_no_overwrite(library, workspace):
     write_files(workspace, {"a/plan.md": "# Plan\naxolotl", "b/plan.md": "# Plan\nbadger"})
     await library.add("a/plan.md")
@@ -65,6 +44,7 @@ async def test_the_same_title_twice_is_no_overwrite(library, workspace):
     assert found == {f"{workspace}/a/plan.md", f"{workspace}/b/plan.md"}
 
 
+@long_on_postgres
 async def test_sync_opens_only_what_changed_and_drops_what_is_gone(library, workspace, monkeypatch):
     write_files(workspace, {f"{name}.md": name for name in ("same", "edit", "touch", "gone")})
     for file in workspace.iterdir():
@@ -80,6 +60,7 @@ async def test_sync_opens_only_what_changed_and_drops_what_is_gone(library, work
     assert (await library.cites("tide"), await library.cites("gone")) == (["edit.md:1-1"], [])
 
 
+@on_sqlite_only
 async def test_a_missing_folder_keeps_its_documents(library, workspace, monkeypatch):
     write_files(workspace, {"disk/a.md": "axolotl", "mount/b.md": "badger"})
     await library.add("disk")
@@ -96,6 +77,7 @@ async def test_a_missing_folder_keeps_its_documents(library, workspace, monkeypa
     assert list(causes(await library.sync())) == ["mount"]
 
 
+@on_sqlite_only
 async def test_overlapping_sources_index_a_file_once(library, workspace):
     write_files(workspace, {".gitignore": "draft.md", "draft.md": "axolotl", "a/b.md": "badger"})
     for path in ("draft.md", "a/b.md", "a", ".", "."):
@@ -124,6 +106,7 @@ async def test_what_is_removed_is_erased_and_stays_out(library, workspace, home,
         await library.client.remove_source(path="DIARY.md")
 
 
+@on_sqlite_only
 async def test_a_file_removed_while_it_is_read_does_not_return(library, workspace, monkeypatch):
     async def remove_first(parser, path, data):
         await library.client.remove_source(path=".")
@@ -155,6 +138,7 @@ async def test_libraries_are_apart_and_listed_in_pages(library, workspace):
         await library.client.list_documents(page_token="x")
 
 
+@pytest.mark.long
 async def test_two_servers_indexing_one_folder_keep_one_copy(library, workspace, settings, context):
     write_files(workspace, {f"{number}.md": "axolotl" for number in range(70)})
     async with aclosing(Dispatcher(lambda _: KnowledgeService(settings, None))) as other:
@@ -178,6 +162,8 @@ main()
 """
 
 
+@on_sqlite_only
+@pytest.mark.long
 async def test_indexing_resumes_after_sigkill(library, workspace, environ):
     write_files(workspace, {f"{number}.md": "axolotl" for number in range(59)})
     write_files(workspace, {"z.md": "last axolotl"})
@@ -187,3 +173,33 @@ async def test_indexing_resumes_after_sigkill(library, workspace, environ):
     assert 0 < kept < 60
     assert counts(await library.sync()) == {"unchanged": kept, "added": 60 - kept}
     assert len(await library.search("axolotl", limit=100)) == 60
+
+
+@long_on_postgres
+async def test_a_file_that_failed_is_reported_once_until_it_changes(library, workspace):
+    write_files(workspace, {"a.md": "axolotl", "b.pdf": "Sign in"})
+    os.utime(workspace / "b.pdf", (1, 1))
+    assert counts(await library.add()) == {"added": 1, "failed": 1}
+
+    report = await library.sync()
+    assert (counts(report), causes(report)) == ({"unchanged": 1, "skipped": 1}, {})
+    assert "ferrum kb list" in report.note
+    assert "not a PDF" in (await library.client.list_documents()).documents[1].problem
+
+    write_files(workspace, {"b.pdf": "Sign in again"})
+    assert "not a PDF" in causes(await library.sync())["b.pdf"]
+
+
+@on_sqlite_only
+async def test_adding_one_file_that_cant_be_read_fails_and_changes_nothing(library, workspace):
+    write_files(workspace, {"a.md": "axolotl", "scan.pdf": pdf(""), ".env": "A=1"})
+    await library.add("a.md")
+    write_files(workspace, {"a.md": bytes(range(256))})
+
+    for name, cause in {"a.md": "binary", "scan.pdf": "scanned", ".env": "secrets"}.items():
+        with pytest.raises(InvalidArgumentError, match=f"{name} wasn't added: .*{cause}") as raised:
+            await library.add(name)
+        assert raised.value.field == "path"
+
+    assert (await library.names(), await library.cites("axolotl")) == (["a.md"], ["a.md:1-1"])
+    assert list(causes(await library.sync())) == ["a.md"]

@@ -7,9 +7,10 @@ export interface Client {
    * EPUB and source code. Use it when the user wants documents to be searchable. If `status` is
    * `running`, pass `id` to knowledge_wait.
    *
-   * Safe to repeat: only what changed is read again. A file that can't be read is among the
-   * report's problems and doesn't fail the call. NOT_FOUND: there is no such path.
-   * PERMISSION_DENIED: it is outside the roots, or in the data folder.
+   * Safe to repeat: only what changed is indexed again. In a folder, a file that can't be read is
+   * among the report's problems and doesn't fail the call. INVALID_ARGUMENT: `path` is itself such
+   * a file, and nothing was changed. NOT_FOUND: there is no such path. PERMISSION_DENIED: it is
+   * outside the roots, or in the data folder.
    */
   addSource(request: AddSourceRequest, options?: CallOptions): AsyncIterableIterator<AddSourceResponse>;
   /**
@@ -18,7 +19,8 @@ export interface Client {
    * knowledge_wait.
    *
    * Safe to repeat, and it resumes work that was interrupted. A folder that is missing as a whole
-   * keeps its documents.
+   * keeps its documents. A file that couldn't be read is skipped until it changes, and
+   * ListDocuments has its cause.
    */
   syncSources(request?: SyncSourcesRequest, options?: CallOptions): AsyncIterableIterator<SyncSourcesResponse>;
   /**
@@ -236,7 +238,7 @@ export interface Report {
   unchanged: number;
   /** Dropped, because they are gone or now ignored. */
   removed: number;
-  /** Passed over as no documents. */
+  /** Passed over as no documents, or as unchanged since they couldn't be read. */
   skipped: number;
   /** Files and folders that couldn't be read. */
   failed: number;

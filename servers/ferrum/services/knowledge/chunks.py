@@ -14,10 +14,11 @@ WHOLE_TOKENS = 250
 _MAX_TITLE = 100
 _TOKEN = re.compile(r"[A-Za-z]{1,8}|[0-9]{1,3}|[\u00c0-\u07ff]{1,2}|\S")
 _CHARACTERS_PER_TOKEN = 8
-_PARAGRAPH, _SENTENCE, _LINE, _WORD, _ANYWHERE = map(
-    re.compile,
-    (r"\n[ \t]*\n", r"[.!?]\s|[\u3002\uff01\uff1f]", r"\n", r"\s+", rf"(?s).{{{TARGET_TOKENS}}}"),
-)
+_PARAGRAPH = re.compile(r"\n[ \t]*\n")
+_SENTENCE = re.compile(r"[.!?]\s|[\u3002\uff01\uff1f]")
+_LINE = re.compile(r"\n")
+_WORD = re.compile(r"\s+")
+_ANYWHERE = re.compile(rf"(?s).{{{TARGET_TOKENS}}}")
 _PROSE_BREAKS = (_PARAGRAPH, _SENTENCE, _LINE, _WORD, _ANYWHERE)
 _CODE_BREAKS = (_PARAGRAPH, _LINE, _WORD, _ANYWHERE)
 

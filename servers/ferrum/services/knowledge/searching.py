@@ -59,7 +59,8 @@ def _passage(row: Row[Any], text: str, score: float) -> pb.Passage:
     if row.page:
         place = f"#page={row.page}"
     else:
-        place = f"{'#' if row.part else ''}{row.part}:{row.first_line}-{row.last_line}"
+        part = f"#{row.part}" if row.part else ""
+        place = f"{part}:{row.first_line}-{row.last_line}"
     return pb.Passage(
         source=path + place,
         text=text,

@@ -12,15 +12,15 @@ from ferrum.core.service import Service
 from ferrum.core.settings import Settings
 from ferrum.services.knowledge.answering import PASSAGES, answer
 from ferrum.services.knowledge.indexing import Indexing
-from ferrum.services.knowledge.reach import Reach, View, printable
+from ferrum.services.knowledge.listing import list_documents
+from ferrum.services.knowledge.reach import Reach, View
 from ferrum.services.knowledge.searching import search
-from ferrum.services.knowledge.sources import Kind, Source
+from ferrum.services.knowledge.sources import Source
 from ferrum.services.knowledge.store import Store
 from ferrum.services.knowledge.work import Work
 
 _DEFAULT_RESULTS = 10
 _DEFAULT_DOCUMENTS = 50
-_LISTED_FOLDERS = 100
 
 
 class KnowledgeService(Service):
@@ -35,27 +35,22 @@ class KnowledgeService(Service):
         reach = self._reach(context)
         library = reach.library(request.library)
         source = Source.at(library, reach.locate(request.path, request.workspace))
-
-        async def add(progress: Progress) -> pb.Report:
-            await self._store.add_source(source)
-            view = View(frozenset({library}), (source.path,))
-            return await Indexing(self._store, reach, progress, retry=True).run(view)
-
-        return self._work.begin(add, pb.AddSourceResponse, context)
+        return self._work.begin(
+            lambda progress: Indexing(self._store, reach, progress).add(source),
+            pb.AddSourceResponse,
+            context,
+        )
 
     def sync_sources(
         self, request: pb.SyncSourcesRequest, context: CallContext
     ) -> AsyncGenerator[pb.SyncSourcesResponse, None]:
         reach = self._reach(context)
         view = reach.view(request.library)
-
-        async def sync(progress: Progress) -> pb.Report:
-            report = await Indexing(self._store, reach, progress, retry=False).run(view)
-            if not await self._store.sources(view):
-                report.note = "there is nothing to sync; add a folder with `ferrum kb add`"
-            return report
-
-        return self._work.begin(sync, pb.SyncSourcesResponse, context)
+        return self._work.begin(
+            lambda progress: Indexing(self._store, reach, progress).sync(view),
+            pb.SyncSourcesResponse,
+            context,
+        )
 
     async def search_passages(
         self, request: pb.SearchPassagesRequest, context: CallContext
@@ -85,16 +80,8 @@ class KnowledgeService(Service):
     async def list_documents(
         self, request: pb.ListDocumentsRequest, context: CallContext
     ) -> pb.ListDocumentsResponse:
-        view, page = (
-            self._reach(context).view(request.library),
-            Page.of(request, _DEFAULT_DOCUMENTS),
-        )
-        reply = await self._store.page(view, page)
-        sources = [] if page.position else await self._store.sources(view)
-        folders = [source for source in sources if source.kind in (Kind.FOLDER, Kind.MOUNT)]
-        for folder in folders[:_LISTED_FOLDERS]:
-            reply.folders.add(path=printable(folder.path), library=folder.library)
-        return reply
+        view = self._reach(context).view(request.library)
+        return await list_documents(self._store, view, Page.of(request, _DEFAULT_DOCUMENTS))
 
     async def remove_source(
         self, request: pb.RemoveSourceRequest, context: CallContext
@@ -134,5 +121,5 @@ class KnowledgeService(Service):
 
 def _words(text: str, field: str) -> str:
     if not text.strip():
-        raise InvalidArgumentError(f"`{field}` is blank", field=field)
+        raise InvalidArgumentError(f"`{field}` is blank; give it some words", field=field)
     return text.strip()

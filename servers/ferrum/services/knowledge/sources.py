@@ -102,7 +102,7 @@ class Survey:
                 if path in self.excluded or is_ignored(layers, entry.name, is_folder):
                     continue
                 if _CLUTTER.fullmatch(entry.name):
-                    self.skipped += not is_folder
+                    self.skipped += 0 if is_folder else 1
                 elif not is_folder:
                     self._note(path)
                 elif not (self.reach.is_private(path) or os.path.exists(path / "pyvenv.cfg")):

@@ -3,23 +3,18 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from sqlalchemy import ColumnElement, func, select
 
-from ferrum.api.knowledge.v1 import knowledge_pb2 as pb
 from ferrum.client import NotFoundError
 from ferrum.core.database import Database, Transaction
-from ferrum.core.paging import Page
 from ferrum.core.settings import Settings
 from ferrum.engines.retrieval import Corpus, Prepared
 from ferrum.services.knowledge.chunks import Chunk
 from ferrum.services.knowledge.migrations import MIGRATIONS
-from ferrum.services.knowledge.reach import View, printable
+from ferrum.services.knowledge.reach import View
 from ferrum.services.knowledge.rows import key_of, restored, stored, within
 from ferrum.services.knowledge.sources import Kind, Source
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -86,40 +81,16 @@ class Store:
             view = View(frozenset({library}), (path,))
             removed = self._drop(transaction, within(documents, view))
             dropped = transaction.sql.execute(sources.delete().where(within(sources, view)))
-            if _is_followed(transaction, library, path) and (removed or dropped.rowcount):
-                _put_source(transaction, Source(library, path, Kind.EXCLUDED))
-            elif not (removed or dropped.rowcount):
+            if not (removed or dropped.rowcount):
                 raise NotFoundError(
                     f"the library {library!r} has nothing at {path}; see `ferrum kb list`",
                     field="path",
                 )
+            if _is_followed(transaction, library, path):
+                _put_source(transaction, Source(library, path, Kind.EXCLUDED))
             return removed
 
         return await self.database.write(write)
-
-    async def page(self, view: View, page: Page) -> pb.ListDocumentsResponse:
-        def read(transaction: Transaction) -> pb.ListDocumentsResponse:
-            documents = transaction.tables["documents"]
-            seen = within(documents, view)
-            query = select(documents).where(seen)
-            query = page.of_numbered(query, documents.c.id, oldest_first=True)
-            rows, token = page.cut(transaction.sql.execute(query).all(), lambda row: row.id)
-            total = select(func.count(documents.c.id)).where(seen)
-            return pb.ListDocumentsResponse(
-                documents=[
-                    pb.Document(
-                        path=printable(restored(row.path)),
-                        library=row.library,
-                        passages=row.passages,
-                        problem=row.problem,
-                    )
-                    for row in rows
-                ],
-                next_page_token=token,
-                total=transaction.sql.execute(total).scalar_one(),
-            )
-
-        return await self.database.read(read)
 
     def close(self) -> None:
         self.corpus.close()

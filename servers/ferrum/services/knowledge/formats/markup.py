@@ -37,5 +37,5 @@ def underlined(text: str) -> Iterator[Section]:
         overlined = above == below
         if len(below) >= len(title) and (overlined or not (above or title[0].isspace())):
             level = levels.setdefault((below[0], overlined), len(levels) + 1)
-            headings.append(Heading(index - overlined, level, title))
+            headings.append(Heading(index - 1 if overlined else index, level, title))
     return outline(lines, headings)

@@ -71,7 +71,7 @@ class Report(_message.Message):
     removed: _builtins.int
     """Dropped, because they are gone or now ignored."""
     skipped: _builtins.int
-    """Passed over as no documents."""
+    """Passed over as no documents, or as unchanged since they couldn't be read."""
     failed: _builtins.int
     """Files and folders that couldn't be read."""
     note: _builtins.str
