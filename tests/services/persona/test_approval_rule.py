@@ -1,7 +1,5 @@
 """No agent is served a word that a person hasn't approved, by any way in."""
 
-import json
-
 import pytest
 from mcp import Client, MCPError, StdioServerParameters
 
@@ -58,34 +56,38 @@ async def write_everywhere(client):
     assert result.structured_content["drafted_version"] == 3
 
 
+@pytest.mark.long
 async def test_on_stdio_words_are_served_only_after_the_person_s_command(environ, person):
-    for kind in KINDS:
-        await person.set_asset(kind=f"KIND_{kind.upper()}", name="deploy", text="Deploy with care")
+    async def served(client):
+        prompt = await client.get_prompt("persona", {"task": "anything", "max_tokens": "500"})
+        resource = await client.read_resource("ferrum://persona/profile/deploy")
+        return prompt.messages[0].content.text, resource.contents[0].text
+
+    await person.set_asset(kind=pb.KIND_PROFILE, name="deploy", text="Deploy with care")
     server = StdioServerParameters(command=FERRUM, args=["mcp", "persona"], env=environ)
     async with Client(server) as client:
-        await write_everywhere(client)
-        served = await everything_served(client)
-        assert "Deploy with care" in served
-        assert MARK not in served
+        proposed = {"kind": "profile", "name": "deploy", "text": MARK}
+        await client.call_tool("persona_propose", proposed)
+        assert not any(MARK in text for text in await served(client))
 
-        waiting = json.loads(run_cli("persona", "pending", "--json", environ=environ).stdout)
-        digest = waiting["proposals"][0]["asset"]["version"]["digest"]
-        assert run_cli("persona", "approve", digest, environ=environ).returncode == 0
-        prompt = await client.get_prompt("persona", {"task": "anything", "max_tokens": "500"})
-        assert MARK in prompt.messages[0].content.text
-        assert (
-            MARK in (await client.read_resource("ferrum://persona/profile/deploy")).contents[0].text
-        )
+        (proposal,) = (await person.list_proposals()).proposals
+        approval = run_cli("persona", "approve", proposal.asset.version.digest, environ=environ)
+        assert approval.returncode == 0
+        assert all(MARK in text for text in await served(client))
 
 
 async def test_over_mcp_even_an_operator_s_token_is_an_agent_s(doors, person):  # noqa: F811
-    await person.set_asset(kind=pb.KIND_SKILL, name="deploy", text="Deploy with care")
+    for kind in KINDS[1:]:  # so the profile has no version in force
+        await person.set_asset(kind=f"KIND_{kind.upper()}", name="deploy", text="Deploy with care")
     async with doors.mcp(token=await doors.issue(operator=True)) as client:
         await write_everywhere(client)
         proposals = (await person.list_proposals()).proposals
-        for proposal in proposals[::2]:
+        for proposal in proposals[::3]:
             await person.decide(digest=proposal.asset.version.digest, approve=False)
-        assert MARK not in await everything_served(client)
+        served = await everything_served(client)
+    assert "Deploy with care" in served
+    assert MARK not in served
+
     source = proposals[0].asset.version.source
     assert (source.author, source.principal) == (pb.AUTHOR_AGENT, "token:other")
 

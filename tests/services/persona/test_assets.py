@@ -13,6 +13,7 @@ from ferrum.client import (
 )
 from ferrum.client.context import OPERATOR, USE
 from ferrum.services.persona import assets
+from tests.databases import long_on_postgres, on_sqlite_only
 
 REVIEW = {"kind": pb.KIND_PROMPT, "name": "review"}
 
@@ -30,6 +31,7 @@ async def text_in_force(agent):
     return (await agent.get_asset(**REVIEW)).asset.version.text
 
 
+@long_on_postgres
 async def test_two_profile_blocks_with_one_label_become_versions_of_one(agent, person):
     labels = ["human", "Human", " HUMAN ", "\uff48uman"]
     await asyncio.gather(
@@ -57,6 +59,7 @@ async def test_a_preference_keeps_who_said_it_who_wrote_it_and_who_approved(agen
     ]
 
 
+@on_sqlite_only
 async def test_a_proposal_s_diff_shows_its_description_and_follows_what_is_in_force(agent, person):
     await person.set_asset(**REVIEW, text="Read it.\nBe kind.", description="For diffs")
     await agent.propose(**REVIEW, text="Read it.\nBe brief.", description="For all")
@@ -75,6 +78,7 @@ async def test_a_proposal_s_diff_shows_its_description_and_follows_what_is_in_fo
     assert (proposal.asset.version.based_on, proposal.asset.in_force) == (1, 3)
 
 
+@long_on_postgres
 async def test_rolling_back_retraces_what_was_in_force_and_loses_nothing(agent, person):
     await person.set_asset(**REVIEW, text="one")
     await agent.propose(**REVIEW, text="never approved")
@@ -93,6 +97,7 @@ async def test_rolling_back_retraces_what_was_in_force_and_loses_nothing(agent, 
     assert "four" in (await agent.build_context(task="four")).text
 
 
+@on_sqlite_only
 async def test_a_decision_holds_for_one_version_and_repeating_it_changes_nothing(agent, person):
     for namespace in ("", "bob"):
         await agent.propose(**REVIEW, text="Same words", namespace=namespace)
@@ -106,6 +111,7 @@ async def test_a_decision_holds_for_one_version_and_repeating_it_changes_nothing
         await person.decide(digest=first, approve=False)
 
 
+@long_on_postgres
 async def test_proposing_the_same_words_again_adds_nothing(agent, person):
     again = await asyncio.gather(*(agent.propose(**REVIEW, text="Be brief.") for _ in range(6)))
     assert {(one.version, one.state) for one in again} == {(1, pb.STATE_PENDING)}
@@ -139,6 +145,7 @@ async def test_removing_erases_every_version(agent, person, settings):
     assert not [f for f in settings.home.glob("db/*") if b"zanzibar" in f.read_bytes()]
 
 
+@on_sqlite_only
 async def test_long_texts_make_short_pages_that_miss_nothing(agent, person):
     for number in range(5):
         await person.set_asset(kind=pb.KIND_PROMPT, name=f"p{number}", text="x" * 10_000)

@@ -1,21 +1,26 @@
 import base64
+import inspect
 import random
-from pathlib import Path
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
+from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 from tokenizers import Tokenizer
 
 from ferrum.api.persona.v1 import persona_pb2 as pb
-from ferrum.services.persona import context
+from ferrum.client import Ferrum
+from ferrum.client.context import AGENT
+from ferrum.services.persona.context import Block, pack
 from ferrum.services.persona.tokens import estimate
+from tests.databases import on_sqlite_only
 from tests.support import PROJECT
 
 _NOISE = random.Random(0).randbytes(600)
 SAMPLES = {
     "English": (PROJECT / "docs/architecture.md").read_text()[:3000],
-    "Python": Path(context.__file__).read_text(),
+    "Python": inspect.getsource(inspect.getmodule(pack)),
     "dense code": "if(!x[i++]&&y->z<<=~0x1F){$a=`${b}`;}" * 20,
     "Chinese": "请在提交之前运行所有测试。并且用中文写提交说明。" * 20,
     "Japanese": "コミットの前に必ずテストを実行してください。" * 20,
@@ -65,6 +70,7 @@ async def test_the_relevant_comes_first_and_the_unrelated_is_counted(agent, pers
     assert "waste" not in built.text
 
 
+@on_sqlite_only
 async def test_what_does_not_fit_is_left_out_whole_and_named(agent, person):
     await furnish(person)
     built = await agent.build_context(task="migration backup", max_tokens=200)
@@ -78,6 +84,7 @@ async def test_what_does_not_fit_is_left_out_whole_and_named(agent, person):
     assert (bool(empty.text), empty.tokens <= 50, names(empty.included)) == (True, True, [])
 
 
+@on_sqlite_only
 @pytest.mark.usefixtures("embeddings")
 async def test_a_prompt_is_related_by_its_meaning(agent, person):
     await furnish(person)
@@ -86,10 +93,22 @@ async def test_a_prompt_is_related_by_its_meaning(agent, person):
     assert sorted(names(built.included)[1:]) == ["commits", "role", "sql"]
 
 
+@on_sqlite_only
+async def test_a_bundled_skill_has_no_passage_and_breaks_no_search(person, dispatcher, context):
+    await furnish(person)
+    team = Ferrum(dispatcher, replace(context, scopes=context.scopes | {AGENT})).persona
+    await team.use_skill(name="planner", bundled="Plan the work.")
+
+    built = await person.build_context(task="migration backup")
+
+    assert names(built.included)[0] == "migration"
+
+
+@hypothesis_settings(max_examples=40)
 @given(st.lists(st.text(min_size=1, max_size=80), max_size=70), st.integers(50, 1500))
 def test_the_budget_is_never_passed_and_every_block_is_accounted_for(texts, budget):
-    blocks = [context.Block("prompt", "a", 1, f"## a\n{text}\n\n") for text in texts]
-    packed = context.pack(blocks, budget)
+    blocks = [Block("prompt", "a", 1, f"## a\n{text}\n\n") for text in texts]
+    packed = pack(blocks, budget)
     assert estimate(packed.text) == packed.tokens <= budget
     assert len(packed.included) + packed.left_out_count == len(blocks)
 

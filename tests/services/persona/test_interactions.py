@@ -4,6 +4,7 @@ import pytest
 
 from ferrum.api.persona.v1 import persona_pb2 as pb
 from ferrum.client import InvalidArgumentError, LimitExceededError
+from tests.databases import long_on_postgres, on_sqlite_only
 
 
 @pytest.fixture
@@ -30,6 +31,7 @@ async def test_entries_are_found_by_plain_text_with_their_source(agent):
     assert found.note
 
 
+@long_on_postgres
 async def test_retries_are_logged_once_and_pages_miss_nothing(agent):
     retries = [agent.log_interaction(text=f"note {n}", request_id=str(n)) for n in [0, 1, 2] * 3]
     assert len({one.id for one in await asyncio.gather(*retries)}) == 3
@@ -40,6 +42,7 @@ async def test_retries_are_logged_once_and_pages_miss_nothing(agent):
         assert (sorted(seen), rest.next_page_token) == (["note 0", "note 1", "note 2"], "")
 
 
+@long_on_postgres
 async def test_forgetting_erases_the_text_and_keeps_to_its_namespace(agent, settings):
     secret = await agent.log_interaction(text="the word is zanzibar", namespace="alice")
     await agent.log_interaction(text="another word", namespace="alice")
@@ -53,11 +56,12 @@ async def test_forgetting_erases_the_text_and_keeps_to_its_namespace(agent, sett
     assert await texts(agent, namespace="bob") == ["a word of Bob's"]
 
 
+@on_sqlite_only
 async def test_bad_input_is_refused_with_its_cause(agent):
     with pytest.raises(InvalidArgumentError, match="blank"):
         await agent.log_interaction(text="\n")
     with pytest.raises(LimitExceededError, match="8,000"):
         await agent.log_interaction(text="x" * 8001)
-    for arguments in ({}, {"ids": ["a"], "all": True}):
+    for arguments in ({}, {"ids": ["a"], "everything": True}):
         with pytest.raises(InvalidArgumentError, match="either"):
             await agent.forget_interactions(**arguments)

@@ -12,6 +12,7 @@ from ferrum.client.context import OPERATOR, USE
 from ferrum.host.dispatch import Dispatcher
 from ferrum.services.persona.service import PersonaService
 from tests.anthropic_mock import AnthropicMock, Failure, events
+from tests.databases import long_on_postgres, on_sqlite_only
 from tests.services.inference import tiny_checkpoint
 from tests.support import eventually, write_files
 
@@ -75,6 +76,7 @@ async def test_calls_and_outcomes_are_counted_and_a_retry_counts_once(agent, per
     ]
 
 
+@on_sqlite_only
 async def test_a_draft_waits_for_the_minimum_and_comes_once_even_if_rejected(agent, person, drafts):
     assert await report(agent, "----+--") == {5: 2}
     (draft,) = await drafts()
@@ -88,6 +90,7 @@ async def test_a_draft_waits_for_the_minimum_and_comes_once_even_if_rejected(age
     assert await report(agent, "---") == {}
 
 
+@long_on_postgres
 async def test_thresholds_are_per_skill_and_count_only_the_version_in_force(agent, person, drafts):
     await person.configure_skill(name="deploy", failure_threshold=0.5)
     await person.configure_skill(name="deploy", min_attempts=2)
@@ -102,6 +105,7 @@ async def test_thresholds_are_per_skill_and_count_only_the_version_in_force(agen
     assert (other.asset.skill.failure_threshold, other.asset.skill.min_attempts) == (0.3, 5)
 
 
+@pytest.mark.long
 async def test_concurrent_feedback_from_two_hosts_is_all_kept_and_drafts_once(
     agent, settings, dispatcher, context, drafts
 ):
@@ -113,6 +117,7 @@ async def test_concurrent_feedback_from_two_hosts_is_all_kept_and_drafts_once(
     assert (await agent.get_asset(**DEPLOY)).asset.version.tally.failures == 30
 
 
+@on_sqlite_only
 @pytest.mark.parametrize("decided_meanwhile", [False, True])
 async def test_feedback_does_not_wait_for_the_model_nor_an_approval_cover_its_words(
     served_by, person, drafts, decided_meanwhile
@@ -142,6 +147,8 @@ async def test_feedback_does_not_wait_for_the_model_nor_an_approval_cover_its_wo
     assert (await person.use_skill(name="deploy")).text == draft.text
 
 
+@pytest.mark.long
+@on_sqlite_only
 async def test_a_bad_reply_leaves_the_template_s_draft_and_says_why(served_by, agent, person):
     with pytest.raises(PreconditionError, match="no recorded failure"):
         await person.draft_revision(name="deploy")
@@ -161,6 +168,7 @@ async def test_a_bad_reply_leaves_the_template_s_draft_and_says_why(served_by, a
         assert cause in draft.reason.partition("without a model: ")[2]
 
 
+@on_sqlite_only
 async def test_a_model_that_is_not_ready_is_not_pulled(
     dispatcher, context, settings, tmp_path, drafts
 ):

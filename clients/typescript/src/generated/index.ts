@@ -143,7 +143,10 @@ export interface Servers {
    *
    * The first four are assets, with numbered versions of which one is in force. What an agent
    * writes is a proposal, and no word of it is served to any agent until a person approves.
-   * Everything belongs to a namespace, such as one for each user.
+   *
+   * Everything belongs to a namespace, such as one for each user. Without one, a call means the
+   * namespace `default`, in whatever folder it is made: unlike memories, a persona is the user's
+   * and doesn't follow a repository.
    */
   readonly persona: persona.Client;
   /**

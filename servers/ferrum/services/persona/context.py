@@ -43,8 +43,9 @@ class ContextBuilder:
     async def build(self, namespace: str, task: str, budget: int) -> pb.BuildContextResponse:
         def vetted(transaction: Transaction) -> list[int]:
             assets = transaction.tables["assets"].c
+            # Only what is in force has a passage, and a bundled skill has none even then.
             indexed = select(assets.passage).where(
-                assets.namespace == namespace, assets.in_force > 0
+                assets.namespace == namespace, assets.passage.is_not(None)
             )
             return [*transaction.sql.scalars(indexed), *logged_by_people(transaction, namespace)]
 

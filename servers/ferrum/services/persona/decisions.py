@@ -160,6 +160,7 @@ def _named_by(transaction: Transaction, digest: str, context: CallContext) -> Ro
     if not found:
         raise NotFoundError(
             f"no version has the digest {start}; it may have been rewritten or removed since "
-            "you read it, so look again with `ferrum persona pending`"
+            "you read it, so look again with `ferrum persona pending`",
+            field="digest",
         )
     return found[0]

@@ -39,7 +39,8 @@ class History:
             return history
         raise NotFoundError(
             f"there is no {key} in the namespace {key.namespace!r}; "
-            "persona_list or `ferrum persona list` shows what there is"
+            "persona_list or `ferrum persona list` shows what there is",
+            field="name",
         )
 
     @classmethod
@@ -59,7 +60,8 @@ class History:
         query = self.versions(unapproved=unapproved).filter_by(number=number)
         if (version := self.transaction.sql.execute(query).first()) is None:
             raise NotFoundError(
-                f"the {self.key} has no {'' if unapproved else 'approved '}version {number}"
+                f"the {self.key} has no {'' if unapproved else 'approved '}version {number}; "
+                "persona_get lists its versions"
             )
         return version
 

@@ -46,7 +46,8 @@ def record(
     sql, feedback = history.transaction.sql, history.transaction.tables["feedback"]
     identity = {"asset": history.asset.id, "request_id": request.request_id or None}
     earlier = request.request_id and sql.scalar(select(feedback.c.version).filter_by(**identity))
-    version, draft = history.version(earlier or request.version), None
+    version = history.version(earlier or request.version)
+    draft = None
     if not earlier:
         report = {"version": version.number, "success": request.success, "comment": request.comment}
         sql.execute(
@@ -73,7 +74,8 @@ def draft_now(history: History, context: CallContext) -> Draft:
     version = history.version()
     if not version.failures:
         raise PreconditionError(
-            f"version {version.number} of the {history.key} has no recorded failure to learn from"
+            f"version {version.number} of the {history.key} has no recorded failure to learn from; "
+            "skill_feedback records one"
         )
     if version.revision:
         revision = history.version(version.revision, unapproved=True)

@@ -29,7 +29,7 @@ class Key:
         label = one_line(unicodedata.normalize("NFKC", name).lower())
         if len(label) > _MAX_NAME:
             raise LimitExceededError(
-                f"with its ligatures spelled out, the name is over {_MAX_NAME} characters",
+                f"`name` is over {_MAX_NAME} characters with its ligatures spelled out",
                 field="name",
             )
         return cls(namespace_named(namespace), kind, _printable(label, "name"))

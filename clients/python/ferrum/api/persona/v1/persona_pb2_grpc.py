@@ -30,8 +30,11 @@ class PersonaServiceStub:
     of interactions.
 
     The first four are assets, with numbered versions of which one is in force. What an agent writes
-    is a proposal, and no word of it is served to any agent until a person approves. Everything
-    belongs to a namespace, such as one for each user.
+    is a proposal, and no word of it is served to any agent until a person approves.
+
+    Everything belongs to a namespace, such as one for each user. Without one, a call means the
+    namespace `default`, in whatever folder it is made: unlike memories, a persona is the user's and
+    doesn't follow a repository.
     """
 
     def __init__(self, channel):
@@ -137,8 +140,11 @@ class PersonaServiceServicer:
     of interactions.
 
     The first four are assets, with numbered versions of which one is in force. What an agent writes
-    is a proposal, and no word of it is served to any agent until a person approves. Everything
-    belongs to a namespace, such as one for each user.
+    is a proposal, and no word of it is served to any agent until a person approves.
+
+    Everything belongs to a namespace, such as one for each user. Without one, a call means the
+    namespace `default`, in whatever folder it is made: unlike memories, a persona is the user's and
+    doesn't follow a repository.
     """
 
     def BuildContext(self, request, context):
@@ -419,8 +425,11 @@ class PersonaService:
     of interactions.
 
     The first four are assets, with numbered versions of which one is in force. What an agent writes
-    is a proposal, and no word of it is served to any agent until a person approves. Everything
-    belongs to a namespace, such as one for each user.
+    is a proposal, and no word of it is served to any agent until a person approves.
+
+    Everything belongs to a namespace, such as one for each user. Without one, a call means the
+    namespace `default`, in whatever folder it is made: unlike memories, a persona is the user's and
+    doesn't follow a repository.
     """
 
     @staticmethod

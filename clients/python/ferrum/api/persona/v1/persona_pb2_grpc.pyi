@@ -31,8 +31,11 @@ class PersonaServiceStub:
     of interactions.
 
     The first four are assets, with numbered versions of which one is in force. What an agent writes
-    is a proposal, and no word of it is served to any agent until a person approves. Everything
-    belongs to a namespace, such as one for each user.
+    is a proposal, and no word of it is served to any agent until a person approves.
+
+    Everything belongs to a namespace, such as one for each user. Without one, a call means the
+    namespace `default`, in whatever folder it is made: unlike memories, a persona is the user's and
+    doesn't follow a repository.
     """
 
     @_typing.overload
@@ -145,8 +148,11 @@ class PersonaServiceAsyncStub(PersonaServiceStub):
     of interactions.
 
     The first four are assets, with numbered versions of which one is in force. What an agent writes
-    is a proposal, and no word of it is served to any agent until a person approves. Everything
-    belongs to a namespace, such as one for each user.
+    is a proposal, and no word of it is served to any agent until a person approves.
+
+    Everything belongs to a namespace, such as one for each user. Without one, a call means the
+    namespace `default`, in whatever folder it is made: unlike memories, a persona is the user's and
+    doesn't follow a repository.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -255,8 +261,11 @@ class PersonaServiceServicer(metaclass=_abc_1.ABCMeta):
     of interactions.
 
     The first four are assets, with numbered versions of which one is in force. What an agent writes
-    is a proposal, and no word of it is served to any agent until a person approves. Everything
-    belongs to a namespace, such as one for each user.
+    is a proposal, and no word of it is served to any agent until a person approves.
+
+    Everything belongs to a namespace, such as one for each user. Without one, a call means the
+    namespace `default`, in whatever folder it is made: unlike memories, a persona is the user's and
+    doesn't follow a repository.
     """
 
     @_abc_1.abstractmethod
