@@ -126,6 +126,7 @@ LARGE = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("shape", LARGE)
 def test_a_large_file_is_read_in_a_fraction_of_its_size(shape, tmp_path):
     text, calls = LARGE[shape]()

@@ -2,6 +2,8 @@
 
 import asyncio
 import re
+import shutil
+from contextlib import aclosing
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from hypothesis import strategies as st
 
 from ferrum.api.learning.v1 import lessons_pb2 as pb
 from ferrum.client import (
+    CallContext,
     Ferrum,
     InvalidArgumentError,
     NotFoundError,
@@ -18,6 +21,8 @@ from ferrum.client import (
     to_json,
 )
 from ferrum.client.context import OPERATOR, USE
+from ferrum.core.settings import Settings
+from ferrum.host.host import Host
 from ferrum.services.learning.lessons.wording import escaped, unescaped
 from tests.services.learning.episodes import (
     dream,
@@ -42,8 +47,36 @@ def ferrum(dispatcher, context):
     return Ferrum(dispatcher, replace(context, scopes=frozenset({USE, OPERATOR})))
 
 
+@pytest.fixture(scope="module")
+def workspace(tmp_path_factory):
+    """Lessons belong to a folder, so those of `dreamt` hold only in this one. It stays empty."""
+    return tmp_path_factory.mktemp("workspace").resolve()
+
+
+@pytest.fixture(scope="module")
+async def dreamt(tmp_path_factory, workspace):
+    """A data folder in which the three lessons have been learned."""
+    home = tmp_path_factory.mktemp("dreamt").resolve()
+    environ = {
+        "HOME": str(home),
+        "FERRUM_HOME": str(home / "data"),
+        "FERRUM_EMBEDDING_MODEL": "none",
+    }
+    async with aclosing(Host(Settings.load(environ), environ)) as host:
+        await learn(Ferrum(host, CallContext.local([workspace], environ)))
+    return home / "data"
+
+
 @pytest.fixture
-async def journal(ferrum):
+async def journal(ferrum, settings, dreamt):
+    if settings.database_url:
+        await learn(ferrum)
+    else:
+        shutil.copytree(dreamt, settings.home, dirs_exist_ok=True)
+    return Path((await ferrum.learning.list_lessons()).journal)
+
+
+async def learn(ferrum):
     """L1 is about shop/orders.py, L2 about mail/post.py, and L3 about a command."""
     for name in ("refund", "cancel"):
         await log_broken_convention(ferrum, name, domain="orders")
@@ -53,7 +86,7 @@ async def journal(ferrum):
     await dream(ferrum)
     for task in ("Fix the cart", "Add coupons"):
         await log_wrong_command(ferrum, task)
-    return Path((await dream(ferrum)).journal)
+    await dream(ferrum)
 
 
 async def recalled(ferrum, task, **request):
@@ -111,6 +144,17 @@ async def test_a_lesson_is_judged_by_how_tasks_go_without_it(ferrum, journal):
     assert (await states(ferrum))[1] == "trial"
 
 
+async def test_a_promotion_is_called_one_even_if_a_failure_brings_it(ferrum, journal):
+    await outcomes(ferrum, [], True, True, True)
+    await outcomes(ferrum, ["L1"], False, True, True, True)
+    await outcomes(ferrum, [], False, False, False)
+    await outcomes(ferrum, ["L1"], False)
+
+    last = (await ferrum.learning.explain_lesson(id="L1")).history[-1]
+    assert (last.state, last.reason.partition(":")[0]) == (pb.LESSON_STATE_ACTIVE, "promoted")
+
+
+@pytest.mark.long
 @on_both_databases
 async def test_outcomes_that_come_together_or_twice_count_once_each(ferrum, journal):
     calls = (
@@ -123,6 +167,7 @@ async def test_outcomes_that_come_together_or_twice_count_once_each(ferrum, jour
     assert (await lessons(ferrum))[0].helpful == 6
 
 
+@pytest.mark.long
 @on_both_databases
 async def test_a_persons_decision_stands_until_it_is_rolled_back(ferrum, journal):
     assert await decide(ferrum, "L1", "approve") == "active"
@@ -159,11 +204,23 @@ async def test_pages_and_the_export(ferrum, journal):
     assert (exported.lessons, "- In `shop/orders.py`: " in exported.markdown) == (1, True)
 
 
-async def test_lessons_follow_a_repository_that_is_made_and_moved(ferrum, journal, workspace):
-    make_repository(workspace, {"a": "a"})
-    assert len(await lessons(ferrum)) == 3
-    moved = workspace.rename(workspace.with_name("moved"))
-    assert len(await lessons(ferrum.using(replace(ferrum.context, roots=(moved,))))) == 3
+async def test_lessons_follow_a_repository_that_is_made_and_moved(ferrum, tmp_path):
+    def working_in(folder):
+        return ferrum.using(replace(ferrum.context, roots=(folder,)))
+
+    (folder := tmp_path.resolve() / "shop").mkdir()
+    for task in ("Fix the cart", "Add coupons"):
+        await log_wrong_command(working_in(folder), task)
+    await dream(working_in(folder))
+
+    make_repository(folder, {"a": "a"})
+    assert len(await lessons(working_in(folder))) == 1
+    assert len(await lessons(working_in(folder.rename(folder.with_name("moved"))))) == 1
+
+
+async def test_a_namespace_that_memory_refuses_holds_no_lessons(ferrum):
+    with pytest.raises(InvalidArgumentError, match="a space at one end"):
+        await lessons(ferrum, namespace="team ")
 
 
 def edited(text):

@@ -5,12 +5,13 @@ import pytest
 
 from ferrum.api.memory.v1 import memory_pb2 as pb
 from ferrum.api.memory.v1.memory_pb2 import ToolCall
-from ferrum.client import InvalidArgumentError, NotFoundError, from_json
+from ferrum.client import Ferrum, InvalidArgumentError, NotFoundError, from_json
+from tests.databases import long_on_postgres, on_sqlite_only
 from tests.support import make_repository
 
 
-async def tasks(ferrum, **filters):
-    return [episode.task for episode in (await ferrum.memory.list_episodes(**filters)).episodes]
+async def tasks(memory, **filters):
+    return [episode.task for episode in (await memory.list_episodes(**filters)).episodes]
 
 
 async def test_an_episode_comes_back_whole(ferrum):
@@ -27,57 +28,62 @@ async def test_an_episode_comes_back_whole(ferrum):
     assert episode.logged_at.seconds > 0
 
 
-async def test_retries_record_one_episode(ferrum):
-    retries = [ferrum.memory.log_episode(task="a", request_id="once") for _ in range(5)]
+@long_on_postgres
+async def test_retries_record_one_episode(memory):
+    retries = [memory.log_episode(task="a", request_id="once") for _ in range(5)]
     assert len({reply.id for reply in await asyncio.gather(*retries)}) == 1
-    assert await tasks(ferrum) == ["a"]
+    assert await tasks(memory) == ["a"]
 
 
-async def test_pages_run_from_the_newest_to_the_oldest(ferrum):
+async def test_pages_run_from_the_newest_to_the_oldest(memory):
     for task in "abcde":
-        await ferrum.memory.log_episode(task=task)
+        await memory.log_episode(task=task)
     pages, token = [], ""
     while not pages or token:
-        page = await ferrum.memory.list_episodes(limit=2, page_token=token)
+        page = await memory.list_episodes(limit=2, page_token=token)
         pages.append("".join(episode.task for episode in page.episodes))
         token = page.next_page_token
     assert pages == ["ed", "cb", "a"]
     with pytest.raises(InvalidArgumentError, match="no page token"):
-        await ferrum.memory.list_episodes(page_token="next")
+        await memory.list_episodes(page_token="next")
 
 
-async def test_a_long_episode_is_listed_short_and_fetched_in_pages(ferrum):
+@long_on_postgres
+async def test_a_long_episode_is_listed_short_and_fetched_in_pages(memory):
     calls = [ToolCall(name=str(number), result="x" * 12_000) for number in range(3)]
-    logged = await ferrum.memory.log_episode(task="t" * 600, tool_calls=calls)
-    assert await tasks(ferrum) == ["t" * 500 + "…"]
-    first = await ferrum.memory.get_episode(id=logged.id)
-    last = await ferrum.memory.get_episode(id=logged.id, page_token=first.next_page_token)
+    logged = await memory.log_episode(task="t" * 600, tool_calls=calls)
+    assert await tasks(memory) == ["t" * 500 + "…"]
+    first = await memory.get_episode(id=logged.id)
+    last = await memory.get_episode(id=logged.id, page_token=first.next_page_token)
     assert (list(first.tool_calls), list(last.tool_calls)) == (calls[:2], calls[2:])
     assert (last.episode.task, last.next_page_token) == ("t" * 600, "")
 
 
-async def test_episodes_can_be_listed_by_run(ferrum):
-    await ferrum.using(replace(ferrum.context, run_id="run-1")).memory.log_episode(task="a")
-    await ferrum.memory.log_episode(task="b")
-    assert await tasks(ferrum, run_id="run-1") == ["a"]
+@on_sqlite_only
+async def test_episodes_can_be_listed_by_run(memory, dispatcher, context):
+    await Ferrum(dispatcher, replace(context, run_id="run-1")).memory.log_episode(task="a")
+    await memory.log_episode(task="b")
+    assert await tasks(memory, run_id="run-1") == ["a"]
 
 
-async def test_episodes_follow_their_repository_and_no_other(ferrum, workspace):
+@on_sqlite_only
+async def test_episodes_follow_their_repository_and_no_other(memory, workspace):
     make_repository(workspace / "one", {"a": "one"})
     make_repository(workspace / "two", {"a": "two"})
-    logged = await ferrum.memory.log_episode(task="a", workspace="one")
+    logged = await memory.log_episode(task="a", workspace="one")
     (workspace / "one").rename(workspace / "moved")
-    assert await tasks(ferrum, workspace="moved") == ["a"]
-    assert await tasks(ferrum, workspace="two") == []
+    assert await tasks(memory, workspace="moved") == ["a"]
+    assert await tasks(memory, workspace="two") == []
     with pytest.raises(NotFoundError):
-        await ferrum.memory.get_episode(id=logged.id, workspace="two")
+        await memory.get_episode(id=logged.id, workspace="two")
 
 
-async def test_episodes_from_before_the_first_commit_stay(ferrum, workspace):
-    await ferrum.memory.log_episode(task="before")
+@on_sqlite_only
+async def test_episodes_from_before_the_first_commit_stay(memory, workspace):
+    await memory.log_episode(task="before")
     make_repository(workspace, {})
-    await ferrum.memory.log_episode(task="after")
-    assert await tasks(ferrum) == ["after", "before"]
+    await memory.log_episode(task="after")
+    assert await tasks(memory) == ["after", "before"]
 
 
 async def test_only_a_greater_revision_replaces_an_episode(memory):

@@ -6,6 +6,7 @@ import pytest
 
 from ferrum.api.memory.v1.memories_pb2 import NewMemory
 from ferrum.client import InvalidArgumentError
+from tests.databases import long_on_postgres, on_sqlite_only
 from tests.services.memory.support import files_with, found, listed
 
 
@@ -49,7 +50,8 @@ async def test_forgotten_text_is_in_no_file(memory, home, settings):
     assert (await found(memory, "zebra3"), await listed(memory)) == ([], ["a horse"])
 
 
-@pytest.mark.parametrize("stored_settings", ["sqlite"], indirect=True)
+@pytest.mark.long
+@on_sqlite_only
 async def test_no_trace_is_left_of_rows_that_moved_between_pages(memory, home):
     chance, kept = random.Random(1), {}
     for start in range(0, 1500, 500):
@@ -63,6 +65,7 @@ async def test_no_trace_is_left_of_rows_that_moved_between_pages(memory, home):
         assert {name.decode() for name in re.findall(rb"zebra\d+x", data)} == set(kept)
 
 
+@long_on_postgres
 async def test_stores_and_forgets_in_parallel_all_take_effect(memory):
     async def churn(number):
         doomed = await memory.store_memory(text=f"doomed {number}")

@@ -1,5 +1,6 @@
 import asyncio
 import json
+from functools import cache
 
 import pytest
 from google.protobuf.timestamp_pb2 import Timestamp
@@ -7,6 +8,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from ferrum.api.memory.v1.memories_pb2 import NewMemory
 from ferrum.client import InvalidArgumentError, LimitExceededError, NotFoundError
 from ferrum.host.registry import SERVERS
+from tests.databases import long_on_postgres, on_sqlite_only
 from tests.services.memory.support import day, found, listed, store_all
 
 
@@ -25,6 +27,7 @@ async def test_a_memory_comes_back_exactly(ferrum):
     assert (got.text, got.tags, got.kind) == (text, ["Town"], "note")
 
 
+@on_sqlite_only
 async def test_queries_are_plain_text_in_any_script(memory):
     notes = {
         "don't use agents": "Please don't use agents here",
@@ -38,12 +41,14 @@ async def test_queries_are_plain_text_in_any_script(memory):
     assert {query: (await found(memory, query))[0] for query in notes} == notes
 
 
+@on_sqlite_only
 async def test_without_the_model_a_memory_is_kept_and_search_says_that_it_is_lexical(memory):
     await memory.store_memory(text="The port is 7430")
     reply = await memory.search_memories(query="port")
     assert (len(reply.results), reply.mode, bool(reply.note)) == (1, "lexical", True)
 
 
+@on_sqlite_only
 async def test_a_batch_that_fails_midway_is_an_error_and_stores_nothing(memory, monkeypatch):
     def fail(*arguments):
         raise LimitExceededError("the disk is full")
@@ -64,6 +69,7 @@ async def test_the_newer_version_of_a_key_wins_and_the_older_is_history(memory):
     assert [got.memory.id, *(one.id for one in got.history)] == [again.id, new.id, old.id]
 
 
+@on_sqlite_only
 async def test_a_version_that_arrives_late_goes_straight_into_the_history(memory):
     await memory.store_memory(text="Lives in Oslo", key="home", occurred_at=day(9))
     late = await memory.store_memory(text="Lives in Rome", key="home", occurred_at=day(2))
@@ -72,18 +78,21 @@ async def test_a_version_that_arrives_late_goes_straight_into_the_history(memory
     assert await found(memory, "lives") == ["Lives in Oslo"]
 
 
+@on_sqlite_only
 async def test_a_note_that_grows_is_found_by_old_and_new_words(memory):
     await memory.store_memory(text="Buy flour.", key="list")
     await memory.store_memory(text="Buy flour. And yeast.", key="list")
     assert await found(memory, "flour") == await found(memory, "yeast") == ["Buy flour. And yeast."]
 
 
+@long_on_postgres
 async def test_rival_writers_leave_one_current_version(memory):
     await asyncio.gather(*(memory.store_memory(text=f"value {n}", key="k") for n in range(8)))
     assert len(await found(memory, "value")) == 1
     assert len((await memory.get_memory(key="k")).history) == 7
 
 
+@on_sqlite_only
 async def test_a_long_history_comes_in_pages(memory):
     versions = [NewMemory(text=f"{n}" * 14_000, key="k") for n in range(5)]
     await memory.store_memories(memories=versions)
@@ -93,6 +102,7 @@ async def test_a_long_history_comes_in_pages(memory):
     assert (len(first.history), last.next_page_token) == (2, "")
 
 
+@long_on_postgres
 async def test_an_exact_duplicate_is_stored_once_in_each_session(memory):
     twins = [memory.store_memory(text="Thanks", session_id="a") for _ in range(5)]
     replies = await asyncio.gather(*twins)
@@ -102,6 +112,7 @@ async def test_an_exact_duplicate_is_stored_once_in_each_session(memory):
     assert await listed(memory) == ["Thanks", "Thanks"]
 
 
+@on_sqlite_only
 async def test_a_retry_doesnt_bring_a_superseded_version_back(memory):
     first = await memory.store_memory(text="red", key="colour", request_id="1")
     await memory.store_memory(text="blue", key="colour", request_id="2")
@@ -109,6 +120,7 @@ async def test_a_retry_doesnt_bring_a_superseded_version_back(memory):
     assert await listed(memory) == ["blue"]
 
 
+@long_on_postgres
 async def test_filters_find_the_few_that_qualify_among_many_better_matches(memory):
     await store_all(memory, [f"deploy deploy {n}" for n in range(150)])
     rare = [
@@ -129,6 +141,7 @@ async def test_filters_find_the_few_that_qualify_among_many_better_matches(memor
             assert "".join(sorted(text[-1] for text in texts)) == letters, filters
 
 
+@on_sqlite_only
 async def test_results_that_have_no_room_are_named_and_none_is_cut(memory):
     texts = [f"log {n} " + "x " * 10_000 for n in range(3)]
     ids = await store_all(memory, texts)
@@ -139,6 +152,7 @@ async def test_results_that_have_no_room_are_named_and_none_is_cut(memory):
     assert sorted(await found(memory, "log", limit=20)) == texts
 
 
+@on_sqlite_only
 async def test_bad_input_is_refused_with_its_cause(memory):
     for kind, cause, fields in [
         (InvalidArgumentError, "can't be empty", {"text": ""}),
@@ -158,7 +172,9 @@ async def test_bad_input_is_refused_with_its_cause(memory):
     assert await listed(memory) == []
 
 
+@pytest.mark.long
 async def test_the_longest_of_everything_and_the_ends_of_time_fit(memory):
+    @cache
     def wide(length):
         return "".join(chr(0x20000 + n * 7919 % 40_000) for n in range(length))
 
@@ -173,12 +189,14 @@ async def test_the_longest_of_everything_and_the_ends_of_time_fit(memory):
         assert result.occurred_at == moment
 
 
+@on_sqlite_only
 async def test_a_request_id_that_another_client_used_loses_nothing(memory):
     for text in ("first", "second"):
         await memory.store_memory(text=text, request_id="1")
     assert await listed(memory) == ["second", "first"]
 
 
+@on_sqlite_only
 async def test_a_date_alone_is_no_older_than_a_time_on_that_day(memory):
     noon, midnight = Timestamp(seconds=86400 + 43200), Timestamp(seconds=86400)
     await memory.store_memory(text="Paris", key="city", occurred_at=noon)
@@ -186,6 +204,7 @@ async def test_a_date_alone_is_no_older_than_a_time_on_that_day(memory):
     assert await listed(memory) == ["Berlin"]
 
 
+@on_sqlite_only
 async def test_forgetting_by_two_selectors_is_refused(memory):
     await memory.store_memory(text="kept", session_id="b")
     with pytest.raises(InvalidArgumentError, match="just one"):

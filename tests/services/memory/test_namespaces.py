@@ -5,10 +5,12 @@ import pytest
 
 from ferrum.client import Ferrum, InvalidArgumentError
 from ferrum.engines.git import Git
+from tests.databases import long_on_postgres, on_sqlite_only
 from tests.services.memory.support import found, listed
 from tests.support import git, make_repository
 
 
+@long_on_postgres
 async def test_memories_follow_their_repository_from_before_its_first_commit(memory, workspace):
     (workspace / "one").mkdir()
     await memory.store_memory(text="note early", workspace="one")
@@ -29,6 +31,7 @@ async def test_memories_follow_their_repository_from_before_its_first_commit(mem
     assert len(await found(memory, "note", workspace="moved")) == 2
 
 
+@on_sqlite_only
 async def test_git_is_asked_again_only_when_the_repository_changes(memory, workspace, monkeypatch):
     make_repository(workspace, {"a": "first"})
     await memory.store_memory(text="of the first")
@@ -40,6 +43,7 @@ async def test_git_is_asked_again_only_when_the_repository_changes(memory, works
     assert await listed(memory) == []
 
 
+@on_sqlite_only
 async def test_a_named_namespace_is_shared_and_needs_no_root(dispatcher, context, memory):
     rootless = Ferrum(dispatcher, replace(context, roots=())).memory
     await memory.store_memory(text="shared", namespace="team")
@@ -47,6 +51,7 @@ async def test_a_named_namespace_is_shared_and_needs_no_root(dispatcher, context
     assert await listed(memory) == await listed(rootless) == []
 
 
+@on_sqlite_only
 async def test_with_no_root_each_caller_has_a_personal_namespace(dispatcher, context, memory):
     owner, guest = (
         Ferrum(dispatcher, replace(context, roots=(), principal=principal)).memory
@@ -57,6 +62,7 @@ async def test_with_no_root_each_caller_has_a_personal_namespace(dispatcher, con
     assert await found(guest, "tea") == []
 
 
+@long_on_postgres
 async def test_odd_names_are_namespaces_of_their_own_or_refused_at_once(memory):
     names = ["session-agent:main:main", "../..", "a b", "A b", "%", "*", "'; --", "日本", "git:0"]
     for name in names:

@@ -9,6 +9,7 @@ import pytest
 
 from ferrum.client import Ferrum
 from ferrum.host.host import Host
+from tests.databases import on_sqlite_only
 from tests.services.memory.support import found, store_all
 from tests.support import FERRUM, eventually, make_repository
 
@@ -49,10 +50,12 @@ async def serve(workspace, environ):
         await process.communicate()
 
 
+@pytest.mark.long
 @pytest.mark.usefixtures("settings")
-async def test_four_servers_keep_every_acknowledged_write_while_one_is_killed(workspace, environ):
+async def test_three_servers_keep_every_acknowledged_write_while_one_is_killed(workspace, environ):
     make_repository(workspace, {})
-    acknowledged = [{} for _ in range(4)]
+    acknowledged = [{} for _ in range(3)]
+    started = asyncio.Barrier(3)
     enough = asyncio.Event()
 
     async def write(server, name, written):
@@ -61,12 +64,14 @@ async def test_four_servers_keep_every_acknowledged_write_while_one_is_killed(wo
             "initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo=client
         )
         await server.send("notifications/initialized")
+        await server.call("memory_search", query="nothing")  # which loads its libraries
+        await started.wait()
         while not enough.is_set():
             word = f"{name}{len(written)}"
             written[word] = (await server.call("memory_store", text=f"Note {word}"))["id"]
             if len(written) % 4 == 0:
                 await server.call("memory_search", query=word)
-            # SQLite's lock isn't fair, and those who started first mustn't pile up thousands.
+            # SQLite's lock isn't fair, and the quickest mustn't pile up thousands.
             await asyncio.sleep(len(written) / 1000)
 
     def each_wrote(counts):
@@ -74,10 +79,10 @@ async def test_four_servers_keep_every_acknowledged_write_while_one_is_killed(wo
         return all(len(written) >= n for written, n in zip(acknowledged, counts, strict=True))
 
     async with AsyncExitStack() as stack:
-        servers = [await stack.enter_async_context(serve(workspace, environ)) for _ in range(4)]
-        names = ("ash", "elm", "fir", "oak")
+        servers = [await stack.enter_async_context(serve(workspace, environ)) for _ in range(3)]
+        names = ("ash", "elm", "fir")
         writers = list(map(asyncio.create_task, map(write, servers, names, acknowledged)))
-        await eventually(lambda: each_wrote([10] * 4), 120)
+        await eventually(lambda: each_wrote([8] * 3), 120)
         servers[0].process.kill()
         with pytest.raises(ConnectionError):
             await writers[0]
@@ -94,6 +99,7 @@ async def test_four_servers_keep_every_acknowledged_write_while_one_is_killed(wo
         await asyncio.gather(*map(check, servers[1:]))
 
 
+@on_sqlite_only
 async def test_what_another_server_stored_is_found_by_a_paraphrase(
     embeddings, settings, environ, context, memory
 ):

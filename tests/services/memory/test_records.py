@@ -6,6 +6,7 @@ from ferrum.api.memory.v1.memories_pb2 import (
     RECORD_KIND_TASK,
 )
 from ferrum.client import NotFoundError
+from tests.databases import on_sqlite_only
 from tests.services.memory.support import found
 
 SUMMARY = """\
@@ -41,6 +42,7 @@ async def test_a_project_is_summarized_with_its_linked_records(memory):
         await memory.summarize_records(project="Farm")
 
 
+@on_sqlite_only
 async def test_a_title_that_is_written_twice_overwrites_nothing_silently(memory):
     first = await memory.store_record(kind=RECORD_KIND_DECISION, title="Cache", text="Redis")
     second = await memory.store_record(kind=RECORD_KIND_DECISION, title="Cache", text="None")

@@ -5,6 +5,7 @@ import pytest
 from ferrum.api.memory.v1 import sessions_pb2 as pb
 from ferrum.client import LimitExceededError, NotFoundError, PreconditionError
 from ferrum.services.memory import sessions
+from tests.databases import long_on_postgres, on_sqlite_only
 from tests.services.memory.support import files_with, found, listed
 
 
@@ -12,6 +13,7 @@ async def entries(memory, id="s"):
     return [entry.text for entry in (await memory.read_session(session_id=id)).entries]
 
 
+@long_on_postgres
 async def test_closing_makes_memories_of_the_entries_once(memory):
     id = (await memory.open_session(title="Flaky test")).session_id
     for text in ("clue one", "clue two", "clue one"):
@@ -28,6 +30,7 @@ async def test_closing_makes_memories_of_the_entries_once(memory):
         await memory.append_to_session(session_id=id, text="late")
 
 
+@on_sqlite_only
 async def test_an_entry_that_arrives_during_the_close_is_kept(memory, monkeypatch):
     prepare = sessions.prepare
 
@@ -67,6 +70,7 @@ async def test_an_idle_session_expires_and_only_what_was_stored_stays(memory, ho
         await memory.close_session(session_id="s")
 
 
+@on_sqlite_only
 async def test_a_full_or_unknown_session_says_so(memory, monkeypatch):
     monkeypatch.setattr(sessions, "MAX_ENTRIES", 1)
     await memory.append_to_session(session_id="s", text="one")
@@ -75,3 +79,15 @@ async def test_a_full_or_unknown_session_says_so(memory, monkeypatch):
     assert await entries(memory) == ["one"]
     with pytest.raises(NotFoundError):
         await memory.close_session(session_id="s", namespace="other")
+
+
+async def test_sessions_are_listed_in_pages_from_the_last_opened(memory):
+    for id in "abc":
+        await memory.open_session(session_id=id)
+
+    first = await memory.list_sessions(limit=2)
+    rest = await memory.list_sessions(limit=2, page_token=first.next_page_token)
+
+    assert [[one.id for one in page.sessions] for page in (first, rest)] == [["c", "b"], ["a"]]
+    assert not rest.next_page_token
+    assert len((await memory.list_sessions()).sessions) == 3

@@ -1,4 +1,4 @@
-"""The calls about lessons that take more than a look at the shelf."""
+"""Listing lessons, explaining one, and carrying out a person's decision on one."""
 
 from functools import partial
 
@@ -24,7 +24,8 @@ def page(library: Library, request: pb.ListLessonsRequest, shelf: Shelf) -> pb.L
     left = [
         lesson
         for lesson in shelf.lessons.values()
-        if number_of(lesson) > wanted.position and request.state in (lesson.state, 0)
+        if number_of(lesson) > wanted.position
+        and request.state in (lesson.state, pb.LESSON_STATE_UNSPECIFIED)
     ]
     shown, token = wanted.cut(left, number_of)
     return pb.ListLessonsResponse(

@@ -33,16 +33,17 @@ class Reach:
         private = Path(str(real).casefold()).is_relative_to(str(self.data).casefold())
         return self.everywhere or (self.context.reaches(real) and not private)
 
-    def locate(self, path: str, workspace: str) -> Path:
+    def locate(self, path: str, workspace: str, field: str) -> Path:
         base = "" if os.path.isabs(path) else choose_workspace(self.context, workspace)
         real = Path(os.path.realpath(Path(base, path)))
         if not self.allows(real):
             raise PermissionDeniedError(
                 f"{path} is outside the workspace roots, or in Ferrum's data folder; "
-                "`ferrum import` takes any path"
+                "`ferrum import` takes any path",
+                field=field,
             )
         if not os.path.lexists(real):
-            raise NotFoundError(f"{path} does not exist")
+            raise NotFoundError(f"{path} does not exist", field=field)
         return real
 
     def files(self, path: Path, errors: list[OSError]) -> Iterator[Path]:

@@ -62,7 +62,7 @@ class Import:
                     await self._read(chunks_of(file), str(file), shown)
             except _UnreadableError as error:
                 if [file] == paths:
-                    raise InvalidArgumentError(f"{shown}: {error}") from None
+                    raise InvalidArgumentError(f"{shown}: {error}", field="paths") from None
                 if isinstance(error.__cause__, NoTraceError) and file not in paths:
                     self._report.other_files += 1
                 else:
@@ -71,7 +71,9 @@ class Import:
         return self._report
 
     async def _read(self, chunks: Iterable[bytes], source: str, path: str) -> None:
-        skipped, ended, wanted = Counter[str](), threading.Event(), False
+        skipped = Counter[str]()
+        ended = threading.Event()
+        wanted = False
         # A thread can't be cancelled, so it is given no more to read.
         chunks = takewhile(lambda _: not ended.is_set(), chunks)
         traces = parse_traces(chunks, source, self.redactor, skipped)
@@ -90,8 +92,10 @@ class Import:
                     await self._store(*found, path)
         finally:
             ended.set()
-        self._report.other_files += not wanted
-        for kind, count in skipped.items() if wanted else ():
+        if not wanted:
+            self._report.other_files += 1
+            return
+        for kind, count in skipped.items():
             self._report.skipped += count
             self._report.skipped_rows[kind] += count
 

@@ -17,13 +17,14 @@ from ferrum.core.guardrails import is_secret_name
 from ferrum.core.operations import Operations
 from ferrum.core.service import Service
 from ferrum.core.settings import Settings
+from ferrum.engines.namespaces import Addressed
 from ferrum.services.learning import answers, episodes
 from ferrum.services.learning.dreaming.cycle import Dream
 from ferrum.services.learning.files import Reach
 from ferrum.services.learning.importing import LISTED, Import
 from ferrum.services.learning.lessons import standing, wording
 from ferrum.services.learning.lessons.fitting import recall
-from ferrum.services.learning.lessons.library import Addressed, Library
+from ferrum.services.learning.lessons.library import Library
 from ferrum.services.learning.migrations import MIGRATIONS
 from ferrum.services.learning.places import Place, Places
 from ferrum.services.learning.traces import Redactor, to_atif
@@ -52,10 +53,10 @@ class LearningService(Service):
         self, request: pb.ImportTracesRequest, context: CallContext
     ) -> pb.ImportTracesResponse:
         reach = self._reach(context)
-        paths = [reach.locate(path, request.workspace) for path in request.paths]
-        # The work may outlive this call, and with it the call's deadline and patience.
-        work = self._import(request, replace(context, deadline=None, patience=None))
-        work.project = reach.locate(request.project, request.workspace) if request.project else None
+        paths = [reach.locate(path, request.workspace, "paths") for path in request.paths]
+        work = self._import(request, _unhurried(context))
+        if request.project:
+            work.project = reach.locate(request.project, request.workspace, "project")
         work.dry_run = request.dry_run
         work.limit = request.limit if request.HasField("limit") else LISTED
         id = self._imports.new_id()
@@ -88,7 +89,7 @@ class LearningService(Service):
         self, request: lessons.DreamRequest, context: CallContext
     ) -> lessons.DreamResponse:
         id = self._dreams.new_id()
-        library = await self._library(request, replace(context, deadline=None, patience=None))
+        library = await self._library(request, _unhurried(context))
         dream = Dream(id, library, request, _redactor(context))
         task = await self._dreams.run(id, self._showing(id, dream.progress, dream.run), context)
         return self._state(lessons.DreamResponse(id=id), task)
@@ -182,6 +183,11 @@ class LearningService(Service):
             state.status = lessons.STATUS_DONE
             state.report.CopyFrom(task.result())
         return state
+
+
+def _unhurried(context: CallContext) -> CallContext:
+    """For work that may outlive its call, and with it the call's deadline and patience."""
+    return replace(context, deadline=None, patience=None)
 
 
 def _redactor(context: CallContext) -> Redactor:

@@ -27,7 +27,6 @@ from ferrum.services.memory.store import (
     to_row,
 )
 
-_LISTED = 20
 _LISTED_TASK_LENGTH = 500
 # What went wrong has the most to teach, and what went right is still seen now and then.
 _PRIORITY_OF_SUCCESS = 0.01
@@ -115,8 +114,7 @@ def listing(
     query = select_briefly(table, namespace)
     if request.run_id:
         query = query.where(table.c.run_id == request.run_id)
-    limit = request.limit or _LISTED
-    episodes, token = read_page(transaction, query, pb.Episode, request.page_token, limit)
+    episodes, token = read_page(transaction, query, pb.Episode, Page.of(request))
     return pb.ListEpisodesResponse(episodes=episodes, next_page_token=token)
 
 

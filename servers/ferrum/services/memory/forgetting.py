@@ -28,9 +28,9 @@ async def forget(
         def where(table: Table, named: ColumnElement[bool]) -> ColumnElement[bool]:
             return namespace.holds(table) & (true() if request.everything else named)
 
-        memories, episodes, sessions = map(
-            transaction.tables.__getitem__, ("memories", "episodes", "sessions")
-        )
+        memories = transaction.tables["memories"]
+        episodes = transaction.tables["episodes"]
+        sessions = transaction.tables["sessions"]
         named = where(memories, _named(transaction, namespace, request))
         count = erase(transaction, store.corpus, memories, named)
         named = where(episodes, episodes.c.id.in_(list(request.ids)))

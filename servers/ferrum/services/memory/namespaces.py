@@ -1,27 +1,17 @@
 """Which rows a call means: those of a named namespace, of a repository, or of the caller."""
 
 import os
-import re
 from dataclasses import dataclass
 from functools import partial
-from typing import Protocol
 
 from sqlalchemy import ColumnElement, FromClause, exists, func, select
 
-from ferrum.client import CallContext, InvalidArgumentError
+from ferrum.client import CallContext
 from ferrum.core.database import Transaction
 from ferrum.core.workspace import choose_workspace
+from ferrum.engines.namespaces import Addressed, named_namespace
 from ferrum.engines.repository import repository_keys
 from ferrum.services.memory.store import Store, digest
-
-PERSONAL = "personal"
-
-
-class Addressed(Protocol):
-    @property
-    def namespace(self) -> str: ...
-    @property
-    def workspace(self) -> str: ...
 
 
 @dataclass(frozen=True)
@@ -51,10 +41,8 @@ class Namespaces:
         """What was found while the database had that stamp."""
 
     async def of(self, request: Addressed, context: CallContext) -> Namespace:
-        if request.namespace:
-            return _named(request.namespace)
-        if not context.roots and not request.workspace:
-            return _named(PERSONAL if context.principal == "local" else context.principal)
+        if name := named_namespace(request, context):
+            return Namespace((f"named:{name}",))
         workspace = choose_workspace(context, request.workspace)
         keys = tuple(await repository_keys(workspace, context))
         stamp = self._store.database.stamp()
@@ -87,15 +75,6 @@ class Namespaces:
         if stray and adopt:
             await self._store.write(take)
         return list(dict.fromkeys(filter(None, [*scopes, stray])))
-
-
-def _named(name: str) -> Namespace:
-    if name != name.strip() or re.search(r"[\x00-\x1f\x7f-\x9f]", name):
-        raise InvalidArgumentError(
-            f"the namespace {name!r} has a control character, or a space at one end; remove it",
-            field="namespace",
-        )
-    return Namespace((f"named:{name}",))
 
 
 def _scope_of_folder(folder: str, transaction: Transaction) -> str:

@@ -13,6 +13,13 @@ from ferrum.services.memory.store import from_row
 
 M = TypeVar("M", bound=Message)
 
+_ROWS = 100
+
+
+def page_at(page_token: str) -> Page:
+    """For a request that has no `limit`."""
+    return Page(position(page_token), _ROWS)
+
 
 def page_length(items: Sequence[Message], room: int = PAGE_BYTES) -> int:
     """How many of the items fill a page. One that is larger gets a page to itself."""
@@ -24,15 +31,13 @@ def read_page(
     transaction: Transaction,
     query: Select[Any],
     kind: type[M],
-    page_token: str,
-    limit: int = 100,
+    page: Page,
     *,
     oldest_first: bool = False,
 ) -> tuple[list[M], str]:
     """A page of a query's rows in the order of their `number`, and the next page's token."""
-    page, number = Page(position(page_token), limit), query.selected_columns.number
-    query = page.of_numbered(query, number, oldest_first=oldest_first)
+    query = page.of_numbered(query, query.selected_columns.number, oldest_first=oldest_first)
     rows = transaction.sql.execute(query).mappings().all()
-    items = [from_row(row, kind) for row in rows[:limit]]
+    items = [from_row(row, kind) for row in rows[: page.limit]]
     count = page_length(items)
     return items[:count], str(rows[count - 1]["number"]) if count < len(rows) else ""

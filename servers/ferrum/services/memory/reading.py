@@ -9,16 +9,16 @@ from sqlalchemy import ColumnElement, RowMapping, Select, Table, bindparam, sele
 from ferrum.api.memory.v1 import memories_pb2 as pb
 from ferrum.client import InvalidArgumentError, NotFoundError
 from ferrum.core.database import Transaction
+from ferrum.core.paging import Page
 from ferrum.services.memory.links import select_links
 from ferrum.services.memory.namespaces import Namespace
-from ferrum.services.memory.pages import page_length, read_page
+from ferrum.services.memory.pages import page_at, page_length, read_page
 from ferrum.services.memory.store import Store, digest, from_row, microseconds, timestamp
 from ferrum.services.memory.writing import folded
 
 Filtered = pb.SearchMemoriesRequest | pb.ListMemoriesRequest
 
 _RESULTS = 10
-_LISTED = 20
 _BYTES_PER_RESULT = 3_500
 
 
@@ -46,8 +46,7 @@ def listing(
 ) -> pb.ListMemoriesResponse:
     table = transaction.tables["memories"]
     query = select(table).where(*_conditions(namespace, request, transaction))
-    limit = request.limit or _LISTED
-    memories, token = read_page(transaction, query, pb.Memory, request.page_token, limit)
+    memories, token = read_page(transaction, query, pb.Memory, Page.of(request))
     return pb.ListMemoriesResponse(memories=memories, next_page_token=token)
 
 
@@ -55,7 +54,7 @@ def get(
     namespace: Namespace, request: pb.GetMemoryRequest, transaction: Transaction
 ) -> pb.GetMemoryResponse:
     if bool(request.id) == bool(request.key):
-        raise InvalidArgumentError("give either `id` or `key`")
+        raise InvalidArgumentError("give either `id` or `key`", field="id")
     row = require(transaction, namespace, id=request.id, key=request.key)
     table = transaction.tables["memories"]
     versions = select(table).where(
@@ -65,11 +64,11 @@ def get(
     before, _, after = request.page_token.partition(":")
     reply = pb.GetMemoryResponse(memory=from_row(row, pb.Memory))
     if before != "end":
-        history, before = read_page(transaction, versions, pb.Memory, before)
+        history, before = read_page(transaction, versions, pb.Memory, page_at(before))
         reply.history.extend(history)
     if after != "end":
         joined = select_links(transaction, namespace, row["number"])
-        links, after = read_page(transaction, joined, pb.Link, after, oldest_first=True)
+        links, after = read_page(transaction, joined, pb.Link, page_at(after), oldest_first=True)
         reply.links.extend(links)
     token = f"{before or 'end'}:{after or 'end'}"
     reply.next_page_token = "" if token == "end:end" else token

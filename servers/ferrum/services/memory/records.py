@@ -25,9 +25,11 @@ async def store_record(
 ) -> pb.StoreRecordResponse:
     kind, title, project = KINDS[request.kind], _line(request.title), _line(request.project)
     if not title:
-        raise InvalidArgumentError("`title` is blank", field="title")
+        raise InvalidArgumentError("`title` is blank; give it some words", field="title")
     if project and kind == "project":
-        raise InvalidArgumentError("a project takes no `project`; memory_link can join two")
+        raise InvalidArgumentError(
+            "a project takes no `project`; memory_link can join two", field="project"
+        )
     key = _key(kind, title, project)
     embedded: dict[str, Prepared] = {}
 
@@ -63,7 +65,9 @@ def link(
 
     source, target = end(request.source), end(request.target)
     if source["number"] == target["number"]:
-        raise InvalidArgumentError("`source` and `target` are the same memory")
+        raise InvalidArgumentError(
+            "`source` and `target` are the same memory; name two", field="target"
+        )
     change = links.remove if request.remove else links.add
     change(transaction, source["number"], request.relation, target["number"])
     made = pb.Link(source=source["id"], relation=request.relation, target=target["id"])

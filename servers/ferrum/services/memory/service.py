@@ -10,6 +10,7 @@ from ferrum.client import CallContext, Channel
 from ferrum.core.database import Transaction
 from ferrum.core.service import Service
 from ferrum.core.settings import Settings
+from ferrum.engines.namespaces import Addressed
 from ferrum.services.memory import (
     episodes,
     forgetting,
@@ -21,7 +22,7 @@ from ferrum.services.memory import (
     transfer,
     writing,
 )
-from ferrum.services.memory.namespaces import Addressed, Namespace, Namespaces
+from ferrum.services.memory.namespaces import Namespace, Namespaces
 from ferrum.services.memory.store import Store
 
 R = TypeVar("R", bound=Addressed)

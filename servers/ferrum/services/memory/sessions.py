@@ -11,14 +11,16 @@ from ferrum.api.memory.v1 import sessions_pb2 as pb
 from ferrum.api.memory.v1.memories_pb2 import Memory
 from ferrum.client import LimitExceededError, NotFoundError, PreconditionError
 from ferrum.core.database import Transaction
+from ferrum.core.paging import Page
 from ferrum.engines.retrieval import Prepared
 from ferrum.services.memory.namespaces import Namespace
-from ferrum.services.memory.pages import read_page
+from ferrum.services.memory.pages import page_at, read_page
 from ferrum.services.memory.store import Store, from_row, new_id, now
 from ferrum.services.memory.writing import Writer, begin_session, new_memory, prepare
 
 # Closing embeds them all, within one call.
 MAX_ENTRIES = 500
+_LISTED = 100
 
 
 async def expire(store: Store) -> None:
@@ -73,7 +75,8 @@ def read(
 ) -> pb.ReadSessionResponse:
     session = from_row(_require(transaction, namespace, request.session_id), pb.Session)
     query = _entries(transaction, namespace, session.id)
-    entries, token = read_page(transaction, query, Memory, request.page_token, oldest_first=True)
+    page = page_at(request.page_token)
+    entries, token = read_page(transaction, query, Memory, page, oldest_first=True)
     return pb.ReadSessionResponse(session=session, entries=entries, next_page_token=token)
 
 
@@ -84,8 +87,7 @@ def listing(
     query = select(table).where(namespace.holds(table))
     if request.state:
         query = query.where(table.c.state == request.state)
-    limit = request.limit or 100
-    sessions, token = read_page(transaction, query, pb.Session, request.page_token, limit)
+    sessions, token = read_page(transaction, query, pb.Session, Page.of(request, _LISTED))
     return pb.ListSessionsResponse(sessions=sessions, next_page_token=token)
 
 
@@ -102,7 +104,9 @@ async def close(
         """The reply, or else the memories that must be embedded first."""
         session = _require(transaction, namespace, id)
         if session["state"] == pb.SESSION_STATE_EXPIRED and not request.discard:
-            raise PreconditionError(f"the session {id!r} has expired, and its entries are erased")
+            raise PreconditionError(
+                f"the session {id!r} has expired, and its entries are erased; open another"
+            )
         if session["state"] != pb.SESSION_STATE_OPEN:
             return _closed(session, already_closed=True)
         if request.discard:
@@ -161,7 +165,9 @@ def _require(transaction: Transaction, namespace: Namespace, id: str) -> RowMapp
     table = transaction.tables["sessions"]
     query = select(table).where(namespace.holds(table), table.c.id == id)
     if (session := transaction.sql.execute(query).mappings().first()) is None:
-        raise NotFoundError(f"this namespace has no session {id!r}; see session_list")
+        raise NotFoundError(
+            f"this namespace has no session {id!r}; see session_list", field="session_id"
+        )
     return session
 
 

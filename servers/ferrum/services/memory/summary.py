@@ -57,7 +57,9 @@ class _Outline:
         wanted = " ".join(project.split()).lower()
         projects = [p for p in self._projects.values() if wanted in ("", _title(p).lower())]
         if wanted and not projects:
-            raise NotFoundError(f"there is no project {project!r}; leave `project` out to see all")
+            raise NotFoundError(
+                f"there is no project {project!r}; leave `project` out to see all", field="project"
+            )
         parts = [record for record in self._records.values() if record.kind != "project"]
         for whole in projects:
             yield f"\n# {_title(whole)}{_status(whole)}"
@@ -73,15 +75,14 @@ class _Outline:
             if some := [part for part in parts if part.kind == kind]:
                 counts = Counter(part.status for part in some if part.status)
                 tally = ", ".join(f"{count} {status}" for status, count in counts.most_common())
-                yield f"\n## {kind.capitalize()}s{tally and f': {tally}'}\n"
+                yield f"\n## {kind.capitalize()}s{_after_colon(tally)}\n"
             for part in some:
-                details = _details(part)
-                about = f"{details and f': {details}'}{self._links(part)}"
+                about = _after_colon(_details(part)) + self._links(part)
                 yield f"- {_title(part)}{_status(part)}{about}"
 
     def _links(self, record: pb.Memory) -> str:
         relations = "; ".join(self._relations[record.id])
-        return relations and f" ({relations})"
+        return f" ({relations})" if relations else ""
 
 
 def _title(record: pb.Memory) -> str:
@@ -93,7 +94,11 @@ def _details(record: pb.Memory) -> str:
 
 
 def _status(record: pb.Memory) -> str:
-    return record.status and f" [{record.status}]"
+    return f" [{record.status}]" if record.status else ""
+
+
+def _after_colon(text: str) -> str:
+    return f": {text}" if text else ""
 
 
 def _short(text: str, length: int) -> str:

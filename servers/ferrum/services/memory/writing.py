@@ -78,7 +78,7 @@ async def remember(
     def write(transaction: Transaction) -> list[StoreMemoryResponse]:
         writer = Writer(transaction, store.corpus, namespace, prepared)
         stored = [
-            writer.add(memory, request_id and f"{request_id} {index}")
+            writer.add(memory, f"{request_id} {index}" if request_id else "")
             for index, memory in enumerate(memories)
         ]
         writer.finish()
@@ -133,12 +133,11 @@ class Writer:
             "scope": self._namespace.scope,
             "request_id": request_id,
             "digest": _digest(memory),
-            "key_digest": memory.key and digest(memory.key),
+            "key_digest": digest(memory.key) if memory.key else "",
             "superseded": superseded,
         }
-        number = self._sql.execute(self._table.insert().returning(self._table.c.number), row).one()[
-            0
-        ]
+        insert = self._table.insert().returning(self._table.c.number)
+        number = self._sql.execute(insert, row).scalar_one()
         if tags := [{"tag": tag, "memory": number} for tag in set(map(folded, memory.tags))]:
             self._sql.execute(self._transaction.tables["tags"].insert(), tags)
         if memory.session_id:

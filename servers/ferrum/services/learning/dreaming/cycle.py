@@ -1,4 +1,4 @@
-"""One dream: replay, reflect, shelve, and write it all down."""
+"""One dream: replay episodes, draw lessons from them, and report it in the journal."""
 
 import asyncio
 import re
@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 from ferrum.api.common.v1.progress_pb2 import Progress
 from ferrum.api.learning.v1 import lessons_pb2 as pb
@@ -40,7 +41,7 @@ class Dream:
         self, id: str, library: Library, request: pb.DreamRequest, redactor: Redactor
     ) -> None:
         if request.no_model and request.model:
-            raise InvalidArgumentError("give a model or ask for none, not both", field="model")
+            raise InvalidArgumentError("give either `model` or `no_model`", field="model")
         if request.budget and not re.fullmatch(r"[0-9]*\.?[0-9]+", request.budget):
             message = f"{request.budget!r} is no amount of dollars, such as 0.50"
             raise InvalidArgumentError(message, field="budget")
@@ -68,7 +69,7 @@ class Dream:
                 await self._library.visit(
                     partial(shelve, signature=signature, found=skill, report=self._report)
                 )
-        await self._wake({trace.id: priorities[trace.id] for trace in traces}, patterns)
+        await self._conclude({trace.id: priorities[trace.id] for trace in traces}, patterns)
         return self._report
 
     async def _find_a_model(self) -> None:
@@ -104,7 +105,8 @@ class Dream:
             found += page.episodes
             if not (token := page.next_page_token):
                 break
-        return dict([*{episode.id: episode.priority for episode in found}.items()][:wanted])
+        priorities = {episode.id: episode.priority for episode in found}
+        return dict(islice(priorities.items(), wanted))
 
     async def _fetch(self, ids: Iterable[str]) -> list[Trace]:
         traces = []
@@ -118,7 +120,7 @@ class Dream:
         self, known: dict[str, dict[str, bool]], replayed: Iterable[str]
     ) -> list[Stumble]:
         """The same failures in episodes that earlier dreams replayed."""
-        ids = {id for seen in known.values() for id in [*seen][:_MAX_EARLIER]}
+        ids = {id for seen in known.values() for id in islice(seen, _MAX_EARLIER)}
         traces = await self._fetch(sorted(ids.difference(replayed)))
         return [one for one in _stumbles_in(traces) if one.signature in known]
 
@@ -131,7 +133,7 @@ class Dream:
         if not accounts:
             return
         await self._memory.open_session(session_id=self._id, title="A dream", **self._where)
-        for parts in [*accounts.values()][:_MAX_SESSION_ENTRIES]:
+        for parts in islice(accounts.values(), _MAX_SESSION_ENTRIES):
             text = " ".join(parts[: 1 + _MAX_ACCOUNTS])
             await self._memory.append_to_session(
                 session_id=self._id, text=text, kind="experience", **self._where
@@ -140,7 +142,8 @@ class Dream:
 
     async def _learn(self, pattern: Pattern, seen: dict[str, bool]) -> None:
         """Each pattern is committed by itself, so a dream that is stopped keeps what it has."""
-        signature, text = pattern.first.signature, None
+        signature = pattern.first.signature
+        text = None
         is_new = any(id not in seen for id in pattern.episodes)
         if self._reflector and pattern.teaches and not all(map(seen.get, pattern.episodes)):
             known = await self._library.visit(lambda shelf: shelf.about(signature))
@@ -181,10 +184,11 @@ class Dream:
 
     def _admits(self, text: str, *, grounded: bool = True) -> bool:
         admitted = grounded and is_safe(text)
-        self._report.withheld += not admitted
+        if not admitted:
+            self._report.withheld += 1
         return admitted
 
-    async def _wake(self, priorities: dict[str, float], patterns: Sequence[Pattern]) -> None:
+    async def _conclude(self, priorities: dict[str, float], patterns: Sequence[Pattern]) -> None:
         report = self._report
         if faded := [EpisodePriority(id=id, priority=p * _FADING) for id, p in priorities.items()]:
             with suppress(NotFoundError):
@@ -225,8 +229,9 @@ def _sightings(stumbles: Iterable[Stumble], shelf: Shelf) -> dict[str, dict[str,
 def _account(report: pb.DreamReport) -> Iterator[str]:
     model = code(report.model) if report.model else "no model"
     yield f"{time.strftime('%Y-%m-%d %H:%M UTC', time.gmtime())}, with {model}. {report.summary}"
-    yield from [""] * bool(report.repeated_failures)
+    if report.repeated_failures:
+        yield ""
     for one in report.repeated_failures:
         what = f"{code(one.action)} failed with" if one.action else "The user said"
-        remedy = f" It was mended by {escaped(one.remedy)}." * bool(one.remedy)
+        remedy = f" It was mended by {escaped(one.remedy)}." if one.remedy else ""
         yield f"- In {len(one.episodes)} episodes: {what} {code(one.failure)}.{remedy}"

@@ -9,7 +9,8 @@ from ferrum.services.learning.lessons.shelf import PERSON, Shelf
 
 _DUPLICATE = 0.8
 _TELLING = re.compile(r"\d|^(not|never|no)$|n't$")
-_MAX_EPISODES, _MAX_OF_A_SCOPE = 20, 8
+_MAX_EPISODES = 20
+_MAX_OF_A_SCOPE = 8
 
 
 def may_be_reworded(lesson: pb.Lesson) -> bool:
@@ -23,7 +24,7 @@ def shelve(shelf: Shelf, signature: str, found: pb.Lesson, report: pb.DreamRepor
     reason = f"worded by {found.author}" if found.author else "found by a dream"
     if not (lesson := shelf.about(signature) or _duplicate(shelf, found)):
         if found.text:
-            _widen(found, pb.Lesson())
+            _widen(found, pb.Lesson())  # which cuts its lists to their limits
             shelf.add(found, reason)
             shelf.tie(found, signature)
             report.added.append(found)
@@ -36,7 +37,7 @@ def shelve(shelf: Shelf, signature: str, found: pb.Lesson, report: pb.DreamRepor
     _widen(lesson, found)
     shelf.tie(lesson, signature)
     if lesson.SerializeToString() != before:
-        shelf.save(lesson, reason * reworded)
+        shelf.save(lesson, reason if reworded else "")
         reported = [one for one in (*report.added, *report.merged) if one.id == lesson.id]
         (reported[0] if reported else report.merged.add()).CopyFrom(lesson)
 

@@ -17,7 +17,8 @@ from ferrum.services.learning.lessons.wording import code
 from ferrum.services.learning.traces import Outcome, Trace
 
 _MAX_EXAMPLE = 400
-_LONGEST_SKILL, _MAX_SKILLS = 4, 5
+_LONGEST_SKILL = 4
+_MAX_SKILLS = 5
 
 
 @dataclass(frozen=True)

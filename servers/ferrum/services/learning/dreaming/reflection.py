@@ -37,7 +37,8 @@ _SCHEMA = {
     "required": ["point", "lesson"],
     "additionalProperties": False,
 }
-_MAX_CASES, _MAX_CODE = 3, 700
+_MAX_CASES = 3
+_MAX_CODE = 700
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,9 @@ class Reflector:
             charge=pb.Charge(agent="dream"),
         )
         lesson, point = (string(decoded(reply.text).get(key)) for key in ("lesson", "point"))
-        return in_a_line(f"{lesson} ({point})" if _loses(lesson, point, pattern) else lesson)
+        return in_a_line(
+            f"{lesson} ({point})" if _omits_the_point(lesson, point, pattern) else lesson
+        )
 
 
 def is_grounded(text: str, pattern: Pattern) -> bool:
@@ -80,7 +83,7 @@ def is_grounded(text: str, pattern: Pattern) -> bool:
     return not evidence.isdisjoint(terms(text))
 
 
-def _loses(lesson: str, point: str, pattern: Pattern) -> bool:
+def _omits_the_point(lesson: str, point: str, pattern: Pattern) -> bool:
     """A small model that has seen what mended the code still tends to advise only care."""
     first = pattern.first
     decisive = terms(point) & terms(first.mending[:_MAX_CODE]) - terms(first.tried[:_MAX_CODE])

@@ -15,7 +15,10 @@ _VERDICT = "verify_change"
 """The call with which a run notes its verdict on each attempt."""
 _REACH = 30
 """How many calls after a failure its mending is looked for."""
-_MAX_STEPS, _MAX_COMMAND, _MAX_FAILURE, _MAX_OF_A_VERDICT = 3, 120, 240, 3
+_MAX_STEPS = 3
+_MAX_COMMAND = 120
+_MAX_FAILURE = 240
+_MAX_OF_A_VERDICT = 3
 _ONLY_LOOKS = re.compile(
     r"(ls|cat|head|tail|less|find|[ef]?grep|rg|wc|pwd|echo|which|tree|diff|test|\[|stat|nl|file"
     r"|sed -n|git (status|diff|log|show|grep|blame|branch))(\s|$)"
@@ -54,18 +57,24 @@ class Stumble:
     @property
     def signature(self) -> str:
         """Equal for the same failure in another episode."""
-        gist = re.sub(r"0x[0-9a-f]+|/tmp/\S+|\d+", "#", self.failure.lower())
-        gist = gist if self.action else self.failure.lower()
+        gist = self.failure.lower()
+        if self.action:
+            gist = re.sub(r"0x[0-9a-f]+|/tmp/\S+|\d+", "#", gist)
         action = self.action.partition("[")[0]
-        same = [program(action), gist] if self.is_command else [action, gist]
-        return digest(*same[:1] if self.is_regression else same)
+        if self.is_command:
+            action = program(action)
+        return digest(action) if self.is_regression else digest(action, gist)
 
     @property
     def remedy(self) -> str:
+        if not self.mended:
+            return ""
         steps = [f"running {code(command)}" for command in self.commands]
-        steps += [f"using {code(self.retry)} instead"] * bool(self.retry)
-        edits = f"changing {', '.join(map(code, self.paths[:3]))}" * bool(self.paths)
-        return (", then ".join(steps) or edits or "trying again") * self.mended
+        if self.retry:
+            steps.append(f"using {code(self.retry)} instead")
+        if steps:
+            return ", then ".join(steps)
+        return f"changing {', '.join(map(code, self.paths[:3]))}" if self.paths else "trying again"
 
     @property
     def account(self) -> str:
@@ -107,8 +116,8 @@ def is_a_step(call: Call) -> bool:
 
 def edited_paths(trace: Trace, calls: Sequence[Call]) -> list[str]:
     paths = (path for call in calls if not call.failed for path in call.edited)
-    folder = trace.folder.rstrip("/") + "/"
-    return [*dict.fromkeys(in_a_line(p.removeprefix(folder * bool(trace.folder))) for p in paths)]
+    folder = trace.folder.rstrip("/") + "/" if trace.folder else ""
+    return list(dict.fromkeys(in_a_line(path.removeprefix(folder)) for path in paths))
 
 
 def program(command: str) -> str:

@@ -9,7 +9,8 @@ from ferrum.api.learning.v1 import lessons_pb2 as pb
 from ferrum.engines.retrieval.words import Queries
 from ferrum.services.learning.lessons.shelf import PERSON, Shelf
 
-_LIMIT, _MAX_ORDERS = 3, 20
+_LIMIT = 3
+_MAX_ORDERS = 20
 _FITS = 0.3
 _SAME_FILE = _SAME_DOMAIN = 0.5
 _SAME_FOLDER = 0.2
@@ -37,9 +38,11 @@ def recall(shelf: Shelf, task: pb.RecallLessonsRequest) -> list[pb.Lesson]:
     fitting = [lesson for lesson in usable if fits[lesson.id] >= _FITS][: task.limit or _LIMIT]
     if task.irrelevant:
         return [lesson for lesson in usable if fits[lesson.id] < _FITS][: len(fitting)]
+    if task.limit:
+        return fitting
     # What a person has written for every task never has to compete for a place.
     orders = (one for one in usable if one.author == PERSON and one.scope.everywhere)
-    return fitting + [one for one in orders if one not in fitting][:_MAX_ORDERS] * (not task.limit)
+    return fitting + [one for one in orders if one not in fitting][:_MAX_ORDERS]
 
 
 def _fit(lesson: pb.Lesson, words: frozenset[str], paths: set[str], domain: str) -> float:

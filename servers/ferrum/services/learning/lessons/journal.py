@@ -51,7 +51,9 @@ class _Page:
 
 class Journal:
     def __init__(self, shelf: Shelf, file: Path) -> None:
-        self._shelf, self._file, self._as_written = shelf, file, file.with_name(".as-written")
+        self._shelf = shelf
+        self._file = file
+        self._as_written = file.with_name(".as-written")
         self._editions = {row.number: row.text for row in shelf.rows("editions")}
         self._latest = max(self._editions, default=0)
         self._found = ""
@@ -71,7 +73,8 @@ class Journal:
             return
         if (text := _page(shelf, self._latest)) != self._editions.get(self._latest):
             self._latest += 1
-            shelf.insert("editions", number=self._latest, text=(text := _page(shelf, self._latest)))
+            text = _page(shelf, self._latest)
+            shelf.insert("editions", number=self._latest, text=text)
             shelf.delete("editions", number=self._latest - _KEPT_EDITIONS)
         if text != self._found:
             self._file.parent.mkdir(exist_ok=True)
@@ -97,7 +100,9 @@ class Journal:
 
     def _take(self, entry: _Entry, old: dict[str, _Entry]) -> str:
         """Returns the id of the lesson that the entry stands for."""
-        shelf, text, was = self._shelf, unescaped(entry.text), old.get(entry.id)
+        shelf = self._shelf
+        text = unescaped(entry.text)
+        was = old.get(entry.id)
         if was and (entry == was or entry.id not in shelf.lessons):
             return entry.id
         if len(text) > 4 * MAX_TEXT:
@@ -137,7 +142,8 @@ def _read(text: str) -> _Page:
             state, entry = pb.LESSON_STATE_UNSPECIFIED, None
             page.others.append(line)
         elif bullet and (state or (state is not None and f"**L{bullet[1]}**" in line)):
-            id, words = f"L{bullet[1]}" * bool(bullet[1]), bullet[2]
+            id = f"L{bullet[1]}" if bullet[1] else ""
+            words = bullet[2]
             if id in marked and f"**{id}**" not in line:  # as in “L1 caches are small”
                 id, words = "", line.split(maxsplit=1)[1]
             page.entries.append(entry := _Entry(id, state, words))
@@ -145,7 +151,8 @@ def _read(text: str) -> _Page:
             entry.text += f" {line.strip()}"
         else:
             entry = None
-            page.others += [line.strip()] * bool(line.strip() and not _EDITION.search(line))
+            if line.strip() and not _EDITION.search(line):
+                page.others.append(line.strip())
     return page
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol, Self, TypedDict, TypeVar
+from typing import Any, Self, TypedDict, TypeVar
 
 from sqlalchemy import Row, select
 
@@ -14,19 +14,13 @@ from ferrum.api.learning.v1 import lessons_pb2 as pb
 from ferrum.client import Ferrum, FerrumError
 from ferrum.core.database import Database, Transaction
 from ferrum.core.workspace import choose_workspace
+from ferrum.engines.namespaces import Addressed, named_namespace
 from ferrum.engines.repository import repository_keys
 from ferrum.services.learning.lessons.journal import Journal
 from ferrum.services.learning.lessons.shelf import Shelf, number_of
 from ferrum.services.learning.lessons.wording import for_memory, kind_of
 
 T = TypeVar("T")
-
-
-class Addressed(Protocol):
-    @property
-    def namespace(self) -> str: ...
-    @property
-    def workspace(self) -> str: ...
 
 
 class Where(TypedDict):
@@ -48,9 +42,8 @@ class Library:
     async def open(
         cls, database: Database, journals: Path, ferrum: Ferrum, request: Addressed
     ) -> Self:
-        context, name = ferrum.context, request.namespace
-        if name or not (context.roots or request.workspace):
-            name = name or ("personal" if context.principal == "local" else context.principal)
+        context = ferrum.context
+        if name := named_namespace(request, context):
             keys = [f"named:{name}"]
         else:
             folder = choose_workspace(context, request.workspace)

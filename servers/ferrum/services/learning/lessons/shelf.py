@@ -36,7 +36,7 @@ class Shelf:
     def get(self, id: str) -> pb.Lesson:
         found = re.fullmatch(r"[Ll]?0*([0-9]+)", id.strip())
         if not found or f"L{found[1]}" not in self.lessons:
-            raise no_such_lesson(id)
+            raise NotFoundError(f"there is no lesson {id!r}; `ferrum lessons list` shows them")
         return self.lessons[f"L{found[1]}"]
 
     def add(self, lesson: pb.Lesson, reason: str) -> None:
@@ -111,7 +111,3 @@ class Shelf:
 
 def number_of(lesson: pb.Lesson) -> int:
     return int(lesson.id[1:])
-
-
-def no_such_lesson(id: str) -> NotFoundError:
-    return NotFoundError(f"there is no lesson {id!r}; `ferrum lessons list` shows them")

@@ -25,9 +25,11 @@ def count(shelf: Shelf, outcome: pb.RecordOutcomeRequest) -> list[pb.Lesson]:
         lesson.helpful += outcome.solved
         lesson.harmful += not outcome.solved
         solved, failed = without(shelf, lesson)
-        state, reason = _earned(lesson, (solved + 1) / (solved + failed + 2)), ""
+        state = _earned(lesson, usual=(solved + 1) / (solved + failed + 2))
+        reason = ""
         if state != lesson.state:
-            lesson.state, verb = state, "promoted" if outcome.solved else "retired"
+            lesson.state = state
+            verb = "promoted" if state == pb.LESSON_STATE_ACTIVE else "retired"
             reason = (
                 f"{verb}: {lesson.helpful} of {lesson.helpful + lesson.harmful} tasks were solved "
                 f"with it, and {solved} of {solved + failed} without"

@@ -8,19 +8,20 @@ from ferrum.api.learning.v1 import lessons_pb2 as pb
 
 _OPENING = "Rules learned in this project. The new code must follow those that bear on it:"
 _CODE = r"(?<![`\\])(`+)(?!`).+?(?<!`)\1(?!`)"
-_MARKUP, _ESCAPE = (re.compile(rf"{_CODE}|{before}([\\<\[])") for before in ("", r"\\"))
+_MARKUP = re.compile(rf"{_CODE}|([\\<\[])")
+_ESCAPE = re.compile(rf"{_CODE}|\\([\\<\[])")
 
 
 def briefing(lessons: Sequence[pb.Lesson]) -> str:
     items = (_item(one.text + _warning(one), one.example) for one in lessons)
-    return "\n".join([_OPENING, *items]) * bool(lessons)
+    return "\n".join([_OPENING, *items]) if lessons else ""
 
 
 def for_memory(lesson: pb.Lesson) -> str:
     """Empty for a lesson that no search should find."""
     if lesson.state == pb.LESSON_STATE_RETIRED:
         return ""
-    trial = ", on trial" * (lesson.state == pb.LESSON_STATE_TRIAL)
+    trial = ", on trial" if lesson.state == pb.LESSON_STATE_TRIAL else ""
     return f"{kind_of(lesson).capitalize()} {lesson.id}{trial}: {lesson.text}"
 
 
@@ -31,9 +32,9 @@ def kind_of(lesson: pb.Lesson) -> str:
 def exported(lessons: Sequence[pb.Lesson]) -> str:
     items = []
     for lesson in lessons:
-        where = f"In {', '.join(map(code, lesson.scope.paths))}: " * bool(lesson.scope.paths)
+        where = f"In {', '.join(map(code, lesson.scope.paths))}: " if lesson.scope.paths else ""
         items.append(_item(where + escaped(lesson.text), lesson.example))
-    return "\n".join(["## Lessons from earlier work\n", *items, ""]) * bool(lessons)
+    return "\n".join(["## Lessons from earlier work\n", *items, ""]) if lessons else ""
 
 
 def code(text: str) -> str:
@@ -48,7 +49,7 @@ def fenced(text: str) -> str:
 
 def escaped(text: str) -> str:
     """For Markdown: its code stays code, and nothing else becomes a tag, a link or an image."""
-    return _MARKUP.sub(lambda found: "\\" * bool(found[2]) + found[0], text)
+    return _MARKUP.sub(lambda found: "\\" + found[0] if found[2] else found[0], text)
 
 
 def unescaped(text: str) -> str:
@@ -57,7 +58,7 @@ def unescaped(text: str) -> str:
 
 def _warning(lesson: pb.Lesson) -> str:
     """The test's own words often say when a rule applies better than a model's do."""
-    return f"\n  A change without that failed: {lesson.failure}" * bool(lesson.failure)
+    return f"\n  A change without that failed: {lesson.failure}" if lesson.failure else ""
 
 
 def _item(text: str, example: str) -> str:

@@ -131,5 +131,7 @@ class MiniReader(DocumentReader, LineReader):
         if len(around := re.split(r"\{\{\s*task\s*\}\}", self._template, maxsplit=1)) == 2:
             opening, closing = around[0], around[1].partition("{")[0][:60].rstrip()
         task = self._instance.removeprefix(opening)
-        self.set_task(task.rpartition(closing)[0] or task if closing else task)
+        if closing:
+            task = task.rpartition(closing)[0] or task
+        self.set_task(task)
         return super().finish() if self._confirmed else None

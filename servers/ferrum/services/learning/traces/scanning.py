@@ -16,7 +16,8 @@ WINDOW = 512 * 1024
 UNREADABLE, OVERSIZED, OTHER = "unreadable", "oversized", "other"
 
 _STRING_END = 32 * 1024
-_SMALL_MEMBER, _MOST_MEMBERS = 200, 200
+_SMALL_MEMBER = 200
+_MOST_MEMBERS = 200
 _DEEPEST = 60
 _SPACE = re.compile(r"[\s\ufeff]*")
 _STRING_PART = re.compile(r'(?:[^"\\\x00-\x1f]++|\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])*+')

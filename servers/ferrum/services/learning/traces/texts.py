@@ -15,8 +15,11 @@ GAP = "\n[…]\n"
 _MARGIN = 400
 _COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
-_ARGUMENT, _ALL_ARGUMENTS, _SHORTEST_ARGUMENT = 2000, 6000, 100
-_DEEPEST, _MOST_VALUES = 6, 200
+_ARGUMENT = 2000
+_ALL_ARGUMENTS = 6000
+_SHORTEST_ARGUMENT = 100
+_DEEPEST = 6
+_MOST_VALUES = 200
 
 
 @dataclass(frozen=True)
