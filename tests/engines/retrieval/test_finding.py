@@ -45,7 +45,7 @@ RIVALS = [
 ]
 
 
-@pytest.mark.parametrize("mode", ["lexical", "hybrid"])
+@pytest.mark.parametrize("mode", ["lexical", pytest.param("hybrid", marks=pytest.mark.long)])
 async def test_names_hashes_and_scripts_are_found_and_no_query_is_syntax(
     request, start, settings, mode
 ):

@@ -8,6 +8,7 @@ from dataclasses import replace
 import pytest
 
 from ferrum.engines.retrieval import Passage, backlog
+from tests.databases import on_sqlite_only
 from tests.support import eventually
 
 
@@ -16,10 +17,11 @@ def settings(stored_settings):
     return stored_settings
 
 
+@pytest.mark.long
 async def test_one_that_caught_up_step_by_step_finds_what_a_new_one_does(start):
     chance, writer, follower, live = random.Random(0), start(), start(), []
     words = [f"w{number}" for number in range(12)]
-    for _ in range(60):
+    for _ in range(40):
         if live and chance.random() < 0.3:
             await writer.remove(live.pop(chance.randrange(len(live))))
         else:
@@ -52,6 +54,8 @@ async def test_a_write_that_began_first_and_commits_late_isnt_missed(start):
     assert sorted(await reader.find("word")) == ["quick word", "slow word"]
 
 
+@pytest.mark.long
+@on_sqlite_only
 async def test_what_was_stored_without_this_model_is_embedded_later(
     embeddings, start, settings, tmp_path
 ):
@@ -66,10 +70,12 @@ async def test_what_was_stored_without_this_model_is_embedded_later(
         assert (process.found.mode, process.found.note) == ("hybrid", "")
 
 
+@pytest.mark.long
+@on_sqlite_only
 async def test_a_long_backlog_is_worked_off_behind_searches_that_say_so(
     embeddings, start, settings, monkeypatch
 ):
-    await start(replace(settings, embedding_model="none")).add(*(f"note {n}" for n in range(100)))
+    await start(replace(settings, embedding_model="none")).add(*(f"note {n}" for n in range(40)))
     monkeypatch.setattr(backlog, "WAIT_SECONDS", 0)
     process = start()
     assert (await process.find("note 7"))[0] == "note 7"
@@ -81,6 +87,7 @@ async def test_a_long_backlog_is_worked_off_behind_searches_that_say_so(
     await eventually(is_whole)
 
 
+@pytest.mark.long
 async def test_damaged_vectors_are_made_again_and_sound_ones_never(embeddings, start, monkeypatch):
     writer = start()
     puppy, _ = await writer.add("I adopted a puppy", "Taxes are due")

@@ -1,40 +1,44 @@
 """Getting the model, from a hub on loopback."""
 
-import json
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from ferrum.engines.retrieval.model import Model
-from tests.postgres import free_port
+from ferrum.engines.retrieval.model import Model, shared_model
 from tests.services.inference.hub_mock import MODEL, HubMock
-from tests.support import run_cli, write_files
-
-
-def search(environ):
-    done = run_cli("call", "memory_search", '{"query": "dog", "namespace": "n"}', environ=environ)
-    return json.loads(done.stdout)
+from tests.support import write_files
 
 
 @pytest.fixture
-def user(environ, tmp_path):
-    variables = {"FERRUM_EMBEDDING_MODEL": MODEL, "HF_HOME": str(tmp_path / "hf")}
-    return environ | variables | {"no_proxy": "127.0.0.1"}
-
-
-def test_search_is_lexical_until_the_model_has_come(embeddings, user, home):
-    user["HF_ENDPOINT"] = f"http://127.0.0.1:{free_port()}"
-    run_cli("call", "memory_store", '{"text": "A puppy", "namespace": "n"}', environ=user)
+def hub(embeddings, tmp_path, monkeypatch):
     names = ("tokenizer.json", "onnx/model.onnx")
-    with closing(HubMock({name: Path(embeddings, name).read_bytes() for name in names})) as hub:
-        user["HF_ENDPOINT"] = hub.url
-        waiting = search(user)
-        (home / "embedding-failure").unlink()  # as five minutes would do
-        ready = search(user)
-    assert (waiting["mode"], "couldn't be downloaded" in waiting["note"]) == ("lexical", True)
-    assert (ready["mode"], ready["results"][0]["text"]) == ("hybrid", "A puppy")
-    assert search(user)["mode"] == "hybrid"
+    files = {name: Path(embeddings, name).read_bytes() for name in names}
+    with closing(HubMock(files)) as hub, hub.for_this_process(tmp_path / "hf", monkeypatch):
+        yield hub
+
+
+@pytest.mark.long
+async def test_search_is_lexical_until_the_model_has_come(hub, start, settings, home):
+    def new_process():
+        shared_model.cache_clear()
+        return start(replace(settings, embedding_model=MODEL))
+
+    hub.refusals[""] = 503
+    await new_process().add("A puppy")
+    hub.refusals.clear()
+
+    waiting = new_process()
+    assert (await waiting.find("dog"), waiting.found.mode) == ([], "lexical")
+    assert "couldn't be downloaded" in waiting.found.note
+
+    (home / "embedding-failure").unlink()  # as five minutes would do
+    ready = new_process()
+    assert (await ready.find("dog"), ready.found.mode) == (["A puppy"], "hybrid")
+
+    hub.refusals[""] = 503
+    assert await new_process().find("dog") == ["A puppy"]
 
 
 @pytest.mark.parametrize(

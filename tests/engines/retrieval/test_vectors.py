@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -42,6 +43,7 @@ def test_among_many_the_near_ones_are_found_and_a_filter_holds():
     ]
 
 
+@pytest.mark.long
 def test_the_libraries_load_in_the_order_that_a_search_needs_them():
     modules = "ferrum.engines.retrieval.searcher, ferrum.engines.retrieval.encoder"
     assert subprocess.run([sys.executable, "-c", f"import {modules}"]).returncode == 0

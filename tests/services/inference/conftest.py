@@ -5,6 +5,8 @@ import pytest
 
 from ferrum.client import Ferrum
 from ferrum.services.inference import exllama
+from ferrum.services.inference.checkpoint import Checkpoint
+from ferrum.services.inference.convert import convert
 from tests.services.inference import tiny_checkpoint
 from tests.services.inference.hub_mock import HubMock
 from tests.support import write_files
@@ -40,3 +42,12 @@ def hub(tmp_path, monkeypatch):
         for name in ("HF_HUB_CACHE", "HF_HUB_OFFLINE", "HF_TOKEN"):
             monkeypatch.delenv(name, raising=False)
         yield hub
+
+
+@pytest.fixture(scope="session")
+def tiny_gguf(tmp_path_factory):
+    """The same model as `tiny`, converted, which spares a test the puller's process."""
+    folder = tmp_path_factory.mktemp("converted")
+    write_files(folder, tiny_checkpoint.files())
+    convert(Checkpoint(folder), folder / "model.gguf", lambda *_: None)
+    return folder / "model.gguf"

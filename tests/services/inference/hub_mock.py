@@ -8,6 +8,8 @@ import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from huggingface_hub import close_session, constants, hf_api
+
 MODEL = "ferrum-tests/tiny"
 _COMMIT = "c0" * 20
 _WEIGHTS = (".safetensors", ".gguf")
@@ -44,6 +46,23 @@ class HubMock:
         self._server.hub = self
         self.url = f"http://127.0.0.1:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=(0.02,)).start()
+
+    @contextlib.contextmanager
+    def for_this_process(self, home, monkeypatch):
+        """huggingface_hub has read its variables already, so setting them reaches only children."""
+        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, self.url)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(constants, "ENDPOINT", self.url)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(home / "hub"))
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr(hf_api.api, "endpoint", self.url)
+        close_session()
+        try:
+            yield
+        finally:
+            close_session()
 
     def close(self):
         self.flowing.set()

@@ -1,16 +1,22 @@
 """The puller, in this process: what it fetches, how it resumes, and what removal then takes."""
 
+import json
+import shutil
+
 import huggingface_hub
 import pytest
-from huggingface_hub import constants, hf_api
+from huggingface_hub import constants
 
-from ferrum.client.errors import NotFoundError, PreconditionError, UnavailableError
+from ferrum.client.errors import (
+    LimitExceededError,
+    NotFoundError,
+    PermissionDeniedError,
+    PreconditionError,
+    UnavailableError,
+)
 from ferrum.services.inference import puller, quantizations
-from ferrum.services.inference.checkpoint import Checkpoint
-from ferrum.services.inference.convert import convert
 from ferrum.services.inference.library import Library
 from ferrum.services.inference.names import parse
-from tests.services.inference import tiny_checkpoint
 from tests.services.inference.hub_mock import MODEL, Repository
 from tests.support import write_files
 
@@ -20,16 +26,8 @@ BASED = {"tags": [f"base_model:quantized:{MODEL}"]}
 
 @pytest.fixture
 def hub(hub, tmp_path, monkeypatch):
-    """huggingface_hub has read its variables already."""
-    template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, hub.url)
-    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-    monkeypatch.setattr(constants, "ENDPOINT", hub.url)
-    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hf/hub"))
-    monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-    monkeypatch.setattr(hf_api.api, "endpoint", hub.url)
-    yield hub
-    huggingface_hub.close_session()
+    with hub.for_this_process(tmp_path / "hf", monkeypatch):
+        yield hub
 
 
 @pytest.fixture
@@ -48,16 +46,17 @@ def pull(hub, settings):
     return run
 
 
-@pytest.fixture(scope="module")
-def gguf(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("published")
-    write_files(folder, tiny_checkpoint.files())
-    convert(Checkpoint(folder), folder / "model.gguf", lambda *_: None)
-    return (folder / "model.gguf").read_bytes()
+@pytest.fixture
+def gguf(tiny_gguf):
+    return tiny_gguf.read_bytes()
 
 
 def cached(tmp_path, name):
     return next((tmp_path / "hf").rglob(name))
+
+
+def weights_fetched(hub):
+    return [name for name in hub.downloads if name.endswith(".safetensors")]
 
 
 def stored_bytes(*folders):
@@ -242,3 +241,67 @@ def test_a_mirror_that_lists_only_the_top_folder_will_do(pull, hub, library):
     hub.lists_trees, hub.files["onnx/model.onnx"] = False, b"another format"
     pull()
     assert library.is_ready(parse(MODEL))
+
+
+def test_too_little_disk_is_said_before_any_weights_are_fetched(pull, hub):
+    hub.claimed_sizes[SHARD] = 10**16
+    with pytest.raises(LimitExceededError, match=r"needs 10,000,000\.00 GB"):
+        pull()
+    assert weights_fetched(hub) == []
+
+
+@pytest.mark.parametrize(
+    ("refused", "status", "error", "message"),
+    [
+        ("", 403, PermissionDeniedError, "HTTP 403"),
+        (SHARD, 403, PermissionDeniedError, "HTTP 403"),
+        ("", 503, UnavailableError, "HTTP 503"),
+    ],
+)
+def test_a_refusal_by_the_hub_is_explained(pull, hub, refused, status, error, message):
+    hub.refusals[refused] = status
+    with pytest.raises(error, match=f"{MODEL}.*{message}"):
+        pull()
+
+
+def test_an_unreachable_hub_is_unavailable(pull, hub):
+    hub.close()
+    with pytest.raises(UnavailableError, match="check the connection"):
+        pull()
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("config.json", {"architectures": ["BertModel"]}, "architecture BertModel"),
+        ("tokenizer.json", {"model": {"type": "Unigram"}}, "byte-level tokenizers"),
+        ("tokenizer_config.json", {}, "no chat template"),
+        (SHARD, None, f"has no {SHARD}"),
+    ],
+)
+def test_an_unusable_model_costs_no_weights(pull, hub, name, content, message):
+    hub.files[name] = json.dumps(content).encode()
+    if content is None:
+        del hub.files[name]
+    with pytest.raises(PreconditionError, match=message):
+        pull()
+    assert weights_fetched(hub) == []
+
+
+def test_a_cache_that_cannot_be_written_is_named(pull, tiny, settings):
+    settings.model_cache.write_text("not a folder")
+    with pytest.raises(PreconditionError, match=str(settings.model_cache)):
+        pull(tiny)
+
+
+def test_offline_mode_is_named_as_the_cause(pull, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    with pytest.raises(PreconditionError, match="HF_HUB_OFFLINE"):
+        pull()
+
+
+def test_a_downloaded_model_converts_without_the_hub(pull, hub, settings):
+    pull()
+    hub.close()
+    shutil.rmtree(settings.model_cache)
+    assert {step["stage"] for step in pull()} == {"converting"}

@@ -92,6 +92,7 @@ def log_odds(weights, ids, head_width, theta):
     return log_softmax(normed(x, "model.norm")[-1] @ weight("lm_head").T)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("architecture", "tokenizer"),
     [
@@ -161,6 +162,7 @@ def split(file):
     return {f"Q8_0/{part.name}": part.read_bytes() for part in file.parent.glob("m-Q8_0-*")}
 
 
+@pytest.mark.long
 async def test_a_published_gguf_in_parts_answers_without_the_hub(direct, hub, tiny, tmp_path):
     convert(Checkpoint(tmp_path / "tiny"), tmp_path / "whole.gguf", lambda *_: None)
     parts = split(tmp_path / "whole.gguf")

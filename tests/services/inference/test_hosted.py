@@ -27,13 +27,18 @@ def caller(ferrum, context):
     return client
 
 
-@pytest.mark.parametrize("name", [MODEL, f"anthropic/{MODEL}", f" {MODEL.title()}\n"])
-async def test_a_conversation_goes_out_and_its_reply_comes_back(caller, name):
+async def test_each_spelling_names_the_same_model(caller):
+    with AnthropicMock(lambda body: "hi") as mock:
+        for name in (MODEL, f"anthropic/{MODEL}", f" {MODEL.title()}\n"):
+            assert (await caller(mock.url).describe_model(model=name)).model == MODEL
+
+
+async def test_a_conversation_goes_out_and_its_reply_comes_back(caller):
     usage = {"cache_read_input_tokens": 7, "cache_creation_input_tokens": 5, "output_tokens": 3}
     messages = [*user("a"), pb.Message(role=pb.ROLE_ASSISTANT, content="b"), *user("c")]
     with AnthropicMock(lambda body: events("héllo", "stop_sequence", **usage)) as mock:
         reply = await caller(mock.url, "key-one\r\n").generate(
-            model=name, system="s", messages=messages, max_tokens=50_000, stop=["x"], temperature=1
+            model=MODEL, system="s", messages=messages, max_tokens=50_000, stop=["x"], temperature=1
         )
     assert (reply.text, reply.tier) == ("héllo", "anthropic")
     assert reply.stop_reason == pb.STOP_REASON_STOP_SEQUENCE

@@ -62,6 +62,7 @@ async def busy_slots(models):
     return sum(slot["is_processing"] for slot in await models._engine._server.call("/slots"))
 
 
+@pytest.mark.long
 async def test_requests_share_a_batch_and_each_stops_when_it_is_left(models, model):
     await answer(models, model, ask())
     streams = [models.generate(model, ask(str(n), 2000, streamed=True)) for n in range(SLOTS)]
@@ -79,6 +80,7 @@ async def test_requests_share_a_batch_and_each_stops_when_it_is_left(models, mod
     assert all(slot["next_token"][0]["n_decoded"] < 2000 for slot in slots)
 
 
+@pytest.mark.long
 async def test_long_prompts_take_turns_and_each_stays_cached(models, model, monkeypatch):
     monkeypatch.setattr(llama_cpp, "MAX_LOCAL_CONTEXT", 1024)
     # Like real ones, they start alike.
@@ -89,6 +91,7 @@ async def test_long_prompts_take_turns_and_each_stays_cached(models, model, monk
         assert (await answer(models, model, prompt)).usage.cache_read_tokens == 600
 
 
+@pytest.mark.long
 async def test_a_stop_string_ends_the_work_and_the_cache_stays_of_use(models, model):
     options = {"temperature": 2, "seed": 1, "schema": {"type": "string", "pattern": "^[a-z]{40}$"}}
     whole = await answer(models, model, ask("x" * 100, 50, **options))
@@ -129,6 +132,7 @@ async def test_grammars_hold_the_model_to_schemas_and_tools(models, model):
         await reply(tools=tools, required_tool="impossible")
 
 
+@pytest.mark.long
 async def test_top_p_narrows_the_sample(models, model):
     async def texts(**options):
         prompts = [ask(max_tokens=30, temperature=2, seed=seed, **options) for seed in range(4)]
@@ -138,6 +142,7 @@ async def test_top_p_narrows_the_sample(models, model):
     assert len(await texts(top_p=1)) > len(await texts(top_p=0)) == 1
 
 
+@pytest.mark.long
 async def test_a_model_unloads_when_idle_or_told_to(models_with, model):
     async with models_with(model_idle_seconds=0.2, kv_cache="q8_0") as models:
         async with aclosing(models.generate(model, ask())) as events:
@@ -155,6 +160,7 @@ async def test_counting_never_pulls(models, tiny):
         await models.count_tokens(FolderModel(Path(tiny)), ask())
 
 
+@pytest.mark.long
 async def test_heads_too_small_to_quantize_get_an_f16_cache(models_with, tmp_path, caplog):
     write_files(tmp_path / "m", tiny_checkpoint.files(num_attention_heads=4, num_key_value_heads=2))
     async with models_with(kv_cache="q4_0") as models:

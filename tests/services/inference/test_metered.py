@@ -175,6 +175,7 @@ async def test_a_client_that_leaves_pays_for_what_it_got(hosted, held):
     assert await budget(ferrum) == (Decimal(row.cost), 0)
 
 
+@pytest.mark.long
 async def test_a_call_that_passes_its_deadline_is_still_recorded(hosted, held):
     ferrum, _ = hosted(answer("Hi"), stalling(held))
     await ferrum.inference.generate(messages=user("Hi"))
@@ -211,6 +212,7 @@ async def test_an_unpriced_model_is_neither_free_nor_let_past_a_budget(hosted):
     assert len(requests) == 1
 
 
+@pytest.mark.long
 async def test_a_long_call_keeps_its_reservation(hosted, held, monkeypatch):
     monkeypatch.setattr(meter, "LEASE_SECONDS", 1)
     ferrum, _ = hosted(stalling(held))

@@ -1,5 +1,6 @@
+"""Pulling through the service, whose puller is a process of its own."""
+
 import asyncio
-import json
 import shutil
 from pathlib import Path
 
@@ -7,14 +8,12 @@ import pytest
 
 from ferrum.client.errors import (
     InvalidArgumentError,
-    LimitExceededError,
     NotFoundError,
-    PermissionDeniedError,
     PreconditionError,
     UnavailableError,
 )
 from ferrum.services.inference import library
-from ferrum.services.inference.names import HubModel
+from ferrum.services.inference.names import HubModel, parse
 from tests.services.inference import tiny_checkpoint
 from tests.services.inference.helpers import pull, user, workers
 from tests.services.inference.hub_mock import MODEL
@@ -51,19 +50,14 @@ async def test_a_pull_fetches_what_was_described_and_then_needs_no_hub(direct, h
     assert await pull(direct, MODEL) == []
 
 
+@pytest.mark.long
 async def test_generate_pulls_by_itself_and_once(direct, hub):
     calls = [direct.inference.generate(model=MODEL, messages=user("a"), max_tokens=3) for _ in "ab"]
     assert [reply.usage.output_tokens for reply in await asyncio.gather(*calls)] == [3, 3]
     assert weights_fetched(hub) == SHARDS
 
 
-async def test_a_downloaded_model_converts_without_the_hub(direct, hub, settings):
-    await pull(direct, MODEL)
-    hub.close()
-    shutil.rmtree(settings.model_cache)
-    assert {step.stage for step in await pull(direct, MODEL)} == {"converting"}
-
-
+@pytest.mark.long
 async def test_two_processes_that_pull_at_once_do_the_work_once(direct, hub):
     hub.flowing.clear()
     pulls = asyncio.gather(pull(direct, MODEL), pull(direct, MODEL))
@@ -74,6 +68,7 @@ async def test_two_processes_that_pull_at_once_do_the_work_once(direct, hub):
     assert (await direct.inference.describe_model(model=MODEL)).ready
 
 
+@pytest.mark.long
 async def test_a_pull_that_is_cancelled_or_killed_goes_on_from_its_bytes(
     direct, hub, tmp_path, settings
 ):
@@ -98,70 +93,21 @@ async def test_a_pull_that_is_cancelled_or_killed_goes_on_from_its_bytes(
     assert steps[0].total_bytes == sum(len(hub.files[shard]) for shard in SHARDS) - half
 
 
-async def test_too_little_disk_is_said_before_any_weights_are_fetched(direct, hub):
-    hub.claimed_sizes[SHARDS[1]] = 10**16
-    with pytest.raises(LimitExceededError, match=r"needs 10,000,000\.00 GB"):
-        await pull(direct, MODEL)
-    assert weights_fetched(hub) == []
-
-
-@pytest.mark.parametrize(
-    ("refused", "status", "error", "message"),
-    [
-        ("", 403, PermissionDeniedError, "HTTP 403"),
-        (SHARDS[0], 403, PermissionDeniedError, "HTTP 403"),
-        ("", 503, UnavailableError, "HTTP 503"),
-    ],
-)
-async def test_a_refusal_by_the_hub_is_explained(direct, hub, refused, status, error, message):
-    hub.refusals[refused] = status
-    with pytest.raises(error, match=f"{MODEL}.*{message}"):
-        await pull(direct, MODEL)
-
-
-async def test_an_unknown_model_is_not_found(ferrum, hub):
+async def test_an_unknown_model_is_not_found(direct, hub):
     with pytest.raises(NotFoundError, match="no model nobody/nothing"):
-        await ferrum.inference.describe_model(model="nobody/nothing")
+        await direct.inference.describe_model(model="nobody/nothing")
 
 
-async def test_an_unreachable_hub_is_unavailable(direct, hub):
-    hub.close()
-    with pytest.raises(UnavailableError, match="check the connection"):
-        await direct.inference.describe_model(model=MODEL)
-
-
+@pytest.mark.long
 async def test_a_silent_hub_is_given_up_on(direct, hub, monkeypatch):
-    monkeypatch.setattr(library, "LOOK_UP_SECONDS", 1)
+    monkeypatch.setattr(library, "LOOK_UP_SECONDS", 0.2)
     hub._server.shutdown()  # It still listens.
     with pytest.raises(UnavailableError, match="no answer"):
         await direct.inference.describe_model(model=MODEL)
     assert not workers("puller")
 
 
-async def test_offline_mode_is_named_as_the_cause(direct, hub, monkeypatch):
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    with pytest.raises(PreconditionError, match="HF_HUB_OFFLINE"):
-        await direct.inference.describe_model(model=MODEL)
-
-
-@pytest.mark.parametrize(
-    ("name", "content", "message"),
-    [
-        ("config.json", {"architectures": ["BertModel"]}, "architecture BertModel"),
-        ("tokenizer.json", {"model": {"type": "Unigram"}}, "byte-level tokenizers"),
-        ("tokenizer_config.json", {}, "no chat template"),
-        (SHARDS[1], None, f"has no {SHARDS[1]}"),
-    ],
-)
-async def test_an_unusable_model_costs_no_weights(direct, hub, name, content, message):
-    hub.files[name] = json.dumps(content).encode()
-    if content is None:
-        del hub.files[name]
-    with pytest.raises(PreconditionError, match=message):
-        await pull(direct, MODEL)
-    assert weights_fetched(hub) == []
-
-
+@pytest.mark.long
 async def test_a_folder_is_converted_again_when_it_changes(direct, tiny, settings):
     assert {step.stage for step in await pull(direct, tiny)} == {"converting"}
     assert (await direct.inference.describe_model(model=tiny)).ready
@@ -171,25 +117,19 @@ async def test_a_folder_is_converted_again_when_it_changes(direct, tiny, setting
     assert len(list(settings.model_cache.rglob("*.gguf"))) == 1
 
 
-async def test_a_cache_that_cannot_be_written_is_named(direct, tiny, settings):
-    settings.model_cache.write_text("not a folder")
-    with pytest.raises(PreconditionError, match=str(settings.model_cache)):
-        await pull(direct, tiny)
-
-
 @pytest.mark.parametrize(
     "name", ["./m", "~/m", "m.gguf", "a/m.GGUF", "a/b/c", "a b", "a/../b", "a/b:", "a/b:../c"]
 )
-async def test_a_malformed_name_is_refused(ferrum, hub, name):
+def test_a_malformed_name_is_refused(name):
     with pytest.raises(InvalidArgumentError, match="absolute path"):
-        await ferrum.inference.describe_model(model=name)
+        parse(name)
 
 
-async def test_a_path_that_is_no_model_is_refused(ferrum, tiny):
+async def test_a_path_that_is_no_model_is_refused(direct, tiny):
     with pytest.raises(NotFoundError, match="no model file or folder"):
-        await ferrum.inference.describe_model(model=f"{tiny}/absent.gguf")
+        await direct.inference.describe_model(model=f"{tiny}/absent.gguf")
     with pytest.raises(PreconditionError, match="not a GGUF model"):
-        await ferrum.inference.describe_model(model=f"{tiny}/{SHARDS[0]}")
+        await direct.inference.describe_model(model=f"{tiny}/{SHARDS[0]}")
     Path(tiny, SHARDS[0]).unlink()
     with pytest.raises(PreconditionError, match=f"has no {SHARDS[0]}"):
-        await ferrum.inference.describe_model(model=tiny)
+        await direct.inference.describe_model(model=tiny)

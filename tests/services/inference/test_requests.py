@@ -127,6 +127,7 @@ async def test_the_stand_in_is_listed_only_when_it_is_configured(direct, context
     assert "stand-in" in [one.name for one in (await chosen.inference.list_models()).models]
 
 
+@pytest.mark.long
 async def test_texts_that_mean_the_same_have_close_vectors(embeddings, direct):
     texts = ["a small cat", "a kitten", "quarterly tax returns", "word " * 400]
 

@@ -66,9 +66,10 @@ def _week(day: date) -> str:
 
 
 def _relative(words: str, today: date) -> list[str]:
-    back = words.startswith(("last", "yesterday"))
+    back = 1 if words.startswith(("last", "yesterday")) else 0
     if words.endswith("day"):
-        return ["{}-{}-{}".format(*(today - timedelta(days=back)).timetuple()[:3])]
+        day = today - timedelta(days=back)
+        return [f"{day.year}-{day.month}-{day.day}"]
     if words.endswith("week"):
         return [_week(today - timedelta(weeks=back))]
     if words.endswith("month"):

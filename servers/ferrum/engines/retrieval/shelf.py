@@ -73,19 +73,17 @@ class Shelf:
         """After `catch_up`, and up to the same change."""
         if self.vectors is None:
             self.vectors = VectorIndex(dimensions, expected=len(self))
-        span = (self._vectors_until, self._rows_until)
-        for batch in (
-            tables.changed_vectors(transaction, self.scope, model, *span)
-            if span[0] < span[1]
-            else ()
-        ):
+        after, until = self._vectors_until, self._rows_until
+        if after == until:
+            return
+        for batch in tables.changed_vectors(transaction, self.scope, model, after, until):
             # One of another size is damaged, and stays among those to be embedded.
             sound = {id: v for id, v in batch if id in self.unembedded and len(v) == dimensions}
             self.vectors.add(list(sound), b"".join(sound.values()))
             self.unembedded.difference_update(sound)
         if not self.unembedded:
             self.unembedded = set()  # an emptied set keeps its table
-        self._vectors_until = self._rows_until
+        self._vectors_until = until
 
     def _enter(self, row: Row) -> None:
         self._thread_of[row.id] = sys.intern(row.thread)

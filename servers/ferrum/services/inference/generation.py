@@ -51,9 +51,11 @@ class Generation:
                     return
                 except TransientError as failure:
                     errors[name] = failure.error
-                    pause = pause and max(failure.after or 0, pause * random.uniform(0.75, 1))
+                    if pause is not None:
+                        pause = max(failure.after or 0, pause * random.uniform(0.75, 1))
                 except FerrumError as error:
-                    errors[name], pause = error, None
+                    errors[name] = error
+                    pause = None
                 if self._begun or _would_befall_any_model(errors[name]):
                     raise errors[name]
                 self._failures.append(f"{name}: {errors[name]}")
@@ -77,7 +79,8 @@ class Generation:
                     elif isinstance(event, Usage):
                         attempt.usage = event
                     elif event and self._prompt.streamed:
-                        self._begun, tier = True, tier or await target.tier()
+                        tier = tier or await target.tier()
+                        self._begun = True
                         model = target.answered_as(attempt.usage.model)
                         yield Piece(text=event, model=model, tier=tier)
                     if attempt.lapse and not reply:

@@ -89,9 +89,12 @@ class Library:
         recipe = Recipe.of(source.checkpoint, quantization)
         return _plan(llama_cpp.TIER, self._shelf.converted(model), source, recipe)
 
-    async def pull(self, model: LocalModel) -> AsyncGenerator[Progress]:
-        """Make the model ready. Closing the generator stops the work."""
-        plan = await self.plan(model)
+    async def pull(self, model: LocalModel, plan: Plan | None = None) -> AsyncGenerator[Progress]:
+        """Make the model ready. Closing the generator stops the work.
+
+        A `plan` that was just made spares asking the hub again.
+        """
+        plan = plan or await self.plan(model)
         if isinstance(model, GgufModel) or (plan.ready and self.is_ready(model)):
             return
         async with self._puller("pull", model, for_gpu=plan.tier == exllama.TIER) as puller:

@@ -102,9 +102,10 @@ class LocalModels:
             _refuse_if_huge(prompt, plan)
             if plan.tier == exllama.TIER and not exllama.takes(prompt) and _converts(plan):
                 self._library.keep_off_gpu(model, "tools and schemas need llama.cpp's grammars")
+                plan = await self._library.plan(model)
             elif plan.ready:
                 return plan
-            async with contextlib.aclosing(self._library.pull(model)) as progress:
+            async with contextlib.aclosing(self._library.pull(model, plan)) as progress:
                 async for _ in progress:
                     pass
             return await self._library.plan(model)
@@ -112,7 +113,7 @@ class LocalModels:
     async def _pulled(self, model: LocalModel) -> Plan:
         plan = await self._library.plan(model)
         if not plan.ready:
-            raise PreconditionError(f"{model} hasn't been pulled; run: ferrum model pull {model}")
+            raise PreconditionError(f"{model} hasn't been pulled; run `ferrum model pull {model}`")
         return plan
 
     @contextlib.asynccontextmanager

@@ -42,6 +42,7 @@ def prompt(request: pb.GenerateRequest, *, streamed: bool) -> Prompt:
     schema = plain_value(request.output_schema)
     if schema is not None and request.tools:
         raise _wrong("output_schema", "can't be given beside `tools`; make it a tool's parameters")
+    choice = pb.TOOL_CHOICE_REQUIRED if request.required_tool else request.tool_choice
     return replace(
         conversation(request),
         max_tokens=request.max_tokens or DEFAULT_MAX_TOKENS,
@@ -49,9 +50,7 @@ def prompt(request: pb.GenerateRequest, *, streamed: bool) -> Prompt:
         top_p=request.top_p if request.HasField("top_p") else None,
         seed=request.seed if request.HasField("seed") else None,
         stop=tuple(request.stop),
-        tool_choice="required"
-        if request.required_tool
-        else _CHOICES.get(request.tool_choice, "auto"),
+        tool_choice=_CHOICES.get(choice, "auto"),
         required_tool=request.required_tool,
         schema=None if schema is None else schemas.read_for_output(schema, "output_schema"),
         streamed=streamed,

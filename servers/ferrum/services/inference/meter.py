@@ -44,7 +44,10 @@ class Meter:
         pending: set[asyncio.Task[None]],
     ) -> None:
         self.cost: Decimal | None = Decimal(0)
-        self._client, self._charge, self._purpose, self._pending = client, charge, purpose, pending
+        self._client = client
+        self._charge = charge
+        self._purpose = purpose
+        self._pending = pending
 
     @asynccontextmanager
     async def metering(self, attempt: Attempt) -> AsyncIterator[None]:

@@ -1,4 +1,7 @@
-"""The worker that looks a model up, or downloads and converts it."""
+"""The worker that looks a model up, or downloads and converts it.
+
+The converter is imported late: with numpy and gguf, it would be a third of a look-up's time.
+"""
 
 import errno
 import shutil
@@ -10,12 +13,10 @@ from pathlib import Path
 from ferrum.client.errors import LimitExceededError, PreconditionError
 from ferrum.services.inference import gguf_header, hub
 from ferrum.services.inference.checkpoint import Checkpoint
-from ferrum.services.inference.convert import convert
 from ferrum.services.inference.download import DIGEST, RemoteFile, matches
 from ferrum.services.inference.names import HubModel
 from ferrum.services.inference.recipe import Recipe
 from ferrum.services.inference.shelf import Pulled, Shelf, model_named
-from ferrum.services.inference.vocabulary import require_convertible
 from ferrum.services.inference.worker import Message, Send, serve
 
 
@@ -51,7 +52,10 @@ def _look_up(model: HubModel, shelf: Shelf, for_gpu: bool, online: bool) -> Mess
 
 class _Pull:
     def __init__(self, model: Pulled, shelf: Shelf, for_gpu: bool, send: Send) -> None:
-        self._model, self._shelf, self._for_gpu, self._send = model, shelf, for_gpu, send
+        self._model = model
+        self._shelf = shelf
+        self._for_gpu = for_gpu
+        self._send = send
         self._record = shelf.record(model)
         self._quantization = model.quantization if isinstance(model, HubModel) else ""
 
@@ -69,6 +73,8 @@ class _Pull:
             self._download(source, needs)
             self._record.unconverted = str(source.checkpoint.folder)
         else:
+            from ferrum.services.inference.convert import convert
+
             target = self._clear_for_conversion()
             size = Recipe.of(source.checkpoint, self._quantization).estimated_bytes
             self._download(source, [*needs, (target, size)])
@@ -134,6 +140,8 @@ class _Pull:
                 # The small files are here, and may show that gigabytes would be fetched in vain.
                 source.checkpoint.require_template()
                 if not self._for_gpu:
+                    from ferrum.services.inference.vocabulary import require_convertible
+
                     require_convertible(source.checkpoint)
             report(file, missing[file])
             with hub.explained(file.repository):

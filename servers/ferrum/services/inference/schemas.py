@@ -46,7 +46,8 @@ def read(given: object, field: str) -> Schema:
 def read_for_output(given: object, field: str) -> Schema:
     schema = read(given, field)
     if any("patternProperties" in part for part in _objects(schema, field)):
-        raise InvalidArgumentError("no model can be held to patternProperties", field=field)
+        message = f"no model can be held to the patternProperties in `{field}`; list the properties"
+        raise InvalidArgumentError(message, field=field)
     return schema
 
 

@@ -2,19 +2,20 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from functools import partial
 
 from ferrum.api.inference.v1 import inference_pb2 as pb
-from ferrum.client import CallContext, Channel, FerrumError, InvalidArgumentError
+from ferrum.client import CallContext, Channel, InvalidArgumentError
 from ferrum.core.operations import Operations
 from ferrum.core.service import Service
 from ferrum.core.settings import Settings
-from ferrum.services.inference import hosted, messages, names
+from ferrum.services.inference import messages, names
 from ferrum.services.inference.embedding import Embedder
-from ferrum.services.inference.engine import MAX_LOCAL_CONTEXT, TransientError, guess_tokens
+from ferrum.services.inference.engine import TransientError, guess_tokens
 from ferrum.services.inference.generation import Generation, Piece
 from ferrum.services.inference.library import Library
+from ferrum.services.inference.listing import Listing
 from ferrum.services.inference.local import LocalModels
 from ferrum.services.inference.meter import Meters
 from ferrum.services.inference.routes import Routes, purpose_name
@@ -27,6 +28,7 @@ class InferenceService(Service):
         self._library = Library(settings)
         self._local = LocalModels(settings, self._library)
         self._tiers = Tiers(self._library, self._local)
+        self._listing = Listing(self._library, self._local)
         self._embedder = Embedder(settings, self._tiers)
         self._meters = Meters(self.clients)
         self._generations: Operations[pb.GenerateResponse] = Operations("generation")
@@ -72,28 +74,13 @@ class InferenceService(Service):
     async def list_models(
         self, request: pb.ListModelsRequest, context: CallContext
     ) -> pb.ListModelsResponse:
-        routes, models = self._routes(context), []
-        for kept in await self._library.list():
-            with suppress(FerrumError):
-                name, loaded = routes.permitted(str(kept.model)), self._local.loaded(kept.model)
-                size = kept.disk_bytes
-                models.append(pb.Model(name=name, tier=kept.tier, disk_bytes=size, loaded=loaded))
-        for name in {*routes.configured()} - {model.name for model in models}:
-            with suppress(FerrumError):
-                if isinstance(model := names.parse(name), names.HubModel):
-                    continue
-                if (found := await self._describe(model, context)).ready:
-                    models.append(pb.Model(name=found.model, tier=found.tier, hosted=found.hosted))
-        return pb.ListModelsResponse(
-            models=sorted({one.name: one for one in models[::-1]}.values(), key=lambda m: m.name),
-            routes=[pb.Route(purpose=one, models=routes.of(one)) for one in pb.Purpose.values()],
-        )
+        return await self._listing.models(self._routes(context), context)
 
     async def describe_model(
         self, request: pb.DescribeModelRequest, context: CallContext
     ) -> pb.DescribeModelResponse:
         name = self._name(request.model, context, request.purpose)
-        return await self._describe(names.parse(name), context)
+        return await self._listing.describe(names.parse(name), context)
 
     async def pull_model(
         self, request: pb.PullModelRequest, context: CallContext
@@ -112,7 +99,9 @@ class InferenceService(Service):
     ) -> pb.RemoveModelResponse:
         model = names.parse(self._name(request.model, context), may_be_gone=True)
         if not isinstance(model, names.LocalModel):
-            raise InvalidArgumentError(f"{model} takes no room on this machine", field="model")
+            raise InvalidArgumentError(
+                f"{model} takes no room on this machine; see `ferrum model list`", field="model"
+            )
         await self._local.unload(model)
         return pb.RemoveModelResponse(freed_bytes=await self._library.remove(model))
 
@@ -145,21 +134,6 @@ class InferenceService(Service):
         meter = self._meters.of(context, request.charge, purpose_name(request.purpose))
         target = partial(self._tiers.target, context=context)
         return Generation(messages.prompt(request, streamed=streamed), target, meter).pieces(chain)
-
-    async def _describe(self, model: names.Model, context: CallContext) -> pb.DescribeModelResponse:
-        response = pb.DescribeModelResponse(model=str(model), ready=True)
-        if isinstance(model, names.HostedModel):
-            host = hosted.connect(model, context.providers)
-            response.tier, response.context_tokens = host.tier, host.context_tokens
-            response.hosted = True
-        elif isinstance(model, names.StandIn):
-            response.tier, response.context_tokens = names.STAND_IN, MAX_LOCAL_CONTEXT
-        else:
-            plan = await self._library.plan(model)
-            response.tier, response.context_tokens = plan.tier, plan.context_tokens
-            response.download_bytes, response.disk_bytes = plan.download_bytes, plan.disk_bytes
-            response.ready = plan.ready
-        return response
 
 
 async def _whole(pieces: AsyncGenerator[Piece, None]) -> pb.GenerateResponse:

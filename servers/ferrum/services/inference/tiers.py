@@ -14,7 +14,7 @@ from ferrum.services.inference.stand_in import StandInEngine
 HOSTED_AT_ONCE = 16
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Target:
     """A model that is about to be asked."""
 
@@ -49,22 +49,34 @@ class Tiers:
         model = names.parse(name)
         if isinstance(model, names.HostedModel):
             host = hosted.connect(model, context.providers)
-            calls = host.generate, host.count_tokens, partial(_known, host.tier)
-            return Target(model, host.provider, host.id, self.queue(model.host), *calls)
-        if isinstance(model, names.StandIn):
-            engine, tier = StandInEngine(), partial(_known, names.STAND_IN)
-            queue = self.queue(names.STAND_IN)
             return Target(
-                model, "local", str(model), queue, engine.generate, engine.count_tokens, tier
+                model=model,
+                provider=host.provider,
+                id=host.id,
+                queue=self.queue(model.host),
+                generate=host.generate,
+                count_tokens=host.count_tokens,
+                tier=partial(_known, host.tier),
+            )
+        if isinstance(model, names.StandIn):
+            engine = StandInEngine()
+            return Target(
+                model=model,
+                provider="local",
+                id=str(model),
+                queue=self.queue(names.STAND_IN),
+                generate=engine.generate,
+                count_tokens=engine.count_tokens,
+                tier=partial(_known, names.STAND_IN),
             )
         return Target(
-            model,
-            "local",
-            str(model),
-            self._local,
-            partial(self._models.generate, model),
-            partial(self._models.count_tokens, model),
-            partial(self._tier, model),
+            model=model,
+            provider="local",
+            id=str(model),
+            queue=self._local,
+            generate=partial(self._models.generate, model),
+            count_tokens=partial(self._models.count_tokens, model),
+            tier=partial(self._tier, model),
         )
 
     async def _tier(self, model: names.LocalModel) -> str:

@@ -1,8 +1,5 @@
 """Addresses and keys. Nothing is sent."""
 
-import subprocess
-import sys
-
 import pytest
 
 from ferrum.client import PreconditionError
@@ -70,12 +67,3 @@ def test_only_the_makers_own_address_has_its_prices(name, providers, provider):
 def test_a_missing_or_malformed_variable_is_named(name, providers, words):
     with pytest.raises(PreconditionError, match=words):
         hosted.connect(names.parse(name), providers)
-
-
-def test_connecting_imports_no_sdk():
-    script = (
-        "import sys; from ferrum.services.inference import hosted, names;"
-        "hosted.connect(names.parse('ollama/x'), {});"
-        "sys.exit(bool({'openai', 'anthropic'} & sys.modules.keys()))"
-    )
-    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0

@@ -1,8 +1,10 @@
 """Where a caller's host is, and the key to it."""
 
 import ipaddress
+import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Self
 
 import httpx2
@@ -93,8 +95,17 @@ class Account:
         return _CONTEXT_TOKENS[self.provider]
 
     def http_client(self) -> httpx2.AsyncClient:
+        trust_env = not _is_loopback(self.url)
         # A redirect would take the key with it.
-        return httpx2.AsyncClient(trust_env=not _is_loopback(self.url), follow_redirects=False)
+        return httpx2.AsyncClient(
+            verify=_tls_context(trust_env), trust_env=trust_env, follow_redirects=False
+        )
+
+
+@cache
+def _tls_context(trust_env: bool) -> ssl.SSLContext:
+    """Reading the authorities' certificates takes 30 ms, which every call would otherwise pay."""
+    return httpx2.create_ssl_context(trust_env=trust_env)
 
 
 def _url(address: str, host: str) -> httpx2.URL:

@@ -138,7 +138,7 @@ class _Reader:
         written, fresh = details.get("cache_write_tokens"), usage.get("prompt_tokens")
         cached = sum(filter(is_count, (read, written)))
         if is_count(fresh) and cached > fresh:
-            read = written = "more than the prompt"
+            read = written = "more than the prompt"  # no count, so the usage becomes an estimate
         elif is_count(fresh):
             fresh -= cached
         self._transcript.report(

@@ -68,10 +68,12 @@ def _tools(prompt: Prompt, host: str) -> Json:
         tools = tuple(t for t in tools if choice != "none" and prompt.required_tool in ("", t.name))
     if not tools:
         return {}
-    named = {"type": "function", "function": {"name": prompt.required_tool}}
+    stated: Json | str | None = None if choice == "auto" else choice
+    if prompt.required_tool:
+        stated = {"type": "function", "function": {"name": prompt.required_tool}}
     return {
         "tools": [{"type": "function", "function": vars(tool)} for tool in tools],
-        "tool_choice": named if prompt.required_tool else None if choice == "auto" else choice,
+        "tool_choice": stated,
         # It would demand its reasoning back with each result, and a conversation keeps none.
         "extra_body": {"thinking": {"type": "disabled"}} if host == "deepseek" else None,
     }
