@@ -94,9 +94,9 @@ class KnowledgeServiceServicer:
         `running`, pass `id` to knowledge_wait.
 
         Safe to repeat: only what changed is indexed again. In a folder, a file that can't be read is
-        among the report's problems and doesn't fail the call. INVALID_ARGUMENT: `path` is itself such a
-        file, and nothing was changed. NOT_FOUND: there is no such path. PERMISSION_DENIED: it is outside
-        the roots, or in the data folder.
+        among the report's problems and doesn't fail the call. INVALID_ARGUMENT: `path` is itself such
+        a file, and nothing was changed. NOT_FOUND: there is no such path. PERMISSION_DENIED: it is
+        outside the roots, or in the data folder.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -108,8 +108,8 @@ class KnowledgeServiceServicer:
         knowledge_wait.
 
         Safe to repeat, and it resumes work that was interrupted. A folder that is missing as a whole
-        keeps its documents. A file that couldn't be read is skipped until it changes, and ListDocuments
-        has its cause.
+        keeps its documents. A file that couldn't be read is skipped until it changes, and
+        ListDocuments has its cause.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -46,9 +46,9 @@ class KnowledgeServiceStub:
     `running`, pass `id` to knowledge_wait.
 
     Safe to repeat: only what changed is indexed again. In a folder, a file that can't be read is
-    among the report's problems and doesn't fail the call. INVALID_ARGUMENT: `path` is itself such a
-    file, and nothing was changed. NOT_FOUND: there is no such path. PERMISSION_DENIED: it is outside
-    the roots, or in the data folder.
+    among the report's problems and doesn't fail the call. INVALID_ARGUMENT: `path` is itself such
+    a file, and nothing was changed. NOT_FOUND: there is no such path. PERMISSION_DENIED: it is
+    outside the roots, or in the data folder.
     """
     SyncSources: _grpc.UnaryStreamMultiCallable[_knowledge_pb2.SyncSourcesRequest, _knowledge_pb2.SyncSourcesResponse]
     """Bring the library up to date with the files that were added: index what is new or changed, and
@@ -56,8 +56,8 @@ class KnowledgeServiceStub:
     knowledge_wait.
 
     Safe to repeat, and it resumes work that was interrupted. A folder that is missing as a whole
-    keeps its documents. A file that couldn't be read is skipped until it changes, and ListDocuments
-    has its cause.
+    keeps its documents. A file that couldn't be read is skipped until it changes, and
+    ListDocuments has its cause.
     """
     SearchPassages: _grpc.UnaryUnaryMultiCallable[_knowledge_pb2.SearchPassagesRequest, _knowledge_pb2.SearchPassagesResponse]
     """Find passages in the user's indexed documents, by words and by meaning. Each cites its file and
@@ -110,9 +110,9 @@ class KnowledgeServiceAsyncStub(KnowledgeServiceStub):
     `running`, pass `id` to knowledge_wait.
 
     Safe to repeat: only what changed is indexed again. In a folder, a file that can't be read is
-    among the report's problems and doesn't fail the call. INVALID_ARGUMENT: `path` is itself such a
-    file, and nothing was changed. NOT_FOUND: there is no such path. PERMISSION_DENIED: it is outside
-    the roots, or in the data folder.
+    among the report's problems and doesn't fail the call. INVALID_ARGUMENT: `path` is itself such
+    a file, and nothing was changed. NOT_FOUND: there is no such path. PERMISSION_DENIED: it is
+    outside the roots, or in the data folder.
     """
     SyncSources: _aio.UnaryStreamMultiCallable[_knowledge_pb2.SyncSourcesRequest, _knowledge_pb2.SyncSourcesResponse]  # type: ignore[assignment]
     """Bring the library up to date with the files that were added: index what is new or changed, and
@@ -120,8 +120,8 @@ class KnowledgeServiceAsyncStub(KnowledgeServiceStub):
     knowledge_wait.
 
     Safe to repeat, and it resumes work that was interrupted. A folder that is missing as a whole
-    keeps its documents. A file that couldn't be read is skipped until it changes, and ListDocuments
-    has its cause.
+    keeps its documents. A file that couldn't be read is skipped until it changes, and
+    ListDocuments has its cause.
     """
     SearchPassages: _aio.UnaryUnaryMultiCallable[_knowledge_pb2.SearchPassagesRequest, _knowledge_pb2.SearchPassagesResponse]  # type: ignore[assignment]
     """Find passages in the user's indexed documents, by words and by meaning. Each cites its file and
@@ -177,9 +177,9 @@ class KnowledgeServiceServicer(metaclass=_abc_1.ABCMeta):
         `running`, pass `id` to knowledge_wait.
 
         Safe to repeat: only what changed is indexed again. In a folder, a file that can't be read is
-        among the report's problems and doesn't fail the call. INVALID_ARGUMENT: `path` is itself such a
-        file, and nothing was changed. NOT_FOUND: there is no such path. PERMISSION_DENIED: it is outside
-        the roots, or in the data folder.
+        among the report's problems and doesn't fail the call. INVALID_ARGUMENT: `path` is itself such
+        a file, and nothing was changed. NOT_FOUND: there is no such path. PERMISSION_DENIED: it is
+        outside the roots, or in the data folder.
         """
 
     @_abc_1.abstractmethod
@@ -193,8 +193,8 @@ class KnowledgeServiceServicer(metaclass=_abc_1.ABCMeta):
         knowledge_wait.
 
         Safe to repeat, and it resumes work that was interrupted. A folder that is missing as a whole
-        keeps its documents. A file that couldn't be read is skipped until it changes, and ListDocuments
-        has its cause.
+        keeps its documents. A file that couldn't be read is skipped until it changes, and
+        ListDocuments has its cause.
         """
 
     @_abc_1.abstractmethod
