@@ -4,9 +4,11 @@ import asyncio
 import contextvars
 import logging
 import sqlite3
+import threading
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
+from pathlib import Path
 from typing import Self
 
 from dbos import DBOS, DBOSConfig, DBOSPortableJSONSerializer, SetEnqueueOptions, SetWorkflowID
@@ -31,6 +33,8 @@ _CONNECTIONS = 5
 _BEATS_IN_A_SILENCE = 5
 _SECONDS_BETWEEN_MENDS, _SECONDS_TO_WAIT, _SECONDS_TO_PAUSE = 15, 5, 2
 _WORKERS_POLL_SECONDS = 0.5
+# On SQLite, DBOS stops only when its listener wakes. Ferrum sends nothing for that to listen to.
+_LISTENERS_NAP_SECONDS = 0.2
 
 log = logging.getLogger(__name__)
 
@@ -118,8 +122,9 @@ class Durable:
             elif (queue := taker.queue_for(due)) != own[due.key].queue:
                 moves[due.key] = queue
         await taker.entries.move(moves)
-        for lane in self._lanes if dead or moves else ():
-            taker.wake(lane)
+        if dead or moves:
+            for lane in self._lanes:
+                taker.wake(lane)
 
     async def _work(self, lane: str, key: str, task: asyncio.Task[object]) -> None:
         if self._closing:
@@ -144,8 +149,11 @@ class _Taker:
     """This process, as DBOS and the roster know it."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._role, self.crew = settings, DAEMON, Crew()
+        self._settings = settings
+        self._role = DAEMON
+        self.crew = Crew()
         self.roster, self.entries = Roster(settings), Entries(settings)
+        self._dbos: DBOS | None = None
         self._chores: set[asyncio.Task[object]] = set()
         self._starting, self._crew_changed = asyncio.Lock(), asyncio.Event()
 
@@ -156,7 +164,7 @@ class _Taker:
                 if not self._chores:
                     await self.beat()
                     self._chores = {asyncio.create_task(self._keep_beating())}
-                    DBOS(config=_config(self._settings, self.roster.id))
+                    self._dbos = DBOS(config=_config(self._settings, self.roster.id))
                     DBOS.listen_queues(list(map(self.queue, LANES)))
                     DBOS.launch()
                     self._chores.add(asyncio.create_task(self._keep_mending()))
@@ -199,12 +207,26 @@ class _Taker:
 
     async def stop(self) -> None:
         await _cut_short(self._chores)
+        await self._stop_polling()
         DBOS.destroy()
         # DBOS has made its own pool the loop's, and has now shut it down.
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor())
         self.entries.close()
         with suppress(FerrumError, OSError):
             await self.roster.aclose()
+
+    async def _stop_polling(self) -> None:
+        """A poller hands its work to this loop, so `DBOS.destroy` would wait for it in vain."""
+        if self._dbos is None:
+            return
+        for event in self._dbos.background_thread_stop_events:
+            event.set()
+        for lane in LANES:
+            self.wake(lane)
+        pollers = {f"queue-worker-{self.queue(lane)}" for lane in LANES}
+        for thread in threading.enumerate():
+            if thread.name in pollers and thread.is_alive():
+                await asyncio.to_thread(thread.join, _SECONDS_TO_WAIT)
 
     async def _keep_beating(self) -> None:
         while True:
@@ -273,6 +295,7 @@ def _config(settings: Settings, member: str) -> DBOSConfig:
         "executor_id": member,
         "serializer": DBOSPortableJSONSerializer(),
         "log_level": "ERROR",
+        "notification_listener_polling_interval_sec": _LISTENERS_NAP_SECONDS,
     }
     if settings.database_url:
         url = url_of(settings.database_url)
@@ -281,15 +304,18 @@ def _config(settings: Settings, member: str) -> DBOSConfig:
         config["sys_db_pool_size"] = _CONNECTIONS
     else:
         file = settings.folder("db") / "durable.sqlite3"
-        with closing(backend := Sqlite(file)):
-            try:
-                with backend.migrating():
-                    pass  # which turns on WAL, as DBOS doesn't
-            except DatabaseError as error:
-                if isinstance(error, OperationalError):
-                    raise
-                log.warning(
-                    "the damaged queues are begun anew, and kept as %s", backend.set_aside()
-                )
+        _prepare(file)
         config["system_database_url"] = f"sqlite:///{file}"
     return config
+
+
+def _prepare(file: Path) -> None:
+    """Turn on WAL, as DBOS doesn't. A damaged file is set aside, since the rows can refill it."""
+    with closing(Sqlite(file)) as backend:
+        try:
+            with backend.migrating():
+                pass
+        except OperationalError:
+            raise
+        except DatabaseError:
+            log.warning("the damaged queues are begun anew, and kept as %s", backend.set_aside())
