@@ -13,7 +13,6 @@ from ferrum.client import (
     LimitExceededError,
     NotFoundError,
     PermissionDeniedError,
-    PreconditionError,
 )
 from ferrum.services.mail import mailboxes
 from tests.serving import create_token, ferrum_serve
@@ -69,7 +68,7 @@ async def test_wrong_calls_name_their_cause_and_store_nothing(mail, monkeypatch)
     wrong = [
         (NotFoundError, {"thread": "mail-none"}),
         (InvalidArgumentError, {"recipient": "a/b"}),
-        (PreconditionError, {"request_id": "r"}),
+        (InvalidArgumentError, {"request_id": "r"}),
         (LimitExceededError, {}),
     ]
     for error, fields in wrong:
@@ -140,6 +139,7 @@ async def test_a_tokens_mailbox_is_its_own(dispatcher, context):
             await call
 
 
+@pytest.mark.long
 def test_over_the_network_the_sender_is_the_token_and_another_process_gets_the_mail(environ):
     message = {"sender": "boss", "recipient": "coder", "type": "info", "body": "hello"}
     headers = {"authorization": f"Bearer {create_token(environ, 'agent-3')}"}

@@ -10,14 +10,15 @@ from urllib.parse import parse_qsl, urlsplit
 class Site(ThreadingHTTPServer):
     """The query says how it answers: `fail` times with 503, `to` another place, `size` bytes.
 
-    It does so after `wait` seconds.
+    It does so after `wait` seconds, and by default with its `page` or else the path.
     """
 
     request_queue_size = 128
 
-    def __init__(self, host="127.0.0.1"):
+    def __init__(self, host="127.0.0.1", page=b""):
         super().__init__((host, 0), _Handler)
         self.url = f"http://{host}:{self.server_port}"
+        self.page = page
         self.asked = Counter()
         self.open = threading.Event()
         """Requests for /held… wait for it."""
@@ -44,7 +45,9 @@ class _Handler(BaseHTTPRequestHandler):
             site.open.wait()
         time.sleep(float(query.get("wait", 0)))
         fails = site.asked[address.path] <= int(query.get("fail", 0))
-        body = "é".encode("latin-1") * int(query.get("size", 0)) or address.path.encode()
+        body = (
+            "é".encode("latin-1") * int(query.get("size", 0)) or site.page or address.path.encode()
+        )
         self.send_response(
             503 if fails else 302 if "to" in query else int(query.get("status", 200))
         )

@@ -2,9 +2,12 @@ import asyncio
 import json
 import os
 import signal
+import time
 from contextlib import aclosing
 from dataclasses import replace
+from types import SimpleNamespace
 
+import httpx2
 import pytest
 
 from ferrum.api.relay.v1 import relay_pb2 as pb
@@ -13,12 +16,17 @@ from ferrum.client import (
     InvalidArgumentError,
     LimitExceededError,
     NotFoundError,
-    PreconditionError,
 )
 from ferrum.client.daemon import DaemonChannel
-from ferrum.services.relay import jobs, store
+from ferrum.services.relay import attempts, jobs, store
+from tests.engines.used_folder import with_queues
 from tests.services.relay.site import Site
 from tests.support import eventually, run_cli
+
+
+@pytest.fixture
+def home(home):
+    return with_queues(home)
 
 
 @pytest.fixture
@@ -56,24 +64,33 @@ async def test_a_fetch_is_tried_again_only_if_its_failure_may_pass(relay, site):
     assert big.text + rest.text == "é" * 60001
 
 
-async def test_a_fetch_keeps_to_its_caps_and_to_permitted_addresses(relay, site):
+async def test_a_fetch_keeps_to_its_caps_and_to_permitted_addresses(relay, site, tmp_path):
     with Site("127.0.0.2") as private:
         number = f"http://{0x7F000002}:{private.server_port}/"
         wrong = {
             private.url: "is a private address",
             f"{site.url}/?to={private.url}": "is a private address",
             f"{site.url}/?to={number}": "is a private address",
-            f"{site.url}/?to=file:///etc/hostname": "http or https",
+            f"{site.url}/?to={tmp_path.as_uri()}": "http or https",
             f"{site.url}/?size=101": "larger than `max_bytes`",
-            f"{site.url}/held": "longer than 1 seconds",
         }
-        caps = {"max_bytes": 100, "timeout_seconds": 1, "attempts": 1}
-        ended = await asyncio.gather(*(done(relay, url=url, **caps) for url in wrong))
+        slow, *ended = await asyncio.gather(
+            done(relay, url=f"{site.url}/held", timeout_seconds=1, attempts=1),
+            *(done(relay, url=url, max_bytes=100, attempts=1) for url in wrong),
+        )
 
-    assert [words in job.error for job, words in zip(ended, wrong.values(), strict=True)] == [
-        True
-    ] * 6
+    assert "longer than 1 seconds" in slow.error
+    for job, words in zip(ended, wrong.values(), strict=True):
+        assert words in job.error
     assert not private.asked
+
+
+async def test_a_connection_that_fails_without_a_word_is_named_by_its_kind(site):
+    def fail(request):
+        raise httpx2.ReadError("")
+
+    attempt = await attempts.fetch(httpx2.MockTransport(fail), pb.SubmitJobRequest(url=site.url))
+    assert (attempt.result.error, attempt.may_pass) == ("the connection failed: ReadError", True)
 
 
 async def test_a_command_runs_in_the_sandbox_and_is_repeated_only_if_asked(relay, workspace):
@@ -121,11 +138,11 @@ class TestOnEachDatabase:
         return stored_settings
 
     async def test_a_key_gives_the_same_job_until_that_expires(
-        self, relay, site, dispatcher, context
+        self, relay, site, dispatcher, context, monkeypatch
     ):
-        job = {"url": f"{site.url}/a", "request_id": "k", "keep_seconds": 2}
+        job = {"url": f"{site.url}/a", "request_id": "k", "keep_seconds": 600}
         first, second = await asyncio.gather(done(relay, **job), done(relay, **job))
-        with pytest.raises(PreconditionError, match="another job"):
+        with pytest.raises(InvalidArgumentError, match="another job"):
             await relay.submit_job(**job | {"url": site.url})
         with pytest.raises(NotFoundError):
             await Ferrum(dispatcher, replace(context, principal="token:x")).relay.get_job(
@@ -133,21 +150,30 @@ class TestOnEachDatabase:
             )
         assert (first, site.asked["/a"]) == (second, 1)
 
-        async def is_forgotten():
-            return not (await relay.list_jobs()).jobs
+        other = await done(relay, url=f"{site.url}/b")
+        newest = await relay.list_jobs(limit=1, status=pb.STATUS_SUCCEEDED)
+        oldest = await relay.list_jobs(limit=1, page_token=newest.next_page_token)
+        assert [one.job_id for one in (*newest.jobs, *oldest.jobs)] == [other.job_id, first.job_id]
+        assert not oldest.next_page_token
 
-        await eventually(is_forgotten)
+        later = SimpleNamespace(time_ns=lambda: time.time_ns() + 601 * 10**9)
+        monkeypatch.setattr(store, "time", later)
+        assert (await relay.list_jobs()).jobs == newest.jobs
         assert ((await done(relay, **job)).status, site.asked["/a"]) == (pb.STATUS_SUCCEEDED, 2)
 
 
-@pytest.mark.parametrize(
-    "job", [{}, {"url": "ftp://x"}, {"url": "http://a:b@x/"}, {"url": "http://x", "argv": ["ls"]}]
-)
-async def test_a_wrong_job_is_refused_at_once(relay, job):
-    with pytest.raises(InvalidArgumentError):
-        await relay.submit_job(**job)
+async def test_a_wrong_job_is_refused_at_once(relay, site):
+    for job in (
+        {},
+        {"url": site.url.replace("http", "ftp")},
+        {"url": site.url.replace("//", "//a:b@")},
+        {"url": site.url, "argv": ["ls"]},
+    ):
+        with pytest.raises(InvalidArgumentError):
+            await relay.submit_job(**job)
 
 
+@pytest.mark.long
 async def test_no_job_is_lost_when_the_daemon_is_killed_or_stopped(environ, home, context, site):
     operator = replace(context, scopes=frozenset({"use", "operator"}))
     async with aclosing(DaemonChannel(home, environ)) as channel:

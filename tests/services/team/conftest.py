@@ -5,8 +5,14 @@ import pytest
 
 from ferrum.client import Ferrum
 from ferrum.client.context import OPERATOR, USE
+from tests.engines.used_folder import with_queues
 from tests.services.team.support import PROJECT, Desk
 from tests.support import make_repository
+
+
+@pytest.fixture
+def home(home):
+    return with_queues(home)
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """The official A2A client against `ferrum serve`; and one Ferrum calling another."""
 
+import base64
 import json
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import replace
@@ -25,17 +26,19 @@ from ferrum.client import (
     connect,
     from_json,
 )
+from ferrum.client.daemon import DaemonChannel
 from ferrum.core.listening import Address
 from ferrum.host.gate import Gate
 from ferrum.host.grpc_network import serve_grpc_on_tcp
 from ferrum.host.http.server import serve_http
 from ferrum.services.team.calling import call_agent
 from tests.anthropic_mock import AnthropicMock
+from tests.engines.used_folder import with_queues
 from tests.services.payments import shop
 from tests.services.payments.conftest import Desk as Payments
+from tests.services.relay.site import Site
 from tests.services.team.support import at_the_desk, standing, work
 from tests.serving import ferrum_serve
-from tests.support import run_cli
 
 BINDINGS = ("JSONRPC", "HTTP+JSON", "GRPC")
 GATED = {"setup": {"everyone": {"mailbox": "desk"}, "shape": "approval_gate", "memory": "shared"}}
@@ -79,7 +82,9 @@ async def server(settings, dispatcher, context, operator):
 
 
 def saying(id, text="", data=None, **fields):
-    parts = [{"text": text}] * bool(text) + [{"data": data}] * bool(data)
+    parts = [{"text": text}] if text else []
+    if data:
+        parts.append({"data": data})
     message = {"messageId": id, "role": "ROLE_USER", "parts": parts, **fields}
     return ParseDict({"message": message}, a2a.SendMessageRequest())
 
@@ -88,7 +93,9 @@ async def send(client, request, caller):
     return [event async for event in client.send_message(request, context=caller)]
 
 
-@pytest.mark.parametrize("binding", BINDINGS)
+@pytest.mark.parametrize(
+    "binding", [BINDINGS[0], *(pytest.param(one, marks=pytest.mark.long) for one in BINDINGS[1:])]
+)
 async def test_a_task_streams_needs_a_person_and_can_be_cancelled(server, writers, binding):
     agent, person = server.caller(), server.caller("person")
     async with server.client(binding) as client:
@@ -149,11 +156,21 @@ async def test_a_call_needs_an_allowed_address_a_token_and_the_expected_key(serv
         await call_agent(allowed, call)
 
 
+async def test_a_card_whose_key_is_at_no_address_is_refused(settings):
+    header = base64.urlsafe_b64encode(b'{"jku": "http://127.0.0.1:no-port/"}').decode()
+    card = {"name": "Odd", "signatures": [{"protected": header, "signature": "x"}]}
+    with Site(page=json.dumps(card).encode()) as site:
+        call = CallAgentRequest(url=site.url, text="Explain tides")
+        with pytest.raises(PreconditionError, match="signature of the card"):
+            await call_agent(replace(settings, fetch_allow="127.0.0.1"), call)
+
+
+@pytest.mark.long
 class TestTwoFerrums:
     @pytest.fixture
-    def other(self, environ, tmp_path):
+    async def other(self, environ, tmp_path):
         """It writes with a hosted model, and takes payments from a person and a shop."""
-        home = tmp_path / "other"
+        home = with_queues(tmp_path / "other")
 
         def answer(request):
             prompt = json.dumps(request["messages"])
@@ -168,7 +185,8 @@ class TestTwoFerrums:
             own |= {"ANTHROPIC_API_KEY": "k", "ANTHROPIC_BASE_URL": host.url}
             with ferrum_serve(own, "team", "payments") as served:
                 yield served
-            run_cli("daemon", "stop", environ=own)
+            async with aclosing(DaemonChannel(home, own)) as channel:
+                await channel.stop()
 
     @pytest.fixture
     def settings(self, settings, other):

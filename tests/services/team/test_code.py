@@ -15,7 +15,6 @@ from tests.anthropic_mock import AnthropicMock
 from tests.services.team.support import (
     APPROVED,
     FIXED,
-    GOAL,
     PROJECT,
     at_the_desk,
     change,
@@ -79,6 +78,7 @@ async def test_a_model_plays_every_role_and_a_person_has_the_last_word(operator,
     )
 
 
+@pytest.mark.long
 async def test_commands_can_plan_work_and_review(operator, repository):
     def answering(reply):
         return pb.Member(command=f"grep -q schema && echo '{json.dumps(reply)}' >FERRUM_ANSWER")
@@ -118,6 +118,7 @@ async def test_steps_run_side_by_side_and_one_that_conflicts_is_redone(ferrum, r
     assert (done.measures.recoveries, git(repository, "rev-parse", "main")) == (1, done.base_commit)
 
 
+@pytest.mark.long
 async def test_work_that_fails_its_tests_goes_back_without_asking_the_reviewer(
     ferrum, repository, desk
 ):
@@ -131,6 +132,7 @@ async def test_work_that_fails_its_tests_goes_back_without_asking_the_reviewer(
     assert (len(desk.asked("review_request")), waiting.measures.rounds) == (1, 2)
 
 
+@pytest.mark.long
 async def test_a_conflict_with_the_branch_is_redone_and_approved_anew(operator, repository, desk):
     first = await work(operator, setup=at_the_desk(integrator={"mailbox": "desk"}))
     commit(repository, {"calc.py": (moved := "def add(a, b):\n    return b - a\n")})
@@ -144,6 +146,7 @@ async def test_a_conflict_with_the_branch_is_redone_and_approved_anew(operator, 
     assert ((repository / "calc.py").read_text(), len(desk.asked("merge_request"))) == (FIXED, 1)
 
 
+@pytest.mark.long
 async def test_only_the_reviewed_commit_is_merged_and_only_if_the_result_passes(
     operator, repository, desk
 ):
@@ -162,21 +165,21 @@ async def test_only_the_reviewed_commit_is_merged_and_only_if_the_result_passes(
     assert (repository / "calc.py").read_text() == PROJECT["calc.py"]
 
 
-@pytest.mark.parametrize(
-    "reply",
-    [
-        {"done": False, "summary": "Too hard.", "patch": ""},
-        {"done": True, "summary": "", "patch": "no patch"},
-        change("../outside.txt", "x\n"),
-        change(".git/config", "x\n"),
-    ],
-)
-async def test_a_step_that_brings_nothing_usable_fails(ferrum, repository, desk, reply):
-    desk.replies["task_request"] = reply
-    failed = await work(ferrum, GOAL, setup=at_the_desk(shape="single_agent"))
+async def test_a_step_that_brings_nothing_usable_fails(ferrum, repository, desk):
+    replies = {
+        "undone": {"done": False, "summary": "Too hard.", "patch": ""},
+        "garbled": {"done": True, "summary": "", "patch": "no patch"},
+        "outside": change("../outside.txt", "x\n"),
+        "settings": change(".git/config", "x\n"),
+    }
+    desk.replies["plan_request"] = plan(*replies)
+    desk.replies["task_request"] = lambda request: replies[request["task"].partition(".")[2]]
+    failed = await work(ferrum, setup=at_the_desk(**UNREVIEWED))
+    assert [step.status for step in failed.steps] == [pb.STEP_STATUS_FAILED] * len(replies)
     assert (standing(failed), git(repository, "branch")) == ("error step", "* main")
 
 
+@pytest.mark.long
 async def test_without_tests_it_is_suspect_and_a_late_cancel_is_too_late(
     operator, workspace, desk, monkeypatch
 ):

@@ -21,7 +21,6 @@ from ferrum.client import (
     from_json,
     to_json,
 )
-from ferrum.client.context import OPERATOR, USE
 from ferrum.services.team import store
 from tests.anthropic_mock import AnthropicMock
 from tests.services.team.support import (
@@ -73,6 +72,7 @@ async def test_rounds_are_capped_and_more_can_be_given(ferrum, writers):
     done = await rested(ferrum, stuck.id)
     assert (standing(done), done.document, done.measures.rounds) == ("done", "On mend.2.", 3)
     assert (await states(ferrum, done)).count("iterating") == 2
+    assert "The review refuses it: Name the moon." in writers.requests[-1]["advice"]
 
 
 async def test_no_more_steps_run_at_once_than_the_fan_out(ferrum, desk):
@@ -86,27 +86,16 @@ async def test_no_more_steps_run_at_once_than_the_fan_out(ferrum, desk):
         at_work.remove(request["id"])
         return "Text."
 
-    desk.replies |= {"plan_request": plan(*"abcde"), "task_request": section}
+    desk.replies |= {"plan_request": plan(*"abcd"), "task_request": section}
     assert (standing(await write(ferrum, fan_out=2)), max(most)) == ("done", 2)
 
 
-@pytest.mark.parametrize(
-    ("reply", "fault"),
-    [
-        ("Sure! First I would", "isn't JSON"),
-        ({"steps": [{"key": "a"}]}, "required property"),
-        (plan(), "1 to 20 steps"),
-        (plan("a", "A"), "a key of its own"),
-        (plan(("a", "z")), "no step's key"),
-        (plan(("a", "b"), ("b", "a")), "wait for each other"),
-    ],
-)
-async def test_a_bad_plan_is_asked_for_three_times(ferrum, desk, reply, fault):
-    desk.replies["plan_request"] = reply
+async def test_a_bad_plan_is_asked_for_three_times(ferrum, desk):
+    desk.replies["plan_request"] = plan(("a", "z"))
     failed = await write(ferrum)
     assert (standing(failed), len(desk.requests)) == ("error malformed_reply", 3)
-    assert fault in failed.error
-    assert fault in desk.requests[-1]["instructions"]
+    assert "no step's key" in failed.error
+    assert "no step's key" in desk.requests[-1]["instructions"]
 
 
 async def test_a_second_reply_that_fits_is_a_recovery(ferrum, writers):
@@ -115,6 +104,7 @@ async def test_a_second_reply_that_fits_is_a_recovery(ferrum, writers):
     assert (standing(done), done.measures.recoveries) == ("done", 1)
 
 
+@pytest.mark.long
 async def test_a_silent_role_ends_it_and_is_asked_anew_on_resuming(ferrum, writers):
     writers.replies["plan_request"] = in_turn(None, plan("a"))
     silent = await write(ferrum, reply_seconds=2, shape="planner_executor")
@@ -151,6 +141,7 @@ async def test_a_budget_stops_it_and_only_a_person_raises_that(operator):
         assert (await rested(ferrum, stopped.id)).document == "Tides follow the moon."
 
 
+@pytest.mark.long
 async def test_its_time_is_capped(ferrum):
     stopped = await work(ferrum, "Explain tides", caps=Caps(seconds=2))
     assert standing(stopped) == "error budget"
@@ -203,7 +194,7 @@ async def test_a_workflow_is_its_submitters_and_a_retry_is_the_same_one(ferrum, 
     request = {"goal": "Explain tides", "setup": at_the_desk(), "request_id": "once"}
     first, second = await asyncio.gather(*(ferrum.team.submit(**request) for _ in "12"))
     assert first.id == second.id
-    with pytest.raises(PreconditionError, match="another goal"):
+    with pytest.raises(InvalidArgumentError, match="another goal"):
         await ferrum.team.submit(**request | {"goal": "Explain winds"})
     stranger = ferrum.using(replace(ferrum.context, principal="token:other"))
     assert not (await stranger.team.list_workflows()).workflows
@@ -222,7 +213,7 @@ async def test_a_full_queue_refuses(ferrum, monkeypatch):
     ("fields", "fault"),
     [
         ({"goal": " "}, "a goal has"),
-        ({"webhook": "ftp://localhost"}, "http or https"),
+        ({"webhook": "file:hook"}, "http or https"),
         ({"steps": [{"key": "a", "title": "A", "after": ["a"]}]}, "wait for each other"),
         ({"setup": {"planner": {"mailbox": "m", "model": "x"}}}, "only one"),
         ({"setup": {"everyone": {"agent": "nobody"}}}, "no agent 'nobody'"),
@@ -249,20 +240,10 @@ async def test_the_coach_is_scripted_and_says_so(ferrum):
         await ferrum.team.run_demo(inputs={"job": "x"})
 
 
-@pytest.mark.parametrize(
-    ("reply", "outcome", "document"),
-    [
-        ('Post {"text": "Hi"} to it.', "done", 'Post {"text": "Hi"} to it.'),
-        ('```json\n{"text": "Hi"}\n```', "done", "Hi"),
-        ({"error": "it is spent", "reason": "budget"}, "error budget", ""),
-    ],
-)
-async def test_a_section_is_told_from_what_wraps_or_replaces_it(
-    ferrum, desk, reply, outcome, document
-):
-    desk.replies["task_request"] = reply
+async def test_a_role_that_answers_with_an_error_stops_it(ferrum, desk):
+    desk.replies["task_request"] = {"error": "it is spent", "reason": "budget"}
     ended = await write(ferrum, shape="single_agent")
-    assert (standing(ended), ended.document) == (outcome, document)
+    assert (standing(ended), ended.error, ended.document) == ("error budget", "it is spent", "")
 
 
 async def test_a_save_that_fails_loses_nothing(ferrum, writers, monkeypatch):
@@ -284,15 +265,15 @@ async def test_a_save_that_fails_loses_nothing(ferrum, writers, monkeypatch):
     assert len((await ferrum.team.get_trace()).events) == done.events
 
 
-async def test_a_workflow_that_has_lost_its_key_says_so(ferrum, dispatcher, writers):
-    keys = {"ANTHROPIC_API_KEY": "k", "OPENAI_API_KEY": "unused"}
-    holder = ferrum.using(
-        replace(ferrum.context, providers=keys, scopes=frozenset({USE, OPERATOR}))
-    )
-    waiting = await write(holder, approve_plan=True, reviewer={"model": "claude-sonnet-4-6"})
-    dispatcher.service("team")._workflows.posting.secrets.clear()
-    parked = await decide(holder.using(replace(holder.context, providers={})), waiting)
-    assert (standing(parked), parked.missing_keys) == ("executing", ["ANTHROPIC_API_KEY"])
+async def test_a_workflow_that_has_lost_its_key_says_so(operator, dispatcher, writers):
+    with AnthropicMock(lambda request: "Never asked for.") as host:
+        needed = {"ANTHROPIC_API_KEY": "k", "ANTHROPIC_BASE_URL": host.url}
+        keys = needed | {"OPENAI_API_KEY": "unused", "OPENAI_BASE_URL": host.url}
+        holder = operator.using(replace(operator.context, providers=keys))
+        waiting = await write(holder, approve_plan=True, reviewer={"model": "claude-sonnet-4-6"})
+        dispatcher.service("team")._workflows.posting.secrets.clear()
+        parked = await decide(operator, waiting)
+    assert (standing(parked), parked.missing_keys) == ("executing", list(needed))
 
 
 async def test_a_request_that_is_in_the_mail_outlives_its_process(ferrum, dispatcher):

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import psutil
+import pytest
 
 from ferrum.api.team.v1 import workflow_pb2 as pb
 from ferrum.client import UnavailableError, connect
@@ -48,6 +49,7 @@ class Model:
         return ("double", DOUBLE) if "double" in prompt else ("fix", FIXED)
 
 
+@pytest.mark.long
 async def test_it_ends_with_no_effect_or_charge_doubled(repository, environ):
     model, killed_in = Model(), []
     with AnthropicMock(model) as host:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from sqlalchemy import ColumnElement, RowMapping, func, select
 
 from ferrum.api.mail.v1 import mail_pb2 as pb
-from ferrum.client import LimitExceededError, PreconditionError
+from ferrum.client import InvalidArgumentError, LimitExceededError
 from ferrum.core.database import Transaction
 
 MAX_WAITING = 10_000
@@ -18,10 +18,13 @@ _FIELDS = ("id", "thread", "recipient", "sender", "type", "in_reply_to", "body")
 
 def deliver(transaction: Transaction, mail: pb.Mail) -> pb.Mail:
     """One whose id is known is a retry, and isn't stored again."""
-    messages, place = transaction.tables["messages"], _take_turn(transaction, mail.recipient)
+    messages = transaction.tables["messages"]
+    place = _take_turn(transaction, mail.recipient)
     if earlier := find(transaction, [mail.id]):
         if (earlier[0].recipient, earlier[0].body) != (mail.recipient, mail.body):
-            raise PreconditionError("that `request_id` was used for another message")
+            raise InvalidArgumentError(
+                "this `request_id` was used for another message; use a new one", field="request_id"
+            )
         return earlier[0]
     waiting = select(func.count()).where(_waits_in(transaction, mail.recipient))
     if transaction.sql.scalars(waiting).one() >= MAX_WAITING:
@@ -39,9 +42,13 @@ def waiting(
 ) -> dict[int, pb.Mail]:
     """By their place in the mailbox, in which they were committed."""
     messages = transaction.tables["messages"]
-    which = [_waits_in(transaction, request.recipient), messages.c.place > after]
-    which += [messages.c.hidden_until_us <= _now()]
-    which += [messages.c.thread == request.thread] if request.thread else []
+    which = [
+        _waits_in(transaction, request.recipient),
+        messages.c.place > after,
+        messages.c.hidden_until_us <= _now(),
+    ]
+    if request.thread:
+        which.append(messages.c.thread == request.thread)
     return _page(transaction, which, "place", request.limit)
 
 
@@ -96,10 +103,14 @@ def _waits_in(transaction: Transaction, name: str) -> ColumnElement[bool]:
 def _page(
     transaction: Transaction, which: Sequence[ColumnElement[bool]], order: str, limit: int
 ) -> dict[int, pb.Mail]:
-    messages, size, chosen = transaction.tables["messages"], 0, list[int]()
+    """The first messages in that order, as many as fit a page, by their value of that column."""
+    messages = transaction.tables["messages"]
+    chosen: list[int] = []
+    size = 0
     sizes = select(messages.c.number, messages.c.size).where(*which).order_by(messages.c[order])
     for row in transaction.sql.execute(sizes.limit(limit)).all():
-        if (size := size + row.size) > _PAGE_BYTES and chosen:
+        size += row.size
+        if size > _PAGE_BYTES and chosen:
             break
         chosen.append(row.number)
     whole = select(messages).where(messages.c.number.in_(chosen)).order_by(messages.c[order])

@@ -2,22 +2,13 @@
 
 import asyncio
 import math
-import re
 import time
-import unicodedata
-from collections.abc import AsyncGenerator, Iterable, Sequence
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import suppress
 from functools import partial
 
 from ferrum.api.mail.v1 import mail_pb2 as pb
-from ferrum.client import (
-    CallContext,
-    Channel,
-    InvalidArgumentError,
-    NotFoundError,
-    PermissionDeniedError,
-)
-from ferrum.client.context import OPERATOR
+from ferrum.client import CallContext, Channel, NotFoundError
 from ferrum.core.database import Database, Transaction
 from ferrum.core.ids import id_for
 from ferrum.core.paging import position
@@ -25,8 +16,8 @@ from ferrum.core.service import Service
 from ferrum.core.settings import Settings
 from ferrum.services.mail import mailboxes
 from ferrum.services.mail.migrations import MIGRATIONS
+from ferrum.services.mail.privacy import Caller, mailbox_name
 
-_NAME = re.compile(r"\w[\w.@:-]*(?: [\w.@:-]+)*")
 _PAGE = 20
 _SECONDS_BETWEEN_LOOKS, _SECONDS_BETWEEN_READS = 0.05, 0.5
 _ANSWERS = {
@@ -45,12 +36,12 @@ class MailService(Service):
     async def send_mail(
         self, request: pb.SendMailRequest, context: CallContext
     ) -> pb.SendMailResponse:
-        sender = _holder(context) or _name(request.sender, "sender")
+        sender = self._caller(context).token or mailbox_name(request.sender, "sender")
         id = id_for("mail", request.request_id, context.principal, sender)
         if request.thread:
             await self.get_thread(pb.GetThreadRequest(thread=request.thread), context)
         mail = pb.Mail(id=id, thread=request.thread or id, sender=sender)
-        mail.recipient = _name(request.recipient, "recipient")
+        mail.recipient = mailbox_name(request.recipient, "recipient")
         mail.type, mail.body = request.type, request.body
         stored = await self._database.write(partial(mailboxes.deliver, mail=mail))
         return pb.SendMailResponse(id=id, thread=stored.thread, sender=sender)
@@ -60,13 +51,12 @@ class MailService(Service):
     ) -> pb.PollMailResponse:
         wanted = pb.PollMailRequest(limit=_PAGE)
         wanted.MergeFrom(request)
-        wanted.recipient = await self._own_mailbox(request.recipient, context)
+        wanted.recipient = await self._caller(context).mailbox(request.recipient)
         deadline = time.monotonic() + min(request.wait_seconds, context.patience or math.inf)
         while found := await self._await_some(wanted, deadline):
-            # Another worker may have been quicker.
-            if not wanted.lease_seconds or (
-                found := await self._database.write(partial(mailboxes.lease, request=wanted))
-            ):
+            if wanted.lease_seconds:
+                found = await self._database.write(partial(mailboxes.lease, request=wanted))
+            if found:  # or else another worker was quicker
                 break
         return pb.PollMailResponse(messages=found.values())
 
@@ -93,7 +83,7 @@ class MailService(Service):
         answer = pb.Mail(
             id=id_for("mail", request.request_id, context.principal, asked.id),
             thread=asked.thread,
-            sender=_holder(context) or asked.recipient,
+            sender=self._caller(context).token or asked.recipient,
             recipient=asked.sender,
             type=request.type or _ANSWERS.get(asked.type, pb.TYPE_INFO),
             body=request.body,
@@ -111,17 +101,12 @@ class MailService(Service):
         self, request: pb.GetThreadRequest, context: CallContext
     ) -> pb.GetThreadResponse:
         read = partial(mailboxes.in_thread, thread=request.thread)
-        after, shown = position(request.page_token), list[pb.Mail]()
-        while not shown and (
-            page := await self._database.read(partial(read, after=after, limit=_PAGE))
-        ):
-            closed = await self._closed((mail.recipient for mail in page.values()), context)
-            shown = [
-                m
-                for m in page.values()
-                if m.recipient not in closed or m.sender == _holder(context)
-            ]
+        after = position(request.page_token)
+        shown: list[pb.Mail] = []
+        while page := await self._database.read(partial(read, after=after, limit=_PAGE)):
             after = max(page)
+            if shown := await self._caller(context).sent_or_received(page.values()):
+                break
         if not (shown or request.page_token):
             raise NotFoundError(f"there is no thread {request.thread!r}", field="thread")
         goes_on = await self._database.read(partial(read, after=after, limit=1))
@@ -130,8 +115,9 @@ class MailService(Service):
     async def subscribe(
         self, request: pb.SubscribeRequest, context: CallContext
     ) -> AsyncGenerator[pb.SubscribeResponse, None]:
-        name, place = await self._own_mailbox(request.recipient, context), 0
+        name = await self._caller(context).mailbox(request.recipient)
         wanted = pb.PollMailRequest(recipient=name, limit=_PAGE)
+        place = 0
         while found := await self._await_some(wanted, math.inf, place):
             place = max(found)
             for mail in found.values():
@@ -158,31 +144,11 @@ class MailService(Service):
 
     async def _received(self, ids: Sequence[str], context: CallContext) -> list[pb.Mail]:
         found = await self._database.read(partial(mailboxes.find, ids=ids))
-        closed = await self._closed((mail.recipient for mail in found), context)
-        for id in set(ids) - {mail.id for mail in found if mail.recipient not in closed}:
-            raise NotFoundError(f"there is no message {id!r} in a mailbox that you may read")
+        readable = {mail.id for mail in await self._caller(context).received(found)}
+        if missing := set(ids) - readable:
+            message = f"there is no message {min(missing)!r} in a mailbox that you may read"
+            raise NotFoundError(message)
         return found
 
-    async def _own_mailbox(self, given: str, context: CallContext) -> str:
-        if await self._closed([name := _name(given, "recipient")], context):
-            raise PermissionDeniedError(f"only the token {name} may read that mailbox")
-        return name
-
-    async def _closed(self, names: Iterable[str], context: CallContext) -> set[str]:
-        """Those of the mailboxes that are private to another token."""
-        holder = _holder(context)
-        if not holder or OPERATOR in context.scopes or not (others := set(names) - {holder}):
-            return set()
-        return set((await self.clients(context).access.find_tokens(names=others)).names)
-
-
-def _holder(context: CallContext) -> str:
-    """The name of the caller's token. A caller on this machine has none."""
-    return context.principal.partition("token:")[2]
-
-
-def _name(given: str, field: str) -> str:
-    if not _NAME.fullmatch(name := unicodedata.normalize("NFC", given).strip().lower()):
-        message = f"{given!r} can't name a mailbox; use letters, digits and ._@:-, as in reviewer-2"
-        raise InvalidArgumentError(message, field=field)
-    return name
+    def _caller(self, context: CallContext) -> Caller:
+        return Caller(context, self.clients(context))

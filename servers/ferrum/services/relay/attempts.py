@@ -21,6 +21,7 @@ class Attempt(NamedTuple):
     result: pb.GetJobResponse
     """It has succeeded unless this has an `error`."""
     may_pass: bool = False
+    """The failure may be a passing one, so that another attempt is worth making."""
     wait: float = 0
     """How long the other side has asked to be left alone."""
 
@@ -37,7 +38,8 @@ async def fetch(transport: httpx2.AsyncBaseTransport, request: pb.SubmitJobReque
     except TimeoutError:
         return failed(f"it took longer than {seconds:g} seconds", may_pass=True)
     except httpx2.RequestError as error:
-        return failed(f"the connection failed: {error or type(error).__name__}", may_pass=True)
+        cause = str(error) or type(error).__name__
+        return failed(f"the connection failed: {cause}", may_pass=True)
     except FerrumError as error:
         return failed(error)
 
@@ -94,6 +96,5 @@ async def compute(ferrum: Ferrum, request: pb.SubmitJobRequest) -> Attempt:
         ending = runner.JobStatus.Name(ran.status).removeprefix("JOB_STATUS_").lower()
         result.error = ran.message or f"it ended as {ending}"
     has_run = ran.status not in (runner.JOB_STATUS_DENIED, runner.JOB_STATUS_NOT_STARTED)
-    return Attempt(
-        result, ran.status == runner.JOB_STATUS_LOST or (has_run and request.retry_failures)
-    )
+    is_lost = ran.status == runner.JOB_STATUS_LOST
+    return Attempt(result, may_pass=is_lost or (has_run and request.retry_failures))

@@ -7,20 +7,27 @@ import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 from ferrum.api.relay.v1 import relay_pb2 as pb
-from ferrum.client import CallContext, Ferrum, FerrumError, PreconditionError, UnavailableError
+from ferrum.client import (
+    CallContext,
+    Ferrum,
+    FerrumError,
+    InvalidArgumentError,
+    PreconditionError,
+    UnavailableError,
+)
 from ferrum.core.cores import usable_cores
 from ferrum.core.database import OUTAGE
 from ferrum.core.failures import explain
-from ferrum.core.nodes import Shift, is_here, node_name
-from ferrum.core.service import ask_to_resume
+from ferrum.core.nodes import is_here, node_name
 from ferrum.core.settings import Settings
 from ferrum.engines.addresses import GuardedTransport, networks
 from ferrum.engines.durable import COMMANDS, FETCHES, Due, Lane
+from ferrum.engines.durable.hosting import SECONDS_BETWEEN_READS, Launcher, see_through
 from ferrum.engines.parcels import Parcels
 from ferrum.services.relay import attempts
 from ferrum.services.relay.store import UNFINISHED, Job, Store, now
@@ -30,56 +37,41 @@ if TYPE_CHECKING:
 
 _FETCHES_AT_ONCE = 16
 _ATTEMPTS, _KEEP_SECONDS = 3, 86400
-_FIRST_PAUSE, _SECONDS_BETWEEN_READS = 0.1, 1
-"""What another process does to a job makes no sound here."""
+_FIRST_PAUSE = 0.1
 
 log = logging.getLogger(__name__)
 
 
 class Jobs:
     def __init__(self, settings: Settings, clients: Callable[[CallContext], Ferrum]) -> None:
-        self.store, self._settings, self._clients = Store(settings), settings, clients
-        self._allowed, self._parcels = networks(settings.fetch_allow), Parcels(settings)
+        self._settings, self._clients = settings, clients
+        self.store = Store(settings)
+        self.launcher = Launcher(settings, "relay", self._lanes, self._unfinished)
+        self._allowed = networks(settings.fetch_allow)
+        self._parcels = Parcels(settings)
         self._own: set[str] = set()
         """This node's unfinished jobs, as last seen."""
         self._secrets: dict[str, CallContext] = {}
         self._attempts: dict[str, asyncio.Task[attempts.Attempt | None]] = {}
         self._endings: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
-        self._shift: Shift | None = None
-        self._durable: Durable | None = None
-        self._waking, self._closed = asyncio.Lock(), False
 
     @property
     def busy(self) -> bool:
         return bool(self._own or self._attempts)
 
-    async def wake(self, shift: Shift | None = None) -> "Durable":
-        async with self._waking:
-            if self._closed:
-                raise UnavailableError("the daemon is ending; try again")
-            self._shift = shift = shift or self._shift
-            if self._durable is None:
-                from ferrum.engines.durable.queues import Durable
-
-                ask_to_resume(self._settings, "relay")
-                commands = (shift and shift.at_once) or usable_cores()
-                sizes = {FETCHES: _FETCHES_AT_ONCE, COMMANDS: commands}
-                lanes = {name: Lane(self._advance, size) for name, size in sizes.items()}
-                self._durable = await Durable.launch(self._settings, shift, lanes, self._unfinished)
-            self._durable.take_role(shift)
-            return self._durable
-
     async def submit(self, job: Job) -> Job:
-        durable = await self.wake()
+        durable = await self.launcher.wake()
         job = await self._packed(replace(job, node=node_name(self._settings)), durable)
         # A caller that leaves between the two would leave the job waiting for the next round.
         stored = await asyncio.shield(self._accept(durable, job))
         if (stored.request, stored.context.roots) != (job.request, job.context.roots):
-            raise PreconditionError("that `request_id` was used for another job")
+            raise InvalidArgumentError(
+                "this `request_id` was used for another job; use a new one", field="request_id"
+            )
         return stored
 
     async def wait(self, id: str, seconds: float) -> None:
-        await self.wake()
+        await self.launcher.wake()
         ended = self._endings.setdefault(id, asyncio.Event())
         deadline, pause = time.monotonic() + seconds, _FIRST_PAUSE
         while (left := deadline - time.monotonic()) > 0 and await self._is_unfinished(id):
@@ -87,7 +79,7 @@ class Jobs:
                 async with asyncio.timeout(min(pause, left)):
                     await ended.wait()
                 return
-            pause = min(1.5 * pause, _SECONDS_BETWEEN_READS)
+            pause = min(1.5 * pause, SECONDS_BETWEEN_READS)
 
     async def cancel(self, job: Job) -> None:
         while job.status in UNFINISHED:
@@ -99,9 +91,9 @@ class Jobs:
             job = await self.store.get(job.id) or replace(job, status=pb.STATUS_CANCELLED)
 
     async def aclose(self) -> None:
-        durable, self._durable, self._closed = self._durable, None, True
-        if durable:
-            await durable.aclose()
+        was_awake = self.launcher.durable is not None
+        await self.launcher.aclose()
+        if was_awake:
             await self._transport.aclose()
         self._parcels.close()
         for ended in self._endings.values():
@@ -110,6 +102,12 @@ class Jobs:
     @cached_property
     def _transport(self) -> GuardedTransport:
         return GuardedTransport(self._allowed)
+
+    def _lanes(self, at_once: int) -> dict[str, Lane]:
+        return {
+            FETCHES: Lane(self._advance, _FETCHES_AT_ONCE),
+            COMMANDS: Lane(self._advance, at_once or usable_cores()),
+        }
 
     async def _packed(self, job: Job, durable: "Durable") -> Job:
         if job.request.here or job.context.variables or job.context.placements:
@@ -148,25 +146,20 @@ class Jobs:
         return [job.due for job in jobs]
 
     async def _advance(self, key: str) -> None:
-        job = await self.store.get(id := key.partition("/")[0])
+        id = key.partition("/")[0]
+        job = await self.store.get(id)
         if not job or key != job.due.key or id in self._attempts:
             return
-        taker = pb.GetJobResponse.FromString(job.result)
-        taker.node = node_name(self._settings)
-        if not await self.store.change(
-            job, status=pb.STATUS_RUNNING, result=taker.SerializeToString()
-        ):
+        so_far = pb.GetJobResponse.FromString(job.result)
+        so_far.node = node_name(self._settings)
+        result = so_far.SerializeToString()
+        if not await self.store.change(job, status=pb.STATUS_RUNNING, result=result):
             self._end(id)
             return
         attempt = self._attempts[id] = asyncio.create_task(self._attempt(job))
         try:
-            while not (await asyncio.wait([attempt], timeout=_SECONDS_BETWEEN_READS))[0]:
-                with suppress(UnavailableError):
-                    if not await self._is_unfinished(id):
-                        break
+            await see_through(attempt, partial(self._is_unfinished, id))
         finally:
-            if attempt.cancel():
-                await asyncio.wait([attempt])
             self._attempts.pop(id, None)
         if not attempt.cancelled():
             await self._settle(job, attempt.result())
@@ -196,9 +189,9 @@ class Jobs:
         if is_here(self._settings, job.node):
             copy = await stack.enter_async_context(self._parcels.opened(job.parcel, context, ()))
             return replace(copy, origin=context.roots[0])
-        if self._shift is None:
+        if (shift := self.launcher.shift) is None:
             raise PreconditionError("this daemon does only its own node's work")
-        context, lenders = self._shift.on_behalf_of(context), self._shift.context.roots
+        context, lenders = shift.on_behalf_of(context), shift.context.roots
         return await stack.enter_async_context(self._parcels.opened(job.parcel, context, lenders))
 
     async def _settle(self, job: Job, attempt: attempts.Attempt | None) -> None:
@@ -212,11 +205,11 @@ class Jobs:
                 break
             except UnavailableError as error:
                 log.warning("the result of %s has to wait: %s", job.id, error)
-                await asyncio.sleep(_SECONDS_BETWEEN_READS)
+                await asyncio.sleep(SECONDS_BETWEEN_READS)
         if changed.status not in UNFINISHED:
             self._end(job.id)
-        elif self._durable:
-            await self._durable.enqueue(changed.due)
+        elif durable := self.launcher.durable:
+            await durable.enqueue(changed.due)
 
     async def _is_unfinished(self, id: str) -> bool:
         return await self.store.status(id) in UNFINISHED

@@ -1,10 +1,6 @@
 """The relay servicer."""
 
-import codecs
 import math
-import re
-import shlex
-from contextlib import suppress
 from dataclasses import replace
 
 from ferrum.api.relay.v1 import relay_pb2 as pb
@@ -15,13 +11,13 @@ from ferrum.core.nodes import Shift, is_here
 from ferrum.core.paging import Page
 from ferrum.core.service import Service
 from ferrum.core.settings import Settings
-from ferrum.core.text import decode
 from ferrum.core.workspace import choose_workspace
 from ferrum.engines.addresses import web_url
+from ferrum.services.relay import views
 from ferrum.services.relay.jobs import Jobs
 from ferrum.services.relay.store import UNFINISHED, Job
 
-_PAGE, _TEXT = 50, 50_000
+_PAGE = 50
 
 
 class RelayService(Service):
@@ -49,16 +45,7 @@ class RelayService(Service):
         if job.status in UNFINISHED:
             await self._jobs.wait(job.id, min(request.wait_seconds, context.patience or math.inf))
             job = await self._own(job.id, context) if request.wait_seconds else job
-        response = pb.GetJobResponse.FromString(job.result)
-        response.job_id, response.status, response.attempts = job.id, job.status, job.attempts
-        response.submitted_at.FromMicroseconds(job.submitted_at_us)
-        if job.expires_at_us:
-            response.expires_at.FromMicroseconds(job.expires_at_us)
-        text, end = _text(response), request.offset + _TEXT
-        response.text = text[request.offset : end]
-        if len(text) > end:
-            response.next_offset = end
-        return response
+        return views.in_full(job, request.offset)
 
     async def cancel_job(
         self, request: pb.CancelJobRequest, context: CallContext
@@ -69,15 +56,9 @@ class RelayService(Service):
     async def list_jobs(
         self, request: pb.ListJobsRequest, context: CallContext
     ) -> pb.ListJobsResponse:
-        page, store = Page.of(request, _PAGE), self._jobs.store
-        found = await store.latest(context.principal, request.status, page.position, page.limit + 1)
-        jobs, token = page.cut(found, lambda job: job.number)
-        reply = pb.ListJobsResponse(next_page_token=token)
-        for job in jobs:
-            title = (job.request.url or shlex.join(job.request.argv))[:200]
-            listed = reply.jobs.add(job_id=job.id, status=job.status, title=title)
-            listed.submitted_at.FromMicroseconds(job.submitted_at_us)
-        return reply
+        page = Page.of(request, _PAGE)
+        found = await self._jobs.store.latest(context.principal, request.status, page)
+        return views.listing(*page.cut(found, lambda job: job.number))
 
     @property
     def busy(self) -> bool:
@@ -85,10 +66,10 @@ class RelayService(Service):
 
     async def resume(self) -> None:
         if any(is_here(self.settings, job.node) for job in await self._jobs.store.unfinished()):
-            await self._jobs.wake()
+            await self._jobs.launcher.wake()
 
     async def join(self, shift: Shift) -> None:
-        await self._jobs.wake(shift)
+        await self._jobs.launcher.wake(shift)
 
     async def prune(self, before: float) -> dict[str, int]:
         return {"relay jobs": await self._jobs.store.remove_expired()}
@@ -101,18 +82,8 @@ class RelayService(Service):
 
     async def _own(self, id: str, context: CallContext) -> Job:
         job = await self._jobs.store.get(id)
-        if not job or not (
-            job.context.principal == context.principal or OPERATOR in context.scopes
-        ):
-            raise NotFoundError(f"there is no job {id!r}; a result is kept for its `keep_seconds`")
-        return job
-
-
-def _text(answer: pb.GetJobResponse) -> str:
-    """By the charset that the server has stated, or else by the look of it."""
-    if stated := re.search(r'(?i)charset="?([\w-]+)', answer.content_type):
-        with suppress(LookupError, ValueError):
-            text = answer.content.decode(codecs.lookup(stated[1]).name, "replace")
-            return text.removeprefix("\N{BYTE ORDER MARK}").encode(errors="replace").decode()
-    found = decode(answer.content)
-    return found.content if found else ""
+        if job and (job.context.principal == context.principal or OPERATOR in context.scopes):
+            return job
+        raise NotFoundError(
+            f"there is no job {id!r}; a result is kept for its `keep_seconds`", field="job_id"
+        )

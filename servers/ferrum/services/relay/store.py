@@ -12,6 +12,7 @@ from sqlalchemy import RowMapping, Select, Table, Update, bindparam, func, or_, 
 from ferrum.api.relay.v1 import relay_pb2 as pb
 from ferrum.client import CallContext, LimitExceededError
 from ferrum.core.database import Database, Transaction
+from ferrum.core.paging import Page
 from ferrum.core.settings import Settings
 from ferrum.engines.durable import COMMANDS, FETCHES, Due
 from ferrum.services.relay.migrations import MIGRATIONS
@@ -51,7 +52,8 @@ class Job:
     def due(self) -> Due:
         """Its next attempt."""
         key = f"{self.id}/{self.life}/{self.attempts}/{self.travels:d}"
-        lane, delay = FETCHES if self.request.url else COMMANDS, (self.due_at_us - now()) / 1e6
+        lane = FETCHES if self.request.url else COMMANDS
+        delay = (self.due_at_us - now()) / 1e6
         return Due(lane, key, self.node, self.travels, max(0, delay))
 
 
@@ -109,21 +111,20 @@ class Store:
         def read(transaction: Transaction) -> list[Job]:
             jobs = transaction.tables["jobs"]
             query = _without_results(jobs).where(jobs.c.status.in_(UNFINISHED))
-            return list(
-                map(_job, transaction.sql.execute(query.order_by(jobs.c.number)).mappings())
-            )
+            rows = transaction.sql.execute(query.order_by(jobs.c.number))
+            return list(map(_job, rows.mappings()))
 
         return await self._database.read(read)
 
-    async def latest(self, principal: str, status: int, before: int, limit: int) -> list[Job]:
+    async def latest(self, principal: str, status: int, page: Page) -> list[Job]:
         def read(transaction: Transaction) -> list[Job]:
             jobs = transaction.tables["jobs"]
             query = _without_results(jobs).filter_by(principal=principal)
             query = query.where(or_(jobs.c.expires_at_us.is_(None), jobs.c.expires_at_us >= now()))
-            query = query.filter_by(status=status) if status else query
-            query = query.where(jobs.c.number < before) if before else query
-            query = query.order_by(jobs.c.number.desc()).limit(limit)
-            return list(map(_job, transaction.sql.execute(query).mappings()))
+            if status:
+                query = query.filter_by(status=status)
+            rows = transaction.sql.execute(page.of_numbered(query, jobs.c.number))
+            return list(map(_job, rows.mappings()))
 
         return await self._database.read(read)
 
@@ -169,7 +170,7 @@ def _find(transaction: Transaction, id: str) -> Job | None:
     return _job(row) if row and (row["expires_at_us"] or math.inf) >= now() else None
 
 
-def _without_results(jobs: Table) -> Select[*tuple[object, ...]]:
+def _without_results(jobs: Table) -> Select[Any]:
     return select(*(column for column in jobs.c if column.name != "result"))
 
 

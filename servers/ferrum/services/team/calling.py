@@ -5,7 +5,7 @@ import base64
 import json
 import secrets
 import time
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
 import httpx2
@@ -40,6 +40,14 @@ from a2a.utils.signing import SignatureVerificationError, create_signature_verif
 _WAIT_SECONDS, _CALL_SECONDS = 30, 60
 _AT_WORK = (a2a.TASK_STATE_SUBMITTED, a2a.TASK_STATE_WORKING)
 _ALGORITHMS = ["ES256", "ES384", "RS256", "PS256", "EdDSA"]
+_BAD_SIGNATURE = (
+    SignatureVerificationError,
+    httpx2.InvalidURL,
+    StopIteration,
+    LookupError,
+    TypeError,
+    AttributeError,
+)
 _MAX_TEXT = 4 << 20
 
 
@@ -60,17 +68,20 @@ async def call_agent(
                 card = await A2ACardResolver(http, base).get_agent_card()
                 key = await _key_of(card, http, url)
             if request.card_key and request.card_key != key:
-                raise PreconditionError(f"the card at {base} isn't signed with that `card_key`")
+                raise PreconditionError(
+                    f"the card at {base} isn't signed with that `card_key`", field="card_key"
+                )
             config = ClientConfig(streaming=False, polling=True, httpx_client=http)
             config.supported_protocol_bindings = ["JSONRPC", "HTTP+JSON"]
             client = ClientFactory(config).create(card)
             said = await _converse(client, request, message, min(wait, patience or wait))
     except TaskNotFoundError:
-        raise NotFoundError(f"the agent at {url} has no task {request.task_id!r}") from None
+        missing = f"the agent at {url} has no task {request.task_id!r}"
+        raise NotFoundError(missing, field="task_id") from None
     except (A2AClientError, httpx2.HTTPError, TimeoutError) as error:
         cause = short(str(error) or "it didn't answer in time", 500)
         raise UnavailableError(f"the agent at {url} can't be reached: {cause}") from error
-    except (A2AError, ValueError) as error:
+    except (A2AError, httpx2.InvalidURL, ValueError) as error:
         raise PreconditionError(f"the agent at {url} refuses: {short(str(error), 500)}") from error
     said.agent, said.card_key = card.name, key
     return said
@@ -114,66 +125,65 @@ def _origin(url: httpx2.URL) -> tuple[str, str, int | None]:
 
 
 async def _key_of(card: a2a.AgentCard, http: httpx2.AsyncClient, url: httpx2.URL) -> str:
-    """Only a key that the agent itself serves is looked for."""
-    for signature in card.signatures[:1]:
-        try:
-            header = json.loads(base64.urlsafe_b64decode(f"{signature.protected}=="))
-            if _origin(where := httpx2.URL(header.get("jku", ""))) != _origin(url):
-                break
-            key = next(
-                k for k in (await http.get(where)).json()["keys"] if k["kid"] == header["kid"]
-            )
-            create_signature_verifier(lambda *_: jwt.PyJWK(key), _ALGORITHMS)(card)  # noqa: B023
-            return thumbprint(key)
-        except (
-            SignatureVerificationError,
-            StopIteration,
-            LookupError,
-            TypeError,
-            AttributeError,
-        ) as error:
-            raise PreconditionError(f"the signature of the card at {url} is wrong") from error
-    return ""
+    """The thumbprint of the key that signed the card. Empty unless the agent itself serves it."""
+    if not card.signatures:
+        return ""
+    try:
+        header = json.loads(base64.urlsafe_b64decode(f"{card.signatures[0].protected}=="))
+        where = httpx2.URL(header.get("jku", ""))
+        if _origin(where) != _origin(url):
+            return ""
+        keys = (await http.get(where)).json()["keys"]
+        key = next(key for key in keys if key["kid"] == header["kid"])
+        create_signature_verifier(lambda *_: jwt.PyJWK(key), _ALGORITHMS)(card)
+        return thumbprint(key)
+    except _BAD_SIGNATURE as error:
+        raise PreconditionError(f"the signature of the card at {url} is wrong") from error
 
 
 def _message(request: pb.CallAgentRequest) -> a2a.Message:
-    mandates = {"checkout": request.checkout_mandate, "payment": request.payment_mandate}
-    data = [{ap2_parts.KEYS[name]: chain} for name, chain in mandates.items() if chain]
     message = a2a.Message(
         message_id=request.request_id or secrets.token_hex(16),
         role=a2a.ROLE_USER,
         task_id=request.task_id,
         context_id=request.context_id,
-        parts=[a2a.Part(text=request.text)] * bool(request.text),
-        extensions=[ap2_parts.EXTENSION_URI] * bool(data),
     )
-    for one in [to_json(request)["data"]] * bool(request.data) + data:
-        ParseDict(one, message.parts.add().data)
+    if request.text:
+        message.parts.add(text=request.text)
+    if request.data:
+        ParseDict(to_json(request)["data"], message.parts.add().data)
+    mandates = {"checkout": request.checkout_mandate, "payment": request.payment_mandate}
+    for name, chain in mandates.items():
+        if chain:
+            ParseDict({ap2_parts.KEYS[name]: chain}, message.parts.add().data)
+            message.extensions[:] = [ap2_parts.EXTENSION_URI]
     return message
 
 
 async def _converse(
     client: Client, request: pb.CallAgentRequest, message: a2a.Message, wait: float
 ) -> pb.CallAgentResponse:
-    deadline, pause, receipt = time.monotonic() + wait, 0.1, None
+    deadline = time.monotonic() + wait
+    receipt = None
     if request.cancel:
         task = await client.cancel_task(a2a.CancelTaskRequest(id=request.task_id))
     elif message.parts:
-        (first, *_) = [
-            one async for one in client.send_message(a2a.SendMessageRequest(message=message))
-        ]
+        replies = client.send_message(a2a.SendMessageRequest(message=message))
+        first, *_ = [reply async for reply in replies]
         if first.HasField("message"):
             return _said(first.message.parts, context_id=first.message.context_id)
         task = first.task
         receipt = MessageToDict(task.metadata).get(ap2_parts.KEYS["payment_receipt"])
     else:
         task = await client.get_task(a2a.GetTaskRequest(id=request.task_id))
+    pause = 0.1
     while (left := deadline - time.monotonic()) > 0 and not request.cancel:
         # Whoever only looks at a task that needs input is waiting for someone else to give it.
         stays = task.status.state == a2a.TASK_STATE_INPUT_REQUIRED and not message.parts
         if task.status.state not in _AT_WORK and not stays:
             break
-        await asyncio.sleep(min(pause := min(2 * pause, 5), left))
+        pause = min(2 * pause, 5)
+        await asyncio.sleep(min(pause, left))
         task = await client.get_task(a2a.GetTaskRequest(id=task.id))
     return _said(
         [part for artifact in task.artifacts for part in artifact.parts],
@@ -185,10 +195,10 @@ async def _converse(
     )
 
 
-def _said(parts: Iterable[a2a.Part], **fields: Any) -> pb.CallAgentResponse:
+def _said(parts: Sequence[a2a.Part], **fields: Any) -> pb.CallAgentResponse:
     data = [MessageToDict(part.data) for part in parts if part.HasField("data")]
     return from_json({"text": _text(parts), "data": data, **fields}, pb.CallAgentResponse)
 
 
-def _text(parts: Iterable[a2a.Part]) -> str:
+def _text(parts: Sequence[a2a.Part]) -> str:
     return short("\n".join(part.text for part in parts if part.text), _MAX_TEXT)

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from ferrum.client import CallContext, Ferrum, FerrumError
+from ferrum.client import Ferrum, FerrumError
 from ferrum.client.context import AGENT
 from ferrum.core.database import OUTAGE
 from ferrum.core.settings import Settings
@@ -60,5 +60,5 @@ class Case:
 
 def trusted(ferrum: Ferrum) -> Ferrum:
     """Whoever submitted the workflow has shown the right to its agents."""
-    context: CallContext = ferrum.context
+    context = ferrum.context
     return ferrum.using(replace(context, scopes=context.scopes | {AGENT}))

@@ -6,7 +6,7 @@ from ferrum.api.graph.v1 import plans_pb2 as plans
 from ferrum.api.team.v1 import workflow_pb2 as pb
 from ferrum.client import PreconditionError
 from ferrum.services.team.case import Case
-from ferrum.services.team.record import short
+from ferrum.services.team.record import is_mending, short
 
 _INCOMPLETE = "The plan's record in the graph is incomplete"
 _LEASE_SECONDS = 86400
@@ -29,7 +29,7 @@ async def write_plan(case: Case) -> None:
 
 async def claim(case: Case, step: pb.Step) -> str:
     """The token, which is the same each time. Empty for a step that the plan hasn't, or is past."""
-    if case.workflow.plan_id and not step.key.startswith("mend."):
+    if case.workflow.plan_id and not is_mending(step):
         with case.noting_failure(_INCOMPLETE):
             claimed = await case.ferrum.graph.claim_step(
                 plan_id=case.workflow.plan_id,

@@ -66,7 +66,8 @@ async def _work(case: Case) -> None:
     except TimeoutError:
         case.record.fail(pb.FAILURE_BUDGET, f"its {cap:,.0f} s are up; resume it with more time")
     except SetbackError as setback:
-        case.sheet.epoch += setback.failure in _ROLES_FAULT
+        if setback.failure in _ROLES_FAULT:
+            case.sheet.epoch += 1
         case.record.fail(setback.failure, str(setback))
     except Exception as failure:
         if (error := explain(failure)).reason == OUTAGE:
@@ -89,7 +90,7 @@ async def _answer(case: Case) -> None:
 
 
 async def _tally(case: Case) -> None:
-    """A run may be an experiment's, which several workflows share."""
+    """Read its spending by task, since an experiment's workflows share one run."""
     measures, own = case.workflow.measures, case.record.label("")
     with case.noting_failure("The spending wasn't read"):
         metering, only = case.ferrum.metering, Labels(run=case.workflow.run)
@@ -121,10 +122,9 @@ async def _wind_up(case: Case) -> None:
         return
     done = workflow.state == pb.STATE_DONE
     if decision.digest:
-        verb, why = (
-            "approved" if done else "rejected",
-            f": {decision.reason}" * bool(decision.reason),
-        )
-        await briefing.remember(case, "end", f"a person {verb} the {decision.kind}{why}")
+        said = f"a person {'approved' if done else 'rejected'} the {decision.kind}"
+        if decision.reason:
+            said += f": {decision.reason}"
+        await briefing.remember(case, "end", said)
     for role in ("planner", "reviewer"):
         await briefing.credit(case, role, role, success=done, comment=decision.reason)

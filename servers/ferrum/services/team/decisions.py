@@ -6,7 +6,7 @@ from ferrum.client import CallContext, InvalidArgumentError, PreconditionError
 from ferrum.core.database import Transaction
 from ferrum.engines import approvals
 from ferrum.engines.origin import Origin
-from ferrum.services.team.record import ENDED, Record, word
+from ferrum.services.team.record import ENDED, Record, state_name
 
 _AFTER = {"plan": pb.STATE_EXECUTING, "merge": pb.STATE_MERGING, "document": pb.STATE_DONE}
 _VERBS = {True: "approved", False: "rejected"}
@@ -34,14 +34,14 @@ def decide(
 ) -> None:
     workflow, kind, reason = record.workflow, asked.kind, request.reason.strip()
     if request.redo and (request.approve or not reason):
-        raise InvalidArgumentError("to send it back, reject it with a reason", field="redo")
+        raise InvalidArgumentError("to send it back, reject it with a `reason`", field="redo")
     if earlier := approvals.latest(transaction, kind, asked.digest):
         if earlier.approved == request.approve and (request.approve or earlier.reason == reason):
             return
         verb = _VERBS[earlier.approved]
         raise PreconditionError(f"{asked.id} was {verb} already, by {earlier.decided_by}")
     if not _waits_for(record, asked):
-        state = word(pb.State.Name(workflow.state))
+        state = state_name(workflow.state)
         raise PreconditionError(f"{asked.id} no longer waits: {workflow.id} is {state}")
     approvals.record(
         transaction, context, kind, asked.digest, approved=request.approve, reason=reason
@@ -49,7 +49,9 @@ def decide(
     workflow.approval.decision.MergeFrom(
         approvals.latest(transaction, kind, asked.digest) or asked.decision
     )
-    said = f"{asked.id} is {_VERBS[request.approve]}{': ' * bool(reason)}{reason}"
+    said = f"{asked.id} is {_VERBS[request.approve]}"
+    if reason:
+        said += f": {reason}"
     record.tell("approval", kind, said, sender=context.principal, to="team")
     record.share(said)
     if not request.redo:
@@ -74,7 +76,9 @@ def resume(
 ) -> None:
     workflow, why = record.workflow, f"{context.principal} resumed it"
     if workflow.state in ENDED:
-        raise PreconditionError(f"{workflow.id} is {word(pb.State.Name(workflow.state))}")
+        raise PreconditionError(
+            f"{workflow.id} is {state_name(workflow.state)}; submit the goal anew"
+        )
     if workflow.state != pb.STATE_ERROR:
         if request.rounds or request.caps.seconds:
             raise PreconditionError(f"{workflow.id} isn't in error, so only its budget can change")
@@ -83,7 +87,9 @@ def resume(
     record.sheet.seconds = request.caps.seconds or record.sheet.seconds
     if 0 < record.sheet.seconds <= workflow.measures.seconds:
         used = f"it has worked for {workflow.measures.seconds:,.0f} s"
-        raise PreconditionError(f"{used}; resume it with a longer time in all, as by --time")
+        raise PreconditionError(
+            f"{used}; resume it with a longer time in all, as by --time", field="caps.seconds"
+        )
     if workflow.failure in _NEEDS_A_ROUND:
         if not record.has_rounds_left:
             raise PreconditionError(

@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import replace
 
-from ferrum.api.agent.v1.agent_pb2 import Caps
+from ferrum.api.agent.v1.agent_pb2 import Caps, WorkExerciseResponse
 from ferrum.api.metering.v1 import metering_pb2 as metering
 from ferrum.api.team.v1 import workflow_pb2 as pb
 from ferrum.api.team.v1.team_pb2 import SubmitRequest
@@ -71,6 +71,17 @@ async def admit(
     return record
 
 
+def require_same(earlier: Record, request: SubmitRequest, caller: CallContext) -> None:
+    """Raises InvalidArgumentError unless `request` is a retry of that submission."""
+    first = earlier.request
+    same = (first.goal, first.kind, first.setup) == (request.goal, request.kind, request.setup)
+    if not (same and all(map(caller.reaches, earlier.context.roots))):
+        raise InvalidArgumentError(
+            "this `request_id` was used for another goal, team or repository; use a new one",
+            field="request_id",
+        )
+
+
 async def set_caps(ferrum: Ferrum, run: str, caps: Caps) -> None:
     _check_amount(caps)
     for unit, limit in ((metering.UNIT_USD, caps.usd), (metering.UNIT_TOKENS, caps.tokens)):
@@ -80,7 +91,7 @@ async def set_caps(ferrum: Ferrum, run: str, caps: Caps) -> None:
 
 
 def secrets_of(context: CallContext) -> set[str]:
-    """Their names."""
+    """The names of the caller's variables that are never stored."""
     variables = (*context.providers, *context.for_agents)
     return {name for name in variables if name.endswith(("_KEY", "_TOKEN", "_URL", "_HOST"))}
 
@@ -94,14 +105,18 @@ def local_members(setup: pb.Setup) -> list[pb.Member]:
 
 def _roles(setup: pb.Setup) -> list[str]:
     roles = [role for role, shape in _FIRST_SHAPE.items() if shape <= setup.shape]
-    roles += ["integrator"] * setup.HasField("integrator")
-    # A person may send any plan back.
-    return roles + ["planner"] * (setup.approve_plan and "planner" not in roles)
+    if setup.HasField("integrator"):
+        roles.append("integrator")
+    if setup.approve_plan and "planner" not in roles:
+        roles.append("planner")  # a person may send any plan back
+    return roles
 
 
 def _check_amount(caps: Caps) -> None:
     if caps.usd and not re.fullmatch(r"[0-9]*\.?[0-9]+", caps.usd):
-        raise InvalidArgumentError(f"{caps.usd!r} is no amount of dollars", field="caps.usd")
+        raise InvalidArgumentError(
+            f"`caps.usd` is {caps.usd!r}; give dollars, as in 2.50", field="caps.usd"
+        )
 
 
 def _check(request: SubmitRequest) -> None:
@@ -120,7 +135,8 @@ def _check(request: SubmitRequest) -> None:
 def _fill_in(workflow: pb.Workflow, given: pb.Setup) -> None:
     setup = workflow.setup
     setup.CopyFrom(_DEFAULTS)
-    setup.shape = {pb.KIND_CODE: pb.SHAPE_APPROVAL_GATE}.get(workflow.kind, pb.SHAPE_REVIEWER_LOOP)
+    is_code = workflow.kind == pb.KIND_CODE
+    setup.shape = pb.SHAPE_APPROVAL_GATE if is_code else pb.SHAPE_REVIEWER_LOOP
     setup.MergeFrom(given)
     if workflow.kind == pb.KIND_ANSWER:
         setup.shape = pb.SHAPE_SINGLE_AGENT
@@ -135,7 +151,7 @@ async def _find_the_start(record: Record) -> None:
     origin = await Origin.open(context.roots[0], context)
     workflow.base_commit, workflow.target = origin.base, await checked_out(origin)
     if not workflow.target and workflow.setup.shape == pb.SHAPE_APPROVAL_GATE:
-        raise PreconditionError(f"{origin.folder} is on no branch, so there is none to merge into")
+        raise PreconditionError(f"{origin.folder} is on no branch; check out the one to merge into")
     for note in await origin.notes():
         record.note(note)
 
@@ -154,13 +170,20 @@ async def _meet(record: Record, ferrum: Ferrum, settings: Settings) -> None:
         if member.a2a or member.mailbox:
             record.note(f"The {role} is {described(member)}.")
             continue
-        executor = (await Local(member, ferrum, settings).introduce()).executor
-        size = f"; {executor.download_bytes / 1e9:.1f} GB to download" * bool(
-            executor.download_bytes
-        )
-        login = f", with {executor.login}" * bool(executor.login)
-        who = " on ".join(filter(None, [executor.program or "the built-in agent", executor.model]))
-        record.note(f"The {role} is {who}{login}{size}.")
-        vendors = tuple(re.findall(r"\b[A-Z]+_", executor.login))
+        met = await Local(member, ferrum, settings).introduce()
+        record.note(f"The {role} is {_introduced(met)}.")
+        vendors = tuple(re.findall(r"\b[A-Z]+_", met.executor.login))
         needed = {name for name in secrets_of(ferrum.context) if name.startswith(vendors)}
         record.sheet.keys = sorted({*record.sheet.keys, *needed})
+
+
+def _introduced(met: WorkExerciseResponse) -> str:
+    executor = met.executor
+    who = executor.program or "the built-in agent"
+    if executor.model:
+        who += f" on {executor.model}"
+    if executor.login:
+        who += f", with {executor.login}"
+    if executor.download_bytes:
+        who += f"; {executor.download_bytes / 1e9:.1f} GB to download"
+    return who

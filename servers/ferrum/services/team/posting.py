@@ -14,6 +14,7 @@ from ferrum.core.failures import explain
 from ferrum.core.nodes import Shift, is_here
 from ferrum.core.settings import Settings
 from ferrum.engines.durable import ENDINGS, TURNS, WEBHOOKS, Due
+from ferrum.engines.durable.hosting import Launcher
 from ferrum.engines.origin import Origin
 from ferrum.engines.parcels import Parcels
 from ferrum.services.team.case import trusted
@@ -30,11 +31,17 @@ class DeclinedError(Exception):
 
 
 class Posting:
-    def __init__(self, settings: Settings, clients: Callable[[CallContext], Ferrum]) -> None:
-        self._settings, self._clients, self.parcels = settings, clients, Parcels(settings)
-        self.shift: Shift | None = None
+    def __init__(
+        self, settings: Settings, clients: Callable[[CallContext], Ferrum], launcher: Launcher
+    ) -> None:
+        self._settings, self._clients, self._launcher = settings, clients, launcher
+        self.parcels = Parcels(settings)
         self.secrets: dict[str, CallContext] = {}
         """By workflow. They are never stored."""
+
+    @property
+    def shift(self) -> Shift | None:
+        return self._launcher.shift
 
     def turn(self, record: Record) -> Due:
         workflow, sheet = record.workflow, record.sheet
@@ -48,7 +55,9 @@ class Posting:
     def delivery(self, record: Record) -> Due:
         """One node sends all of its events, so that they stay in order."""
         workflow = record.workflow
-        return Due(WEBHOOKS, f"{workflow.id}/events/{workflow.events}", workflow.node, False)
+        return Due(
+            WEBHOOKS, f"{workflow.id}/events/{workflow.events}", workflow.node, travels=False
+        )
 
     async def pack(self, record: Record) -> None:
         """Let other nodes have the repository, if they are going to need it."""

@@ -59,6 +59,11 @@ class Sheet:
     """Only the daemon of its own node can work it."""
     plan_secret: str = field(default_factory=lambda: secrets.token_hex(16))
 
+    def patch_paper(self, changes: int | None = None) -> str:
+        """The paper that has the first so many changes as one patch. Empty if there are none."""
+        taken = self.changes[:changes]
+        return f"{taken[-1][1]}/so-far" if taken else ""
+
 
 @dataclass
 class Record:
@@ -86,6 +91,7 @@ class Record:
         return f"{self.workflow.id}.{name}"
 
     def tell(self, type: str, subject: str, text: str, sender: str = "team", to: str = "") -> None:
+        """Add an event to the trace."""
         workflow = self.workflow
         workflow.events += 1
         data = pb.EventData(sender=sender, recipient=to, text=short(text), state=workflow.state)
@@ -104,7 +110,7 @@ class Record:
     def move(self, state: pb.State.ValueType, why: str) -> None:
         self.workflow.state, self.workflow.activity = state, ""
         self.workflow.changed_at.GetCurrentTime()
-        self.tell("transition", word(pb.State.Name(state)), why)
+        self.tell("transition", state_name(state), why)
 
     def note(self, text: str) -> None:
         notes, text = self.workflow.notes, short(text)
@@ -113,6 +119,7 @@ class Record:
             self.tell("note", "note", text)
 
     def share(self, text: str) -> None:
+        """Add to what the roles are told of the team's work so far."""
         self.sheet.shared.append(short(text, 1000))
 
     def fail(self, failure: pb.Failure.ValueType, error: str) -> None:
@@ -148,7 +155,7 @@ class Record:
     def add_mending(self, problems: list[str]) -> None:
         """A step for the next round."""
         steps = self.workflow.steps
-        number = 1 + sum(step.key.startswith("mend.") for step in steps)
+        number = 1 + sum(map(is_mending, steps))
         listed = "\n".join(f"- {problem}" for problem in problems)
         title = f"Mend what was objected to in: {self.title}"
         steps.add(key=f"mend.{number}", title=title, details=listed, status=pb.STEP_STATUS_WAITING)
@@ -161,12 +168,17 @@ class Record:
         self.move(pb.STATE_ITERATING, why)
 
 
-def word(name: str) -> str:
+def is_mending(step: pb.Step) -> bool:
+    """Whether an objection added it, after the plan was made."""
+    return step.key.startswith("mend.")
+
+
+def state_name(state: pb.State.ValueType) -> str:
     """`awaiting_approval` for STATE_AWAITING_APPROVAL."""
-    return name.partition("_")[2].lower()
+    return pb.State.Name(state).removeprefix("STATE_").lower()
 
 
 def short(text: str, most: int = _MAX_TEXT) -> str:
-    """As a message can hold it."""
+    """Cut to that length, and without what a proto or a database can't hold."""
     text = text.replace("\0", "").encode(errors="replace").decode()
     return text if len(text) <= most else f"{text[: most - 1]}…"

@@ -8,13 +8,7 @@ from functools import partial
 
 from ferrum.api.team.v1 import team_pb2 as pb
 from ferrum.api.team.v1.workflow_pb2 import STATE_ERROR
-from ferrum.client import (
-    CallContext,
-    Channel,
-    Ferrum,
-    NotFoundError,
-    PreconditionError,
-)
+from ferrum.client import CallContext, Channel, Ferrum, NotFoundError
 from ferrum.client.context import OPERATOR
 from ferrum.core.ids import id_for
 from ferrum.core.nodes import Shift, is_here
@@ -22,7 +16,7 @@ from ferrum.core.paging import Page
 from ferrum.core.service import Service
 from ferrum.core.settings import Settings
 from ferrum.core.workspace import choose_workspace
-from ferrum.services.team import decisions, intake, scenarios
+from ferrum.services.team import decisions, intake, scenarios, webhooks
 from ferrum.services.team.case import trusted
 from ferrum.services.team.record import ENDED, Record
 from ferrum.services.team.roles.local import Local
@@ -43,7 +37,7 @@ class TeamService(Service):
         self._store = self._workflows.store
 
     async def submit(self, request: pb.SubmitRequest, context: CallContext) -> pb.SubmitResponse:
-        id = id_for("team", request.request_id, context.principal)[:_ID_LENGTH]
+        id = _id(request.request_id, context)
         try:
             record = await self._store.get(id)
         except NotFoundError:
@@ -51,12 +45,7 @@ class TeamService(Service):
             if request.dry_run:
                 return pb.SubmitResponse(notes=record.workflow.notes)
             record = await self._workflows.add(record)
-        first = record.request
-        same = (first.goal, first.kind, first.setup) == (request.goal, request.kind, request.setup)
-        if not (same and all(map(context.reaches, record.context.roots))):
-            raise PreconditionError(
-                "that `request_id` was used for another goal, team or repository"
-            )
+        intake.require_same(record, request, context)
         return pb.SubmitResponse(id=id, state=record.workflow.state, notes=record.workflow.notes)
 
     async def get_workflow(
@@ -66,6 +55,7 @@ class TeamService(Service):
         if request.wait_seconds:
             wait = min(request.wait_seconds, context.patience or math.inf)
             record = await self._workflows.at_rest(record.workflow.id, wait)
+        await webhooks.note_failure(self._store, record)
         return pb.GetWorkflowResponse(workflow=record.workflow)
 
     async def list_workflows(
@@ -106,12 +96,11 @@ class TeamService(Service):
     async def get_patch(
         self, request: pb.GetPatchRequest, context: CallContext
     ) -> pb.GetPatchResponse:
-        record, patch = await self._own(request.id, context), b""
-        for _, name in record.sheet.changes[-1:]:
-            patch = await self._store.paper(record.workflow.id, f"{name}/so-far") or b""
-        return pb.GetPatchResponse(
-            patch=patch, text=patch.decode(errors="replace")[:_MAX_PATCH_TEXT]
-        )
+        record = await self._own(request.id, context)
+        name = record.sheet.patch_paper()
+        patch = (await self._store.paper(record.workflow.id, name) or b"") if name else b""
+        text = patch.decode(errors="replace")[:_MAX_PATCH_TEXT]
+        return pb.GetPatchResponse(patch=patch, text=text)
 
     async def cancel(self, request: pb.CancelRequest, context: CallContext) -> pb.CancelResponse:
         id = (await self._own(request.id, context, supplies=False)).workflow.id
@@ -122,7 +111,8 @@ class TeamService(Service):
     async def resume_workflow(
         self, request: pb.ResumeWorkflowRequest, context: CallContext
     ) -> pb.ResumeWorkflowResponse:
-        workflow = (record := await self._own(request.id, context)).workflow
+        record = await self._own(request.id, context)
+        workflow = record.workflow
         await self._workflows.supply(record, context)
         # As the caller, and not on their behalf, since only an operator may raise a budget.
         await intake.set_caps(
@@ -161,13 +151,13 @@ class TeamService(Service):
     async def run_demo(
         self, request: pb.RunDemoRequest, context: CallContext
     ) -> pb.RunDemoResponse:
-        name, id = scenarios.named(request.scenario), id_for("team", "")[:_ID_LENGTH]
+        name, id = scenarios.named(request.scenario), _id("", context)
         submission = scenarios.submission(name, request)
         if scripted := scenarios.is_scripted(submission):
             submission.notes.append(scenarios.SCRIPTED)
         within = await scenarios.furnish(name, self.settings.folder("scenarios") / id, context)
         record = await self._admit(id, submission, within)
-        record.sheet.scenario = name * scripted
+        record.sheet.scenario = name if scripted else ""
         await self._workflows.add(record)
         record = await self._workflows.at_rest(id, context.patience or 86400)
         return pb.RunDemoResponse(
@@ -202,10 +192,10 @@ class TeamService(Service):
     async def resume(self) -> None:
         left = [*await self._store.due(), *await self._store.with_undelivered(0)]
         if any(is_here(self.settings, record.workflow.node) for record in left):
-            await self._workflows.wake()
+            await self._workflows.launcher.wake()
 
     async def join(self, shift: Shift) -> None:
-        await self._workflows.wake(shift)
+        await self._workflows.launcher.wake(shift)
 
     async def prune(self, before: float) -> dict[str, int]:
         return {
@@ -237,6 +227,10 @@ class TeamService(Service):
 
     async def _log(self, id: str, after: int = 0) -> str:
         return as_markdown(await self._store.events(id, after, None))
+
+
+def _id(request_id: str, context: CallContext) -> str:
+    return id_for("team", request_id, context.principal)[:_ID_LENGTH]
 
 
 def _plain(id: str) -> str:

@@ -21,6 +21,7 @@ from ferrum.services.team.record import ACTIVE, ENDED, Record, Sheet, short
 MAX_UNFINISHED = 1000
 EVENTS_A_PAGE = 200
 _LAST_SEQUENCE = 2**31 - 1
+_WEBHOOK_FAULT = "webhook-fault"
 
 
 class SupersededError(Exception):
@@ -37,14 +38,12 @@ class Store:
         def write(transaction: Transaction) -> Record:
             workflows = transaction.tables["workflows"]
             unfinished = workflows.c.state.in_((*ACTIVE, pb.STATE_AWAITING_APPROVAL))
-            if (
-                transaction.sql.scalars(select(func.count()).where(unfinished)).one()
-                >= MAX_UNFINISHED
-            ):
-                message = (
-                    f"{MAX_UNFINISHED:,} workflows are unfinished; decide on some, or cancel them"
+            count = transaction.sql.scalars(select(func.count()).where(unfinished)).one()
+            if count >= MAX_UNFINISHED:
+                raise LimitExceededError(
+                    f"{MAX_UNFINISHED:,} workflows are unfinished; decide on some, or cancel them",
+                    reason="rate",
                 )
-                raise LimitExceededError(message, reason="rate")
             transaction.insert_if_new(
                 workflows,
                 id=record.workflow.id,
@@ -66,7 +65,8 @@ class Store:
 
     async def save(self, record: Record) -> None:
         """With its new events and papers, all or none. It may be changed further meanwhile."""
-        copy, record.events, record.papers = deepcopy(record), [], {}
+        copy = deepcopy(record)
+        record.events, record.papers = [], {}
         events, papers = copy.events, copy.papers
         try:
             await self._database.write(lambda transaction: _save(transaction, copy))
@@ -79,7 +79,8 @@ class Store:
 
     async def change(self, id: str, edit: Callable[[Record, Transaction], None]) -> Record:
         def write(transaction: Transaction) -> Record:
-            edit(record := _find(transaction, id), transaction)
+            record = _find(transaction, id)
+            edit(record, transaction)
             return _save(transaction, record) if record.events else record
 
         return await self._database.write(write)
@@ -111,11 +112,13 @@ class Store:
 
         def read(transaction: Transaction) -> ListWorkflowsResponse:
             columns = transaction.tables["workflows"].c
-            which: list[ColumnElement[bool]] = []
-            which += [columns.principal == principal] * (principal is not None)
-            which += [columns.state.in_(request.states)] * bool(request.states)
-            which += [columns.context_id == request.context_id] * bool(request.context_id)
-            which += [columns.changed_at_us >= request.changed_since.ToMicroseconds()]
+            which = [columns.changed_at_us >= request.changed_since.ToMicroseconds()]
+            if principal is not None:
+                which.append(columns.principal == principal)
+            if request.states:
+                which.append(columns.state.in_(request.states))
+            if request.context_id:
+                which.append(columns.context_id == request.context_id)
             total = transaction.sql.scalars(select(func.count()).where(*which)).one()
             query = select(columns.number, columns.workflow).where(*which)
             found = transaction.sql.execute(page.of_numbered(query, columns.number)).all()
@@ -185,19 +188,35 @@ class Store:
 
         return await self._database.write(write)
 
-    async def undelivered(self, id: str, delivered: int = 0) -> int | None:
-        """The first event that the webhook lacks, once it is known to have those up to this one."""
+    async def first_undelivered(self, id: str) -> int | None:
+        """The number of the first event that the webhook lacks, if it lacks any."""
 
-        def write(transaction: Transaction) -> int | None:
-            workflows = transaction.tables["workflows"]
-            row = transaction.sql.execute(select(workflows).filter_by(id=id)).one()
-            first: int | None = row.undelivered
-            if delivered:
-                first = delivered + 1 if delivered < _record(row).workflow.events else None
-                transaction.sql.execute(workflows.update().filter_by(id=id), {"undelivered": first})
-            return first
+        def read(transaction: Transaction) -> int | None:
+            query = select(transaction.tables["workflows"].c.undelivered).filter_by(id=id)
+            return transaction.sql.scalars(query).first()
 
-        return await self._database.write(write)
+        return await self._database.read(read)
+
+    async def mark_delivered(self, id: str, sequence: int) -> None:
+        """The webhook has the events up to this one."""
+
+        def write(transaction: Transaction) -> None:
+            is_last = sequence >= _find(transaction, id).workflow.events
+            update = transaction.tables["workflows"].update().filter_by(id=id)
+            transaction.sql.execute(update, {"undelivered": None if is_last else sequence + 1})
+            _drop_paper(transaction, id, _WEBHOOK_FAULT)
+
+        await self._database.write(write)
+
+    async def mark_refused(self, id: str, fault: str) -> None:
+        """It is kept beside the workflow, since a change to that would end the turn under way."""
+        await self._database.write(
+            lambda transaction: _put_paper(transaction, id, _WEBHOOK_FAULT, short(fault).encode())
+        )
+
+    async def webhook_fault(self, id: str) -> str:
+        """Empty if the last delivery succeeded."""
+        return (await self.paper(id, _WEBHOOK_FAULT) or b"").decode()
 
     def close(self) -> None:
         self._database.close()
@@ -238,10 +257,21 @@ def _save(transaction: Transaction, record: Record) -> Record:
         row = {"workflow": id, "sequence": event.sequence, "event": event.SerializeToString()}
         sql.execute(tables["events"].insert(), row)
     for name, content in record.papers.items():
-        sql.execute(tables["papers"].delete().filter_by(workflow=id, name=name))
-        sql.execute(tables["papers"].insert(), {"workflow": id, "name": name, "content": content})
-    record.version, record.events, record.papers = record.version + 1, [], {}
+        _put_paper(transaction, id, name, content)
+    record.version += 1
+    record.events, record.papers = [], {}
     return record
+
+
+def _put_paper(transaction: Transaction, id: str, name: str, content: bytes) -> None:
+    _drop_paper(transaction, id, name)
+    row = {"workflow": id, "name": name, "content": content}
+    transaction.sql.execute(transaction.tables["papers"].insert(), row)
+
+
+def _drop_paper(transaction: Transaction, id: str, name: str) -> None:
+    papers = transaction.tables["papers"]
+    transaction.sql.execute(papers.delete().filter_by(workflow=id, name=name))
 
 
 def _row(record: Record) -> dict[str, Any]:

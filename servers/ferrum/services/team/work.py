@@ -28,8 +28,8 @@ class Work:
 
     async def patch(self, changes: int | None = None) -> bytes:
         """All of its first so many changes in one."""
-        taken = self._case.sheet.changes[:changes]
-        return (await self._case.paper(f"{taken[-1][1]}/so-far") or b"") if taken else b""
+        name = self._case.sheet.patch_paper(changes)
+        return (await self._case.paper(name) or b"") if name else b""
 
     async def take(self, key: str, patch: bytes) -> None:
         """Add a step's patch, which others may have overtaken. Raises ConflictError."""

@@ -6,14 +6,13 @@ from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING
 
-from ferrum.client import CallContext, Ferrum, UnavailableError
+from ferrum.client import CallContext, Ferrum
 from ferrum.core.database import Transaction
-from ferrum.core.nodes import Shift, is_here, node_name
-from ferrum.core.service import ask_to_resume
+from ferrum.core.nodes import is_here, node_name
 from ferrum.core.settings import Settings
 from ferrum.engines.durable import ENDINGS, TURNS, WEBHOOKS, Due, Lane
+from ferrum.engines.durable.hosting import SECONDS_BETWEEN_READS, Launcher, see_through
 from ferrum.services.team import course, webhooks
 from ferrum.services.team.case import Case
 from ferrum.services.team.intake import secrets_of
@@ -21,12 +20,7 @@ from ferrum.services.team.posting import DeclinedError, Posting
 from ferrum.services.team.record import ACTIVE, ENDED, Record
 from ferrum.services.team.store import Store, SupersededError
 
-if TYPE_CHECKING:
-    from ferrum.engines.durable.queues import Durable
-
 _AT_ONCE = 64
-_SECONDS_BETWEEN_READS = 1
-"""Another process's changes make no sound here."""
 _WEBHOOK_PATIENCE = 3600
 
 
@@ -34,13 +28,14 @@ class Workflows:
     """A turn lasts until its workflow ends, needs a person or moves, so waiting costs nothing."""
 
     def __init__(self, settings: Settings, clients: Callable[[CallContext], Ferrum]) -> None:
-        self.store, self._settings, self._clients = Store(settings), settings, clients
-        self.posting = Posting(settings, clients)
-        self._durable: Durable | None = None
-        self._waking, self._closed = asyncio.Lock(), False
+        self._settings, self._clients = settings, clients
+        self.store = Store(settings)
+        self.launcher = Launcher(settings, "team", self._lanes, self._unfinished)
+        self.posting = Posting(settings, clients, self.launcher)
         self._due: set[str] = set()
         """This node's workflows that need nobody else, as last seen."""
         self._turns: dict[str, asyncio.Task[None]] = {}
+        """By workflow. Each is named by the number of its turn."""
         self._sending: Counter[str] = Counter()
         self._senders: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self.news = asyncio.Event()
@@ -50,29 +45,11 @@ class Workflows:
     def busy(self) -> bool:
         return bool(self._due or self._turns or self._sending)
 
-    async def wake(self, shift: Shift | None = None) -> "Durable":
-        async with self._waking:
-            if self._closed:
-                raise UnavailableError("the daemon is ending; try again")
-            self.posting.shift = shift = shift or self.posting.shift
-            if self._durable is None:
-                from ferrum.engines.durable.queues import Durable
-
-                ask_to_resume(self._settings, "team")
-                lanes = {
-                    TURNS: Lane(self._turn, (shift and shift.at_once) or _AT_ONCE),
-                    ENDINGS: Lane(self._turn, _AT_ONCE),
-                    WEBHOOKS: Lane(self._send, _AT_ONCE),
-                }
-                self._durable = await Durable.launch(self._settings, shift, lanes, self._unfinished)
-            self._durable.take_role(shift)
-            return self._durable
-
     async def add(self, record: Record) -> Record:
         record.workflow.node = node_name(self._settings)
         record.sheet.stays = bool(record.context.variables or record.context.placements)
         # Whoever answers a mailbox may start only later.
-        if (await self.wake()).has_help or record.workflow.setup.implementer.mailbox:
+        if (await self.launcher.wake()).has_help or record.workflow.setup.implementer.mailbox:
             await self.posting.pack(record)
         self.posting.secrets.setdefault(record.workflow.id, record.context)
         return await self._write(partial(self.store.add, record))
@@ -95,7 +72,7 @@ class Workflows:
         posting.secrets[workflow.id] = context
         if had_keys or workflow.state not in ACTIVE:
             return record
-        if record.due and not (await self.wake()).belongs_here(posting.turn(record)):
+        if record.due and not (await self.launcher.wake()).belongs_here(posting.turn(record)):
             return record
 
         def go_on(record: Record, transaction: Transaction) -> None:
@@ -114,20 +91,26 @@ class Workflows:
                     news = self.news
                     if not (record := await self.store.get(id)).due:
                         return record
-                    await asyncio.shield(self.wake())
+                    await asyncio.shield(self.launcher.wake())
                     await self.hear(news)
         return await self.store.get(id)
 
     async def hear(self, news: asyncio.Event) -> None:
+        """Wait until a workflow may have changed since `news` was taken."""
         with suppress(TimeoutError):
-            async with asyncio.timeout(_SECONDS_BETWEEN_READS):
+            async with asyncio.timeout(SECONDS_BETWEEN_READS):
                 await news.wait()
 
     async def aclose(self) -> None:
-        durable, self._durable, self._closed = self._durable, None, True
-        if durable:
-            await durable.aclose()
+        await self.launcher.aclose()
         self.posting.parcels.close()
+
+    def _lanes(self, at_once: int) -> dict[str, Lane]:
+        return {
+            TURNS: Lane(self._turn, at_once or _AT_ONCE),
+            ENDINGS: Lane(self._turn, _AT_ONCE),
+            WEBHOOKS: Lane(self._send, _AT_ONCE),
+        }
 
     async def _write(self, write: Callable[[], Awaitable[Record]]) -> Record:
         async def and_queue() -> Record:
@@ -139,25 +122,27 @@ class Workflows:
             await self._announce(record)
             return record
 
-        await self.wake()
+        await self.launcher.wake()
         # A caller that leaves between the two would leave the workflow waiting for the next round.
         return await asyncio.shield(and_queue())
 
     async def _queue(self, record: Record) -> None:
-        if record.due and self._durable:
-            await self._durable.enqueue(self.posting.turn(record))
+        if record.due and self.launcher.durable:
+            await self.launcher.durable.enqueue(self.posting.turn(record))
 
     async def _announce(self, record: Record) -> None:
-        is_own = record.due and is_here(self._settings, record.workflow.node)
-        (self._due.add if is_own else self._due.discard)(record.workflow.id)
+        if record.due and is_here(self._settings, record.workflow.node):
+            self._due.add(record.workflow.id)
+        else:
+            self._due.discard(record.workflow.id)
         news, self.news = self.news, asyncio.Event()
         news.set()
-        if record.request.webhook and self._durable:
-            await self._durable.enqueue(self.posting.delivery(record))
+        if record.request.webhook and self.launcher.durable:
+            await self.launcher.durable.enqueue(self.posting.delivery(record))
 
     async def _unfinished(self) -> list[Due]:
         """A webhook that is down is tried for a while, and then once by each new daemon."""
-        since = time.time() - _WEBHOOK_PATIENCE if self._durable else 0
+        since = time.time() - _WEBHOOK_PATIENCE if self.launcher.durable else 0
         before, due = set(self._due), await self.store.due()
         self._due -= before - {record.workflow.id for record in due}
         self._due |= {r.workflow.id for r in due if is_here(self._settings, r.workflow.node)}
@@ -169,18 +154,17 @@ class Workflows:
     async def _turn(self, key: str) -> None:
         """A workflow's turns are worked one by one, and each only while it is the latest."""
         id, number = key.split("/")
+
+        async def is_latest() -> bool:
+            return await self.store.turn(id) == int(number)
+
         while earlier := self._turns.get(id):
             await asyncio.wait([earlier])
             await asyncio.sleep(0)
         work = self._turns[id] = asyncio.create_task(self._work(id, int(number)), name=number)
         try:
-            while not (await asyncio.wait([work], timeout=_SECONDS_BETWEEN_READS))[0]:
-                with suppress(UnavailableError):
-                    if await self.store.turn(id) != int(number):
-                        break
+            await see_through(work, is_latest)
         finally:
-            if work.cancel():
-                await asyncio.wait([work])
             del self._turns[id]
         if not work.cancelled():
             work.result()
@@ -204,7 +188,7 @@ class Workflows:
                 await self.store.save(record)
 
     async def _goes_on_here(self, record: Record) -> bool:
-        durable = await self.wake()
+        durable = await self.launcher.wake()
         if durable.has_help:
             await self.posting.pack(record)
         return durable.belongs_here(self.posting.turn(record))

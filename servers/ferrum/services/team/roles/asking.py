@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from ferrum.api.team.v1 import workflow_pb2 as pb
@@ -55,15 +55,18 @@ async def ask(case: Case, question: Question) -> replies.Reply:
             case.sheet.epoch += 1
             raise
         else:
-            case.workflow.measures.recoveries += number > 1
+            if number > 1:
+                case.workflow.measures.recoveries += 1
             return reply
     message = f"the {question.role} gave {TRIES} replies that don't fit; the last: {complaint}"
     raise SetbackError(pb.FAILURE_MALFORMED_REPLY, message)
 
 
 def described(member: pb.Member) -> str:
-    if member.mailbox or member.a2a:
-        return f"the mailbox {member.mailbox}" if member.mailbox else f"the agent at {member.a2a}"
+    if member.mailbox:
+        return f"the mailbox {member.mailbox}"
+    if member.a2a:
+        return f"the agent at {member.a2a}"
     name = "a command" if member.command else member.agent or "the built-in agent"
     return f"{name} on {member.model}" if member.model else name
 
@@ -94,24 +97,25 @@ async def _compose(case: Case, question: Question, name: str, complaint: str) ->
     workflow = case.workflow
     subject = workflow.goal if question.role == "planner" else question.instructions
     advice, lessons = await briefing.brief(case, question.role, subject)
-    request = Request(
+    instructions = question.instructions
+    if complaint:
+        instructions += f"\n\nYour last reply was refused: {complaint}"
+    return Request(
         id=f"{workflow.id}/{name}",
         role=question.role,
         type=question.type,
-        instructions=question.instructions,
+        instructions=instructions,
         schema=question.schema,
         advice="\n\n".join(filter(None, [advice, question.background])),
         base=workflow.base_commit,
         patch=as_text(question.patch),
-        parcel=case.sheet.parcel * bool(workflow.base_commit),
+        parcel=case.sheet.parcel if workflow.base_commit else "",
         tests=list(question.tests),
         lessons=lessons,
         run=workflow.run,
         task=case.record.label(question.topic),
         seconds=float(workflow.setup.reply_seconds),  # as it is read back, for the same mail
     )
-    again = f"\n\nYour last reply was refused: {complaint}" * bool(complaint)
-    return replace(request, instructions=request.instructions + again)
 
 
 async def _answer(case: Case, member: pb.Member, question: Question, request: Request) -> str:
@@ -126,7 +130,8 @@ async def _answer(case: Case, member: pb.Member, question: Question, request: Re
     local = Local(
         member, trusted(case.ferrum), case.settings, remembers, case.record.request.namespace
     )
-    async with asyncio.timeout(request.seconds + _SECONDS_TO_WIND_UP * request.is_for_code):
+    grace = _SECONDS_TO_WIND_UP if request.is_for_code else 0
+    async with asyncio.timeout(request.seconds + grace):
         text = await local.answer(request)
     case.workflow.measures.tool_calls += local.tool_calls
     return text

@@ -14,7 +14,7 @@ _MAX_SHARED, _MAX_DECISIONS, _PERSONA_TOKENS = 20, 3, 600
 
 
 async def brief(case: Case, role: str, subject: str) -> tuple[str, list[str]]:
-    """With the ids of the lessons in it."""
+    """The advice for a role, and the ids of the lessons in it."""
     memory, shared = case.workflow.setup.memory, case.sheet.shared[-_MAX_SHARED:]
     parts, lessons = [await _prompt(case, role)], []
     if memory != pb.MEMORY_ISOLATED and shared:
@@ -85,4 +85,4 @@ async def _recollections(case: Case, goal: str) -> list[str]:
 
 
 def _listed(heading: str, items: list[str]) -> str:
-    return "\n".join([heading, *(f"- {item}" for item in items)]) * bool(items)
+    return "\n".join([heading, *(f"- {item}" for item in items)]) if items else ""

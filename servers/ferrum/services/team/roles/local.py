@@ -56,7 +56,7 @@ class Local:
             lessons=request.lessons,
             request_id=request.id,
             learn=self.remembers,
-            learn_in=self.namespace * self.remembers,
+            learn_in=self.namespace if self.remembers else "",
         )
         task, self.tool_calls = worked.task, worked.tool_calls
         reply = {"done": task.status in _ACCEPTED, "summary": task.reason}

@@ -88,8 +88,8 @@ def steps_of(given: Sequence[Reply]) -> list[pb.Step]:
             status=pb.STEP_STATUS_WAITING,
         )
     for step in steps.values():
-        for other in set(step.after) - steps.keys():
-            raise MalformedError(f"{step.key} comes after {other!r}, which is no step's key")
+        if unknown := set(step.after) - steps.keys():
+            raise MalformedError(f"{step.key} comes after {min(unknown)!r}, which is no step's key")
     try:
         TopologicalSorter({key: step.after for key, step in steps.items()}).prepare()
     except CycleError as error:

@@ -30,17 +30,22 @@ def listed() -> Iterator[pb.Scenario]:
 
 def named(given: str) -> str:
     if (name := given.strip().lower().replace("_", "-") or NAMES[0]) not in NAMES:
-        raise NotFoundError(f"there is no scenario {given!r}; there are {' and '.join(NAMES)}")
+        raise NotFoundError(
+            f"there is no scenario {given!r}; there are {' and '.join(NAMES)}", field="scenario"
+        )
     return name
 
 
 def submission(name: str, demo: pb.RunDemoRequest) -> pb.SubmitRequest:
     scenario = _read(name)
     inputs = scenario.get("inputs", {})
-    for key in set(demo.inputs) - set(inputs):
+    if unknown := set(demo.inputs) - set(inputs):
         takes = " and ".join(inputs) or "nothing"
-        raise InvalidArgumentError(f"{name} takes {takes}, and not {key!r}", field="inputs")
-    request, inputs = from_json(scenario["submit"], pb.SubmitRequest), inputs | dict(demo.inputs)
+        raise InvalidArgumentError(
+            f"{name} takes {takes}, and not {min(unknown)!r}", field="inputs"
+        )
+    inputs |= demo.inputs
+    request = from_json(scenario["submit"], pb.SubmitRequest)
     request.goal = re.sub(r"\{(\w+)\}", lambda key: inputs[key[1]].strip(), request.goal)
     request.setup.MergeFrom(demo.setup)
     request.caps.CopyFrom(demo.caps)
@@ -66,7 +71,8 @@ async def furnish(name: str, folder: Path, context: CallContext) -> CallContext:
     """The caller's context, with the scenario's repository, or nothing, in place of its roots."""
     if not (files := _read(name).get("files")):
         return replace(context, roots=(), origin=None)
-    git = await Git.create(folder, context := replace(context, roots=(folder,), origin=None))
+    context = replace(context, roots=(folder,), origin=None)
+    git = await Git.create(folder, context)
     for path, text in files.items():
         (folder / path).parent.mkdir(exist_ok=True)
         (folder / path).write_text(text, encoding="utf-8")

@@ -7,7 +7,7 @@ from ferrum.api.evals.v1.evals_pb2 import Selection
 from ferrum.api.team.v1 import workflow_pb2 as pb
 from ferrum.services.team import chronicle
 from ferrum.services.team.case import Case
-from ferrum.services.team.record import SetbackError, short
+from ferrum.services.team.record import SetbackError, is_mending, short
 from ferrum.services.team.roles import briefing, replies
 from ferrum.services.team.roles.asking import Question, ask, described
 from ferrum.services.team.roles.requests import as_bytes
@@ -51,11 +51,11 @@ class _Steps:
 
     def _startable(self) -> Iterator[pb.Step]:
         """One that has clashed runs alone, so that it can't again. Mending waits for the rest."""
-        steps, done = self._workflow.steps, set[str]()
-        done.update(step.key for step in steps if step.status == pb.STEP_STATUS_DONE)
+        steps = self._workflow.steps
+        done = {step.key for step in steps if step.status == pb.STEP_STATUS_DONE}
         for at, step in enumerate(steps):
             others = list(self._running.values())
-            needs = [one.key for one in steps[:at]] if _is_mending(step) else step.after
+            needs = [one.key for one in steps[:at]] if is_mending(step) else step.after
             if (
                 step.status in (pb.STEP_STATUS_WAITING, pb.STEP_STATUS_RUNNING)
                 and all(one.key != step.key for one in others)
@@ -89,13 +89,13 @@ class _Steps:
 
     async def _question(self, step: pb.Step, role: str) -> Question:
         workflow, is_code = self._workflow, self._workflow.kind == pb.KIND_CODE
-        alone = not _is_mending(step) and sum(not _is_mending(one) for one in workflow.steps) == 1
+        alone = not is_mending(step) and sum(not is_mending(one) for one in workflow.steps) == 1
         # A plan of one step adds nothing to the goal, and may have lost some of it.
         task = [workflow.goal] if alone else [step.title, step.details]
         background = [] if alone else [f"It is a part of this goal:\n{workflow.goal}"]
         if step.tries > 1 and step.summary:
             background.append(f"An earlier try came to this: {step.summary}")
-        if _is_mending(step) and not is_code:
+        if is_mending(step) and not is_code:
             task.append(f"Reply with all of this document, mended:\n\n{workflow.document}")
         elif not is_code:
             background += [
@@ -123,9 +123,10 @@ class _Steps:
         try:
             await self._work.take(step.key, as_bytes(reply["patch"].removesuffix("\n") + "\n"))
         except (ConflictError, UnicodeError) as error:
-            overtaken = step.start < len(case.sheet.changes)
-            step.conflicts += overtaken
-            status = pb.STEP_STATUS_WAITING if overtaken else pb.STEP_STATUS_FAILED
+            status = pb.STEP_STATUS_FAILED
+            if step.start < len(case.sheet.changes):  # another step has overtaken it
+                step.conflicts += 1
+                status = pb.STEP_STATUS_WAITING
             self._settle(step, status, f"its patch doesn't apply: {error}")
             return
         jobs = reply.get("job_ids")
@@ -136,11 +137,11 @@ class _Steps:
     async def _take_section(self, step: pb.Step, text: str) -> None:
         workflow, text = self._workflow, short(text, replies.MAX_SECTION)
         self._record.papers[f"section/{step.key}"] = text.encode()
-        if not _is_mending(step) and len(workflow.steps) > 1:
+        if not is_mending(step) and len(workflow.steps) > 1:
             written = [s for s in workflow.steps if s.status == pb.STEP_STATUS_DONE or s == step]
             text = "\n\n".join([await self._section(one) for one in written])
         summary = (
-            short(" ".join(text.split()), 200) if _is_mending(step) else "its section is written"
+            short(" ".join(text.split()), 200) if is_mending(step) else "its section is written"
         )
         workflow.document = text
         self._settle(step, pb.STEP_STATUS_DONE, summary)
@@ -155,18 +156,17 @@ class _Steps:
         with case.noting_failure("The reviewer had no trajectory scores"):
             only = Selection(experiment=self._workflow.run, task=self._record.label(step.key))
             for row in (await case.ferrum.evals.query_performance(only=only, limit=1)).rows:
-                score = f"{step.key}: trajectory score {row.trajectory_score:.2f}"
-                broken = f"; guardrails broken: {', '.join(row.breaches)}" * bool(row.breaches)
-                case.sheet.evidence += [score + broken] * row.HasField("trajectory_score")
+                if row.HasField("trajectory_score"):
+                    score = f"{step.key}: trajectory score {row.trajectory_score:.2f}"
+                    if row.breaches:
+                        score += f"; guardrails broken: {', '.join(row.breaches)}"
+                    case.sheet.evidence.append(score)
 
     def _settle(self, step: pb.Step, status: pb.StepStatus.ValueType, summary: str) -> None:
         step.status, step.summary = status, short(summary, 2000)
         done = status == pb.STEP_STATUS_DONE
-        self._workflow.measures.recoveries += done and step.tries > 1
+        if done and step.tries > 1:
+            self._workflow.measures.recoveries += 1
         said = f"{step.key} {'is done' if done else 'came to nothing'}: {step.summary}"
         self._record.share(said)
         self._record.tell("handoff", step.key, said, sender="implementer", to="team")
-
-
-def _is_mending(step: pb.Step) -> bool:
-    return step.key.startswith("mend.")

@@ -91,7 +91,8 @@ async def _start_over(case: Case, origin: Origin, problems: list[str]) -> None:
     if not record.has_rounds_left:
         raise SetbackError(pb.FAILURE_MERGE, f"{why}; mending that takes another round")
     patches = [(key, await case.paper(name) or b"") for key, name in case.sheet.changes]
-    before, clashes = (workflow.base_commit, case.sheet.changes), {}
+    before = workflow.base_commit, case.sheet.changes
+    clashes: dict[str, str] = {}
     workflow.base_commit, case.sheet.changes = origin.base, []
     for key, patch in patches:
         try:
@@ -101,9 +102,10 @@ async def _start_over(case: Case, origin: Origin, problems: list[str]) -> None:
         except BaseException:
             workflow.base_commit, case.sheet.changes = before
             raise
-    for step in (step for step in workflow.steps if step.key in clashes):
-        step.status, step.summary = pb.STEP_STATUS_WAITING, clashes[step.key]
-        step.conflicts += 1
+    for step in workflow.steps:
+        if step.key in clashes:
+            step.status, step.summary = pb.STEP_STATUS_WAITING, clashes[step.key]
+            step.conflicts += 1
     if problems:
         record.add_mending(problems)
     record.next_round(why)

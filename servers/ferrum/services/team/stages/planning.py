@@ -38,8 +38,9 @@ async def _steps(case: Case) -> list[pb.Step]:
         return [pb.Step(key="all", title=case.record.title, status=pb.STEP_STATUS_WAITING)]
     parts = [f"The goal:\n{workflow.goal}"]
     if workflow.kind == pb.KIND_CODE:
-        files = await (await (await Work(case).origin()).at(workflow.base_commit)).files()
-        more = f", and {len(files) - _MAX_FILES:,} more" * (len(files) > _MAX_FILES)
+        origin = await Work(case).origin()
+        files = await (await origin.at(workflow.base_commit)).files()
+        more = f", and {len(files) - _MAX_FILES:,} more" if len(files) > _MAX_FILES else ""
         parts.append(f"The repository has {', '.join(files[:_MAX_FILES])}{more}.")
         if tests := ", ".join(case.record.request.tests):
             parts.append(f"These tests say when it is done, and need no step: {tests}.")
@@ -59,9 +60,9 @@ async def _steps(case: Case) -> list[pb.Step]:
         schema=replies.PLAN,
     )
     steps = replies.steps_of((await ask(case, question))["steps"])
-    return (
-        folded(steps, case.record.title) if case.record.request.tests and not objection else steps
-    )
+    if case.record.request.tests and not objection:
+        return folded(steps, case.record.title)
+    return steps
 
 
 def folded(steps: list[pb.Step], title: str) -> list[pb.Step]:
@@ -77,6 +78,6 @@ def folded(steps: list[pb.Step], title: str) -> list[pb.Step]:
 
 
 def _line(step: pb.Step) -> str:
-    after = f" (after {', '.join(step.after)})" * bool(step.after)
+    after = f" (after {', '.join(step.after)})" if step.after else ""
     details = "".join(f"\n  {line}" for line in step.details.splitlines())
     return f"- {step.key}{after}: {step.title}{details}"

@@ -25,11 +25,12 @@ async def review(case: Case) -> None:
     if look.approved:
         await _pass_on(case, look)
         return
-    why = f"the review refuses it: {'; '.join(look.problems)}"
+    problems = "; ".join(look.problems)
+    why = f"the review refuses it: {problems}"
     if workflow.kind == pb.KIND_CODE and not record.has_rounds_left:
         await Work(case).deliver()
     workflow.reviews.append(look)
-    record.share(why.capitalize())
+    record.share(f"The review refuses it: {problems}")
     record.add_mending(list(look.problems))
     if not record.has_rounds_left:
         raise SetbackError(pb.FAILURE_REVIEW, why)
@@ -76,7 +77,7 @@ async def _look(case: Case) -> pb.Review:
     parts = [
         f"The goal:\n{workflow.goal}",
         "<work>\n" + short(shown, _MAX_SHOWN).replace("</work", "<\\/work") + "\n</work>",
-        "\n".join(["What the checks found:", *filter(None, evidence)]) * any(evidence),
+        "\n".join(["What the checks found:", *filter(None, evidence)]) if any(evidence) else "",
         case.record.request.criteria,
         "Review it in JSON: a `summary` in a sentence or two, whether it is `approved`, and the "
         "`problems` that must be mended first, if there are any.",
@@ -92,7 +93,9 @@ async def _look(case: Case) -> pb.Review:
     )
     reply = await ask(case, question)
     look.approved, look.summary = reply["approved"], short(reply["summary"])
-    problems = reply["problems"] or [look.summary] * (not look.approved)
+    problems = reply["problems"]
+    if not (problems or look.approved):
+        problems = [look.summary]
     look.problems.extend(short(problem, 1000) for problem in problems[:_MAX_LISTED])
     return look
 

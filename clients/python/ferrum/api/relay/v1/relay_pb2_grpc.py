@@ -71,7 +71,7 @@ class RelayServiceServicer:
         """Queue a fetch of a URL, or a command to run in the sandbox, and get its id at once. Use it for
         work that should be retried and outlive this session. Get the result with relay_get.
 
-        RESOURCE_EXHAUSTED if 10,000 jobs wait already. FAILED_PRECONDITION if `request_id` was used
+        RESOURCE_EXHAUSTED if 10,000 jobs wait already. INVALID_ARGUMENT if `request_id` was used
         for another job.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)

@@ -41,7 +41,7 @@ class RelayServiceStub:
     """Queue a fetch of a URL, or a command to run in the sandbox, and get its id at once. Use it for
     work that should be retried and outlive this session. Get the result with relay_get.
 
-    RESOURCE_EXHAUSTED if 10,000 jobs wait already. FAILED_PRECONDITION if `request_id` was used
+    RESOURCE_EXHAUSTED if 10,000 jobs wait already. INVALID_ARGUMENT if `request_id` was used
     for another job.
     """
     GetJob: _grpc.UnaryUnaryMultiCallable[_relay_pb2.GetJobRequest, _relay_pb2.GetJobResponse]
@@ -68,7 +68,7 @@ class RelayServiceAsyncStub(RelayServiceStub):
     """Queue a fetch of a URL, or a command to run in the sandbox, and get its id at once. Use it for
     work that should be retried and outlive this session. Get the result with relay_get.
 
-    RESOURCE_EXHAUSTED if 10,000 jobs wait already. FAILED_PRECONDITION if `request_id` was used
+    RESOURCE_EXHAUSTED if 10,000 jobs wait already. INVALID_ARGUMENT if `request_id` was used
     for another job.
     """
     GetJob: _aio.UnaryUnaryMultiCallable[_relay_pb2.GetJobRequest, _relay_pb2.GetJobResponse]  # type: ignore[assignment]
@@ -98,7 +98,7 @@ class RelayServiceServicer(metaclass=_abc_1.ABCMeta):
         """Queue a fetch of a URL, or a command to run in the sandbox, and get its id at once. Use it for
         work that should be retried and outlive this session. Get the result with relay_get.
 
-        RESOURCE_EXHAUSTED if 10,000 jobs wait already. FAILED_PRECONDITION if `request_id` was used
+        RESOURCE_EXHAUSTED if 10,000 jobs wait already. INVALID_ARGUMENT if `request_id` was used
         for another job.
         """
 
