@@ -81,7 +81,9 @@ def _character(token: str) -> str:
             members += POSIX_CLASSES.get(name, "")
         else:
             members += re.escape(first) + (f"-{re.escape(last)}" if last > first else "")
-    return f"[^/{members}]" if negated else f"(?!/)[{members}]" if members else "(?!)"
+    if negated:
+        return f"[^/{members}]"
+    return f"(?!/)[{members}]" if members else "(?!)"
 
 
 def _expand(pattern: str) -> list[str]:

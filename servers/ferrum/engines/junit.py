@@ -58,5 +58,7 @@ def cases(suite: ElementTree.Element, file: str = "") -> Iterator[tuple[ElementT
 
 def outcome(case: ElementTree.Element) -> str:
     """`passed`, or the tag of the child that says otherwise: `error`, `failure` or `skipped`."""
-    tags = [tag for tag in ("error", "failure", "skipped") if case.find(tag) is not None]
-    return tags[0] if tags else "skipped" if case.get("status") in _NOT_RUN else "passed"
+    for tag in ("error", "failure", "skipped"):
+        if case.find(tag) is not None:
+            return tag
+    return "skipped" if case.get("status") in _NOT_RUN else "passed"

@@ -120,7 +120,8 @@ class Packs:
 
 
 def _renew(transaction: Transaction, source: str, name: str) -> list[str]:
-    packs, names, now = transaction.tables["packs"], [], time.time()
+    packs, now = transaction.tables["packs"], time.time()
+    names = []
     while name:
         update = packs.update().filter_by(source=source, name=name).values(used_at=now)
         if (base := transaction.sql.scalar(update.returning(packs.c.base))) is None:

@@ -61,7 +61,9 @@ class Parcels:
             else:
                 others = ("ls-files", "--others", "--exclude-standard", "-z")
                 changed = (await git.run(*others, tree=folder)).split(b"\0")[:-1]
-            if tree := await _tree_with(git, folder, changed) if changed or not origin else "":
+            tree = ""
+            if changed or not origin:
+                tree = await _tree_with(git, folder, changed)
                 await self._put(git, source, f"{head}+{tree}", head)
         return f"{source}:{head}:{tree}"
 
@@ -75,7 +77,8 @@ class Parcels:
         """
         if not re.fullmatch("[0-9a-f]+:[0-9a-f]*:[0-9a-f]*", parcel):
             raise NotFoundError("no copy of the repository was sent")
-        (source, head, tree), stands_for = parcel.split(":"), next(iter(context.roots), None)
+        source, head, tree = parcel.split(":")
+        stands_for = next(iter(context.roots), None)
         async with self._empty_repository(context) as git:
             for name in await self.packs.chain(source, f"{head}+{tree}" if tree else head):
                 await self._bring(git, source, name)
@@ -98,8 +101,11 @@ class Parcels:
     async def _put(self, git: Git, source: str, name: str, base: str) -> None:
         if await self.packs.renew(source, name):
             return
-        wanted = [name.rpartition("+")[2], *([f"^{base}", f"^{base}^{{tree}}"] if base else [])]
-        stdin, stem = "\n".join([*wanted, ""]).encode(), git.git_dir / "parcel"
+        wanted = [name.rpartition("+")[2]]
+        if base:
+            wanted += [f"^{base}", f"^{base}^{{tree}}"]
+        stdin = "".join(f"{line}\n" for line in wanted).encode()
+        stem = git.git_dir / "parcel"
         made = await git.run("pack-objects", "--quiet", "--revs", str(stem), stdin=stdin)
         file = Path(f"{stem}-{made.decode().strip()}.pack")
         if file.stat().st_size > MAX_PACK_BYTES:
@@ -115,9 +121,10 @@ class Parcels:
                 os.link(cached, own)
                 os.utime(cached)
             return
-        pairs[0][1].unlink(missing_ok=True)
-        await self.packs.get(source, name, pairs[0][1])
-        await git.run("index-pack", str(pairs[0][1]))
+        pack = Path(f"{there}.pack")
+        pack.unlink(missing_ok=True)
+        await self.packs.get(source, name, pack)
+        await git.run("index-pack", str(pack))
         for cached, own in pairs:
             with suppress(OSError):
                 os.link(own, cached)

@@ -44,9 +44,8 @@ async def running(settings: Settings, kind: str) -> Server | None:
         for file in _folder(settings).glob(f"*.{kind}"):
             with suppress(httpx2.HTTPError, OSError, ValueError, AttributeError):
                 server = Server(**json.loads(file.read_text()))
-                if (await client.get(f"{server.url}/health")).json().get(
-                    "instance_id"
-                ) == file.stem:
+                health = (await client.get(f"{server.url}/health")).json()
+                if health.get("instance_id") == file.stem:
                     return server
     return None
 

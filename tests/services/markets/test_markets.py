@@ -92,7 +92,7 @@ async def test_a_position_is_exact_and_of_one_block(markets):
 async def test_a_position_that_cant_be_read_says_why(markets, sources):
     with pytest.raises(InvalidArgumentError, match="ENS"):
         await markets.get_position(address="name.eth")
-    with pytest.raises(PreconditionError, match=r"FERRUM_RPC_URLS\. It has ethereum"):
+    with pytest.raises(PreconditionError, match=r"FERRUM_RPC_URLS, which has ethereum"):
         await markets.get_position(address=ACCOUNT, chain="base")
     sources.faults = {
         "node": [b'{"error": {"code": -32005, "message": "too many"}}', b'{"result": 5}']
@@ -119,6 +119,16 @@ async def test_yields_are_filtered_from_one_download(markets, sources):
     assert [(day.tvl, day.apy) for day in one.history] == [("2", 1), ("3", 1.5)]
     with pytest.raises(NotFoundError):
         await markets.find_yields(pool="../x")
+
+
+async def test_a_min_tvl_that_is_no_decimal_is_refused_before_any_download(markets, sources):
+    for wrong in ("lots", "-1", "1e6", "NaN", "inf", "5,000", "5.", "$5", "\u0663"):
+        with pytest.raises(InvalidArgumentError, match=re.escape(repr(wrong))) as caught:
+            await markets.find_yields(min_tvl=wrong)
+        assert caught.value.field == "min_tvl"
+    assert not sources.asked
+    assert (await markets.find_yields(min_tvl="50000")).matches == 3
+    assert (await markets.find_yields(min_tvl="50000.01")).matches == 2
 
 
 async def test_odd_rows_cost_only_themselves_and_unknowns_arent_taken_for_safe(markets, sources):

@@ -1,13 +1,11 @@
-"""Callers that each reserve and spend $0.001 until they are refused. Prints how often they did."""
+"""Callers that each reserve and spend $0.001 until they are refused."""
 
 import asyncio
-import os
 import sys
 
-from ferrum.client import CallContext, Ferrum, LimitExceededError
-from ferrum.core.settings import Settings
-from ferrum.host.dispatch import Dispatcher
+from ferrum.client import LimitExceededError
 from ferrum.services.metering.service import MeteringService
+from tests.services import racing
 
 CALL = {"provider": "p", "model": "m", "input_tokens": 1000}
 
@@ -22,16 +20,15 @@ async def spend(metering):
     raise AssertionError("never refused")
 
 
-async def main(callers):
-    dispatcher = Dispatcher(lambda _: MeteringService(Settings.load(os.environ), dispatcher))
-    metering = Ferrum(dispatcher, CallContext()).metering
-    await metering.list_budgets()
-    print("ready", flush=True)
-    input()
-    print(sum(await asyncio.gather(*(spend(metering) for _ in range(callers)))))
-    await dispatcher.aclose()
+async def warm_up(ferrum):
+    await ferrum.metering.list_budgets()
+
+
+async def racer(ferrum, callers):
+    admitted = sum(await asyncio.gather(*(spend(ferrum.metering) for _ in range(callers))))
+    assert "genai_prices" not in sys.modules, "published prices were loaded without need"
+    return admitted
 
 
 if __name__ == "__main__":
-    asyncio.run(main(int(sys.argv[1])))
-    assert "genai_prices" not in sys.modules, "published prices were loaded without need"
+    racing.main(MeteringService, warm_up, racer)

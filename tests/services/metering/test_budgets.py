@@ -1,8 +1,4 @@
 import asyncio
-import sys
-from contextlib import AsyncExitStack
-from pathlib import Path
-from subprocess import PIPE
 
 import pytest
 
@@ -13,6 +9,7 @@ from ferrum.client import (
     NotFoundError,
     PreconditionError,
 )
+from tests.services.racing import race
 
 SONNET = {"provider": "anthropic", "model": "claude-sonnet-4-6"}
 CALL = SONNET | {"output_tokens": 1000}  # $0.015
@@ -166,24 +163,13 @@ async def test_input_is_reserved_at_the_dearest_rate_that_it_could_get(operator,
         await operator.release_reservation(reservation_id=held.reservation_id)
 
 
+@pytest.mark.long
 async def test_fifty_callers_in_four_processes_never_exceed_one_budget(operator, environ):
     await operator.set_price(price={"provider": "p", "model": "m", "rates": {"input": "1"}})
     await operator.set_budget(limit="0.04")
-    async with asyncio.timeout(120), AsyncExitStack() as stack:
-        racers = []
-        for callers in ("13", "13", "12", "12"):
-            command = sys.executable, Path(__file__).with_name("racer.py"), callers
-            racer = await asyncio.create_subprocess_exec(
-                *command, env=environ, stdin=PIPE, stdout=PIPE
-            )
-            stack.push_async_callback(racer.wait)
-            stack.callback(racer.stdin.close)
-            racers.append(racer)
-        for racer in racers:
-            assert await racer.stdout.readline() == b"ready\n"
-        outputs = await asyncio.gather(*(racer.communicate(b"go\n") for racer in racers))
+    admitted = race("tests.services.metering.racer", environ, [13, 13, 12, 12])
 
     # Each call spends all that it reserved, so one more admitted would be an overrun.
-    assert sum(int(output) for output, _ in outputs) == 40
+    assert sum(admitted) == 40
     assert await standing(operator) == ("0.04", "0", "0")
     assert (await operator.report_usage()).total.cost == "0.04"

@@ -56,7 +56,7 @@ async def test_a_token_sees_and_settles_only_what_is_its_own(caller, operator):
 
 async def test_a_budget_that_means_nothing_is_refused(operator):
     for limit in ("-1", "1e3", "NaN", "inf", ".", "1,5", "٣", "0.0000000000001", "9" * 16):
-        with pytest.raises(InvalidArgumentError, match="limit is"):
+        with pytest.raises(InvalidArgumentError, match="`limit` is"):
             await operator.set_budget(limit=limit)
     with pytest.raises(InvalidArgumentError, match="whole number"):
         await operator.set_budget(limit="1.5", unit=pb.UNIT_TOKENS)

@@ -115,7 +115,7 @@ async def test_an_operators_price_comes_first_and_old_rows_keep_their_rates(oper
     with pytest.raises(PreconditionError, match="short prompts"):
         await set_price("*", "9", above=5)
     for rate in ("", "-1", "1e3", "NaN", "0.0000001", "10000.5"):
-        with pytest.raises(InvalidArgumentError, match="input is"):
+        with pytest.raises(InvalidArgumentError, match="`input` is"):
             await set_price("*", rate)
     await set_price("*", "7")
     assert await cost() == "0.007"
@@ -167,6 +167,29 @@ async def test_a_report_groups_and_bounds_calls_by_labels_and_time(caller, meter
         await calls("colour")
     with pytest.raises(InvalidArgumentError, match="later than"):
         await calls(since="02-02T00:00", until="02-01T00:00")
+
+
+async def test_pages_have_each_call_once_newest_first_though_times_are_equal(metering, set_clock):
+    async def record(number, minute, task="t"):
+        set_clock(f"2026-03-01T10:0{minute}:00Z")
+        await metering.record_usage(provider="local", model="m", input_tokens=number, task=task)
+
+    async def page(token=""):
+        found = await metering.list_usage(only={"task": "t"}, limit=2, page_token=token)
+        return [row.input_tokens for row in found.rows], found.next_page_token
+
+    # The last two come from a node whose clock is behind.
+    for number, minute in enumerate([1, 2, 2, 2, 1, 0], start=1):
+        await record(number, minute)
+    await record(7, 2, task="another")
+
+    first, token = await page()
+    await record(8, 2)
+    second, token = await page(token)
+    third, token = await page(token)
+    assert (first, second, third, token) == ([4, 3], [2, 5], [1, 6], "")
+    with pytest.raises(InvalidArgumentError, match="no page token"):
+        await page("next")
 
 
 async def test_the_longest_labels_fit_every_index(operator):

@@ -154,7 +154,7 @@ def test_deepseeks_cache_hits_and_anthropics_hour_long_writes_have_their_rates()
 @pytest.mark.parametrize(
     ("fields", "complaint"),
     [
-        ({"usage": {"input_tokens": -1}}, "usage.input_tokens is -1"),
+        ({"usage": {"input_tokens": -1}}, "`usage.input_tokens` is -1"),
         ({"usage": {"input_tokens": 2**62}}, "whole number from 0"),
         ({"usage": {"input_tokens": 1.5}}, "whole number"),
         ({"usage": {"input_tokens": "7"}}, "whole number"),

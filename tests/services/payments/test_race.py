@@ -1,39 +1,20 @@
 """Many processes, one budget."""
 
-import asyncio
-import multiprocessing
 import time
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import aclosing
+
+import pytest
 
 from ferrum import payments as ap2
 from ferrum.api.payments.v1 import payments_pb2 as pb
 from ferrum.api.payments.v1.terms_pb2 import FREQUENCY_ON_DEMAND
-from ferrum.client import CallContext, Ferrum
-from ferrum.core.settings import Settings
-from ferrum.host.dispatch import Dispatcher
-from ferrum.services.payments.service import PaymentsService
 from tests.services.payments import shop
+from tests.services.racing import race
 
 PROCESSES, PAYMENTS = 4, 50
 
 
-def race(environ, barrier, calls):
-    async def run():
-        dispatcher = Dispatcher(lambda _: PaymentsService(Settings.load(environ), dispatcher))
-        async with aclosing(dispatcher):
-            payments = Ferrum(dispatcher, CallContext()).payments
-            await payments.list_keys()
-            barrier.wait(60)
-            done = await asyncio.gather(
-                *(getattr(payments, name)(**fields) for name, fields in calls)
-            )
-        return [(name, one.reason) for (name, _), one in zip(calls, done, strict=True)]
-
-    return asyncio.run(run())
-
-
+@pytest.mark.long
 async def test_fifty_payments_in_four_processes_spend_a_budget_exactly(desk, environ):
     """As an agent that closes them, and as the verifier of an agent that doesn't count."""
     mandate = await desk.approved(frequency=FREQUENCY_ON_DEMAND, budget="170")
@@ -55,14 +36,9 @@ async def test_fifty_payments_in_four_processes_spend_a_budget_exactly(desk, env
                 ),
             ]
         )
-    spawn = multiprocessing.get_context("spawn")
-    with spawn.Manager() as manager, ProcessPoolExecutor(PROCESSES, spawn) as pool:
-        barrier = manager.Barrier(PROCESSES)
-        shares = [
-            [call for both in calls[at::PROCESSES] for call in both] for at in range(PROCESSES)
-        ]
-        racers = [pool.submit(race, environ, barrier, share) for share in shares]
-        outcomes = Counter(outcome for racer in racers for outcome in racer.result())
+    shares = [[call for both in calls[at::PROCESSES] for call in both] for at in range(PROCESSES)]
+    results = race("tests.services.payments.racer", environ, shares)
+    outcomes = Counter(tuple(outcome) for share in results for outcome in share)
     assert outcomes == {
         (name, reason): count
         for name in ("verify_mandate", "close_mandate")

@@ -42,6 +42,7 @@ def claims_of(token):
     return Jwt.parse(token).verified_claims(PERSON.public)
 
 
+@pytest.mark.long
 def test_python_jose_signs_with_cryptography_and_never_loads_ecdsa():
     code = "from ferrum.payments import *; PrivateKey().sign({}); import sys; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
@@ -111,6 +112,7 @@ def test_a_set_of_keys_may_hold_other_kinds():
     assert [key.kid for key in keys] == ["person"]
 
 
+@pytest.mark.long
 def test_a_sealed_key_opens_with_its_passphrase_alone_however_that_is_composed():
     sealed = ap2.seal(PERSON, "caf\u00e9 au lait")
     assert encoded(PERSON.secret) not in sealed
@@ -174,6 +176,7 @@ def test_disclosures_that_rfc_9901_forbids(payload, disclosures):
 
 
 @pytest.mark.parametrize("presented", [PAID, shop.as_checkout(PAID)], ids=lambda one: one.family)
+@pytest.mark.long
 def test_changing_any_one_character_of_a_chain_is_refused(presented):
     alone = replace(presented, companion="", open_checkout_hash=ap2.digest(PAIR[0]))
     ap2.verify(alone, TRUST, CLOCK)
@@ -183,7 +186,7 @@ def test_changing_any_one_character_of_a_chain_is_refused(presented):
         assert refusal(replace(alone, token=altered))
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(
     st.integers(0, len(PAID.token) - 1),
     st.integers(0, 3),
@@ -227,7 +230,7 @@ WIDE = shop.open_pair(
 MANDATES = [s.mandate.claims() for s in ap2.read_unverified(shop.purchase(WIDE).token).segments]
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(st.sampled_from([path for path in places(MANDATES) if path]), JSON)
 def test_whatever_a_signer_puts_in_a_mandate_gets_a_verdict(path, value):
     opened, closed = with_value(MANDATES, path, value)

@@ -73,9 +73,8 @@ class _Reader:
             block=int(block.number, 16), balance=scaled(int(wei, 16), 18)
         )
         response.as_of.FromSeconds(int(block.timestamp, 16))
-        held = (
-            self._holding(one, is_vault=at >= len(tokens)) for at, one in enumerate(tokens + vaults)
-        )
+        held = [self._holding(token, is_vault=False) for token in tokens]
+        held += [self._holding(vault, is_vault=True) for vault in vaults]
         for holding in await asyncio.gather(*held, return_exceptions=True):
             if isinstance(holding, BaseException):
                 raise holding
@@ -161,6 +160,6 @@ class _Reader:
 
 def _address(text: str, field: str) -> str:
     if not re.fullmatch("0x[0-9a-f]{40}", address := text.strip().lower()):
-        message = f"{text!r} is no address: 0x and 40 hex digits. ENS names aren't looked up"
+        message = f"{text!r} is no address; give 0x and 40 hex digits, and not an ENS name"
         raise InvalidArgumentError(message, field=field)
     return address

@@ -42,11 +42,14 @@ _LLAMA, _GECKO = TypeAdapter(_Coins), TypeAdapter(dict[str, dict[str, Figure | N
 async def prices(
     llama: Upstream, gecko: Upstream, request: pb.GetPricesRequest
 ) -> pb.GetPricesResponse:
-    keys, currency = {a: _key(a) for a in request.assets}, request.currency.strip().lower() or "usd"
+    keys = {asset: _key(asset) for asset in request.assets}
+    currency = request.currency.strip().lower() or "usd"
     if not re.fullmatch("[a-z]{3,5}", currency):
-        raise InvalidArgumentError("`currency` is a code such as usd or eur", field="currency")
+        message = f"`currency` is {request.currency!r}; give a code such as usd or eur"
+        raise InvalidArgumentError(message, field="currency")
     if request.source == pb.PRICE_SOURCE_DEFILLAMA and currency != "usd":
-        raise InvalidArgumentError("DefiLlama has prices only in usd", field="currency")
+        message = f"DefiLlama has no prices in {currency}; ask for usd, or leave `source` out"
+        raise InvalidArgumentError(message, field="currency")
     found: dict[str, pb.Price] = {}
     failures = []
     if request.source != pb.PRICE_SOURCE_COINGECKO and currency == "usd":
@@ -89,7 +92,8 @@ def _key(asset: str) -> str:
 
 async def _from_llama(llama: Upstream, keys: Sequence[str]) -> dict[str, pb.Price]:
     answer = await llama.get(f"/prices/current/{','.join(keys)}", _LLAMA, _FRESH_SECONDS)
-    coins, found = {key.lower(): coin for key, coin in answer.value.coins.items()}, {}
+    coins = {key.lower(): coin for key, coin in answer.value.coins.items()}
+    found = {}
     for key in keys:
         if coin := coins.get(key.lower()):
             found[key] = pb.Price(
@@ -110,7 +114,8 @@ async def _from_gecko(
         path, member = f"/simple/token_price/{_PLATFORMS.get(chain, chain)}", "contract_addresses"
     query = {"vs_currencies": currency, "include_last_updated_at": "true", "precision": "full"}
     answer = await gecko.get(path, _GECKO, _FRESH_SECONDS, **query, **{member: ",".join(names)})
-    quotes, found = {name.lower(): quote for name, quote in answer.value.items()}, {}
+    quotes = {name.lower(): quote for name, quote in answer.value.items()}
+    found = {}
     for name in names:
         quote = quotes.get(name.lower(), {})
         if (figure := quote.get(currency)) is not None:

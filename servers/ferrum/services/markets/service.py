@@ -1,31 +1,18 @@
 """The markets servicer."""
 
-from contextlib import suppress
 from functools import cached_property
-from urllib.parse import quote
 
 import httpx2
-from pydantic import TypeAdapter
 
 from ferrum.api.markets.v1 import markets_pb2 as pb
-from ferrum.client import (
-    CallContext,
-    Channel,
-    InvalidArgumentError,
-    PreconditionError,
-    UnavailableError,
-)
+from ferrum.client import CallContext, Channel, InvalidArgumentError, PreconditionError
 from ferrum.client.version import version
 from ferrum.core.service import Service
 from ferrum.core.settings import Settings
 from ferrum.services.markets import risk, yields
-from ferrum.services.markets.figures import Figure
 from ferrum.services.markets.positions import position
 from ferrum.services.markets.prices import prices
 from ferrum.services.markets.upstream import Upstream
-
-_FIGURE: TypeAdapter[float] = TypeAdapter(Figure)
-_FRESH_SECONDS = 900
 
 
 class MarketsService(Service):
@@ -33,7 +20,9 @@ class MarketsService(Service):
         super().__init__(settings, channel)
         key = settings.coingecko_key.strip()
         if not (key.isascii() and key.isprintable()):
-            raise PreconditionError("FERRUM_COINGECKO_KEY has characters that no key has")
+            raise PreconditionError(
+                "FERRUM_COINGECKO_KEY has characters that no key has; copy it anew"
+            )
         # A redirect isn't followed, since the key would go along.
         self._http = httpx2.AsyncClient(timeout=None, headers={"user-agent": f"ferrum/{version()}"})
         self._coins = self._upstream("defillama", settings.defillama_coins_url)
@@ -52,9 +41,9 @@ class MarketsService(Service):
     ) -> pb.GetPositionResponse:
         chain = request.chain.strip().lower() or "ethereum"
         if chain not in self._nodes:
-            known = f" It has {', '.join(self._nodes)}." * bool(self._nodes)
+            known = f", which has {', '.join(self._nodes)}" if self._nodes else ""
             raise PreconditionError(
-                f"no node is set for {chain!r}; add CHAIN=URL to FERRUM_RPC_URLS.{known}",
+                f"no node is set for {chain!r}; add CHAIN=URL to FERRUM_RPC_URLS{known}",
                 field="chain",
             )
         return await position(self._nodes[chain], request)
@@ -67,11 +56,12 @@ class MarketsService(Service):
     async def score_risk(
         self, request: pb.ScoreRiskRequest, context: CallContext
     ) -> pb.ScoreRiskResponse:
-        if bool(request.address) != bool(request.aave_pool) or not (
-            request.pool or request.address
-        ):
+        has_half_a_loan = bool(request.address) != bool(request.aave_pool)
+        if has_half_a_loan or not (request.pool or request.address):
             raise InvalidArgumentError("give a `pool`, or a loan's `address` and `aave_pool`")
-        sources, factors, health = [], [], None
+        sources: list[pb.Source] = []
+        factors: list[pb.Factor] = []
+        health = None
         if request.address:
             asked = pb.GetPositionRequest(
                 address=request.address, aave_pool=request.aave_pool, chain=request.chain
@@ -84,13 +74,10 @@ class MarketsService(Service):
         if request.pool:
             pool, source = await yields.one(self._yields, request.pool)
             sources.append(source)
-            size = None
-            with suppress(UnavailableError):
-                path = f"/tvl/{quote(pool.project, safe='')}"
-                answer = await self._protocols.get(path, _FIGURE, _FRESH_SECONDS)
-                size = answer.value
-                sources.append(answer.source)
-            factors = risk.pool_factors(pool, size)
+            size = await yields.protocol_tvl(self._protocols, pool)
+            if size:
+                sources.append(size.source)
+            factors = risk.pool_factors(pool, size.value if size else None)
         return pb.ScoreRiskResponse(
             score=risk.score(factors, health),
             factors=[*factors, health] if health else factors,

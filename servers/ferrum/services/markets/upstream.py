@@ -71,7 +71,9 @@ class Upstream:
         self._url, self._headers = url.strip(), headers or {}
         self._host = _host_of(self._url, name)
         self._kept: OrderedDict[Hashable, _Kept] = OrderedDict()
-        self._failures, self._rests_until, self._last_problem = 0, 0.0, ""
+        self._failures = 0
+        self._rests_until = 0.0
+        self._last_problem = ""
 
     async def get(
         self, path: str, shape: TypeAdapter[T], fresh_for: float, **query: str
@@ -132,7 +134,8 @@ class Upstream:
             await asyncio.sleep(wait)
 
     async def _send(self, path: str, request: Mapping[str, Any]) -> bytes:
-        method, body = "POST" if "json" in request else "GET", bytearray()
+        method = "POST" if "json" in request else "GET"
+        body = bytearray()
         url = self._url.rstrip("/") + path if path else self._url
         try:
             async with self._http.stream(method, url, headers=self._headers, **request) as response:
@@ -140,9 +143,8 @@ class Upstream:
                     problem = "is limiting the rate" if status == 429 else f"answered {status}"
                     raise _BusyError(problem, self._retry_after(response.headers))
                 if status != 200:
-                    raise self.failure(
-                        f"answered {status}" + "; check its key" * (status in (401, 403))
-                    )
+                    remedy = "; check its key" if status in (401, 403) else ""
+                    raise self.failure(f"answered {status}{remedy}")
                 async for piece in response.aiter_bytes():
                     body += piece
                     if len(body) > _MAX_BYTES:
@@ -154,11 +156,9 @@ class Upstream:
     def _retry_after(self, headers: httpx2.Headers) -> float:
         stated = headers.get("retry-after", "")
         with suppress(ValueError, OverflowError):
-            return (
-                int(stated)
-                if stated.isdigit()
-                else parsedate_to_datetime(stated).timestamp() - self._now()
-            )
+            if stated.isdigit():
+                return int(stated)
+            return parsedate_to_datetime(stated).timestamp() - self._now()
         return 0
 
     def _rest(self, problem: str, retry_after: float = 0) -> UnavailableError:

@@ -8,7 +8,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, OnErrorOmit, T
 from pydantic.alias_generators import to_camel
 
 from ferrum.api.markets.v1 import markets_pb2 as pb
-from ferrum.client import InvalidArgumentError, NotFoundError
+from ferrum.client import InvalidArgumentError, NotFoundError, UnavailableError
 from ferrum.services.markets.figures import Figure, Name, plain
 from ferrum.services.markets.upstream import Answer, Upstream
 
@@ -54,13 +54,15 @@ class _Data(BaseModel, Generic[T]):
 
 
 _POOLS, _CHART = TypeAdapter(_Data[Pool]), TypeAdapter(_Data[_Day])
+_FIGURE: TypeAdapter[float] = TypeAdapter(Figure)
 
 
 async def find(llama: Upstream, request: pb.FindYieldsRequest) -> pb.FindYieldsResponse:
     if request.history_days and not request.pool:
         raise InvalidArgumentError("`history_days` needs a `pool`", field="history_days")
     if not re.fullmatch(r"([0-9]+(\.[0-9]+)?)?", request.min_tvl):
-        raise InvalidArgumentError('`min_tvl` is dollars, as in "5000000"', field="min_tvl")
+        message = f'`min_tvl` is {request.min_tvl!r}; give dollars as a decimal, as in "5000000"'
+        raise InvalidArgumentError(message, field="min_tvl")
     answer = await _all(llama)
     pools = [_named(answer, request.pool)] if request.pool else answer.value.data
     matching = [pool for pool in pools if _matches(pool, request)]
@@ -84,6 +86,14 @@ async def one(llama: Upstream, id: str) -> tuple[Pool, pb.Source]:
     return _named(answer, id), answer.source
 
 
+async def protocol_tvl(llama: Upstream, pool: Pool) -> Answer[float] | None:
+    """The dollars in the pool's protocol. None if the source doesn't say."""
+    try:
+        return await llama.get(f"/tvl/{quote(pool.project, safe='')}", _FIGURE, _FRESH_SECONDS)
+    except UnavailableError:
+        return None
+
+
 async def _all(llama: Upstream) -> Answer[_Data[Pool]]:
     """The source has no filter."""
     answer = await llama.get("/pools", _POOLS, _FRESH_SECONDS)
@@ -104,7 +114,7 @@ def _matches(pool: Pool, wanted: pb.FindYieldsRequest) -> bool:
         wanted.chain.strip().lower() in ("", pool.chain.lower())
         and wanted.project.strip().lower() in ("", pool.project.lower())
         and (pool.tvl_usd or 0) >= float(wanted.min_tvl or 0)
-        and bool(pool.stablecoin) >= wanted.stablecoins
+        and (bool(pool.stablecoin) or not wanted.stablecoins)
         and (not wanted.symbol or _tokens(wanted.symbol) <= _tokens(pool.symbol))
     )
 

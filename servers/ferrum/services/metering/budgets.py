@@ -46,7 +46,7 @@ class Budget:
         return self.unit == pb.UNIT_USD
 
     def part_of(self, claim: Claim) -> int:
-        return claim.cost or 0 if self.in_money else claim.tokens
+        return (claim.cost or 0) if self.in_money else claim.tokens
 
     def held(self, claims: Iterable[Claim]) -> int:
         return sum(self.part_of(claim) for claim in claims if self.labels.covers(claim.labels))
@@ -107,7 +107,8 @@ def spend(transaction: Transaction, claim: Claim, now: int) -> None:
     table = transaction.tables["budgets"]
     for budget in covering(transaction, claim.labels, now):
         budget.spent += budget.part_of(claim)
-        budget.unpriced_calls += claim.cost is None
+        if claim.cost is None:
+            budget.unpriced_calls += 1
         transaction.sql.execute(table.update().filter_by(key=budget.key), _standing(budget))
 
 

@@ -133,7 +133,7 @@ def _earlier(transaction: Transaction, call: Call) -> Mapping[Any, Any] | None:
     row = transaction.sql.execute(query).mappings().first()
     if row is not None and row["digest"] != call.content():
         raise InvalidArgumentError(
-            f"the request_id {id!r} was recorded with other content; give each call its own",
+            f"the `request_id` {id!r} was recorded with other content; give each call its own",
             field="request_id",
         )
     return row

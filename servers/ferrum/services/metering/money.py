@@ -19,7 +19,7 @@ def parse(text: str, places: int, field: str) -> int:
         kind = f"a number such as 0.50, with at most {places} decimal places"
         kind = kind if places else "a whole number"
         raise InvalidArgumentError(
-            f"{field} is {text!r}; use {kind}, from 0 to under 10^15", field=field
+            f"`{field}` is {text!r}; use {kind}, from 0 to under 10^15", field=field
         )
     return int("0" + number[1] + fraction.ljust(places, "0"))
 

@@ -62,7 +62,8 @@ def set_price(transaction: Transaction, price: pb.Price) -> pb.Price:
     rates = Rates.from_message(price.rates)
     if price.above_tokens and not transaction.sql.execute(select(table).filter_by(**name)).first():
         raise PreconditionError(
-            f"set the price of {price.model} for short prompts before that for long ones"
+            f"set the price of {price.model} for short prompts before that for long ones",
+            field="price.above_tokens",
         )
     transaction.sql.execute(table.delete().filter_by(**name, above_tokens=price.above_tokens))
     transaction.sql.execute(
@@ -73,9 +74,8 @@ def set_price(transaction: Transaction, price: pb.Price) -> pb.Price:
 
 def remove_price(transaction: Transaction, provider: str, model: str) -> None:
     name = {"provider": provider.strip().lower(), "model": model.strip().lower()}
-    if not transaction.sql.execute(
-        transaction.tables["prices"].delete().filter_by(**name)
-    ).rowcount:
+    delete = transaction.tables["prices"].delete().filter_by(**name)
+    if not transaction.sql.execute(delete).rowcount:
         raise NotFoundError(
             f"no price was set for {model} of {provider}; see `ferrum usage price list`"
         )

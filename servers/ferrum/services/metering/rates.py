@@ -54,7 +54,7 @@ class Rates:
         for name, rate in given.items():
             if rate > _HIGHEST:
                 raise InvalidArgumentError(
-                    f"{name} is {texts[name]}; a rate is at most $10000 for a million tokens",
+                    f"`{name}` is {texts[name]}; a rate is at most $10000 for a million tokens",
                     field=name,
                 )
         return cls.of(given)

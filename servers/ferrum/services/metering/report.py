@@ -7,8 +7,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, FromClause, Select, Table, select, tuple_, union_all
 
 from ferrum.api.metering.v1 import metering_pb2 as pb
-from ferrum.client import InvalidArgumentError
-from ferrum.client.errors import LimitExceededError
+from ferrum.client import InvalidArgumentError, LimitExceededError
 from ferrum.core.database import Transaction
 from ferrum.core.paging import Page
 from ferrum.services.metering import clock, ledger, money, totals
@@ -35,9 +34,11 @@ class Selection:
         if first > end:
             yield rows, self.in_ledger(rows)
             return
+        whole_days = self.only.filters(sums)
         # SQLite would go through the index for a range that leaves nothing out.
-        bounded = (self.since_us, self.until_us) != (clock.FIRST, clock.LAST)
-        yield sums, self.only.filters(sums) + [sums.c.day.between(first, end - 1)] * bounded
+        if (self.since_us, self.until_us) != (clock.FIRST, clock.LAST):
+            whole_days.append(sums.c.day.between(first, end - 1))
+        yield sums, whole_days
         for since, until in (self.since_us, first * clock.DAY), (end * clock.DAY, self.until_us):
             if since < until:
                 yield rows, Selection(self.only, since, until).in_ledger(rows)
@@ -75,6 +76,7 @@ def report(
 
 
 def latest(transaction: Transaction, selection: Selection, page: Page) -> pb.ListUsageResponse:
+    """Newest first. Clocks differ between nodes, so the ids only order the calls of one time."""
     table = transaction.tables["ledger"]
     query = select(table).where(*selection.in_ledger(table))
     if page.position:

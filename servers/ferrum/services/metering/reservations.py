@@ -8,11 +8,11 @@ from sqlalchemy import Row, select
 from ferrum.api.metering.v1 import metering_pb2 as pb
 from ferrum.client import (
     InvalidArgumentError,
+    LimitExceededError,
     NotFoundError,
     PermissionDeniedError,
     PreconditionError,
 )
-from ferrum.client.errors import LimitExceededError
 from ferrum.core.database import Transaction
 from ferrum.services.metering import budgets, clock, prices
 from ferrum.services.metering.budgets import Budget, Claim
@@ -44,14 +44,14 @@ def claim_for(transaction: Transaction, labels: Labels, request: pb.ReserveReque
 def reserve(transaction: Transaction, claim: Claim, request: pb.ReserveRequest) -> str:
     table, now = transaction.tables["reservations"], clock.now()
     content = digest(claim.labels, claim.tokens, request.provider, request.model)
-    expiry = _expiry(now, request.lease_seconds)
     live = _live(transaction, now)
-    for row in live if request.request_id else ():
-        if (row.token, row.request_id) == (claim.labels.token, request.request_id):
+    retry = (claim.labels.token, request.request_id)
+    for row in live:
+        if request.request_id and (row.token, row.request_id) == retry:
             if row.digest != content:
                 raise InvalidArgumentError(
-                    f"the request_id {request.request_id!r} holds a reservation for another call; "
-                    "give each call its own",
+                    f"the `request_id` {request.request_id!r} holds a reservation for another "
+                    "call; give each call its own",
                     field="request_id",
                 )
             renew(transaction, row.id, row.token, request.lease_seconds)
@@ -73,7 +73,7 @@ def reserve(transaction: Transaction, claim: Claim, request: pb.ReserveRequest) 
         "tokens": claim.tokens,
         "request_id": request.request_id,
         "digest": content,
-        "expires_at_us": expiry,
+        "expires_at_us": _expiry(now, request.lease_seconds),
     }
     transaction.sql.execute(table.delete().where(table.c.expires_at_us < now - _KEPT))
     transaction.sql.execute(table.insert(), new | claim.labels._asdict())
@@ -85,7 +85,9 @@ def renew(transaction: Transaction, id: str, principal: str, seconds: float) -> 
     row = _own(transaction, id, principal)
     # What an expired one held may have gone to another call since.
     if row is None or row.expires_at_us <= now:
-        raise NotFoundError(f"the reservation {id} has ended or expired; reserve again")
+        raise NotFoundError(
+            f"the reservation {id} has ended or expired; reserve again", field="reservation_id"
+        )
     transaction.sql.execute(
         table.update().filter_by(id=id).values(expires_at_us=_expiry(now, seconds))
     )

@@ -49,7 +49,8 @@ def usage_of(request: RecordUsageRequest) -> Usage:
     if usage.cache_write_1h_tokens > usage.cache_write_tokens:
         raise InvalidArgumentError(
             f"{usage.cache_write_1h_tokens} tokens were cached for an hour, of only "
-            f"{usage.cache_write_tokens} written; cache_write_tokens counts all writes"
+            f"{usage.cache_write_tokens} written; `cache_write_tokens` counts all writes",
+            field="usage" if request.usage else "cache_write_1h_tokens",
         )
     return replace(
         usage,
@@ -64,8 +65,8 @@ def _from_provider(raw: dict[str, Any]) -> Usage:
         usage = _openai(raw, "prompt_tokens", "completion_tokens")
     elif raw.get("input_tokens") is None:
         raise InvalidArgumentError(
-            "`usage` has neither input_tokens nor prompt_tokens; give the `usage` field of the "
-            "response, not all of it",
+            "`usage` has neither `input_tokens` nor `prompt_tokens`; give the `usage` field of "
+            "the response, not all of it",
             field="usage",
         )
     elif raw.get("input_tokens_details") is not None:
@@ -98,7 +99,7 @@ def _openai(raw: dict[str, Any], prompt: str, output: str) -> Usage:
     whole = _count(raw, prompt)
     if read + written > whole:
         raise InvalidArgumentError(
-            f"usage.{prompt} is {whole}, less than the {read + written} cached tokens that it "
+            f"`usage.{prompt}` is {whole}, less than the {read + written} cached tokens that it "
             "should include",
             field="usage",
         )
@@ -118,13 +119,13 @@ def _count(raw: dict[str, Any], *paths: str) -> int:
         value = raw.get(outer)
         if inner and value is not None:
             if not isinstance(value, dict):
-                raise InvalidArgumentError(f"usage.{outer} must be an object", field="usage")
+                raise InvalidArgumentError(f"`usage.{outer}` must be an object", field="usage")
             value = value.get(inner)
         if value is None:
             continue
         if type(value) not in (int, float) or not 0 <= value <= _MAX_COUNT or value % 1:
             raise InvalidArgumentError(
-                f"usage.{path} is {value!r:.40}; a count is a whole number from 0 to {_MAX_COUNT}",
+                f"`usage.{path}` is {value!r:.40}; give a whole number from 0 to {_MAX_COUNT}",
                 field="usage",
             )
         if value:
@@ -135,5 +136,5 @@ def _count(raw: dict[str, Any], *paths: str) -> int:
 def _word(raw: dict[str, Any], name: str) -> str:
     value = raw.get(name) or ""
     if not isinstance(value, str) or len(value) > 200 or not value.isprintable():
-        raise InvalidArgumentError(f"usage.{name} is {value!r:.40}, not a name", field="usage")
+        raise InvalidArgumentError(f"`usage.{name}` is {value!r:.40}, not a name", field="usage")
     return value

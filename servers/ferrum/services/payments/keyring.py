@@ -68,7 +68,9 @@ class Keyring:
 
     def make(self, role: pb.Role.ValueType, owner: str = "") -> pb.Key:
         if role == pb.ROLE_PERSON:
-            raise InvalidArgumentError("a person's key is made by `ferrum payments keys new`")
+            raise InvalidArgumentError(
+                "a person's key is made by `ferrum payments keys new`", field="role"
+            )
         owner = owner or (self.audience() if role == pb.ROLE_VERIFIER else self._last_owner(role))
         _check_owner(role, owner)
         key = new_key(role)
@@ -76,17 +78,23 @@ class Keyring:
 
     def add(self, keys: Sequence[PublicKey], role: pb.Role.ValueType, owner: str) -> list[pb.Key]:
         if role == pb.ROLE_AGENT:
-            raise InvalidArgumentError("an agent's key needs no trust: each mandate names its own")
+            raise InvalidArgumentError(
+                "an agent's key needs no trust: each mandate names its own", field="role"
+            )
         if not keys:
-            raise InvalidArgumentError("there is no P-256 key in this", field="jwks")
+            raise InvalidArgumentError("`jwks` has no P-256 key", field="jwks")
         if len(keys) > _MAX_AT_ONCE:
-            raise LimitExceededError(f"at most {_MAX_AT_ONCE} keys can be added at once")
+            raise LimitExceededError(
+                f"at most {_MAX_AT_ONCE} keys can be added at once", field="jwks"
+            )
         _check_owner(role, owner)
         return [self._add(key, role, owner) for key in keys]
 
     def remove(self, kid: str) -> None:
         if not (rows := self._rows(kid=kid)):
-            raise NotFoundError(f"there is no key {quoted(kid)}; see `ferrum payments keys list`")
+            raise NotFoundError(
+                f"there is no key {quoted(kid)}; see `ferrum payments keys list`", field="kid"
+            )
         if rows[0].secret:
             raise PreconditionError(f"{kid} is Ferrum's own; `ferrum payments revoke` ends it")
         self._sql.execute(self._keys.delete().filter_by(kid=kid))

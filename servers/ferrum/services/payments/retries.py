@@ -37,6 +37,6 @@ def once(
         return response
     if row.digest != digest:
         raise InvalidArgumentError(
-            "this `request_id` was used for something else", field="request_id"
+            "this `request_id` was used for something else; use a new one", field="request_id"
         )
     return kind.FromString(row.response)

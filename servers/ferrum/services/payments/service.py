@@ -1,41 +1,26 @@
 """The payments servicer."""
 
 import asyncio
-import json
-import re
-import time
 from collections.abc import Awaitable
 from functools import partial
 from typing import Any, TypeVar
 
-from sqlalchemy import Row, select
-
 from ferrum.api.payments.v1 import keys_pb2 as keys
 from ferrum.api.payments.v1 import payments_pb2 as pb
 from ferrum.api.payments.v1.terms_pb2 import ProposeMandateRequest
-from ferrum.client import (
-    CallContext,
-    Channel,
-    InvalidArgumentError,
-    NotFoundError,
-    PreconditionError,
-)
+from ferrum.client import CallContext, Channel, InvalidArgumentError, PreconditionError
 from ferrum.core.database import Database, Transaction
 from ferrum.core.paging import Page
 from ferrum.core.service import Service
 from ferrum.core.settings import Settings
-from ferrum.services.payments import accepting, spending
+from ferrum.services.payments import accepting, inspecting, spending
 from ferrum.services.payments.ap2.checkout import Checkout
-from ferrum.services.payments.ap2.clock import Clock
 from ferrum.services.payments.ap2.dispute import Evidence, check_dispute
 from ferrum.services.payments.ap2.encoding import strict_json
 from ferrum.services.payments.ap2.es256 import keys_in
-from ferrum.services.payments.ap2.explaining import Part, explain
-from ferrum.services.payments.ap2.money import Amount
 from ferrum.services.payments.ap2.refusal import RefusedError, quoted
 from ferrum.services.payments.ap2.trust import Trust
 from ferrum.services.payments.keyring import Keyring
-from ferrum.services.payments.ledger import Books
 from ferrum.services.payments.migrations import MIGRATIONS
 from ferrum.services.payments.retries import once
 from ferrum.services.payments.terms import stated
@@ -108,28 +93,7 @@ class PaymentsService(Service):
     async def inspect_token(
         self, request: pb.InspectTokenRequest, context: CallContext
     ) -> pb.InspectTokenResponse:
-        def inspect(transaction: Transaction) -> list[Part]:
-            parts = explain(request.token, Keyring(transaction).trust(), Clock(time.time()))
-            for part in parts:
-                part.problems += ["it is revoked"] * Books(transaction).is_revoked(part.id)
-            return parts
-
-        try:
-            parts = await self._database.read(inspect)
-        except RefusedError as error:
-            raise InvalidArgumentError(f"this can't be read: {error}", field="token") from error
-        return pb.InspectTokenResponse(
-            parts=[
-                pb.TokenPart(
-                    kind=part.kind,
-                    id=part.id,
-                    summary=part.lines,
-                    problems=part.problems,
-                    claims=json.dumps(part.claims, ensure_ascii=False),
-                )
-                for part in parts
-            ]
-        )
+        return await self._database.read(lambda t: inspecting.token(t, request.token))
 
     async def list_keys(
         self, request: keys.ListKeysRequest, context: CallContext
@@ -147,19 +111,8 @@ class PaymentsService(Service):
         return pb.DecideMandateResponse(mandate=mandate)
 
     async def revoke(self, request: pb.RevokeRequest, context: CallContext) -> pb.RevokeResponse:
-        def revoke(transaction: Transaction) -> str:
-            if Keyring(transaction).revoke(request.id):
-                return "key"
-            if re.fullmatch("[0-9a-f]{32}", request.id.lower()):
-                Books(transaction).revoke(request.id.lower())
-                return "mandate"
-            try:
-                Wallet(transaction, context).revoke(request.id)
-            except NotFoundError:
-                raise NotFoundError(f"there is no mandate or key {quoted(request.id)}") from None
-            return "mandate"
-
-        return pb.RevokeResponse(kind=await self._database.write(revoke))
+        kind = await self._database.write(lambda t: Wallet(t, context).revoke(request.id))
+        return pb.RevokeResponse(kind=kind)
 
     async def make_key(
         self, request: keys.MakeKeyRequest, context: CallContext
@@ -204,13 +157,7 @@ class PaymentsService(Service):
     async def list_entries(
         self, request: pb.ListEntriesRequest, context: CallContext
     ) -> pb.ListEntriesResponse:
-        def read(transaction: Transaction) -> pb.ListEntriesResponse:
-            entries, page = transaction.tables["entries"], Page.of(request)
-            query = page.of_numbered(select(entries), entries.c.number)
-            rows, token = page.cut(transaction.sql.execute(query).all(), lambda row: row.number)
-            return pb.ListEntriesResponse(entries=map(_entry, rows), next_page_token=token)
-
-        return await self._database.read(read)
+        return await self._database.read(lambda t: inspecting.entries(t, Page.of(request)))
 
     async def aclose(self) -> None:
         self._database.close()
@@ -230,14 +177,4 @@ def _json(text: str, field: str) -> Any:
     try:
         return strict_json(text)
     except ValueError as error:
-        raise InvalidArgumentError(f"the {field} isn't JSON: {error}", field=field) from error
-
-
-def _entry(row: Row[Any]) -> pb.Entry:
-    entry = pb.Entry(id=row.id, state=row.state, chain=row.chain, receipt=row.receipt)
-    entry.family = pb.FAMILY_CHECKOUT if row.family == "checkout" else pb.FAMILY_PAYMENT
-    entry.recorded_at.FromMicroseconds(row.at_us)
-    if row.family == "payment":
-        entry.amount = f"{Amount(amount=row.amount, currency=row.currency).major:f}"
-        entry.currency = row.currency
-    return entry
+        raise InvalidArgumentError(f"`{field}` isn't JSON: {error}", field=field) from error

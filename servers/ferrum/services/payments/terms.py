@@ -52,10 +52,9 @@ class Draft:
         return [*self.checkout.describe(), *self.payment.describe()]
 
     def payment_after(self, signed_checkout: str) -> Mandate:
-        payment = self.payment
-        return (
-            referring_to(signed_checkout, payment) if isinstance(payment, OpenPayment) else payment
-        )
+        if isinstance(self.payment, OpenPayment):
+            return referring_to(signed_checkout, self.payment)
+        return self.payment
 
     def sign(self, person: PrivateKey) -> tuple[str, str]:
         checkout = sign_root(self.checkout, person)
@@ -136,9 +135,8 @@ def _paying(terms: pb.ProposeMandateRequest) -> list[limits.Constraint]:
         found.append(limits.AllowedInstruments(allowed=instruments))
     if pisps := [Pisp(**stated(one)) for one in terms.pisps]:
         found.append(limits.AllowedPisps(allowed=pisps))
-    if window := {
-        end: text for end in ("not_before", "not_after") if (text := getattr(terms, end))
-    }:
+    window = {end: text for end in ("not_before", "not_after") if (text := getattr(terms, end))}
+    if window:
         ends = [check_time(text, end) for end, text in window.items()]
         if ends != sorted(ends):
             raise InvalidArgumentError("`not_after` is before `not_before`", field="not_after")
@@ -149,10 +147,10 @@ def _paying(terms: pb.ProposeMandateRequest) -> list[limits.Constraint]:
 def _repeating(terms: pb.ProposeMandateRequest, most: Amount) -> list[limits.Constraint]:
     """Google's SDK refuses a recurrence without a budget, so it always gets one."""
     if not terms.frequency:
-        if name := "max_uses" if terms.max_uses else "budget" * bool(terms.budget):
-            raise InvalidArgumentError(
-                f"`{name}` needs a `frequency`, such as on_demand", field=name
-            )
+        for name in ("max_uses", "budget"):
+            if getattr(terms, name):
+                message = f"`{name}` needs a `frequency`, such as on_demand"
+                raise InvalidArgumentError(message, field=name)
         return []
     if not (terms.budget or terms.max_uses):
         raise InvalidArgumentError("a `frequency` needs a `budget` or `max_uses`", field="budget")

@@ -1,6 +1,7 @@
 """Proposals, and the person's answers to them."""
 
 import json
+import re
 import secrets
 import time
 from typing import Any
@@ -50,7 +51,9 @@ class Wallet:
         own = {"principal": self._context.principal, "state": pb.MANDATE_STATE_PROPOSED}
         waiting = select(func.count()).select_from(self._mandates).filter_by(**own)
         if self._sql.execute(waiting).scalar_one() >= _MAX_WAITING:
-            raise LimitExceededError(f"{_MAX_WAITING} proposals are waiting for an answer already")
+            raise LimitExceededError(
+                f"{_MAX_WAITING} proposals wait already; the person must answer some first"
+            )
         row = self._mandates.insert().values(
             id=(id := secrets.token_hex(6)),
             proposal=terms.SerializeToString(),
@@ -86,16 +89,16 @@ class Wallet:
         mandate = self.get(answer.id)
         check_state(mandate, pb.MANDATE_STATE_PROPOSED)
         changes: dict[str, object] = {"state": pb.MANDATE_STATE_REJECTED}
+        digest = _digest(mandate.id, "", "")
         if answer.approve:
-            changes = {"checkout": answer.checkout, "payment": answer.payment}
-            changes |= {
+            changes = {
                 "state": pb.MANDATE_STATE_APPROVED,
+                "checkout": answer.checkout,
+                "payment": answer.payment,
                 "expires_at": self._signed(mandate, answer),
             }
+            digest = _digest(mandate.id, answer.checkout, answer.payment)
         self._sql.execute(self._mandates.update().filter_by(id=mandate.id).values(changes))
-        digest = _digest(
-            mandate.id, answer.checkout * answer.approve, answer.payment * answer.approve
-        )
         approvals.record(
             self._transaction,
             self._context,
@@ -106,8 +109,22 @@ class Wallet:
         )
         return self.get(mandate.id)
 
-    def revoke(self, id: str) -> None:
-        mandate = self.get(id)
+    def revoke(self, id: str) -> str:
+        """A key, a segment of any chain, or a mandate of this wallet. Says `key` or `mandate`."""
+        if self._keyring.revoke(id):
+            return "key"
+        if re.fullmatch("[0-9a-f]{32}", id.lower()):
+            self._books.revoke(id.lower())
+        else:
+            self._revoke_own(id)
+        return "mandate"
+
+    def _revoke_own(self, id: str) -> None:
+        try:
+            mandate = self.get(id)
+        except NotFoundError:
+            message = f"there is no mandate or key {quoted(id)}; see `ferrum payments list`"
+            raise NotFoundError(message, field="id") from None
         for token in filter(None, (mandate.checkout, mandate.payment)):
             self._books.revoke(read_unverified(token).segments[0].id)
         revoked = self._mandates.update().filter_by(id=mandate.id)
@@ -157,9 +174,10 @@ class Wallet:
 def check_state(mandate: pb.Mandate, wanted: pb.MandateState.ValueType) -> None:
     if mandate.state != wanted:
         state = pb.MandateState.Name(mandate.state).removeprefix("MANDATE_STATE_").lower()
-        remedy = f"; the person signs it with `ferrum payments approve {mandate.id}`"
-        remedy *= mandate.state == pb.MANDATE_STATE_PROPOSED
-        raise PreconditionError(f"the mandate {mandate.id} is {state}{remedy}")
+        message = f"the mandate {mandate.id} is {state}"
+        if mandate.state == pb.MANDATE_STATE_PROPOSED:
+            message += f"; the person signs it with `ferrum payments approve {mandate.id}`"
+        raise PreconditionError(message)
 
 
 def _digest(id: str, checkout: str, payment: str) -> str:

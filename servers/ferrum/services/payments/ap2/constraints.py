@@ -105,8 +105,8 @@ class LineItems(Constraint):
     def check_checkout(self, checkout_jwt: str) -> None:
         cart = Checkout.in_jwt(checkout_jwt, self.reason).quantities
         wanted = [({item.id for item in one.acceptable_items}, one.quantity) for one in self.items]
-        for unlisted in sorted(set(cart).difference(*(accepted for accepted, _ in wanted))):
-            self._refuse(f"the item {quoted(unlisted)} isn't among those allowed")
+        if unlisted := set(cart).difference(*(accepted for accepted, _ in wanted)):
+            self._refuse(f"the item {quoted(min(unlisted))} isn't among those allowed")
         if not fills(wanted, cart):
             self._refuse("the cart has more or less of something than the mandate asks for")
 
@@ -145,7 +145,8 @@ class AmountRange(Constraint):
         return in_money(self.min or 0, self.currency)
 
     def __str__(self) -> str:
-        return f"At most {self._most}{f', and at least {self._least},' * bool(self.min)} a payment."
+        least = f", and at least {self._least}," if self.min else ""
+        return f"At most {self._most}{least} a payment."
 
 
 class AllowedPayees(Constraint):
@@ -277,21 +278,17 @@ class Recurrence(Constraint):
     def due_after(self, last: float) -> float:
         day = datetime.fromtimestamp(last, UTC) + timedelta(days=_DAYS.get(self.frequency, 0))
         year, month = divmod(day.year * 12 + day.month - 1 + _MONTHS.get(self.frequency, 0), 12)
-        return day.replace(
-            year, month + 1, min(day.day, monthrange(year, month + 1)[1])
-        ).timestamp()
+        last_of_month = monthrange(year, month + 1)[1]
+        return day.replace(year, month + 1, min(day.day, last_of_month)).timestamp()
 
     def __str__(self) -> str:
         most = self.max_occurrences
         times = "Any number of payments" if most is None else f"Up to {most} payments"
         if self.frequency == "ON_DEMAND":
             return f"{times}, at any pace."
-        count, unit = (
-            (_DAYS[self.frequency], "day")
-            if self.frequency in _DAYS
-            else (_MONTHS[self.frequency], "month")
-        )
-        return f"{times}, at least {count} {unit}{'s' * (count > 1)} apart."
+        unit = "day" if self.frequency in _DAYS else "month"
+        count = (_DAYS | _MONTHS)[self.frequency]
+        return f"{times}, at least {count} {unit}{'s' if count > 1 else ''} apart."
 
 
 _KNOWN = {kind.model_fields["type"].default: kind for kind in Constraint.__subclasses__()}
@@ -299,9 +296,9 @@ _KNOWN = {kind.model_fields["type"].default: kind for kind in Constraint.__subcl
 
 def _of_its_type(value: Any) -> Any:
     named = value.get("type") if isinstance(value, dict) else None
-    return (
-        _KNOWN[named].model_validate(value) if isinstance(named, str) and named in _KNOWN else value
-    )
+    if isinstance(named, str) and named in _KNOWN:
+        return _KNOWN[named].model_validate(value)
+    return value
 
 
 AnyConstraint = Annotated[SerializeAsAny[Constraint], BeforeValidator(_of_its_type)]

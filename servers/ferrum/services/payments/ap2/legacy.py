@@ -148,7 +148,8 @@ class CartMandate(_Signed):
     def as_checkout(self) -> Checkout:
         """For the merchant to sign. Its name is its id, and an entry's label stands for a sku."""
         contents, details = self.contents, self.contents.payment_request.details
-        total, lines, discounts = details.total.amount.minor, [], []
+        total = details.total.amount.minor
+        lines, discounts = [], []
         for number, entry in enumerate(details.display_items or [details.total], start=1):
             if (price := entry.amount.minor).currency != total.currency:
                 raise RefusedError("schema", f"{quoted(entry.label)} is in another currency")

@@ -51,7 +51,7 @@ class Merchant(Model):
         return all(own) and own == (other.name, other.website)
 
     def __str__(self) -> str:
-        website = f", {quoted(self.website)}" * bool(self.website)
+        website = f", {quoted(self.website)}" if self.website else ""
         return f"{quoted(self.name)} (id {quoted(self.id)}{website})"
 
 
@@ -66,7 +66,7 @@ class Instrument(Model):
         return (self.id, self.type) == (other.id, other.type)
 
     def __str__(self) -> str:
-        described = f"{quoted(self.description)} " * bool(self.description)
+        described = f"{quoted(self.description)} " if self.description else ""
         return f"{described}(type {quoted(self.type)}, id {quoted(self.id)})"
 
 

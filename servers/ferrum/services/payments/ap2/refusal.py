@@ -25,7 +25,7 @@ def quoted(value: object, most: int = 200) -> str:
     """Somebody else's text, such that it can't pass for ours or move a terminal's cursor."""
     text = str(value)
     shown = "".join(c if c.isprintable() and c not in '"\\' else _escaped(c) for c in text[:most])
-    return f'"{shown}"' + "…" * (len(text) > most)
+    return f'"{shown}"…' if len(text) > most else f'"{shown}"'
 
 
 def _escaped(character: str) -> str:
