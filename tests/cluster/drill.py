@@ -27,7 +27,8 @@ _SECONDS_TO_END = 240
 
 
 class Drill:
-    def __init__(self, seed, postgres=None):
+    def __init__(self, seed, postgres=None, longest_pause=6):
+        self._longest_pause = longest_pause
         self._postgres, self._dice = postgres, random.Random(seed)
         self.chance, self.over, self.faults = random.Random(seed), asyncio.Event(), Counter()
 
@@ -40,9 +41,8 @@ class Drill:
                 roots = [make_repository(folder / name, {"owner": name}) for name in ("one", "two")]
                 self.servers = [cluster.serve(f"server-{root.name}", root) for root in roots]
                 self.workers = [cluster.work(f"worker-{root.name}") for root in roots]
-                await cluster.until_on_duty(
-                    "worker", "worker", *["server"] * 2 * bool(self._postgres)
-                )
+                daemons = ["server", "server"] if self._postgres else []
+                await cluster.until_on_duty("worker", "worker", *daemons)
                 loads = [load(self) for load in LOADS]
                 async with asyncio.timeout(None) as patience:
                     async with asyncio.TaskGroup() as group:
@@ -61,7 +61,7 @@ class Drill:
     async def _strike(self, kills):
         dice, deck = self._dice, []
         while self.faults.total() - self.faults["crash"] < kills:
-            await asyncio.sleep(dice.uniform(1, 6))
+            await asyncio.sleep(dice.uniform(1, self._longest_pause))
             # Dealt from a deck, so that a short drill has every kind too.
             deck = deck or dice.sample(["server", "daemon", "worker"], 3)
             kind = deck.pop()
@@ -75,9 +75,9 @@ class Drill:
             self.faults[kind] += 1
             killed = self.faults.total() - self.faults["crash"]
             if self._postgres and killed % _KILLS_BETWEEN_CRASHES == 2:
-                await asyncio.sleep(dice.uniform(0, 3))
+                await asyncio.sleep(dice.uniform(0, self._longest_pause / 2))
                 await asyncio.to_thread(self._postgres.crash)
-                await asyncio.sleep(dice.uniform(0, 3))
+                await asyncio.sleep(dice.uniform(0, self._longest_pause / 2))
                 await asyncio.to_thread(self._postgres.start)
                 self.faults["crash"] += 1
 

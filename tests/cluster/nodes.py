@@ -5,9 +5,9 @@ import os
 import signal
 import subprocess
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 
+from ferrum.api.access.v1.access_pb2 import Grant
 from ferrum.client import CallContext, Ferrum, UnavailableError
 from ferrum.client.context import OPERATOR, USE
 from ferrum.client.daemon import DaemonChannel
@@ -16,8 +16,9 @@ from ferrum.client.remote import Remote
 from ferrum.core.nodes import node_name
 from ferrum.core.settings import Settings
 from ferrum.engines.durable.roster import Roster
+from ferrum.host.dispatch import Dispatcher
+from ferrum.host.registry import SERVERS
 from tests.postgres import free_port
-from tests.serving import create_token
 from tests.support import FERRUM, eventually
 
 _OPERATOR = CallContext(scopes=frozenset({USE, OPERATOR}))
@@ -59,7 +60,7 @@ class Cluster:
         self._folder, self._stack = Path(folder), stack
         self.environ = environ | {"FERRUM_FETCH_ALLOW": "127.0.0.1", "FERRUM_SILENCE_SECONDS": "5"}
         self.settings = Settings.load(self.environ)
-        self.token = create_token(self.environ, "team", "--operator")
+        self.token = ""
         self.processes = []
 
     def serve(self, name, root, **variables):
@@ -67,7 +68,7 @@ class Cluster:
         server = self._start(name, variables, "serve", "--grpc", address, "--root", root)
         channel = RemoteChannel(Remote(address, self.token))
         self._stack.push_async_callback(channel.aclose)
-        server.ferrum, server.root = Ferrum(channel, replace(_OPERATOR)), root
+        server.ferrum, server.root = Ferrum(channel, _OPERATOR), root
         return server
 
     def work(self, name, *options, **variables):
@@ -92,6 +93,7 @@ class Cluster:
 async def cluster_in(folder, environ):
     async with AsyncExitStack() as stack:
         cluster = Cluster(folder, environ, stack)
+        cluster.token = await _operators_token(cluster.settings)
         try:
             yield cluster
         finally:
@@ -99,6 +101,13 @@ async def cluster_in(folder, environ):
                 process.kill()
             for process in cluster.processes:
                 await _end_daemon(process)
+
+
+async def _operators_token(settings):
+    dispatcher = Dispatcher(lambda name: SERVERS[name].servicer()(settings, dispatcher))
+    async with aclosing(dispatcher):
+        access = Ferrum(dispatcher, _OPERATOR).access
+        return (await access.create_token(name="team", grant=Grant(operator=True))).secret
 
 
 async def _end_daemon(process):

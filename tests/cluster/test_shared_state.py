@@ -39,6 +39,7 @@ async def node(environ, context, tmp_path, postgres):
         yield start
 
 
+@pytest.mark.long
 async def test_the_ranking_is_that_of_sqlite(node, embeddings):
     one, other, alone = node("one"), node("other"), node("alone", url="")
     topics = ["Invoices", "invoices", "Éclairs", "_backups", "Tides", "zebras"]
@@ -86,6 +87,7 @@ async def test_a_revoked_token_is_refused_by_every_node(node):
             await tokens.check(secret)
 
 
+@pytest.mark.long
 async def test_a_job_is_seen_cancelled_and_replayed_from_another_node(node, workspace):
     one, other = node("one"), node("other")
     write_files(workspace, {"deep/er/in": "then", "same/er/in": "then"})

@@ -1,12 +1,15 @@
-"""Real servers and workers on PostgreSQL, which share no folder."""
+"""Real workers: on SQLite in one data folder, and on PostgreSQL with no folder in common."""
 
 import asyncio
 import os
 import signal
 from dataclasses import replace
 
+import pytest
+
 from ferrum.api.relay.v1 import relay_pb2 as relay
 from ferrum.api.team.v1 import workflow_pb2 as team
+from ferrum.client import Ferrum
 from tests.anthropic_mock import AnthropicMock
 from tests.cluster.loads import Workflows
 from tests.cluster.nodes import cluster_in
@@ -15,6 +18,32 @@ from tests.services.team.support import FIXED, GOAL, PROJECT, decide, standing, 
 from tests.support import eventually, git, make_repository, write_files
 
 
+class TestInOneDataFolder:
+    @pytest.fixture
+    async def cluster(self, tmp_path, environ):
+        async with cluster_in(tmp_path, environ) as cluster:
+            yield cluster
+
+    @pytest.fixture
+    def settings(self, cluster):
+        return cluster.settings
+
+    async def test_a_worker_takes_the_jobs_and_the_daemon_those_of_a_dead_worker(
+        self, cluster, dispatcher, context
+    ):
+        worker = cluster.work("worker")
+        await cluster.until_on_duty("worker")
+        jobs = Ferrum(dispatcher, context).relay
+        with Site() as site:
+            id = (await jobs.submit_job(url=f"{site.url}/held")).job_id
+            await eventually(lambda: site.asked, 60)
+            worker.kill()
+            site.open.set()
+            job = await jobs.get_job(job_id=id, wait_seconds=90)
+        assert (job.status, job.attempts, site.asked["/held"]) == (relay.STATUS_SUCCEEDED, 1, 2)
+
+
+@pytest.mark.long
 async def test_work_travels_and_outlives_those_who_do_it(tmp_path, environ, postgres):
     environ["FERRUM_DATABASE_URL"] = postgres()
     root = make_repository(tmp_path / "project", PROJECT | {".gitignore": ".venv\n"})

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import shutil
+import socket
 import subprocess
 
 import pytest
@@ -60,7 +61,6 @@ def changed_repository(folder):
         ("gpg.ssh.program", "-c gpg.format=ssh commit --allow-empty -m x -Sabsent", False),
         ("gpg.ssh.defaultKeyCommand", "-c gpg.format=ssh commit --allow-empty -m x -S", False),
         ("trailer.x.cmd", "commit --allow-empty -m x --trailer x=1", True),
-        ("core.sshCommand", "fetch ssh://localhost/absent", False),
         ("remote.self.uploadpack", "-c remote.self.url=. fetch self", True),
     ],
 )
@@ -70,6 +70,13 @@ async def test_no_setting_runs_a_program(workspace, planted, check, key, command
     git(workspace, "config", "include.path", "../settings")
     git(workspace, "config", *(["--file", "settings"] if included else []), key, planted)
     assert await check(*command.split()) == works
+
+
+async def test_no_ssh_command_runs(workspace, planted, check):
+    git(make_repository(workspace, {}), "config", "core.sshCommand", planted)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        assert not await check("fetch", f"ssh://127.0.0.1:{deaf.getsockname()[1]}/absent")
 
 
 async def test_no_alias_runs_a_program(workspace, planted, check):
