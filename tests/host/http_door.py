@@ -1,12 +1,12 @@
 """The app of `ferrum serve` in the test's own process, for clients that can't send a token."""
 
 import asyncio
-import socket
 from contextlib import aclosing, asynccontextmanager, closing, nullcontext
 
 import uvicorn
 
 from ferrum.api.access.v1.access_pb2 import CreateTokenRequest
+from ferrum.core.listening import Address
 from ferrum.host.gate import Gate
 from ferrum.host.http.app import http_app
 from ferrum.services.access.store import TokenStore
@@ -30,7 +30,7 @@ async def http_door(settings, channel, context):
     async with aclosing(Gate(settings, channel, context)) as gate:
         app = http_app(gate)
         server = _Server(uvicorn.Config(with_token, log_config=None, ws="none"))
-        with socket.create_server(("127.0.0.1", 0)) as listener:
+        with Address("127.0.0.1", 0).bind() as listener:
             serving = asyncio.create_task(server.serve([listener]))
             try:
                 yield f"http://127.0.0.1:{listener.getsockname()[1]}"

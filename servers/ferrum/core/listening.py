@@ -45,7 +45,11 @@ class Address:
         family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
         try:
             numeric = socket.getaddrinfo(self.host, self.port, family, socket.SOCK_STREAM)[0][4]
-            return socket.create_server(numeric[:2], family=family, backlog=2048)
+            listener = socket.create_server(numeric[:2], family=family, backlog=2048)
+            # Connections inherit it. asyncio sets it only on sockets that it made, and without it
+            # a reply's body waits 40 ms for its head to be acknowledged.
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            return listener
         except UnicodeError:
             reason = "that is no host's name"
         except socket.gaierror as error:

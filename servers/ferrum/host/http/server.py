@@ -13,7 +13,7 @@ from ferrum.host.gate import Gate
 from ferrum.host.http.app import http_app
 from ferrum.host.http.guard import MAX_HEADER_BYTES
 
-# For the last results to reach their clients.
+# For the last results to reach the clients that hold a stream open.
 _FLUSH_SECONDS = 0.2
 _CLOSE_SECONDS = 3
 
@@ -67,7 +67,8 @@ async def serve_http(
             yield address.at(listener.getsockname()[1])
         finally:
             try:
-                await asyncio.sleep(_FLUSH_SECONDS)
+                if server.server_state.tasks:
+                    await asyncio.sleep(_FLUSH_SECONDS)
             finally:  # a second Ctrl-C only hastens it
                 app.state.end_streams()
                 server.should_exit = True
