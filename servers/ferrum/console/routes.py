@@ -5,9 +5,9 @@ import hashlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from importlib import resources
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl
 
 from sse_starlette import EventSourceResponse
@@ -23,13 +23,15 @@ from ferrum.client import (
     PermissionDeniedError,
     UnauthenticatedError,
 )
-from ferrum.console import rendering
 from ferrum.console.pages import approvals, insight, knowing, overview, runs, workflows
 from ferrum.console.sessions import SESSION_HOURS, Session, Sessions
 from ferrum.console.visit import Handler, Page, Redirect, Visit, path
 from ferrum.core.failures import explain
 from ferrum.host.gate import Gate
 from ferrum.host.http.replies import http_status
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
 
 _PAGES: dict[str, Handler] = {
     "GET ": overview.show,
@@ -94,8 +96,14 @@ def console_routes(gate: Gate) -> list[BaseRoute]:
 
 class _Console:
     def __init__(self, gate: Gate) -> None:
-        self._gate, self._sessions = gate, Sessions(gate)
-        self._templates = rendering.environment()
+        self._gate = gate
+        self._sessions = Sessions(gate)
+
+    @cached_property
+    def _templates(self) -> "Environment":
+        from ferrum.console.rendering import environment  # most servers never show a page
+
+        return environment()
 
     async def answer(
         self, serve: Callable[[Request], Awaitable[Response]], request: Request

@@ -6,6 +6,7 @@ from typing import Any
 
 from ferrum.client import CallContext, UnavailableError
 from ferrum.core.listening import Address, Tls
+from ferrum.host.a2a.paths import GRPC_SERVICE
 from ferrum.host.gate import Gate
 from ferrum.host.grpc_door import Authenticate, Metadata, admitted, grpc_server, stated_context
 from ferrum.host.narrowing import narrowed
@@ -35,9 +36,10 @@ async def serve_grpc_on_tcp(
     names = [service.full_name for service in services]
     server = grpc_server(gate, services, authenticate)
     if gate.serves("team"):
-        from ferrum.host.a2a.doors import add_to_grpc
+        from ferrum.host.a2a.entrances import GrpcEntrance
 
-        names.append(add_to_grpc(gate, server, authenticate))
+        server.add_generic_rpc_handlers([GrpcEntrance(gate, authenticate)])
+        names.append(GRPC_SERVICE)
     _add_reflection(server, [*names, health.SERVICE_NAME], authenticate)
     checks: Any = health.aio.HealthServicer()
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
@@ -72,6 +74,8 @@ def _add_reflection(server: grpc.aio.Server, names: list[str], authenticate: Aut
 
     async def reflect(requests: AsyncIterator[Any], call: Any) -> AsyncIterator[Any]:
         await admitted(call, authenticate)
+        if GRPC_SERVICE in names:
+            import a2a.types  # noqa: F401 (reflection knows only the protos that are loaded)
         async for response in mirror.ServerReflectionInfo(requests, call):
             yield response
 

@@ -11,6 +11,7 @@ from ferrum.api.coding.v1.coding_pb2 import ReadFileRequest
 from ferrum.api.coding.v1.coding_pb2_grpc import CodingServiceStub
 from ferrum.client import InvalidArgumentError, UnavailableError, UnimplementedError, connect
 from ferrum.client.home import local_secret
+from ferrum.host.a2a.paths import GRPC_SERVICE
 from tests.postgres import free_port
 
 
@@ -67,6 +68,11 @@ async def test_calls_and_reflection_need_a_token_and_health_doesnt(doors, channe
         assert (await failure(reflect(metadata))).code().name == "UNAUTHENTICATED"
     services = (await reflect(signed(doors.token))).list_services_response.service
     assert CodingServiceStub.__name__.removesuffix("Stub") in str(services)
+    question = ServerReflectionRequest(file_containing_symbol=GRPC_SERVICE)
+    answers = ServerReflectionStub(channel).ServerReflectionInfo(
+        iter([question]), metadata=signed(doors.token)
+    )
+    assert (await answers.read()).HasField("file_descriptor_response")
     for service in ("", "ferrum.api.coding.v1.CodingService"):
         health = await HealthStub(channel).Check(HealthCheckRequest(service=service))
         assert health.status == HealthCheckResponse.SERVING

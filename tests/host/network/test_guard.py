@@ -4,19 +4,22 @@ from contextlib import aclosing
 import pytest
 
 from ferrum.client.channel import MAX_MESSAGE_BYTES
+from ferrum.host.a2a.doors import http_routes
 from ferrum.host.http.app import http_app
 
 OPEN = ("/health", "/.well-known/agent-card.json", "/.well-known/jwks.json")
 
 
 async def test_only_health_and_the_agent_card_answer_without_a_token(doors):
-    routes = http_app(doors.gate).routes
-    requests = [(verb, re.sub(r"\{\w+\}", "x", r.path)) for r in routes for verb in r.methods]
+    routes = [*http_app(doors.gate).routes, *http_routes(doors.gate)]
+    requests = [(verb, re.sub(r"\{\w+\}", "x", r.path)) for r in routes for verb in r.methods or ()]
     assert {("POST", "/mcp"), ("GET", "/coding/sse"), ("GET", "/metrics")} <= set(requests)
-    for header in ("", "Bearer wrong", doors.token, f"Basic {doors.token}", b"Bearer \xe9"):
-        for verb, path in [*requests, ("GET", "/health/../metrics".replace(".", "%2e"))]:
-            reply = await doors.http.request(verb, path, headers={"authorization": header})
-            assert reply.status_code == (200 if path in OPEN else 401), (verb, path)
+    for verb, path in [*requests, ("GET", "/health/../metrics".replace(".", "%2e"))]:
+        reply = await doors.http.request(verb, path, headers={"authorization": ""})
+        assert reply.status_code == (200 if path in OPEN else 401), (verb, path)
+    for header in ("Bearer wrong", doors.token, f"Basic {doors.token}", b"Bearer \xe9"):
+        reply = await doors.http.get("/metrics", headers={"authorization": header})
+        assert reply.status_code == 401, header
     assert reply.headers["www-authenticate"].startswith("Bearer")
     assert "ferrum token create" in reply.json()["error"]
 

@@ -15,7 +15,6 @@ from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from ferrum.client import UnavailableError
 from ferrum.core.database.backend import Backend
 from ferrum.core.database.migrations import Migration, migrate, refuse_newer, version_of
-from ferrum.core.database.postgres import Postgres
 from ferrum.core.database.sqlite import Sqlite
 from ferrum.core.settings import Settings
 
@@ -152,5 +151,7 @@ class Database:
 
 def _backend(settings: Settings, service: str) -> Backend:
     if settings.database_url:
+        from ferrum.core.database.postgres import Postgres  # its dialect is slow to load
+
         return Postgres(settings.database_url, service)
     return Sqlite(settings.folder("db") / f"{service}.sqlite3")

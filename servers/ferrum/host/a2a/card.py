@@ -13,10 +13,8 @@ from jwt.algorithms import ECAlgorithm
 from ferrum.client.version import version
 from ferrum.core.settings import Settings
 from ferrum.engines.a2a_names import thumbprint
+from ferrum.host.a2a.paths import JSON_RPC_PATH, KEYS_PATH, REST_PATH
 from ferrum.services.payments.ap2.a2a import declaring_ap2
-
-CARD_PATH, KEYS_PATH = "/.well-known/agent-card.json", "/.well-known/jwks.json"
-JSON_RPC_PATH, REST_PATH = "/a2a", "/a2a/rest"
 
 _SKILLS = (
     a2a.AgentSkill(

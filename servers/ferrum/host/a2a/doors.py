@@ -13,15 +13,16 @@ from a2a.server.request_handlers.grpc_handler import (
 from a2a.server.request_handlers.response_helpers import agent_card_to_dict
 from a2a.server.routes import create_jsonrpc_routes, create_rest_routes
 from a2a.server.routes.common import DefaultServerCallContextBuilder
-from a2a.types import a2a_pb2, a2a_pb2_grpc
+from a2a.types import a2a_pb2_grpc
 from a2a.utils.errors import VersionNotSupportedError
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute, Route
 
 from ferrum.client import CallContext
-from ferrum.host.a2a.card import CARD_PATH, JSON_RPC_PATH, KEYS_PATH, REST_PATH, Signer
+from ferrum.host.a2a.card import Signer
 from ferrum.host.a2a.handler import CALLER, Handler
+from ferrum.host.a2a.paths import CARD_PATH, JSON_RPC_PATH, KEYS_PATH, REST_PATH
 from ferrum.host.gate import Gate
 from ferrum.host.grpc_door import Authenticate, admitted
 from ferrum.host.http.replies import call_context
@@ -60,12 +61,24 @@ def http_routes(gate: Gate) -> list[BaseRoute]:
     ]
 
 
-def add_to_grpc(gate: Gate, server: Any, authenticate: Authenticate) -> str:
-    """Returns the service's name."""
+def grpc_methods(gate: Gate, authenticate: Authenticate) -> dict[str, Any]:
+    """The handler of each method, by its name."""
     servicer = GrpcHandler(Handler(gate), _GrpcCallers(authenticate))
-    a2a_pb2_grpc.add_A2AServiceServicer_to_server(servicer, server)  # type: ignore[no-untyped-call]
-    name: str = a2a_pb2.DESCRIPTOR.services_by_name["A2AService"].full_name
-    return name
+    collector = _Collector()
+    a2a_pb2_grpc.add_A2AServiceServicer_to_server(servicer, collector)  # type: ignore[no-untyped-call]
+    return collector.methods
+
+
+class _Collector:
+    """Stands for the server, which takes no more handlers once it runs."""
+
+    methods: dict[str, Any]
+
+    def add_generic_rpc_handlers(self, handlers: object) -> None:
+        """They are the same methods again."""
+
+    def add_registered_method_handlers(self, service: str, methods: dict[str, Any]) -> None:
+        self.methods = methods
 
 
 class _HttpCallers(DefaultServerCallContextBuilder):

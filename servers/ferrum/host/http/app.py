@@ -76,12 +76,12 @@ def http_app(gate: Gate, hosts: Iterable[str] = (), pages: Sequence[BaseRoute] =
     return app
 
 
-def _a2a_routes(gate: Gate) -> list[BaseRoute]:
+def _a2a_routes(gate: Gate) -> list[Route]:
     if not gate.serves("team"):
         return []
-    from ferrum.host.a2a.doors import http_routes
+    from ferrum.host.a2a.entrances import HttpEntrance
 
-    return http_routes(gate)
+    return HttpEntrance(gate).routes()
 
 
 async def _failed(request: Request, error: Exception) -> Response:

@@ -11,12 +11,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from ferrum.client import LimitExceededError, PermissionDeniedError
 from ferrum.client.channel import MAX_MESSAGE_BYTES
 from ferrum.core.failures import explain
+from ferrum.host.a2a.paths import CARD_PATH, KEYS_PATH
 from ferrum.host.gate import Gate
 from ferrum.host.http.openai_errors import error_response_at
 
 MAX_HEADER_BYTES = 64 * 1024
 
-_OPEN_PATHS = ("/health", "/.well-known/agent-card.json", "/.well-known/jwks.json")
+_OPEN_PATHS = ("/health", CARD_PATH, KEYS_PATH)
 _PAGES = re.compile(r"/|/console(/.*)?", re.DOTALL)
 """A browser has a cookie in place of a token, which the pages check themselves."""
 _MAX_FORM_MIB = 1
