@@ -74,5 +74,12 @@ def test_the_promised_names_are_kept():
 
 
 def test_a_tool_of_another_list_is_told_its_server():
-    with pytest.raises(InvalidArgumentError, match="`ferrum mcp memory` offers it"):
+    with pytest.raises(InvalidArgumentError, match=r"`ferrum mcp memory` offers it.* /memory/mcp"):
         Catalogue.everyday().find("memory_get")
+
+
+def test_an_unknown_tool_is_told_of_those_that_are_not_listed():
+    served = Catalogue.everyday().besides(Catalogue.of(["relay"]))
+    for name, hint in {"relay_sumbit": "did you mean relay_submit", "zzz": "/SERVER/mcp"}.items():
+        with pytest.raises(InvalidArgumentError, match=hint):
+            served.find(name)

@@ -59,15 +59,20 @@ class Catalogue:
     def _find(self, kind: type[T], name: str) -> T:
         if isinstance(found := self._known.get((kind, name)), kind):
             return found
-        names = _by_name(kind, self._listed)
-        offers = (offer for server in SERVERS.values() for offer in offers_of(server))
-        if other := next((o for o in offers if isinstance(o, kind) and o.name == name), None):
-            hint = f"`ferrum mcp {other.server.name}` offers it"
-        elif close := difflib.get_close_matches(name[:100].lower(), names, n=1):
-            hint = f"did you mean {close[0]}?"
-        else:
-            hint = f"use one of {', '.join(names)}" if names else "none is offered here"
-        raise InvalidArgumentError(f"there is no {kind.__name__.lower()} {name[:100]!r}; {hint}")
+        noun = kind.__name__.lower()
+        raise InvalidArgumentError(f"there is no {noun} {name[:100]!r}; {self._hint(kind, name)}")
+
+    def _hint(self, kind: type[T], name: str) -> str:
+        everywhere = (offer for server in SERVERS.values() for offer in offers_of(server))
+        if other := _by_name(kind, everywhere).get(name):
+            server = other.server.name
+            return f"`ferrum mcp {server}` offers it, or over HTTP /{server}/mcp"
+        usable = _by_name(kind, self._known.values())
+        if close := difflib.get_close_matches(name[:100].lower(), usable, n=1):
+            return f"did you mean {close[0]}?"
+        listed = ", ".join(_by_name(kind, self._listed))
+        here = f"use one of {listed}" if listed else "none is offered here"
+        return f"{here}; `ferrum mcp SERVER`, or over HTTP /SERVER/mcp, lists all of one server's"
 
 
 def offers_of(server: Server) -> Iterator[Offer]:

@@ -263,6 +263,17 @@ async def test_web_sockets(one_route, upstream):
     await eventually(lambda: not served.gateway.in_flight)
 
 
+async def test_the_answer_to_a_handshake_keeps_its_headers(one_route):
+    served = await one_route()
+    jar = aiohttp.CookieJar(unsafe=True)  # or it takes no cookie from an IP address
+    async with aiohttp.ClientSession(served.url, cookie_jar=jar) as client:
+        async with client.ws_connect("/socket"):
+            assert {cookie.key: cookie.value for cookie in jar} == {"a": "1", "b": "2"}
+        with pytest.raises(aiohttp.WSServerHandshakeError, match="401") as refused:
+            await client.ws_connect("/socket?stranger")
+    assert refused.value.headers["www-authenticate"] == "Basic"
+
+
 async def test_a_reload_drops_nothing_and_a_bad_one_changes_nothing(one_route, upstream):
     served = await one_route('rate = "2/h"')
     under_way = asyncio.create_task(served.http.get("/hang"))

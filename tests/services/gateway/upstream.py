@@ -86,7 +86,11 @@ class Upstream:
         return response
 
     async def _socket_page(self, request):
-        await (socket := web.WebSocketResponse(protocols=["chat"])).prepare(request)
+        if "stranger" in request.query:
+            return web.Response(status=401, headers={"WWW-Authenticate": "Basic"})
+        socket = web.WebSocketResponse(protocols=["chat"])
+        socket.headers.extend([("Set-Cookie", "a=1"), ("Set-Cookie", "b=2")])
+        await socket.prepare(request)
         async for message in socket:
             if message.data == "close":
                 await socket.close(code=4001, message=b"done")

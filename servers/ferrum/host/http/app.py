@@ -96,6 +96,6 @@ async def _no_route(request: Request, error: Exception) -> Response:
         response = error_response_at(request.scope, wrong, 405)
         response.headers["Allow"] = allowed
         return response
-    where = "MCP is at /mcp, and /openapi.json lists the other routes"
+    where = "MCP is at /mcp and /SERVER/mcp, and /openapi.json lists the other routes"
     missing = NotFoundError(f"nothing is served at {path}; {where}")
     return error_response_at(request.scope, missing, 404)

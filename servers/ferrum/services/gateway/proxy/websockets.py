@@ -2,18 +2,25 @@
 
 import asyncio
 import time
+from typing import cast
 
 import aiohttp
 from aiohttp import WSCloseCode, WSMsgType, web
+from multidict import CIMultiDict
 from yarl import URL
 
 from ferrum.services.gateway.proxy.exchange import Exchange, failure, unavailable
+from ferrum.services.gateway.proxy.headers import as_text, end_to_end
 from ferrum.services.gateway.proxy.pools import Upstream
 from ferrum.services.gateway.proxy.refusals import RefusalError
+from ferrum.services.gateway.proxy.wire import Socket
 
 _MAX_MESSAGE = 16 << 20
+_OF_ONE_HANDSHAKE = ("sec-websocket-", "content-")
+_OF_A_REFUSAL = ("WWW-Authenticate", "Retry-After")
+_CARRIED = (WSMsgType.TEXT, WSMsgType.BINARY, WSMsgType.PING, WSMsgType.PONG)
 
-_Socket = web.WebSocketResponse | aiohttp.ClientWebSocketResponse
+_Side = web.WebSocketResponse | aiohttp.ClientWebSocketResponse
 
 
 def is_wanted(request: web.BaseRequest) -> bool:
@@ -31,6 +38,8 @@ async def bridge(exchange: Exchange) -> web.StreamResponse:
         near = web.WebSocketResponse(
             protocols=protocols, autoping=False, max_msg_size=limit, compress=False
         )
+        near.headers.extend(as_text(end_to_end(far.headers, _OF_ONE_HANDSHAKE)))
+        near.headers.add("Via", f"1.1 {exchange.via}")
         exchange.response = near
         await near.prepare(request)
         seconds = exchange.client_seconds
@@ -44,9 +53,7 @@ async def bridge(exchange: Exchange) -> web.StreamResponse:
         await asyncio.shield(far.close(code=WSCloseCode.GOING_AWAY))
 
 
-async def _connect(
-    exchange: Exchange, limit: int
-) -> tuple[aiohttp.ClientWebSocketResponse, Upstream]:
+async def _connect(exchange: Exchange, limit: int) -> tuple[Socket, Upstream]:
     route, headers, tried = exchange.route, exchange.headers, list[Upstream]()
     offered = ",".join(headers.getall("sec-websocket-protocol", ()))
     for name in [name for name in headers if name.lower().startswith("sec-websocket-")]:
@@ -67,7 +74,7 @@ async def _connect(
         except BaseException as error:
             if isinstance(error, aiohttp.WSServerHandshakeError) and 400 <= error.status < 500:
                 upstream.end(failed=False)
-                raise RefusalError(error.status, "the upstream refuses the WebSocket") from None
+                raise _refusal(error) from None
             failed = isinstance(error, aiohttp.ClientError | TimeoutError)
             upstream.end(failed=failed or None)
             if not (failed and isinstance(error, Exception)):
@@ -76,11 +83,17 @@ async def _connect(
                 raise refusal from error
         else:
             upstream.answered(began)
-            return socket, upstream
+            return cast(Socket, socket), upstream
     raise unavailable(route.pool)
 
 
-async def _pump(source: _Socket, sink: _Socket, seconds: float) -> None:
+def _refusal(error: aiohttp.WSServerHandshakeError) -> RefusalError:
+    said = as_text(CIMultiDict(error.headers or {}))
+    headers = {name: said[name] for name in _OF_A_REFUSAL if name in said}
+    return RefusalError(error.status, "the upstream refuses the WebSocket", headers)
+
+
+async def _pump(source: _Side, sink: _Side, seconds: float) -> None:
     """A side that is lost closes the other with an error, and never as if all were well."""
     code, reason = int(WSCloseCode.INTERNAL_ERROR), b"the other side was lost"
     try:
@@ -88,12 +101,7 @@ async def _pump(source: _Socket, sink: _Socket, seconds: float) -> None:
             message = await source.receive()
             if message.type is WSMsgType.CLOSE:
                 code, reason = message.data or WSCloseCode.OK, (message.extra or "").encode()
-            if message.type not in (
-                WSMsgType.TEXT,
-                WSMsgType.BINARY,
-                WSMsgType.PING,
-                WSMsgType.PONG,
-            ):
+            if message.type not in _CARRIED:
                 break
             data = message.data.encode() if message.type is WSMsgType.TEXT else message.data
             async with asyncio.timeout(seconds):
@@ -103,6 +111,6 @@ async def _pump(source: _Socket, sink: _Socket, seconds: float) -> None:
     await sink.close(code=code, message=reason, **_hastily(sink))
 
 
-def _hastily(socket: _Socket) -> dict[str, bool]:
+def _hastily(socket: _Side) -> dict[str, bool]:
     """The server's side would wait for a client that has stopped reading."""
     return {"drain": False} if isinstance(socket, web.WebSocketResponse) else {}

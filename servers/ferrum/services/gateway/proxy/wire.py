@@ -6,6 +6,7 @@ from typing import Self
 import aiohttp
 from aiohttp import web
 from aiohttp.connector import Connection
+from multidict import MultiMapping
 
 # Less than most servers keep an idle connection, so that none is closed as a request goes out.
 _IDLE_SECONDS = 4
@@ -32,6 +33,13 @@ class Answer(aiohttp.ClientResponse):
                 raise aiohttp.ClientPayloadError("the connection was reset")
 
 
+class Socket(aiohttp.ClientWebSocketResponse):
+    @property
+    def headers(self) -> MultiMapping[str]:
+        """Of the answer to its handshake, which aiohttp keeps to itself."""
+        return self._response.headers
+
+
 class Passed(web.StreamResponse):
     """Has only the upstream's Server and Content-Type."""
 
@@ -53,6 +61,7 @@ def new_client() -> aiohttp.ClientSession:
         auto_decompress=False,
         skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
         response_class=Answer,
+        ws_response_class=Socket,
         max_line_size=_MAX_FIELD_BYTES,
         max_field_size=_MAX_FIELD_BYTES,
         middlewares=[_no_redirected_handshake],
