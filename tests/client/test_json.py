@@ -90,6 +90,7 @@ def test_a_wrong_argument_is_named_with_what_is_wanted(kind, arguments, message)
     with pytest.raises(InvalidArgumentError) as raised:
         from_json(arguments, kind)
     assert message in str(raised.value)
+    assert raised.value.field.startswith(next(iter(arguments)))
 
 
 @given(st.dictionaries(st.sampled_from(list(GenerateRequest.DESCRIPTOR.fields_by_name)), any_json))

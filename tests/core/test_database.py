@@ -144,6 +144,13 @@ async def test_work_that_outlasts_closing_leaves_no_connection_open(open_databas
     assert await open_database(create_notes).read(all_notes) == [("a", 0)]
 
 
+async def test_a_closed_database_opens_no_connection_for_a_stamp(settings):
+    with closing(Database(settings, "notes", [create_notes])) as database:
+        await database.write(add("a"))
+        assert database.stamp() is not None
+    assert database.stamp() is None
+
+
 async def test_text_is_ordered_by_its_bytes(open_database):
     database = open_database(create_notes)
     for name in (names := ["B", "_", "a", "é"]):

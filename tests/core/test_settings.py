@@ -19,6 +19,12 @@ def test_a_variable_wins_over_the_users_file(environ):
     assert settings.workspace_roots == (Path("/a"),)
 
 
+@pytest.mark.parametrize("key", ["fetch_allow", "rpc_urls", "a2a_tokens"])
+def test_what_has_commas_in_a_variable_may_be_a_list_in_the_file(environ, key):
+    save_user_file(environ, f'{key} = ["a", "b"]')
+    assert getattr(Settings.load(environ), key) == "a,b"
+
+
 def test_roots_are_separated_like_a_path(environ):
     settings = Settings.load(
         environ | {"FERRUM_WORKSPACE_ROOTS": f"/a b{os.pathsep}/c{os.pathsep}"}
@@ -41,6 +47,7 @@ def test_the_users_file_may_be_saved_as_windows_does(environ, encoding):
         ("model = 3", "must be text, not 3"),
         ("sandbox = 'none'", "use one of auto, bubblewrap, landlock"),
         ("daemon_idle_seconds = 0", "at least 2"),
+        ("patience_seconds = inf", "a number of seconds"),
     ],
 )
 def test_a_wrong_setting_is_named_with_its_file(environ, content, message):

@@ -22,8 +22,11 @@ def two_roots(tmp_path):
 
 def test_with_several_roots_it_refuses_to_guess(two_roots):
     for name in ("", "src"):
-        with pytest.raises(InvalidArgumentError, match=r"set `workspace` to one of .*api, .*web"):
+        with pytest.raises(
+            InvalidArgumentError, match=r"set `workspace` to one of .*api, .*web"
+        ) as raised:
             choose_workspace(two_roots, name)
+        assert raised.value.field == "workspace"
 
 
 def test_a_root_goes_by_its_name_or_its_path(two_roots):

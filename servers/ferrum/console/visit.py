@@ -28,7 +28,9 @@ class Visit:
         if not (text := self[name].strip()):
             return default
         if not (text.isascii() and text.isdigit() and len(text) < 10):
-            raise InvalidArgumentError(f"{name} must be a whole number, and not {text[:40]!r}")
+            raise InvalidArgumentError(
+                f"`{name}` must be a whole number, not {text[:40]!r}", field=name
+            )
         return int(text)
 
 

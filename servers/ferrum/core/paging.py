@@ -82,5 +82,5 @@ def position(page_token: str) -> int:
 
 def no_token(page_token: str) -> InvalidArgumentError:
     return InvalidArgumentError(
-        f"{page_token!r} is no page token; pass next_page_token as it came", field="page_token"
+        f"{page_token!r} is no page token; pass `next_page_token` as it came", field="page_token"
     )

@@ -1,5 +1,6 @@
 """Settings: flags, then FERRUM_* variables, then the user's file; and a repository's own file."""
 
+import math
 import os
 import re
 import shlex
@@ -23,7 +24,9 @@ STRONGER_SANDBOXES = ("gvisor", "microvm", "docker", "podman")
 """Those that a request may ask for."""
 SANDBOXES = ("auto", "bubblewrap", "landlock", "seatbelt", *STRONGER_SANDBOXES, "unconfined")
 
-_GATHERED = ("placing", "routing")
+_ROUTES = {name.removeprefix("FERRUM_").lower(): name for name in sorted(ROUTING_VARIABLES)}
+_LISTS = {"workspace_roots": os.pathsep, "fetch_allow": ",", "rpc_urls": ",", "a2a_tokens": ","}
+"""What separates the items of each in a variable. In the file it may be a TOML list."""
 _CHOICES = {
     "sandbox": SANDBOXES,
     "dream": ("off", "quick", "full"),
@@ -81,29 +84,24 @@ class Settings:
         """Read the settings. Raises InvalidArgumentError for a wrong name or value."""
         file = user_file(environ)
         saved = _read_toml(file)
-        names = [setting.name for setting in fields(cls) if setting.name not in _GATHERED]
-        placing = {
-            variable: str(_parse(key, saved.pop(key), f"{key} in {file}"))
-            for key in list(saved)
-            if PLACEMENT_VARIABLE.fullmatch(variable := f"FERRUM_{key.upper()}")
-        }
+        placing = _take_placing(saved, file)
         placing |= {k: v for k, v in environ.items() if v and PLACEMENT_VARIABLE.fullmatch(k)}
-        # Clients that read no settings must find the data folder too.
-        routes = {name.removeprefix("FERRUM_").lower(): name for name in sorted(ROUTING_VARIABLES)}
-        _refuse_unknown(saved, [name for name in (*names, *routes) if name != "home"], file)
-        values: dict[str, Any] = {"home": data_folder(environ), "placing": placing}
-        values["routing"] = {
-            variable: environ.get(variable) or _models(saved[key], f"{key} in {file}")
-            for key, variable in routes.items()
-            if environ.get(variable) or key in saved
-        }
+        # Clients that read no settings must find the data folder too, so the file can't name it.
+        names = [one.name for one in fields(cls) if one.name not in ("home", "placing", "routing")]
+        _refuse_unknown(saved, [*names, *_ROUTES], file)
+        values: dict[str, Any] = {}
         for name in names:
             variable = f"FERRUM_{name.upper()}"
             if environ.get(variable):
                 values[name] = _parse(name, environ[variable], variable)
             elif name in saved:
                 values[name] = _parse(name, saved[name], f"{name} in {file}")
-        return cls(**values)
+        routing = {
+            variable: environ.get(variable) or _models(saved[key], f"{key} in {file}")
+            for key, variable in _ROUTES.items()
+            if environ.get(variable) or key in saved
+        }
+        return cls(home=data_folder(environ), placing=placing, routing=routing, **values)
 
     def remote(self, address: str) -> Remote:
         return Remote.at(address, {}, self.token, self.ca_file)
@@ -179,6 +177,15 @@ def _refuse_unknown(saved: Mapping[str, Any], names: list[str], file: Path | str
         raise InvalidArgumentError(f"{file} can't set {unknown[0]!r}; it takes {', '.join(names)}")
 
 
+def _take_placing(saved: dict[str, Any], file: Path) -> dict[str, str]:
+    """Takes the keys NAME_address and NAME_token out of `saved`, and gives them as variables."""
+    return {
+        variable: str(_parse(key, saved.pop(key), f"{key} in {file}"))
+        for key in list(saved)
+        if PLACEMENT_VARIABLE.fullmatch(variable := f"FERRUM_{key.upper()}")
+    }
+
+
 def _package(saved: Mapping[str, Any], file: Path) -> PackageSettings:
     command, report = saved.get("test_command", []), saved.get("test_report", "")
     if not isinstance(report, str):
@@ -194,15 +201,13 @@ def _parse(name: str, value: object, source: str) -> object:
         return _count(value, source)
     if name == "probe_after_dream":
         return _flag(value, source)
-    if name == "fetch_allow" and isinstance(value, list):
-        value = ",".join(map(str, value))
-    if name == "workspace_roots" and isinstance(value, list):
-        value = os.pathsep.join(map(str, value))
+    if name in _LISTS and isinstance(value, list):
+        value = _LISTS[name].join(map(str, value))
     if not isinstance(value, str):
         raise InvalidArgumentError(f"{source} must be text, not {value!r}")
     if name == "workspace_roots":
         return tuple(Path(root) for root in value.split(os.pathsep) if root)
-    if name in ("home", "model_cache"):
+    if name == "model_cache":
         return Path(value).expanduser().resolve()
     if choices := _CHOICES.get(name):
         if value.lower() not in choices:
@@ -232,7 +237,7 @@ def _count(value: object, source: str) -> int:
 
 def _seconds(value: object, source: str) -> float:
     try:
-        if (seconds := float(str(value))) >= 2:
+        if 2 <= (seconds := float(str(value))) < math.inf:
             return seconds
     except ValueError:
         pass
@@ -246,10 +251,12 @@ def _words(value: object, source: str) -> tuple[str, ...]:
         raise InvalidArgumentError(f'{source} must be a command, such as "npm test"')
     try:
         words = shlex.split(value)
-        needs_a_shell = not {"&&", "||", ";", "|", ">"}.isdisjoint(words)
-        needs_a_shell |= bool(re.match(r"\s*\w+=", value))
-        # Whatever is appended to the command goes to the last program of the line.
-        line = value.strip() + ' "$@"' * (not value.rstrip().endswith((")", ";")))
-        return ("sh", "-c", line, "sh") if needs_a_shell else tuple(words)
     except ValueError as error:
         raise InvalidArgumentError(f"{source} can't be split into words: {error}") from error
+    has_operator = not {"&&", "||", ";", "|", ">"}.isdisjoint(words)
+    if not (has_operator or re.match(r"\s*\w+=", value)):
+        return tuple(words)
+    line = value.strip()
+    if not line.endswith((")", ";")):
+        line += ' "$@"'  # whatever is appended to the command goes to the line's last program
+    return ("sh", "-c", line, "sh")

@@ -30,12 +30,16 @@ def choose_workspace(context: CallContext, name: str = "") -> Path:
     else:
         candidates = [root / name for root in context.roots]
     if len(candidates) > 1:
-        raise InvalidArgumentError(f"there are several roots; set `workspace` to one of {listed}")
+        raise InvalidArgumentError(
+            f"there are several roots; set `workspace` to one of {listed}", field="workspace"
+        )
     folder = Path(os.path.realpath(candidates[0]))
     if not context.reaches(folder):
-        raise PermissionDeniedError(f"the workspace {name} is outside the roots ({listed})")
+        raise PermissionDeniedError(
+            f"the workspace {name} is outside the roots ({listed})", field="workspace"
+        )
     if not os.path.isdir(folder):
-        raise NotFoundError(f"the workspace {folder} is not an existing folder")
+        raise NotFoundError(f"the workspace {folder} is not an existing folder", field="workspace")
     return folder
 
 

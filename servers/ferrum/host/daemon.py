@@ -84,7 +84,9 @@ class Daemon(Service):
         try:
             newer = Version(request.version) > Version(version())
         except InvalidVersion:
-            raise InvalidArgumentError(f"{request.version!r} is not a version") from None
+            raise InvalidArgumentError(
+                f"{request.version!r} is no version; give one such as 1.2.0", field="version"
+            ) from None
         if newer and not self._host.has_work(1):
             self._ending.set()
         return pb.RetireResponse(retiring=self._ending.is_set())

@@ -163,7 +163,7 @@ def test_a_refused_state_leaves_the_layer_as_it_was(model):
 
 def test_what_cannot_be_packed_is_refused_at_once(model):
     for arguments, message in [
-        ((model.config, 8), "bits must be"),
+        ((model.config, 8), "`bits` must be"),
         ((model,), "expected model.config, not a LlamaForCausalLM"),
         ((AutoConfig.for_model("t5"),), "t5 has cross_attention layers"),
         ((AutoConfig.for_model("qwen3_next"),), "has linear_attention layers"),

@@ -120,7 +120,9 @@ def _time(value: Any, path: str) -> Timestamp:
 
 def _free_form(value: Any, path: str, depth: int = 0) -> Value:
     if depth > MAX_NESTING:
-        raise LimitExceededError(f"`{path}` is nested more than {MAX_NESTING} levels deep")
+        raise LimitExceededError(
+            f"`{path}` is nested more than {MAX_NESTING} levels deep", field=path
+        )
     match value:
         case None:
             return Value()
@@ -171,7 +173,9 @@ def _text(value: Any, path: str) -> str:
     try:
         value.encode()
     except UnicodeEncodeError:
-        raise InvalidArgumentError(f"`{path}` holds half of a Unicode surrogate pair") from None
+        raise InvalidArgumentError(
+            f"`{path}` holds half of a Unicode surrogate pair", field=path
+        ) from None
     return value
 
 

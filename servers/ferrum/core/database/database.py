@@ -77,7 +77,9 @@ class Database:
 
         None if there is no telling. It costs microseconds, where `read` costs a millisecond.
         """
-        return self.backend.stamp() if self._tables and not self.backend.was_replaced() else None
+        if self._closed or not self._tables or self.backend.was_replaced():
+            return None
+        return self.backend.stamp()
 
     async def scrub(self) -> bool:
         """Erase what is left on disk of deleted rows, backups included. False if some may be."""

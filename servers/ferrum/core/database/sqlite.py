@@ -15,6 +15,13 @@ from sqlalchemy.exc import OperationalError
 _BUSY_SECONDS = 30
 
 
+class _Connection(sqlite3.Connection):
+    def __del__(self) -> None:
+        # A pool that is disposed of forgets those that it has lent, and nothing else closes them.
+        with suppress(sqlite3.Error):
+            self.close()
+
+
 class Sqlite:
     def __init__(self, file: Path, stem: str | None = None) -> None:
         """The names of its lock file and its backups begin with `stem`, or with the file's own."""
@@ -25,7 +32,7 @@ class Sqlite:
         self.location = str(file)
         self.engine = create_engine(
             URL.create("sqlite", database=str(file)),
-            connect_args={"timeout": _BUSY_SECONDS},
+            connect_args={"timeout": _BUSY_SECONDS, "factory": _Connection},
             hide_parameters=True,
         )
         event.listen(self.engine, "connect", _configure)
@@ -68,7 +75,9 @@ class Sqlite:
         # The figure counts only the commits of other connections, so this one never writes.
         try:
             if self._observer is None:
-                self._observer = sqlite3.connect(self._file, timeout=0, check_same_thread=False)
+                self._observer = sqlite3.connect(
+                    self._file, timeout=0, check_same_thread=False, factory=_Connection
+                )
             return hash((self._inode, self._observer.execute("PRAGMA data_version").fetchone()))
         except sqlite3.Error:
             return None

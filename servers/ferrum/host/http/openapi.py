@@ -19,7 +19,10 @@ _ERROR = {
         "error": {"type": "string", "description": "The cause and, if there is one, the remedy."},
         "status": {"type": "string", "description": "The gRPC status, such as NOT_FOUND."},
         "field": {"type": "string", "description": "The argument at fault, if one is."},
-        "reason": {"type": "string", "description": "budget, context, rate, credit or empty."},
+        "reason": {
+            "type": "string",
+            "description": "budget, context, rate, credit, database or empty.",
+        },
     },
     "required": ["error", "status", "field", "reason"],
 }

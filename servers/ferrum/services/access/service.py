@@ -1,20 +1,15 @@
 """The access servicer."""
 
 import os
-import re
-import time
-from datetime import UTC, datetime
 
 from ferrum.api.access.v1 import access_pb2 as pb
-from ferrum.client import CallContext, Channel, InvalidArgumentError
-from ferrum.client.context import OPERATOR, existing_folder
+from ferrum.client import CallContext, Channel
+from ferrum.client.context import OPERATOR
 from ferrum.client.version import version
 from ferrum.core.service import Service
 from ferrum.core.settings import Settings
 from ferrum.services.access.store import TokenStore
-
-_NAME = re.compile(r"\w[\w.@-]*")
-_LAST_SECOND = datetime(9999, 12, 31, tzinfo=UTC).timestamp()
+from ferrum.services.access.terms import checked
 
 
 class AccessService(Service):
@@ -25,22 +20,7 @@ class AccessService(Service):
     async def create_token(
         self, request: pb.CreateTokenRequest, context: CallContext
     ) -> pb.CreateTokenResponse:
-        if not _NAME.fullmatch(request.name):
-            raise InvalidArgumentError(
-                f"{request.name!r} can't name a token; use letters, digits and ._@-, as in ci-bot",
-                field="name",
-            )
-        expiry = request.expires_at.seconds + request.expires_at.nanos / 1e9
-        if request.HasField("expires_at") and not time.time() < expiry < _LAST_SECOND:
-            raise InvalidArgumentError(
-                "the expiry must be a date in the future", field="expires_at"
-            )
-        wanted = pb.CreateTokenRequest(name=request.name.lower())
-        wanted.grant.CopyFrom(request.grant)
-        wanted.grant.roots[:] = map(_root, request.grant.roots)
-        if request.HasField("expires_at"):
-            wanted.expires_at.CopyFrom(request.expires_at)
-        token, secret = await self._tokens.issue(wanted)
+        token, secret = await self._tokens.issue(checked(request))
         return pb.CreateTokenResponse(token=token, secret=secret)
 
     async def list_tokens(
@@ -76,11 +56,3 @@ class AccessService(Service):
 
     async def aclose(self) -> None:
         self._tokens.close()
-
-
-def _root(path: str) -> str:
-    if not os.path.isabs(path):
-        raise InvalidArgumentError(
-            f"the root {path!r} is not an absolute path", field="grant.roots"
-        )
-    return str(existing_folder(path))

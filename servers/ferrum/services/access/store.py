@@ -44,7 +44,8 @@ class TokenStore:
             )
             if (row := _find(transaction, secret)) is None:
                 raise PreconditionError(
-                    f"there is a token {wanted.name!r} already; revoke it, or choose another name"
+                    f"there is a token {wanted.name!r} already; revoke it, or choose another name",
+                    field="name",
                 )
             return _token(row)
 
@@ -61,7 +62,9 @@ class TokenStore:
         def delete(transaction: Transaction) -> None:
             tokens = transaction.tables["tokens"]
             if not transaction.sql.execute(tokens.delete().filter_by(name=name)).rowcount:
-                raise NotFoundError(f"there is no token {name!r}; see `ferrum token list`")
+                raise NotFoundError(
+                    f"there is no token {name!r}; see `ferrum token list`", field="name"
+                )
 
         await self._database.write(delete)
 

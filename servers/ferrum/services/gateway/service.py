@@ -1,11 +1,8 @@
 """The gateway servicer."""
 
-import asyncio
-import secrets
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import replace
-from functools import partial
 from typing import TypeVar
 
 import httpx2
@@ -14,7 +11,6 @@ from google.protobuf.message import Message
 from ferrum.api.gateway.v1 import gateway_pb2 as pb
 from ferrum.client import (
     CallContext,
-    FerrumError,
     PermissionDeniedError,
     UnavailableError,
     from_json,
@@ -40,41 +36,16 @@ class GatewayService(Service):
     async def open_door(
         self, request: pb.OpenDoorRequest, context: CallContext
     ) -> AsyncGenerator[pb.OpenDoorResponse, None]:
-        from ferrum.services.gateway.adapters.models import Ledger, Models
-        from ferrum.services.gateway.proxy.gateway import Gateway
-        from ferrum.services.gateway.proxy.serving import data_plane
-        from ferrum.services.gateway.proxy.source import Source
+        from ferrum.services.gateway.door import open_door  # asking for a status needs no aiohttp
 
         if AGENT not in context.scopes:
             raise PermissionDeniedError(
                 "only Ferrum's own servers may open a door; see `ferrum gateway`"
             )
-        refusals, key = asyncio.Queue[FerrumError](), secrets.token_urlsafe()
         metering = self.clients(replace(context, deadline=None)).metering
-        ledger = Ledger(metering, request.task, refusals.put_nowait)
-        options = {
-            "format": request.format,
-            "provider": request.provider,
-            "api_key": request.api_key,
-        }
-        settings = {
-            "listen": "127.0.0.1:0",
-            "drain_seconds": 0.1,
-            "keys": {request.agent: {"secret": key}},
-            # The agent has its own ways with a host that is down.
-            "pools": {"host": {"upstreams": [request.upstream], "breaker": {"failures": 0}}},
-            "routes": [
-                {"pool": "host", "keys": [request.agent], "adapter": "models", "options": options}
-            ],
-        }
-        gateway = Gateway(
-            partial(Source, "the door", overrides=settings), {"models": partial(Models, ledger)}
-        )
-        async with aclosing(ledger), data_plane(gateway) as url:
-            yield pb.OpenDoorResponse(url=url, key=key)
-            while True:
-                refusal = await refusals.get()
-                yield pb.OpenDoorResponse(refusal=str(refusal), reason=refusal.reason)
+        async with aclosing(open_door(request, metering)) as news:
+            async for response in news:
+                yield response
 
     async def _ask(self, what: str, kind: type[M]) -> M:
         if not (found := await whereabouts.running(self.settings, "gateway")):
@@ -83,8 +54,7 @@ class GatewayService(Service):
             )
         try:
             async with httpx2.AsyncClient(trust_env=False, headers=found.headers) as client:
-                return from_json(
-                    (await client.get(f"{found.url}/{what}")).raise_for_status().json(), kind
-                )
+                response = await client.get(f"{found.url}/{what}")
+            return from_json(response.raise_for_status().json(), kind)
         except httpx2.HTTPError as error:
             raise UnavailableError(f"the gateway's admin plane failed: {error}") from error

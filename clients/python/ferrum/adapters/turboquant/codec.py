@@ -106,7 +106,7 @@ def _check_range(name: str, value: object, least: int, most: int) -> None:
         isinstance(value, int | np.integer) and least <= value <= most
     ):
         raise InvalidArgumentError(
-            f"{name} must be a whole number from {least} to {most}, not {value!r}"
+            f"`{name}` must be a whole number from {least} to {most}, not {value!r}", field=name
         )
 
 
