@@ -23,6 +23,7 @@ _SCALARS = {
     FieldDescriptor.TYPE_FLOAT: "number",
     FieldDescriptor.TYPE_STRING: "string",
 }
+_FLAGS = {"required": "required", "grpc_only": "gRPC only"}
 _LIMITS = {
     "minimum": "at least {:,.15g}",
     "maximum": "at most {:,.15g}",
@@ -101,7 +102,7 @@ class _Page:
 
     def _meaning(self, field: FieldDescriptor) -> str:
         rules = self._contract.option(field, "rules")
-        notes = ["required"] * rules.required + ["gRPC only"] * rules.grpc_only
+        notes = [wording for rule, wording in _FLAGS.items() if getattr(rules, rule)]
         notes += [
             wording.format(getattr(rules, rule))
             for rule, wording in _LIMITS.items()

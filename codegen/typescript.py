@@ -70,7 +70,8 @@ class _Module:
         )
 
     def _declaration(self, kind: Descriptor | EnumDescriptor, sent: bool) -> str:
-        comment, name = _comment(self._contract, kind.full_name), self._mention(kind, sent)
+        comment = _comment(self._contract, kind.full_name)
+        name = self._mention(kind, sent)
         if isinstance(kind, EnumDescriptor):
             values = "".join(
                 f'\n{_comment(self._contract, f"{kind.full_name}.{value.name}", "  ")}  | "{shown}"'
@@ -89,10 +90,10 @@ class _Module:
             annotation = f"Record<string, {annotation}>"
         elif field.is_repeated:
             item = f"({annotation})" if "|" in annotation else annotation
-            annotation = f"{'readonly ' * sent}{item}[]"
+            annotation = f"readonly {item}[]" if sent else f"{item}[]"
         optional = not self._required(field) if sent else field.has_presence
         comment = _comment(self._contract, field.full_name, "  ")
-        return f"{comment}  {field.camelcase_name}{'?' * optional}: {annotation};\n"
+        return f"{comment}  {field.camelcase_name}{'?' if optional else ''}: {annotation};\n"
 
     def _single(self, field: FieldDescriptor, sent: bool) -> str:
         if kind := field.message_type or field.enum_type:

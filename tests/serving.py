@@ -31,7 +31,8 @@ class Served:
         found = []
         for child in psutil.Process(self.process.pid).children(recursive=True):
             with suppress(psutil.NoSuchProcess):
-                found += [child] * (child.name() == "sleep")
+                if child.name() == "sleep":
+                    found.append(child)
         return found
 
     def log(self):

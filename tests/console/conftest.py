@@ -64,13 +64,12 @@ async def page(operator, url):
         browser = await playwright.chromium.launch(
             executable_path=program, args=["--no-proxy-server"]
         )
-        page, complaints = await browser.new_page(base_url=url), []
+        page = await browser.new_page(base_url=url)
+        complaints, said = [], []
         page.on("pageerror", complaints.append)
-        page.on(
-            "console",
-            lambda said: complaints.extend([said.text] * ("Content Security" in said.text)),
-        )
+        page.on("console", lambda message: said.append(message.text))
         await page.goto(await new_link(operator, url))
         yield page
         await browser.close()
     assert not complaints
+    assert not [text for text in said if "Content Security" in text]

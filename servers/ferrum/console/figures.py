@@ -49,7 +49,10 @@ def plan(steps: Iterable[Any]) -> Plan:
 
 
 def _arrow(start: Box, end: Box) -> str:
-    x, y, to_x, to_y = start.x + _WIDTH, start.y + _HEIGHT // 2, end.x - 2, end.y + _HEIGHT // 2
+    x = start.x + _WIDTH
+    y = start.y + _HEIGHT // 2
+    to_x = end.x - 2
+    to_y = end.y + _HEIGHT // 2
     bend = _GAP_X // 2
     return f"M{x} {y}C{x + bend} {y} {to_x - bend} {to_y} {to_x} {to_y}m-6 -4l6 4l-6 4"
 
@@ -68,7 +71,8 @@ def curve(points: Sequence[CurvePoint]) -> Curve:
     def row(values: Iterable[float]) -> list[str]:
         return [f"{x:.0f},{190 - 180 * value:.1f}" for x, value in zip(across, values, strict=True)]
 
-    lows, highs = row(p.interval.low for p in points), row(p.interval.high for p in points)
+    lows = row(p.interval.low for p in points)
+    highs = row(p.interval.high for p in points)
     ticks = [(x, point.last_trial) for x, point in zip(across, points, strict=True)]
     return Curve(" ".join(row(p.reward for p in points)), " ".join(highs + lows[::-1]), ticks)
 

@@ -11,6 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from ferrum.client import FerrumError
+from ferrum.client.fields import enum_names
 from ferrum.client.json_writer import plain_value
 from ferrum.console import figures
 
@@ -32,12 +33,17 @@ def environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    templates.filters |= {"word": word, "tone": tone, "money": money, "when": when}
-    templates.filters |= {"count": "{:,}".format, "line": line, "arguments": arguments}
     templates.filters |= {
-        "as_plan": figures.plan,
+        "arguments": arguments,
         "as_curve": figures.curve,
+        "as_plan": figures.plan,
+        "count": "{:,}".format,
+        "line": line,
+        "money": money,
+        "tone": tone,
         "visible": figures.visible,
+        "when": when,
+        "word": word,
     }
     templates.tests["failure"] = lambda value: isinstance(value, FerrumError)
     return templates
@@ -45,9 +51,8 @@ def environment() -> Environment:
 
 def word(message: Message, field: str) -> str:
     """An enum's value, as JSON has it."""
-    values = message.DESCRIPTOR.fields_by_name[field].enum_type.values_by_number  # type: ignore[union-attr]
-    prefix = values[0].name.removesuffix("UNSPECIFIED")
-    return str(values.get(getattr(message, field), values[0]).name.removeprefix(prefix).lower())
+    names = enum_names(message.DESCRIPTOR.fields_by_name[field].enum_type)
+    return names.get(getattr(message, field), names[0])
 
 
 def tone(word: str) -> str:

@@ -80,13 +80,16 @@ def console_routes(gate: Gate) -> list[BaseRoute]:
     own: dict[str, Callable[[Request], Awaitable[Response]]] = {
         name: partial(console.page, handler) for name, handler in _PAGES.items()
     }
-    own |= {"GET /enter": console.enter, "POST /enter": console.enter, "POST /leave": console.leave}
     own |= {
+        "GET /enter": console.enter,
+        "POST /enter": console.enter,
+        "POST /leave": console.leave,
         "POST /workspace": console.choose,
         "GET /live": console.live,
         "GET /static/{name}": _file,
+        "GET /{rest:path}": partial(console.page, _nowhere),
+        "POST /{rest:path}": partial(console.page, _nowhere),
     }
-    own["GET /{rest:path}"] = own["POST /{rest:path}"] = partial(console.page, _nowhere)
     routes: list[BaseRoute] = [Route("/", partial(console.answer, own["GET "]))]
     for name, serve in own.items():
         method, _, below = name.partition(" ")
@@ -125,11 +128,9 @@ class _Console:
 
     async def page(self, handler: Handler, request: Request) -> Response:
         result = await handler(await self._visit(request))
-        return (
-            self._go(request, result.path)
-            if isinstance(result, Redirect)
-            else self._render(request, result)
-        )
+        if isinstance(result, Redirect):
+            return self._go(request, result.path)
+        return self._render(request, result)
 
     async def enter(self, request: Request) -> Response:
         if request.method == "POST":
@@ -169,7 +170,8 @@ class _Console:
             with suppress(FerrumError):
                 while not self._gate.draining:
                     states = [one.SerializeToString() for one in await overview.watched(visit)]
-                    if seen != (seen := hashlib.sha256(b"".join(states)).digest()):
+                    if (digest := hashlib.sha256(b"".join(states)).digest()) != seen:
+                        seen = digest
                         yield {"data": "changed"}
                     await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
                     visit = await self._visit(request)
@@ -178,10 +180,12 @@ class _Console:
 
     async def _visit(self, request: Request) -> Visit:
         session = await self._sessions.find(request.cookies.get(_cookie_name(request), ""))
-        request.state.session, given = session, dict(request.query_params)
+        request.state.session = session
+        given = dict(request.query_params)
         if request.method == "POST":
             _require_own_page(request)
-            if not session.sent((given := await _form(request)).get("form_key", "")):
+            given = await _form(request)
+            if not session.sent(given.get("form_key", "")):
                 raise PermissionDeniedError("that form is from an earlier sign-in; reload its page")
         context = session.context.new_call(patience=session.context.patience)
         chosen = context.roots[session.workspace : session.workspace + 1] or context.roots[:1]

@@ -71,7 +71,7 @@ class Sessions:
 
     async def find(self, cookie: str) -> Session:
         if not (session := self._open.get(cookie)) or session.ends < time.time():
-            raise UnauthenticatedError("Your sign-in has expired." * bool(cookie))
+            raise UnauthenticatedError("Your sign-in has expired." if cookie else "")
         if session.authorization:
             session.context = await self._operator(session.authorization)
         return session

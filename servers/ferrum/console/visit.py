@@ -61,7 +61,6 @@ async def or_error(call: Awaitable[T]) -> T | FerrumError:
 
 def path(*parts: object, **query: object) -> str:
     """Below the console's own. Empty values are left out of the query."""
+    place = "/".join(["/console", *(quote(str(part), safe="") for part in parts)])
     given = urlencode({name: value for name, value in query.items() if value})
-    return "/".join(["/console", *(quote(str(p), safe="") for p in parts)]) + f"?{given}" * bool(
-        given
-    )
+    return f"{place}?{given}" if given else place

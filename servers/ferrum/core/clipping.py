@@ -3,7 +3,8 @@
 
 class Clipped:
     def __init__(self, kept: int) -> None:
-        self._head_bytes, self._tail_bytes = kept - kept // 2, kept // 2
+        self._head_bytes = kept - kept // 2
+        self._tail_bytes = kept // 2
         self.head = self.tail = b""
         self.size = 0
 

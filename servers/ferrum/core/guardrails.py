@@ -145,7 +145,8 @@ def _mask_assignments(text: str) -> str:
 
 
 def _assigns_a_literal(found: re.Match[str]) -> bool:
-    name, value = found["name"], found["quoted"] or found["bare"]
+    name = found["name"]
+    value = found["quoted"] or found["bare"]
     if len(value) < 4 or _NO_LITERAL.match(value):
         return False
     if found["quote"] or (name.isupper() and found["sign"] == "="):

@@ -31,7 +31,8 @@ class Shift:
     def on_behalf_of(self, submitter: CallContext) -> CallContext:
         """The rights of a caller on another node, with the programs of this one."""
         sandbox = (submitter if submitter.sandbox in STRONGER_SANDBOXES else self.context).sandbox
-        environment, variables = self.context.environment, self.context.variables
+        environment = self.context.environment
+        variables = self.context.variables
         return replace(submitter, sandbox=sandbox, environment=environment, variables=variables)
 
 

@@ -142,7 +142,8 @@ class RepositorySettings(PackageSettings):
             raise InvalidArgumentError(f"{file} is a link that leads out of the workspace")
         saved = _read_toml(file)
         _refuse_unknown(saved, [setting.name for setting in fields(cls)], file)
-        inputs, packages = saved.get("setup_inputs", []), saved.get("packages", {})
+        inputs = saved.get("setup_inputs", [])
+        packages = saved.get("packages", {})
         if not (isinstance(inputs, list) and all(isinstance(one, str) for one in inputs)):
             raise InvalidArgumentError(
                 f'setup_inputs in {file} must be a list, such as ["tools/*"]'
@@ -187,7 +188,8 @@ def _take_placing(saved: dict[str, Any], file: Path) -> dict[str, str]:
 
 
 def _package(saved: Mapping[str, Any], file: Path) -> PackageSettings:
-    command, report = saved.get("test_command", []), saved.get("test_report", "")
+    command = saved.get("test_command", [])
+    report = saved.get("test_report", "")
     if not isinstance(report, str):
         raise InvalidArgumentError(f'test_report in {file} must be text, such as "junit.xml"')
     words = _words(command, f"test_command in {file}")

@@ -38,7 +38,8 @@ class Gate:
     """The channel from the network doors to `channel`. `context` is the server's own."""
 
     def __init__(self, settings: Settings, channel: Channel, context: CallContext) -> None:
-        self.settings, self._tokens = settings, TokenStore(settings)
+        self.settings = settings
+        self._tokens = TokenStore(settings)
         self._channel = channel
         self._context = context
         self._calls: Counter[str] = Counter()
@@ -149,7 +150,8 @@ class Gate:
             failure = error
             raise
         finally:
-            server, status = server_name(method), status_of(failure)
+            server = server_name(method)
+            status = status_of(failure)
             seconds = time.monotonic() - started
             self.metrics.calls.labels(server, method.name, status).inc()
             self.metrics.seconds.labels(server, method.name).observe(seconds)

@@ -30,7 +30,8 @@ def blocks(value: str | dict[str, str] | list[dict[str, str]]) -> list[mcp_types
 
 
 def _block(content: dict[str, str]) -> mcp_types.ContentBlock:
-    uri, mime_type = content["uri"], content["mime_type"]
+    uri = content["uri"]
+    mime_type = content["mime_type"]
     if "blob" in content and mime_type.startswith("image/"):
         return mcp_types.ImageContent(data=content["blob"], mime_type=mime_type)
     if "blob" in content and mime_type.startswith("audio/"):

@@ -72,7 +72,7 @@ class _Check:
                     f"no key of `{path}` can hold the NUL character", field=path
                 )
             # On the wire, a map's entry is a message around the value.
-            self._single(item, f"{path}[{key}]", depth + bool(self.entry))
+            self._single(item, f"{path}[{key}]", depth + 1 if self.entry else depth)
 
     def _single(self, value: Any, path: str, depth: int) -> None:
         if isinstance(value, str):

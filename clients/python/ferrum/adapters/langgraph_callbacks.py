@@ -26,7 +26,8 @@ class _Run:
 
     def add(self, source: str, message: str, **fields: Any) -> Json:
         step = {"step_id": len(self.steps) + 1, "source": source, "message": message}
-        self.steps.append(step := step | {"timestamp": datetime.now(UTC).isoformat()} | fields)
+        step |= {"timestamp": datetime.now(UTC).isoformat(), **fields}
+        self.steps.append(step)
         return step
 
 
@@ -88,7 +89,8 @@ class Capture(BaseCallbackHandler):
         }
         with self._lock:
             span = self._begin(event)
-            span.in_tool, span.step = True, span.run.add("agent", "", tool_calls=[call])
+            span.in_tool = True
+            span.step = span.run.add("agent", "", tool_calls=[call])
 
     def on_tool_end(self, output: Any, **event: Any) -> None:
         if isinstance(output, ToolMessage):

@@ -48,6 +48,7 @@ def _shortened(value: Any, longest: int) -> Any:
         return [_shortened(item, longest) for item in value]
     if isinstance(value, str) and len(value) > longest:
         # Cut between words, since the server wouldn't recognise half of a secret.
-        head, tail = value[: longest // 2].rsplit(None, 1), value[-longest // 2 :].split(None, 1)
+        head = value[: longest // 2].rsplit(None, 1)
+        tail = value[-longest // 2 :].split(None, 1)
         return "\n".join([*head[:1], "[…]", *tail[-1:]])
     return value

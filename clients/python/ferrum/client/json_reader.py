@@ -107,7 +107,8 @@ def _message(value: Any, message: Descriptor, path: str) -> Any:
 
 def _time(value: Any, path: str) -> Timestamp:
     """RFC 3339, or any other form of ISO 8601. Without a zone it is in UTC."""
-    time, text = Timestamp(), _text(value, path).strip().upper()
+    time = Timestamp()
+    text = _text(value, path).strip().upper()
     try:
         try:
             time.FromJsonString(text)

@@ -26,11 +26,13 @@ def to_status(error: FerrumError, message: str, trace_id: str) -> bytes:
 
 def from_status(details: bytes) -> FerrumError | None:
     """The error that Ferrum sent, or None if the status is someone else's."""
-    info, request = error_details_pb2.ErrorInfo(), error_details_pb2.BadRequest()
+    info = error_details_pb2.ErrorInfo()
+    request = error_details_pb2.BadRequest()
     try:
         status = status_pb2.Status.FromString(details)
         for detail in status.details:
-            detail.Unpack(info) or detail.Unpack(request)
+            if not detail.Unpack(info):
+                detail.Unpack(request)
     except DecodeError:
         return None
     if info.domain != _DOMAIN:

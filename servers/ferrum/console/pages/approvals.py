@@ -7,7 +7,8 @@ from ferrum.console.visit import PAGE, Page, Redirect, Visit, or_error, path
 
 
 async def listing(visit: Visit) -> Page:
-    ferrum, states = visit.everywhere, [STATE_AWAITING_APPROVAL]
+    ferrum = visit.everywhere
+    states = [STATE_AWAITING_APPROVAL]
     waiting = ferrum.team.list_workflows(states=states, limit=PAGE, page_token=visit["page"])
     proposed = ferrum.persona.list_proposals(limit=PAGE, page_token=visit["prompts"])
     return Page(

@@ -14,7 +14,8 @@ async def evals(visit: Visit) -> Page:
     if not ferrum.context.roots:
         return Page("evals.html", {"slope": None, "experiments": [], "next": 0})
     performance = await ferrum.evals.query_performance(only=Selection(probe=False), limit=1)
-    listed, end = (await ferrum.experiments.list_experiments()).experiments, start + _EXPERIMENTS
+    listed = (await ferrum.experiments.list_experiments()).experiments
+    end = start + _EXPERIMENTS
     shown = [
         (await ferrum.experiments.get_experiment(id=one.id)).experiment for one in listed[start:end]
     ]
@@ -27,7 +28,8 @@ async def evals(visit: Visit) -> Page:
 
 
 async def usage(visit: Visit) -> Page:
-    metering, days = visit.everywhere.metering, min(max(visit.number("days", _DAYS), 1), _MAX_DAYS)
+    metering = visit.everywhere.metering
+    days = min(max(visit.number("days", _DAYS), 1), _MAX_DAYS)
     groups = ("model", "agent", "day")
     reports = await asyncio.gather(
         *(metering.report_usage(by=[by], since=days_ago(days - 1)) for by in groups)

@@ -46,7 +46,8 @@ async def prompts(visit: Visit) -> Page:
 
 
 async def prompt(visit: Visit) -> Page:
-    persona, which = visit.ferrum.persona, _which(visit)
+    persona = visit.ferrum.persona
+    which = _which(visit)
     found = await persona.get_asset(
         kind=which.kind,
         name=which.name,

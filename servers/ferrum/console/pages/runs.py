@@ -43,7 +43,9 @@ async def task(visit: Visit) -> Page:
 
 
 async def job(visit: Visit, replayed: object = None) -> Page:
-    runner, id, start = visit.everywhere.runner, visit["id"], visit.number("from")
+    runner = visit.everywhere.runner
+    id = visit["id"]
+    start = visit.number("from")
     record = (await runner.get_record(job_id=id)).record
     streams = {"Output": OUTPUT_STREAM_STDOUT, "Errors": OUTPUT_STREAM_STDERR}
     texts = {

@@ -12,9 +12,9 @@ from ferrum.console.visit import PAGE, Page, Redirect, Visit, or_error, path
 async def listing(visit: Visit, error: object = None) -> Page:
     page = await visit.everywhere.team.list_workflows(limit=PAGE, page_token=visit["page"])
     values = {"page": page, "form": visit, "error": error, "request_id": secrets.token_hex(8)}
-    return Page(
-        "workflows.html", values, live=path("live") * (error is None), status=400 if error else 200
-    )
+    if error:
+        return Page("workflows.html", values, status=400)
+    return Page("workflows.html", values, live=path("live"))
 
 
 async def submit(visit: Visit) -> Page | Redirect:

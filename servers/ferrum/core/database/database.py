@@ -51,7 +51,8 @@ class Database:
         self.backend = _backend(place, service) if isinstance(place, Settings) else place
         self._migrations = migrations
         self._tables: dict[str, Table] = {}
-        self._opening, self._closed = threading.Lock(), False
+        self._opening = threading.Lock()
+        self._closed = False
 
     async def read(self, work: Callable[[Transaction], T]) -> T:
         return await asyncio.to_thread(self.read_blocking, work)

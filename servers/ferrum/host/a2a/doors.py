@@ -31,7 +31,8 @@ _ANYWHERE = ("0.0.0.0", "[::]")
 
 
 def http_routes(gate: Gate) -> list[BaseRoute]:
-    signer, started = cache(partial(Signer, gate.settings)), formatdate(usegmt=True)
+    signer = cache(partial(Signer, gate.settings))
+    started = formatdate(usegmt=True)
 
     async def card(request: Request) -> Response:
         here = request.url

@@ -27,6 +27,7 @@ CALLER = "ferrum.caller"
 """In a call's state: what gives its `CallContext`, once it is awaited."""
 
 _PAGE = 50
+_NO_PUSH = "give the task a `webhook`, or subscribe"
 _SUBMIT = team.DESCRIPTOR.services_by_name["TeamService"].methods_by_name["Submit"]
 _DECIDE = team.DESCRIPTOR.services_by_name["TeamService"].methods_by_name["Decide"]
 _ERRORS: dict[str, type[errors.A2AError]] = {
@@ -119,9 +120,7 @@ class Handler(RequestHandler):
 
     async def _no_push(self, params: Message, context: ServerCallContext) -> NoReturn:
         async with self._calling(None, context):
-            raise errors.PushNotificationNotSupportedError(
-                message="give the task a `webhook`, or subscribe"
-            )
+            raise errors.PushNotificationNotSupportedError(message=_NO_PUSH)
 
     on_create_task_push_notification_config = on_get_task_push_notification_config = _no_push
     on_list_task_push_notification_configs = on_delete_task_push_notification_config = _no_push
@@ -149,9 +148,7 @@ async def _receive(ferrum: Ferrum, params: a2a.SendMessageRequest) -> a2a.Task:
     message = params.message
     validate_history_length(params.configuration)
     if params.configuration.HasField("task_push_notification_config"):
-        raise errors.PushNotificationNotSupportedError(
-            message="give the task a `webhook`, or subscribe"
-        )
+        raise errors.PushNotificationNotSupportedError(message=_NO_PUSH)
     if message.task_id:
         return await _decide(ferrum, message)
     request = messages.submission(message)

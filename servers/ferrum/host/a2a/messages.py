@@ -30,11 +30,15 @@ def submission(message: a2a.Message) -> SubmitRequest:
         raise InvalidArgumentError(f"`{_SETTINGS}` must hold the arguments of team_submit")
     request = from_json(settings, SubmitRequest)
     others = {key: value for key, value in data.items() if key not in _UNDERSTOOD}
-    texts = [part.text for part in message.parts] + [json.dumps(others)] * bool(others)
+    texts = [part.text for part in message.parts]
+    if others:
+        texts.append(json.dumps(others))
     request.goal = "\n\n".join(filter(None, texts))
     if TEAM_REQUEST in data:
-        request.kind, request.goal = KIND_ANSWER, str(data[TEAM_REQUEST])
-    request.context_id, request.request_id = message.context_id, _identity(message)
+        request.kind = KIND_ANSWER
+        request.goal = str(data[TEAM_REQUEST])
+    request.context_id = message.context_id
+    request.request_id = _identity(message)
     del request.notes[:]
     request.dry_run = False
     return request
@@ -45,9 +49,8 @@ def decision(message: a2a.Message) -> DecideRequest | None:
     if len(verbs := data.keys() & {"approve", "reject"}) != 1:
         return None
     fields: dict[str, Any] = {name: data[name] for name in ("reason", "redo") if name in data}
-    return from_json(
-        {"id": data[(verb := verbs.pop())], "approve": verb == "approve", **fields}, DecideRequest
-    )
+    (verb,) = verbs
+    return from_json({"id": data[verb], "approve": verb == "approve", **fields}, DecideRequest)
 
 
 def has_mandate(message: a2a.Message) -> bool:

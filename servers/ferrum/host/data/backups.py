@@ -62,8 +62,8 @@ def restore(
     """Returns the rows of each store, and where the data that was in the way now is."""
     with unpacked(settings, file) as stage:
         names = existing(stage)
-        for name in set(only) - set(names):
-            raise NotFoundError(f"{file} has no {name!r}, only {', '.join(names)}")
+        if missing := [name for name in only if name not in names]:
+            raise NotFoundError(f"{file} has no {missing[0]!r}, only {', '.join(names)}")
         names = [name for name in names if name in only or not only]
         with at_once(stage, names):
             pass  # a backup that can't be opened must fail before anything is set aside
@@ -124,7 +124,8 @@ def _set_aside(settings: Settings, name: str) -> str:
 
 def _restore_files(stage: Path, home: Path) -> list[str]:
     """A file that is in the way is kept beside its place. Snapshots that are there stay."""
-    moved, suffix = [], f".replaced-{datetime.now(UTC):%Y%m%d%H%M%S}"
+    moved = []
+    suffix = f".replaced-{datetime.now(UTC):%Y%m%d%H%M%S}"
     for name in _files(stage, (*_FILES, _SNAPSHOTS)):
         new, place = stage / name, home / name
         if place.exists():

@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from sqlalchemy import Text, func, literal_column, select
@@ -30,7 +31,7 @@ def check(settings: Settings) -> Iterator[Checked]:
         checked = Checked(name)
         with closing(Database(settings, name, ())) as database:
             try:
-                database.read_blocking(lambda transaction: _look(checked, transaction))  # noqa: B023
+                database.read_blocking(partial(_look, checked))
             except FerrumError as error:
                 checked.problem = str(error)
         yield checked

@@ -56,12 +56,14 @@ async def keep_pruning(settings: Settings, host: Resident) -> None:
 
 def _prune_files(home: Path, before: float) -> dict[str, int]:
     # Whatever is that fresh may be in use.
-    before, gone = min(before, time.time() - _SECONDS_BETWEEN_LOOKS), dict.fromkeys(_FILES, 0)
+    before = min(before, time.time() - _SECONDS_BETWEEN_LOOKS)
+    gone = dict.fromkeys(_FILES, 0)
     for kind, pattern in _FILES.items():
         for path in home.glob(pattern):
             with suppress(FileNotFoundError):
                 if _last_changed(path) < before:
-                    (remove_tree if path.is_dir() else os.unlink)(path)
+                    remove = remove_tree if path.is_dir() else os.unlink
+                    remove(path)
                     gone[kind] += 1
     return gone
 

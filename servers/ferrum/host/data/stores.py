@@ -50,11 +50,12 @@ def at_once(
     with ExitStack() as stack:
         databases = {name: stack.enter_context(open_store(settings, name)) for name in names}
         tables = {name: one.read_blocking(lambda t: t.tables) for name, one in databases.items()}
-        last = list(databases.values())[:1]
+        current = next(iter(databases), "")  # the store that a failure is blamed on
 
         def enter(name: str) -> Transaction:
-            last[0] = databases[name]
-            if isinstance(backend := last[0].backend, Postgres):
+            nonlocal current
+            current = name
+            if isinstance(backend := databases[name].backend, Postgres):
                 connections[name].exec_driver_sql(backend.enter)
             return Transaction(connections[name], tables[name], backend)
 
@@ -63,7 +64,7 @@ def at_once(
                 connections = _begin(databases, transactions, writing=writing)
                 yield enter
         except DBAPIError as error:
-            raise last[0].failure(error) from error
+            raise databases[current].failure(error) from error
 
 
 def _begin(

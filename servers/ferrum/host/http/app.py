@@ -29,7 +29,9 @@ def http_app(gate: Gate, hosts: Iterable[str] = (), pages: Sequence[BaseRoute] =
 
     Whoever runs it calls `app.state.end_streams()` before waiting for its connections to close.
     """
-    mcp, rest, openai = McpDoor(gate), RestDoor(gate), OpenAiDoor(gate)
+    mcp = McpDoor(gate)
+    rest = RestDoor(gate)
+    openai = OpenAiDoor(gate)
 
     async def health(request: Request) -> Response:
         status, code = ("draining", 503) if gate.draining else ("ok", 200)

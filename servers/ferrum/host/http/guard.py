@@ -63,7 +63,8 @@ class Guard:
 
     def _check_site(self, headers: Headers) -> None:
         """A web page can point its own name at this machine, but can't be served from its IP."""
-        host, origin = headers.get("host", ""), headers.get("origin")
+        host = headers.get("host", "")
+        origin = headers.get("origin")
         name = _hostname(host)
         if name not in self._names and not _is_ip(name):
             raise PermissionDeniedError(

@@ -48,7 +48,7 @@ class OpenAiDoor:
             Operation("GET", "/v1/models", self.models, _RPCS["ListModels"]),
             Operation("GET", "/v1/models/{id}", self.model, _RPCS["DescribeModel"]),
         ]
-        self.operations = operations if any(s.name == "inference" for s in gate.servers) else []
+        self.operations = operations if gate.serves("inference") else []
 
     def routes(self) -> list[Route]:
         return [

@@ -8,7 +8,7 @@ from starlette.types import Scope
 
 from ferrum.client import FerrumError, LimitExceededError
 from ferrum.core.database import OUTAGE
-from ferrum.host.http.replies import error_response
+from ferrum.host.http.replies import error_response, http_status
 
 SCHEMA = {
     "type": "object",
@@ -60,4 +60,4 @@ def _meaning(error: FerrumError) -> tuple[int, str]:
         return _LIMITS[error.reason]
     if isinstance(error, LimitExceededError):  # of size, which trying again won't mend
         return 400, "invalid_argument" if error.field else "resource_exhausted"
-    return error_response(error).status_code, _CODES.get(error.status, error.status.lower())
+    return http_status(error), _CODES.get(error.status, error.status.lower())

@@ -39,7 +39,8 @@ class Chat:
         messages = dict(enumerate(body["messages"]))
         turns = {index: message for index, message in messages.items() if _is_turn(message)}
         instructions = [m for m in messages.values() if m["role"] in ("system", "developer")]
-        route, stop = body["model"].strip().lower(), body.get("stop", [])
+        route = body["model"].strip().lower()
+        stop = body.get("stop", [])
         fields = {
             "model": "" if route in ROUTES else body["model"],
             "purpose": route if route in ROUTES[1:] else None,

@@ -6,7 +6,9 @@ from ferrum.client import InvalidArgumentError
 
 Json = dict[str, Any]
 
-_TEXT, _NUMBER, _FLAG = {"type": "string"}, {"type": "number"}, {"type": "boolean"}
+_TEXT = {"type": "string"}
+_NUMBER = {"type": "number"}
+_FLAG = {"type": "boolean"}
 _COUNT = {"type": "integer", "minimum": 1}
 _FREE = {"type": "object"}
 _IGNORED = {"description": "Ignored, since it doesn't change the answer."}

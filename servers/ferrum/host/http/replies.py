@@ -56,7 +56,8 @@ def error_response(error: FerrumError, code: int | None = None) -> JSONResponse:
 
 async def unless(stop: Coroutine[Any, Any, object], work: Awaitable[T]) -> T | None:
     """What `work` gives, or None if `stop` comes first and it was cancelled."""
-    working, stopping = asyncio.ensure_future(work), asyncio.create_task(stop)
+    working = asyncio.ensure_future(work)
+    stopping = asyncio.create_task(stop)
     try:
         await asyncio.wait([working, stopping], return_when=asyncio.FIRST_COMPLETED)
     finally:

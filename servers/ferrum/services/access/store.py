@@ -86,7 +86,8 @@ class TokenStore:
         self._database.close()
 
     async def _look_up(self, secret: str) -> Token | None:
-        digest, stamp = _digest(secret), self._database.stamp()
+        digest = _digest(secret)
+        stamp = self._database.stamp()
         if (seen := self._seen.get(digest)) and seen[0] == stamp:
             return seen[1]
         row = await self._database.read(lambda transaction: _find(transaction, secret))

@@ -26,7 +26,9 @@ class PackedLayer(DynamicLayer):  # type: ignore[misc, unused-ignore]
 
     def __init__(self, bits: int, inner_product: bool, seed: int, **options: Any) -> None:
         super().__init__(**options)
-        self._bits, self._inner_product, self._seed = bits, inner_product, seed
+        self._bits = bits
+        self._inner_product = inner_product
+        self._seed = seed
 
     def lazy_initialization(self, key_states: torch.Tensor, value_states: torch.Tensor) -> None:
         # Cache.early_initialization passes empty tensors of the model's own type.

@@ -38,7 +38,8 @@ class TurboQuant:
     ) -> None:
         _check_range("dimensions", dimensions, 2, _MAX_DIMENSIONS)
         check_settings(bits, seed)
-        self.dimensions, self.bits = int(dimensions), int(bits)
+        self.dimensions = int(dimensions)
+        self.bits = int(bits)
         self._code_bytes = math.ceil(self.dimensions * self.bits / 8)
         self.bytes_per_vector = self._code_bytes + NORM_BYTES * (2 if inner_product else 1)
 

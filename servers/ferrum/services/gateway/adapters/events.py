@@ -55,7 +55,8 @@ async def events(reply: Reply) -> AsyncIterator[bytes]:
         start, searched = 0, max(len(pending) - 3, 0)
         pending += chunk
         while end := _END_OF_EVENT.search(pending, max(start, searched)):
-            event, start = bytes(pending[start : end.end()]), end.end()
+            event = bytes(pending[start : end.end()])
+            start = end.end()
             yield event
         del pending[:start]
         _check_size(pending)
@@ -70,9 +71,10 @@ def data_of(event: bytes) -> bytes:
 
 def as_object(text: bytes) -> dict[str, Any]:
     try:
-        return part({"": json.loads(text)}, "")
+        parsed = json.loads(text)
     except (ValueError, RecursionError):
         return {}
+    return parsed if isinstance(parsed, dict) else {}
 
 
 def part(fields: dict[str, Any], name: str) -> dict[str, Any]:

@@ -99,15 +99,11 @@ class Models:
         own = Fallback(pool=route.pool).model_copy(
             update={"api_key": options.api_key, "provider": options.provider}
         )
-        self._hosts = []
-        for number, host in enumerate([own, *options.fallbacks], start=-1):
+        self._hosts = [(own, table.pool(route.pool, (*place, "pool")))]
+        for number, host in enumerate(options.fallbacks):
             # A key goes only to the pool that it was given for.
             whole = host if host.pool else own.model_copy(update=host.model_dump(exclude_none=True))
-            where = (
-                (*place, "options", "fallbacks", number, "pool")
-                if host is not own
-                else (*place, "pool")
-            )
+            where = (*place, "options", "fallbacks", number, "pool")
             self._hosts.append((whole, table.pool(whole.pool or route.pool, where)))
 
     async def start(self) -> None:
@@ -153,7 +149,8 @@ class Models:
 
     def _endpoint(self, exchange: Exchange) -> Endpoint | None:
         """None for one that is free. The key is lent to nothing else, since that isn't metered."""
-        path, method = exchange.target.partition("?")[0], exchange.request.method
+        path = exchange.target.partition("?")[0]
+        method = exchange.request.method
         endpoints = ENDPOINTS[self._options.format]
         if method == "GET" and "models" in path.split("/")[-2:]:
             return None
@@ -182,12 +179,10 @@ class Models:
         except FerrumError as error:
             if not is_last and error.reason == "budget":
                 raise _FallBackError from error
-            status = 503 if isinstance(error, UnavailableError) else 402
-            if status == 402:
-                self._ledger.on_refusal(error)
-            raise RefusalError(
-                status, str(error), {"x-should-retry": "false"} if status == 402 else {}
-            ) from None
+            if isinstance(error, UnavailableError):
+                raise RefusalError(503, str(error)) from None
+            self._ledger.on_refusal(error)
+            raise RefusalError(402, str(error), {"x-should-retry": "false"}) from None
         charged = True
         try:
             body = json.dumps(till.call.fields, ensure_ascii=False).encode(
@@ -197,11 +192,9 @@ class Models:
                 charged = reply.status < 300
                 if reply.status in _WORTH_A_FALLBACK and not is_last:
                     raise _FallBackError
-                return (
-                    await _pass_on(exchange, reply, till, is_last=is_last)
-                    if charged
-                    else await exchange.answer(reply)
-                )
+                if not charged:
+                    return await exchange.answer(reply)
+                return await _pass_on(exchange, reply, till, is_last=is_last)
         except UpstreamError as error:
             charged &= error.sent
             till.host_broke_off = error.status == 502
@@ -224,7 +217,8 @@ async def _pass_on(
         reply.body = await events.whole(reply)
         tally.read_whole(events.as_object(reply.body))
         return await exchange.answer(reply)
-    stream, held = _tallied(reply, till), list[bytes]()
+    stream = _tallied(reply, till)
+    held = list[bytes]()
     if not is_last:
         async for event in stream:
             held.append(event)

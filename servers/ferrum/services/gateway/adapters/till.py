@@ -91,7 +91,8 @@ class Till:
         try:
             await self._record(request, self._usage() if charged else {})
         except InvalidArgumentError:  # the host's own counts make no sense
-            request.estimated, request.model = True, self.call.fields["model"]
+            request.estimated = True
+            request.model = self.call.fields["model"]
             await self._record(request, self._estimate())
 
     def _usage(self) -> dict[str, object]:
@@ -102,7 +103,8 @@ class Till:
 
     def _estimate(self) -> dict[str, object]:
         """A host may finish an answer that isn't streamed although the client has left."""
-        most, output = self.call.most_output, math.ceil(self.tally.written / _BYTES_OF_A_TOKEN)
+        most = self.call.most_output
+        output = math.ceil(self.tally.written / _BYTES_OF_A_TOKEN)
         is_streamed = self.call.fields.get("stream")
         if self.call.may_think_unseen or not is_streamed:
             output = max(output, math.ceil((time.monotonic() - self._began) * _TOKENS_A_SECOND))

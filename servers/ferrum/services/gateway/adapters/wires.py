@@ -65,7 +65,9 @@ class Call:
             raise RefusalError(400, "`model` must be at most 200 visible characters")
         if fields.get("background"):
             raise RefusalError(400, "a background response can't be metered")
-        self.endpoint, self.fields, self.limit = endpoint, dict(fields), endpoint.limit
+        self.endpoint = endpoint
+        self.fields = dict(fields)
+        self.limit = endpoint.limit
         is_chat = endpoint.path == "/chat/completions"
         if is_chat and fields.get("max_tokens") is not None:
             if fields.get(self.limit) is not None:

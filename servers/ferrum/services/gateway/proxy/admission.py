@@ -48,9 +48,9 @@ class Verifier:
         settings = self._settings
         try:
             key = self._keys.get(jwt.get_unverified_header(token).get("kid"))
-            if not (
-                key := key or (next(iter(self._keys.values())) if len(self._keys) == 1 else None)
-            ):
+            if not key and len(self._keys) == 1:
+                (key,) = self._keys.values()
+            if not key:
                 raise jwt.InvalidKeyError("its key is unknown")
             claims = jwt.decode(
                 token,
@@ -93,12 +93,13 @@ class Limiter:
         self._buckets: dict[str, tuple[float, float]] = {}
 
     def take(self, caller: str) -> None:
-        (rate, burst), buckets, now = self.allowance, self._buckets, time.monotonic()
+        rate, burst = self.allowance
+        buckets, now = self._buckets, time.monotonic()
         tokens, then = buckets.pop(caller, (burst, now))
         tokens = min(burst, tokens + (now - then) * rate)
         if len(buckets) >= _MAX_CALLERS:
             del buckets[next(iter(buckets))]
-        buckets[caller] = tokens - (tokens >= 1), now
+        buckets[caller] = (tokens - 1 if tokens >= 1 else tokens), now
         if tokens < 1:
             wait = {"Retry-After": str(math.ceil((1 - tokens) / rate))}
             raise RefusalError(429, "too many requests", wait)

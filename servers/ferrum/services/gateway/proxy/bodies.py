@@ -11,7 +11,9 @@ from ferrum.services.gateway.proxy.refusals import RefusalError
 
 class Body:
     def __init__(self, request: web.BaseRequest, limit: int | None, client_seconds: float) -> None:
-        self._request, self._limit, self._seconds = request, limit, client_seconds
+        self._request = request
+        self._limit = limit
+        self._seconds = client_seconds
         self.begun = False
         self.fault: RefusalError | None = None
         """Why it couldn't be read. The HTTP client would report that as the upstream's failure."""

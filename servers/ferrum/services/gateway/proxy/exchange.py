@@ -35,7 +35,8 @@ class Reply:
 
     def __init__(self, response: Answer, upstream: Upstream) -> None:
         self._response, self._upstream = response, upstream
-        self.status, self.headers = response.status, as_text(end_to_end(response.headers))
+        self.status = response.status
+        self.headers = as_text(end_to_end(response.headers))
         self.body: bytes | None = None
         """All of it, if it is small."""
         self._failed: bool | None = True if response.status in _OUT_OF_ORDER else None
@@ -99,7 +100,8 @@ class Exchange:
     async def forward(self) -> web.StreamResponse:
         body: Body | bytes | None = None
         if self.request.body_exists:
-            body, length = self.body(), self.request.content_length
+            body = self.body()
+            length = self.request.content_length
             body = await body.whole() if length is not None and length <= SMALL else body
         with await self.send(self.route.pool, body) as reply:
             return await self.answer(reply)
@@ -115,15 +117,14 @@ class Exchange:
             try:
                 reply = await self._attempt(pool, upstream, body)
             except UpstreamError as failed:
-                error, spent = failed, isinstance(body, Body) and body.begun
+                error = failed
+                spent = isinstance(body, Body) and body.begun
                 # One that is too slow would only be given more to do.
                 if is_last or spent or (failed.sent and (failed.status == 504 or not repeatable)):
                     raise
             else:
                 again = reply.status in _OUT_OF_ORDER and repeatable and not isinstance(body, Body)
-                if is_last or not (
-                    again and any(u.usable and u not in tried for u in pool.upstreams)
-                ):
+                if is_last or not (again and pool.has_untried(tried)):
                     return reply
                 reply.__exit__()
             self.on_retry(self.route.name)
@@ -156,7 +157,9 @@ class Exchange:
             raise RefusalError(408, "the client stopped reading") from None
 
     async def _attempt(self, pool: Pool, upstream: Upstream, body: Body | bytes | None) -> Reply:
-        self.upstream, reply, began = upstream.url, None, time.monotonic()
+        self.upstream = upstream.url
+        reply = None
+        began = time.monotonic()
         try:
             if isinstance(body, Body):
                 async with asyncio.timeout(None) as timer:

@@ -39,7 +39,8 @@ class Gateway:
         self._load, self._adapters = load, adapters
         self._access_log, self._tracer = access_log, tracer
         self.table = Table(load(), adapters)
-        self.metrics, self.instance_id = Metrics(), secrets.token_hex(8)
+        self.metrics = Metrics()
+        self.instance_id = secrets.token_hex(8)
         self.in_flight = self.reloads = 0
         self.url = self.reload_error = ""
         self.draining = False
@@ -64,7 +65,8 @@ class Gateway:
             except FerrumError as error:
                 self.reload_error = str(error)
                 raise
-            self.reloads, self.reload_error = self.reloads + 1, ""
+            self.reloads = self.reloads + 1
+            self.reload_error = ""
             self.on_reload()
 
     async def aclose(self) -> None:
@@ -110,7 +112,9 @@ class Gateway:
         if not is_text(given):
             raise RefusalError(400, "a header isn't UTF-8, so it can't be passed on unchanged")
         headers, passage.client = for_upstream(request, table.trusted, self._via)
-        passage.route, settings, caller = route, route.settings, ""
+        passage.route = route
+        settings = route.settings
+        caller = ""
         if route.door:
             caller, own_header = route.door.admit(given)
             headers.popall(own_header, None)
@@ -144,12 +148,10 @@ class Gateway:
     async def _serve(self, exchange: Exchange) -> web.StreamResponse:
         if (adapter := exchange.route.adapter) is not None:
             work = adapter.serve(exchange)
+        elif websockets.is_wanted(exchange.request):
+            work = websockets.bridge(exchange)
         else:
-            work = (
-                websockets.bridge(exchange)
-                if websockets.is_wanted(exchange.request)
-                else exchange.forward()
-            )
+            work = exchange.forward()
         if (seconds := exchange.route.settings.total_seconds) is None:
             return await work
         try:
@@ -161,7 +163,9 @@ class Gateway:
     def _refuse(
         self, request: web.BaseRequest, passage: "_Passage", refusal: RefusalError
     ) -> web.StreamResponse:
-        passage.status, passage.error, route = refusal.status, str(refusal), passage.route
+        passage.status = refusal.status
+        passage.error = str(refusal)
+        route = passage.route
         if route and passage.exchange and passage.exchange.response is not None:
             self.metrics.cuts.labels(route.name).inc()
             _reset(request)

@@ -21,24 +21,24 @@ class Upstream:
         self.url, self.breaker = url, breaker
         self.healthy, self.in_flight = True, 0
         self._failures = 0
-        self._opened = self._closed_to = 0.0
+        self._opened = self._open_until = 0.0
         """While the breaker is open: the time before which it gets no request."""
 
     @property
     def state(self) -> str:
-        if not self._closed_to:
+        if not self._open_until:
             return "closed"
-        return "open" if time.monotonic() < self._closed_to else "half_open"
+        return "open" if time.monotonic() < self._open_until else "half_open"
 
     @property
     def usable(self) -> bool:
-        return self.healthy and (not self._closed_to or time.monotonic() >= self._closed_to)
+        return self.healthy and (not self._open_until or time.monotonic() >= self._open_until)
 
     def begin(self) -> Self:
         """A half-open breaker lets one request through in each of its periods."""
         self.in_flight += 1
-        if self._closed_to:
-            self._closed_to = time.monotonic() + self.breaker.open_seconds
+        if self._open_until:
+            self._open_until = time.monotonic() + self.breaker.open_seconds
         return self
 
     def answered(self, began: float) -> None:
@@ -47,7 +47,7 @@ class Upstream:
         A request from before the breaker opened says nothing of the time since.
         """
         if began >= self._opened:
-            self._closed_to = 0.0
+            self._open_until = 0.0
 
     def end(self, *, failed: bool | None) -> None:
         """None if the client left, which says nothing of the upstream."""
@@ -58,7 +58,7 @@ class Upstream:
             self._failures += 1
             if 0 < self.breaker.failures <= self._failures:
                 self._opened = time.monotonic()
-                self._closed_to = self._opened + self.breaker.open_seconds
+                self._open_until = self._opened + self.breaker.open_seconds
 
 
 class Pool:
@@ -76,30 +76,34 @@ class Pool:
 
     def choose(self, tried: Collection[Upstream]) -> Upstream | None:
         usable = [one for one in self.upstreams if one.usable]
-        usable = [one for one in usable if one not in tried] or usable if tried else usable
         if not usable:
             return None
-        self._turn += not tried
+        if tried:
+            usable = [one for one in usable if one not in tried] or usable
+        else:
+            self._turn += 1
         at = self._turn % len(usable)
         if self.settings.balance == "round-robin":
             return usable[at].begin()
         return min(usable[at:] + usable[:at], key=lambda one: one.in_flight).begin()
 
+    def has_untried(self, tried: Collection[Upstream]) -> bool:
+        return any(one.usable and one not in tried for one in self.upstreams)
+
     async def watch(self, client: aiohttp.ClientSession) -> None:
         """Puts its settings in force, and checks its upstreams' health until it is cancelled."""
         health = self.settings.health
         for upstream in self.upstreams:
-            upstream.breaker, upstream.healthy = (
-                self.settings.breaker,
-                upstream.healthy or not health,
-            )
+            upstream.breaker = self.settings.breaker
+            upstream.healthy = upstream.healthy or not health
         if health:
             await asyncio.gather(*(self._check(client, one, health) for one in self.upstreams))
 
     async def _check(
         self, client: aiohttp.ClientSession, upstream: Upstream, health: config.Health
     ) -> None:
-        timeout, failures = aiohttp.ClientTimeout(total=health.timeout_seconds), 0
+        timeout = aiohttp.ClientTimeout(total=health.timeout_seconds)
+        failures = 0
         while True:
             try:
                 async with client.get(

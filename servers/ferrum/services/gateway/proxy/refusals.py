@@ -9,7 +9,8 @@ from aiohttp import web
 class RefusalError(Exception):
     def __init__(self, status: int, message: str, headers: Mapping[str, str] | None = None) -> None:
         super().__init__(message)
-        self.status, self.headers = status, dict(headers or {})
+        self.status = status
+        self.headers = dict(headers or {})
 
     def response(self, body: object = None) -> web.Response:
         text = json.dumps(body or {"error": str(self)})

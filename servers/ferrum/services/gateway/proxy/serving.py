@@ -16,7 +16,9 @@ from ferrum.core.listening import Address, Tls
 from ferrum.services.gateway.proxy.admin import Admin
 from ferrum.services.gateway.proxy.gateway import Gateway
 
-_MAX_LINE, _MAX_FIELD, _MAX_FIELDS = 8190, 16384, 100
+_MAX_LINE = 8190
+_MAX_FIELD = 16384
+_MAX_FIELDS = 100
 _LINGER_SECONDS, _CUT_OFF_SECONDS = 5, 0.1
 
 _Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
@@ -77,7 +79,9 @@ class _Connection(web.RequestHandler):
 class _Server(web.Server):
     def __init__(self, handle: _Handler, client_seconds: float, room: Callable[[], int]) -> None:
         super().__init__(handle, handler_cancellation=True)
-        self._client_seconds, self._room, self._open = client_seconds, room, 0
+        self._client_seconds = client_seconds
+        self._room = room
+        self._open = 0
 
     def __call__(self) -> web.RequestHandler:
         return _Connection(

@@ -49,7 +49,8 @@ class Source:
         problem = fault["msg"].removeprefix("Value error, ").replace("Input", "it")
         if fault["type"] == "extra_forbidden":
             like = get_close_matches(str(inner[-1]), _known_keys(), 1)
-            problem = "there is no such setting" + "".join(f"; did you mean {one}?" for one in like)
+            hint = f"; did you mean {like[0]}?" if like else ""
+            problem = f"there is no such setting{hint}"
         raise ConfigError(
             (*place, *inner), "it is missing" if fault["type"] == "missing" else problem
         )

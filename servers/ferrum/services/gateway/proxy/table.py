@@ -74,7 +74,7 @@ class Route:
         return {
             "name": self.name,
             **own.model_dump(include={"hosts", "path", "methods", "pool"}),
-            "auth": ["key"] * bool(own.keys) + ["jwt"] * bool(own.jwt),
+            "auth": [kind for kind, given in (("key", own.keys), ("jwt", own.jwt)) if given],
             "rate": own.rate or "",
             "adapter": own.adapter or "",
         }
@@ -147,10 +147,13 @@ class Table:
                 Tls(Path(now.tls.certificate), Path(now.tls.key or now.tls.certificate)).context()
             except InvalidArgumentError as error:
                 raise ConfigError(("tls",), str(error)) from None
-        for name in ("listen", "admin", "client_seconds", "tls") if earlier else ():
-            old, new = (getattr(one, name) for one in (earlier and earlier.config, now))
-            if (bool(old) != bool(new)) if name == "tls" else old != new:
+        if earlier is None:
+            return
+        for name in ("listen", "admin", "client_seconds"):
+            if getattr(earlier.config, name) != getattr(now, name):
                 raise ConfigError((name,), "changing it takes a restart")
+        if (earlier.config.tls is None) != (now.tls is None):
+            raise ConfigError(("tls",), "changing it takes a restart")
 
     def _route(
         self,
@@ -161,11 +164,7 @@ class Table:
     ) -> Route:
         name = route.name or f"route-{len(self.routes) + 1}"
         for other in self.routes:
-            same = (set(other.settings.hosts), other.prefix) == (
-                set(route.hosts),
-                route.path.rstrip("/"),
-            )
-            if other.name == name or (same and set(other.settings.methods) == set(route.methods)):
+            if other.name == name or _coverage(other.settings) == _coverage(route):
                 raise ConfigError(place, f"it has the name or the requests of {other.name}")
         adapter, limiter = None, limiters.get(name)
         if route.adapter:
@@ -202,6 +201,10 @@ class Table:
             except (ValueError, InvalidArgumentError) as error:
                 raise ConfigError(("jwt", route.jwt), str(error)) from None
         return Door(keys, verifier) if keys or verifier else None
+
+
+def _coverage(route: config.Route) -> tuple[set[str], str, set[str]]:
+    return set(route.hosts), route.path.rstrip("/"), set(route.methods)
 
 
 def _specificity(route: Route) -> tuple[bool, int, bool]:

@@ -28,7 +28,8 @@ def is_wanted(request: web.BaseRequest) -> bool:
 
 
 async def bridge(exchange: Exchange) -> web.StreamResponse:
-    request, limit = exchange.request, exchange.route.settings.max_body or _MAX_MESSAGE
+    request = exchange.request
+    limit = exchange.route.settings.max_body or _MAX_MESSAGE
     if request.method != "GET" or not web.WebSocketResponse().can_prepare(request):
         raise RefusalError(400, "that is no valid WebSocket handshake")
     far, upstream = await _connect(exchange, limit)
@@ -54,13 +55,16 @@ async def bridge(exchange: Exchange) -> web.StreamResponse:
 
 
 async def _connect(exchange: Exchange, limit: int) -> tuple[Socket, Upstream]:
-    route, headers, tried = exchange.route, exchange.headers, list[Upstream]()
+    route = exchange.route
+    headers = exchange.headers
+    tried = list[Upstream]()
     offered = ",".join(headers.getall("sec-websocket-protocol", ()))
     for name in [name for name in headers if name.lower().startswith("sec-websocket-")]:
         headers.popall(name, None)
     while upstream := route.pool.choose(tried):
         tried.append(upstream)
-        exchange.upstream, began = upstream.url, time.monotonic()
+        exchange.upstream = upstream.url
+        began = time.monotonic()
         try:
             async with asyncio.timeout(route.timeout.sock_read):
                 socket = await exchange.client.ws_connect(
@@ -95,12 +99,14 @@ def _refusal(error: aiohttp.WSServerHandshakeError) -> RefusalError:
 
 async def _pump(source: _Side, sink: _Side, seconds: float) -> None:
     """A side that is lost closes the other with an error, and never as if all were well."""
-    code, reason = int(WSCloseCode.INTERNAL_ERROR), b"the other side was lost"
+    code = int(WSCloseCode.INTERNAL_ERROR)
+    reason = b"the other side was lost"
     try:
         while True:
             message = await source.receive()
             if message.type is WSMsgType.CLOSE:
-                code, reason = message.data or WSCloseCode.OK, (message.extra or "").encode()
+                code = message.data or WSCloseCode.OK
+                reason = (message.extra or "").encode()
             if message.type not in _CARRIED:
                 break
             data = message.data.encode() if message.type is WSMsgType.TEXT else message.data
