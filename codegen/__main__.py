@@ -23,7 +23,7 @@ def generate() -> dict[Path, str]:
     """The text of every generated file."""
     protos = sorted(PROTOS.rglob("*.proto"))
     with tempfile.TemporaryDirectory() as scratch:
-        contract = compile_protos([PROTOS], protos, Path(scratch))
+        contract = compile_protos([PROTOS], protos, Path(scratch), typed=True)
         files = {
             PYTHON / stub.relative_to(scratch): stub.read_text()
             for stub in Path(scratch).rglob("*.py*")

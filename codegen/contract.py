@@ -63,17 +63,20 @@ class Contract:
         return self.option(method, "tool").read_only or level == MethodOptions.NO_SIDE_EFFECTS
 
 
-def compile_protos(includes: list[Path], files: list[Path], out: Path) -> Contract:
-    """Write the Python stubs of `files` under `out`."""
+def compile_protos(
+    includes: list[Path], files: list[Path], out: Path, *, typed: bool = False
+) -> Contract:
+    """Write the Python stubs of `files` under `out`, and with `typed` their .pyi files too."""
     descriptors = out / "descriptors.binpb"
-    plugins = Path(sys.executable).parent
+    plugins = ("mypy", "mypy_grpc") if typed else ()
+    programs = Path(sys.executable).parent
     protoc = subprocess.run(
         [
             *(sys.executable, "-m", "grpc_tools.protoc"),
             *(f"--proto_path={folder}" for folder in includes),
-            *(f"--plugin={plugins / f'protoc-gen-{name}'}" for name in ("mypy", "mypy_grpc")),
+            *(f"--plugin={programs / f'protoc-gen-{name}'}" for name in plugins),
             *(f"--{kind}_out={out}" for kind in ("python", "grpc_python")),
-            *(f"--{kind}_out=quiet:{out}" for kind in ("mypy", "mypy_grpc")),
+            *(f"--{kind}_out=quiet:{out}" for kind in plugins),
             f"--descriptor_set_out={descriptors}",
             *("--include_imports", "--include_source_info"),
             *map(str, files),

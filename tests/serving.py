@@ -1,15 +1,20 @@
 """`ferrum serve`, started as a user would start it."""
 
+import asyncio
 import json
 import subprocess
 import tempfile
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 from mcp import Client, StdioServerParameters
 
+from ferrum.api.access.v1.access_pb2 import CreateTokenRequest
+from ferrum.core.settings import Settings
+from ferrum.services.access.store import TokenStore
 from tests.support import FERRUM, run_cli
 
 
@@ -45,6 +50,14 @@ def create_token(environ, name, *options):
     return done.stdout.strip()
 
 
+def _issue(environ, name):
+    """As `create_token`, without the second that a process takes to start."""
+    with closing(TokenStore(Settings.load(environ))) as tokens, ThreadPoolExecutor() as thread:
+        # The test's own event loop may be running.
+        _, secret = thread.submit(asyncio.run, tokens.issue(CreateTokenRequest(name=name))).result()
+    return secret
+
+
 def front(address, environ, mode="auto"):
     """The official client, on `ferrum mcp --connect`."""
     command = StdioServerParameters(command=FERRUM, args=["mcp", "--connect", address], env=environ)
@@ -55,7 +68,7 @@ def front(address, environ, mode="auto"):
 def ferrum_serve(environ, *arguments, token_name="test"):
     """Both doors, on free ports, and a token that has every tool."""
     doors = ["--http", "127.0.0.1:0", "--grpc", "127.0.0.1:0", "--json"]
-    token = create_token(environ, token_name)
+    token = _issue(environ, token_name)
     with (
         tempfile.NamedTemporaryFile() as log,
         subprocess.Popen(

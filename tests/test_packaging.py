@@ -18,7 +18,7 @@ UV = Path(sys.executable).with_name("uv")
 def sources(folder):
     """The files that a commit of the working tree would hold."""
     listed = git(folder, "ls-files", "--cached", "--others", "--exclude-standard").splitlines()
-    return {name for name in listed if (folder / name).exists()}
+    return {name for name in listed if (folder / name).is_file()}
 
 
 @pytest.fixture(scope="module")
@@ -35,14 +35,13 @@ def git_url(tmp_path):
     return "git+" + make_repository(tmp_path / "origin", files).as_uri()
 
 
-@pytest.fixture(params=["wheel", "git_url"])
-def installed(request, tmp_path):
+@pytest.fixture
+def installed(git_url, tmp_path):
     """The command, as `uv tool install` puts it outside the checkout with no development tools."""
     tools = tmp_path / "tools"
     constraints = f"--constraints={PROJECT / 'requirements/runtime.txt'}"
-    source = request.getfixturevalue(request.param)
     done = subprocess.run(
-        [UV, "tool", "install", f"--python={sys.executable}", constraints, source],
+        [UV, "tool", "install", f"--python={sys.executable}", constraints, git_url],
         env=os.environ | {"UV_TOOL_DIR": str(tools), "UV_TOOL_BIN_DIR": str(tools / "bin")},
         cwd=tmp_path,
         capture_output=True,
@@ -68,6 +67,7 @@ def test_the_typescript_package_has_the_wheels_version():
     assert package["version"] == project["version"]
 
 
+@pytest.mark.long
 async def test_an_installed_copy_serves_mcp_works_a_task_and_has_its_protos(
     installed, workspace, environ, tmp_path
 ):

@@ -1,11 +1,14 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.pages import DEFAULT_GRPC, example_project, examples
 from tests.serving import ferrum_serve
 from tests.support import PROGRAMS, require_installed
 
 
+@pytest.mark.long
 def test_the_grpcurl_commands_work_as_written(workspace, environ):
     require_installed("grpcurl")
     expected = [
@@ -32,6 +35,7 @@ def test_the_grpcurl_commands_work_as_written(workspace, environ):
             assert all(fragment in output for fragment in fragments), output
 
 
+@pytest.mark.long
 def test_the_python_examples_work_as_written(workspace, environ):
     expected = {
         "Async": "A calculator",

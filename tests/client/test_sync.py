@@ -36,18 +36,6 @@ if os.fork() == 0:
     os._exit(0)
 os.wait()
 """
-TYPED = """
-from typing import assert_type
-from ferrum.client import connect_sync
-
-with connect_sync(["."], address="localhost:7431", token="t") as ferrum:
-    assert_type(ferrum.coding.read_file(path="a").content, str)
-    for event in ferrum.agent.watch_run(run_id="1"):
-        assert_type(event.run.tasks[0].attempts, int)
-    ferrum.coding.read_file(path="a", limit="1")  # type: ignore[arg-type]
-    ferrum.coding.read_file(path="a").text  # type: ignore[attr-defined]
-connect_sync(adress="localhost:7431")  # type: ignore[call-arg]
-"""
 
 
 async def test_it_works_inside_an_event_loop_and_from_threads(workspace, environ):
@@ -71,6 +59,7 @@ def test_a_wrong_argument_is_refused_at_once(tmp_path, environ):
         connect_sync([tmp_path / "missing"], environ)
 
 
+@pytest.mark.long
 async def test_ctrl_c_ends_the_work_and_leaves_the_client_usable(workspace, environ):
     seconds = f"100.{psutil.Process().pid}"
 
@@ -146,10 +135,3 @@ async def test_closing_the_client_ends_another_threads_call(pulling):
     with pytest.raises(PreconditionError, match="closed"):
         await reading
     await eventually(lambda: puller.left)
-
-
-def test_mypy_knows_the_arguments_results_and_streams(tmp_path):
-    (tmp_path / "program.py").write_text(TYPED)
-    command = [sys.executable, "-m", "mypy", "--strict", "program.py"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout

@@ -8,7 +8,9 @@ import pytest
 
 from tests.pages import DEFAULT_GRPC, example_project, examples
 from tests.serving import ferrum_serve
-from tests.support import PROJECT, require, require_program
+from tests.support import PROJECT, require, require_program, write_files
+
+pytestmark = pytest.mark.long
 
 PACKAGE = PROJECT / "clients/typescript"
 
@@ -24,11 +26,8 @@ def run(*command, cwd, env=None):
     return done.stdout
 
 
-def new_project(folder, *packages):
-    folder.mkdir()
-    (folder / "package.json").write_text("{}")
-    run("npm", "install", "--prefer-offline", "--no-audit", "--no-fund", *packages, cwd=folder)
-    return folder
+def install(project, *packages):
+    run("npm", "install", "--prefer-offline", "--no-audit", "--no-fund", *packages, cwd=project)
 
 
 def compile_strictly(project, name, text):
@@ -45,20 +44,18 @@ def certificate(file, name):
     return str(file)
 
 
-@pytest.fixture
-def package(tmp_path):
-    """The package as a fresh clone has it."""
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    """Another project, which has installed the package from its path in a fresh clone."""
+    folder = tmp_path_factory.mktemp("typescript")
     built = shutil.ignore_patterns("node_modules", "dist")
-    return shutil.copytree(PACKAGE, tmp_path / "package", ignore=built)
-
-
-@pytest.fixture
-def project(package, tmp_path):
-    """Another project, which has installed the package's tarball."""
-    run("npm", "pack", f"--pack-destination={tmp_path}", cwd=package)
-    tools = json.loads((package / "package.json").read_text())["devDependencies"]
-    pins = [f"{name}@{version}" for name, version in tools.items()]
-    return new_project(tmp_path / "project", *tmp_path.glob("*.tgz"), *pins)
+    package = shutil.copytree(PACKAGE, folder / "package", ignore=built)
+    manifest = json.loads((package / "package.json").read_text())
+    # The cases need a compiler, and gRPC for servers of their own.
+    tools = manifest["devDependencies"] | manifest["dependencies"]
+    write_files(folder, {"project/package.json": "{}"})
+    install(folder / "project", package, *(f"{name}@{wanted}" for name, wanted in tools.items()))
+    return folder / "project"
 
 
 def test_the_client_against_a_server_with_tls(project, workspace, environ, tmp_path):
@@ -83,10 +80,7 @@ def test_the_client_against_a_server_with_tls(project, workspace, environ, tmp_p
     assert f"# pass {len(re.findall(r'^test', cases.read_text(), re.M))}\n" in tap
 
 
-def test_the_manuals_example_runs_after_installing_from_a_path(
-    package, workspace, environ, tmp_path
-):
-    project = new_project(tmp_path / "project", package)
+def test_the_manuals_example_runs(project, workspace, environ):
     (example,) = examples("grpc.md", "TypeScript", "ts")
     with (
         example_project(workspace, environ) as hosted,

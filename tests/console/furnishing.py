@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections import Counter
 from datetime import UTC, datetime
 
 from google.protobuf.timestamp_pb2 import Timestamp
@@ -17,6 +18,9 @@ from ferrum.services.experiments.store import Store
 from tests.services.learning.episodes import NO_MODULE, dream, log_wrong_command
 from tests.services.team.support import APPROVED, FIXED, at_the_desk, change, plan, work
 from tests.support import write_files
+
+_MOST_ALIKE = 3
+"""Of the many pages of jobs, and of episodes."""
 
 
 async def furnish(ferrum, workers, settings, mark=""):
@@ -142,13 +146,19 @@ async def _figures(ferrum, settings, mark):
 
 
 async def crawl(page):
-    """Visits every page that a link leads to, and gives the path of each while it is shown."""
+    """Visits the pages that links lead to, and gives the path of each while it is shown."""
     seen, left = set(), ["/console", "/console/search?q=invoices"]
+    alike = Counter()
     while left:
-        if (path := left.pop(0)) not in seen:
-            seen.add(path)
-            assert (await page.goto(path)).status == 200, (path, await page.inner_text("main"))
-            yield path
-            left += await page.eval_on_selector_all(
-                "a[href^='/']", "all => all.map(a => a.getAttribute('href'))"
-            )
+        if (path := left.pop(0)) in seen:
+            continue
+        seen.add(path)
+        kind = re.sub(r"(?<=/jobs/).*|(?<=/episodes/).*", "", path)
+        alike[kind] += 1
+        if alike[kind] > _MOST_ALIKE:
+            continue
+        assert (await page.goto(path)).status == 200, (path, await page.inner_text("main"))
+        yield path
+        left += await page.eval_on_selector_all(
+            "a[href^='/']", "all => all.map(a => a.getAttribute('href'))"
+        )

@@ -2,10 +2,13 @@
 
 import asyncio
 
+import pytest
 from playwright.async_api import expect
 
 from tests.console.furnishing import crawl, furnish
 from tests.services.team.support import FIXED, GOAL, plan
+
+pytestmark = pytest.mark.long
 
 MARK = ' <i id="planted">"&amp;</i>'
 

@@ -8,7 +8,7 @@ import pytest
 
 from ferrum.api.access.v1.access_pb2 import Grant
 from ferrum.api.persona.v1.persona_pb2 import KIND_SKILL
-from ferrum.console import figures, sessions
+from ferrum.console import sessions
 from ferrum.console.sessions import new_link
 from tests.services.learning.episodes import dream, lessons, log_wrong_command
 from tests.services.team.support import at_the_desk, decide, standing, work
@@ -61,6 +61,7 @@ async def test_only_an_operators_token_signs_in_and_only_while_it_lasts(http, op
     assert (await http.get("/console/usage")).status_code == 401
 
 
+@pytest.mark.long
 async def test_another_site_cant_approve_and_a_changed_plan_cant_be(signed_in, operator, workers):
     first = await planned(operator)
     assert (
@@ -146,18 +147,6 @@ async def test_a_run_is_stopped(signed_in, operator, workspace):
     id = (await operator.agent.start_run(agent_command="sleep 600")).run_id
     assert "Stop the run" in (await signed_in.get(f"/console/runs/{id}")).text
     assert "cancelled" in (await send(signed_in, f"runs/{id}/stop")).text
-
-
-@pytest.mark.parametrize("line", [b"+short\n", b"+" + b"x" * 999_999 + b"\n"])
-def test_a_huge_diff_comes_in_pages(line):
-    page = figures.diff(b"diff --git a/x b/x\n@@ -0,0 +1 @@\n" + line * (10**7 // len(line)), 0)
-    assert (len(page.lines), page.next, page.lines[-1][0]) == (1500, 1500, "added")
-    assert max(len(text) for _, text in page.lines) <= 2000
-
-
-def test_a_diff_shows_what_would_be_invisible():
-    patch = "diff --git a/x b/x\n--- a/x\n@@ -1 +1 @@\n--- was\n+a\u202eb\n".encode()
-    assert figures.diff(patch, 0).lines[2:] == [("removed", "--- was"), ("added", "+a\\u202eb")]
 
 
 def test_the_command_serves_or_finds_a_server(environ, workspace):

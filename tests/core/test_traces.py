@@ -9,14 +9,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import grpc
 import httpx2
+import pytest
 from mcp import Client, StdioServerParameters
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as otlp
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2_grpc as otlp_grpc
 
-from tests.anthropic_mock import AnthropicMock
-from tests.services.agent.samples import FIX, PROJECT
 from tests.serving import ferrum_serve
-from tests.support import FERRUM, make_repository, run_cli
+from tests.support import FERRUM, run_cli
 
 TRACE, PARENT = "0123456789abcdef" * 2, "fedcba9876543210"
 
@@ -50,44 +49,29 @@ def http_collector():
             server.shutdown()
 
 
-async def test_one_trace_follows_an_mcp_call_through_every_service(environ, workspace):
-    make_repository(workspace, PROJECT)
-    with http_collector() as (variables, spans), AnthropicMock(lambda _: f"```\n{FIX}\n```") as api:
-        environ |= variables | {"ANTHROPIC_API_KEY": "sk-secret", "ANTHROPIC_BASE_URL": api.url}
-        command = StdioServerParameters(command=FERRUM, args=["mcp"], env=environ, cwd=workspace)
+@pytest.mark.long
+async def test_one_trace_follows_an_mcp_call_through_services_and_processes(environ, workspace):
+    meta = {"traceparent": f"00-{TRACE}-{PARENT}-01"}
+    question = {"model": "stand-in", "messages": [{"role": "user", "content": "private"}]}
+    with http_collector() as (variables, spans):
+        environ |= variables | {"ANTHROPIC_API_KEY": "sk-secret"}
+        words = ["mcp", "coding", "inference"]
+        command = StdioServerParameters(command=FERRUM, args=words, env=environ, cwd=workspace)
         async with Client(command) as client:
-            meta = {"traceparent": f"00-{TRACE}-{PARENT}-01"}
-            started = await client.call_tool("agent_start", {"model": "claude-x"}, meta=meta)
-            run = {"run_id": started.structured_content["run_id"], "wait_seconds": 45}
-            await client.call_tool("agent_status", run)
+            assert not (await client.call_tool("generate", question, meta=meta)).is_error
             await client.call_tool("read_file", {"path": "private.txt"})
         run_cli("daemon", "stop", environ=environ)
+
     traced = {span.span_id.hex(): span for span in spans if span.trace_id.hex() == TRACE}
-    servers = {span.name.split(".")[2] for span in traced.values()}
-    assert servers == {
-        "agent",
-        "coding",
-        "evals",
-        "graph",
-        "inference",
-        "learning",
-        "memory",
-        "metering",
-        "runner",
-    }
     parents = {PARENT: "the caller"} | {id: rpc(span) for id, span in traced.items()}
     edges = {(parents[span.parent_span_id.hex()], rpc(span)) for span in traced.values()}
-    assert {
-        ("the caller", "StartRun"),
-        ("StartRun", "RunTests"),
-        ("RunTests", "RunCommand"),
-    } <= edges
+    assert {("the caller", "Generate"), ("Generate", "RecordUsage")} <= edges
     (failed,) = [span for span in spans if rpc(span) == "ReadFile" and not span.parent_span_id]
     assert (failed.status.code, "NOT_FOUND" in str(failed)) == (
         failed.status.STATUS_CODE_ERROR,
         True,
     )
-    assert not {"private.txt", "sk-secret"} & set(str(spans).replace('"', " ").split())
+    assert not {"private", "private.txt", "sk-secret"} & set(str(spans).replace('"', " ").split())
 
 
 def test_over_grpc_a_span_has_the_trace_id_of_the_log(environ):

@@ -17,6 +17,7 @@ def test_a_parser_accepts_its_seeds(name):
 
 
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.long
 def test_a_parser_survives_mutations_of_its_seeds(name, tmp_path):
     target, random = load(name), Random(1)
     campaign = Campaign(target, tmp_path)

@@ -26,6 +26,7 @@ from huggingface_hub import constants, hf_api
 
 from ferrum.client import FerrumError, InternalError, UnavailableError
 from ferrum.client.context import OPERATOR, PROVIDER_VARIABLES, USE
+from ferrum.core.settings import Settings
 from ferrum.host.registry import SERVERS
 from tests.fuzzing.requests import Requests
 from tests.fuzzing.texts import FILES, Texts
@@ -38,6 +39,9 @@ SECONDS_A_ROUND = 0.03
 DEADLINE, PATIENCE, STREAM_SECONDS = 2, 0.1, 0.3
 GRACE = 15
 MOST_BLOCKING = 3
+# Their arguments go into queries, and PostgreSQL is the stricter about types.
+QUERYING = {"access", "evals", "knowledge", "mail", "memory", "metering", "payments", "persona"}
+QUICK = {"access", "inference", "markets", "review", "runner"}
 
 
 class _Anything(BaseHTTPRequestHandler):
@@ -115,8 +119,10 @@ def environ(environ, url, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def settings(stored_settings):
-    return stored_settings
+def settings(database, environ, request):
+    if database == "postgres":
+        environ["FERRUM_DATABASE_URL"] = request.getfixturevalue("postgres")()
+    return Settings.load(environ)
 
 
 @pytest.fixture
@@ -207,7 +213,7 @@ def _brief(message, depth=0):
         if hasattr(value, "items"):
             return shown([list(pair) for pair, _ in zip(value.items(), range(3), strict=False)])
         if hasattr(value, "__len__"):
-            more = f", ...({len(value)})" * (len(value) > 3)
+            more = f", ...({len(value)})" if len(value) > 3 else ""
             return f"[{', '.join(map(shown, value[:3]))}{more}]"
         return repr(value)
 
@@ -215,7 +221,16 @@ def _brief(message, depth=0):
     return f"({', '.join(fields)})"
 
 
-@pytest.mark.parametrize("server", SERVERS)
+def cases():
+    """Each server once, or in a longer run on both databases."""
+    for server in SERVERS:
+        own = "postgres" if server in QUERYING else "sqlite"
+        marks = [] if server in QUICK else [pytest.mark.long]
+        for database in ("sqlite", "postgres") if "FUZZ_ROUNDS" in os.environ else (own,):
+            yield pytest.param(server, database, marks=marks)
+
+
+@pytest.mark.parametrize(("server", "database"), list(cases()))
 async def test_no_request_is_an_internal_error_or_hangs(
     server, faults, dispatcher, operator, url, tmp_path, caplog
 ):

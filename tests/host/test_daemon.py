@@ -98,24 +98,19 @@ async def test_stopping_it_is_kept_for_people(ferrum, environ):
     assert run_cli("daemon", "stop", environ=environ).returncode == 0
 
 
-async def test_it_holds_no_key_of_the_client_that_started_it(environ):
-    async with connect([], environ | {"ANTHROPIC_API_KEY": "sk-first"}) as ferrum:
-        assert "ANTHROPIC_API_KEY" not in psutil.Process(await pid_of(ferrum)).environ()
+async def test_it_holds_no_key_and_no_model_of_the_client_that_started_it(environ):
+    for model in ("claude-first", "claude-second"):
+        own = {"FERRUM_MODEL": model, "ANTHROPIC_API_KEY": "k"}
+        async with connect([], environ | own) as ferrum:
+            assert (await ferrum.inference.describe_model()).model == model
+            assert not own.keys() & psutil.Process(await pid_of(ferrum)).environ().keys()
 
 
-async def test_each_client_has_its_own_default_model(environ):
-    first = environ | {"FERRUM_MODEL": "claude-first", "ANTHROPIC_API_KEY": "k"}
-    async with connect([], first) as ferrum:
-        assert (await ferrum.inference.describe_model()).model == "claude-first"
-        assert "FERRUM_MODEL" not in psutil.Process(await pid_of(ferrum)).environ()
-    second = run_cli("call", "model_describe", environ=first | {"FERRUM_MODEL": "claude-second"})
-    assert '"model": "claude-second"' in second.stdout
-
-
+@pytest.mark.long
 async def test_it_ends_when_idle_but_not_while_it_has_work(workspace, environ):
     async with connect([workspace], environ | {"FERRUM_DAEMON_IDLE_SECONDS": "2"}) as ferrum:
         pid = await pid_of(ferrum)
-        assert (await ferrum.runner.run_command(argv=["sleep", "3.5"])).exit_code == 0
+        assert (await ferrum.runner.run_command(argv=["sleep", "3"])).exit_code == 0
         await eventually(lambda: not psutil.pid_exists(pid))
         assert await pid_of(ferrum) != pid
 
@@ -130,6 +125,7 @@ async def test_a_killed_daemon_fails_the_call_and_is_replaced_for_the_next(ferru
     assert await pid_of(ferrum) != pid
 
 
+@pytest.mark.long
 async def test_only_a_newer_version_replaces_it_and_only_once_idle(ferrum, environ, monkeypatch):
     async def pid_seen_by(version):
         with monkeypatch.context() as patch:

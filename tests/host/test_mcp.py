@@ -2,10 +2,12 @@
 
 import asyncio
 import json
+from contextlib import asynccontextmanager
 
 import pytest
 from mcp import Client, StdioServerParameters
 
+from ferrum.client import connect
 from ferrum.host import mcp_door
 from ferrum.host.catalogue import Catalogue
 from tests.anthropic_mock import AnthropicMock
@@ -40,10 +42,9 @@ async def refusal(client, tool, **arguments):
     return result.content[0].text
 
 
-@every_era
-async def test_a_client_fixes_a_failing_test_and_commits(workspace, environ, mode):
+async def test_a_client_fixes_a_failing_test_and_commits(workspace, environ):
     make_repository(workspace, BROKEN)
-    async with stdio("--root", workspace, environ=environ, mode=mode) as client:
+    async with stdio("--root", workspace, environ=environ, mode="legacy") as client:
         red = await call(client, "run_tests")
         assert (red["status"], red["failed"]) == ("failed", 1)
         (match,) = (await call(client, "grep", pattern="def add"))["matches"]
@@ -57,11 +58,14 @@ async def test_a_client_fixes_a_failing_test_and_commits(workspace, environ, mod
     assert git(workspace, "status", "--porcelain") == ""
 
 
-async def test_naming_a_server_offers_all_of_its_tools_and_no_others(workspace, environ):
-    async with stdio("memory", "--root", workspace, environ=environ) as client:
+async def test_a_server_can_be_named_and_the_roots_given_by_a_variable(workspace, environ):
+    (workspace / "a.txt").write_text("hello")
+    variable = {"FERRUM_WORKSPACE_ROOTS": str(workspace)}
+    async with stdio("coding", environ=environ | variable) as client:
         names = [tool.name for tool in (await client.list_tools()).tools]
-        assert {name.split("_")[0] for name in names} == {"memory", "record", "session", "episode"}
-        assert "there is no tool 'read_file'" in await refusal(client, "read_file", path="a")
+        assert names == list(Catalogue.of(["coding"]).tools)
+        assert "there is no tool 'memory_store'" in await refusal(client, "memory_store", text="a")
+        assert (await call(client, "read_file", path="a.txt"))["content"] == "hello"
 
 
 async def test_a_wrong_call_is_a_tool_error_and_the_server_goes_on(workspace, environ):
@@ -72,19 +76,16 @@ async def test_a_wrong_call_is_a_tool_error_and_the_server_goes_on(workspace, en
         assert (await call(client, "list_dir"))["entries"] == []
 
 
-@pytest.mark.parametrize("folder", ["/", "~", "~/.."])
+@pytest.mark.parametrize(
+    "folder", ["/", *(pytest.param(one, marks=pytest.mark.long) for one in ("~", "~/.."))]
+)
 async def test_the_working_folder_is_no_root_where_desktop_clients_start(environ, folder):
     async with stdio(environ=environ, cwd=folder.replace("~", environ["HOME"])) as client:
         assert (await client.list_tools()).tools
         assert "--root DIR" in await refusal(client, "list_dir")
 
 
-async def test_roots_come_from_the_variable_too(workspace, environ):
-    (workspace / "a.txt").write_text("hello")
-    async with stdio(environ=environ | {"FERRUM_WORKSPACE_ROOTS": str(workspace)}) as client:
-        assert (await call(client, "read_file", path="a.txt"))["content"] == "hello"
-
-
+@pytest.mark.long
 async def test_two_servers_edit_one_file_at_once_and_every_edit_lands(workspace, environ):
     (workspace / "a.txt").write_text("".join(f"line {n}.\n" for n in range(20)))
     async with (
@@ -112,13 +113,24 @@ async def test_long_work_answers_running_and_can_be_polled(dispatcher, context, 
     assert (job["status"], job["stdout"]) == ("exited", "done\n")
 
 
+@asynccontextmanager
+async def at_the_daemon(root, environ):
+    """As `stdio`, without a process of its own."""
+    async with (
+        connect([root], environ) as ferrum,
+        Client(mcp_door.mcp_server(Catalogue.everyday(), ferrum.channel, ferrum.context)) as client,
+    ):
+        yield client
+
+
+@pytest.mark.long
 async def test_two_clients_share_one_daemon_without_mixing_roots_or_keys(tmp_path, environ, home):
     async def work(name, api):
         folder = make_repository(
             tmp_path / name, BROKEN | {"TASKS.md": f"- [ ] Fix add for {name}\n"}
         )
         keys = {"ANTHROPIC_API_KEY": f"key-{name}", "ANTHROPIC_BASE_URL": api.url}
-        async with stdio("--root", folder, environ=environ | keys) as client:
+        async with at_the_daemon(folder, environ | keys) as client:
             started = await call(client, "agent_start", model="claude-sonnet-4-6")
             run = (await call(client, "agent_status", run_id=started["run_id"], wait_seconds=45))[
                 "run"
@@ -129,7 +141,7 @@ async def test_two_clients_share_one_daemon_without_mixing_roots_or_keys(tmp_pat
 
     with AnthropicMock(lambda _: "```\ndef add(a, b):\n    return a + b\n```") as api:
         run_of_one, _ = await asyncio.gather(work("one", api), work("two", api))
-        async with stdio("--root", tmp_path / "two", environ=environ) as keyless:
+        async with at_the_daemon(tmp_path / "two", environ) as keyless:
             assert "no run" in await refusal(keyless, "agent_status", run_id=run_of_one)
             assert "outside" in await refusal(
                 keyless, "agent_start", workspace=str(tmp_path / "one")

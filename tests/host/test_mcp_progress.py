@@ -1,7 +1,9 @@
 """Progress, from a servicer to the official client."""
 
 import threading
-from contextlib import aclosing
+from collections import defaultdict
+from contextlib import aclosing, nullcontext
+from dataclasses import replace
 from itertools import pairwise
 
 import pytest
@@ -13,9 +15,10 @@ from ferrum.host import mcp_progress
 from ferrum.host.catalogue import Catalogue
 from ferrum.host.dispatch import Dispatcher
 from ferrum.host.mcp_door import mcp_server
+from ferrum.host.registry import server_name
 from tests.anthropic_mock import AnthropicMock
 from tests.host.conformance.fixture import FixtureService, fixture_catalogue
-from tests.host.test_mcp import BROKEN, call, every_era, stdio
+from tests.host.test_mcp import BROKEN, call, every_era
 from tests.support import make_repository
 
 
@@ -97,9 +100,19 @@ async def test_a_call_with_nothing_to_say_shows_that_it_goes_on(
     assert all(message.startswith("still working after") for *_, message in seen)
 
 
-async def test_agent_status_says_what_the_run_does_and_the_run_leaves_a_report(workspace, environ):
+@pytest.mark.long
+async def test_agent_status_says_what_the_run_does_and_the_run_leaves_a_report(
+    dispatcher, context, workspace, monkeypatch
+):
     """The model answers only once the client has heard that it is being asked."""
     heard = threading.Event()
+    servers_by_trace = defaultdict(set)
+
+    def span(method, context):
+        servers_by_trace[context.trace_id].add(server_name(method))
+        return nullcontext(context)
+
+    monkeypatch.setattr("ferrum.host.dispatch.span", span)
 
     def reply(_):
         assert heard.wait(40)
@@ -109,7 +122,8 @@ async def test_agent_status_says_what_the_run_does_and_the_run_leaves_a_report(w
     with AnthropicMock(reply) as api:
         reports = Reports(lambda message: api.requests and heard.set())
         keys = {"ANTHROPIC_API_KEY": "key", "ANTHROPIC_BASE_URL": api.url}
-        async with stdio("--root", workspace, environ=environ | keys) as client:
+        context = replace(context, providers=keys)
+        async with connect(Catalogue.everyday(), dispatcher, context, "auto") as client:
             id = (await call(client, "agent_start", model="claude-sonnet-4-6"))["run_id"]
             arguments = {"run_id": id, "wait_seconds": 45}
             status = await client.call_tool("agent_status", arguments, progress_callback=reports)
@@ -124,3 +138,15 @@ async def test_agent_status_says_what_the_run_does_and_the_run_leaves_a_report(w
     assert "## Fix \\*add\\* \\<b>\n\n- Id: add\n- Status: verified\n" in report.text
     assert "- Branch: ferrum/add\n" in report.text
     assert id in episode.text
+    # Its work goes on after the call that began it, and is still a part of that call's trace.
+    (whole,) = [servers for servers in servers_by_trace.values() if "inference" in servers]
+    assert whole >= {
+        "agent",
+        "coding",
+        "evals",
+        "graph",
+        "learning",
+        "memory",
+        "metering",
+        "runner",
+    }

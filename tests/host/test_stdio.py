@@ -137,7 +137,13 @@ def test_every_bad_line_is_answered_and_it_serves_on(workspace, environ):
         assert server.receive() == {"jsonrpc": "2.0", "id": 2, "result": {}}
 
 
-@pytest.mark.parametrize("how", ["end of input", "SIGTERM", "SIGKILL"])
+@pytest.mark.parametrize(
+    "how",
+    [
+        "end of input",
+        *(pytest.param(one, marks=pytest.mark.long) for one in ("SIGTERM", "SIGKILL")),
+    ],
+)
 async def test_no_job_outlives_its_call(workspace, environ, how):
     with serving(workspace, environ) as server:
         server.send(

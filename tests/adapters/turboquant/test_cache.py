@@ -2,11 +2,14 @@ import os
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from tests.support import PROJECT, require
 
 PYTHON = PROJECT / ".programs/torch/bin/python"
 
 
+@pytest.mark.long
 def test_the_caches_cases_pass_in_the_python_that_has_torch():
     require(PYTHON.exists(), "torch and transformers, which scripts/torch installs")
     cases = Path(__file__).with_name("cache_cases.py")

@@ -13,11 +13,14 @@ import anyio
 import pytest
 import yaml
 
+from ferrum.host.catalogue import Catalogue
 from ferrum.host.dispatch import Dispatcher
 from ferrum.host.registry import SERVERS
 from tests.host.conformance.fixture import FIXTURE
 from tests.host.http_door import http_door
 from tests.support import PROGRAMS, PROJECT, require_installed
+
+pytestmark = pytest.mark.long
 
 SHORTFALLS = tomllib.loads(Path(__file__).with_name("shortfalls.toml").read_text())
 
@@ -107,14 +110,11 @@ async def test_the_suite_passes_but_for_the_listed_shortfalls(
         assert f"| {revision}, {kind} | {figures} |" in manual
 
 
-@pytest.mark.parametrize("server", [name for name, s in SERVERS.items() if s.offers()["tools"]])
-async def test_the_inspector_finds_no_fault_in_a_schema(
-    server, settings, dispatcher, context, environ
-):
-    async with http_door(
-        settings, dispatcher, replace(context, servers=frozenset({server}))
-    ) as url:
-        options = ["--cli", f"{url}/{server}/mcp", "--method", "tools/list", "--strict"]
+async def test_the_inspector_finds_no_fault_in_a_schema(settings, dispatcher, context, environ):
+    every_server = replace(context, servers=frozenset(SERVERS))
+    async with http_door(settings, dispatcher, every_server) as url:
+        options = ["--cli", f"{url}/mcp", "--method", "tools/list", "--strict"]
         done = await run("mcp-inspector", *options, environ=environ)
     assert (done.returncode, done.stderr.decode()) == (0, "")  # where its warnings go
-    assert len(json.loads(done.stdout)["tools"]) == len(SERVERS[server].offers()["tools"])
+    listed = {tool["name"] for tool in json.loads(done.stdout)["tools"]}
+    assert listed == Catalogue.of(SERVERS).tools.keys()

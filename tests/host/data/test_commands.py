@@ -14,8 +14,8 @@ import pytest
 
 from ferrum.api.runner.v1.runner_pb2 import JOB_STATUS_EXITED
 from ferrum.api.team.v1.workflow_pb2 import STATE_DONE
-from ferrum.client import FerrumError, NotFoundError, UnavailableError
-from ferrum.host.data import backups, retention
+from ferrum.client import FerrumError, NotFoundError, PreconditionError, UnavailableError
+from ferrum.host.data import backups, checking, moving, retention
 from ferrum.host.data.stores import STORES, at_once
 from tests.host.data.formats import load_the_latest
 from tests.host.data.test_formats import rows
@@ -38,6 +38,7 @@ def everything(settings):
         return {name: rows(enter(name))[1] for name in STORES}
 
 
+@pytest.mark.long
 async def test_data_goes_to_postgresql_and_back_unchanged(
     data, settings, postgres, tmp_path, opened
 ):
@@ -47,13 +48,13 @@ async def test_data_goes_to_postgresql_and_back_unchanged(
     again = replace(settings, home=tmp_path / "again")
 
     data("migrate", remote.database_url)
-    assert "there is data already" in data("migrate", remote.database_url, code=2)["error"]
-    data("backup", file, FERRUM_DATABASE_URL=remote.database_url)
-    data("restore", file, FERRUM_HOME=str(again.home))
-
+    with pytest.raises(PreconditionError, match="there is data already"):
+        await moving.to_postgres(remote, {})
+    backups.back_up(remote, file)
+    backups.restore(again, file, [], set_aside=False)
     assert everything(settings) == everything(remote) == everything(again)
-    checked = data("check", FERRUM_DATABASE_URL=remote.database_url)["stores"]
-    assert checked[: len(STORES)] == data("check", file)["stores"]
+    with backups.unpacked(settings, file) as backup:
+        assert list(checking.check(remote))[: len(STORES)] == list(checking.check(backup))
     assert (file.stat().st_mode & 0o777, (again.home / "secret").exists()) == (0o600, False)
     assert (again.home / "policy.toml").read_text() == "network = false"
     for place in (remote, again):
@@ -75,6 +76,7 @@ async def goes_on_working(ferrum):
     assert (await ferrum.team.decide(id=asked.id, approve=True)).workflow.state == STATE_DONE
 
 
+@pytest.mark.long
 async def test_a_backup_shows_one_moment_of_all_stores(stored_settings, tmp_path, opened):
     """Each mail is sent after its usage is recorded, and they are copied in the other order."""
     stop, sent = threading.Event(), []
@@ -119,12 +121,14 @@ async def test_a_damaged_store_is_found_and_mended_under_a_running_server(
 
         await ferrum.memory.store_memory(text="Saved afterwards.")
         assert len((await ferrum.memory.search_memories(query="saved")).results) == 2
-    assert (os.path.exists(aside), data("check")["sound"]) == (True, True)
+    assert os.path.exists(aside)
+    assert not any(store.problem for store in checking.check(settings))
 
 
+@pytest.mark.long
 def test_a_backup_that_would_mislead_is_refused(data, settings, tmp_path):
-    assert "nothing is stored" in data("backup", tmp_path, code=2)["error"]
-    load_the_latest(settings)
+    with pytest.raises(PreconditionError, match="nothing is stored"):
+        backups.back_up(settings, tmp_path / "b.zip")
     assert "no folder" in data("backup", f"{tmp_path}/missing/", code=2)["error"]
     assert not data("check", __file__, code=1)["sound"]
 

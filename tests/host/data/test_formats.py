@@ -31,19 +31,36 @@ def shape(transaction):
     }
 
 
+def on(settings, name, work, version=None):
+    """Does `work` on the store in that format, or else in the latest."""
+    with closing(Database(settings, name, migrations_of(name)[:version])) as database:
+        return database.write_blocking(work)
+
+
 @pytest.mark.parametrize(("name", "version"), EVERY_FORMAT)
-def test_a_stored_format_opens_whole(settings, postgres, tmp_path, name, version):
-    def on(settings, work, migrations=()):
-        with closing(Database(settings, name, migrations or migrations_of(name))) as database:
-            return database.write_blocking(work)
+def test_a_stored_format_opens_whole(settings, tmp_path, name, version):
+    load(settings, name, version)
+    columns, stored = on(settings, name, rows, version)
+    assert any(stored.values())
+    (_, opened), migrated = on(settings, name, lambda new: (rows(new, columns), shape(new)))
+    assert opened == stored
+    # A migration that has been edited, and not appended, shows here.
+    assert migrated == on(replace(settings, home=tmp_path / "new"), name, shape)
+
+
+# test_commands.py takes the latest formats to PostgreSQL.
+EARLIER = [(name, version) for name, version in EVERY_FORMAT if version < len(migrations_of(name))]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("name", "version"), EARLIER)
+def test_an_earlier_format_opens_whole_on_postgresql(settings, postgres, name, version):
+    remote = replace(settings, database_url=postgres())
+
+    def copy(old):
+        on(remote, name, lambda new: copy_store(old, new), version)
+        return rows(old)
 
     load(settings, name, version)
-    then, remote = migrations_of(name)[:version], replace(settings, database_url=postgres())
-    columns, stored = on(settings, rows, then)
-    on(settings, lambda old: on(remote, lambda new: copy_store(old, new), then), then)
-
-    assert any(stored.values())
-    for place in (settings, remote):
-        assert on(place, lambda transaction: rows(transaction, columns))[1] == stored
-    # A migration that has been edited, and not appended, shows here.
-    assert on(settings, shape) == on(replace(settings, home=tmp_path / "new"), shape)
+    columns, stored = on(settings, name, copy, version)
+    assert on(remote, name, lambda new: rows(new, columns))[1] == stored

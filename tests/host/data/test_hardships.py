@@ -5,18 +5,16 @@ import sys
 from contextlib import closing
 from dataclasses import replace
 
-import httpx2
 import pytest
 from mcp import Client, MCPError
-from mcp.client.streamable_http import streamable_http_client
 
 from ferrum.client import PreconditionError
 from ferrum.core.database import Database
 from ferrum.host.data.stores import migrations_of
 from tests.host.data import hardships
+from tests.host.http_door import http_door
 from tests.postgres import postgres_server
 from tests.services.relay.site import Site
-from tests.serving import ferrum_serve
 from tests.support import (
     PROJECT,
     eventually,
@@ -27,6 +25,7 @@ from tests.support import (
 )
 
 
+@pytest.mark.long
 def test_a_disk_that_is_full_and_then_read_only(tmp_path):
     alone = [require_program("unshare"), "--user", "--map-root-user", "--mount"]
     probe = subprocess.run([*alone, "mount", "-t", "tmpfs", "tmpfs", tmp_path], capture_output=True)
@@ -36,47 +35,57 @@ def test_a_disk_that_is_full_and_then_read_only(tmp_path):
     assert done.returncode == 0, done.stderr[-3000:]
 
 
-async def test_a_database_that_is_down_at_first_and_again_later(settings, opened):
-    with postgres_server() as postgres, Site() as site:
-        settings = replace(settings, database_url=postgres(), fetch_allow="127.0.0.1")
+@pytest.fixture(scope="module")
+def fragile_postgres():
+    """The tests crash it, so it isn't the one that all others share."""
+    with postgres_server() as server:
+        yield server
+
+
+@pytest.mark.long
+async def test_a_database_that_is_down_at_first_and_again_later(settings, opened, fragile_postgres):
+    with Site() as site:
+        settings = replace(settings, database_url=fragile_postgres(), fetch_allow="127.0.0.1")
         async with opened(settings) as ferrum:
             writer = hardships.Writer(ferrum.using(replace(ferrum.context, roots=())), site.url)
             for _ in range(2):
-                postgres.crash()
+                fragile_postgres.crash()
                 await writer.comes_to_fail(r"the database postgresql://ferrum:\*\*\*@.* failed")
-                postgres.start()
+                fragile_postgres.start()
                 await writer.succeeds()
             await writer.has_lost_nothing()
 
 
+@pytest.mark.long
 async def test_a_run_that_ends_while_the_database_is_down_can_be_resumed(
-    settings, opened, workspace
+    settings, opened, workspace, fragile_postgres
 ):
     files = {"TASKS.md": "- [ ] Mend it\n  test: test_a.py\n", "test_a.py": "def test(): assert 0"}
     make_repository(workspace, files)
-    with postgres_server() as postgres:
-        async with opened(replace(settings, database_url=postgres())) as ferrum:
-            id = (await ferrum.agent.start_run(agent_command="false")).run_id
-            postgres.crash()
-            await eventually(lambda: not ferrum.channel.has_work())
-            postgres.start()
-            assert "database failed" in (await ferrum.agent.get_run(run_id=id)).run.error
-            assert (await ferrum.agent.start_run(resume=id)).run.error == ""
+    async with opened(replace(settings, database_url=fragile_postgres())) as ferrum:
+        id = (await ferrum.agent.start_run(agent_command="false")).run_id
+        fragile_postgres.crash()
+        await eventually(lambda: not ferrum.channel.has_work())
+        fragile_postgres.start()
+        assert "database failed" in (await ferrum.agent.get_run(run_id=id)).run.error
+        assert (await ferrum.agent.start_run(resume=id)).run.error == ""
 
 
-async def test_an_mcp_client_is_told_that_the_database_is_down(environ):
-    with postgres_server() as postgres:
-        environ["FERRUM_DATABASE_URL"] = postgres()
-        with ferrum_serve(environ, "memory") as served:
-            async with (
-                httpx2.AsyncClient(headers=served.headers, trust_env=False) as http,
-                Client(streamable_http_client(f"{served.url}/mcp", http_client=http)) as client,
-            ):
-                postgres.crash()
-                with pytest.raises(MCPError, match=r"the database postgresql://.* failed"):
-                    await client.call_tool("memory_store", {"text": "Lost?"})
-                postgres.start()
-                assert not (await client.call_tool("memory_store", {"text": "No."})).is_error
+@pytest.mark.long
+async def test_an_mcp_client_is_told_that_the_database_is_down(
+    settings, opened, context, fragile_postgres
+):
+    settings = replace(settings, database_url=fragile_postgres())
+    async with (
+        opened(settings) as ferrum,
+        http_door(settings, ferrum.channel, context) as url,
+        Client(f"{url}/mcp") as client,
+    ):
+        fragile_postgres.crash()
+        with pytest.raises(MCPError, match=r"the database postgresql://.* failed"):
+            await client.call_tool("memory_store", {"text": "Lost?"})
+        fragile_postgres.start()
+        assert not (await client.call_tool("memory_store", {"text": "No."})).is_error
 
 
 async def test_a_server_stops_writing_once_a_newer_one_has_migrated(stored_settings, opened):

@@ -250,6 +250,7 @@ async def test_embeddings_come_as_floats_or_base64(client, host):
         await client.embeddings.create(model="default", input=["a", ""])
 
 
+@pytest.mark.long
 async def test_the_default_embeddings_are_the_local_models(embeddings, client):
     reply = await client.embeddings.create(
         model="default", input=["a cat", "a kitten", "tax " * 999]

@@ -93,6 +93,7 @@ async def test_a_token_has_a_limit_on_calls_in_flight(doors, monkeypatch):
     call.cancel()
 
 
+@pytest.mark.long
 async def test_the_openapi_document_is_valid_and_true(doors):
     document = (await doors.http.get("/openapi.json")).json()
     OpenAPIV31SpecValidator(document).validate()
