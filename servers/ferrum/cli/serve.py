@@ -166,11 +166,15 @@ async def _warn(gate: Gate, context: CallContext, unencrypted: list[Address]) ->
 
 def _announce(opened: dict[str, str], as_json: bool) -> None:
     log.info("listening", extra={"fields": opened})
+    url = opened.get("http")
     if as_json:
-        print_json(opened)
+        lists = {"mcp": f"{url}/mcp", "mcp_of_a_server": f"{url}/SERVER/mcp"} if url else {}
+        print_json(opened | lists)
         return
-    if url := opened.get("http"):
-        click.echo(f"MCP   {url}/mcp\nREST  {url}/tools/TOOL")
+    if url:
+        click.echo(f"MCP   {url}/mcp lists the everyday tools, or those of the servers named")
+        click.echo(f"      {url}/SERVER/mcp lists all of one server's, as /relay/mcp does")
+        click.echo(f"REST  {url}/tools/TOOL")
         click.echo(f"Web   {url}/, which `ferrum console` opens")
     if address := opened.get("grpc"):
         click.echo(f"gRPC  {address}")
