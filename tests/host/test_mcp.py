@@ -148,6 +148,6 @@ async def test_two_clients_share_one_daemon_without_mixing_roots_or_keys(tmp_pat
             )
             assert "API_KEY" in await refusal(keyless, "agent_start", model="claude-sonnet-4-6")
 
-    sent = {(r.api_key, "for one" in json.dumps(r.body)) for r in api.requests}
+    sent = {(r.api_key, "add for one" in json.dumps(r.body)) for r in api.requests}
     assert sent == {("key-one", True), ("key-two", False)}
     assert not [f for f in home.rglob("*") if f.is_file() and b"key-one" in f.read_bytes()]
