@@ -14,6 +14,7 @@ from itertools import compress, count, islice
 
 from ferrum.core.charsets import HEAD_BYTES, decode, decode_stream
 from ferrum.services.coding.search.literals import find_clues, fold
+from ferrum.services.coding.search.runs import find_runs
 
 MAX_WIDTH = 500
 _FIRST_READ = 64 * 1024
@@ -33,6 +34,7 @@ class Scanner:
     def __init__(self, pattern: str, flags: int, context: int) -> None:
         self._search = re.compile(pattern, flags).search
         self._clues, self._folded = find_clues(pattern, flags)
+        self._runs = find_runs(pattern, flags)
         # The clue that last ruled a file out is likely to be the rarest in this tree.
         self._decisive = self._clues[0] if self._clues else None
         self._context = context
@@ -59,7 +61,10 @@ class Scanner:
             if not any(map(holds, clue)):
                 self._decisive = clue
                 return True
-        return False
+        if not self._runs:
+            return False
+        utf8 = text.encode(errors="surrogatepass")
+        return not all(run.may_be_in(utf8) for run in self._runs)
 
     def _hits(self, blocks: str | Iterator[str]) -> Iterator[tuple[int, str]]:
         number = 1
