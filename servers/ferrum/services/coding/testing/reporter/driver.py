@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import gc
 import glob
 import importlib.util
 import os
 import sys
+from typing import Any
 
 from . import patches
 from .discovery import find_test_files, is_named_for_pytest, needs_pytest, uses_unittest
@@ -51,6 +53,8 @@ def _choose(files: list[str]) -> str:
 
 
 def _run_pytest(log: Log, paths: list[str]) -> int:
+    # Loading pytest makes many objects and little garbage. The plugin turns this on again.
+    gc.disable()
     borrowed = importlib.util.find_spec("pytest") is None
     if borrowed:
         sys.path.append(os.environ["FERRUM_PYTEST_PATH"])
@@ -69,8 +73,25 @@ def _run_pytest(log: Log, paths: list[str]) -> int:
     _put_project_first()
     options = ["-p", f"{__package__}.pytest_plugin", f"--rootdir={WORKSPACE}", "--tb=short", "-q"]
     options += ["--continue-on-collection-errors", "--maxfail=0", "--color=no"]
+    ferrums = os.path.join(os.environ.get("FERRUM_PYTEST_PATH", ""), "pytest", "__init__.py")
+    if not borrowed and os.path.realpath(ferrums) == os.path.realpath(pytest.__file__):
+        _leave_plugins_as_compiled(pytest.Config)
+        options += ["-W", "ignore:Module already imported so cannot be rewritten"]
     # With ./ before it, no path can be read as an option or as a file of options.
     return int(pytest.main([*options, *log.request["arguments"], *(f"./{one}" for one in paths)]))
+
+
+def _leave_plugins_as_compiled(config_class: Any) -> None:
+    """Keep pytest from rewriting the assertions in the packages of Ferrum's own plugins.
+
+    A job can't save the result, so that would be done anew in each run, and would double a small
+    run's time. pytest has no setting for it; should this method go, runs are only slower.
+    """
+
+    def mark_none(config: Any, hook: Any, *_: Any, **__: Any) -> None:
+        config.pluginmanager.rewrite_hook = hook
+
+    config_class._mark_plugins_for_rewrite = mark_none
 
 
 def _put_project_first() -> None:

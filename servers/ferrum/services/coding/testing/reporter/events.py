@@ -35,7 +35,8 @@ class Log:
     def result(
         self, id: str, outcome: str, message: str = "", detail: str = "", **more: object
     ) -> None:
-        self._details += bool(detail)
+        if detail:
+            self._details += 1
         if message:
             more["message"] = _tidy(message)[:_MAX_MESSAGE]
         if detail and self._details <= _DETAILED_RESULTS:

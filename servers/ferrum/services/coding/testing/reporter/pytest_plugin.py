@@ -1,7 +1,11 @@
-"""Reports a pytest run. pytest-xdist loads it in each worker too."""
+"""Reports a pytest run. pytest-xdist loads it in each worker too.
+
+PYTEST_DONT_REWRITE: it has no assertions, and looking for them takes time in every run.
+"""
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Generator
 from typing import Any
 
@@ -12,6 +16,14 @@ from .events import Log, describe
 from .watchdog import TimeLimitError, Watchdog
 
 _MAX_PRINTED = 500
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests() -> None:
+    """The project's code is about to load, and must find the garbage collector at work."""
+    if hasattr(gc, "freeze"):  # PyPy lacks it
+        gc.freeze()  # so that no collection has to go through pytest's own objects
+    gc.enable()
 
 
 def pytest_configure(config: pytest.Config) -> None:
