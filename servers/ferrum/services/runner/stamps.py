@@ -5,6 +5,7 @@ import time
 from array import array
 from collections.abc import Iterable
 from operator import attrgetter
+from pathlib import Path
 
 SETTLING_SECONDS = 2.0
 """File systems keep times this coarsely at worst, so a second change this soon may not show."""
@@ -27,3 +28,9 @@ def stamps(statuses: Iterable[os.stat_result]) -> "array[int]":
 def settled_before() -> int:
     """The ctime below which a status that is read from now on can be trusted."""
     return time.time_ns() - int(SETTLING_SECONDS * 1e9)
+
+
+def disk_time(folder: Path) -> int:
+    """The ctime that a file written in `folder` would get now. The system's clock runs ahead."""
+    os.utime(folder)
+    return os.stat(folder).st_ctime_ns

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import psutil
 
-from ferrum.services.runner.layers import walk
 from ferrum.services.runner.limits import MIB, Limits
+from ferrum.services.runner.stamps import disk_time
+from ferrum.services.runner.walking import walk
 
 _PROCESS_SECONDS = 0.1
 _DISK_SECONDS = 2
@@ -27,8 +28,8 @@ class Watchdog:
         self._limits, self._leisure = limits, leisure
         self._folders = [f for f in folders if not any(o in f.parents for o in folders)]
         self._watched = watched
-        # File times come from a clock that lags by up to a tick.
-        self._started_ns = time.time_ns() - 10_000_000
+        # A copy of the workspace was finished in an earlier tick, so it isn't taken for the job's.
+        self._started_ns = disk_time(folders[0])
         self._free = self._free_when_weighed = shutil.disk_usage(folders[0]).free
         self._written = 0
         self._next_count = time.monotonic() + _PROCESS_SECONDS
@@ -81,8 +82,9 @@ class Watchdog:
 def job_processes(pid: int) -> Iterator[psutil.Process]:
     with suppress(psutil.Error):
         top = psutil.Process(pid)
-        # Under bubblewrap the first descendant is the launcher, which isn't the job's.
-        yield from top.children(recursive=True)[top.name() == "bwrap" :]
+        descendants = top.children(recursive=True)
+        # Under bubblewrap the first is the launcher, which isn't the job's.
+        yield from descendants[1:] if top.name() == "bwrap" else descendants
 
 
 def _resident(process: psutil.Process) -> int:

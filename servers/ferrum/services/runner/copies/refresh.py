@@ -19,6 +19,7 @@ from ferrum.services.runner.copies.original import Original
 from ferrum.services.runner.stamps import (
     SETTLING_SECONDS,
     UNSETTLED,
+    disk_time,
     settled_before,
     stamp,
     stamps,
@@ -200,9 +201,6 @@ def _traits(folder: int) -> object:
 
 def _await_tick(folder: Path) -> None:
     """Wait for the file system's clock to move on, so that the job's first write shows."""
-    os.utime(folder)
-    latest, deadline = os.stat(folder).st_ctime_ns, time.monotonic() + SETTLING_SECONDS
-    os.utime(folder)
-    while os.stat(folder).st_ctime_ns <= latest and time.monotonic() < deadline:
+    latest, deadline = disk_time(folder), time.monotonic() + SETTLING_SECONDS
+    while disk_time(folder) <= latest and time.monotonic() < deadline:
         time.sleep(0.0005)
-        os.utime(folder)
