@@ -32,7 +32,7 @@ def edit_file(request: EditFileRequest, reach: Reach, locks: Path) -> EditFileRe
         old, new = old[1:], new.removeprefix(lines.BOM)
     if old == new:
         raise InvalidArgumentError(
-            "`old_text` and `new_text` are the same, so nothing would change"
+            "`old_text` and `new_text` are the same, so nothing would change", field="new_text"
         )
     with locked(locks, [place]):
         transaction = Transaction()
@@ -65,11 +65,12 @@ def _find(place: Place, plain: str, old: str, *, every: bool) -> list[int]:
     if not count:
         nearest = lines.describe_nearest(plain.split("\n"), old.strip("\n").split("\n"))
         raise PreconditionError(
-            f"`old_text` is not in {place.name}; nothing was changed. {nearest}"
+            f"`old_text` is not in {place.name}; nothing was changed. {nearest}", field="old_text"
         )
     if count > MAX_REPLACEMENTS:
         raise LimitExceededError(
-            f"`old_text` occurs {count:,} times in {place.name}; the limit is {MAX_REPLACEMENTS:,}"
+            f"`old_text` occurs {count:,} times in {place.name}; the limit is {MAX_REPLACEMENTS:,}",
+            field="old_text",
         )
     starts = [plain.find(old)]
     while len(starts) < count:
@@ -83,7 +84,8 @@ def _find(place: Place, plain: str, old: str, *, every: bool) -> list[int]:
         numbers = lines.list_numbers([_line_at(plain, start) for start in starts[:11]])
         raise PreconditionError(
             f"`old_text` occurs {len(starts)} times in {place.name} (lines {numbers}); nothing "
-            "was changed. Include more of the text around it, or set `replace_all`."
+            "was changed. Include more of the text around it, or set `replace_all`.",
+            field="old_text",
         )
     return starts
 

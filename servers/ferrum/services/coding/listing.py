@@ -21,7 +21,7 @@ def list_dir(request: ListDirRequest, reach: Reach) -> ListDirResponse:
     place = reach.locate(request.path)
     if os.path.isfile(place.path):
         raise InvalidArgumentError(
-            f"{place.name} is a file, not a folder; read_file shows its text"
+            f"{place.name} is a file, not a folder; read_file shows its text", field="path"
         )
     with explaining(place):
         names = sorted(os.listdir(place.path))

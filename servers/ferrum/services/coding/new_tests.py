@@ -27,7 +27,8 @@ def write_test(request: WriteTestRequest, reach: Reach, locks: Path) -> WriteTes
     if not named_as_test and not any(map(_TEST_FOLDER.fullmatch, path.parent.parts)):
         raise InvalidArgumentError(
             f"{place.name} isn't a test's path; name it like tests/test_{path.name}, "
-            "or use write_file"
+            "or use write_file",
+            field="path",
         )
     tests = []
     if path.suffix == ".py":
@@ -35,7 +36,8 @@ def write_test(request: WriteTestRequest, reach: Reach, locks: Path) -> WriteTes
         tests = list(_tests_in(module.body))
         if named_as_test and path.stem != "conftest" and not _may_hold_tests(module):
             raise InvalidArgumentError(
-                f"{place.name} would hold no test; define a function whose name begins with test"
+                f"{place.name} would hold no test; define a function whose name begins with test",
+                field="content",
             )
     written = write_file(place, request.content, locks)
     return WriteTestResponse(path=written.path, created=written.created, tests=tests[:_MAX_LISTED])
@@ -47,10 +49,13 @@ def _parse(source: str, name: str) -> ast.Module:
     except SyntaxError as error:
         raise InvalidArgumentError(
             f"{name} was not written: syntax error at line {error.lineno}: {error.msg}. "
-            "If the syntax is newer than Ferrum's Python, use write_file."
+            "If the syntax is newer than Ferrum's Python, use write_file.",
+            field="content",
         ) from error
     except (RecursionError, MemoryError) as error:
-        raise InvalidArgumentError(f"{name} was not written: it is nested too deeply") from error
+        raise InvalidArgumentError(
+            f"{name} was not written: it is nested too deeply", field="content"
+        ) from error
 
 
 def _tests_in(statements: list[ast.stmt], prefix: str = "") -> Iterator[str]:

@@ -6,10 +6,10 @@ from itertools import chain
 from typing import TypeVar
 
 from ferrum.client.errors import InvalidArgumentError
+from ferrum.core.paging import PAGE_BYTES
 
 T = TypeVar("T")
 
-PAGE_BYTES = 30_000
 LARGE_PAGE_BYTES = 75_000
 """For a caller that says how much it wants."""
 
@@ -92,7 +92,9 @@ def _from_column(pieces: Iterator[str], offset: int, column: int) -> Iterator[st
         if len(piece) > remaining:
             return chain([piece[remaining:]], pieces)
         remaining -= len(piece)
-    raise InvalidArgumentError(f"`column` is {column}, which is past the end of line {offset}")
+    raise InvalidArgumentError(
+        f"`column` is {column}, which is past the end of line {offset}", field="column"
+    )
 
 
 def _after_line(text: str, number: int) -> int:
@@ -100,4 +102,6 @@ def _after_line(text: str, number: int) -> int:
 
 
 def _past_the_end(offset: int, lines: int) -> InvalidArgumentError:
-    return InvalidArgumentError(f"`offset` is {offset}, but the last line is {lines}")
+    return InvalidArgumentError(
+        f"`offset` is {offset}, but the last line is {lines}", field="offset"
+    )

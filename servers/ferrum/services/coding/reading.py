@@ -17,7 +17,9 @@ MAX_SCANNED_BYTES = 1024**3
 
 async def read_file(request: ReadFileRequest, reach: Reach) -> ReadFileResponse:
     if request.tail and (request.offset or request.limit or request.column):
-        raise InvalidArgumentError("`tail` can't be combined with `offset`, `limit` or `column`")
+        raise InvalidArgumentError(
+            "`tail` can't be combined with `offset`, `limit` or `column`", field="tail"
+        )
     place = reach.locate(request.path)
     status = files.stat_file(place)
     if status.st_size > HEAD_BYTES:

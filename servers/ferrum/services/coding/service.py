@@ -1,7 +1,6 @@
 """The coding server."""
 
 import asyncio
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,7 +12,7 @@ from ferrum.core.workspace import choose_workspace
 from ferrum.services.coding import editing, listing, new_tests, prompts, reading
 from ferrum.services.coding.git import commit, diff, status
 from ferrum.services.coding.patch import applying
-from ferrum.services.coding.paths import Reach
+from ferrum.services.coding.paths import Reach, printable
 from ferrum.services.coding.search import finding
 
 if TYPE_CHECKING:
@@ -51,8 +50,7 @@ class CodingService(Service):
     async def list_roots(
         self, request: pb.ListRootsRequest, context: CallContext
     ) -> pb.ListRootsResponse:
-        shown = [os.fsencode(root).decode(errors="backslashreplace") for root in context.roots]
-        return pb.ListRootsResponse(roots=shown)
+        return pb.ListRootsResponse(roots=[printable(str(root)) for root in context.roots])
 
     async def grep(self, request: pb.GrepRequest, context: CallContext) -> pb.GrepResponse:
         return await finding.grep(request, self._reach(request.workspace, context))

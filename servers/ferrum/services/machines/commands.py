@@ -90,6 +90,11 @@ def from_home(path: str) -> str:
 
 def _check(request: pb.RunCommandRequest) -> None:
     if not request.argv[0]:
-        raise InvalidArgumentError('argv must begin with a program, as in ["ls", "-l"]')
+        raise InvalidArgumentError(
+            '`argv` must begin with a program, as in ["ls", "-l"]', field="argv"
+        )
     if wrong := [name for name in request.environment if not name or "=" in name]:
-        raise InvalidArgumentError(f"{wrong[0]!r} can't be the name of a variable")
+        raise InvalidArgumentError(
+            f"{wrong[0]!r} in `environment` is no variable's name; use one without `=`",
+            field="environment",
+        )

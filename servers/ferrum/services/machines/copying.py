@@ -43,7 +43,7 @@ class Copier:
     data_folder: Path
 
     async def copy_in(self, path: str, to: str) -> pb.CopyInResponse:
-        source = self._inside(self.workspace / path)
+        source = self._inside(self.workspace / path, "path")
         if not source.exists():
             raise NotFoundError(f"there is no {path} in the workspace", field="path")
         name = "." if source == self.workspace else Path(os.path.normpath(path)).name
@@ -55,7 +55,7 @@ class Copier:
         return packed
 
     async def copy_out(self, path: str, to: str, overwrite: bool) -> pb.CopyOutResponse:
-        target = self._inside(self.workspace / to)
+        target = self._inside(self.workspace / to, "to")
         folder, name = posixpath.split(posixpath.normpath(from_home(path)))
         with tempfile.TemporaryFile() as archive, tempfile.TemporaryFile() as nothing:
             limit = asyncio.timeout(None)
@@ -95,7 +95,8 @@ class Copier:
         def admit(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
             if entry.isdev() or source / os.path.relpath(entry.name, name) == self.data_folder:
                 return None
-            packed.files += not entry.isdir()
+            if not entry.isdir():
+                packed.files += 1
             packed.bytes += entry.size
             _check_limits(next(entries), packed.bytes)
             return entry
@@ -123,7 +124,8 @@ class Copier:
                     continue
                 _require_room(named, shown, entry, overwrite)
                 planned[place] = content
-                copied.files += content.isfile()
+                if content.isfile():
+                    copied.files += 1
                 copied.bytes += content.size
             _check_limits(0, copied.bytes)
             for place, entry in planned.items():
@@ -138,13 +140,13 @@ class Copier:
             for one in (place, *place.parents)[:depth]
         )
 
-    def _inside(self, path: Path) -> Path:
+    def _inside(self, path: Path, field: str = "") -> Path:
         real = Path(os.path.realpath(path))
         in_data = real.is_relative_to(self.data_folder)
         if not real.is_relative_to(self.workspace):
-            raise PermissionDeniedError(f"{str(path)!r} is outside the workspace")
+            raise PermissionDeniedError(f"{str(path)!r} is outside the workspace", field=field)
         if in_data and not self.workspace.parent.is_relative_to(self.data_folder):
-            raise PermissionDeniedError(f"{str(path)!r} is Ferrum's own data")
+            raise PermissionDeniedError(f"{str(path)!r} is Ferrum's own data", field=field)
         return real
 
 
@@ -154,7 +156,9 @@ def _require_room(place: Path, shown: str, entry: tarfile.TarInfo, overwrite: bo
     if entry.isdir() or place.is_symlink() or not place.is_file():
         raise PreconditionError(f"{shown} is another kind of file here, so nothing was copied")
     if not overwrite:
-        raise PreconditionError(f"{shown} exists, so nothing was copied; ask to overwrite it")
+        raise PreconditionError(
+            f"{shown} exists, so nothing was copied; set `overwrite` to replace it"
+        )
 
 
 def _write(place: Path, content: IO[bytes] | None, executable: bool) -> None:
@@ -186,5 +190,6 @@ def _operand(path: str) -> str:
 def _check_limits(entries: int, size: int) -> None:
     if entries > MAX_ENTRIES or size > MAX_BYTES:
         raise LimitExceededError(
-            f"one copy takes at most {MAX_ENTRIES:,} files and {MAX_BYTES >> 30} GiB"
+            f"one copy takes at most {MAX_ENTRIES:,} files and {MAX_BYTES >> 30} GiB; "
+            "copy it in parts"
         )

@@ -80,7 +80,9 @@ class Keeper:
         return min([*left, _ROUND_SECONDS])
 
     async def _expire(self, machine: Machine) -> None:
-        if (self._seconds_left(machine) or 1) < 0:
+        """Looks once more, since the machine may have been used while the round went on."""
+        seconds = self._seconds_left(machine)
+        if seconds is not None and seconds <= 0:
             action = "delete" if machine.delete_when_idle else "stop"
             note = f"it was idle for {machine.idle_seconds} s"
             await self._lifecycle.act(machine, action, CallContext(principal=""), note=note)

@@ -3,7 +3,6 @@
 import asyncio
 import math
 from contextlib import suppress
-from dataclasses import replace
 
 from ferrum.api.machines.v1 import machines_pb2 as pb
 from ferrum.client import (
@@ -13,7 +12,6 @@ from ferrum.client import (
     PreconditionError,
     UnavailableError,
 )
-from ferrum.core.ids import id_for
 from ferrum.core.nodes import node_name
 from ferrum.core.paging import Page
 from ferrum.core.service import Service, ask_to_resume
@@ -24,14 +22,13 @@ from ferrum.services.machines.commands import Commands
 from ferrum.services.machines.copying import Copier
 from ferrum.services.machines.drivers.base import Sighting
 from ferrum.services.machines.drivers.choice import Drivers
-from ferrum.services.machines.fleet import Fleet, checked_name, whose
+from ferrum.services.machines.fleet import Fleet, whose
 from ferrum.services.machines.keeper import Keeper
 from ferrum.services.machines.lifecycle import Lifecycle
-from ferrum.services.machines.machine import Machine, Snapshot, State
+from ferrum.services.machines.machine import Machine, State
 from ferrum.services.machines.store import Store
 
 _SETTLE_SECONDS = 30
-_IDLE_SECONDS = 4 * 3600
 _PAGE = 100
 
 
@@ -50,7 +47,7 @@ class MachinesService(Service):
     ) -> pb.CreateMachineResponse:
         await self._keeper.wake()
         ask_to_resume(self.settings, "machines")
-        machine = await self._wanted(request, context)
+        machine = await self._fleet.new_machine(request, context)
         await self._lifecycle.create(machine, context)
         machine = await self._lifecycle.settled(machine.id, _briefly(context))
         return pb.CreateMachineResponse(
@@ -62,7 +59,9 @@ class MachinesService(Service):
     ) -> pb.ActOnMachineResponse:
         action = pb.Action.Name(request.action).removeprefix("ACTION_").lower()
         if request.size and action != "resize":
-            raise InvalidArgumentError("`size` is only for resize", field="size")
+            raise InvalidArgumentError(
+                f"`size` is only for resize; leave it out to {action}", field="size"
+            )
         machine, _ = await self._current(request.id, context)
         if action == "resize" and not request.size:
             moves.check(machine, action, self._drivers[machine.driver].actions)
@@ -80,9 +79,8 @@ class MachinesService(Service):
         if machine.task and request.wait_seconds:
             seconds = min(request.wait_seconds, context.patience or math.inf)
             if (await self._lifecycle.settled(machine.id, seconds)).version == machine.version:
-                await asyncio.sleep(
-                    min(1, seconds)
-                )  # the task may be a cloud's, from before a crash
+                # The task may be a cloud's, from before a crash, which nothing here waits for.
+                await asyncio.sleep(min(1, seconds))
             machine, seen = await self._current(machine.id, context)
         allowed = moves.allowed(machine, self._drivers[machine.driver].actions)
         return views.detail(machine, seen, allowed, await self._store.log(machine.id))
@@ -94,9 +92,7 @@ class MachinesService(Service):
         page, which = Page.of(request, _PAGE), whose(context)
         if request.state:
             which["state"] = pb.State.Name(request.state).removeprefix("STATE_").lower()
-        found = await self._store.machines(
-            live=not request.state, before=page.position, limit=page.limit + 1, **which
-        )
+        found = await self._store.machines(live=not request.state, page=page, **which)
         shown, token = page.cut(found, lambda machine: machine.number)
         return pb.ListMachinesResponse(machines=map(views.listed, shown), next_page_token=token)
 
@@ -128,15 +124,7 @@ class MachinesService(Service):
         self, request: pb.CreateSnapshotRequest, context: CallContext
     ) -> pb.CreateSnapshotResponse:
         machine, _ = await self._current(request.id, context)
-        snapshot = Snapshot(
-            id=id_for("snapshot", ""),
-            name=await self._fleet.snapshot_name(request.name, machine),
-            owner=machine.owner,
-            driver=machine.driver,
-            node=machine.node,
-            machine_id=machine.id,
-            size=machine.size,
-        )
+        snapshot = await self._fleet.new_snapshot(request.name, machine)
         await self._lifecycle.snapshot(machine, snapshot, context)
         await self._lifecycle.settled(machine.id, _briefly(context))
         if not (kept := await self._store.snapshots(id=snapshot.id)):
@@ -156,7 +144,9 @@ class MachinesService(Service):
     ) -> pb.DeleteSnapshotResponse:
         snapshot = await self._fleet.snapshot(request.snapshot_id, context)
         if await self._store.machines(image=snapshot.image, state=State.BUILDING):
-            raise PreconditionError("a machine is being built from it; try again after that")
+            raise PreconditionError(
+                f"a machine is being built from {snapshot.name!r}; try again after that"
+            )
         await self._lifecycle.drop(snapshot)
         return pb.DeleteSnapshotResponse()
 
@@ -186,37 +176,6 @@ class MachinesService(Service):
 
     async def aclose(self) -> None:
         self._store.close()
-
-    async def _wanted(self, request: pb.CreateMachineRequest, context: CallContext) -> Machine:
-        checkout = choose_workspace(context, request.workspace) if context.roots else ""
-        machine = Machine(
-            id=id_for("machine", request.request_id, context.principal),
-            name=checked_name(request.name),
-            owner=context.principal,
-            driver=request.driver.lower() or "local",
-            node=self._fleet.node,
-            size=request.size,
-            image=request.image,
-            checkout=str(context.origin or checkout),
-            idle_seconds=request.idle_seconds
-            if request.HasField("idle_seconds")
-            else _IDLE_SECONDS,
-            delete_when_idle=request.delete_when_idle,
-        )
-        if request.image and (request.snapshot or machine.driver == "local"):
-            raise InvalidArgumentError(
-                "`image` is for OpenStack, and not with `snapshot`; a local machine has this "
-                "system's programs",
-                field="image",
-            )
-        if not request.snapshot:
-            return machine
-        saved = await self._fleet.snapshot(request.snapshot, context)
-        if request.driver and machine.driver != saved.driver:
-            raise InvalidArgumentError(f"that snapshot is the {saved.driver} driver's")
-        return replace(
-            machine, driver=saved.driver, image=saved.image, size=machine.size or saved.size
-        )
 
     async def _current(self, id: str, context: CallContext) -> tuple[Machine, Sighting]:
         """As recorded, if its driver can't be reached."""

@@ -7,6 +7,7 @@ from sqlalchemy import ColumnElement, RowMapping, func, select
 
 from ferrum.client import LimitExceededError
 from ferrum.core.database import Database, Transaction
+from ferrum.core.paging import Page
 from ferrum.core.settings import Settings
 from ferrum.services.machines.machine import Entry, Machine, Snapshot, State, now
 from ferrum.services.machines.migrations import MIGRATIONS
@@ -62,15 +63,19 @@ class Store:
         return (await self.machines(id=id))[0]
 
     async def machines(
-        self, *, live: bool = False, before: int = 0, limit: int | None = None, **equal: str
+        self, *, live: bool = False, page: Page | None = None, **equal: str
     ) -> list[Machine]:
         """Newest first."""
 
         def read(transaction: Transaction) -> list[Machine]:
             table = transaction.tables["machines"]
-            query = select(table).filter_by(**equal).order_by(table.c.number.desc()).limit(limit)
-            query = query.where(table.c.state != State.DELETED) if live else query
-            query = query.where(table.c.number < before) if before else query
+            query = select(table).filter_by(**equal)
+            if live:
+                query = query.where(table.c.state != State.DELETED)
+            if page:
+                query = page.of_numbered(query, table.c.number)
+            else:
+                query = query.order_by(table.c.number.desc())
             return list(map(_machine, transaction.sql.execute(query).mappings()))
 
         return await self._database.read(read)
@@ -129,7 +134,8 @@ class Store:
         if sql.execute(select(table.c.id).filter_by(id=record.id)).first():
             return False
         counted: list[ColumnElement[bool]] = [table.c.owner == record.owner]
-        counted += [table.c.state != State.DELETED] if kind == "machines" else []
+        if kind == "machines":
+            counted.append(table.c.state != State.DELETED)
         if sql.execute(select(func.count()).where(*counted)).scalar_one() >= self._quotas[kind]:
             raise LimitExceededError(
                 f"the quota of {self._quotas[kind]} {kind} is used up; "
@@ -142,11 +148,8 @@ class Store:
 def _compare_and_set(transaction: Transaction, machine: Machine, **values: Any) -> Machine | None:
     values["version"] = machine.version + 1
     same = transaction.tables["machines"].update().filter_by(id=machine.id, version=machine.version)
-    return (
-        replace(machine, **values)
-        if transaction.sql.execute(same.values(values)).rowcount
-        else None
-    )
+    is_changed = transaction.sql.execute(same.values(values)).rowcount
+    return replace(machine, **values) if is_changed else None
 
 
 def _open_entry(

@@ -43,7 +43,9 @@ def _check(allowance: Allowance, checkout: Path, data_folder: Path) -> None:
         for name in allowance.variables:
             variable_name(name)
     except ValueError as error:
-        raise InvalidArgumentError(f"{error}; its value comes from the caller") from None
+        raise InvalidArgumentError(
+            f"{error}; its value comes from the caller", field="allowance.variables"
+        ) from None
     for text in (*allowance.readable, *allowance.writable):
         path = Path(os.path.realpath(text))
         problems = {
@@ -51,13 +53,13 @@ def _check(allowance: Allowance, checkout: Path, data_folder: Path) -> None:
             "doesn't exist": not os.path.exists(path),
             "is the whole file system; name the folders that are needed": path == path.parent,
             "holds Ferrum's own data, which no job sees": path.is_relative_to(data_folder),
-            "is in the workspace, which a job reads already and changes by apply_changes": (
+            "is in the workspace, which a job reads already and changes by `apply_changes`": (
                 path.is_relative_to(checkout)
             ),
         }
         for problem, found in problems.items():
             if found:
-                raise InvalidArgumentError(f"{text} {problem}")
+                raise InvalidArgumentError(f"{text} {problem}", field="allowance")
 
 
 def _add_to(table: Any, allowance: Allowance) -> None:
@@ -75,16 +77,20 @@ def _take_from(table: Any, allowance: Allowance) -> None:
     everything = allowance == Allowance()
     if (everything or allowance.network) and table.get("network"):
         del table["network"]
-    for key in filter(table.__contains__, _LISTS):
-        same = (
-            str if key == "variables" else lambda path: os.path.realpath(os.path.expanduser(path))
-        )
-        unwanted = set(map(same, getattr(allowance, key)))
-        kept = [] if everything else [i for i in _items(table, key) if same(i) not in unwanted]
-        if not kept:
+    for key in _LISTS:
+        if key not in table:
+            continue
+        unwanted = {_identity(key, item) for item in getattr(allowance, key)}
+        kept = [item for item in _items(table, key) if _identity(key, item) not in unwanted]
+        if everything or not kept:
             del table[key]
         elif kept != _items(table, key):
             table[key] = kept
+
+
+def _identity(key: str, item: str) -> str:
+    """The same for every spelling of one path."""
+    return item if key == "variables" else os.path.realpath(os.path.expanduser(item))
 
 
 def _items(table: Any, key: str) -> list[str]:

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ferrum.api.runner.v1 import runner_pb2 as pb
-from ferrum.services.runner.layers import Entries, signature, walk
 from ferrum.services.runner.view import CACHES, View
+from ferrum.services.runner.walking import Entries, signature, walk
 
 _MAX_LISTED = 200
 _CHUNK_BYTES = 1024 * 1024
@@ -59,7 +59,7 @@ def listed(changes: list[Change]) -> tuple[list[pb.Change], int]:
     shown.sort(key=lambda change: (change.refusal is None, change.path))
     messages = [
         pb.Change(
-            path=printable(change.path) + "/" * change.is_folder,
+            path=printable(f"{change.path}/" if change.is_folder else change.path),
             kind=change.kind,
             applied=change.applied,
             refusal=change.refusal,
@@ -87,13 +87,12 @@ class Baseline:
         with _applying:
             staying = self._folders_that_stay(changes)
             for change in changes:
+                is_removal = change.kind == pb.CHANGE_KIND_DELETED
+                if is_removal and f"{change.path}/".startswith(staying):
+                    change.refusal = _STAYS
+                    continue
                 try:
-                    stays = change.kind == pb.CHANGE_KIND_DELETED and f"{change.path}/".startswith(
-                        staying
-                    )
-                    change.refusal = (
-                        _STAYS if stays else self._apply(change, layer / change.path, seen_at)
-                    )
+                    change.refusal = self._apply(change, layer / change.path, seen_at)
                 except OSError as error:
                     change.refusal = error.strerror
                 change.applied = change.refusal is None

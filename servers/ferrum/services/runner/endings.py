@@ -24,7 +24,7 @@ def set_ending(
     elif ending.stopped == "time":
         result.status = pb.JOB_STATUS_TIMED_OUT
         result.rule = "max_seconds" if timeout >= limits.seconds else ""
-        setting = "the policy's max_seconds" if result.rule else "timeout_seconds"
+        setting = "the policy's max_seconds" if result.rule else "`timeout_seconds`"
         result.message = f"the job was killed after {timeout:g} s; {setting} sets that"
     elif ending.stopped:
         set_limit_passed(result, ending.stopped, limits)
@@ -74,7 +74,7 @@ def _why_not_started(program: str, number: int) -> str:
     if number != errno.ENOENT:
         return reason
     if " " in program:
-        return f'{reason}. Give each word its own item of argv, or use ["sh", "-c", "..."]'
+        return f'{reason}. Give each word its own item of `argv`, or use ["sh", "-c", "..."]'
     return (
         f"{reason}. A job sees the system's programs and the project's toolchain; "
         "the user can show it more with `ferrum allow --read PATH`"

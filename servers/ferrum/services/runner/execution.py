@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 from ferrum.api.runner.v1 import runner_pb2 as pb
@@ -113,14 +113,13 @@ class Execution:
             return None
         self._deadline = time.monotonic() + self._timeout
         environment = job_environment(self.cell, self.view, self.caller)
-        return asdict(self.cell.confinement) | {
-            "argv": [self._as_seen_inside(word) for word in self.request.argv],
-            "environment": {**environment, **self.variables, **self.request.environment},
-            "folder": str(self.cell.folder),
-            "stdin": self._stdin(),
-            "memory_bytes": self.limits.memory,
-            "file_bytes": self.limits.file_size,
-        }
+        return self.cell.describe(
+            argv=[self._as_seen_inside(word) for word in self.request.argv],
+            environment={**environment, **self.variables, **self.request.environment},
+            folder=self.cell.folder,
+            limits=self.limits,
+            stdin=self._stdin(),
+        )
 
     def hear(self, stream: str, data: bytes) -> None:
         self._streams[stream].add(data)
@@ -157,7 +156,7 @@ class Execution:
             result.message = (
                 "some changes were refused; each says why"
                 if self.baseline
-                else "the changes were discarded; set apply_changes to keep them"
+                else "the changes were discarded; set `apply_changes` to keep them"
             )
 
     def _as_seen_inside(self, word: str) -> str:

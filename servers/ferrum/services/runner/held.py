@@ -1,14 +1,13 @@
 """A sandbox that is kept for a machine: a job with a lasting home, no workspace and no deadline."""
 
 import asyncio
-import os
 import signal
 import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +27,7 @@ from ferrum.services.runner.policy_file import load_policy
 from ferrum.services.runner.process import launch
 from ferrum.services.runner.sandboxes.base import Cell, Sandbox
 from ferrum.services.runner.sandboxes.choice import choose_sandbox
-from ferrum.services.runner.scratch import scratch_folder, scratch_root
+from ferrum.services.runner.scratch import empty_tree, scratch_folder, scratch_root
 from ferrum.services.runner.view import Site, View, view_of
 from ferrum.services.runner.watchdog import Watchdog, job_processes
 
@@ -47,7 +46,7 @@ def admit(argv: Sequence[str], context: CallContext, data_folder: Path) -> int:
     """For how many seconds the policy lets the command run."""
     policy = _policy(context, data_folder)
     if denial := policy.denial(argv):
-        raise PermissionDeniedError(f"{denial.message}; the user can change that in policy.toml")
+        raise PermissionDeniedError(denial.message, field="argv")
     return policy.limits.seconds
 
 
@@ -117,8 +116,7 @@ class Held:
 
     def _run(self) -> str:
         home = Path(self._request.home).resolve()
-        with scratch_folder() as empty, scratch_folder() as scratch, ExitStack() as afterwards:
-            (tree := empty / "tree").mkdir()
+        with empty_tree() as tree, scratch_folder() as scratch, ExitStack() as afterwards:
             view, sandbox = self._view(tree, home), self._sandbox(tree)
             furnish(scratch, view, self._context.environment)
             # Nothing is written to the home from outside, where its links could lead anywhere.
@@ -147,8 +145,7 @@ class Held:
         return replace(view, writable=(*view.writable, *own))
 
     def _sandbox(self, tree: Path) -> Sandbox:
-        chosen = "" if self._context.sandbox == "auto" else self._context.sandbox
-        name = chosen or self._policy.sandbox or "auto"
+        name = self._policy.sandbox_for(self._context.sandbox)
         if name in STRONGER_SANDBOXES:
             raise PreconditionError(
                 f"the sandbox is set to {name}, in which a local machine can't be kept; "
@@ -158,18 +155,14 @@ class Held:
 
     def _describe(self, cell: Cell, view: View, scratch: Path, home: Path) -> dict[str, object]:
         # Where it is mounted, every machine's home has one path, which a snapshot's scripts need.
-        inside = str(home if cell.private == scratch else cell.private / "home")
+        inside = home if cell.private == scratch else cell.private / "home"
         variables = job_environment(cell, view, self._context.environment)
         variables |= self._policy.passed_on(self._context.variables)
-        variables |= {"HOME": inside, "FERRUM_SKELETON": str(cell.private / "tools" / "skeleton")}
-        return asdict(cell.confinement) | {
-            "argv": list(self._request.argv),
-            "environment": variables,
-            "folder": inside,
-            "stdin": os.devnull,
-            "memory_bytes": self._limits.memory,
-            "file_bytes": self._limits.file_size,
+        variables |= {
+            "HOME": str(inside),
+            "FERRUM_SKELETON": str(cell.private / "tools" / "skeleton"),
         }
+        return cell.describe(self._request.argv, variables, inside, self._limits)
 
     def _freeze(self) -> None:
         # A process may fork between being listed and being stopped.
@@ -186,7 +179,8 @@ class Held:
         awake = []
         for process in job_processes(self._pid):
             with suppress(psutil.Error):
-                awake += [process] * (process.status() not in still)
+                if process.status() not in still:
+                    awake.append(process)
         return awake
 
 

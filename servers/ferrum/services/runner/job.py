@@ -22,7 +22,7 @@ from ferrum.services.runner.policy import Policy
 from ferrum.services.runner.policy_file import load_policy
 from ferrum.services.runner.sandboxes.base import Sandbox
 from ferrum.services.runner.sandboxes.choice import SandboxSettings, choose_sandbox
-from ferrum.services.runner.scratch import scratch_folder, scratch_root
+from ferrum.services.runner.scratch import empty_tree, scratch_folder, scratch_root
 from ferrum.services.runner.snapshots import Snapshots
 from ferrum.services.runner.transfer import parse_patterns
 from ferrum.services.runner.view import Site, View, view_of
@@ -84,7 +84,7 @@ class Job:
         record.CopyFrom(self.record)
         if denial := self.policy.denial(self.request.argv):
             record.result.status, record.result.rule = pb.JOB_STATUS_DENIED, denial.rule
-            record.result.message = f"{denial.message}; the user can change that in policy.toml"
+            record.result.message = denial.message
         elif self.request.keep_as and self._set_ups.has(self.request.keep_as):
             record.result.status, record.result.exit_code = pb.JOB_STATUS_EXITED, 0
             record.result.message = "this set-up is kept already"
@@ -176,32 +176,34 @@ class Job:
         """Of the workspace, or of the snapshot that is to be replayed."""
         private = (self.data_folder.resolve(), scratch_root())
         if self.request.keep_as:
-            with scratch_folder() as folder:
-                (tree := folder / "tree").mkdir()
+            with empty_tree() as tree:
                 yield set_ups.bare(view_of(tree, self.site, self.context, self.policy, private))
             return
         if self.original is None:
             yield view_of(self.site.workspace, self.site, self.context, self.policy, private)
             return
-        with scratch_folder() as folder:
-            (tree := folder / "tree").mkdir()
+        with empty_tree() as tree:
             left_out = replay.restore(self.original, self.snapshots, tree)
             view = view_of(tree, self.site, self.context, self.policy, private)
             record.notes.extend(replay.lend(left_out, self.site, view))
             yield view
 
     def _sandbox(self, workspace: Path) -> Sandbox:
-        chosen = "" if self.context.sandbox == "auto" else self.context.sandbox
-        name = self.request.isolation.lower() or chosen or self.policy.sandbox or "auto"
+        name = self.request.isolation.lower() or self.policy.sandbox_for(self.context.sandbox)
         settings = SandboxSettings(image=self.policy.image, kernel=self.policy.kernel)
         return choose_sandbox(replace(self.context, sandbox=name), workspace, settings)
 
 
 def _check(request: pb.RunCommandRequest) -> None:
     if not request.argv[0]:
-        raise InvalidArgumentError('argv must begin with a program, as in ["ls", "-l"]')
+        raise InvalidArgumentError(
+            '`argv` must begin with a program, as in ["ls", "-l"]', field="argv"
+        )
     if wrong := [name for name in request.environment if not name or "=" in name]:
-        raise InvalidArgumentError(f"{wrong[0]!r} can't be the name of a variable")
+        raise InvalidArgumentError(
+            f"{wrong[0]!r} in `environment` is no variable's name; use one without `=`",
+            field="environment",
+        )
     if request.isolation.lower() not in ("", *STRONGER_SANDBOXES):
         raise InvalidArgumentError(
             f"`isolation` must be one of {', '.join(STRONGER_SANDBOXES)}; "
@@ -209,5 +211,8 @@ def _check(request: pb.RunCommandRequest) -> None:
             field="isolation",
         )
     if request.keep_as and request.apply_changes:
-        raise InvalidArgumentError("a set-up step has no changes to apply", field="apply_changes")
+        raise InvalidArgumentError(
+            "a set-up step has no changes to apply; leave out `apply_changes`",
+            field="apply_changes",
+        )
     parse_patterns(request.artifacts)

@@ -3,25 +3,32 @@
 import asyncio
 import logging
 import math
+import re
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 from ferrum.api.runner.v1 import runner_pb2 as pb
-from ferrum.client import CallContext, FerrumError, NotFoundError
+from ferrum.client import CallContext, FerrumError, InvalidArgumentError, NotFoundError
 from ferrum.client.home import private_folder
 from ferrum.core.operations import MAX_RUNNING, Operations
+from ferrum.core.paging import Page
 from ferrum.core.settings import Settings
-from ferrum.services.runner import retention
+from ferrum.services.runner import replay, retention
+from ferrum.services.runner.comparison import compare
 from ferrum.services.runner.job import Job
+from ferrum.services.runner.output import Tap
 from ferrum.services.runner.presence import Presence
 from ferrum.services.runner.snapshots import Snapshots
 from ferrum.services.runner.store import JobStore
+from ferrum.services.runner.view import Site
 
+_ID = re.compile(r"job-[0-9a-f]{12}")
 # A job that ends sooner is recorded by one write, and not by two.
 _ANNOUNCE_SECONDS = 0.25
-_POLL_SECONDS, _PULSE_SECONDS = 0.1, 1
+_POLL_SECONDS = 0.1
+_PULSE_SECONDS = 1
 _COLLECT_EVERY = 200
 _COLLECT_SECONDS = 60
 
@@ -39,11 +46,31 @@ class Jobs:
         self._collecting: asyncio.Task[None] | None = None
         self._collected_at = -math.inf
 
-    def new_id(self) -> str:
-        return self._operations.new_id()
-
-    async def is_taken(self, id: str) -> bool:
-        return await self.store.has(id) or id in self._running
+    async def new(
+        self,
+        request: pb.RunCommandRequest,
+        site: Site,
+        context: CallContext,
+        tap: Tap | None = None,
+        grant: pb.Grant | None = None,
+    ) -> Job:
+        """A job that is ready to run. Raises InvalidArgumentError."""
+        id = request.job_id
+        if id and (not _ID.fullmatch(id) or await self.store.has(id) or id in self._running):
+            raise InvalidArgumentError(
+                f"`job_id` is {id!r}; it must be job- and 12 hex digits that no job has",
+                field="job_id",
+            )
+        return Job(
+            id=id or self._operations.new_id(),
+            request=request,
+            site=site,
+            context=context,
+            data_folder=self._settings.home,
+            snapshots=self.snapshots,
+            grant=grant,
+            tap=tap,
+        )
 
     async def run(self, job: Job) -> pb.JobRecord:
         """Its record, once it has ended or the caller's patience has. Leaving cancels it."""
@@ -73,6 +100,28 @@ class Jobs:
                     self._presence(id).ask_to_cancel()
         return await self.wait(id, replace(context, patience=None))
 
+    async def replay(self, id: str, context: CallContext) -> pb.ReplayJobResponse:
+        """Run a job again or, given the id of a replay, wait for that one."""
+        named = await self.wait(id, replace(context, patience=0))
+        if named.replay_of:
+            again = await self.wait(named.job_id, context)
+            original = await self.stored(named.replay_of, context)
+        else:
+            original = named
+            again = await self.run(self._replay_of(original, context))
+        if again.result.status == pb.JOB_STATUS_RUNNING:
+            return pb.ReplayJobResponse(
+                job_id=original.job_id, replay_id=again.job_id, status=pb.JOB_STATUS_RUNNING
+            )
+        return await asyncio.to_thread(compare, original, again)
+
+    async def listed(self, page: Page, context: CallContext) -> pb.ListJobsResponse:
+        jobs, token = await self.store.newest(page, context)
+        for job in jobs:
+            if job.status == pb.JOB_STATUS_RUNNING:  # its process may have died since
+                job.status = (await self.stored(job.job_id, context)).result.status
+        return pb.ListJobsResponse(jobs=jobs, next_page_token=token)
+
     async def stored(self, id: str, context: CallContext) -> pb.JobRecord:
         record = await self.store.get(id, context)
         if record.result.status == pb.JOB_STATUS_RUNNING and not await self._lives(id):
@@ -95,6 +144,19 @@ class Jobs:
         self._threads.shutdown()
         self.snapshots.close()
         self.store.close()
+
+    def _replay_of(self, original: pb.JobRecord, context: CallContext) -> Job:
+        request = replay.request_of(original)
+        site, context = replay.setting_of(original, context)
+        return Job(
+            id=self._operations.new_id(),
+            request=request,
+            site=site,
+            context=context,
+            data_folder=self._settings.home,
+            snapshots=self.snapshots,
+            original=original,
+        )
 
     async def _wait_for_another_process(self, id: str, context: CallContext) -> pb.JobRecord:
         end = time.monotonic() + (math.inf if context.patience is None else context.patience)

@@ -5,21 +5,11 @@ import stat
 from pathlib import Path
 from typing import Protocol
 
-from ferrum.services.runner.copies import Copy, copy_of, drop_idle_copies
+from ferrum.services.runner.copies import copy_of
 from ferrum.services.runner.view import View
-from ferrum.services.runner.walking import Entries, is_ordinary, signature, walk
+from ferrum.services.runner.walking import Entries, is_ordinary, walk
 
-__all__ = [
-    "Copy",
-    "Entries",
-    "Layer",
-    "Overlay",
-    "copy_of",
-    "drop_idle_copies",
-    "is_ordinary",
-    "signature",
-    "walk",
-]
+__all__ = ["Layer", "Overlay", "copy_of"]
 
 
 class Layer(Protocol):

@@ -5,6 +5,7 @@ import hashlib
 import queue
 from contextlib import suppress
 
+from ferrum.api.runner.v1.runner_pb2 import StreamCommandResponse
 from ferrum.core.clipping import Clipped
 
 # How much is held for masking. Longer output agrees with a replay's only if its bytes do.
@@ -32,7 +33,7 @@ class Tap:
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
-        self._chunks: queue.SimpleQueue[tuple[str, bytes]] = queue.SimpleQueue()
+        self._chunks: queue.SimpleQueue[StreamCommandResponse] = queue.SimpleQueue()
         self.arrived = asyncio.Event()
 
     @property
@@ -40,10 +41,12 @@ class Tap:
         return self._chunks.qsize() >= _MAX_WAITING_CHUNKS
 
     def put(self, stream: str, data: bytes) -> None:
-        self._chunks.put((stream, data))
+        chunk = StreamCommandResponse()
+        setattr(chunk, stream, data)
+        self._chunks.put(chunk)
         with suppress(RuntimeError):  # the loop has closed
             self._loop.call_soon_threadsafe(self.arrived.set)
 
-    def take(self) -> tuple[str, bytes] | None:
+    def take(self) -> StreamCommandResponse | None:
         self.arrived.clear()
         return None if self._chunks.empty() else self._chunks.get()

@@ -23,7 +23,11 @@ _MAX_WRAPPED_WORDS = 20
 @dataclass(frozen=True)
 class Denial:
     rule: str
-    message: str
+    cause: str
+
+    @property
+    def message(self) -> str:
+        return f"{self.cause}; the user can change that in policy.toml"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +61,10 @@ class Policy:
             f"the policy doesn't allow `{shlex.join(argv)[:200]}`, "
             f"only: {', '.join(self.allowed_commands)}",
         )
+
+    def sandbox_for(self, chosen: str) -> str:
+        """The sandbox of a caller who has `chosen` one, or has left that to the policy."""
+        return chosen if chosen not in ("", "auto") else self.sandbox or "auto"
 
     def passed_on(self, variables: Mapping[str, str]) -> dict[str, str]:
         return {

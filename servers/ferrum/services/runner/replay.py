@@ -1,23 +1,52 @@
-"""The tree for a replay: the job's snapshot, and today's version of what that left out."""
+"""What a replay runs: the job's request, on its snapshot and today's version of the rest."""
 
 import os
 import shutil
 import stat
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 from ferrum.api.runner.v1 import runner_pb2 as pb
-from ferrum.client import NotFoundError, PreconditionError
+from ferrum.client import CallContext, NotFoundError, PreconditionError
+from ferrum.core.settings import STRONGER_SANDBOXES
 from ferrum.services.runner.changes import printable
-from ferrum.services.runner.layers import is_ordinary, walk
 from ferrum.services.runner.limits import GIB
 from ferrum.services.runner.snapshots import Snapshots
 from ferrum.services.runner.view import Site, View
+from ferrum.services.runner.walking import is_ordinary, walk
 
 _MAX_LENT_BYTES = 1 * GIB
 _MAX_LENT_FILES = 50_000
 _NAMED = 10
+
+
+def request_of(job: pb.JobRecord) -> pb.RunCommandRequest:
+    """The request that repeats a job, and changes nothing. Raises PreconditionError."""
+    is_running = job.result.status == pb.JOB_STATUS_RUNNING
+    if reason := "it is still running" if is_running else job.not_replayable:
+        raise PreconditionError(f"{job.job_id} can't be replayed: {reason}")
+    request = pb.RunCommandRequest()
+    request.CopyFrom(job.request)
+    request.apply_changes, request.job_id = False, ""
+    if job.result.isolation in STRONGER_SANDBOXES:
+        request.isolation = job.result.isolation
+    return request
+
+
+def setting_of(job: pb.JobRecord, context: CallContext) -> tuple[Site, CallContext]:
+    """Where a job's replay runs, and the caller's context as it is there."""
+    folders = (job.site.workspace, job.site.checkout, job.site.top)
+    site = Site(*(Path(os.fsdecode(folder)) for folder in folders))
+    if job.site.stands_for:
+        submitted_in = Path(os.fsdecode(job.site.stands_for))
+        # The worker's folders mean nothing here, where that one may have git and a toolchain.
+        lender = submitted_in if context.reaches(submitted_in) else site.workspace
+        site = Site(site.workspace, lender, lender)
+        context = replace(context, stands_for=submitted_in)
+    # No program of the job's own folders may run outside the sandbox.
+    return site, replace(context, origin=site.top)
 
 
 def restore(job: pb.JobRecord, snapshots: Snapshots, tree: Path) -> list[str]:

@@ -42,6 +42,14 @@ def scratch_folder() -> Iterator[Path]:
             remove_tree(folder)
 
 
+@contextmanager
+def empty_tree() -> Iterator[Path]:
+    """A folder to stand in for a workspace."""
+    with scratch_folder() as folder:
+        (tree := folder / "tree").mkdir()
+        yield tree
+
+
 def _sweep(root: Path) -> None:
     for folder in root.iterdir():
         with suppress(OSError):

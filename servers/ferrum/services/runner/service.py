@@ -1,26 +1,21 @@
 """The runner's servicer."""
 
 import asyncio
-import os
-import re
 from collections.abc import AsyncGenerator
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
 from ferrum.api.runner.v1 import runner_pb2 as pb
-from ferrum.client import CallContext, Channel, InvalidArgumentError, PreconditionError
+from ferrum.client import CallContext, Channel, PreconditionError
 from ferrum.client.home import policy_file
 from ferrum.core.paging import Page
 from ferrum.core.service import Service
-from ferrum.core.settings import STRONGER_SANDBOXES, Settings
+from ferrum.core.settings import Settings
 from ferrum.core.workspace import choose_workspace
-from ferrum.services.runner import granting, layers, retention
+from ferrum.services.runner import granting, retention
 from ferrum.services.runner.allowing import allow
 from ferrum.services.runner.changes import printable
-from ferrum.services.runner.comparison import compare
+from ferrum.services.runner.copies import drop_idle_copies
 from ferrum.services.runner.held import Held, admit, require_machines_server
-from ferrum.services.runner.job import Job
 from ferrum.services.runner.jobs import Jobs
 from ferrum.services.runner.output import Tap
 from ferrum.services.runner.policy_file import load_policy
@@ -39,21 +34,24 @@ class RunnerService(Service):
     async def run_command(
         self, request: pb.RunCommandRequest, context: CallContext
     ) -> pb.RunCommandResponse:
-        return _result(await self._jobs.run(await self._job(request, context)))
+        job = await self._jobs.new(request, _site(request.workspace, context), context)
+        return _result(await self._jobs.run(job))
 
     async def stream_command(
         self, request: pb.StreamCommandRequest, context: CallContext
     ) -> AsyncGenerator[pb.StreamCommandResponse, None]:
         tap, grant = Tap(), granting.admitted(request, context)
-        job = await self._job(request.command, replace(context, patience=None), tap, grant)
+        site = _site(request.command.workspace, context)
+        job = await self._jobs.new(
+            request.command, site, replace(context, patience=None), tap, grant
+        )
         running = asyncio.create_task(self._jobs.run(job))
         running.add_done_callback(lambda _: tap.arrived.set())
         try:
             yield pb.StreamCommandResponse(job_id=job.id)
             while (chunk := tap.take()) or not running.done():
                 if chunk:
-                    output: dict[str, Any] = dict([chunk])
-                    yield pb.StreamCommandResponse(**output)
+                    yield chunk
                 else:
                     await tap.arrived.wait()
             yield pb.StreamCommandResponse(result=running.result().result)
@@ -83,31 +81,12 @@ class RunnerService(Service):
     async def replay_job(
         self, request: pb.ReplayJobRequest, context: CallContext
     ) -> pb.ReplayJobResponse:
-        named = await self._jobs.wait(request.job_id, replace(context, patience=0))
-        if named.replay_of:
-            replay = await self._jobs.wait(named.job_id, context)
-            original = await self._jobs.stored(named.replay_of, context)
-        else:
-            original, replay = named, await self._jobs.run(self._replay_of(named, context))
-        if (status := replay.result.status) == pb.JOB_STATUS_RUNNING:
-            return pb.ReplayJobResponse(
-                job_id=original.job_id, replay_id=replay.job_id, status=status
-            )
-        return await asyncio.to_thread(compare, original, replay)
+        return await self._jobs.replay(request.job_id, context)
 
     async def list_jobs(
         self, request: pb.ListJobsRequest, context: CallContext
     ) -> pb.ListJobsResponse:
-        page = Page.of(request)
-        found = await self._jobs.store.newest(
-            context, before=page.position or None, limit=page.limit + 1
-        )
-        numbers, token = page.cut(list(found), int)
-        jobs = [found[number] for number in numbers]
-        for job in jobs:
-            if job.status == pb.JOB_STATUS_RUNNING:
-                job.status = (await self._jobs.stored(job.job_id, context)).result.status
-        return pb.ListJobsResponse(jobs=jobs, next_page_token=token)
+        return await self._jobs.listed(Page.of(request), context)
 
     async def get_record(
         self, request: pb.GetRecordRequest, context: CallContext
@@ -129,7 +108,7 @@ class RunnerService(Service):
     ) -> pb.CollectJobsResponse:
         cap = 0 if request.everything else load_policy(self._policy_file).storage
         collected = await retention.collect(self._jobs.store, self._jobs.snapshots, cap, context)
-        collected.freed_bytes += await asyncio.to_thread(layers.drop_idle_copies)
+        collected.freed_bytes += await asyncio.to_thread(drop_idle_copies)
         return collected
 
     async def get_policy(
@@ -190,57 +169,6 @@ class RunnerService(Service):
 
     async def aclose(self) -> None:
         await self._jobs.aclose()
-
-    async def _job(
-        self,
-        request: pb.RunCommandRequest,
-        context: CallContext,
-        tap: Tap | None = None,
-        grant: pb.Grant | None = None,
-    ) -> Job:
-        site, id = _site(request.workspace, context), request.job_id
-        if id and (not re.fullmatch(r"job-[0-9a-f]{12}", id) or await self._jobs.is_taken(id)):
-            raise InvalidArgumentError("`job_id` must be job- and 12 hex digits that no job has")
-        return Job(
-            id=id or self._jobs.new_id(),
-            request=request,
-            site=site,
-            context=context,
-            data_folder=self.settings.home,
-            snapshots=self._jobs.snapshots,
-            grant=grant,
-            tap=tap,
-        )
-
-    def _replay_of(self, original: pb.JobRecord, context: CallContext) -> Job:
-        running = original.result.status == pb.JOB_STATUS_RUNNING
-        if reason := "it is still running" if running else original.not_replayable:
-            raise PreconditionError(f"{original.job_id} can't be replayed: {reason}")
-        request = pb.RunCommandRequest()
-        request.CopyFrom(original.request)
-        request.apply_changes, request.job_id = False, ""
-        if original.result.isolation in STRONGER_SANDBOXES:
-            request.isolation = original.result.isolation
-        folders = (original.site.workspace, original.site.checkout, original.site.top)
-        site = Site(*(Path(os.fsdecode(folder)) for folder in folders))
-        if original.site.stands_for:
-            submitted_in = Path(os.fsdecode(original.site.stands_for))
-            # The worker's folders mean nothing here, where that one may have git and a toolchain.
-            lender = submitted_in if context.reaches(submitted_in) else site.workspace
-            site, context = (
-                Site(site.workspace, lender, lender),
-                replace(context, stands_for=submitted_in),
-            )
-        return Job(
-            id=self._jobs.new_id(),
-            request=request,
-            site=site,
-            # No program of the job's own folders may run outside the sandbox.
-            context=replace(context, origin=site.top),
-            data_folder=self.settings.home,
-            snapshots=self._jobs.snapshots,
-            original=original,
-        )
 
 
 def _site(workspace: str, context: CallContext) -> Site:

@@ -15,6 +15,7 @@ from ferrum.client import CallContext, NotFoundError
 from ferrum.client.context import OPERATOR
 from ferrum.core.database import Database, Transaction
 from ferrum.core.nodes import is_here, node_name
+from ferrum.core.paging import Page
 from ferrum.core.settings import Settings
 from ferrum.services.runner.migrations import MIGRATIONS
 
@@ -36,7 +37,8 @@ class Entry:
 
 class JobStore:
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._database = settings, Database(settings, "runner", MIGRATIONS)
+        self._settings = settings
+        self._database = Database(settings, "runner", MIGRATIONS)
 
     async def save(self, record: pb.JobRecord) -> int:
         """Add a record, or replace that of the job while it ran. Returns its number in the log."""
@@ -112,24 +114,21 @@ class JobStore:
 
         return await self._database.read(read)
 
-    async def newest(
-        self, context: CallContext, *, before: int | None, limit: int
-    ) -> dict[int, pb.JobSummary]:
-        """The jobs under the caller's roots by their number in the log, newest first."""
+    async def newest(self, page: Page, context: CallContext) -> tuple[list[pb.JobSummary], str]:
+        """A page of the jobs under the caller's roots, and the next page's token."""
 
-        def read(transaction: Transaction) -> dict[int, pb.JobSummary]:
+        def read(transaction: Transaction) -> tuple[list[pb.JobSummary], str]:
             jobs = transaction.tables["jobs"]
             query = select(jobs.c.number, jobs.c.summary, jobs.c.evidence_for)
             query = query.where(
                 _own(jobs, context), _under(jobs, context) if context.roots else true()
             )
-            if before is not None:
-                query = query.where(jobs.c.number < before)
-            found = {}
-            for row in transaction.sql.execute(query.order_by(jobs.c.number.desc()).limit(limit)):
-                found[row.number] = pb.JobSummary.FromString(row.summary)
-                found[row.number].evidence_for = row.evidence_for
-            return found
+            found = transaction.sql.execute(page.of_numbered(query, jobs.c.number)).all()
+            rows, token = page.cut(found, lambda row: row.number)
+            summaries = [pb.JobSummary.FromString(row.summary) for row in rows]
+            for summary, row in zip(summaries, rows, strict=True):
+                summary.evidence_for = row.evidence_for
+            return summaries, token
 
         return await self._database.read(read)
 
@@ -196,20 +195,23 @@ def _path(uri: str) -> Path:
 
 
 def _unknown(id: str) -> NotFoundError:
+    """The same words whether the job is missing or another's, so that they reveal neither."""
     return NotFoundError(
-        f"there is no job {id!r} under the workspace roots; old records make way for new ones"
+        f"there is no job {id!r} that you can see: a job is visible only to the caller that ran "
+        "it, with its workspace under that caller's roots, and old records make way for new ones; "
+        "list_jobs shows yours"
     )
 
 
 def _summary(record: pb.JobRecord) -> pb.JobSummary:
     result = record.result
     command = shlex.join(word[:_SUMMARY_CHARACTERS] for word in record.request.argv[:100])
+    if len(command) > _SUMMARY_CHARACTERS:
+        command = command[: _SUMMARY_CHARACTERS - 1] + "…"
     return pb.JobSummary(
         job_id=record.job_id,
         started_at=record.started_at,
-        command=command
-        if len(command) <= _SUMMARY_CHARACTERS
-        else command[: _SUMMARY_CHARACTERS - 1] + "…",
+        command=command,
         status=result.status,
         exit_code=result.exit_code if result.HasField("exit_code") else None,
         seconds=result.seconds,

@@ -11,9 +11,9 @@ from ferrum.api.runner.v1 import runner_pb2 as pb
 from ferrum.client.errors import InvalidArgumentError
 from ferrum.core.trees import remove_tree
 from ferrum.services.runner.changes import Change, printable
-from ferrum.services.runner.layers import Entries
 from ferrum.services.runner.limits import Limits
 from ferrum.services.runner.view import View
+from ferrum.services.runner.walking import Entries
 
 _MAX_ARTIFACTS = 5000
 
@@ -22,10 +22,13 @@ def place_inputs(inputs: Mapping[str, bytes], layer: Path, view: View) -> set[st
     """Write the inputs in place of whatever is in their way. Returns the paths that they took."""
     taken: set[str] = set()
     for name, content in inputs.items():
-        path = _relative(name, "an input")
+        path = _relative(name, "inputs")
         steps = [*reversed(path.parents[:-1]), path]
         if any(view.leaves_out(str(step)) for step in steps):
-            raise InvalidArgumentError(f"the input {name} is inside .git, a cache or a toolchain")
+            raise InvalidArgumentError(
+                f"{name!r} in `inputs` is inside .git, a cache or a toolchain; put it elsewhere",
+                field="inputs",
+            )
         for step in steps:
             place = layer / step
             if place.is_symlink() or place.is_file():
@@ -49,7 +52,7 @@ def without_inputs(changes: list[Change], taken: set[str]) -> list[Change]:
 
 
 def parse_patterns(patterns: Sequence[str]) -> list[tuple[str, ...]]:
-    return [_relative(pattern, "a pattern for artifacts").parts for pattern in patterns]
+    return [_relative(pattern, "artifacts").parts for pattern in patterns]
 
 
 def take_artifacts(
@@ -90,8 +93,11 @@ def _matches(pattern: tuple[str, ...], parts: tuple[str, ...]) -> bool:
     return len(parts) in reached
 
 
-def _relative(name: str, what: str) -> PurePosixPath:
+def _relative(name: str, field: str) -> PurePosixPath:
     path = PurePosixPath(name)
     if os.path.isabs(name) or not path.parts or ".." in path.parts:
-        raise InvalidArgumentError(f"{what} must be a path inside the workspace, not {name!r}")
+        raise InvalidArgumentError(
+            f"{name!r} in `{field}` isn't inside the workspace; use a relative path without `..`",
+            field=field,
+        )
     return path

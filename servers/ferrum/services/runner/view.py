@@ -76,13 +76,15 @@ class View:
 
     @cached_property
     def _left_out(self) -> frozenset[str]:
+        # As text, since comparing paths with `parents` would be a third of a small job's work here.
+        trees = {os.path.join(tree, "") for tree in (self.workspace, self.checkout)}
         inside = [
-            path.relative_to(tree)
-            for tree in (self.workspace, self.checkout)
-            for path in (*self.hidden, *self.readable)
-            if tree in path.parents and not path.is_symlink()
+            path.removeprefix(tree)
+            for path in map(str, (*self.hidden, *self.readable))
+            for tree in trees
+            if path.startswith(tree) and not os.path.islink(path)
         ]
-        return frozenset(map(str, [*self.borrowed, *inside]))
+        return frozenset([*map(str, self.borrowed), *inside])
 
 
 def view_of(
@@ -93,7 +95,9 @@ def view_of(
     It shows nothing else of the `private` folders.
     """
     if workspace in private:
-        raise PermissionDeniedError(f"{workspace} holds Ferrum's own data; use another workspace")
+        raise PermissionDeniedError(
+            f"{workspace} holds Ferrum's own data; use another `workspace`", field="workspace"
+        )
     checkout, top = site.checkout, site.top
     toolchain = find_toolchain(checkout, top, context)
     borrowed = {
@@ -105,10 +109,8 @@ def view_of(
     git = _git_folders(with_git)
     # What a grant names in these would open them.
     closed = (*private, workspace, checkout)
-    granted, writable = (
-        [p for p in paths if os.path.exists(p) and not any(map(p.resolve().is_relative_to, closed))]
-        for paths in (policy.readable, policy.writable)
-    )
+    granted = _existing_outside(closed, policy.readable)
+    writable = _existing_outside(closed, policy.writable)
     hidden = [top, site.workspace]
     if home := context.environment.get("HOME"):
         hidden.append(Path(os.path.realpath(home)))
@@ -141,6 +143,14 @@ def system_folders() -> tuple[Path, ...]:
 def is_vacant(place: Path) -> bool:
     parent = place.parent
     return not os.path.lexists(place) and parent.is_dir() and parent.resolve() == parent
+
+
+def _existing_outside(closed: tuple[Path, ...], paths: tuple[Path, ...]) -> list[Path]:
+    return [
+        path
+        for path in paths
+        if os.path.exists(path) and not any(map(path.resolve().is_relative_to, closed))
+    ]
 
 
 def _git_folders(workspace: Path) -> list[Path]:

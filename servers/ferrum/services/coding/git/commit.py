@@ -24,9 +24,13 @@ _CONFLICT_MARKER = re.compile(rb"(<{7,}|>{7,}) ")
 
 async def git_commit(request: GitCommitRequest, reach: Reach) -> GitCommitResponse:
     if not request.message.strip():
-        raise InvalidArgumentError("`message` is blank; say what the commit changes")
+        raise InvalidArgumentError(
+            "`message` is blank; say what the commit changes", field="message"
+        )
     if "" in request.paths:
-        raise InvalidArgumentError("`paths` has an empty path; leave `paths` out to commit all")
+        raise InvalidArgumentError(
+            "`paths` has an empty path; leave `paths` out to commit all", field="paths"
+        )
     scope = await Scope.of(request.paths, reach)
     git = scope.git
     # A task of its own is cancelled just once, so nothing interrupts its putting the index right.
@@ -117,7 +121,8 @@ async def _staged_paths(scope: Scope, index: Path) -> set[str]:
         if not await scope.git.run("ls-files", "--", f":(literal){path}"):
             raise PreconditionError(
                 f"{place.name} doesn't exist, is ignored by git or is inside another repository; "
-                "leave it out of `paths`"
+                "leave it out of `paths`",
+                field="paths",
             )
     return {change.path for change in changes}
 

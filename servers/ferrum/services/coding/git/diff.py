@@ -5,11 +5,12 @@ from pathlib import Path
 from ferrum.api.coding.v1.coding_pb2 import GitDiffRequest, GitDiffResponse
 from ferrum.client.errors import NotFoundError, PreconditionError
 from ferrum.core.charsets import decode_mixed
+from ferrum.core.paging import PAGE_BYTES
 from ferrum.engines.git import Git
 from ferrum.services.coding.git.index import copied_index, empty_object, set_entries
 from ferrum.services.coding.git.scope import Scope
 from ferrum.services.coding.git.status import read_status, skipped_settings
-from ferrum.services.coding.paging import PAGE_BYTES, page_of_text
+from ferrum.services.coding.paging import page_of_text
 from ferrum.services.coding.paths import Reach
 
 _DIFF = (
@@ -26,13 +27,16 @@ async def git_diff(request: GitDiffRequest, reach: Reach) -> GitDiffResponse:
     with copied_index(scope.git.git_dir / "index") as index:
         if not request.staged:
             await _mention_new_files(scope, index)
-        options = [*(["--cached"] if request.staged else []), *_path_options(scope)]
+        options = _path_options(scope)
+        if request.staged:
+            options.append("--cached")
         output = await scope.git.run(*_DIFF, *options, base, *scope.pathspec, index=index)
     text = decode_mixed(output)
     page = page_of_text([text], offset=request.offset or 1, limit=PAGE_BYTES, size=PAGE_BYTES)
     diff, next_offset = page.text, page.next_offset
     if next_offset and page.next_column:
-        diff, next_offset = diff + _CUT, next_offset + 1 if next_offset < text.count("\n") else None
+        diff += _CUT
+        next_offset = next_offset + 1 if next_offset < text.count("\n") else None
     return GitDiffResponse(
         diff=diff,
         truncated=next_offset is not None,
@@ -47,7 +51,9 @@ async def _base(git: Git, name: str) -> str:
         return await git.text("rev-parse", "--verify", "--end-of-options", revision)
     except PreconditionError:
         if name:
-            raise NotFoundError(f"`base` is {name!r}, which is no branch, tag or commit") from None
+            raise NotFoundError(
+                f"`base` is {name!r}, which is no branch, tag or commit", field="base"
+            ) from None
     # Before the first commit, everything is new.
     return await empty_object(git, "tree")
 

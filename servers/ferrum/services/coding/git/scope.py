@@ -38,7 +38,7 @@ class Scope:
         common = Path(os.path.commonpath(folders))
         if not reach.allows(str(common)):
             raise InvalidArgumentError(
-                "the paths are under several roots; commit each root's alone"
+                "`paths` are under several roots; commit each root's alone", field="paths"
             )
         return await cls._open(common, places, reach)
 

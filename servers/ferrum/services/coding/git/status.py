@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ferrum.api.coding.v1.coding_pb2 import Change, GitStatusRequest, GitStatusResponse, StatusEntry
+from ferrum.core.paging import PAGE_BYTES
 from ferrum.services.coding.git.scope import Scope
-from ferrum.services.coding.paging import PAGE_BYTES, page_of_items
+from ferrum.services.coding.paging import page_of_items
 from ferrum.services.coding.paths import Reach, printable
 
 _ENTRY_BYTES = 55

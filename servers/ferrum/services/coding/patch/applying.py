@@ -24,7 +24,8 @@ def apply_patch(text: str, reach: Reach, locks: Path) -> ApplyPatchResponse:
     patches = parse(text)
     if len(patches) > MAX_FILES or sum(len(patch.hunks) for patch in patches) > MAX_HUNKS:
         raise LimitExceededError(
-            f"a patch may have {MAX_FILES} files and {MAX_HUNKS} hunks; split this one"
+            f"a patch may have {MAX_FILES} files and {MAX_HUNKS} hunks; split this one",
+            field="patch",
         )
     places = [_places(patch, reach) for patch in patches]
     with locked(locks, [place for pair in places for place in pair if place]):
@@ -40,7 +41,7 @@ def apply_patch(text: str, reach: Reach, locks: Path) -> ApplyPatchResponse:
 def _places(patch: FilePatch, reach: Reach) -> tuple[Place | None, Place | None]:
     old, new = patch.old, patch.new
     if "\0" in f"{old}{new}":
-        raise InvalidArgumentError("a file name in the patch holds a NUL character")
+        raise InvalidArgumentError("a file name in the patch holds a NUL character", field="patch")
     if old and new and (old == new or not patch.moved):
         place = reach.locate_for_writing(_file_meant(old, new, reach))
         return place, place
@@ -61,10 +62,14 @@ def _file_meant(old: str, new: str, reach: Reach) -> str:
         return new
     found = list(filter(exists, dict.fromkeys([old, new])))
     if len(found) > 1:
-        raise InvalidArgumentError(f"both {old} and {new} exist; name one file in both headers")
+        raise InvalidArgumentError(
+            f"both {old} and {new} exist; name one file in both headers", field="patch"
+        )
+    if found:
+        return found[0]
     inner = old.partition("/")[2]
     prefixed = inner == new.partition("/")[2] and (old != new or old.startswith(("a/", "b/")))
-    return found[0] if found else inner if prefixed and inner and exists(inner) else new
+    return inner if prefixed and inner and exists(inner) else new
 
 
 def _stage(
@@ -76,7 +81,9 @@ def _stage(
 ) -> PatchedFile:
     if new is None:
         if old is None:
-            raise InvalidArgumentError("a part of the patch has no file name on either side")
+            raise InvalidArgumentError(
+                "a part of the patch has no file name on either side", field="patch"
+            )
         return _delete(transaction, old, patch, deadline)
     only_adds = patch.hunks and all(h.start == 0 and not h.side("-") for h in patch.hunks)
     if old is None or (old == new and only_adds and not transaction.read(new)):
@@ -88,7 +95,9 @@ def _stage(
     if old == new:
         changes = any(sign != " " for hunk in patch.hunks for sign, _ in hunk.lines)
         if not changes and patch.executable is None:
-            raise InvalidArgumentError(f"the patch has no `+` or `-` line for {new.name}")
+            raise InvalidArgumentError(
+                f"the patch has no `+` or `-` line for {new.name}", field="patch"
+            )
         transaction.write(new, _patched(new, transaction.existing(new), patch, deadline))
         return PatchedFile(path=new.name, change=Change.CHANGE_MODIFIED)
     # Git describes a copy by its source as it was before the patch.

@@ -29,12 +29,15 @@ def parse(text: str) -> list[FilePatch]:
     lines = _split(text)
     markers = {line.strip() for line in lines if line.startswith(_MARKERS)}
     if "*** Begin Patch" in markers and "*** End Patch" not in markers:
-        raise InvalidArgumentError("the patch has no `*** End Patch`, so it may have been cut off")
+        raise InvalidArgumentError(
+            "the patch has no `*** End Patch`, so it may have been cut off", field="patch"
+        )
     patches = _Parser(lines).files()
     if not patches:
         raise InvalidArgumentError(
             "the patch names no file; begin each file's part with `--- a/PATH` and `+++ b/PATH`, "
-            "or with `*** Update File: PATH`"
+            "or with `*** Update File: PATH`",
+            field="patch",
         )
     return patches
 
@@ -104,11 +107,14 @@ class _Parser:
             copied="copy from" in facts,
         )
         if patch.new and ("Binary files" in facts or "GIT binary" in facts):
-            raise InvalidArgumentError(f"{patch.new} is a binary file, which a patch can't change")
+            raise InvalidArgumentError(
+                f"{patch.new} is a binary file, which a patch can't change", field="patch"
+            )
         modes = {fact.rpartition(" ")[2] for fact in facts.values()}
         if modes & {_LINK_MODE, _SUBMODULE_MODE}:
             raise InvalidArgumentError(
-                f"{new or old} is a symbolic link or a submodule, which a patch can't change"
+                f"{new or old} is a symbolic link or a submodule, which a patch can't change",
+                field="patch",
             )
         if mode := facts.get("new mode") or facts.get("new file mode"):
             patch.executable = mode.strip() == "100755"
@@ -155,7 +161,8 @@ class _Parser:
             heading = header.strip("@ .")
             if ranges := _RANGES.match(header):
                 old_count, new_count = int(ranges[2] or 1), int(ranges[3] or 1)
-                hunk.start = max(0, int(ranges[1]) - bool(old_count))
+                # A range of no lines is numbered by the line before it, any other by its first.
+                hunk.start = max(0, int(ranges[1]) - 1) if old_count else int(ranges[1])
                 heading, promised = ranges[4].strip(), new_count
                 end = self._counted_end(old_count, new_count, from_git)
             hunk.headings = [heading] if heading else []
@@ -191,7 +198,11 @@ class _Parser:
             # Only git's own counts are believed over what looks like the next file's header.
             if sign not in " -+\\" or (not from_git and self._is_boundary(at)):
                 return None
-            old, new, at = old - (sign in " -"), new - (sign in " +"), at + 1
+            if sign in " -":
+                old -= 1
+            if sign in " +":
+                new -= 1
+            at += 1
         while not self._lines[at - 1]:
             at -= 1
         ends_here = self._is_boundary(self._after_blanks(at)) or self._prose_follows(at)
@@ -252,7 +263,7 @@ class _Parser:
 
     def _error(self, problem: str) -> InvalidArgumentError:
         return InvalidArgumentError(
-            f"line {self._at + 1} of the patch, {self._line()[:80]!r}, {problem}"
+            f"line {self._at + 1} of the patch, {self._line()[:80]!r}, {problem}", field="patch"
         )
 
 

@@ -33,7 +33,14 @@ _WILDCARD = re.compile(r"[*?\[{\\]")
 async def grep(request: GrepRequest, reach: Reach) -> GrepResponse:
     offset = request.offset or 1
     if offset > MAX_OFFSET:
-        raise LimitExceededError(f"grep pages through {MAX_OFFSET:,} matches; narrow the search")
+        raise LimitExceededError(
+            f"grep pages through {MAX_OFFSET:,} matches; narrow the search", field="offset"
+        )
+    if "\n" in request.pattern:
+        raise InvalidArgumentError(
+            "`pattern` has a line break, but each line is matched alone; search for one of them",
+            field="pattern",
+        )
     limit = min(request.limit or DEFAULT_MATCHES, LARGE_PAGE_BYTES // _MATCH_BYTES)
     place = reach.locate(request.path)
     # One match more than the page holds shows whether there is another page.
@@ -56,7 +63,9 @@ async def grep(request: GrepRequest, reach: Reach) -> GrepResponse:
 async def glob(request: GlobRequest, reach: Reach) -> GlobResponse:
     if request.path and not os.path.isdir((named := reach.locate(request.path)).path):
         if os.path.lexists(named.path):
-            raise InvalidArgumentError(f"`path` must be a folder, and {named.name} is a file")
+            raise InvalidArgumentError(
+                f"`path` must be a folder, and {named.name} is a file", field="path"
+            )
         raise missing(named.name)
     # The folders before the first wildcard are a path like any other.
     split = _WILDCARD.split(request.pattern)[0].rfind("/") + 1
@@ -106,8 +115,6 @@ async def _search(
         "wanted": wanted,
         "lifetime": TIME_LIMIT_SECONDS + 5,
     }
-    if "\n" in request.pattern:
-        raise InvalidArgumentError("`pattern` has a line break, but each line is matched alone")
     remedy = "narrow `path` or `glob`, or avoid nested repeats such as (a+)+"
     async with aclosing(ScannerPool(query)) as pool, _time_limit(remedy):
         if folder is place:

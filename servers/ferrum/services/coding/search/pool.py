@@ -77,7 +77,8 @@ class ScannerPool:
         if "error" in answer:
             raise InvalidArgumentError(
                 f"`pattern` is not a valid regular expression: {answer['error']}; "
-                "to find it as plain text, set `literal`"
+                "to find it as plain text, set `literal`",
+                field="pattern",
             )
         self.found += answer["found"]
 

@@ -95,7 +95,8 @@ class _Folder:
             is_own = SAMPLES.isdisjoint(name.split("/")) and name != "."
             if is_own and not any(_is_in(name, one) for one in taken) and (at := self.inner(name)):
                 found = list(at._javascript())
-                taken += [name] * bool(found)
+                if found:
+                    taken.append(name)
                 yield from found
         if not taken and (tests := NodeTests.found(self.targets, self.path, unscripted=True)):
             yield Package(self.name, tests)
@@ -185,7 +186,8 @@ def _python_command(command: list[str], targets: list[str], limit: float) -> Pyt
             framework, arguments = "unittest", []
         case [_, "-m", "unittest", *_]:
             raise InvalidArgumentError(
-                "unittest takes no arguments here; name its files, folders or ids in `paths`"
+                "unittest takes no arguments here; name its files, folders or ids in `paths`",
+                field="command",
             )
         case _:
             return None

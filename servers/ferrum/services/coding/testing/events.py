@@ -15,12 +15,13 @@ from ferrum.services.coding.testing.targets import file_of
 LOG = "events.jsonl"
 
 _FRAMEWORKS = ("pytest", "unittest", "node", "jest", "vitest", "mocha", "go")
-_BEST_FIRST = (
-    pb.TEST_OUTCOME_SKIPPED,
-    pb.TEST_OUTCOME_PASSED,
-    pb.TEST_OUTCOME_FAILED,
-    pb.TEST_OUTCOME_ERROR,
-)
+_OUTCOMES = {
+    "skipped": pb.TEST_OUTCOME_SKIPPED,
+    "passed": pb.TEST_OUTCOME_PASSED,
+    "failed": pb.TEST_OUTCOME_FAILED,
+    "error": pb.TEST_OUTCOME_ERROR,
+}
+_BEST_FIRST = tuple(_OUTCOMES.values())
 
 
 def reporter_inputs(folder: str, entry: str, request: Mapping[str, object]) -> dict[str, bytes]:
@@ -122,7 +123,7 @@ def _result(id: str, event: dict[str, Any]) -> pb.TestResult:
     return pb.TestResult(
         id=id,
         path=file_of(id),
-        outcome=_BEST_FIRST[("skipped", "passed", "failed", "error").index(event["outcome"])],
+        outcome=_OUTCOMES[event["outcome"]],
         message=printable(event.get("message", "")),
         detail=printable(event.get("detail", "")),
         seconds=event.get("seconds", 0),

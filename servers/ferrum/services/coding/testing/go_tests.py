@@ -57,9 +57,9 @@ class GoTests:
 
     def read(self, job: runner_pb2.RunCommandResponse) -> Report:
         report = narrowed(read_log(job, FOLDER, "go"), self.targets)
-        if report.advice and not report.broken:
-            passed = {one.outcome for one in report.results} & {pb.TEST_OUTCOME_PASSED}
-            report.broken = "" if passed else "no test could be built"
+        any_passed = any(one.outcome == pb.TEST_OUTCOME_PASSED for one in report.results)
+        if report.advice and not report.broken and not any_passed:
+            report.broken = "no test could be built"
         return report
 
 

@@ -26,7 +26,9 @@ class TestRuns:
         """Start a run, or wait for or cancel the one that `job_id` names."""
         id = request.job_id
         if request.cancel and not id:
-            raise InvalidArgumentError("`cancel` needs the `job_id` of the run to stop")
+            raise InvalidArgumentError(
+                "`cancel` needs the `job_id` of the run to stop", field="job_id"
+            )
         if request.cancel:
             task = await self._runs.cancel(id, context)
         elif id:
@@ -70,7 +72,7 @@ class TestRuns:
 
 def _response(task: asyncio.Task[pb.RunTestsResponse]) -> pb.RunTestsResponse:
     if not task.done():
-        message = "the tests are still running; call run_tests with this job_id to wait for them"
+        message = "the tests are still running; call run_tests with this `job_id` to wait for them"
         return pb.RunTestsResponse(status=pb.TEST_STATUS_RUNNING, message=message)
     if task.cancelled():
         return pb.RunTestsResponse(status=pb.TEST_STATUS_ERROR, message="the run was cancelled")

@@ -121,7 +121,7 @@ def _inputs(
     if len(paths) > MAX_INPUTS or size > MAX_INPUT_BYTES:
         raise LimitExceededError(
             f"the set-up step would read {len(paths)} files of {size:,} bytes; "
-            f"the limits are {MAX_INPUTS} files and 12 MiB"
+            f"the limits are {MAX_INPUTS} files and 12 MiB, so narrow setup_inputs in ferrum.toml"
         )
     return {path: _as_installed(path, (workspace / path).read_bytes()) for path in paths}
 
@@ -160,7 +160,8 @@ def _failure(step: Step, result: runner_pb2.RunCommandResponse, has_network: boo
             f"{step.title} needs the network, which the sandbox doesn't have and a repository's "
             "files can't grant; run `ferrum allow --network` in the repository"
         )
-    last_words, offline = " ".join(output.split())[-600:], "" if has_network else ", and no network"
+    last_words = " ".join(output.split())[-600:]
+    offline = "" if has_network else ", and no network"
     return (
         f"{step.title} failed ({ending}): {last_words}. It sees only manifests, lock files and the "
         f"setup_inputs of ferrum.toml{offline}; "

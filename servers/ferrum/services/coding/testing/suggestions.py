@@ -39,10 +39,10 @@ def suggested_settings(top: Path) -> str:
         lines += [f"setup_command = {_quoted(command)}", ""]
     if missed:
         lines += ["# The folders whose tests run. Each table may have a test_command."]
-        own = ["."] * any(one.folder == "." or one.is_workspace for one in found)
+        own = ["."] if any(one.folder == "." or one.is_workspace for one in found) else []
         others = {one.folder for one in found if not one.is_workspace} - {"."}
         lines += [f"[packages.{_quoted(name)}]" for name in (*own, *sorted({*missed, *others}))]
-    return "\n".join(lines).strip() + "\n" * bool(lines)
+    return "\n".join(lines).strip() + "\n" if lines else ""
 
 
 def _missed(top: Path, found: list[Package]) -> Iterator[str]:
@@ -70,9 +70,11 @@ def _npm_step(top: Path, folder: str) -> str:
     needs = needs or (locks and projects.workspaces(place))
     if not needs or (place / "node_modules").exists() or folder in projects.workspaces(top):
         return ""
+    command = _INSTALLS[locks[0]] if locks else "npm install"
     # The step has none of the source that the project's own scripts would build.
     builds = any(projects.script(place, name) for name in ("prepare", "prepublish", "postinstall"))
-    command = (_INSTALLS[locks[0]] if locks else "npm install") + " --ignore-scripts" * builds
+    if builds:
+        command += " --ignore-scripts"
     if pinned := re.match(r"(pnpm|yarn)@[\d.]+", str(package.get("packageManager"))):
         command = command.replace(pinned[1], pinned[0])
     return _in(folder, command)

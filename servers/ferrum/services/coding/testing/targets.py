@@ -25,11 +25,14 @@ def _parse(target: str, workspace: Path) -> str:
     path, separator, name = target.partition("::")
     if not path:
         raise InvalidArgumentError(
-            f"{target!r} names no file; use a path, or an id such as tests/test_a.py::test_b"
+            f"{target!r} names no file; use a path, or an id such as tests/test_a.py::test_b",
+            field="paths",
         )
     real = Path(os.path.realpath(workspace / path))
     if not real.is_relative_to(workspace):
-        raise PermissionDeniedError(f"{path} is outside the workspace {workspace}")
+        raise PermissionDeniedError(f"{path} is outside the workspace {workspace}", field="paths")
     if not os.path.exists(real):
-        raise NotFoundError(f"{path} does not exist in {workspace}; `paths` takes no options")
+        raise NotFoundError(
+            f"{path} does not exist in {workspace}; `paths` takes no options", field="paths"
+        )
     return real.relative_to(workspace).as_posix() + separator + name

@@ -22,8 +22,8 @@ class Drivers(dict[str, Driver]):
     def __missing__(self, name: str) -> Driver:
         if name == "openstack":
             raise PreconditionError(
-                "for OpenStack, install ferrum[openstack], set openstack_cloud in ferrum.toml to "
-                "a cloud of clouds.yaml, and run `ferrum daemon stop`"
+                "for OpenStack, install Ferrum with its `openstack` extra, set openstack_cloud in "
+                "ferrum.toml to a cloud of clouds.yaml, and run `ferrum daemon stop`"
             )
         raise InvalidArgumentError(
             f"there is no driver {name!r}; use local or openstack", field="driver"

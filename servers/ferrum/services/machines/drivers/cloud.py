@@ -41,11 +41,11 @@ class OpenStackDriver:
         image = machine.image or self._settings.openstack_image
         if not image:
             raise InvalidArgumentError(
-                "name an image, or set FERRUM_OPENSTACK_IMAGE", field="image"
+                "give an `image`, or set FERRUM_OPENSTACK_IMAGE", field="image"
             )
         names = await self._call(lambda: {one.name: one.id for one in self._compute.flavors()})
         if size not in names:
-            problem = f"there is no flavor {size!r}" if size else "name a flavor as the size"
+            problem = f"there is no flavor {size!r}" if size else "`size` must name a flavor"
             raise InvalidArgumentError(f"{problem}; use {', '.join(names)[:1000]}", field="size")
         return replace(machine, size=size, image=image)
 

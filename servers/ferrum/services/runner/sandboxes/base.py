@@ -7,7 +7,7 @@ import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Protocol
 
@@ -78,6 +78,24 @@ class Cell:
     If not, the back end itself holds them to their limits, or states the gap."""
     variables: Mapping[str, str] = field(default_factory=dict)
     """Those of a container's image. Its PATH takes the place of this machine's."""
+
+    def describe(
+        self,
+        argv: Sequence[str],
+        environment: Mapping[str, str],
+        folder: Path,
+        limits: Limits,
+        stdin: str = os.devnull,
+    ) -> dict[str, object]:
+        """A job in this cell, as the launcher's `Description`."""
+        return asdict(self.confinement) | {
+            "argv": list(argv),
+            "environment": dict(environment),
+            "folder": str(folder),
+            "stdin": stdin,
+            "memory_bytes": limits.memory,
+            "file_bytes": limits.file_size,
+        }
 
 
 class Sandbox(Protocol):

@@ -98,7 +98,10 @@ class Bubblewrap:
     def command(self, steps: Iterable[Step], network: bool, *options: str) -> list[str]:
         """All that goes before the program to run."""
         words = [self.program, *_ISOLATION, *options]
-        words += ["--disable-userns"] * self.recent + ["--share-net"] * network
+        if self.recent:
+            words.append("--disable-userns")
+        if network:
+            words.append("--share-net")
         words += ["--proc", "/proc", "--dev", "/dev"]
         for place, filling in sorted(steps, key=lambda step: step[0].count("/")):
             words += [*filling, place]
@@ -114,7 +117,8 @@ class Bubblewrap:
         return step
 
     def _tmpfs(self, *ceilings: int) -> list[str]:
-        return [*["--size", str(min(_TEMPORARY_BYTES, *ceilings))] * self.recent, "--tmpfs"]
+        size = min(_TEMPORARY_BYTES, *ceilings)
+        return ["--size", str(size), "--tmpfs"] if self.recent else ["--tmpfs"]
 
     def _overlaid(self, view: View, layer: Overlay) -> Iterator[Step]:
         layers = ["--overlay-src", view.workspace, "--overlay", layer.folder, layer.work]

@@ -115,14 +115,18 @@ class Container:
     def _options(self, view: View, limits: Limits) -> list[str]:
         # A rootless engine's root is the user. Relabelling for SELinux would change their files.
         user = "0:0" if self.rootless else f"{os.geteuid()}:{os.getegid()}"
-        return [
+        options = [
             *("--rm", "--interactive", "--pull=never", "--log-driver=none", "--no-healthcheck"),
             *("--read-only", "--cap-drop=ALL", f"--user={user}", "--env=LC_ALL=C.UTF-8"),
             *("--security-opt=no-new-privileges", "--security-opt=label=disable"),
-            *["--network=none"] * (not view.network),
-            *[f"--memory={limits.memory}", f"--memory-swap={limits.memory}"] * self.memory_limit,
-            *[f"--pids-limit={limits.processes + LAUNCHER_TASKS}"] * self.process_limit,
         ]
+        if not view.network:
+            options.append("--network=none")
+        if self.memory_limit:
+            options += [f"--memory={limits.memory}", f"--memory-swap={limits.memory}"]
+        if self.process_limit:
+            options.append(f"--pids-limit={limits.processes + LAUNCHER_TASKS}")
+        return options
 
 
 def _for_image(mounts: list[Mount]) -> list[Mount]:
@@ -141,5 +145,8 @@ def _for_image(mounts: list[Mount]) -> list[Mount]:
 def _fields(mount: Mount) -> str:
     """Both programs read --mount as one row of CSV."""
     fields = ["type=bind", f"source={mount.source}", f"target={mount.place}"]
-    csv.writer(row := io.StringIO()).writerow([*fields, *["readonly"] * (mount.kind == "read")])
+    if mount.kind == "read":
+        fields.append("readonly")
+    row = io.StringIO()
+    csv.writer(row).writerow(fields)
     return row.getvalue().removesuffix("\r\n")

@@ -36,10 +36,8 @@ class Gvisor:
     name = "gvisor"
 
     def gaps(self, view: View) -> list[str]:
-        return [
-            "using more memory, or starting more processes, than the limits allow",
-            *[NETWORK_GAP] * view.network,
-        ]
+        gaps = ["using more memory, or starting more processes, than the limits allow"]
+        return [*gaps, NETWORK_GAP] if view.network else gaps
 
     @classmethod
     def probe(cls, program: str | None) -> Self:
@@ -78,7 +76,9 @@ class Gvisor:
             }
             for kind, place, source in as_binds(mounts, scratch / "root")
         ]
-        namespaces = ["pid", "ipc", "uts", "mount", *["network"] * (not network)]
+        namespaces = ["pid", "ipc", "uts", "mount"]
+        if not network:
+            namespaces.append("network")
         bundle = {
             "ociVersion": "1.0.2",
             # It is the job's own, and runsc can't make it read-only if /tmp is mounted nosuid.

@@ -74,7 +74,7 @@ class MicroVm:
     name = "microvm"
 
     def gaps(self, view: View) -> list[str]:
-        return [NETWORK_GAP] * view.network
+        return [NETWORK_GAP] if view.network else []
 
     @classmethod
     def probe(cls, jail: Bubblewrap, qemu: str | None, busybox: str | None, kernel: str) -> Self:
@@ -123,7 +123,7 @@ class MicroVm:
         script = _INIT.format(
             modules=" ".join(modules),
             temporary=temporary,
-            network=_NETWORK * network,
+            network=_NETWORK if network else "",
             guest=shlex.join([*launcher_command("relay.virtual_machine", LIBRARY), ids]),
         )
         files = {"init": os.fsencode(script), "busybox": self.busybox.read_bytes()}
@@ -150,7 +150,7 @@ class MicroVm:
             -device virtio-serial-device -device virtserialport,chardev=relay,nr=1
             -fsdev local,id=job,path={_GUEST},security_model=none,multidevs=remap
             -device virtio-9p-device,fsdev=job,mount_tag=job
-            {"-netdev user,id=net -device virtio-net-device,netdev=net" * network}
+            {"-netdev user,id=net -device virtio-net-device,netdev=net" if network else ""}
         """
         boot = _BOOT if self.accelerated else f"{_BOOT} tsc=reliable tsc_early_khz={_clock_khz()}"
         return [self.qemu, *options.split(), "-append", boot]

@@ -70,12 +70,12 @@ class Seatbelt:
     name = "seatbelt"
 
     def gaps(self, view: View) -> list[str]:
-        return [
+        gaps = [
             "seeing whether a file exists, and its size and times",
             "using the user's named semaphores and shared memory",
             STRAY_GAP,
-            *[NETWORK_GAP] * view.network,
         ]
+        return [*gaps, NETWORK_GAP] if view.network else gaps
 
     @classmethod
     def probe(cls) -> Self:
@@ -106,7 +106,7 @@ def confinement(places: Places, own: Sequence[str], network: bool) -> Confinemen
         name = names.setdefault(path, f"P{len(names)}")
         return f'(param "{name}")'
 
-    rules = [_BASE, *[_NETWORK] * network]
+    rules = [_BASE, _NETWORK] if network else [_BASE]
     for path, access in (places.rules | dict.fromkeys(own, Access.WRITE)).items():
         for operations, needed in (_READ, Access.READ), (_WRITE, Access.WRITE):
             verdict = "allow" if access >= needed else "deny"

@@ -16,13 +16,13 @@ class Unconfined:
     name = "unconfined"
 
     def gaps(self, view: View) -> list[str]:
-        return [
+        gaps = [
             "anything that the user can do: there is no sandbox, whatever the policy says",
             "reading and changing all the user's files, with the workspace, .git and Ferrum's data",
             NETWORK_GAP,
             "signalling and inspecting the user's other processes, and connecting to Unix sockets",
-            *[STRAY_GAP] * (sys.platform != "linux"),
         ]
+        return gaps if sys.platform == "linux" else [*gaps, STRAY_GAP]
 
     @contextmanager
     def cell(self, view: View, limits: Limits, scratch: Path) -> Iterator[Cell]:

@@ -112,7 +112,8 @@ class Scan:
             if name not in ignored or (folder.tracked and folder.tracked.holds(place + name)):
                 kept.append(name)
             else:
-                self.left_out[folder.path + name + "/" * _is_folder(place + name)] = IGNORED
+                slash = "/" if _is_folder(place + name) else ""
+                self.left_out[folder.path + name + slash] = IGNORED
         return kept
 
     def _matched(self, folder: Folder, names: list[str], handle: int) -> list[str]:

@@ -28,7 +28,8 @@ from ferrum.services.runner.snapshots.database import read_object
 from ferrum.services.runner.snapshots.objects import Snapshot, checked, decode
 from ferrum.services.runner.snapshots.restoring import restore
 
-_BATCH_KEYS, _BATCH_BYTES = 500, 8 << 20
+_BATCH_KEYS = 500
+_BATCH_BYTES = 8 * 1024**2
 _GRACE_SECONDS = 600
 """For a copy to be finished, and for its job's record to be stored."""
 
@@ -161,7 +162,8 @@ def _collect(
 
 def _reach(transaction: Transaction, top: bytes, known: Collection[bytes]) -> dict[bytes, int]:
     """The sizes of the objects that a folder leads to, but for the known ones."""
-    sizes, folders = dict[bytes, int](), [top]
+    sizes: dict[bytes, int] = {}
+    folders = [top]
     while folders:
         if (key := folders.pop()) not in known and key not in sizes:
             sizes[key] = len(listing := _read(transaction, key))

@@ -80,12 +80,15 @@ class Snapshots:
 
     def share(self, digest: str | None = None) -> None:
         """Let other nodes restore that snapshot, or all. One that is damaged is passed over."""
-        query = "SELECT digest, top, left_out FROM snapshots" + " WHERE digest = ?" * bool(digest)
-        if self._shared:
-            with self._database.open() as connection:
-                for row in connection.execute(query, [digest] * bool(digest)).fetchall():
-                    with suppress(DamageError):
-                        self._shared.add(connection, *row)
+        if not self._shared:
+            return
+        query = "SELECT digest, top, left_out FROM snapshots"
+        if digest:
+            query += " WHERE digest = :digest"
+        with self._database.open() as connection:
+            for row in connection.execute(query, {"digest": digest}).fetchall():
+                with suppress(DamageError):
+                    self._shared.add(connection, *row)
 
     def size(self) -> int:
         """Bytes on disk."""
