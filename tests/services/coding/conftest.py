@@ -2,7 +2,14 @@ import os
 
 import pytest
 
+from ferrum.client import Ferrum
 from ferrum.services.coding.paths import Reach
+
+
+@pytest.fixture
+def ferrum(dispatcher, context):
+    """In this process alone. The tests to which the channel matters take `on_each_channel`."""
+    return Ferrum(dispatcher, context)
 
 
 @pytest.fixture

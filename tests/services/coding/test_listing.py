@@ -27,7 +27,8 @@ async def test_a_long_listing_is_paged(coding, workspace):
     assert [e.name for e in [*first.entries, *second.entries]] == [f"{n:03}" for n in range(600)]
 
 
-async def test_a_name_that_is_not_utf_8_is_shown_with_escapes(coding, workspace):
+async def test_a_name_that_is_not_utf_8_is_shown_with_escapes(on_each_channel, workspace):
+    coding = on_each_channel.coding
     write_files(workspace, {os.fsdecode(b"caf\xe9"): "needle"})
     assert (await coding.list_dir()).entries[0].name == r"caf\xe9"
     assert (await coding.glob(pattern="*")).paths == [r"caf\xe9"]

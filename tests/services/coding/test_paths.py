@@ -62,7 +62,8 @@ async def test_searches_follow_no_link_out(coding, workspace):
     assert (await coding.glob(pattern="**")).paths == ["inner", "real"]
 
 
-async def test_a_symlinked_root_works_in_either_spelling(ferrum, workspace, environ):
+async def test_a_symlinked_root_works_in_either_spelling(on_each_channel, workspace, environ):
+    ferrum = on_each_channel
     make_repository(workspace, {"f": "text"})
     link = workspace.with_name("link")
     link.symlink_to(workspace)

@@ -5,8 +5,9 @@ import tracemalloc
 import pytest
 
 from ferrum.client import InvalidArgumentError, LimitExceededError, NotFoundError
+from ferrum.core.paging import PAGE_BYTES
 from ferrum.services.coding import reading
-from ferrum.services.coding.paging import LARGE_PAGE_BYTES, PAGE_BYTES
+from ferrum.services.coding.paging import LARGE_PAGE_BYTES
 
 
 async def read_all(coding, path):

@@ -2,7 +2,7 @@ import pytest
 
 from ferrum.api.machines.v1 import machines_pb2 as pb
 from ferrum.client import Ferrum
-from tests.services.runner.conftest import allow, confined, temporary  # noqa: F401
+from tests.services.runner.conftest import allow, confined, nap, temporary  # noqa: F401
 
 
 @pytest.fixture

@@ -11,8 +11,6 @@ from ferrum.client import (
 from ferrum.services.machines import copying
 from tests.support import write_files
 
-pytestmark = pytest.mark.anyio
-
 
 async def test_a_folder_goes_in_and_comes_back_byte_for_byte(machines, dev, sh, workspace):
     files = {"-a b/$(x).txt": b"\xef\xbb\xbfone\r\n", "-a b/é/run": os.urandom(300_000)}

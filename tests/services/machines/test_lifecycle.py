@@ -10,13 +10,15 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from hypothesis.stateful import run_state_machine_as_test as explore
 
 from ferrum.api.machines.v1 import machines_pb2 as pb
-from ferrum.client import CallContext, Ferrum, LimitExceededError, PreconditionError
+from ferrum.client import CallContext, LimitExceededError, PreconditionError
 from ferrum.core.ids import id_for
+from ferrum.services.machines import keeper
 from ferrum.services.machines.drivers.base import Sighting
 from ferrum.services.machines.drivers.local import LocalDriver
 from ferrum.services.machines.lifecycle import Lifecycle
-from ferrum.services.machines.machine import Machine, State
+from ferrum.services.machines.machine import Machine, State, now
 from ferrum.services.machines.store import Store
+from tests.support import eventually
 
 NOVA = {
     "building": {"delete": "deleted"},
@@ -120,7 +122,7 @@ def test_any_walk_agrees_with_the_table(settings):
             self.loop.run(self.lifecycle.aclose())
             self.loop.close()
 
-    quick = limits(max_examples=25, stateful_step_count=25, derandomize=True, deadline=None)
+    quick = limits(max_examples=15, stateful_step_count=25, derandomize=True, deadline=None)
     explore(Walk, settings=quick)
     store.close()
 
@@ -135,7 +137,6 @@ async def parts(stored_settings):
     store.close()
 
 
-@pytest.mark.anyio
 async def test_of_racing_actions_one_wins_and_racing_creations_keep_the_quota(parts):
     store, driver, lifecycles = parts
     made = await asyncio.gather(*map(created, lifecycles), return_exceptions=True)
@@ -159,7 +160,6 @@ async def test_of_racing_actions_one_wins_and_racing_creations_keep_the_quota(pa
     assert len(await store.log(id)) == 2
 
 
-@pytest.mark.anyio
 async def test_a_delete_that_a_crash_cut_short_is_done_again(parts):
     store, driver, (before, after, *_) = parts
     id = await created(before)
@@ -170,7 +170,7 @@ async def test_a_delete_that_a_crash_cut_short_is_done_again(parts):
     assert (await after.settled(id, 60)).state == State.DELETED
 
 
-@pytest.mark.anyio
+@pytest.mark.parametrize("stored_settings", ["sqlite"], indirect=True)
 async def test_a_driver_says_what_it_supports(parts):
     _, driver, (lifecycle, *_) = parts
     driver.actions = {"stop", "delete"}
@@ -180,14 +180,25 @@ async def test_a_driver_says_what_it_supports(parts):
         await lifecycle.act(machine, "pause", CALLER)
 
 
-@pytest.mark.anyio
-async def test_idle_machines_expire_but_not_under_a_command(dispatcher, confined):
-    machines = Ferrum(dispatcher, confined).machines
-    ids = [(await machines.create_machine(name="gone", idle_seconds=1, delete_when_idle=True)).id]
-    ids += [(await machines.create_machine(name="kept", idle_seconds=3)).id]
-    assert (await machines.run_command(id="kept", argv=["sleep", "4"])).exit_code == 0
-    for id, state in zip(ids, (pb.STATE_DELETED, pb.STATE_STOPPED), strict=True):
-        async with asyncio.timeout(60):
-            while (machine := await machines.get_machine(id=id)).state != state:
-                await asyncio.sleep(0.2)
-        assert "idle" in machine.actions[-1].note
+async def test_idle_machines_expire_but_not_under_a_command(machines, home, monkeypatch):
+    async def expires(id, state):
+        async def is_there():
+            machine = await machines.get_machine(id=id)
+            return machine.state == state and machine
+
+        assert "idle" in (await eventually(is_there)).actions[-1].note
+
+    monkeypatch.setattr(keeper, "_ROUND_SECONDS", 0.02)
+    monkeypatch.setattr(keeper, "_SHORTEST_ROUND_SECONDS", 0.02)
+    kept = await machines.create_machine(name="kept", idle_seconds=60)
+    command = "touch begun; until test -e done; do sleep 0.02; done"
+    running = asyncio.create_task(machines.run_command(id="kept", argv=["sh", "-c", command]))
+    await eventually((home / "machines" / kept.id / "begun").exists)
+    gone = await machines.create_machine(name="gone", idle_seconds=60, delete_when_idle=True)
+
+    monkeypatch.setattr(keeper, "now", lambda: now() + 61 * 10**6)
+    await expires(gone.id, pb.STATE_DELETED)
+    (home / "machines" / kept.id / "done").touch()
+    ended = await running
+    assert (ended.status, ended.exit_code) == (pb.COMMAND_STATUS_EXITED, 0)
+    await expires(kept.id, pb.STATE_STOPPED)

@@ -1,9 +1,8 @@
 import asyncio
 import json
 import os
-import secrets
 import signal
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from dataclasses import replace
 
 import psutil
@@ -20,39 +19,29 @@ from ferrum.client import (
 from ferrum.client.daemon import DaemonChannel
 from tests.support import eventually, run_cli
 
-pytestmark = pytest.mark.anyio
 on_each_sandbox = pytest.mark.parametrize("variant", ["bubblewrap", "landlock", "landlock-bare"])
 
 
-@pytest.fixture
-def mark():
-    """An argument for `sleep` that no other process has."""
-    return f"3600.{secrets.randbelow(10**9)}"
-
-
-def marked(mark):
-    found = []
-    for process in psutil.process_iter():
-        with suppress(psutil.Error):
-            found += [process] * (process.cmdline() == ["sleep", mark])
-    return found
+def sleepers(nap):
+    found = psutil.process_iter(["cmdline"])
+    return [process for process in found if process.info["cmdline"] == ["sleep", nap]]
 
 
 @on_each_sandbox
 async def test_files_outlast_a_stop_and_processes_a_command_and_delete_leaves_nothing(
-    machines, dev, sh, act, mark, home, temporary
+    machines, dev, sh, act, nap, home, temporary
 ):
-    await sh(f"echo kept >file; mkdir -p a/b; chmod 0 a; setsid sleep {mark} & echo $! >pid")
+    await sh(f"echo kept >file; mkdir -p a/b; chmod 0 a; setsid sleep {nap} & echo $! >pid")
     assert (await sh("kill -0 $(cat pid)")).exit_code == 0
     assert await act("stop") == "stopped"
-    assert not marked(mark)
+    assert not sleepers(nap)
     assert await act("start") == "active"
-    assert (await sh(f"cat ~/file; sleep {mark} &")).stdout == "kept\n"
-    await eventually(lambda: marked(mark))
+    assert (await sh(f"cat ~/file; sleep {nap} &")).stdout == "kept\n"
+    await eventually(lambda: sleepers(nap))
     assert await act("pause") == "paused"
-    assert [one.status() for one in marked(mark)] == [psutil.STATUS_STOPPED]
+    assert [one.status() for one in sleepers(nap)] == [psutil.STATUS_STOPPED]
     assert await act("delete") == "deleted"
-    assert not marked(mark)
+    assert not sleepers(nap)
     assert not list((home / "machines").iterdir())
     assert not [one for one in temporary.glob("*/*") if not one.name.startswith("idle-")]
     log = (await machines.get_machine(id=dev)).actions
@@ -87,7 +76,7 @@ async def test_stop_lets_processes_clean_up_and_a_hard_reboot_does_not(dev, sh, 
         assert (await sh("cat said")).stdout == "bye\n"
 
 
-async def test_how_commands_end(machines, dev, sh, mark, dispatcher, confined):
+async def test_how_commands_end(machines, dev, sh, nap, dispatcher, confined):
     said = await sh("cat; echo $A $PWD >&2; exit 3", stdin="in", environment={"A": "b"}, folder="/")
     assert (said.stdout, said.stderr, said.exit_code) == ("in", "b /\n", 3)
     assert (await sh("kill -9 $$")).exit_code == 137
@@ -96,24 +85,24 @@ async def test_how_commands_end(machines, dev, sh, mark, dispatcher, confined):
     flood = await sh("seq 1000000")
     assert "bytes dropped" in flood.stdout
     assert flood.stdout.endswith("\n1000000\n")
-    late = await sh(f"echo begun; sleep {mark}", timeout_seconds=1)
+    late = await sh(f"echo begun; sleep {nap}", timeout_seconds=1)
     assert (late.status, late.stdout) == (pb.COMMAND_STATUS_TIMED_OUT, "begun\n")
-    await eventually(lambda: not marked(mark))
+    await eventually(lambda: not sleepers(nap))
 
     hasty = Ferrum(dispatcher, replace(confined, patience=0.1)).machines
-    running = await hasty.run_command(id=dev, argv=["sleep", mark])
+    running = await hasty.run_command(id=dev, argv=["sleep", nap])
     assert running.status == pb.COMMAND_STATUS_RUNNING
-    await eventually(lambda: marked(mark))
+    await eventually(lambda: sleepers(nap))
     ended = await hasty.wait_for_command(command_id=running.command_id, cancel=True)
     assert ended.status == pb.COMMAND_STATUS_CANCELLED
-    await eventually(lambda: not marked(mark))
+    await eventually(lambda: not sleepers(nap))
     with pytest.raises(InvalidArgumentError):
         await machines.run_command(id=dev, argv=["echo", "a\0b"])
 
 
-async def test_a_stop_ends_a_command_that_runs(dev, sh, act, mark):
-    running = asyncio.create_task(sh(f"echo begun; sleep {mark}"))
-    await eventually(lambda: marked(mark))
+async def test_a_stop_ends_a_command_that_runs(dev, sh, act, nap):
+    running = asyncio.create_task(sh(f"echo begun; sleep {nap}"))
+    await eventually(lambda: sleepers(nap))
     await act("hard_reboot")
     ended = await running
     assert (ended.status, ended.stdout) == (pb.COMMAND_STATUS_INTERRUPTED, "begun\n")
@@ -185,7 +174,8 @@ async def test_it_is_its_creators_and_the_runner_holds_none_for_others(dispatche
         await other.runner.signal_sandbox(id=dev, signal="SANDBOX_SIGNAL_FREEZE")
 
 
-async def test_the_command_line_and_a_killed_daemon(environ, workspace, home, mark, context):
+@pytest.mark.long
+async def test_the_command_line_and_a_killed_daemon(environ, workspace, home, nap, context):
     async def ferrum(*words, **more):
         return await asyncio.to_thread(
             run_cli, "machine", *words, environ=environ, cwd=workspace, **more
@@ -194,11 +184,11 @@ async def test_the_command_line_and_a_killed_daemon(environ, workspace, home, ma
     (workspace / "note.txt").write_text("kept")
     assert "is active" in (await ferrum("create", "dev")).stdout
     assert "Copied 1 file" in (await ferrum("copy-in", "dev", "note.txt")).stdout
-    assert (await ferrum("run", "dev", "sh", "-c", f"sleep {mark} & exit 7")).returncode == 7
-    await eventually(lambda: marked(mark))
+    assert (await ferrum("run", "dev", "sh", "-c", f"sleep {nap} & exit 7")).returncode == 7
+    await eventually(lambda: sleepers(nap))
     async with aclosing(DaemonChannel(home, {})) as daemon:
         os.kill((await Ferrum(daemon, context).daemon.get_status()).pid, signal.SIGKILL)
-    await eventually(lambda: not marked(mark))
+    await eventually(lambda: not sleepers(nap))
     machine = json.loads((await ferrum("get", "dev", "--json")).stdout)
     assert (machine["state"], machine["fault"]) == ("stopped", "it stopped with Ferrum's daemon")
     refused = await ferrum("pause", "dev")

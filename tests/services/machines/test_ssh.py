@@ -16,7 +16,7 @@ from ferrum.services.machines.drivers.base import Command
 from ferrum.services.machines.drivers.ssh import Ssh
 from tests.support import eventually, require
 
-pytestmark = pytest.mark.anyio
+pytestmark = pytest.mark.long
 
 
 @pytest.fixture

@@ -1,4 +1,5 @@
 import json
+import secrets
 import shlex
 import tempfile
 from dataclasses import replace
@@ -24,9 +25,10 @@ def temporary(tmp_path, monkeypatch):
         yield Path(folder)
 
 
-@pytest.fixture(params=["bubblewrap", "bubblewrap-copy", "landlock", "landlock-bare"])
+@pytest.fixture(params=["bubblewrap", "landlock"])
 def variant(request):
-    """Each back end at its best, and as it is without overlays or without user namespaces."""
+    """Each back end. A test may ask for "bubblewrap-copy", which has no overlays, or for
+    "landlock-bare", which has no user namespaces."""
     return request.param
 
 
@@ -53,6 +55,18 @@ def confined(variant, context, workspace, tmp_path, monkeypatch):
     if variant == "landlock-bare":
         monkeypatch.setattr(landlock, "_ask_kernel", lambda: (sandbox.abi, False))
     return context
+
+
+@pytest.fixture
+def ferrum(dispatcher, context):
+    """In this process alone. The tests to which the channel matters take `on_each_channel`."""
+    return Ferrum(dispatcher, context)
+
+
+@pytest.fixture
+def nap():
+    """A time to sleep, by which the test's processes can be told from all others."""
+    return f"900.{secrets.randbelow(10**12)}"
 
 
 @pytest.fixture

@@ -1,13 +1,30 @@
 import os
 import subprocess
-import sys
+import venv
 from dataclasses import replace
 from pathlib import Path
 
 import psutil
+import pytest
 
 from ferrum.client import to_json
 from tests.support import write_files
+
+
+def on(*variants):
+    """Run a test on these variants of the sandboxes, in place of the usual ones."""
+    return pytest.mark.parametrize("variant", variants)
+
+
+# Without overlays bubblewrap differs only in how it lays out the tree, and without user namespaces
+# Landlock differs only in what it keeps from a job.
+on_each_tree = on("bubblewrap", pytest.param("bubblewrap-copy", marks=pytest.mark.long), "landlock")
+on_one_sandbox = on("bubblewrap")
+
+
+def set_policy(home, text):
+    home.mkdir(exist_ok=True)
+    write_files(home, {"policy.toml": text})
 
 
 def stub_bwrap(context, folder, script):
@@ -29,19 +46,19 @@ def changes(job):
 
 def contents(folder):
     """Everything under a folder: a file's bytes, a link's target, or None for a folder."""
-    return {
-        str(path.relative_to(folder)): (
-            os.readlink(path)
-            if path.is_symlink()
-            else path.read_bytes()
-            if path.is_file()
-            else None
-        )
-        for path in Path(folder).rglob("*")
-    }
+    return {str(path.relative_to(folder)): _content(path) for path in Path(folder).rglob("*")}
 
 
-def make_venv(folder, python=sys.executable):
+def _content(path):
+    if path.is_symlink():
+        return os.readlink(path)
+    return path.read_bytes() if path.is_file() else None
+
+
+def make_venv(folder, python=None):
     """An empty environment. Returns its site-packages."""
-    subprocess.run([python, "-m", "venv", "--without-pip", folder], check=True)
+    if python:
+        subprocess.run([python, "-m", "venv", "--without-pip", folder], check=True)
+    else:
+        venv.create(folder, symlinks=True)
     return next(Path(folder).glob("lib/*/site-packages"))

@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from ferrum.api.runner.v1 import runner_pb2 as pb
 from ferrum.client import Ferrum, InvalidArgumentError, LimitExceededError
 from ferrum.services.runner import changes as changes_module
-from tests.services.runner.support import changes, contents
+from tests.services.runner.support import changes, contents, on_each_tree, on_one_sandbox
 from tests.support import eventually, write_files
 
 FILES = {"edit": "1", "same": "1", "gone": "1", "run": "1", "old/a/b": "1", "redo/x": "1"}
@@ -49,6 +48,7 @@ async def test_changes_are_listed_and_discarded(sh, workspace):
     assert "apply_changes" in job.message
 
 
+@on_each_tree
 async def test_changes_are_applied_when_asked(sh, workspace):
     write_files(workspace, FILES)
 
@@ -66,13 +66,7 @@ async def test_changes_are_applied_when_asked(sh, workspace):
     assert os.access(workspace / "run", os.X_OK)
 
 
-async def test_a_job_that_times_out_applies_nothing(sh, workspace):
-    job = await sh("touch half; sleep 60", apply_changes=True, timeout_seconds=1)
-
-    assert job.status == pb.JOB_STATUS_TIMED_OUT
-    assert contents(workspace) == {}
-
-
+@on_one_sandbox
 async def test_work_done_meanwhile_is_not_overwritten(sh, workspace, meanwhile):
     write_files(workspace, {"edited": "1", "removed": "1", "kept": "1", "folder/a": "1"})
 
@@ -117,6 +111,7 @@ async def test_nothing_is_applied_through_or_as_a_link_that_leads_out(
     assert (workspace / "was-link/file").read_text() == "x\n"
 
 
+@on_each_tree
 async def test_nothing_is_applied_to_any_git_folder(sh, workspace):
     write_files(workspace, {"nested/.git/config": "kept", "nested/a": "1"})
 
@@ -134,6 +129,7 @@ async def test_nothing_is_applied_to_any_git_folder(sh, workspace):
     }
 
 
+@on_one_sandbox
 async def test_the_list_of_changes_is_bounded_but_all_are_applied(sh, workspace):
     job = await sh("seq 250 | xargs touch", apply_changes=True)
 
@@ -158,6 +154,7 @@ async def test_a_socket_and_a_pipe_in_the_workspace_do_no_harm(sh, workspace, mo
     assert (job.exit_code, changes(job)) == (0, {})
 
 
+@on_one_sandbox
 async def test_scratch_is_removed_whatever_the_job_left(python, temporary):
     job = await python(
         "import os\nos.makedirs('closed/inner'); os.chmod('closed', 0)\n"
@@ -178,6 +175,7 @@ async def test_a_workspace_too_large_to_copy_is_refused(dispatcher, context, wor
         await runner.run_command(argv=["true"])
 
 
+@on_each_tree
 async def test_inputs_go_in_and_only_written_files_come_out(sh, workspace, tmp_path):
     write_files(workspace, {"given": "old", "out/stale.xml": "old"})
     write_files(tmp_path, {"outside/in": "kept"})
@@ -198,7 +196,7 @@ async def test_inputs_go_in_and_only_written_files_come_out(sh, workspace, tmp_p
 
 @pytest.mark.parametrize("path", ["../out", "/out", ".git/config", "."])
 async def test_an_input_outside_the_tree_is_refused(dispatcher, context, path):
-    with pytest.raises(InvalidArgumentError, match="input"):
+    with pytest.raises(InvalidArgumentError, match="`inputs`"):
         await Ferrum(dispatcher, context).runner.run_command(argv=["true"], inputs={path: b""})
 
 
@@ -210,6 +208,7 @@ async def test_folders_keep_their_mode_and_go_with_their_caches(sh, workspace):
     assert not (workspace / "package").exists()
 
 
+@on_each_tree
 async def test_a_folder_with_a_repository_or_a_toolchain_is_not_half_removed(sh, workspace):
     files = {"inner/.git/HEAD": "", "inner/a": "", "app/node_modules/z/i.js": "", "app/b": ""}
     write_files(workspace, files)

@@ -9,8 +9,7 @@ import pytest
 
 from ferrum.client import LimitExceededError
 from ferrum.services.runner import stamps
-from ferrum.services.runner.copies import original, shelf
-from ferrum.services.runner.layers import copy_of, drop_idle_copies
+from ferrum.services.runner.copies import copy_of, drop_idle_copies, original, shelf
 from ferrum.services.runner.scratch import scratch_folder, scratch_root
 from tests.services.runner.support import changes, contents
 from tests.services.runner.trees import described, plain_view, rewrite_unseen, settle

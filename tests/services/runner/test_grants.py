@@ -5,9 +5,8 @@ import pytest
 from ferrum.api.runner.v1 import runner_pb2 as pb
 from ferrum.client import CallContext, Ferrum, PermissionDeniedError, PreconditionError
 from ferrum.client.context import AGENT, OPERATOR, USE
+from tests.services.runner.support import on_each_tree
 from tests.support import git, make_repository, write_files
-
-pytestmark = pytest.mark.anyio
 
 
 async def run(runner, script, **grant):
@@ -16,7 +15,8 @@ async def run(runner, script, **grant):
     return [message async for message in stream][-1].result
 
 
-async def test_not_even_an_operator_can_give_a_grant(ferrum):
+async def test_not_even_an_operator_can_give_a_grant(on_each_channel):
+    ferrum = on_each_channel
     operator = ferrum.using(replace(ferrum.context, scopes=frozenset({USE, OPERATOR})))
     with pytest.raises(PermissionDeniedError, match="agent server"):
         await run(operator.runner, "true")
@@ -27,6 +27,7 @@ def test_the_scope_crosses_no_channel():
     assert CallContext.from_bytes(sent).scopes == {USE}
 
 
+@on_each_tree
 async def test_what_a_grant_opens(dispatcher, context, confined, workspace, home, tmp_path):
     clone = make_repository(home / "clone", {"a": ""})
     confined = confined.in_clone(clone, workspace)

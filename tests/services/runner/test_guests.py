@@ -24,11 +24,12 @@ from tests.support import (
     write_files,
 )
 
+SLOW = ("microvm", "docker", "podman")
 KERNELS = PROGRAMS.parent / "kernel/boot"
 CONNECT = """python3 -c 'import socket, sys; socket.create_connection(sys.argv[1:], 5)'"""
 
 
-@pytest.fixture(params=["gvisor", "microvm", "docker", "podman"])
+@pytest.fixture(params=["gvisor", *(pytest.param(name, marks=pytest.mark.long) for name in SLOW)])
 def variant(request):
     return request.param
 
@@ -76,10 +77,12 @@ async def test_a_job_has_what_its_view_allows_and_no_more(
         cat "$1/shown/file" "$1/user/notes" "$1/data/policy.toml"; git log --format=%s
         echo x > "$1/shown/file"; echo x > "$1/open/new"; echo x > .git/config; mv .git gone
         (head -c 2000000 /dev/zero > "$TMPDIR/big"; wc -c < "$TMPDIR/big") 2>/dev/null
-        echo 2 > edited; rm removed; (umask 222; echo 3 > added); seq 30000 > /dev/stderr
+        uname -r > "$1/open/kernel"; seq 30000 > /dev/stderr
+        cat given > edited; rm removed; (umask 222; echo 3 > added)
         {CONNECT} "$2" "$3" 2>/dev/null || exit 7"""
 
-    job = await sh(script, tmp_path, *listener[1:], apply_changes=True)
+    files = {"inputs": {"given": b"2\n"}, "artifacts": ["added"]}
+    job = await sh(script, tmp_path, *listener[1:], apply_changes=True, **files)
 
     assert (job.isolation, job.exit_code) == (variant, 7), job
     assert job.stdout == "public\nStart\n1000000\n"
@@ -88,12 +91,17 @@ async def test_a_job_has_what_its_view_allows_and_no_more(
     assert [(workspace / name).read_text() for name in ("edited", "added")] == ["2\n", "3\n"]
     assert contents(workspace / ".git") == before
     assert contents(tmp_path / "shown") == {"file": b"public\n"}
-    assert contents(tmp_path / "open") == {"old": b"", "new": b"x\n"}
+    assert [artifact.text for artifact in job.artifacts] == ["3\n"]
+    opened = contents(tmp_path / "open")
+    is_own_kernel = opened.pop("kernel").decode().strip() != os.uname().release
+    assert is_own_kernel or variant in ("docker", "podman")
+    assert opened == {"old": b"", "new": b"x\n"}
     with pytest.raises(BlockingIOError):
         listener[0].accept()
 
 
-@pytest.mark.parametrize("variant", ["gvisor", "microvm"])
+@pytest.mark.long
+@pytest.mark.parametrize("variant", ["gvisor"])
 async def test_a_projects_tests_run_with_its_toolchain_on_another_kernel(
     dispatcher, confined, allow, workspace
 ):
@@ -180,6 +188,7 @@ async def test_a_kernel_that_wont_do_is_refused_with_the_remedy(sh, allow, tmp_p
 
 
 @pytest.mark.parametrize("variant", ["gvisor"])
+@pytest.mark.long
 async def test_a_guests_errors_wait_for_a_reader_that_lags(runner, allow):
     command = pb.RunCommandRequest(argv=["sh", "-c", "head -c 4000000 /dev/zero >&2"])
     size = 0

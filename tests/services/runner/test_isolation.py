@@ -16,8 +16,22 @@ from ferrum.core.settings import Settings
 from ferrum.services.runner import view
 from ferrum.services.runner.sandboxes.base import NETWORK_GAP
 from ferrum.services.runner.service import RunnerService
-from tests.services.runner.support import changes, contents, processes_with, stub_bwrap
+from tests.services.runner.support import (
+    changes,
+    contents,
+    on,
+    on_each_tree,
+    on_one_sandbox,
+    stub_bwrap,
+)
 from tests.support import git, make_repository, write_files
+
+on_every_variant = on("bubblewrap", "bubblewrap-copy", "landlock", "landlock-bare")
+
+
+@pytest.fixture(params=["bubblewrap", "landlock", "landlock-bare"])
+def variant(request):
+    return request.param
 
 
 async def test_the_workspace_is_readable_and_the_users_other_files_are_not(
@@ -58,6 +72,7 @@ async def test_modes_outside_are_kept_or_the_gap_is_stated(sh, tmp_path, variant
     assert changed == any("mode" in gap for gap in job.isolation_gaps) == ("bare" in variant)
 
 
+@on_every_variant
 async def test_a_data_folder_inside_the_workspace_is_hidden(workspace, confined, dispatcher):
     write_files(workspace, {"var/ferrum/secret": "private", "var/other": "public"})
     service = RunnerService(Settings(home=workspace / "var/ferrum"), dispatcher)
@@ -91,6 +106,7 @@ async def test_private_folders_inside_a_system_folder_are_hidden(
     assert job.stdout == "public"
 
 
+@on("bubblewrap", "landlock")
 async def test_the_callers_variables_are_hidden(dispatcher, confined, monkeypatch):
     monkeypatch.setenv("OWN_TOKEN", "private")
     variables = {**confined.environment, "SSH_AUTH_SOCK": "private", "TZ": "Asia/Tokyo"}
@@ -154,6 +170,7 @@ async def test_a_job_has_a_loopback_of_its_own_where_namespaces_work(python, var
     assert job.exit_code == (variant == "landlock-bare"), job.stderr
 
 
+@on_every_variant
 async def test_git_reads_but_its_folder_cant_be_altered(sh, workspace):
     make_repository(workspace, {"a": "1\n"})
     before = contents(workspace / ".git")
@@ -170,6 +187,7 @@ async def test_git_reads_but_its_folder_cant_be_altered(sh, workspace):
     assert contents(workspace / ".git") == before
 
 
+@on_every_variant
 async def test_git_works_in_a_linked_worktree_whose_main_files_stay_hidden(sh, workspace, tmp_path):
     main = make_repository(tmp_path / "main", {"a": "1\n"})
     git(main, "worktree", "add", "--quiet", workspace)
@@ -185,6 +203,7 @@ async def test_git_works_in_a_linked_worktree_whose_main_files_stay_hidden(sh, w
     assert contents(main) == before
 
 
+@on_each_tree
 async def test_git_works_in_a_replay_though_its_folder_is_outside_the_tree(sh, runner, workspace):
     make_repository(workspace, {"a": "1\n"})
     before = contents(workspace)
@@ -196,15 +215,6 @@ async def test_git_works_in_a_replay_though_its_folder_is_outside_the_tree(sh, r
     assert contents(workspace) == before
 
 
-async def test_a_background_writer_in_a_pipeline_ends_with_the_time_limit(sh):
-    word = secrets.token_hex(8)
-
-    job = await sh('(while echo "$1"; do sleep 0.01; done &) | cat', word, timeout_seconds=1)
-
-    assert (job.status, job.stdout[:17]) == (pb.JOB_STATUS_TIMED_OUT, word + "\n")
-    assert processes_with(word) == []
-
-
 async def test_a_bwrap_that_cant_map_its_user_names_the_remedy(dispatcher, context, tmp_path):
     blocked = "echo 'bwrap: setting up uid map: Permission denied' >&2; exit 1"
     caller = replace(stub_bwrap(context, tmp_path, blocked), sandbox="bubblewrap")
@@ -214,6 +224,7 @@ async def test_a_bwrap_that_cant_map_its_user_names_the_remedy(dispatcher, conte
     assert not (tmp_path / "ran").exists()
 
 
+@on("bubblewrap", "landlock")
 async def test_a_new_repository_takes_only_real_files(sh):
     job = await sh('cd "$TMPDIR"; mkdir r; cd r; git init -q; touch a; git add . && git ls-files')
 
@@ -221,6 +232,7 @@ async def test_a_new_repository_takes_only_real_files(sh):
 
 
 @pytest.mark.parametrize("pointer", [".git", "pyvenv.cfg", ".venv", "node_modules", "python"])
+@on_one_sandbox
 async def test_a_repository_cant_name_a_folder_to_be_shown(sh, workspace, tmp_path, pointer):
     private = tmp_path / "private"
     write_files(private, {"bin/key": "private"})
@@ -291,6 +303,7 @@ async def test_a_writable_place_is_changed_directly_and_its_neighbour_isnt(sh, a
     assert changes(job) == {}
 
 
+@on_every_variant
 async def test_a_writable_place_doesnt_open_the_workspace_or_a_hidden_folder_in_it(
     dispatcher, confined, allow, tmp_path, home, environ
 ):
@@ -328,6 +341,7 @@ async def test_a_place_that_cant_be_opened_is_refused(sh, allow, workspace, tmp_
             await sh("true")
 
 
+@on_one_sandbox
 async def test_a_variable_is_passed_on_only_if_it_is_named(dispatcher, confined, allow, environ):
     allow(variables=["DATABASE_URL"])
     variables = {**environ, "DATABASE_URL": "public", "DATABASE_KEY": "private"}

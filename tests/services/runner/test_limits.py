@@ -1,8 +1,14 @@
 """Each ceiling lets a modest job through, and ends a greedy one with its rule."""
 
+import pytest
+
 from ferrum.api.runner.v1 import runner_pb2 as pb
-from tests.services.runner.policies import set_policy
-from tests.services.runner.support import contents, processes_with
+from ferrum.services.runner import watchdog
+from ferrum.services.runner.copies import copy_of
+from ferrum.services.runner.limits import MIB, Limits
+from ferrum.services.runner.scratch import scratch_folder
+from tests.services.runner.support import contents, on, on_one_sandbox, processes_with, set_policy
+from tests.services.runner.trees import plain_view
 
 
 def passed(job):
@@ -11,12 +17,14 @@ def passed(job):
     return job.rule
 
 
+@on_one_sandbox
 async def test_time(sh, home):
     set_policy(home, "max_seconds = 1")
     job = await sh("trap '' TERM; sleep 50", timeout_seconds=600)
     assert (job.status, job.rule) == (pb.JOB_STATUS_TIMED_OUT, "max_seconds")
 
 
+@on("bubblewrap", pytest.param("landlock", marks=pytest.mark.long))
 async def test_memory_of_one_process_and_of_all(python, home):
     set_policy(home, 'max_memory = "200 MiB"')
     one = await python("bytes(2**20); print('small'); bytearray(300 * 2**20)")
@@ -27,12 +35,12 @@ async def test_memory_of_one_process_and_of_all(python, home):
     assert (shared.status, passed(each)) == (pb.JOB_STATUS_EXITED, "max_memory")
 
 
-async def test_processes(sh, home):
+async def test_processes(sh, home, nap):
     set_policy(home, "max_processes = 5")
     spawn = "for n in $(seq $1); do sleep $2 & done; wait"
     assert (await sh(spawn, 4, 0.5)).status == pb.JOB_STATUS_EXITED
-    assert passed(await sh(spawn, 5, 51.25)) == "max_processes"
-    assert processes_with("51.25") == []
+    assert passed(await sh(spawn, 5, nap)) == "max_processes"
+    assert processes_with(nap) == []
 
 
 async def test_file_size(runner, home):
@@ -53,6 +61,21 @@ async def test_disk(sh, home, workspace):
     assert contents(workspace) == before
 
 
+def test_a_fresh_copy_of_the_workspace_is_not_weighed_as_the_jobs(workspace, monkeypatch):
+    monkeypatch.setattr(watchdog, "_PROCESS_SECONDS", 0)
+    monkeypatch.setattr(watchdog, "_DISK_SECONDS", 0)
+
+    def passes_limit(written):
+        with scratch_folder() as scratch, copy_of(plain_view(workspace), scratch) as copy:
+            watch = watchdog.Watchdog(Limits(disk=MIB), [scratch, copy.folder], watched=False)
+            (copy.folder / "new").write_bytes(bytes(written))
+            return watch.passed_limit(pid=0)
+
+    (workspace / "old").write_bytes(bytes(2 * MIB))
+    assert (passes_limit(MIB // 2), passes_limit(2 * MIB)) == ("", "disk")
+
+
+@on_one_sandbox
 async def test_output_and_artifacts(sh, home):
     set_policy(home, "max_output = 10\nmax_artifacts = 30")
     script = "seq 100; mkdir o; echo hi > o/a; seq 9 > o/b; seq 100 > o/c; touch other"

@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 
 import psutil
+import pytest
 
 from ferrum.api.runner.v1 import runner_pb2 as pb
 from ferrum.client import connect
@@ -43,6 +44,7 @@ async def recorded(runner):
             return statuses
 
 
+@pytest.mark.long
 async def test_nothing_crashes_leaks_or_lingers(environ, workspace, temporary, home):
     write_files(workspace, {"a": "start\n"})
     with ferrum_serve(environ | {"TMPDIR": str(temporary)}, "--root", workspace) as server:

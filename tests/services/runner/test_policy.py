@@ -8,7 +8,7 @@ from ferrum.client import CallContext, Ferrum, InvalidArgumentError, PermissionD
 from ferrum.client.context import OPERATOR, USE
 from ferrum.services.runner.policy import Policy
 from ferrum.services.runner.policy_file import load_policy
-from tests.services.runner.policies import set_policy
+from tests.services.runner.support import set_policy
 from tests.support import write_files
 
 DENYING = Policy(denied_commands=("curl", "git push", "rm -*r*"))

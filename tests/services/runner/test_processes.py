@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import secrets
 import subprocess
 from dataclasses import replace
 
@@ -13,17 +12,11 @@ from hypothesis import strategies as st
 from ferrum.api.runner.v1 import runner_pb2 as pb
 from ferrum.client import Ferrum
 from ferrum.services.runner.output import Output
-from tests.services.runner.support import contents, processes_with
+from tests.services.runner.support import contents, on_one_sandbox, processes_with
 from tests.support import FERRUM, eventually, write_files
 
 STUBBORN = """trap '' TERM HUP; echo started
 for i in 1 2 3; do (setsid sleep "$1" &); done; sleep "$1" | cat"""
-
-
-@pytest.fixture
-def nap():
-    """A time to sleep, by which the test's processes can be told from all others."""
-    return f"90.{secrets.randbelow(10**12)}"
 
 
 async def test_an_exit_code_is_not_taken_for_a_signal(sh):
@@ -36,6 +29,7 @@ async def test_an_exit_code_is_not_taken_for_a_signal(sh):
     assert not killed.HasField("exit_code")
 
 
+@on_one_sandbox
 async def test_a_program_that_cant_start_says_why(runner, workspace):
     write_files(workspace, {"plain": ""})
     for program, reason in ("absent", "No such"), ("./plain", "denied"), ("ls -l", "own item"):
@@ -54,11 +48,15 @@ async def test_arguments_stay_text_and_workspace_paths_work(runner, workspace):
     assert (read.stdout, folder.stdout) == ("foundfound", f"{workspace}\n")
 
 
-async def test_a_time_out_keeps_the_output_and_leaves_no_survivor(sh, nap):
-    job = await sh(STUBBORN, nap, timeout_seconds=1.5)
-
+async def test_a_time_out_keeps_the_output_applies_nothing_and_leaves_no_survivor(
+    sh, nap, workspace
+):
+    writer = '(while echo "$1" >&2; do sleep 0.05; done &) | cat &'
+    job = await sh(f"touch half; {writer} {STUBBORN}", nap, timeout_seconds=1.5, apply_changes=True)
     assert (job.status, job.stdout) == (pb.JOB_STATUS_TIMED_OUT, "started\n")
+    assert job.stderr.startswith(f"{nap}\n")
     assert processes_with(nap) == []
+    assert contents(workspace) == {}
 
 
 async def test_a_grandchild_that_holds_the_output_ends_with_the_job(sh, nap):
@@ -80,6 +78,7 @@ async def test_a_caller_that_leaves_takes_its_job_along(sh, nap, workspace, temp
     await eventually(lambda: not list(temporary.glob("*/*")))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("variant", ["bubblewrap-copy", "landlock"])
 async def test_the_death_of_ferrum_leaves_no_survivor_and_the_next_job_sweeps_up(
     runner, confined, nap, environ, workspace, temporary
@@ -101,6 +100,7 @@ async def test_the_death_of_ferrum_leaves_no_survivor_and_the_next_job_sweeps_up
     assert contents(workspace) == {}
 
 
+@on_one_sandbox
 async def test_endless_output_is_capped(sh):
     job = await sh("echo first; yes", timeout_seconds=1.5)
 
@@ -112,10 +112,8 @@ async def test_endless_output_is_capped(sh):
 
 @given(st.lists(st.integers(0, 40_000), max_size=6))
 def test_output_keeps_its_head_and_tail_however_it_arrives(sizes):
-    output, chunks = (
-        Output(32 * 1024),
-        [bytes([number]) * size for number, size in enumerate(sizes)],
-    )
+    output = Output(32 * 1024)
+    chunks = [bytes([number]) * size for number, size in enumerate(sizes)]
     for chunk in chunks:
         output.add(chunk)
     whole = b"".join(chunks)
@@ -124,6 +122,7 @@ def test_output_keeps_its_head_and_tail_however_it_arrives(sizes):
     assert output.head + output.tail == whole[: 16 * 1024] + whole[16 * 1024 + output.dropped :]
 
 
+@pytest.mark.parametrize("variant", ["bubblewrap", "landlock", "landlock-bare"])
 async def test_process_pools_and_threads_work(runner, workspace):
     script = """
 import asyncio, concurrent.futures, multiprocessing, time

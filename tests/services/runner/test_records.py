@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import os
 import subprocess
 from contextlib import aclosing
 from dataclasses import replace
@@ -15,8 +14,7 @@ from ferrum.client.context import OPERATOR, USE
 from ferrum.host.host import Host
 from ferrum.services.runner import jobs
 from ferrum.services.runner.store import JobStore
-from tests.services.runner.policies import set_policy
-from tests.services.runner.support import processes_with
+from tests.services.runner.support import processes_with, set_policy
 from tests.support import FERRUM, eventually, git, make_repository
 
 
@@ -65,13 +63,20 @@ async def test_a_caller_lists_its_own_jobs_and_a_person_all(
     assert (last.next_page_token, len((await person.list_jobs()).jobs)) == ("", 5)
 
 
-@pytest.mark.parametrize("fate", ["cancelled", "terminated", "lost"])
-async def test_another_processs_job_is_seen_until_it_ends(runner, environ, workspace, fate):
+@pytest.mark.parametrize(
+    ("stored_settings", "fate"),
+    [
+        ("sqlite", "cancelled"),
+        pytest.param("sqlite", "terminated", marks=pytest.mark.long),
+        pytest.param("postgres", "lost", marks=pytest.mark.long),
+    ],
+    indirect=["stored_settings"],
+)
+async def test_another_processs_job_is_seen_until_it_ends(runner, environ, workspace, nap, fate):
     async def listed():
         return (await runner.list_jobs()).jobs
 
-    mark = f"60.{os.getpid()}"
-    command = [FERRUM, "job", "run", "--root", workspace, "sleep", mark]
+    command = [FERRUM, "job", "run", "--root", workspace, "sleep", nap]
     with subprocess.Popen(command, env=environ, stderr=subprocess.DEVNULL) as process:
         (job,) = await eventually(listed)
         waiting = asyncio.create_task(runner.get_job(job_id=job.job_id))
@@ -84,9 +89,10 @@ async def test_another_processs_job_is_seen_until_it_ends(runner, environ, works
             await runner.cancel_job(job_id=job.job_id)
     status = pb.JOB_STATUS_LOST if fate == "lost" else pb.JOB_STATUS_CANCELLED
     assert (await waiting).status == (await listed())[0].status == status
-    await eventually(lambda: not processes_with(mark))
+    await eventually(lambda: not processes_with(nap))
 
 
+@pytest.mark.parametrize("stored_settings", ["sqlite"], indirect=True)
 async def test_a_result_that_cant_be_stored_is_still_given(runner, monkeypatch):
     async def save(self, record):
         raise UnavailableError("the disk is full")

@@ -7,11 +7,11 @@ from ferrum.api.runner.v1 import runner_pb2 as pb
 from ferrum.client import Ferrum, NotFoundError, PreconditionError
 from ferrum.services.runner.masking import masked
 from ferrum.services.runner.outcomes import outcomes_of
-from tests.services.runner.policies import set_policy
-from tests.services.runner.support import contents, make_venv
+from tests.services.runner.support import contents, make_venv, on_each_tree, set_policy
 from tests.support import make_repository, write_files
 
 
+@on_each_tree
 async def test_a_replay_has_the_files_as_they_were_and_changes_nothing(sh, runner, workspace):
     make_repository(workspace, {"a": b"one\r\n", "gone": "", "sub/b": "two\n"})
     script = 'cat a "$1" > both; cat both; rm gone; pwd; git log --format=%s; exit 3'
@@ -72,13 +72,18 @@ async def test_ignored_files_and_the_toolchain_are_todays_and_a_replay_says_so(f
     assert replay.notes[1] == "changed since the job ran: python packages"
 
 
+# Ferrum's plugins would double the time of each run.
+PYTEST = "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 pytest"
 TESTS = """import os, pathlib
 def test_noisy(): assert os.urandom(8).hex() == "noise"
 def test_flag(): assert pathlib.Path("flag").read_text() == "on"
 """
 
 
-@pytest.mark.parametrize("command", [[], ["sh", "-c", "pytest --junitxml=report.xml"]])
+@pytest.mark.parametrize(
+    "command",
+    [[], pytest.param(["sh", "-c", f"{PYTEST} --junitxml=report.xml"], marks=pytest.mark.long)],
+)
 async def test_a_test_job_is_compared_test_by_test(ferrum, workspace, command):
     make_repository(workspace, {"test_a.py": TESTS, ".gitignore": "flag", "flag": "on"})
     run = await ferrum.coding.run_tests(command=command)
@@ -100,10 +105,11 @@ def test_tests_of_one_name_that_swap_outcomes_differ():
     assert outcomes("", "<failure/>") != outcomes("<failure/>", "")
 
 
-@pytest.mark.parametrize("variant", ["bubblewrap", "landlock"])
+@pytest.mark.long
 async def test_plain_pytest_output_matches(sh, runner, workspace):
     write_files(workspace, {"test_a.py": "def test_a(tmp_path): assert not str(tmp_path)"})
-    job = await sh("pytest --tb=line --durations=0 -vv | grep -v 's \\(setup\\|call\\|teardown\\)'")
+    unsorted = "grep -v 's \\(setup\\|call\\|teardown\\)'"
+    job = await sh(f"{PYTEST} --tb=line --durations=0 -vv | {unsorted}")
     assert "1 failed" in job.stdout
     assert (await runner.replay_job(job_id=job.job_id)).differences == []
 

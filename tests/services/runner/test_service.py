@@ -12,7 +12,8 @@ from tests.support import eventually
 BLOCKED = "echo 'bwrap: loopback: Failed RTM_NEWADDR: Operation not permitted' >&2; exit 1"
 
 
-async def test_a_long_job_answers_running_and_get_job_gives_its_result(ferrum, context):
+async def test_a_long_job_answers_running_and_get_job_gives_its_result(on_each_channel, context):
+    ferrum = on_each_channel
     started = await ferrum.using(replace(context, patience=0)).runner.run_command(
         argv=["sh", "-c", "sleep 0.3; echo done"]
     )
@@ -40,17 +41,21 @@ async def test_a_cancelled_job_keeps_its_output_and_applies_nothing(ferrum, cont
     assert contents(workspace) == {}
 
 
-async def test_another_callers_job_is_not_found(ferrum, context):
+async def test_another_callers_job_is_answered_as_one_that_is_missing(ferrum, context):
     job = await ferrum.runner.run_command(argv=["true"])
-
-    with pytest.raises(NotFoundError):
-        await ferrum.using(replace(context, principal="other")).runner.get_job(job_id=job.job_id)
+    other, answers = ferrum.using(replace(context, principal="other")).runner, set()
+    for id in (job.job_id, "job-000000000000"):
+        with pytest.raises(NotFoundError, match=r"visible only to the caller.*roots") as missing:
+            await other.get_job(job_id=id)
+        answers.add(str(missing.value).replace(id, "ID"))
+    assert len(answers) == 1
 
 
 @pytest.mark.parametrize("argv", [[], [""], ["echo", "a\0b"]])
 async def test_a_wrong_argv_is_refused(ferrum, argv):
-    with pytest.raises(InvalidArgumentError, match="argv"):
+    with pytest.raises(InvalidArgumentError, match="argv") as refusal:
         await ferrum.runner.run_command(argv=argv)
+    assert refusal.value.field.startswith("argv")
 
 
 async def test_landlock_takes_over_where_bubblewrap_is_blocked_or_missing(

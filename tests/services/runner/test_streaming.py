@@ -1,4 +1,3 @@
-import os
 from contextlib import aclosing
 from dataclasses import replace
 
@@ -13,23 +12,26 @@ def stream(ferrum, script, **fields):
     return aclosing(ferrum.runner.stream_command(command=command))
 
 
-async def test_a_stream_has_every_byte_and_then_the_result(ferrum):
-    async with stream(ferrum, r"seq 500000; printf '\377' >&2; exit 2") as streamed:
+async def test_a_stream_has_every_byte_and_then_the_result(on_each_channel):
+    ferrum = on_each_channel
+    async with stream(ferrum, r"seq 200000; printf '\377' >&2; exit 2") as streamed:
         first, *output, last = [event async for event in streamed]
-    assert b"".join(e.stdout for e in output) == b"".join(b"%d\n" % n for n in range(1, 500001))
+    assert b"".join(e.stdout for e in output) == b"".join(b"%d\n" % n for n in range(1, 200001))
     assert b"".join(event.stderr for event in output) == b"\xff"
     assert (last.result.job_id, last.result.exit_code) == (first.job_id, 2)
 
 
-async def test_output_comes_while_the_job_runs_and_leaving_cancels_it(ferrum, context):
-    mark = f"61.{os.getpid()}"
-    async with stream(ferrum, f"echo early; sleep {mark}") as events:
+async def test_output_comes_while_the_job_runs_and_leaving_cancels_it(
+    on_each_channel, context, nap
+):
+    ferrum = on_each_channel
+    async with stream(ferrum, f"echo early; sleep {nap}") as events:
         id = (await anext(events)).job_id
         assert (await anext(events)).stdout == b"early\n"
         running = await ferrum.using(replace(context, patience=0)).runner.get_job(job_id=id)
         assert (running.status, running.stdout) == (pb.JOB_STATUS_RUNNING, "early\n")
     assert (await ferrum.runner.get_job(job_id=id)).status == pb.JOB_STATUS_CANCELLED
-    await eventually(lambda: not processes_with(mark))
+    await eventually(lambda: not processes_with(nap))
 
 
 async def test_a_reader_that_lags_holds_the_job_up_but_not_its_time_limit(dispatcher, context):

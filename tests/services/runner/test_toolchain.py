@@ -10,7 +10,7 @@ from uv import find_uv_bin
 
 from ferrum.api.coding.v1 import testing_pb2
 from ferrum.client import Ferrum
-from tests.services.runner.support import changes, contents, make_venv
+from tests.services.runner.support import changes, contents, make_venv, on_each_tree, on_one_sandbox
 from tests.support import git, make_repository, require_program, write_files
 
 PROJECT = """
@@ -35,7 +35,9 @@ def test_whose():
 """
 
 
-@pytest.fixture(scope="module", params=list(BUILDS))
+@pytest.fixture(
+    scope="module", params=["path-file", pytest.param("finder", marks=pytest.mark.long)]
+)
 def installed(request, tmp_path_factory):
     """A src-layout repository installed editable in its own .venv, and its module's path."""
     origin = tmp_path_factory.mktemp("origin").resolve()
@@ -81,6 +83,7 @@ async def test_a_clone_imports_its_own_code_and_not_the_editable_origins(
     assert tests.isolation == confined.sandbox
 
 
+@on_each_tree
 async def test_an_editable_install_follows_the_jobs_view_and_is_never_changed(
     installed, dispatcher, confined
 ):
@@ -96,6 +99,7 @@ async def test_an_editable_install_follows_the_jobs_view_and_is_never_changed(
     assert contents(origin / ".venv") == before
 
 
+@on_each_tree
 async def test_a_clone_follows_npm_workspace_links_to_itself(dispatcher, confined, workspace, home):
     require_program("node")
     files = {"packages/own/index.js": "module.exports = 'origin'", "packages/app/x.js": ""}
@@ -181,6 +185,7 @@ async def test_uv_runs_with_a_cache_of_its_own(dispatcher, confined, workspace):
     assert job.stdout == "ran\n", job.stderr
 
 
+@on_one_sandbox
 async def test_the_lent_pytest_sees_the_projects_packages(sh, workspace):
     (make_venv(workspace / ".venv") / "installed.py").touch()
     (workspace / "test_a.py").write_text("def test_a(): import installed")

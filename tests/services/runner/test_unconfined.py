@@ -1,5 +1,3 @@
-import secrets
-
 import pytest
 
 from ferrum.api.runner.v1 import runner_pb2 as pb
@@ -22,10 +20,8 @@ async def test_a_job_reaches_everything_and_says_so_but_works_on_a_copy(sh, work
     assert contents(workspace) == {}
 
 
-async def test_limits_hold_and_no_process_survives(sh, allow):
+async def test_limits_hold_and_no_process_survives(sh, allow, nap):
     allow(max_file_size=1000)
-    nap = f"90.{secrets.randbelow(10**12)}"
-
     job = await sh('(setsid sleep "$1" &); exec head -c 2000 /dev/zero > big', nap)
 
     assert job.status != pb.JOB_STATUS_EXITED

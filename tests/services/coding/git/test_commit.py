@@ -87,7 +87,10 @@ async def test_a_failed_commit_leaves_the_index_as_it_was(
     assert not list(workspace.glob(".git/*.lock"))
 
 
-async def test_a_cancelled_commit_leaves_no_lock(coding, workspace, tmp_path, configure_user):
+async def test_a_cancelled_commit_leaves_no_lock(
+    on_each_channel, workspace, tmp_path, configure_user
+):
+    coding = on_each_channel.coding
     write_files(make_repository(workspace, {}), {"f": ""})
     configure_user("commit.gpgSign", "true")
     configure_user("gpg.program", program(tmp_path / "slow", f"touch {tmp_path}/began; sleep 100"))

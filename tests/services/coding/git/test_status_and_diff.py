@@ -9,7 +9,7 @@ from ferrum.client import (
     PreconditionError,
     to_json,
 )
-from ferrum.services.coding.paging import PAGE_BYTES
+from ferrum.core.paging import PAGE_BYTES
 from tests.support import git, make_repository, write_files
 
 

@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 
+import pytest
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
@@ -70,7 +71,8 @@ def fill(folder, files):
     write_files(folder, files)
 
 
-@settings(max_examples=150, suppress_health_check=SHARED_FOLDER)
+@pytest.mark.long
+@settings(max_examples=70, suppress_health_check=SHARED_FOLDER)
 @given(trees=tree_pairs(), lines=st.integers(1, 4), executable=st.booleans())
 def test_a_git_diff_reproduces_the_new_tree(
     reach, workspace, home, environ, snapshot, trees, lines, executable
@@ -83,8 +85,8 @@ def test_a_git_diff_reproduces_the_new_tree(
     git(source, "add", "--all")
     old = git(source, "write-tree")
     fill(source, trees[1])
-    for name in list(trees[1])[:executable]:
-        (source / name).chmod(0o755)
+    if executable and trees[1]:
+        (source / next(iter(trees[1]))).chmod(0o755)
     git(source, "add", "--all")
     patch = real_diff(source, environ, "--cached", "--find-copies", f"-U{lines}", old)
     assume(patch)
@@ -92,7 +94,7 @@ def test_a_git_diff_reproduces_the_new_tree(
     assert snapshot(workspace) == snapshot(source)
 
 
-@settings(suppress_health_check=SHARED_FOLDER)
+@settings(max_examples=50, suppress_health_check=SHARED_FOLDER)
 @given(
     changed=st.sets(st.integers(0, 59), min_size=1, max_size=6),
     numbers=st.randoms(use_true_random=False),

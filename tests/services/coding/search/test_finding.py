@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from ferrum.client import DeadlineExceededError, InvalidArgumentError, NotFoundError
-from ferrum.services.coding.paging import PAGE_BYTES
+from ferrum.core.paging import PAGE_BYTES
 from ferrum.services.coding.search import finding, walking
 from tests.support import eventually, write_files
 
@@ -104,8 +104,9 @@ async def test_pages_join_up_across_processes(coding, workspace, monkeypatch):
     "pattern", ["f(x", "(?<=a+)b", "a{99999999999}", "(" * 2000, "a\nb"], ids=range(5)
 )
 async def test_a_malformed_pattern_is_refused_even_with_no_files(coding, pattern):
-    with pytest.raises(InvalidArgumentError, match="`pattern`"):
+    with pytest.raises(InvalidArgumentError, match="`pattern`") as refusal:
         await coding.grep(pattern=pattern)
+    assert refusal.value.field == "pattern"
 
 
 async def test_a_pathological_pattern_is_stopped(coding, workspace, monkeypatch):
@@ -116,7 +117,10 @@ async def test_a_pathological_pattern_is_stopped(coding, workspace, monkeypatch)
     assert not scanners()
 
 
-async def test_the_server_answers_during_a_search_and_cancelling_ends_it(coding, workspace):
+async def test_the_server_answers_during_a_search_and_cancelling_ends_it(
+    on_each_channel, workspace
+):
+    coding = on_each_channel.coding
     write_files(workspace, {"f": "a" * 60 + "!"})
     search = asyncio.create_task(coding.grep(pattern="^(a+)+$"))
     (scanner,) = await eventually(scanners)

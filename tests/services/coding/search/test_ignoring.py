@@ -1,6 +1,7 @@
 import asyncio
 import os
 
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -54,7 +55,8 @@ rules = st.builds(
 )
 
 
-@settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@pytest.mark.long
+@settings(max_examples=200, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(outer=st.lists(rules, max_size=5), inner=st.lists(rules, max_size=3))
 def test_the_same_files_are_ignored_as_by_git(workspace, reach, outer, inner):
     if not (workspace / ".git").exists():

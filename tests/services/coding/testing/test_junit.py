@@ -2,19 +2,31 @@ from dataclasses import replace
 
 import pytest
 
+from ferrum.api.runner.v1 import runner_pb2
+from ferrum.client import to_json
+from ferrum.services.coding.testing.junit import JUnitTests
+from ferrum.services.coding.testing.verdict import judge
+
 GOOD = '<testsuite><testcase classname="app.Shop" name="sells é" time="0.5"/></testsuite>'
 ENTITIES = '<!DOCTYPE a [<!ENTITY e "x">]><testsuite><testcase name="&e;"/></testsuite>'
 
 
 @pytest.fixture
-def report(run_tests):
-    """Run a command that writes the given report."""
+def verdict(workspace):
+    """The answer for a job that wrote the given report."""
 
-    async def run(xml, exit_code=0, **fields):
-        command = ["sh", "-c", f"mkdir out; cp given out/junit.xml; exit {exit_code}"]
-        return await run_tests({"given": xml}, command=command, all_results=True, **fields)
+    def read(content, exit_code=0, report=""):
+        file = runner_pb2.Artifact(path="out/junit.xml", content=content)
+        job = runner_pb2.RunCommandResponse(
+            status=runner_pb2.JOB_STATUS_EXITED,
+            exit_code=exit_code,
+            artifacts=[file],
+            working_folder=str(workspace),
+        )
+        tests = JUnitTests(argv=["test"], workspace=workspace, report=report)
+        return to_json(judge(job, tests.read(job), all_results=True))
 
-    return run
+    return read
 
 
 @pytest.mark.parametrize(
@@ -28,11 +40,13 @@ def report(run_tests):
     ],
     ids=["plain", "bom", "utf-16", "latin-1", "namespace-and-colour"],
 )
-async def test_a_report_is_read_however_it_was_saved(report, xml):
-    answer = await report(xml)
+def test_a_report_is_read_however_it_was_saved(verdict, xml):
+    answer = verdict(xml)
 
     assert (answer["status"], answer["framework"]) == ("passed", "junit")
-    assert answer["by_id"]["app.Shop::sells é"]["seconds"] == 0.5
+    assert [(one["id"], one["seconds"]) for one in answer["results"]] == [
+        ("app.Shop::sells é", 0.5)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -47,15 +61,20 @@ async def test_a_report_is_read_however_it_was_saved(report, xml):
         ("<html/>", 0, "error", "not JUnit"),
         (ENTITIES, 0, "error", "DOCTYPE"),
         ("<testsuite>" * 5000, 0, "error", "nested"),
-        (GOOD + " " * 13 * 2**20, 0, "error", "12 MiB"),
     ],
     ids=lambda value: str(value)[:20],
 )
-async def test_a_doubtful_report_is_no_pass(report, xml, exit_code, status, reason):
-    answer = await report(xml, exit_code, report="out/*.xml")
+def test_a_doubtful_report_is_no_pass(verdict, xml, exit_code, status, reason):
+    answer = verdict(xml.encode(), exit_code, report="out/*.xml")
 
     assert answer["status"] == status
     assert reason in answer["message"]
+
+
+async def test_a_report_that_is_too_large_is_no_pass(run_tests):
+    answer = await run_tests(command=["truncate", "--size=13M", "junit.xml"])
+    assert answer["status"] == "error"
+    assert "12 MiB" in answer["message"]
 
 
 async def test_a_report_that_the_command_didnt_write_is_not_believed(run_tests, context, sandbox):
@@ -76,6 +95,7 @@ async def test_a_missing_command_is_an_error(run_tests):
     assert "'absent' can't be started" in answer["message"]
 
 
+@pytest.mark.long
 async def test_pytests_own_report_gives_the_same_ids(run_tests):
     test = "import calc\nclass TestA:\n    def test_b(self): assert calc.ONE == 2"
     files = {"src/calc.py": "ONE = 1", "tests/test_a.py": test}

@@ -5,7 +5,6 @@ import pytest
 from tests.support import require_program
 from tests.toolchains import NODE_TEST, install, package_json, path_with
 
-PACKAGE = {"package.json": package_json("node --test")}
 SUITE = """
 describe('sums', () => {
   test('of (two)', () => {});
@@ -40,14 +39,16 @@ def outcomes(answer):
     return {id: result["outcome"] for id, result in answer["by_id"].items()}
 
 
-@pytest.mark.parametrize("tool", SCRIPTS)
+@pytest.mark.parametrize(
+    "tool", ["node", *(pytest.param(name, marks=pytest.mark.long) for name in ("jest", "vitest"))]
+)
 async def test_each_runner_gives_the_same_ids_and_takes_them(run_tests, context, workspace, tool):
     context = replace(context, environment={"PATH": path_with("node")})
     if tool != "node":
         install(tool, workspace)
     files = {
         "package.json": package_json(SCRIPTS[tool]),
-        "t/a.test.js": NODE_TEST * (tool == "node") + SUITE,
+        "t/a.test.js": NODE_TEST + SUITE if tool == "node" else SUITE,
         "t/broken.test.js": "require('./absent');",
     }
     ids = ["t/a.test.js::sums::of (two)", "t/a.test.js::absent"]
@@ -64,8 +65,8 @@ async def test_each_runner_gives_the_same_ids_and_takes_them(run_tests, context,
     assert outcomes(some) == dict(zip(ids, ["passed", "error"], strict=True)), some
 
 
-async def test_with_no_script_nodes_runner_is_found(run_tests, context, sandbox):
-    context = replace(context, sandbox=sandbox)
+async def test_with_no_script_nodes_runner_is_found(run_tests, context):
+    context = replace(context, sandbox="landlock")
     files = {"t/a.test.js": NODE_TEST + SUITE, "test/helper.js": ""}
 
     whole = await run_tests(files, context)
@@ -99,6 +100,7 @@ async def test_a_program_that_a_test_starts_may_exit(run_tests):
     assert answer["status"] == "passed"
 
 
+@pytest.mark.long
 async def test_a_script_may_call_another_through_pnpm(run_tests):
     scripts = {"test": "pnpm run unit a.test.js", "unit": "pnpm node --test"}
     files = {"package.json": package_json(scripts=scripts), "a.test.js": NODE_TEST + SUITE}

@@ -93,6 +93,7 @@ async def test_each_package_has_its_command_and_a_broken_one_hides_no_other(run_
     assert (one["status"], one["passed"]) == ("passed", 1)
 
 
+@pytest.mark.long
 async def test_a_workspace_runs_once_and_finds_its_siblings(run_tests, context, sandbox):
     require_program("npm")
     files = {

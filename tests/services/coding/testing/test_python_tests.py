@@ -42,7 +42,9 @@ async def test_a_failure_shows_its_values_and_source(run_tests, context, workspa
     assert set(contents(workspace)) == {*files, "tests"}
 
 
-@pytest.mark.parametrize("folder", ["", "src/"])
+@pytest.mark.parametrize(
+    ("framework", "folder"), [("pytest", "src/"), ("unittest", "")], indirect=["framework"]
+)
 async def test_both_frameworks_give_ids_that_can_be_passed_back(run_tests, framework, folder):
     test = cases(
         "from calc import add",
@@ -95,10 +97,9 @@ async def test_files_that_cant_be_imported_dont_stop_the_others(run_tests, frame
         (cases("raise unittest.SkipTest('no')", test_a="pass"), "no_tests", []),
         (cases("os._exit(0)", test_a="pass"), "error", ["test_a.py"]),
         (cases(test_a="pass", test_b="os._exit(0)"), "error", ["test_a.py::Cases::test_b"]),
-        (cases(test_a="pass", test_b="os.abort()"), "error", ["test_a.py::Cases::test_b"]),
         (cases(test_a="pass", test_b="sys.exit(0)"), "failed", ["test_a.py::Cases::test_b"]),
     ],
-    ids=["empty", "skip", "skip-file", "exit-on-import", "exit-in-test", "crash", "sys-exit"],
+    ids=["empty", "skip", "skip-file", "exit-on-import", "exit-in-test", "sys-exit"],
 )
 async def test_a_run_that_proves_nothing_is_no_pass(run_tests, framework, test, status, blamed):
     answer = await run_tests({"test_a.py": test})
@@ -110,13 +111,22 @@ async def test_a_run_that_proves_nothing_is_no_pass(run_tests, framework, test, 
     ("files", "status"),
     [
         ({"test_a.py": PASSING + "import pytest\ndef test_b(): pytest.exit('', 0)"}, "error"),
+        ({"test_a.py": PASSING + "import os\ndef test_b(): os.abort()"}, "error"),
         ({"pytest.ini": "[pytest]\naddopts = --collect-only"}, "error"),
         ({"pytest.ini": "[pytest]\naddopts = -k nothing"}, "no_tests"),
         ({"conftest.py": "import absent"}, "error"),
         ({"conftest.py": "def pytest_sessionfinish(session): session.exitstatus = 1"}, "error"),
         ({"conftest.py": "import os; os._exit(0)", ".ferrum-tests/events.jsonl": STALE}, "error"),
     ],
-    ids=["stops-early", "collect-only", "deselected", "bad-conftest", "exit-code", "stale-events"],
+    ids=[
+        "stops-early",
+        "crash",
+        "collect-only",
+        "deselected",
+        "bad-conftest",
+        "exit-code",
+        "stale-events",
+    ],
 )
 async def test_a_pytest_run_that_is_cut_short_is_no_pass(run_tests, files, status):
     answer = await run_tests({"test_a.py": PASSING} | files)
@@ -143,6 +153,7 @@ async def test_a_test_that_hangs_fails_alone_and_shows_where(run_tests, framewor
         assert "spin.py:2: in spin" in result["detail"]
 
 
+@pytest.mark.long
 async def test_a_test_that_ignores_its_limit_ends_the_run(run_tests):
     test = "import signal\ndef test_a():\n    signal.alarm(0)\n    while True: pass\n"
 
@@ -152,6 +163,7 @@ async def test_a_test_that_ignores_its_limit_ends_the_run(run_tests):
     assert answer["by_id"]["test_a.py::test_a"]["detail"] == "test_a.py:4: in test_a"
 
 
+@pytest.mark.long
 async def test_the_runs_own_limit_keeps_the_results_so_far(run_tests, workspace):
     make_venv(workspace / ".venv")
     test = cases("import time", test_a="pass", test_b="time.sleep(90)")
@@ -203,6 +215,17 @@ async def test_ferrums_plugins_load_only_for_a_project_that_declares_something(r
     assert declared["passed"] >= 1
 
 
+async def test_a_run_has_its_garbage_collected_and_its_own_plugins_rewritten(run_tests):
+    files = {
+        "pytest.ini": "[pytest]\nfilterwarnings = error",
+        "conftest.py": "import gc\nassert gc.isenabled()\npytest_plugins = ['own', 'anyio.abc']",
+        "own.py": "def check(number): assert number == 2",
+        "test_a.py": "import own\ndef test_a(): own.check(1)",
+    }
+    answer = await run_tests(files)
+    assert [result["message"] for result in answer["results"]] == ["assert 1 == 2"], answer
+
+
 async def test_a_file_named_tests_py_is_found(run_tests):
     answer = await run_tests({"app/tests.py": cases(test_a="pass")})
 
@@ -211,7 +234,7 @@ async def test_a_file_named_tests_py_is_found(run_tests):
 
 async def test_only_the_first_failures_are_shown_unless_all_are_wanted(run_tests):
     test = "import pytest\n@pytest.mark.parametrize('n', [*range(24), 'a::b[c] é'])\n"
-    test += "def test_a(n):\n    raise ValueError('x' * 100_000 + '\\udc80')\n"
+    test += "def test_a(n):\n    raise ValueError('x' * 10_000 + '\\udc80')\n"
 
     brief = await run_tests({"test_a.py": test})
     full = await run_tests(all_results=True)
@@ -230,6 +253,7 @@ async def test_a_path_is_never_an_option(run_tests, name):
     assert (answer["status"], answer["command"][-1]) == ("passed", f"./{name}")
 
 
+@pytest.mark.long
 async def test_a_pytest_command_keeps_its_options_and_may_use_workers(run_tests):
     files = {
         "ferrum.toml": "test_command = \"pytest -n 2 -k 'not left'\"",

@@ -56,6 +56,7 @@ async def test_it_runs_once_for_its_inputs_and_sees_nothing_else(told, context, 
     assert "checkout" in (workspace / "node_modules/dep/index.js").read_text()
 
 
+@pytest.mark.long
 async def test_old_set_ups_make_way_and_are_made_again(told, context, home, monkeypatch):
     monkeypatch.setattr(set_ups, "MAX_KEPT", 1)
 
