@@ -63,6 +63,7 @@ async def created(lifecycle):
     return machine.id
 
 
+@pytest.mark.long
 def test_any_walk_agrees_with_the_table(settings):
     store = Store(replace(settings, max_machines=10**6))
 

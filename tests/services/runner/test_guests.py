@@ -26,7 +26,7 @@ from tests.support import (
 
 SLOW = ("microvm", "docker", "podman")
 KERNELS = PROGRAMS.parent / "kernel/boot"
-CONNECT = """python3 -c 'import socket, sys; socket.create_connection(sys.argv[1:], 5)'"""
+CONNECT = """python3 -IS -c 'import socket, sys; socket.create_connection(sys.argv[1:], 5)'"""
 
 
 @pytest.fixture(params=["gvisor", *(pytest.param(name, marks=pytest.mark.long) for name in SLOW)])
@@ -46,6 +46,7 @@ def allow(allow, variant, monkeypatch):
         require_program(microvm.QEMU)
         require(KERNELS.is_dir(), "a kernel, which scripts/kernel unpacks")
         settings["kernel"] = next(KERNELS.glob("vmlinuz-*"))
+        settings["max_memory"] = "256 MiB"  # an emulated kernel takes seconds to set up gigabytes
         monkeypatch.setattr(microvm, "has_kvm", lambda: False)
     elif image := os.environ.get(f"FERRUM_TEST_{variant.upper()}_IMAGE"):
         settings["image"] = image

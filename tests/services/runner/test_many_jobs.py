@@ -17,7 +17,7 @@ UNUSUAL = {
     2: ({"argv": ["sh", "-c", "kill -KILL $$"]}, pb.JOB_STATUS_SIGNALED),
     3: ({"argv": ["absent"]}, pb.JOB_STATUS_NOT_STARTED),
     4: (
-        {"argv": ["sh", "-c", "trap '' TERM; yes"], "timeout_seconds": 0.1},
+        {"argv": ["sh", "-c", "trap '' TERM; seq 20000; sleep 60"], "timeout_seconds": 0.1},
         pb.JOB_STATUS_TIMED_OUT,
     ),
 }

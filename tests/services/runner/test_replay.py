@@ -106,6 +106,7 @@ def test_tests_of_one_name_that_swap_outcomes_differ():
 
 
 @pytest.mark.long
+@pytest.mark.parametrize("variant", ["landlock"])  # whose paths differ from job to job
 async def test_plain_pytest_output_matches(sh, runner, workspace):
     write_files(workspace, {"test_a.py": "def test_a(tmp_path): assert not str(tmp_path)"})
     unsorted = "grep -v 's \\(setup\\|call\\|teardown\\)'"

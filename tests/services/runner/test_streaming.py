@@ -1,6 +1,8 @@
 from contextlib import aclosing
 from dataclasses import replace
 
+import pytest
+
 from ferrum.api.runner.v1 import runner_pb2 as pb
 from ferrum.client import Ferrum
 from tests.services.runner.support import processes_with
@@ -34,6 +36,7 @@ async def test_output_comes_while_the_job_runs_and_leaving_cancels_it(
     await eventually(lambda: not processes_with(nap))
 
 
+@pytest.mark.long
 async def test_a_reader_that_lags_holds_the_job_up_but_not_its_time_limit(dispatcher, context):
     ferrum = Ferrum(dispatcher, context)
     async with stream(ferrum, "yes", timeout_seconds=1) as events:

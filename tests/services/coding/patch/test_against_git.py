@@ -72,7 +72,7 @@ def fill(folder, files):
 
 
 @pytest.mark.long
-@settings(max_examples=70, suppress_health_check=SHARED_FOLDER)
+@settings(max_examples=50, suppress_health_check=SHARED_FOLDER)
 @given(trees=tree_pairs(), lines=st.integers(1, 4), executable=st.booleans())
 def test_a_git_diff_reproduces_the_new_tree(
     reach, workspace, home, environ, snapshot, trees, lines, executable

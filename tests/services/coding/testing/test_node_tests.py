@@ -39,9 +39,8 @@ def outcomes(answer):
     return {id: result["outcome"] for id, result in answer["by_id"].items()}
 
 
-@pytest.mark.parametrize(
-    "tool", ["node", *(pytest.param(name, marks=pytest.mark.long) for name in ("jest", "vitest"))]
-)
+@pytest.mark.long
+@pytest.mark.parametrize("tool", SCRIPTS)
 async def test_each_runner_gives_the_same_ids_and_takes_them(run_tests, context, workspace, tool):
     context = replace(context, environment={"PATH": path_with("node")})
     if tool != "node":

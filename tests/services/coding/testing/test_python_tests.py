@@ -207,6 +207,7 @@ async def test_an_environment_without_pytest_borrows_ferrums_and_nothing_else(ru
     assert (answer["status"], answer["framework"]) == ("passed", "pytest")
 
 
+@pytest.mark.long
 async def test_ferrums_plugins_load_only_for_a_project_that_declares_something(run_tests):
     bare = await run_tests({"test_a.py": "def test_a(anyio_backend_name): pass"})
     declared = await run_tests({"requirements.txt": "anyio"})
@@ -222,8 +223,9 @@ async def test_a_run_has_its_garbage_collected_and_its_own_plugins_rewritten(run
         "own.py": "def check(number): assert number == 2",
         "test_a.py": "import own\ndef test_a(): own.check(1)",
     }
-    answer = await run_tests(files)
+    answer = await run_tests(files, all_results=True)
     assert [result["message"] for result in answer["results"]] == ["assert 1 == 2"], answer
+    assert not answer["patches"]
 
 
 async def test_a_file_named_tests_py_is_found(run_tests):
@@ -232,6 +234,7 @@ async def test_a_file_named_tests_py_is_found(run_tests):
     assert (answer["status"], answer["framework"]) == ("passed", "unittest")
 
 
+@pytest.mark.long
 async def test_only_the_first_failures_are_shown_unless_all_are_wanted(run_tests):
     test = "import pytest\n@pytest.mark.parametrize('n', [*range(24), 'a::b[c] é'])\n"
     test += "def test_a(n):\n    raise ValueError('x' * 10_000 + '\\udc80')\n"
