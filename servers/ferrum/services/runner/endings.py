@@ -24,7 +24,7 @@ def set_ending(
     elif ending.stopped == "time":
         result.status = pb.JOB_STATUS_TIMED_OUT
         result.rule = "max_seconds" if timeout >= limits.seconds else ""
-        setting = "the policy's max_seconds" if result.rule else "`timeout_seconds`"
+        setting = "the policy's max_seconds" if result.rule else "timeout_seconds"
         result.message = f"the job was killed after {timeout:g} s; {setting} sets that"
     elif ending.stopped:
         set_limit_passed(result, ending.stopped, limits)

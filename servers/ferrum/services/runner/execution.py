@@ -156,7 +156,7 @@ class Execution:
             result.message = (
                 "some changes were refused; each says why"
                 if self.baseline
-                else "the changes were discarded; set `apply_changes` to keep them"
+                else "the changes were discarded; set apply_changes to keep them"
             )
 
     def _as_seen_inside(self, word: str) -> str:

@@ -3,7 +3,9 @@ from dataclasses import replace
 
 import pytest
 
+from ferrum.api.coding.v1 import testing_pb2 as pb
 from tests.services.runner.support import contents, make_venv
+from tests.support import write_files
 
 CALC = {"calc.py": "def add(a, b):\n    return a - b\n"}
 STALE = '{"event":"result","id":"a::b","outcome":"passed"}\n{"event":"end"}\n'
@@ -216,16 +218,19 @@ async def test_ferrums_plugins_load_only_for_a_project_that_declares_something(r
     assert declared["passed"] >= 1
 
 
-async def test_a_run_has_its_garbage_collected_and_its_own_plugins_rewritten(run_tests):
+async def test_a_run_has_its_garbage_collected_and_its_own_plugins_rewritten(
+    runs, context, workspace
+):
     files = {
         "pytest.ini": "[pytest]\nfilterwarnings = error",
         "conftest.py": "import gc\nassert gc.isenabled()\npytest_plugins = ['own', 'anyio.abc']",
         "own.py": "def check(number): assert number == 2",
         "test_a.py": "import own\ndef test_a(): own.check(1)",
     }
-    answer = await run_tests(files, all_results=True)
-    assert [result["message"] for result in answer["results"]] == ["assert 1 == 2"], answer
-    assert not answer["patches"]
+    write_files(workspace, files)
+    answer = await runs.run(pb.RunTestsRequest(all_results=True), context)
+    assert [result.message for result in answer.results] == ["assert 1 == 2"], answer
+    assert not answer.patches
 
 
 async def test_a_file_named_tests_py_is_found(run_tests):
