@@ -27,8 +27,8 @@ _SECONDS_TO_END = 240
 
 
 class Drill:
-    def __init__(self, seed, postgres=None, longest_pause=6):
-        self._longest_pause = longest_pause
+    def __init__(self, seed, postgres=None, longest_pause=6, workers=2):
+        self._longest_pause, self._worker_count = longest_pause, workers
         self._postgres, self._dice = postgres, random.Random(seed)
         self.chance, self.over, self.faults = random.Random(seed), asyncio.Event(), Counter()
 
@@ -40,9 +40,9 @@ class Drill:
             async with cluster_in(folder, environ) as cluster:
                 roots = [make_repository(folder / name, {"owner": name}) for name in ("one", "two")]
                 self.servers = [cluster.serve(f"server-{root.name}", root) for root in roots]
-                self.workers = [cluster.work(f"worker-{root.name}") for root in roots]
+                self.workers = [cluster.work(f"worker-{n}") for n in range(self._worker_count)]
                 daemons = ["server", "server"] if self._postgres else []
-                await cluster.until_on_duty("worker", "worker", *daemons)
+                await cluster.until_on_duty(*("worker" for _ in self.workers), *daemons)
                 loads = [load(self) for load in LOADS]
                 async with asyncio.timeout(None) as patience:
                     async with asyncio.TaskGroup() as group:

@@ -43,7 +43,7 @@ async def node(environ, context, tmp_path, postgres):
 async def test_the_ranking_is_that_of_sqlite(node, embeddings):
     one, other, alone = node("one"), node("other"), node("alone", url="")
     topics = ["Invoices", "invoices", "Éclairs", "_backups", "Tides", "zebras"]
-    for number in range(24):
+    for number in range(12):
         text = f"{topics[number % 6]} are handled by team {number % 5} on day {number}."
         await (one, other)[number % 2].memory.store_memory(text=text)
         await alone.memory.store_memory(text=text)

@@ -22,6 +22,8 @@ from tests.services.payments import shop
 from tests.services.payments.shop import offer
 
 OFTEN = {"frequency": terms.FREQUENCY_ON_DEMAND, "budget": "25"}
+on_sqlite_alone = pytest.mark.parametrize("stored_settings", ["sqlite"], indirect=True)
+"""For rules that use no statement which another test doesn't run on both databases."""
 
 
 async def test_a_delegated_purchase_from_proposal_to_dispute(desk):
@@ -58,6 +60,7 @@ async def test_a_delegated_purchase_from_proposal_to_dispute(desk):
     assert len((await desk.operator.list_entries(page_token=page.next_page_token)).entries) == 3
 
 
+@on_sqlite_alone
 async def test_a_purchase_with_the_person_present(desk):
     card, jwt = terms.Instrument(id="card-1", type="card"), offer()
     proposed = await desk.agent.propose_mandate(
@@ -94,6 +97,7 @@ async def test_what_is_closed_counts_until_its_own_verifier_refuses_it(desk):
     assert (await desk.close(mandate, offer(1500))).verdict == pb.VERDICT_ACCEPT
 
 
+@on_sqlite_alone
 async def test_an_agent_cant_free_a_payment_by_a_refusal_of_its_own_making(desk):
     mandate = await desk.approved()
     own, bank = (pb.Challenge(audience=name, nonce="n") for name in ("ferrum", "bank"))
@@ -110,6 +114,7 @@ async def test_an_agent_cant_free_a_payment_by_a_refusal_of_its_own_making(desk)
     assert (await desk.verify(closed)).reason == "revoked"
 
 
+@on_sqlite_alone
 async def test_the_agent_signs_for_no_checkout_that_is_forged_lapsed_or_paid(desk):
     mandate, order = await desk.approved(**OFTEN), offer(1)
     unknown = ap2.Checkout.in_jwt(offer(merchant=shop.RIVAL))
@@ -145,6 +150,7 @@ async def test_inspection_notices_a_wrong_role_a_splice_and_a_revocation(desk):
     assert "revoked" in await problems(payment)
 
 
+@on_sqlite_alone
 async def test_withheld_choices_need_the_hash(desk):
     closed = await desk.close(await desk.approved(), withhold_choices=True)
     shown = await desk.agent.inspect_token(token=closed.checkout)
@@ -211,6 +217,7 @@ async def test_a_token_has_only_its_own_mandates(desk):
 @pytest.mark.parametrize(
     ("what", "why"), [("mandate", "revoked"), ("agent", "revoked"), ("person", "untrusted_issuer")]
 )
+@on_sqlite_alone
 async def test_revoking_stops_closing_and_what_is_closed_already(desk, what, why):
     mandate = await desk.approved(**OFTEN)
     closed = await desk.close(mandate)
@@ -228,6 +235,7 @@ async def test_revoking_stops_closing_and_what_is_closed_already(desk, what, why
         assert (await desk.close(mandate)).reason == why
 
 
+@on_sqlite_alone
 async def test_rotation_keeps_earlier_mandates_usable(desk):
     old = await desk.approved()
     await desk.operator.make_key(role=keys.ROLE_AGENT)
@@ -264,6 +272,7 @@ async def test_a_mandate_expires_by_the_servers_clock(desk):
     assert [one.id for one in listed.mandates] == [mandate.id]
 
 
+@on_sqlite_alone
 async def test_terms_that_make_no_sense_name_their_field(desk):
     for changes, field in [
         ({"max_amount": "1.005"}, "max_amount"),

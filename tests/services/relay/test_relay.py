@@ -132,6 +132,9 @@ async def test_the_queue_has_limits_and_a_job_can_be_cancelled_wherever_it_is(
     assert (await relay.cancel_job(job_id=ids[1])).status == pb.STATUS_SUCCEEDED
 
 
+@pytest.mark.parametrize(
+    "stored_settings", ["sqlite", pytest.param("postgres", marks=pytest.mark.long)], indirect=True
+)
 class TestOnEachDatabase:
     @pytest.fixture
     def settings(self, stored_settings):

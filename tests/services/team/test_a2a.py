@@ -1,4 +1,4 @@
-"""The official A2A client against `ferrum serve`; and one Ferrum calling another."""
+"""The official A2A client against Ferrum's doors; and Ferrum as the caller."""
 
 import base64
 import json
@@ -20,27 +20,29 @@ from ferrum.api.access.v1.access_pb2 import Grant
 from ferrum.api.payments.v1 import keys_pb2 as keys
 from ferrum.api.team.v1.team_pb2 import CallAgentRequest
 from ferrum.client import (
+    Ferrum,
     PermissionDeniedError,
     PreconditionError,
     UnauthenticatedError,
-    connect,
     from_json,
 )
-from ferrum.client.daemon import DaemonChannel
+from ferrum.client.context import OPERATOR, USE
 from ferrum.core.listening import Address
+from ferrum.host.dispatch import Dispatcher
 from ferrum.host.gate import Gate
 from ferrum.host.grpc_network import serve_grpc_on_tcp
 from ferrum.host.http.server import serve_http
+from ferrum.host.registry import SERVERS
 from ferrum.services.team.calling import call_agent
 from tests.anthropic_mock import AnthropicMock
-from tests.engines.used_folder import with_queues
+from tests.postgres import free_port
 from tests.services.payments import shop
 from tests.services.payments.conftest import Desk as Payments
 from tests.services.relay.site import Site
-from tests.services.team.support import at_the_desk, standing, work
-from tests.serving import ferrum_serve
+from tests.services.team.support import APPROVED, at_the_desk, plan, standing, work
 
 BINDINGS = ("JSONRPC", "HTTP+JSON", "GRPC")
+SERVED = frozenset({"team", "payments"})
 GATED = {"setup": {"everyone": {"mailbox": "desk"}, "shape": "approval_gate", "memory": "shared"}}
 
 
@@ -67,16 +69,20 @@ class Server:
 
 
 @pytest.fixture
-async def server(settings, dispatcher, context, operator):
+def door():
+    return "127.0.0.1:0"
+
+
+@pytest.fixture
+async def server(settings, dispatcher, context, operator, door):
     tokens = {"nobody": "wrong"}
     for name in ("agent", "other", "person"):
         grant = Grant(operator=name == "person")
         tokens[name] = (await operator.access.create_token(name=name, grant=grant)).secret
-    anywhere = Address.parse("127.0.0.1:0")
     async with (
-        aclosing(Gate(settings, dispatcher, context)) as gate,
-        serve_http(gate, anywhere) as address,
-        serve_grpc_on_tcp(gate, anywhere),
+        aclosing(Gate(settings, dispatcher, replace(context, servers=SERVED))) as gate,
+        serve_http(gate, Address.parse(door)) as address,
+        serve_grpc_on_tcp(gate, Address.parse("127.0.0.1:0")),
     ):
         yield Server(f"http://{address}", tokens)
 
@@ -165,49 +171,62 @@ async def test_a_card_whose_key_is_at_no_address_is_refused(settings):
             await call_agent(replace(settings, fetch_allow="127.0.0.1"), call)
 
 
-@pytest.mark.long
-class TestTwoFerrums:
-    @pytest.fixture
-    async def other(self, environ, tmp_path):
-        """It writes with a hosted model, and takes payments from a person and a shop."""
-        home = with_queues(tmp_path / "other")
+@asynccontextmanager
+async def in_this_process(settings, context):
+    """An operator's client of other servicers than the `dispatcher`'s."""
+    dispatcher = Dispatcher(lambda name: SERVERS[name].servicer()(settings, dispatcher))
+    async with aclosing(dispatcher):
+        yield Ferrum(dispatcher, replace(context, scopes=frozenset({USE, OPERATOR})))
 
+
+class TestFerrumCallingFerrum:
+    """The server writes with a hosted model, and takes payments from a person and a shop."""
+
+    @pytest.fixture
+    def environ(self, environ):
         def answer(request):
             prompt = json.dumps(request["messages"])
-            replies = {
-                "Plan it": {"steps": [{"key": "a", "title": "A", "details": "", "after": []}]}
-            }
-            replies["Review it"] = {"summary": "Fine.", "approved": True, "problems": []}
-            return next((json.dumps(r) for cue, r in replies.items() if cue in prompt), "The moon.")
+            if "Plan it" in prompt:
+                return json.dumps(plan("a"))
+            return json.dumps(APPROVED) if "Review it" in prompt else "The moon."
 
         with AnthropicMock(answer) as host:
-            own = environ | {"FERRUM_HOME": str(home), "FERRUM_MODEL": "claude-sonnet-4-6"}
-            own |= {"ANTHROPIC_API_KEY": "k", "ANTHROPIC_BASE_URL": host.url}
-            with ferrum_serve(own, "team", "payments") as served:
-                yield served
-            async with aclosing(DaemonChannel(home, own)) as channel:
-                await channel.stop()
+            keys = {"ANTHROPIC_API_KEY": "k", "ANTHROPIC_BASE_URL": host.url}
+            yield environ | keys | {"FERRUM_MODEL": "claude-sonnet-4-6"}
 
     @pytest.fixture
-    def settings(self, settings, other):
-        return replace(settings, fetch_allow="127.0.0.1", a2a_tokens=f"{other.url}={other.token}")
+    def door(self):
+        return f"127.0.0.1:{free_port()}"
 
-    async def test_one_delegates_a_role_and_then_a_task_that_it_pays_for(self, ferrum, other):
-        setup = at_the_desk(everyone={"a2a": other.url}, shape="planner_executor")
+    @pytest.fixture
+    async def settings(self, settings, context, door):
+        async with in_this_process(settings, context) as ferrum:
+            token = (await ferrum.access.create_token(name="caller")).secret
+        return replace(settings, fetch_allow="127.0.0.1", a2a_tokens=f"http://{door}={token}")
+
+    @pytest.fixture
+    async def buyer(self, settings, context, tmp_path):
+        async with in_this_process(replace(settings, home=tmp_path / "buyer"), context) as ferrum:
+            yield ferrum
+
+    async def test_a_role_is_delegated(self, ferrum, server):
+        setup = at_the_desk(everyone={"a2a": server.url}, shape="planner_executor")
         done = await work(ferrum, "Explain tides", setup=setup)
         assert (standing(done), done.document) == ("done", "The moon."), done.error
+        assert (await ferrum.team.list_workflows()).total == 1  # the rest are the token's
 
-        async with connect(environ=other.environ) as theirs:
-            here, there = Payments(ferrum), Payments(theirs)
-            for payments in (here, there):
-                await payments.trust(shop.PERSON, keys.ROLE_PERSON)
-                await payments.trust(shop.SELLER, keys.ROLE_MERCHANT, "shop")
+    @pytest.mark.long
+    async def test_a_task_is_paid_for_once(self, buyer, ferrum, server):
+        here, there = Payments(buyer), Payments(ferrum)
+        for payments in (here, there):
+            await payments.trust(shop.PERSON, keys.ROLE_PERSON)
+            await payments.trust(shop.SELLER, keys.ROLE_MERCHANT, "shop")
         closed = await here.close(await here.approved())
         paid = {"checkout_mandate": closed.checkout, "payment_mandate": closed.payment}
         data = from_json({"data": {"ap2.nonce": "n"}}, CallAgentRequest).data
         with pytest.raises(PreconditionError, match="a goal has"):
-            await ferrum.team.call_agent(url=other.url, text=" ", data=data, **paid)
-        said = await ferrum.team.call_agent(url=other.url, text="Explain winds", data=data, **paid)
+            await buyer.team.call_agent(url=server.url, text=" ", data=data, **paid)
+        said = await buyer.team.call_agent(url=server.url, text="Explain winds", data=data, **paid)
         assert (said.state, said.text, bool(said.card_key)) == ("completed", "The moon.", True)
         assert "AP2 mandate was accepted" in said.message
         assert (
@@ -215,4 +234,4 @@ class TestTwoFerrums:
             == "Success"
         )
         with pytest.raises(PreconditionError, match="mandate is refused"):
-            await ferrum.team.call_agent(url=other.url, text="And again", data=data, **paid)
+            await buyer.team.call_agent(url=server.url, text="And again", data=data, **paid)

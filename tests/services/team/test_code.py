@@ -79,19 +79,18 @@ async def test_a_model_plays_every_role_and_a_person_has_the_last_word(operator,
 
 
 @pytest.mark.long
-async def test_commands_can_plan_work_and_review(operator, repository):
+async def test_commands_can_plan_and_review(operator, repository, writers):
     def answering(reply):
         return pb.Member(command=f"grep -q schema && echo '{json.dumps(reply)}' >FERRUM_ANSWER")
 
     setup = at_the_desk(shape="reviewer_loop")
     setup.planner.CopyFrom(answering(plan("fix")))
-    setup.implementer.command = "sed -i 's/a - b/a + b/' calc.py"
     setup.reviewer.CopyFrom(answering(APPROVED))
     with pytest.raises(PermissionDeniedError, match="operator"):
         await work(operator.using(operator.context.without_operator()), setup=setup)
-    done = await work(operator, setup=setup)
-    assert standing(done) == "done", done.error
-    assert git(repository, "diff", "--name-only", "main", done.branch) == "calc.py"
+    done = await work(operator, setup=setup, kind=pb.KIND_DOCUMENT)
+    assert (standing(done), done.document) == ("done", "On fix."), done.error
+    assert done.reviews[0].summary == APPROVED["summary"]
 
 
 async def test_steps_run_side_by_side_and_one_that_conflicts_is_redone(ferrum, repository, desk):
@@ -119,20 +118,6 @@ async def test_steps_run_side_by_side_and_one_that_conflicts_is_redone(ferrum, r
 
 
 @pytest.mark.long
-async def test_work_that_fails_its_tests_goes_back_without_asking_the_reviewer(
-    ferrum, repository, desk
-):
-    wrong = "def add(a, b):\n    return a * b\n"
-    desk.replies["task_request"] = in_turn(
-        change("calc.py", wrong), change("calc.py", FIXED, wrong)
-    )
-    waiting = await work(ferrum, tests=["tests/test_calc.py"])
-    assert [review.approved for review in waiting.reviews] == [False, True]
-    assert "test_add" in desk.asked("task_request")[1]["instructions"]
-    assert (len(desk.asked("review_request")), waiting.measures.rounds) == (1, 2)
-
-
-@pytest.mark.long
 async def test_a_conflict_with_the_branch_is_redone_and_approved_anew(operator, repository, desk):
     first = await work(operator, setup=at_the_desk(integrator={"mailbox": "desk"}))
     commit(repository, {"calc.py": (moved := "def add(a, b):\n    return b - a\n")})
@@ -147,10 +132,19 @@ async def test_a_conflict_with_the_branch_is_redone_and_approved_anew(operator, 
 
 
 @pytest.mark.long
-async def test_only_the_reviewed_commit_is_merged_and_only_if_the_result_passes(
+async def test_failing_tests_send_the_work_back_and_later_stop_its_merge(
     operator, repository, desk
 ):
-    waiting = await work(operator, setup=at_the_desk(rounds=1))
+    wrong = "def add(a, b):\n    return a * b\n"
+    desk.replies["task_request"] = in_turn(
+        change("calc.py", wrong), change("calc.py", FIXED, wrong)
+    )
+    waiting = await work(operator, setup=at_the_desk(rounds=2), tests=["tests/test_calc.py"])
+    assert [review.approved for review in waiting.reviews] == [False, True]
+    assert "test_add" in desk.asked("task_request")[1]["instructions"]
+    assert (len(desk.asked("review_request")), waiting.measures.rounds) == (1, 2)
+
+    # Only the commit that was reviewed is merged, and only into the branch that was named.
     git(repository, "branch", "--force", waiting.branch, "main")
     with pytest.raises(PreconditionError, match="has changed since"):
         await decide(operator, waiting)

@@ -40,6 +40,9 @@ from tests.support import eventually
 REFUSED = {"summary": "Not yet.", "approved": False, "problems": ["Name the moon."]}
 
 
+@pytest.mark.parametrize(
+    "stored_settings", ["sqlite", pytest.param("postgres", marks=pytest.mark.long)], indirect=True
+)
 class TestOnEachDatabase:
     @pytest.fixture
     def settings(self, stored_settings):
@@ -278,17 +281,20 @@ async def test_a_workflow_that_has_lost_its_key_says_so(operator, dispatcher, wr
 
 async def test_a_request_that_is_in_the_mail_outlives_its_process(ferrum, dispatcher):
     id = (await ferrum.team.submit(goal="Explain tides", setup=at_the_desk())).id
-    [asked] = (await ferrum.mail.poll_mail(recipient="desk", wait_seconds=30)).messages
-    await dispatcher.service("team").end_work()
-    await dispatcher._services.pop("team").aclose()
+    restarted_in = []
+    for reply in (plan("a"), {"text": "Draft."}, REFUSED, {"text": "The moon."}, APPROVED):
+        [asked] = (await ferrum.mail.poll_mail(recipient="desk", wait_seconds=60)).messages
+        state = standing((await ferrum.team.get_workflow(id=id)).workflow)
+        if state in ("planning", "iterating"):
+            restarted_in.append(state)
+            await dispatcher.service("team").end_work()
+            await dispatcher._services.pop("team").aclose()
+            await dispatcher.service("team").resume()
+        await ferrum.mail.reply_to_mail(id=asked.id, body=json.dumps(reply))
 
-    await dispatcher.service("team").resume()
-    await ferrum.mail.reply_to_mail(id=asked.id, body=json.dumps(plan("a")))
-
-    async def has_gone_on():
-        return standing((await ferrum.team.get_workflow(id=id)).workflow).replace("planning", "")
-
-    assert await eventually(has_gone_on) == "executing"
+    done = await rested(ferrum, id)
+    assert restarted_in == ["planning", "iterating"]
+    assert (standing(done), done.document, done.measures.rounds) == ("done", "The moon.", 2)
 
 
 @pytest.mark.parametrize(

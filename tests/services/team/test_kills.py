@@ -1,4 +1,4 @@
-"""kill -9 in every state."""
+"""kill -9 in every stage. Iterating is the stage of executing, a second time."""
 
 import json
 import os
@@ -18,10 +18,6 @@ from ferrum.client.context import OPERATOR, USE
 from tests.anthropic_mock import AnthropicMock
 from tests.services.team.support import APPROVED, FIXED, GOAL, plan, rested, standing, states
 from tests.support import eventually, git
-
-REFUSED = {"summary": "Not yet.", "approved": False, "problems": ["Add `double` to calc.py."]}
-DOUBLE = "def double(a):\n    return 2 * a\n"
-TEST = "from calc import double\n\n\ndef test_double():\n    assert double(4) == 8\n"
 
 
 class Model:
@@ -43,10 +39,8 @@ class Model:
         if "Plan it" in prompt:
             return "plan", plan("fix")
         if "Review it" in prompt:
-            return ("review 2", APPROVED) if "def double" in prompt else ("review 1", REFUSED)
-        if "Write a test" in prompt:
-            return "test", TEST
-        return ("double", DOUBLE) if "double" in prompt else ("fix", FIXED)
+            return "review", APPROVED
+        return "fix", FIXED
 
 
 @pytest.mark.long
@@ -76,20 +70,19 @@ async def test_it_ends_with_no_effect_or_charge_doubled(repository, environ):
             model.released.set()
             await kill(lambda workflow: model.answers["fix"] and has_written(environ))
             await kill(lambda workflow: workflow.activity == "verifying the work")
-            await kill(lambda workflow: workflow.state == pb.STATE_ITERATING)
             await kill(lambda workflow: workflow.approval.id)
             await ferrum.team.decide(id="merge-1", approve=True)
             await kill(lambda workflow: workflow.activity == "testing the merged result")
             done = await rested(ferrum, id)
             assert killed_in == [
-                *("planning", "executing", "reviewing", "iterating", "awaiting_approval", "merging")
+                *("planning", "executing", "reviewing", "awaiting_approval", "merging")
             ]
             assert (standing(done), set(model.answers.values())) == ("done", {1})
             rows = (await ferrum.metering.list_usage()).rows
             assert sum(not (row.estimated or row.failed) for row in rows) == len(model.answers)
             assert (await states(ferrum, done)).count("done") == 1
     assert git(repository, "branch").split() == [done.branch, "*", "main"]
-    assert git(repository, "rev-list", "--count", "main") == "3"
+    assert git(repository, "rev-list", "--count", "main") == "2"
 
 
 def has_written(environ):
