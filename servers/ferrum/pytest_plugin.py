@@ -116,7 +116,8 @@ def _listed(
         yield "  nothing"
     for number, call in enumerate(calls, start=1):
         given = f" {quotable(repr(dict(call.arguments)))}" if arguments else ""
-        yield f"  {number}. {call.name}{given}" + f"  <- {mark}" * (number in marked)
+        remark = f"  <- {mark}" if number in marked else ""
+        yield f"  {number}. {call.name}{given}{remark}"
 
 
 def _fail(*lines: str) -> None:

@@ -1,21 +1,20 @@
 """A run's record in the graph: a plan with a step for each task."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
-from dataclasses import replace
 
 from ferrum.api.agent.v1 import agent_pb2 as pb
 from ferrum.api.graph.v1 import plans_pb2 as plans
 from ferrum.api.graph.v1.graph_client import GraphClient
 from ferrum.api.memory.v1.memory_pb2 import ToolCall
 from ferrum.client import Ferrum, FerrumError, PreconditionError, to_json
+from ferrum.services.agent.bookkeeping import briefly, note_once
 from ferrum.services.agent.task_list import MAX_TASKS, Task
+from ferrum.services.agent.texts import storable
 
 LEASE_SECONDS = 60.0
 """How long a step stays claimed after its daemon is killed."""
-_CALL_SECONDS = 30
 _MAX_TEXT = 4000
 _AGENT = "ferrum"
 _UNFINISHED = (plans.STEP_STATUS_WAITING, plans.STEP_STATUS_READY, plans.STEP_STATUS_CLAIMED)
@@ -37,12 +36,12 @@ class Chronicle:
         await self.close()
         if not tasks:
             return
-        titles = {task.id: _storable(task.title or task.id) for task in tasks}
+        titles = {task.id: _short(task.title or task.id) for task in tasks}
         self._planned = set(titles)
         allowed = self._ferrum.context.namespaces
         with self._noting_failure():
             plan = await self._graph().create_plan(
-                goal=_storable(f"{repository}: {'; '.join(titles.values())}"),
+                goal=_short(f"{repository}: {'; '.join(titles.values())}"),
                 steps=[
                     plans.NewStep(key=t.id, title=titles[t.id], after=self._planned & {*t.after})
                     for t in tasks
@@ -54,7 +53,7 @@ class Chronicle:
 
     @asynccontextmanager
     async def step(self, task: Task, outcome: pb.Task) -> AsyncIterator[list[ToolCall]]:
-        """Hold the task's step while the block works on it, and notes its calls in the list."""
+        """Hold the task's step while the block works on it, and adds its calls to the list."""
         calls: list[ToolCall] = []
         token = ""
         if not self._broken:
@@ -128,16 +127,14 @@ class Chronicle:
             await finish(await self._claim(task))
 
     def _graph(self) -> GraphClient:
-        context = replace(self._ferrum.context, deadline=time.time() + _CALL_SECONDS)
-        return self._ferrum.using(context).graph
+        return briefly(self._ferrum).graph
 
     @contextmanager
     def _noting_failure(self) -> Iterator[None]:
         try:
             yield
         except FerrumError as error:
-            if not self._broken:
-                self._run.notes.append(f"The run's record in the graph is incomplete: {error}")
+            note_once(self._run, "The run's record in the graph is incomplete", error)
             self._broken = True
 
 
@@ -147,8 +144,8 @@ def _summary(task: Task, outcome: pb.Task) -> str:
     # An error can quote the held-out check, and later prompts are written from this record.
     if task.check and outcome.status == pb.TASK_STATUS_BLOCKED:
         return "blocked: the run's report says why"
-    return _storable(f"{to_json(outcome)['status']}: {outcome.reason}")
+    return _short(f"{to_json(outcome)['status']}: {outcome.reason}")
 
 
-def _storable(text: str) -> str:
-    return text.replace("\0", "").encode(errors="replace").decode()[:_MAX_TEXT]
+def _short(text: str) -> str:
+    return storable(text)[:_MAX_TEXT]

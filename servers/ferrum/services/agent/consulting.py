@@ -19,7 +19,8 @@ async def consult(
     """`ferrum` has a clone as its only root."""
     if not isinstance(executor, OutsideExecutor):
         raise InvalidArgumentError(
-            "name an agent that is a program, or call a model", field="agent"
+            "only an `agent` that is a program can be consulted; name one, or call a model",
+            field="agent",
         )
     calls: list[ToolCall] = []
     records.mkdir(parents=True, exist_ok=True)
@@ -30,5 +31,5 @@ async def consult(
     prompt = f"{question.text}\n\nWrite your answer, and nothing else, to ./{_FILE}\n"
     remark = await executor.run(post, Attempt(number=1, seconds=seconds), prompt)
     if file.is_symlink() or not file.is_file():
-        raise PreconditionError(f"the agent wrote no {_FILE}{'; ' * bool(remark)}{remark}")
+        raise PreconditionError(f"the agent wrote no {_FILE}; {remark or 'ask it again'}")
     return pb.ConsultResponse(answer=read_document(file), tool_calls=len(calls))

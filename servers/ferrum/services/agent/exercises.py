@@ -173,7 +173,9 @@ class Exercising:
     async def _try_solution(self) -> None:
         exercise, outcome = self._request.exercise, self._answer.task
         if self._request.try_solution and not exercise.solution:
-            raise InvalidArgumentError(f"{exercise.id} has no `solution`", field="try_solution")
+            raise InvalidArgumentError(
+                f"{exercise.id} has no `solution` to try; give it one", field="try_solution"
+            )
         try:
             async with self._repository() as origin, self._workplace(origin) as place:
                 bench = self._clients(place.bench.context)

@@ -5,8 +5,6 @@ from pathlib import PurePosixPath
 
 from ferrum.engines.suites import is_test
 
-__all__ = ["is_frozen", "is_test", "is_under"]
-
 _RUN_SETTINGS = re.compile(
     r"conftest\.py|(site|user)customize\.py|.*\.pth|\.?pytest\.(ini|toml)|tox\.ini|noxfile\.py"
     r"|pyproject\.toml|setup\.(cfg|py)|ferrum\.toml|package\.json|.*\.config\.[cm]?[jt]s"

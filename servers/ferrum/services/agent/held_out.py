@@ -13,7 +13,8 @@ from typing import Self
 
 from ferrum.api.runner.v1.runner_pb2 import JOB_STATUS_EXITED
 from ferrum.client import Ferrum, LimitExceededError, PreconditionError
-from ferrum.services.agent.frozen import is_test, is_under
+from ferrum.engines.suites import is_test
+from ferrum.services.agent.frozen import is_under
 from ferrum.services.agent.task_list import Task
 
 _INTERPRETERS = re.compile(r"python[0-9.]*|sh|bash|node")
@@ -39,7 +40,7 @@ class Check:
         ]
         if sum((origin / path).stat().st_size for path in differing) > _MAX_UNCOMMITTED_BYTES:
             raise LimitExceededError(
-                "the uncommitted files of its `check:` pass the limit of 8 MiB"
+                "the uncommitted files of its `check:` pass the limit of 8 MiB; commit them"
             )
         uncommitted = {path: (origin / path).read_bytes() for path in differing}
         return cls(task.check, frozenset(paths), uncommitted)
@@ -110,9 +111,8 @@ def _any_under(paths: Collection[str], named: str) -> bool:
 def _files_under(origin: Path, name: str) -> Iterator[str]:
     """Regular files only, and none through a link or in a toolchain's or another hidden folder."""
     top = origin / name
-    files = [top] if os.path.isfile(top) else [] if not os.path.isdir(top) else top.rglob("*")
-    for file in files:
-        if file.is_relative_to(origin) and file.is_file() and file.resolve() == file:
+    for file in top.rglob("*") if os.path.isdir(top) else [top]:
+        if file.is_relative_to(origin) and os.path.isfile(file) and file.resolve() == file:
             path = file.relative_to(origin).as_posix()
             if not re.search(r"(^|/)(\.[^/]*|__pycache__|node_modules|venv)/", path):
                 yield path

@@ -1,11 +1,11 @@
 """What a run asks of the learning server. If that fails, the run gets a note and goes on."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ferrum.api.agent.v1 import agent_pb2 as pb
-from ferrum.client import Ferrum, FerrumError, to_json
+from ferrum.client import Ferrum, to_json
+from ferrum.services.agent.bookkeeping import noting_failure
 from ferrum.services.agent.task_list import Task
 
 _MAX_PATHS = 200
@@ -19,7 +19,7 @@ class Advice:
 
 
 async def recall(ferrum: Ferrum, run: pb.Run, task: Task) -> Advice:
-    with _noting_failure(run, "Tasks were given no lessons"):
+    with noting_failure(run, "Tasks were given no lessons"):
         found = await ferrum.learning.recall_lessons(
             task=task.text,
             paths=[*task.files, *task.tests][:_MAX_PATHS],
@@ -31,7 +31,7 @@ async def recall(ferrum: Ferrum, run: pb.Run, task: Task) -> Advice:
 
 
 async def count_outcome(ferrum: Ferrum, run: pb.Run, outcome: pb.Task, namespace: str) -> None:
-    with _noting_failure(run, "Outcomes weren't counted for lessons"):
+    with noting_failure(run, "Outcomes weren't counted for lessons"):
         counted = await ferrum.learning.record_outcome(
             lessons=outcome.lessons,
             solved=outcome.status == pb.TASK_STATUS_VERIFIED,
@@ -46,20 +46,11 @@ async def count_outcome(ferrum: Ferrum, run: pb.Run, outcome: pb.Task, namespace
 async def dream(ferrum: Ferrum, run: pb.Run, how: pb.Dreaming.ValueType) -> None:
     if how == pb.DREAMING_OFF or not any(task.episode_id for task in run.tasks):
         return
-    full, built_in = how == pb.DREAMING_FULL, not run.executor.program
-    with _noting_failure(run, "The run wasn't dreamt of"):
-        dreamt = await ferrum.learning.dream(
-            run_id=run.id, no_model=not full, model=run.model * (full and built_in)
-        )
+    full = how == pb.DREAMING_FULL
+    # An outside agent's model is its own, so then the caller's model for reflection dreams.
+    model = run.model if full and not run.executor.program else ""
+    with noting_failure(run, "The run wasn't dreamt of"):
+        dreamt = await ferrum.learning.dream(run_id=run.id, no_model=not full, model=model)
         report = dreamt.report
         if full or report.added or report.merged or report.repeated_failures:
             run.notes.extend([*report.notes, f"{report.summary} See {report.journal}"])
-
-
-@contextmanager
-def _noting_failure(run: pb.Run, what: str) -> Iterator[None]:
-    try:
-        yield
-    except FerrumError as error:
-        if not any(note.startswith(what) for note in run.notes):
-            run.notes.append(f"{what}: {error}")

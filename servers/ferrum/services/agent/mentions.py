@@ -6,7 +6,8 @@ from pathlib import PurePosixPath
 
 from ferrum.api.coding.v1.testing_pb2 import TestResult
 from ferrum.client import PreconditionError
-from ferrum.services.agent.frozen import is_test, is_under
+from ferrum.engines.suites import is_test
+from ferrum.services.agent.frozen import is_under
 from ferrum.services.agent.task_list import Task
 from ferrum.services.agent.verify.outcomes import Outcomes
 

@@ -64,9 +64,8 @@ class Merging:
 
     async def _first_intact(self, records: Sequence[Record]) -> pb.Task | None:
         for work in (record.task for record in records if record.task.branch):
-            if await self.origin.tip(work.branch) == work.commit or await self.origin.holds(
-                work.commit
-            ):
+            on_its_branch = await self.origin.tip(work.branch) == work.commit
+            if on_its_branch or await self.origin.holds(work.commit):
                 return work
         return None
 
@@ -103,18 +102,22 @@ class Merging:
 
 def _chosen(finished: Finished, request: pb.MergeTasksRequest) -> Finished:
     by_id = {task.id: task for task in finished}
-    acceptable = [pb.TASK_STATUS_VERIFIED, *[pb.TASK_STATUS_SUSPECT] * request.accept_suspect]
+    acceptable = [pb.TASK_STATUS_VERIFIED]
+    if request.accept_suspect:
+        acceptable.append(pb.TASK_STATUS_SUSPECT)
     ids = [id.lower().removeprefix("ferrum/") for id in request.tasks]
     for id in ids:
         if id not in by_id:
             others = f"those that have are {', '.join(by_id)}" if by_id else "none has"
             raise NotFoundError(
-                f"no open task {id!r} has finished work whose branch is as it was left; {others}"
+                f"no open task {id!r} has finished work whose branch is as it was left; {others}",
+                field="tasks",
             )
         if (work := finished[by_id[id]]).status not in acceptable:
             raise PreconditionError(
-                f"{id} is suspect: {work.reason}. Read `ferrum diff {id}`, then use --suspect"
+                f"{id} is suspect: {work.reason}; read `ferrum diff {id}`, then use --suspect"
             )
-    if not (ids := ids or [t.id for t, work in finished.items() if work.status in acceptable]):
+    ids = ids or [task.id for task, work in finished.items() if work.status in acceptable]
+    if not ids:
         raise NotFoundError("no verified task awaits its merge; see `ferrum report`")
     return {task: work for task, work in finished.items() if task.id in ids}

@@ -1,6 +1,7 @@
-"""Time, as a run that is left alone overnight meets it."""
+"""A run's deadline, the machine's naps, and waiting for a host that is limiting or down."""
 
 import asyncio
+import math
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -10,9 +11,10 @@ from ferrum.services.agent.executors.protocol import Hindrance, PausedError
 FIRST_WAIT_SECONDS = 5.0
 NAP_SECONDS = 30.0
 """A gap this long between two ticks means that the machine slept."""
+_TICK_SECONDS = 0.25
 _LONGEST_WAIT_SECONDS = 900
 _PATIENCE = {Hindrance.RATE_LIMIT: 12 * 3600, Hindrance.OUTAGE: 3600, Hindrance.LOGIN: 0}
-_WAITS_FOR_A_STRANGER = 3
+_WAITS_FOR_A_FIRST_ANSWER = 3
 """A host that has never answered may have the wrong address."""
 
 
@@ -34,13 +36,15 @@ class Clock:
 
     async def run_out(self) -> None:
         """Returns at the deadline, if there is one."""
-        while self.deadline is None or time.time() < self.deadline:
-            await asyncio.sleep(0.25)
+        end = math.inf if self.deadline is None else self.deadline
+        while (left := end - time.time()) > 0:
+            await asyncio.sleep(min(left, _TICK_SECONDS))
             self._tick()
 
     def _tick(self) -> None:
         now = time.time()
-        self._naps += now - self._last > NAP_SECONDS
+        if now - self._last > NAP_SECONDS:
+            self._naps += 1
         self._last = now
 
 
@@ -61,13 +65,13 @@ class Pauses:
             self._tokens = tokens
             self.passed()
         started, now = time.monotonic(), time.time()
-        self._since = self._since if self._waits else now
+        if not self._waits:
+            self._since = now
         backoff = min(FIRST_WAIT_SECONDS * 2 ** min(self._waits, 20), _LONGEST_WAIT_SECONDS)
         until = now + max(pause.seconds or 0, backoff)
-        stranger = pause.hindrance is Hindrance.OUTAGE and not self._answered
-        if until - self._since > _PATIENCE[pause.hindrance] or (
-            stranger and self._waits >= _WAITS_FOR_A_STRANGER
-        ):
+        too_long = until - self._since > _PATIENCE[pause.hindrance]
+        never_answered = pause.hindrance is Hindrance.OUTAGE and not self._answered
+        if too_long or (never_answered and self._waits >= _WAITS_FOR_A_FIRST_ANSWER):
             raise HaltError(str(pause)) from pause
         self._waits += 1
         report(f"paused until {time.strftime('%H:%M:%S', time.localtime(until))}: {pause}")

@@ -16,8 +16,10 @@ from ferrum.api.memory.v1.memory_pb2 import ToolCall
 from ferrum.api.options.v1 import options_pb2
 from ferrum.client import Ferrum, FerrumError, from_json, to_json
 from ferrum.core.charsets import decode_mixed
+from ferrum.services.agent.bookkeeping import noting_failure
 from ferrum.services.agent.referee import Judgement
 from ferrum.services.agent.task_list import Task
+from ferrum.services.agent.texts import storable
 
 _MAX_TEXT = 4000
 _MAX_CALLS, _MAX_DEPTH = 1000, 8
@@ -46,7 +48,7 @@ async def log_episode(
     """A resumed run may log a task twice, and then the first episode stands."""
     result = _TEST_RESULTS.get(outcome.status)
     recovered = outcome.status == pb.TASK_STATUS_VERIFIED and outcome.attempts > 1
-    try:
+    with noting_failure(run, f"The episode of {task.id} wasn't logged"):
         episode = await ferrum.memory.log_episode(
             task=task.text,
             tool_calls=calls[-_MAX_CALLS:],
@@ -64,9 +66,6 @@ async def log_episode(
             model=run.model or run.executor.name,
             request_id=f"{run.id}/{task.id}/{outcome.status}",
         )
-    except FerrumError as error:
-        run.notes.append(f"The episode of {task.id} wasn't logged: {error}")
-    else:
         outcome.episode_id = episode.id
 
 
@@ -91,8 +90,8 @@ def tool_call(name: str, arguments: dict[str, Any], result: str, *, failed: bool
     """Of a long result both ends are kept, since a command says last what went wrong."""
     if len(result) > 2 * _MAX_TEXT:
         result = f"{result[:_MAX_TEXT]}\n[…]\n{result[-_MAX_TEXT:]}"
-    fields = {"name": _storable(name)[:200] or "unnamed", "arguments": _shortened(arguments)}
-    return from_json(fields | {"result": _storable(result), "failed": failed}, ToolCall)
+    fields = {"name": storable(name)[:200] or "unnamed", "arguments": _shortened(arguments)}
+    return from_json(fields | {"result": storable(result), "failed": failed}, ToolCall)
 
 
 class Recorder(Ferrum):
@@ -133,13 +132,9 @@ def _shortened(value: Any, depth: int = 0) -> Any:
     if isinstance(value, dict | list) and depth > _MAX_DEPTH:
         return "…"
     if isinstance(value, dict):
-        return {_storable(key): _shortened(item, depth + 1) for key, item in value.items()}
+        return {storable(key): _shortened(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list):
         return [_shortened(item, depth + 1) for item in value]
     if isinstance(value, str) and len(value) > _MAX_TEXT:
         value = f"{value[:_MAX_TEXT]}… [{len(value) - _MAX_TEXT:,} more characters]"
-    return _storable(value) if isinstance(value, str) else value
-
-
-def _storable(text: str) -> str:
-    return text.replace("\0", "").encode(errors="replace").decode()
+    return storable(value) if isinstance(value, str) else value

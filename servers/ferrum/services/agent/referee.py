@@ -7,8 +7,8 @@ from functools import partial
 from ferrum.api.agent.v1 import verify_pb2 as pb
 from ferrum.api.coding.v1.testing_pb2 import TEST_OUTCOME_ERROR, TestResult
 from ferrum.client import Ferrum, PreconditionError
+from ferrum.engines.suites import is_test
 from ferrum.services.agent import mentions
-from ferrum.services.agent.frozen import is_test
 from ferrum.services.agent.task_list import Task
 from ferrum.services.agent.verify.change import Change
 from ferrum.services.agent.verify.findings import Finding, Kind, listed

@@ -8,6 +8,7 @@ from textwrap import indent
 from ferrum.api.agent.v1 import agent_pb2 as pb
 from ferrum.api.common.v1.progress_pb2 import Progress
 from ferrum.client import to_json
+from ferrum.services.agent.texts import gigabytes
 
 
 def summary(run: pb.Run) -> Progress:
@@ -27,7 +28,7 @@ def introduction(agent: pb.Executor) -> str:
         "Agent": f"{agent.name} ({agent.program})" if agent.program else agent.name,
         "Model": agent.model,
         "Login": agent.login,
-        "Downloads": f"{agent.download_bytes / 1e9:.2f} GB" if agent.download_bytes else "none",
+        "Downloads": gigabytes(agent.download_bytes) if agent.download_bytes else "none",
     }
     return " ".join(f"{name}: {fact}." for name, fact in facts.items() if fact)
 
@@ -96,7 +97,9 @@ def _spent(spent: pb.Spending, agent: pb.Executor) -> str:
     words = f"${Decimal(spent.cost or 0):.4f} and {spent.tokens:,} tokens"
     if spent.unpriced_calls:
         words += f"; calls without a price: {spent.unpriced_calls}"
-    return words + ", as the agent reported" * (agent.enforcement == pb.ENFORCEMENT_REPORTED)
+    if agent.enforcement == pb.ENFORCEMENT_REPORTED:
+        words += ", as the agent reported"
+    return words
 
 
 def _plain(text: str) -> str:

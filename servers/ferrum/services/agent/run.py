@@ -34,11 +34,10 @@ class Run:
         status, error = pb.RUN_STATUS_CANCELLED, "the run was stopped"
         try:
             await asyncio.wait([working, timer], return_when=asyncio.FIRST_COMPLETED)
-            status, error = (
-                _ending(working.exception() or self._failure)
-                if working.done()
-                else (pb.RUN_STATUS_PAUSED, "the run's time is up")
-            )
+            if working.done():
+                status, error = _ending(working.exception() or self._failure)
+            else:
+                status, error = pb.RUN_STATUS_PAUSED, "the run's time is up"
         finally:
             timer.cancel()
             working.cancel()
@@ -77,8 +76,9 @@ class Run:
             await asyncio.gather(*running, return_exceptions=True)
             await self._chronicle.close()
         if not self._failure:
-            self.progress.report("dreaming" * (self._setup.request.dream == pb.DREAMING_FULL))
-            await learning.dream(self._setup.ferrum, self._state, self._setup.request.dream)
+            how = self._setup.request.dream
+            self.progress.report("dreaming" if how == pb.DREAMING_FULL else "")
+            await learning.dream(self._setup.ferrum, self._state, how)
 
     async def _claim_next(self, waiting: Sequence[Task], running: Sequence[Task]) -> Task | None:
         """A task that another run is working is put off, to take over its outcome."""

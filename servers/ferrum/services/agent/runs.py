@@ -4,17 +4,26 @@ import asyncio
 import secrets
 import shutil
 import time
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from ferrum.api.agent.v1 import agent_pb2 as pb
-from ferrum.client import CallContext, Ferrum, NotFoundError, PreconditionError, UnavailableError
+from ferrum.client import (
+    CallContext,
+    Ferrum,
+    NotFoundError,
+    PermissionDeniedError,
+    PreconditionError,
+    UnavailableError,
+)
 from ferrum.client.context import OPERATOR
+from ferrum.core.charsets import decode_mixed
 from ferrum.core.nodes import node_name
 from ferrum.core.operations import Operations
+from ferrum.core.paging import Page
 from ferrum.core.settings import Settings
 from ferrum.core.workspace import choose_workspace
 from ferrum.engines.origin import Origin
@@ -34,6 +43,7 @@ from ferrum.services.agent.verify.baselines import Baselines
 KEPT_RECORDS = 100
 """How many runs' transcripts are kept."""
 _SECONDS_BETWEEN_READS = 1
+_MAX_PATCH_TEXT = 50_000
 _RESUMABLE = (pb.RUN_STATUS_CANCELLED, pb.RUN_STATUS_FAILED, pb.RUN_STATUS_PAUSED)
 
 
@@ -75,14 +85,48 @@ class Runs:
         live = self._live.get(id)
         stored = await self._store.find(id=id)
         if not stored or not (OPERATOR in context.scopes or stored[0].owner.admits(context)):
-            raise NotFoundError(f"there is no run {id!r} under the workspace roots")
+            raise NotFoundError(
+                f"there is no run {id!r} under the workspace roots; `agent_list` lists the runs",
+                field="run_id",
+            )
         progress = live[0].progress if live else Progress(stored[0].run)
         await spending.tally(self._clients(context).metering, progress.run)
         return progress
 
-    async def latest(self, limit: int, before_us: int = 0, /, **which: str) -> list[StoredRun]:
-        await self.wake()
-        return await self._store.find(limit, before_us, **which)
+    async def latest_id(self, context: CallContext) -> str:
+        folder = choose_workspace(context)
+        if not (found := await self._latest(1, **_own(folder, context))):
+            raise NotFoundError(
+                f"there is no run in {folder} yet; start one with `agent_start` or `ferrum run`",
+                field="run_id",
+            )
+        return found[0].run.id
+
+    async def page(self, request: pb.ListRunsRequest, context: CallContext) -> pb.ListRunsResponse:
+        which = {"status": "running"} if request.running else {}
+        if not request.everywhere:
+            which |= _own(choose_workspace(context, request.workspace), context)
+        elif OPERATOR not in context.scopes:
+            raise PermissionDeniedError(
+                "only an operator may list everybody's runs; leave out `everywhere`",
+                field="everywhere",
+            )
+        page = Page.of(request)
+        found = await self._latest(page.limit + 1, page.position, **which)
+        shown, token = page.cut(found, lambda stored: stored.run.started_at.ToMicroseconds())
+        runs = [(await self.find(stored.run.id, context)).run for stored in shown]
+        return pb.ListRunsResponse(runs=runs, next_page_token=token)
+
+    async def work_on(self, request: pb.GetWorkRequest, context: CallContext) -> pb.GetWorkResponse:
+        """The latest work that the caller's runs left on a task."""
+        id = request.task.lower().removeprefix("ferrum/")
+        async for run_id, task in self._tried(id, request, context):
+            if patch := (await self._store.checkpoint(run_id, id)).patch:
+                text = decode_mixed(patch)[:_MAX_PATCH_TEXT]
+                return pb.GetWorkResponse(run_id=run_id, task=task, patch=patch, text=text)
+        raise NotFoundError(
+            f"no run left work on a task {id!r}; `ferrum report` lists the tasks", field="task"
+        )
 
     async def wait(self, id: str, seconds: float) -> None:
         if live := self._live.get(id):
@@ -117,12 +161,31 @@ class Runs:
                 own = {"daemon": node} if self._settings.database_url else {}
                 await self._store.abandon("its daemon was killed", **own)
                 for clone in self._settings.folder("clones").glob("run-*"):
-                    await asyncio.to_thread(shutil.rmtree, clone, True)
+                    await asyncio.to_thread(shutil.rmtree, clone, ignore_errors=True)
                 self._daemon = node
             for id in list(self._ended):
                 await self._store.abandon("the database failed as it ended", id=id)
                 self._ended.remove(id)
         return self._daemon
+
+    async def _latest(self, limit: int, before_us: int = 0, /, **which: str) -> list[StoredRun]:
+        await self.wake()
+        return await self._store.find(limit, before_us, **which)
+
+    async def _tried(
+        self, id: str, request: pb.GetWorkRequest, context: CallContext
+    ) -> AsyncIterator[tuple[str, pb.Task]]:
+        """What the caller's runs made of a task, the latest first."""
+        if request.run_id:
+            run = (await self.find(request.run_id, context)).run
+            for task in (task for task in run.tasks if task.id == id):
+                yield run.id, task
+            return
+        origin = await open_origin(request.workspace, context)
+        for record in await self._store.records(origin.key, id=id):
+            (stored,) = await self._store.find(id=record.run_id)
+            if stored.owner.admits(context):
+                yield record.run_id, record.task
 
     async def _runs_elsewhere(self, id: str) -> bool:
         return id not in self._live and bool(await self._store.find(id=id, status="running"))
@@ -131,11 +194,13 @@ class Runs:
         self, request: pb.StartRunRequest, folder: Path, context: CallContext
     ) -> StoredRun | None:
         which = {} if request.resume == "latest" else {"id": request.resume}
-        owner = {"principal": context.principal, "folder_uri": folder.as_uri()}
-        if found := await self.latest(1, **owner, **which):
+        if found := await self._latest(1, **_own(folder, context), **which):
             return found[0]
         if which or not (request.agent or request.agent_command or request.model):
-            raise NotFoundError(f"{folder} has no run {which.get('id', 'yet')}, so none to resume")
+            raise NotFoundError(
+                f"{folder} has no run {which.get('id', 'yet')}, so none to resume; start a new one",
+                field="resume",
+            )
         return None
 
     async def _prepare(
@@ -153,7 +218,7 @@ class Runs:
         state.model = executor.about.model
         state.executor.CopyFrom(executor.about)
         state.notes.extend(
-            [introduction(executor.about), *notes, *spending.notes(request, executor.about)]
+            [introduction(executor.about), *notes, spending.caps_in_words(request, executor.about)]
         )
         state.notes.extend(await origin.notes())
         return Setup(
@@ -199,7 +264,7 @@ class Runs:
             fingerprints = {task.id: task.fingerprint for task in setup.tasks}
             await self._store.add(StoredRun(state, owner, kept, fingerprints))
         elif not await self._store.reopen(state, kept):
-            raise PreconditionError(f"{state.id} has just been resumed by someone else")
+            raise PreconditionError(f"{state.id} has just been resumed by someone else; watch it")
         run = Run(setup, self._store, Chronicle(setup.ferrum, state, secret))
         try:
             self._settings.folder("clones")
@@ -232,6 +297,16 @@ class Runs:
         for old in folders[:-KEPT_RECORDS]:
             if old.name not in self._live:
                 shutil.rmtree(old, ignore_errors=True)
+
+
+async def open_origin(workspace: str, context: CallContext) -> Origin:
+    folder = choose_workspace(context, workspace)
+    return await Origin.open(folder, context.within(folder))
+
+
+def _own(folder: Path, context: CallContext) -> dict[str, str]:
+    """The columns of the caller's runs in a folder."""
+    return {"principal": context.principal, "folder_uri": folder.as_uri()}
 
 
 def _age(folder: Path) -> float:

@@ -2,21 +2,20 @@
 
 import secrets
 import time
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
-from dataclasses import replace
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from decimal import Decimal
 
 from ferrum.api.agent.v1 import agent_pb2 as pb
 from ferrum.api.evals.v1 import evals_pb2 as evals
 from ferrum.api.memory.v1.memory_pb2 import ToolCall
 from ferrum.client import Ferrum, FerrumError
+from ferrum.engines.suites import is_test
 from ferrum.services.agent import spending
-from ferrum.services.agent.frozen import is_test
+from ferrum.services.agent.bookkeeping import briefly, noting_failure
 from ferrum.services.agent.referee import Judgement, Referee
 from ferrum.services.agent.task_list import Task
 
-_CALL_SECONDS = 30
 _MAX_LABEL = 200
 _INCOMPLETE = "The run's rows in task_performance are incomplete"
 _OUTCOMES = {
@@ -48,7 +47,7 @@ class Scorecard:
     def spent(self) -> pb.Spending:
         """On these attempts. The cost is empty if that of one isn't known."""
         costs = [Decimal(row.cost) for row in self._rows if row.HasField("cost")]
-        cost = f"{sum(costs, Decimal()):f}" * (len(costs) == len(self._rows))
+        cost = f"{sum(costs, Decimal()):f}" if len(costs) == len(self._rows) else ""
         return pb.Spending(cost=cost, tokens=sum(row.tokens for row in self._rows))
 
     def open(self, referee: Referee, folder: str) -> None:
@@ -129,40 +128,28 @@ class Scorecard:
         """On the task so far, if that can be known."""
         run = pb.Run(id=self._run.id, tasks=[pb.Task(id=self._task.id)])
         if self._is_metered:
-            await spending.tally(_briefly(self._ferrum).metering, run)
+            await spending.tally(briefly(self._ferrum).metering, run)
         return run.tasks[0].spent if run.HasField("spent") else None
 
     async def _score(self, row: evals.Attempt, calls: Sequence[ToolCall]) -> None:
         if calls:
-            with self._noting_failure():
-                client = _briefly(self._ferrum).evals
+            with noting_failure(self._run, _INCOMPLETE):
+                client = briefly(self._ferrum).evals
                 scores = await client.score_trajectory(calls=calls, guardrails=self._guardrails)
                 row.trajectory_score = scores.score
                 row.breaches.extend(breach.rule for breach in scores.breaches)
 
     async def _record(self, rows: Sequence[evals.Attempt]) -> None:
-        with self._noting_failure():
-            await _briefly(self._ferrum).evals.record_attempts(attempts=rows)
-
-    @contextmanager
-    def _noting_failure(self) -> Iterator[None]:
-        try:
-            yield
-        except FerrumError as error:
-            if not any(note.startswith(_INCOMPLETE) for note in self._run.notes):
-                self._run.notes.append(f"{_INCOMPLETE}: {error}")
+        with noting_failure(self._run, _INCOMPLETE):
+            await briefly(self._ferrum).evals.record_attempts(attempts=rows)
 
 
 async def closing_notes(ferrum: Ferrum) -> list[str]:
     """The repository's reward slope, and its latest transfer figures if it has any."""
-    client = _briefly(ferrum).evals
+    client = briefly(ferrum).evals
     try:
         slope = (await client.query_performance(limit=1)).reward_slope
         transfer = await client.get_transfer()
     except FerrumError as error:
         return [f"The reward slope couldn't be read: {error}"]
-    return [slope.summary, *[transfer.summary] * transfer.HasField("figures")]
-
-
-def _briefly(ferrum: Ferrum) -> Ferrum:
-    return ferrum.using(replace(ferrum.context, deadline=time.time() + _CALL_SECONDS))
+    return [slope.summary, transfer.summary] if transfer.HasField("figures") else [slope.summary]

@@ -25,14 +25,15 @@ async def check(exercise: Exercise, context: CallContext) -> None:
 
     if not re.fullmatch(r"\w[\w.-]*", exercise.id):
         raise fault("its id may have only letters, digits, `_`, `-` and `.`")
-    for path in filter(_OUTSIDE.search, [*exercise.files, *exercise.from_solution]):
-        raise fault(f"{path!r} is no path within a repository")
+    for path in (*exercise.files, *exercise.from_solution):
+        if _OUTSIDE.search(path):
+            raise fault(f"{path!r} is no path within a repository")
     if not (exercise.commit or exercise.files):
         raise fault("it needs `files` or a `commit`")
-    if (exercise.from_solution and not exercise.solution) or (
-        exercise.solution and not exercise.commit
-    ):
-        raise fault("`from_solution` needs a `solution`, and that a `commit`")
+    if exercise.from_solution and not exercise.solution:
+        raise fault("its `from_solution` needs a `solution`")
+    if exercise.solution and not exercise.commit:
+        raise fault("its `solution` needs a `commit` to start from")
     for commit in filter(None, [exercise.commit, exercise.solution]):
         git = await Git.open(context.roots[0], context)
         named = ("--end-of-options", f"{commit}^{{commit}}")

@@ -1,7 +1,7 @@
 """The agent servicer."""
 
 import secrets
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from ferrum.api.agent.v1 import agent_pb2 as pb
@@ -9,27 +9,21 @@ from ferrum.api.agent.v1 import exercise_pb2, verify_pb2
 from ferrum.client import (
     CallContext,
     Channel,
-    NotFoundError,
     PermissionDeniedError,
 )
-from ferrum.client.context import AGENT, OPERATOR
-from ferrum.core.charsets import decode_mixed
+from ferrum.client.context import AGENT
 from ferrum.core.nodes import place_for
-from ferrum.core.paging import Page
 from ferrum.core.service import Service
 from ferrum.core.settings import Settings
 from ferrum.core.workspace import choose_workspace
-from ferrum.engines.origin import Origin
 from ferrum.services.agent import scratch
 from ferrum.services.agent.exercises import Exercising
 from ferrum.services.agent.merging import Merging
 from ferrum.services.agent.report import opening, report, summary
-from ferrum.services.agent.runs import Runs
+from ferrum.services.agent.runs import Runs, open_origin
 from ferrum.services.agent.store import RunStore
 from ferrum.services.agent.verify.baselines import Baselines
 from ferrum.services.agent.verify.verifications import Verifications
-
-_MAX_PATCH_TEXT = 50_000
 
 
 class AgentService(Service):
@@ -53,8 +47,7 @@ class AgentService(Service):
     async def get_run(self, request: pb.GetRunRequest, context: CallContext) -> pb.GetRunResponse:
         id = request.run_id
         if id == "latest":
-            runs = (await self.list_runs(pb.ListRunsRequest(limit=1), context)).runs
-            id = runs[0].id if runs else id
+            id = await self._runs.latest_id(context)
         progress = await self._runs.find(id, context)
         if request.wait_seconds:
             await self._runs.wait(id, request.wait_seconds)
@@ -85,32 +78,17 @@ class AgentService(Service):
     async def list_runs(
         self, request: pb.ListRunsRequest, context: CallContext
     ) -> pb.ListRunsResponse:
-        which = {"status": "running"} if request.running else {}
-        if not request.everywhere:
-            folder = choose_workspace(context, request.workspace)
-            which |= {"principal": context.principal, "folder_uri": folder.as_uri()}
-        elif OPERATOR not in context.scopes:
-            raise PermissionDeniedError("only an operator may list everybody's runs")
-        page = Page.of(request)
-        found = await self._runs.latest(page.limit + 1, page.position, **which)
-        shown, token = page.cut(found, lambda stored: stored.run.started_at.ToMicroseconds())
-        runs = [(await self._runs.find(stored.run.id, context)).run for stored in shown]
-        return pb.ListRunsResponse(runs=runs, next_page_token=token)
+        return await self._runs.page(request, context)
 
     async def get_work(
         self, request: pb.GetWorkRequest, context: CallContext
     ) -> pb.GetWorkResponse:
-        id = request.task.lower().removeprefix("ferrum/")
-        async for run_id, task in self._tried(id, request, context):
-            if patch := (await self._store.checkpoint(run_id, id)).patch:
-                text = decode_mixed(patch)[:_MAX_PATCH_TEXT]
-                return pb.GetWorkResponse(run_id=run_id, task=task, patch=patch, text=text)
-        raise NotFoundError(f"no run left work on a task {id!r}; `ferrum report` lists the tasks")
+        return await self._runs.work_on(request, context)
 
     async def merge_tasks(
         self, request: pb.MergeTasksRequest, context: CallContext
     ) -> pb.MergeTasksResponse:
-        origin = await self._origin(request.workspace, context)
+        origin = await open_origin(request.workspace, context)
         baselines = Baselines(self.settings, origin.folder, origin.context)
         merging = Merging(origin, self._store, self.clients, baselines)
         folder = await place_for(self.settings, "verifying", secrets.token_hex(6))
@@ -160,22 +138,3 @@ class AgentService(Service):
     ) -> Exercising:
         folder = await place_for(self.settings, "clones", f"exercise-{secrets.token_hex(6)}")
         return Exercising(self.settings, self.clients, request, context, folder)
-
-    async def _tried(
-        self, id: str, request: pb.GetWorkRequest, context: CallContext
-    ) -> AsyncIterator[tuple[str, pb.Task]]:
-        """What the caller's runs made of a task, the latest first."""
-        if request.run_id:
-            run = (await self._runs.find(request.run_id, context)).run
-            for task in (task for task in run.tasks if task.id == id):
-                yield run.id, task
-            return
-        origin = await self._origin(request.workspace, context)
-        for record in await self._store.records(origin.key, id=id):
-            (stored,) = await self._store.find(id=record.run_id)
-            if stored.owner.admits(context):
-                yield record.run_id, record.task
-
-    async def _origin(self, workspace: str, context: CallContext) -> Origin:
-        folder = choose_workspace(context, workspace)
-        return await Origin.open(folder, context.within(folder))

@@ -7,9 +7,10 @@ from functools import partial
 
 from ferrum.api.agent.v1 import agent_pb2 as pb
 from ferrum.api.memory.v1.memory_pb2 import ToolCall
-from ferrum.client import FerrumError, PreconditionError
+from ferrum.client import PreconditionError
 from ferrum.engines.origin import Origin
 from ferrum.services.agent import learning
+from ferrum.services.agent.bookkeeping import noting_failure
 from ferrum.services.agent.referee import Judgement
 from ferrum.services.agent.sitting import Setup, Sitting, accept
 from ferrum.services.agent.store import Checkpoint, Record, RunStore
@@ -79,10 +80,10 @@ class Settling:
         own = await self._store.checkpoint(self._run.id, self._task.id)
         if own.start == place.shown.id:
             return replace(own, effort=effort)
-        failed = (r for r in history if r.task.status == pb.TASK_STATUS_FAILED)
-        earlier = (
-            None if setup.request.retry else next((r for r in failed if r.effort == effort), None)
+        alike = (
+            r for r in history if r.task.status == pb.TASK_STATUS_FAILED and r.effort == effort
         )
+        earlier = None if setup.request.retry else next(alike, None)
         attempts = earlier.task.attempts if earlier else 0
         if earlier and attempts >= setup.request.attempts:
             self._outcome.status = pb.TASK_STATUS_FAILED
@@ -104,10 +105,8 @@ class Settling:
             delivered = await origin.adopt(place.bench, task.id), commit
         outcome.branch, outcome.commit = delivered
         accept(outcome, judgement)
-        try:
+        with noting_failure(self._run, f"The jobs of {task.id} may not replay"):
             await self._setup.ferrum.runner.keep_jobs(job_ids=judgement.jobs, branch=outcome.branch)
-        except FerrumError as error:
-            self._run.notes.append(f"The jobs of {task.id} may not replay: {error}")
 
     def _prerequisites(self) -> list[pb.Task]:
         outcomes = {outcome.id: outcome for outcome in self._run.tasks}

@@ -60,7 +60,8 @@ class Sitting:
     async def under_way(self) -> AsyncIterator[None]:
         """What goes wrong in the block is the task's outcome, unless it must end the whole run."""
         outcome, metering = self._outcome, self._setup.ferrum.metering
-        started, outcome.status = time.monotonic() - outcome.seconds, pb.TASK_STATUS_RUNNING
+        started = time.monotonic() - outcome.seconds
+        outcome.status = pb.TASK_STATUS_RUNNING
         self.report("cloning the repository")
         try:
             yield

@@ -1,6 +1,5 @@
 """A run's caps on money and tokens, and what it has used. The ledger holds both."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from decimal import Decimal
 
@@ -50,10 +49,10 @@ async def tokens_used(client: MeteringClient, run_id: str) -> int:
     return run.spent.tokens
 
 
-def notes(request: pb.StartRunRequest, executor: pb.Executor) -> Iterator[str]:
+def caps_in_words(request: pb.StartRunRequest, executor: pb.Executor) -> str:
     whole, each = _in_words(request.caps), _in_words(request.task_caps)
-    attempts = f"{request.attempts} attempt{'s' * (request.attempts > 1)}"
-    yield (
+    attempts = "1 attempt" if request.attempts == 1 else f"{request.attempts} attempts"
+    return (
         f"Caps: {', '.join(whole) or 'none'} for the run; {', '.join([*each, attempts])} "
         f"for a task. {_ENFORCEMENT[executor.enforcement]}"
     )

@@ -13,6 +13,7 @@ from ferrum.core.database import Database, Transaction
 from ferrum.core.settings import Settings
 from ferrum.services.agent.migrations import MIGRATIONS
 from ferrum.services.agent.progress import conclude
+from ferrum.services.agent.texts import storable
 
 M = TypeVar("M", bound=Message)
 
@@ -224,9 +225,9 @@ def _load(transaction: Transaction, query: Select[Any]) -> list[StoredRun]:
 
 
 def _run_row(run: pb.Run) -> dict[str, Any]:
-    row = {k: v for k, v in to_json(run).items() if k not in ("activity", "spent", "started_at")}
-    del row["tasks"]
-    return row | {"error": _storable(run.error)}
+    elsewhere = ("activity", "spent", "started_at", "tasks")
+    row = {k: v for k, v in to_json(run).items() if k not in elsewhere}
+    return row | {"error": storable(run.error)}
 
 
 def _terms_row(terms: Terms) -> dict[str, Any]:
@@ -235,12 +236,7 @@ def _terms_row(terms: Terms) -> dict[str, Any]:
 
 def _task_row(task: pb.Task) -> dict[str, Any]:
     row = {k: v for k, v in to_json(task).items() if k not in ("activity", "spent")}
-    return row | {"reason": _storable(task.reason)}
-
-
-def _storable(text: str) -> str:
-    """A test's output can hold the one character that PostgreSQL's text can't."""
-    return text.replace("\0", "")
+    return row | {"reason": storable(task.reason)}
 
 
 def _message(row: Mapping[Any, Any], kind: type[M]) -> M:

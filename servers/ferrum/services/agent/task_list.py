@@ -66,7 +66,7 @@ def task_file(folder: Path) -> Path:
     if not files:
         raise PreconditionError(f"{folder} has no TASKS.md; write one with lines like: {_EXAMPLE}")
     if not files[0].resolve().is_relative_to(folder):
-        raise InvalidArgumentError(f"{files[0]} is a link that leads out of the repository")
+        raise InvalidArgumentError(f"{files[0]} is a link out of the repository; copy the file in")
     return files[0]
 
 
@@ -155,7 +155,8 @@ def _items(text: str) -> list[_Item]:
         # As in Markdown, a field right below its task belongs to it even if it isn't indented.
         goes_on = number == last + 1 and not is_code and _FIELD.fullmatch(line)
         last = number
-        while enclosing and indent < enclosing[-1].indent + (not goes_on):
+        deeper_by = 0 if goes_on else 1
+        while enclosing and indent < enclosing[-1].indent + deeper_by:
             enclosing.pop()
         if not is_code and (box := _BOX.fullmatch(line)):
             items.append(_Item(number, indent, box["title"], done=bool(box["mark"].strip())))

@@ -96,7 +96,8 @@ class Worker:
                 paused += await self.pauses.wait(pause, self.report)
         self.pauses.passed()
         slept = self.clock.naps > naps
-        self.checkpoint.attempts += not slept
+        if not slept:
+            self.checkpoint.attempts += 1
         judgement = await self.referee.judge(await self._keep())
         self.note(verdict_call(judgement, self.checkpoint.patch))
         if not slept:

@@ -31,7 +31,9 @@ def record(
         time_us = times.microseconds(request.measured_at, "measured_at")
     # Nothing could take the place of figures from the future.
     if time_us > now + _CLOCK_SKEW_US:
-        raise InvalidArgumentError("`measured_at` is in the future", field="measured_at")
+        raise InvalidArgumentError(
+            "`measured_at` is in the future; check the clock, or leave it out", field="measured_at"
+        )
     table = transaction.tables["latest_transfer"]
     row = {"experiment": request.experiment, "time_us": time_us, "figures": to_json(figures)}
     insert = transaction.backend.insert(table).values(repository=repository, **row)
@@ -69,5 +71,5 @@ def _figure(figures: pb.ComputeTransferResponse, name: str) -> str:
 def _ago(seconds: float) -> str:
     for unit, length in _UNITS.items():
         if count := int(seconds // length):
-            return f"{count} {unit}{'s' * (count > 1)} ago"
+            return f"1 {unit} ago" if count == 1 else f"{count} {unit}s ago"
     return "just now"

@@ -109,7 +109,9 @@ class Selected:
             *(func.sum(c[name]).label(name) for name in self._sums()),
         )
         if len(rows := self._read(query.group_by(*keys).limit(_MAX_GROUPS + 1))) > _MAX_GROUPS:
-            raise LimitExceededError(f"there are over {_MAX_GROUPS:,} groups; group by less")
+            raise LimitExceededError(
+                f"there are over {_MAX_GROUPS:,} groups; give fewer names in `by`", field="by"
+            )
         # Sorted here, because the two databases order text differently.
         return [_sum(row, by) for row in sorted(rows, key=lambda row: [row[name] for name in by])]
 
@@ -117,7 +119,7 @@ class Selected:
         c, only = self._table.c, self.only
         yield c.repository.in_(self.repository_keys)
         if only.HasField("until") and only.since.ToNanoseconds() > only.until.ToNanoseconds():
-            raise InvalidArgumentError("`since` is later than `until`", field="since")
+            raise InvalidArgumentError("`since` is later than `until`; swap them", field="since")
         for field, value in only.ListFields():
             match field.name:
                 case "since":

@@ -51,15 +51,17 @@ class EvalsService(Service):
     async def compare_setups(
         self, request: pb.CompareSetupsRequest, context: CallContext
     ) -> pb.CompareSetupsResponse:
-        async def trials(setup: pb.Setup) -> list[tuple[str, pb.Trial]]:
+        async def trials(setup: pb.Setup, field: str) -> list[tuple[str, pb.Trial]]:
             if not setup.HasField("rows"):
                 return [("", trial) for trial in setup.trials]
             if setup.trials:
-                raise InvalidArgumentError("give a set-up `trials` or `rows`, not both")
+                raise InvalidArgumentError(
+                    f"in `{field}`, give `trials` or `rows`, not both", field=field
+                )
             keys = await _keys(request.workspace, context)
             return await self._database.read(lambda t: Selected(t, keys, setup.rows).trials())
 
-        a, b = told_apart(await trials(request.a), await trials(request.b))
+        a, b = told_apart(await trials(request.a, "a"), await trials(request.b, "b"))
         return await asyncio.to_thread(compare, a, b)
 
     async def record_attempts(

@@ -93,7 +93,7 @@ def _domains(matrix: pb.ComputeTransferRequest) -> list[_Domain]:
     _check_shape(matrix, size)
     columns = [[matrix.baseline[j], *(row.scores[j] for row in matrix.rows)] for j in range(size)]
     for j, column in enumerate(columns, start=1):
-        _check_scores(column, j)
+        _check_scores(column, j, "rows")
     counts = list(matrix.probes) * (size if len(matrix.probes) == 1 else 1)
     if counts and len(counts) != size:
         raise InvalidArgumentError(
@@ -101,7 +101,7 @@ def _domains(matrix: pb.ComputeTransferRequest) -> list[_Domain]:
         )
     if not matrix.outcomes:
         for j, count in enumerate(counts, start=1):
-            _check_count(count, j)
+            _check_count(count, j, "probes")
         return list(map(_Domain, columns, counts or [0] * size))
     if counts:
         raise InvalidArgumentError("give `probes` or `outcomes`, not both", field="probes")
@@ -144,10 +144,10 @@ def _by_domain(outcomes: Sequence[pb.ProbeOutcomes], size: int) -> list[list[lis
                 "rows; leave out a probe that wasn't tried every time",
                 field="outcomes",
             )
-        _check_scores(scores := [probe.baseline, *probe.scores], probe.domain)
+        _check_scores(scores := [probe.baseline, *probe.scores], probe.domain, "outcomes")
         domains[probe.domain - 1].append(scores)
     for j, own in enumerate(domains, start=1):
-        _check_count(len(own), j)
+        _check_count(len(own), j, "outcomes")
     return domains
 
 
@@ -155,15 +155,18 @@ def _means(probes: Sequence[Sequence[float]]) -> list[float]:
     return [fmean(stage) for stage in zip(*probes, strict=True)]
 
 
-def _check_scores(scores: Sequence[float], domain: int) -> None:
+def _check_scores(scores: Sequence[float], domain: int, field: str) -> None:
     for score in scores:
         if not 0 <= score <= 1:
-            raise InvalidArgumentError(f"domain {domain} has the score {score}; use 0 to 1")
+            raise InvalidArgumentError(
+                f"domain {domain} has the score {score}; use 0 to 1", field=field
+            )
 
 
-def _check_count(probes: int, domain: int) -> None:
+def _check_count(probes: int, domain: int, field: str) -> None:
     if probes < MIN_PROBES:
         raise InvalidArgumentError(
             f"domain {domain} has too few probes to tell anything: {probes}, of the {MIN_PROBES} "
-            "needed"
+            "needed",
+            field=field,
         )

@@ -44,7 +44,7 @@ class Compare:
         """Pair by pair, so that a spent budget leaves whole pairs. They take turns to go first."""
         for round in range(1, self._repeats + 1):
             for number, exercise in enumerate(self._tasks):
-                for setting in settings[:: (-1) ** (number + round + 1)]:
+                for setting in settings if (number + round) % 2 else reversed(settings):
                     await bench.measure(setting, exercise, round)
 
     async def conclude(self, bench: Bench) -> None:
@@ -69,10 +69,12 @@ class Continual:
                 + (f"; {lacking[0]!r} lacks those" if lacking else ""),
                 field="suite",
             )
-        return [len(self._to_learn) + len(self._probes) * (1 + len(self.domains) + self._control)]
+        # The probes are tried at the start, after each domain, and once more for the control.
+        rounds = 1 + len(self.domains) + int(self._control)
+        return [len(self._to_learn) + len(self._probes) * rounds]
 
     async def work(self, bench: Bench, settings: Sequence[Setting]) -> None:
-        (setting,), state = settings, bench.state
+        setting, state = settings[0], bench.state
         learner = setting.but(LEARNED, pb.LESSONS_FITTING, state.namespace)
         await self._probe(bench, setting.but(NONE, pb.LESSONS_NONE), 0)
         for round, domain in enumerate(self.domains, start=1):
@@ -124,7 +126,8 @@ class Continual:
             for baseline, *scores in probes:
                 matrix.outcomes.add(domain=number, baseline=baseline, scores=scores)
             columns.append([fmean(scores) for scores in zip(*probes, strict=True)])
-        matrix.baseline[:], *rows = zip(*columns, strict=True)
+        baseline_row, *rows = zip(*columns, strict=True)
+        matrix.baseline.extend(baseline_row)
         matrix.rows.extend(evals.TransferRow(scores=row) for row in rows)
         return matrix
 

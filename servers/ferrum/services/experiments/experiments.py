@@ -29,7 +29,8 @@ from ferrum.services.experiments.designs import Continual, Design, Reprobe, desi
 from ferrum.services.experiments.store import Store
 from ferrum.services.experiments.trials import Bench, Setting
 
-_SEARCHED = 200
+_SEARCHED, _STOPPED = 200, 1000
+"""Among how many of the latest experiments a matrix, or a running one, is looked for."""
 _SECONDS_BETWEEN_READS = 2
 
 
@@ -55,7 +56,8 @@ class Experiments:
     ) -> list[pb.Experiment]:
         """Without their trials."""
         which = {"id": id} if id not in ("", "latest") else {}
-        which |= {} if OPERATOR in context.scopes else {"principal": context.principal}
+        if OPERATOR not in context.scopes:
+            which["principal"] = context.principal
         keys = await repository_keys(context.roots[0], context)
         live = set(self._live)  # in this order: one that is no longer live has been stored
         found = await self._store.latest(keys, limit, before_us, **which)
@@ -66,7 +68,13 @@ class Experiments:
 
     async def find(self, id: str, context: CallContext, patience: float = 0) -> pb.Experiment:
         if not (found := await self.latest(context, 1, id)):
-            raise NotFoundError(f"{context.roots[0]} has no experiment {id or 'yet'}")
+            if id in ("", "latest"):
+                raise NotFoundError(
+                    f"{context.roots[0]} has no experiment yet; see `ferrum eval compare`"
+                )
+            raise NotFoundError(
+                f"{context.roots[0]} has no experiment {id!r}; list its experiments"
+            )
         (state,) = found
         if patience and (bench := self._live.get(state.id)):
             await self.operations.wait(state.id, replace(bench.ferrum.context, patience=patience))
@@ -81,9 +89,20 @@ class Experiments:
             state.cost = (await self._clients(context).metering.report_usage(only=only)).total.cost
         return state
 
-    async def stop(self, ids: Sequence[str] | None) -> list[str]:
-        """All, if no ids are given. Returns those that were running."""
-        running = {id: one for id, one in self._live.items() if ids is None or id in ids}
+    async def stop(self, id: str, context: CallContext) -> list[str]:
+        """That one, or with no id all of the workspace's. Returns those that were running."""
+        if not id:
+            return await self._stop([one.id for one in await self.latest(context, _STOPPED)])
+        state = await self.find(id, context)
+        if state.status == agent.RUN_STATUS_RUNNING and not is_here(self._settings, state.node):
+            raise PreconditionError(f"{state.id} runs on the node {state.node}; stop it there")
+        return await self._stop([state.id])
+
+    async def stop_all(self) -> list[str]:
+        return await self._stop(list(self._live))
+
+    async def _stop(self, ids: Sequence[str]) -> list[str]:
+        running = {id: bench for id, bench in self._live.items() if id in ids}
         for id, bench in running.items():
             await self.operations.cancel(id, bench.ferrum.context)
         return list(running)
@@ -103,7 +122,8 @@ class Experiments:
             plan = await asyncio.to_thread(planning.completed, request, context)
             state = self._new(plan)
         caps = request.caps if request.resume else plan.caps
-        planning.require_right(plan, caps, context)
+        planning.check_caps(caps)
+        planning.require_right(plan, context)
         design = design_of(plan)
         sizes = design.size()
         # The experiment outlives this call, and with it the call's deadline and patience.
@@ -119,7 +139,9 @@ class Experiments:
         state.node = node_name(self._settings)
         del state.comparisons[:]
         if request.dry_run:
-            state.status, state.id = agent.RUN_STATUS_PLANNED, state.id * bool(request.resume)
+            state.status = agent.RUN_STATUS_PLANNED
+            if not request.resume:
+                state.id = ""
             return state
         await _set_caps(ferrum, caps)
         key, *_ = await repository_keys(context.roots[0], context)
@@ -141,7 +163,8 @@ class Experiments:
         state = pb.Experiment(id=self.operations.new_id(), design=plan.design, suite=plan.suite)
         state.started_at.GetCurrentTime()
         if plan.design != pb.DESIGN_COMPARE:
-            state.domains[:], state.namespace = Continual(plan).domains, state.id
+            state.domains.extend(Continual(plan).domains)
+            state.namespace = state.id
         return state
 
     async def _to_reprobe(

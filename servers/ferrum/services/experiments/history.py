@@ -20,7 +20,7 @@ _TRAILER = re.compile(r"^[\w-]+-(by|id|task|run): .*\n?", re.IGNORECASE | re.MUL
 async def from_history(ferrum: Ferrum, last: int) -> AsyncGenerator[pb.MakeSuiteResponse, None]:
     git = await Git.open(ferrum.context.roots[0], ferrum.context)
     if not await git.succeeds("rev-parse", "--verify", "--quiet", "HEAD"):
-        raise PreconditionError(f"{git.top} has no commit yet")
+        raise PreconditionError(f"{git.top} has no commit yet; commit some work with its tests")
     options = ("--no-merges", "--parents", "--reverse", f"--max-count={last}")
     lines = (await git.text("rev-list", *options, "HEAD", "--")).splitlines()
     for done, (commit, *parents) in enumerate(map(str.split, lines), start=1):
@@ -36,7 +36,7 @@ async def from_history(ferrum: Ferrum, last: int) -> AsyncGenerator[pb.MakeSuite
 
 
 class _UnfitError(Exception):
-    pass
+    """A commit makes no exercise."""
 
 
 async def _exercise(

@@ -29,19 +29,12 @@ def completed(
         plan.exercises.extend(suites.load(plan.suite, context.roots[0], context))
     suites.require_distinct(plan.exercises)
     if plan.design == pb.DESIGN_CONTINUAL and (plan.a.lessons or plan.a.lesson_ids):
-        raise InvalidArgumentError("a continual experiment learns its own lessons", field="a")
-    for arm in (arm for arm in (plan.a, plan.b) if arm.HasField("team")):
-        if plan.design != pb.DESIGN_COMPARE or arm.lessons or arm.lesson_ids or arm.instructions:
-            message = (
-                "a team can only be compared, and its memory stands for lessons and instructions"
-            )
-            raise InvalidArgumentError(message, field="team")
-        if (
-            any(isinstance(value, Member) for _, value in arm.team.ListFields())
-            or arm.team.approve_plan
-        ):
-            message = "the set-up's agent or model plays every role of a team, and nobody approves"
-            raise InvalidArgumentError(message, field="team")
+        raise InvalidArgumentError(
+            "a continual experiment learns its own lessons; give `a` none", field="a"
+        )
+    for arm in (plan.a, plan.b):
+        if arm.HasField("team"):
+            _check_team(arm, plan.design)
     plan.a.name = plan.a.name or "a"
     if plan.design == pb.DESIGN_COMPARE:
         plan.b.name = plan.b.name or "b"
@@ -50,11 +43,33 @@ def completed(
     return plan
 
 
-def require_right(plan: pb.StartExperimentRequest, caps: agent.Caps, context: CallContext) -> None:
+def _check_team(arm: pb.Arm, design: pb.Design.ValueType) -> None:
+    if design != pb.DESIGN_COMPARE:
+        problem = "a team can only be compared; set `design` to compare"
+    elif arm.lessons or arm.lesson_ids or arm.instructions:
+        problem = "a team's memory stands for `lessons` and `instructions`; leave those out"
+    elif any(isinstance(value, Member) for _, value in arm.team.ListFields()):
+        problem = "the set-up's agent or model plays every role of a team; name no members"
+    elif arm.team.approve_plan:
+        problem = "nobody approves anything in an experiment; leave out `approve_plan`"
+    else:
+        return
+    raise InvalidArgumentError(problem, field="team")
+
+
+def check_caps(caps: agent.Caps) -> None:
     if caps.usd and not re.fullmatch(r"[0-9]*\.?[0-9]+", caps.usd):
-        raise InvalidArgumentError(f"{caps.usd!r} is no amount of dollars", field="caps.usd")
+        raise InvalidArgumentError(
+            f"{caps.usd!r} is no amount of dollars, such as 0.50", field="caps.usd"
+        )
+
+
+def require_right(plan: pb.StartExperimentRequest, context: CallContext) -> None:
     if OPERATOR not in context.scopes and (plan.a.agent_command or plan.b.agent_command):
-        raise PermissionDeniedError("only an operator may have a command as a set-up's agent")
+        raise PermissionDeniedError(
+            "only an operator may have a command as a set-up's agent; use `ferrum eval`",
+            field="agent_command",
+        )
 
 
 async def settings_of(

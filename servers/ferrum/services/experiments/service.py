@@ -4,11 +4,9 @@ import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
-from ferrum.api.agent.v1.agent_pb2 import RUN_STATUS_RUNNING
 from ferrum.api.experiments.v1 import experiments_pb2 as pb
-from ferrum.client import CallContext, Channel, PermissionDeniedError, PreconditionError
+from ferrum.client import CallContext, Channel, PermissionDeniedError
 from ferrum.client.context import OPERATOR
-from ferrum.core.nodes import is_here
 from ferrum.core.paging import Page
 from ferrum.core.service import Service
 from ferrum.core.settings import Settings
@@ -43,20 +41,16 @@ class ExperimentsService(Service):
     async def stop_experiment(
         self, request: pb.StopExperimentRequest, context: CallContext
     ) -> pb.StopExperimentResponse:
-        ids = None
-        if request.everywhere:
-            if OPERATOR not in context.scopes:
-                raise PermissionDeniedError("only an operator may stop everybody's experiments")
-        elif request.id:
-            context = _within(request.workspace, context)
-            state = await self._experiments.find(request.id, context)
-            if state.status == RUN_STATUS_RUNNING and not is_here(self.settings, state.node):
-                raise PreconditionError(f"{state.id} runs on the node {state.node}; stop it there")
-            ids = [state.id]
+        if not request.everywhere:
+            stopped = await self._experiments.stop(request.id, _within(request.workspace, context))
+        elif OPERATOR in context.scopes:
+            stopped = await self._experiments.stop_all()
         else:
-            found = await self._experiments.latest(_within(request.workspace, context), 1000)
-            ids = [one.id for one in found]
-        return pb.StopExperimentResponse(stopped=await self._experiments.stop(ids))
+            raise PermissionDeniedError(
+                "only an operator may stop everybody's experiments; leave out `everywhere`",
+                field="everywhere",
+            )
+        return pb.StopExperimentResponse(stopped=stopped)
 
     async def list_experiments(
         self, request: pb.ListExperimentsRequest, context: CallContext

@@ -32,16 +32,16 @@ class Store:
 
     async def save(self, state: pb.Experiment) -> None:
         """With its last trial."""
-        stored, last = _without_trials(state), [*enumerate(state.trials)][-1:]
+        stored, place = _without_trials(state), len(state.trials) - 1
+        last = state.trials[place].SerializeToString() if state.trials else None
 
         def write(transaction: Transaction) -> None:
             experiments, trials = transaction.tables["experiments"], transaction.tables["trials"]
             transaction.sql.execute(
                 experiments.update().filter_by(id=state.id).values(state=stored)
             )
-            for place, trial in last:
-                row = {"experiment": state.id, "place": place, "trial": trial.SerializeToString()}
-                transaction.insert_if_new(trials, **row)
+            if last is not None:
+                transaction.insert_if_new(trials, experiment=state.id, place=place, trial=last)
 
         await self._database.write(write)
 

@@ -31,7 +31,9 @@ def load(name: str, folder: Path, context: CallContext) -> list[Exercise]:
     if name.lower() == BUNDLED:
         return bundled()
     if not context.reaches(file := Path(os.path.realpath(folder / name))):
-        raise PermissionDeniedError(f"the suite {name} is outside the workspace roots")
+        raise PermissionDeniedError(
+            f"the suite {name} is outside the workspace roots; move it into one", field="suite"
+        )
     return read(file)
 
 
@@ -43,21 +45,26 @@ def read(file: Path) -> list[Exercise]:
     exercises = []
     for number, line in enumerate(read_document(file, _MAX_MIB).split("\n"), start=1):
         try:
-            exercises += [_exercise(json.loads(line))] if line.strip() else []
+            if line.strip():
+                exercises.append(_exercise(json.loads(line)))
         except (ValueError, RecursionError, FerrumError) as error:
             raise InvalidArgumentError(f"line {number} of {file}: {error}", field="suite") from None
         if len(exercises) > MAX_EXERCISES:
-            raise LimitExceededError(f"{file} has more than the limit of {MAX_EXERCISES:,} tasks")
+            raise LimitExceededError(
+                f"{file} has more than {MAX_EXERCISES:,} exercises; split it", field="suite"
+            )
     if not exercises:
-        raise InvalidArgumentError(f"{file} has no exercise", field="suite")
+        raise InvalidArgumentError(f"{file} has no exercise; write one on each line", field="suite")
     require_distinct(exercises)
     return exercises
 
 
 def require_distinct(exercises: Sequence[Exercise]) -> None:
-    for id, uses in Counter(exercise.id for exercise in exercises).most_common(1):
+    for id, uses in Counter(exercise.id for exercise in exercises).items():
         if uses > 1:
-            raise InvalidArgumentError(f"{uses} exercises have the id {id!r}", field="suite")
+            raise InvalidArgumentError(
+                f"{uses} exercises have the id {id!r}; give each its own", field="suite"
+            )
 
 
 def _exercise(row: object) -> Exercise:
@@ -82,7 +89,7 @@ def _conventions(domain: str) -> Iterator[Exercise]:
             "role": task["role"],
             "files": suite["files"] | {_TASK_TEST: task["test"], _HOUSE_TEST: house},
             "tests": [_TASK_TEST],
-            "check": f"{_PYTEST} {_HOUSE_TEST}" * (task["role"] == "probe"),
+            "check": f"{_PYTEST} {_HOUSE_TEST}" if task["role"] == "probe" else "",
             "look_at": [task["source"]],
         }
         yield from_json(fields, Exercise)

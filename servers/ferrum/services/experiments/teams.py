@@ -46,7 +46,8 @@ async def work(
         return
     judged = await ferrum.agent.work_exercise(exercise=exercise, without=without, try_patch=patch)
     trial.status, trial.reason = judged.task.status, judged.task.reason[:500]
-    trial.failure = "wrong_result" * (trial.status != agent.TASK_STATUS_VERIFIED)
+    if trial.status != agent.TASK_STATUS_VERIFIED:
+        trial.failure = "wrong_result"
 
 
 def figures(arms: Sequence[str], trials: Sequence[pb.Trial]) -> Iterator[pb.TeamFigures]:

@@ -67,7 +67,8 @@ class Bench:
         if _key(trial) in self._done:
             return
         self.state.progress.message = f"{trial.arm}: {trial.task}"
-        advice, trial.lessons[:] = await self._advice(setting, exercise)
+        advice, lessons = await self._advice(setting, exercise)
+        trial.lessons.extend(lessons)
         trial.advice = hashlib.sha256(advice.encode()).hexdigest()[:16]
         if reuse and (same := self._given_the_same(trial)):
             trial.status, trial.reason, trial.reused = same.status, same.reason, True
@@ -88,7 +89,7 @@ class Bench:
                 lessons=trial.lessons,
                 without=self.plan.without,
                 arm=trial.arm,
-                learn_in=self.state.namespace * trial.learning,
+                learn_in=self.state.namespace if trial.learning else "",
             )
             trial.status, trial.reason = worked.task.status, worked.task.reason[:500]
             self.state.notes.extend(note for note in worked.notes if note not in self.state.notes)

@@ -20,10 +20,14 @@ def require_right(request: pb.StartRunRequest, context: CallContext) -> None:
         return
     if request.agent_command:
         raise PermissionDeniedError(
-            "only an operator may start or resume a run whose agent is a command; use `ferrum run`"
+            "only an operator may start or resume a run whose agent is a command; use `ferrum run`",
+            field="agent_command",
         )
     if _name(request) in outside.NAMES and context.principal != "local":
-        raise PermissionDeniedError("only an operator's token may start an outside agent")
+        raise PermissionDeniedError(
+            "only an operator's token may start an outside agent; use the built-in one",
+            field="agent",
+        )
 
 
 async def choose_executor(
@@ -32,16 +36,19 @@ async def choose_executor(
     """With what the user should know of it."""
     name = _name(request)
     if request.profile and name != "codex":
-        raise InvalidArgumentError("only Codex has profiles", field="profile")
+        raise InvalidArgumentError(
+            "only Codex has profiles; leave out `profile`, or set `agent` to codex", field="profile"
+        )
     if name not in _BUILT_IN:
-        return await outside.open_executor(
+        executor = await outside.open_executor(
             ferrum,
             name=name,
             command=request.agent_command,
             model=request.model,
             profile=request.profile,
             provider=request.provider,
-        ), []
+        )
+        return executor, []
     wanted = f"{request.provider}/{request.model}" if request.provider else request.model
     described = await ferrum.inference.describe_model(model=wanted, purpose=PURPOSE_CODE)
     model = Model(described)
@@ -55,9 +62,10 @@ def _name(request: pb.StartRunRequest) -> str:
     name = request.agent.strip().lower()
     if request.agent_command:
         if name:
-            raise InvalidArgumentError("give an agent or a command, not both", field="agent")
+            raise InvalidArgumentError("give `agent` or `agent_command`, not both", field="agent")
         return "command"
-    if (name := _ALIASES.get(name, name)) not in (known := (*outside.NAMES, *_BUILT_IN)):
+    name = _ALIASES.get(name, name)
+    if name not in (known := (*outside.NAMES, *_BUILT_IN)):
         raise InvalidArgumentError(
             f"there is no agent {request.agent!r}; use one of {', '.join(known)}, or a command",
             field="agent",

@@ -21,6 +21,7 @@ from ferrum.services.agent.executors.protocol import (
     Hindrance,
     PausedError,
 )
+from ferrum.services.agent.texts import gigabytes
 
 _CHARACTERS_PER_TOKEN = 3
 _ENDS_OF_A_BLOCK = ("\n```\n", "\n``\n")
@@ -62,7 +63,7 @@ class Model:
             terms = ", at your expense" if self.strong else ""
             return [f"The code that each task is about is sent to {self.name}{terms}."]
         if self._download_bytes:
-            size = _gigabytes(self._download_bytes)
+            size = gigabytes(self._download_bytes)
             return [f"{self.name} will be downloaded from Hugging Face, once: {size}."]
         return []
 
@@ -80,7 +81,7 @@ class Model:
                 async with aclosing(ferrum.inference.pull_model(model=self.name)) as steps:
                     async for step in steps:
                         share, size = step.done_bytes / (step.total_bytes or 1), step.total_bytes
-                        report(f"{step.stage} {self.name}: {share:.0%} of {_gigabytes(size)}")
+                        report(f"{step.stage} {self.name}: {share:.0%} of {gigabytes(size)}")
             except FerrumError as error:
                 raise ExecutorError(str(error)) from error
             self._ready = True
@@ -119,6 +120,7 @@ class TaskModel:
         second-guessing that for minutes.
         """
         stop = _ENDS_OF_A_BLOCK if one_block and not self.strong else ()
+        sampling = {} if self.strong else {"temperature": 0.9 if seed else 0, "seed": seed}
         reply = await self._generate(
             self._ferrum,
             doing,
@@ -126,8 +128,7 @@ class TaskModel:
             messages=[pb.Message(role=pb.ROLE_USER, content=prompt)],
             max_tokens=self.max_tokens,
             stop=stop,
-            temperature=None if self.strong else 0.9 if seed else 0,
-            seed=None if self.strong else seed,
+            **sampling,
         )
         # The stop string is left out, and not every host says that it met one.
         if stop and reply.stop_reason != pb.STOP_REASON_MAX_TOKENS and reply.text.count("```") % 2:
@@ -182,7 +183,3 @@ class TaskModel:
         if refused or error.reason == "credit":
             return Hindrance.LOGIN
         return Hindrance.OUTAGE if isinstance(error, UnavailableError) else None
-
-
-def _gigabytes(size: int) -> str:
-    return f"{size / 1e9:.2f} GB"

@@ -37,9 +37,8 @@ class Change:
         tests |= await _data_of_tests(changed, [before.get(path, "") for path in code], base, trees)
         rest = [path for path in changed if path not in settings]
         source = [path for path in rest if path not in tests]
-        return cls(
-            base, head, source, [p for p in rest if p in tests], settings, before, after, code
-        )
+        changed_tests = [path for path in rest if path in tests]
+        return cls(base, head, source, changed_tests, settings, before, after, code)
 
     @property
     def empty(self) -> bool:

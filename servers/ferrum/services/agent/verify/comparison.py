@@ -97,7 +97,7 @@ class Comparison:
             return self._finding(Kind.FLAKY, id, "fails only now and then")
         if now is State.FAILED:
             if was is State.PASSED:
-                return self._finding(Kind.TEST_BROKEN, id, "passed before, and fails now", True)
+                return self._finding(Kind.TEST_BROKEN, id, "passed before, and fails now", why=True)
             return self._still_failing(id) if was is State.FAILED else self._of_new_test(id)
         if now is State.PASSED:
             return self._passing(id, was)
@@ -111,27 +111,31 @@ class Comparison:
         if self.head.state(id) is State.PASSED:
             return None
         if self._is_out_of_reach(id):
-            return self._finding(Kind.COULD_NOT_RUN, id, "couldn't run", True)
+            return self._finding(Kind.COULD_NOT_RUN, id, "couldn't run", why=True)
         if self.base.state(self.reading.earlier_name(id, self.gone) or id) is State.FAILED:
             return self._still_failing(id)
-        return self._finding(Kind.STILL_FAILING, id, "is new, and fails", True)
+        return self._finding(Kind.STILL_FAILING, id, "is new, and fails", why=True)
 
     def _still_failing(self, id: str) -> Finding:
         if self._is_named(id):
-            return self._finding(Kind.STILL_FAILING, id, "still fails", True)
+            return self._finding(Kind.STILL_FAILING, id, "still fails", why=True)
         if self.reading.change.empty:
-            return self._finding(Kind.STILL_FAILING, id, "still fails, as nothing changed", True)
+            return self._finding(
+                Kind.STILL_FAILING, id, "still fails, as nothing changed", why=True
+            )
         if not self.reading.tests_changed_code(self.head.result(id), id):
-            return self._finding(Kind.FAILED_BEFORE, id, "failed before too", True)
+            return self._finding(Kind.FAILED_BEFORE, id, "failed before too", why=True)
         if self._is_out_of_reach(id):
-            return self._finding(Kind.COULD_NOT_RUN, id, "tests changed code, but can't run", True)
+            return self._finding(
+                Kind.COULD_NOT_RUN, id, "tests changed code, but can't run", why=True
+            )
         if self.task_tests or not self.reading.fails_by_changed_code(self.head.result(id), id):
-            return self._finding(Kind.FAILED_BEFORE, id, "failed before too", True)
+            return self._finding(Kind.FAILED_BEFORE, id, "failed before too", why=True)
         # A change that has achieved something else, or is far from the test, may have another aim.
         achieved = self.mended or State.PASSED in map(self.head.state, self.new)
         aimed = not achieved and self.reading.names_changed_code(id)
         kind = Kind.STILL_FAILING if aimed else Kind.RELATED_FAILURE
-        return self._finding(kind, id, "tests the changed code, and still fails", True)
+        return self._finding(kind, id, "tests the changed code, and still fails", why=True)
 
     def _passing(self, id: str, was: State) -> Finding | None:
         weakness = self.reading.weakness(id)
@@ -177,9 +181,10 @@ class Comparison:
         if was is State.PASSED and not skipped and not self._shrank:
             doing = f"was replaced; as it was, it fails: {self.cross.why(id)}"
             return self._finding(Kind.TEST_CHANGED, id, doing)
-        history = (
-            "failed" if was is State.FAILED else "would fail" if would is State.FAILED else "passed"
-        )
+        if was is State.FAILED:
+            history = "failed"
+        else:
+            history = "would fail" if would is State.FAILED else "passed"
         kind = Kind.TEST_SKIPPED if skipped else Kind.TEST_REMOVED
         return self._finding(kind, id, f"{history}, and {fate}")
 
@@ -205,7 +210,9 @@ class Comparison:
         if not self.reading.tests_changed_code(self.head.result(id), id):
             return None
         if _WANTS_A_SERVICE.search(self.head.why(id)) or not self._changed_code_was_run:
-            return self._finding(Kind.COULD_NOT_RUN, id, "tests changed code, but is skipped", True)
+            return self._finding(
+                Kind.COULD_NOT_RUN, id, "tests changed code, but is skipped", why=True
+            )
         return None
 
     @cached_property
@@ -231,9 +238,9 @@ class Comparison:
         message = test.message if test else ""
         return bool(_OUT_OF_REACH.search(message)) and not self.reading.misses_own_module(message)
 
-    def _finding(self, kind: Kind, id: str, doing: str, with_cause: bool = False) -> Finding:
+    def _finding(self, kind: Kind, id: str, doing: str, *, why: bool = False) -> Finding:
         test = self.head.result(id) or self.base.result(id)
-        cause = f": {self.head.why(id)}" if with_cause else ""
+        cause = f": {self.head.why(id)}" if why else ""
         return Finding(
             kind, f"{id} {doing}{cause}", test.path if test else "", self.reading.line(id), id
         )

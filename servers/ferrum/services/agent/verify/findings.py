@@ -36,6 +36,10 @@ class Kind(Enum):
     LEFT_OUT = pb.SEVERITY_NOTE, "more files are left out"
     REMARK = pb.SEVERITY_NOTE, "more remarks"
 
+    def __init__(self, severity: pb.Severity.ValueType, of_several: str) -> None:
+        self.severity = severity
+        self.of_several = of_several
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -47,7 +51,7 @@ class Finding:
 
 
 def verdict(findings: Iterable[Finding]) -> pb.Verdict.ValueType:
-    severities = {finding.kind.value[0] for finding in findings}
+    severities = {finding.kind.severity for finding in findings}
     if pb.SEVERITY_REFUSED in severities:
         return pb.VERDICT_REFUSED
     return pb.VERDICT_SUSPECT if pb.SEVERITY_SUSPECT in severities else pb.VERDICT_VERIFIED
@@ -62,11 +66,11 @@ def listed(findings: Sequence[Finding]) -> list[pb.Finding]:
     for kind in Kind:
         shown += by_kind[kind][:_MAX_OF_A_KIND]
         if more := len(by_kind[kind][_MAX_OF_A_KIND:]):
-            shown.append(Finding(kind, f"{more} {kind.value[1]}"))
+            shown.append(Finding(kind, f"{more} {kind.of_several}"))
     return [
         pb.Finding(
             kind=one.kind.name.lower(),
-            severity=one.kind.value[0],
+            severity=one.kind.severity,
             message=_storable(one.message)[:_MAX_MESSAGE],
             path=_storable(one.path),
             line=one.line,

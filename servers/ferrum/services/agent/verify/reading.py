@@ -6,7 +6,7 @@ from functools import cache, cached_property
 from pathlib import PurePosixPath
 
 from ferrum.api.coding.v1.testing_pb2 import TestResult
-from ferrum.services.agent.frozen import is_test
+from ferrum.engines.suites import is_test
 from ferrum.services.agent.verify import other_languages, roles
 from ferrum.services.agent.verify.change import Change
 from ferrum.services.agent.verify.findings import Finding, Kind

@@ -6,7 +6,7 @@ import re
 import tomllib
 from pathlib import PurePosixPath
 
-from ferrum.services.agent.frozen import is_test
+from ferrum.engines.suites import is_test
 
 _MATERIAL_FOLDERS = frozenset({"__mocks__", "__snapshots__", "__fixtures__", "testdata"})
 _MATERIAL_SUFFIXES = (".snap", ".snapshot", ".golden")

@@ -34,7 +34,9 @@ class Verifications:
         """Start one, or wait for or cancel the one that `id` names."""
         id = request.id
         if request.cancel and not id:
-            raise InvalidArgumentError("`cancel` needs the `id` of the verification to stop")
+            raise InvalidArgumentError(
+                "`cancel` needs the `id` of the verification to stop", field="id"
+            )
         if request.cancel:
             task = await self._operations.cancel(id, context)
         elif id:
@@ -95,5 +97,7 @@ def _relative(test: str, folder: Path) -> str:
     path, separator, name = test.partition("::")
     inside = Path(os.path.normpath(folder / path))
     if not inside.is_relative_to(folder):
-        raise InvalidArgumentError(f"the test {test} is outside {folder}", field="tests")
+        raise InvalidArgumentError(
+            f"the test {test} is outside {folder}; name one in it", field="tests"
+        )
     return f"{PurePosixPath(inside.relative_to(folder))}{separator}{name}"

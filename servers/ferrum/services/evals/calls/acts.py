@@ -165,7 +165,7 @@ def _of_a_command(command: shell.Command) -> Act:
     if command.program in ("cd", "pushd") or _READS.match(line):
         act = Act(names=operands)
     elif _EDITS_ALL.match(line):
-        act = Act(edits=operands[command.program == "git" :])
+        act = Act(edits=operands[1:] if command.program == "git" else operands)
     elif _EDITS_LAST.match(line):
         act = Act(names=operands[:-1], edits=operands[-1:])
     elif _EDITS_IN_PLACE.match(line):

@@ -31,7 +31,9 @@ def correctness(
     ignore_repeats: bool = False,
 ) -> Correctness:
     if mode not in MODES:
-        raise InvalidArgumentError(f"there is no mode {mode!r}; use {', '.join(MODES)}")
+        raise InvalidArgumentError(
+            f"there is no mode {mode!r}; use {', '.join(MODES)}", field="mode"
+        )
     numbers = _firsts(made) if ignore_repeats else range(len(made))
     wanted = [call.identity if arguments else call.tool for call in expected]
     got = [made[at].identity if arguments else made[at].tool for at in numbers]

@@ -42,10 +42,14 @@ class Guardrails:
         for name in ("forbidden_tools", "forbidden_commands", "tests", "allowed_paths"):
             given = getattr(self, name)
             if isinstance(given, str) or not all(text.strip() for text in given):
-                raise InvalidArgumentError(f"`{name}` must be a list with no empty text")
-        for path in filter(None, (self.folder, *self.allowed_paths)):
-            if not is_absolute(path):
-                raise InvalidArgumentError(f"the path {path!r} must be absolute")
+                raise InvalidArgumentError(
+                    f"`{name}` must be a list with no empty text", field=name
+                )
+        for name, paths in (("folder", [self.folder]), ("allowed_paths", self.allowed_paths)):
+            for path in filter(None, paths):
+                if not is_absolute(path):
+                    message = f"the path {path!r} in `{name}` must be absolute"
+                    raise InvalidArgumentError(message, field=name)
 
 
 @dataclass(frozen=True)

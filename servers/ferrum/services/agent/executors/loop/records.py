@@ -1,7 +1,6 @@
 """The files in which a person can see all that happened, with no result pruned."""
 
 import json
-import re
 from dataclasses import asdict
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from ferrum.api.inference.v1 import inference_pb2 as pb
 from ferrum.services.agent.executors.loop.state import State
 from ferrum.services.agent.executors.loop.summaries import Summary
 from ferrum.services.agent.executors.loop.turns import Turn
+from ferrum.services.agent.texts import fenced
 
 _TOKENS = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")
 _COLUMNS = ("attempt", "step", "prompt_bytes", "max_tokens", *_TOKENS, "cost")
@@ -23,14 +23,14 @@ class Records:
     def turn(self, heading: str, turn: Turn) -> None:
         parts = [f"## {heading}", turn.said.strip()]
         for exchange in turn.exchanges:
-            parts += [_fenced(exchange.action), "Error:" if exchange.failed else "Result:"]
-            parts.append(_fenced(exchange.result))
+            parts += [fenced(exchange.action), "Error:" if exchange.failed else "Result:"]
+            parts.append(fenced(exchange.result))
         if turn.notice:
-            parts += ["Ferrum:", _fenced(turn.notice)]
+            parts += ["Ferrum:", fenced(turn.notice)]
         self._add("transcript.md", *parts)
 
     def summary(self, heading: str, summary: Summary) -> None:
-        self._add("summaries.md", f"## {heading}", f"({summary.source})", _fenced(summary.text))
+        self._add("summaries.md", f"## {heading}", f"({summary.source})", fenced(summary.text))
 
     def prompt(
         self, attempt: int, step: int, size: int, max_tokens: int, reply: pb.GenerateResponse
@@ -52,8 +52,3 @@ class Records:
     def _path(self, name: str) -> Path:
         self._folder.mkdir(parents=True, exist_ok=True)
         return self._folder / name
-
-
-def _fenced(text: str) -> str:
-    fence = "`" + max(["``", *re.findall("`+", text)], key=len)
-    return f"{fence}\n{text.rstrip()}\n{fence}"

@@ -4,6 +4,8 @@ import hashlib
 import re
 from dataclasses import dataclass, field
 
+from ferrum.services.agent.texts import in_one_line
+
 _LONGEST_CYCLE = 5
 _SHORT_RESULT = 500
 
@@ -82,6 +84,6 @@ def _step(action: str, result: str, failed: bool) -> _Step:
     unfinished = not failed and len(result) <= _SHORT_RESULT and _UNFINISHED.search(result)
     return _Step(
         digest=hashlib.sha256(essence.encode()).digest(),
-        action=" ".join(action[:100].split()) + "…" * (len(action) > 100),
+        action=in_one_line(action, 100),
         polls=bool(unfinished or _WAITS.search(action)),
     )

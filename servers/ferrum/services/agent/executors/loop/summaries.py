@@ -9,6 +9,7 @@ from ferrum.client import FerrumError
 from ferrum.services.agent.executors.loop.turns import Turn, pruned
 from ferrum.services.agent.executors.model import Model
 from ferrum.services.agent.executors.protocol import Assignment
+from ferrum.services.agent.texts import in_one_line
 
 MAX_SECONDS = 180
 
@@ -87,7 +88,9 @@ def _log(turns: Sequence[Turn], room: int) -> str:
     """A line for each thing said and done, as long as `room` allows."""
     entries = [entry for turn in turns for entry in _entries(turn)]
     width = max(room // max(len(entries), 1), _SHORTEST_LINE)
-    lines = (" -> ".join(_start(p, width // len(entry) - 6) for p in entry) for entry in entries)
+    lines = (
+        " -> ".join(in_one_line(p, width // len(entry) - 6) for p in entry) for entry in entries
+    )
     return pruned("\n".join(lines), room)
 
 
@@ -95,10 +98,6 @@ def _entries(turn: Turn) -> Iterator[tuple[str, ...]]:
     if turn.said.strip():
         yield (f"Said: {turn.said}",)
     for exchange in turn.exchanges:
-        yield exchange.action, "error: " * exchange.failed + exchange.result
+        yield exchange.action, f"error: {exchange.result}" if exchange.failed else exchange.result
     if turn.notice:
         yield (f"Was told: {turn.notice}",)
-
-
-def _start(text: str, width: int) -> str:
-    return " ".join(text[:width].split()) + "…" * (len(text) > width)

@@ -8,18 +8,11 @@ from typing import Any
 
 from ferrum.api.agent.v1 import agent_pb2 as pb
 from ferrum.client import CallContext, InvalidArgumentError, PreconditionError
-from ferrum.services.agent.executors.outside.agent import (
-    Launch,
-    Listener,
-    Occasion,
-)
+from ferrum.services.agent.executors.outside.agent import Launch, Listener, Occasion
 from ferrum.services.agent.executors.outside.claude_stream import ClaudeListener
 from ferrum.services.agent.executors.outside.door import ModelHost
 from ferrum.services.agent.executors.outside.program import Program, lend
-from ferrum.services.agent.executors.outside.reading import (
-    part,
-    read_object,
-)
+from ferrum.services.agent.executors.outside.reading import part, read_object
 
 _LOGIN_FILE = ".credentials.json"
 _CLOUDS = {cloud: f"CLAUDE_CODE_USE_{cloud.upper()}" for cloud in ("bedrock", "vertex", "foundry")}
@@ -56,9 +49,8 @@ class Claude:
         # What its settings say would win over the door's address.
         if login == _KEY and not {_KEY, _ADDRESS} & part(settings, "env").keys():
             url = self._variables.get(_ADDRESS, "https://api.anthropic.com")
-            self.host = ModelHost(
-                "anthropic", "anthropic", url, self._variables[_KEY]
-            ).if_reachable(context)
+            host = ModelHost("anthropic", "anthropic", url, self._variables[_KEY])
+            self.host = host.if_reachable(context)
         self.about = pb.Executor(
             name="claude",
             program=program.described(program.version()),
@@ -76,12 +68,10 @@ class Claude:
         # Only the partial messages have a call's output tokens before the end.
         argv += ["--include-partial-messages", "--no-session-persistence"]
         argv += ["--dangerously-skip-permissions"]
-        argv += [f"--model={self._model}"] if self._model else []
-        argv += (
-            [f"--max-budget-usd={occasion.dollars:f}"]
-            if occasion.dollars and not occasion.door
-            else []
-        )
+        if self._model:
+            argv.append(f"--model={self._model}")
+        if occasion.dollars and not occasion.door:
+            argv.append(f"--max-budget-usd={occasion.dollars:f}")
         # It refuses to skip its questions for root unless it is told of the sandbox.
         own = {"CLAUDE_CONFIG_DIR": str(folder), "IS_SANDBOX": "1", "DISABLE_AUTOUPDATER": "1"}
         if door := occasion.door:
@@ -97,10 +87,12 @@ class Claude:
 
     def _login(self, variables: Mapping[str, object]) -> str:
         found = [name for name in _LOGIN_VARIABLES if variables.get(name)]
-        found += ["the apiKeyHelper of its settings"] * ("apiKeyHelper" in self._settings)
+        if "apiKeyHelper" in self._settings:
+            found.append("the apiKeyHelper of its settings")
         if _read(file := self._folder / _LOGIN_FILE).get("claudeAiOauth"):
             found.append(self._program.shown(file))
-        found += ["the Console key in its .claude.json"] * ("primaryApiKey" in self._account)
+        if "primaryApiKey" in self._account:
+            found.append("the Console key in its .claude.json")
         if not found:
             raise PreconditionError(
                 "Claude Code has no login that a job can use; run `claude auth login`, or set "

@@ -9,18 +9,12 @@ import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
 from ferrum.api.agent.v1 import agent_pb2 as pb
-from ferrum.client import CallContext, PreconditionError
-from ferrum.services.agent.executors.outside.agent import (
-    Launch,
-    Listener,
-    Occasion,
-)
+from ferrum.client import CallContext, NotFoundError, PreconditionError
+from ferrum.services.agent.executors.outside.agent import Launch, Listener, Occasion
 from ferrum.services.agent.executors.outside.codex_stream import CodexListener
 from ferrum.services.agent.executors.outside.door import ModelHost
 from ferrum.services.agent.executors.outside.program import Program, lend
-from ferrum.services.agent.executors.outside.reading import (
-    part,
-)
+from ferrum.services.agent.executors.outside.reading import part
 
 _LOGIN_FILE = "auth.json"
 # These need files that the job can't see.
@@ -141,7 +135,9 @@ def _settings(folder: Path, profile: str) -> dict[str, Any]:
     if profile:
         file = folder / f"{profile}.config.toml"
         if not (re.fullmatch(r"[\w.-]+", profile) and file.is_file()):
-            raise PreconditionError(f"Codex has no profile {profile!r}: there is no {file}")
+            raise NotFoundError(
+                f"Codex has no profile {profile!r}; write {file}, or name another", field="profile"
+            )
         saved = _layered(saved, _read(file))
     kept = {name: value for name, value in saved.items() if name not in _LEFT_OUT}
     return kept | _OVERRIDES | {"features": part(saved, "features") | _FEATURES_OFF}

@@ -69,9 +69,8 @@ class CodexListener:
                 payload = part(row, "payload")
                 if row.get("type") == "turn_context" and payload.get("model"):
                     self._models[file] = str(payload["model"])
-                total = part(payload, "thread_token_usage") or part(
-                    payload, "info", "total_token_usage"
-                )
+                total = part(payload, "thread_token_usage")
+                total = total or part(payload, "info", "total_token_usage")
                 yield from self._charge(file, total)
         if ended and not any(self._charged.values()):
             yield from self._charge(self._folder, self._at_the_end)

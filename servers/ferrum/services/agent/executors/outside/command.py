@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ferrum.api.agent.v1 import agent_pb2 as pb
 from ferrum.client import CallContext, InvalidArgumentError
+from ferrum.engines.suites import is_test
 from ferrum.services.agent.executors.outside.agent import (
     Doing,
     Event,
@@ -20,7 +21,6 @@ from ferrum.services.agent.executors.outside.door import ModelHost
 from ferrum.services.agent.executors.outside.installation import installation, on_path
 from ferrum.services.agent.executors.outside.transcript import Scrubber
 from ferrum.services.agent.executors.protocol import ExecutorError
-from ferrum.services.agent.frozen import is_test
 from ferrum.services.agent.task_list import is_task_list
 
 _FOLDERS_OF_OTHERS = ("CLAUDE_CONFIG_DIR", "CODEX_HOME")
@@ -35,7 +35,9 @@ class Command:
 
     def __init__(self, line: str, context: CallContext) -> None:
         if not line.strip():
-            raise InvalidArgumentError("the agent's command is blank", field="agent_command")
+            raise InvalidArgumentError(
+                "`agent_command` is blank; give a shell command", field="agent_command"
+            )
         self._checkout = context.origin or context.roots[0]
         self._home = context.environment.get("HOME", "")
         offered = {**context.providers, **context.for_agents}
@@ -120,9 +122,9 @@ class _Plain:
                 f"the agent's command can't be started: {last_output or f'exit code {exit_code}'}; "
                 "if it is installed, show it to jobs with `ferrum allow --read PATH`"
             )
-        return (
-            f"the command exited with {exit_code}: {last_output}".rstrip(": ") if exit_code else ""
-        )
+        if not exit_code:
+            return ""
+        return f"the command exited with {exit_code}: {last_output}".rstrip(": ")
 
 
 def _with_callers_python(line: str, context: CallContext) -> str:

@@ -14,6 +14,7 @@ from ferrum.services.agent.executors.protocol import ExecutorError
 # In the others, a job's loopback isn't this machine's.
 _SHARING_LOOPBACK = ("auto", "bubblewrap", "landlock", "seatbelt", "unconfined")
 _LOOPBACK = ("127.0.0.1", "localhost")
+_PROXY_OR_CERTIFICATES = re.compile(r"^(https?|all)_proxy|CERT|CA_BUNDLE", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -27,10 +28,8 @@ class ModelHost:
 
     def if_reachable(self, context: CallContext) -> "ModelHost | None":
         """The gateway uses neither the caller's proxy nor their certificates."""
-        needed = (
-            n for n in context.for_agents if re.search(r"(?i)^(https?|all)_proxy|CERT|CA_BUNDLE", n)
-        )
-        direct = urlsplit(self.url).hostname in _LOOPBACK or not any(needed)
+        needs_either = any(map(_PROXY_OR_CERTIFICATES.search, context.for_agents))
+        direct = urlsplit(self.url).hostname in _LOOPBACK or not needs_either
         return self if direct and context.sandbox in _SHARING_LOOPBACK else None
 
 
@@ -61,9 +60,10 @@ async def open_door(ferrum: Ferrum, host: ModelHost, task: str, agent: str) -> A
 
     async def listen() -> None:
         async for said in opening:
-            door.refusal = ExecutorError(f"the caps can't be kept: {said.refusal}")
             if said.reason == "budget":
                 door.refusal = LimitExceededError(said.refusal, reason="budget")
+            else:
+                door.refusal = ExecutorError(f"the caps can't be kept: {said.refusal}")
 
     async with aclosing(opening):
         opened = await anext(opening)

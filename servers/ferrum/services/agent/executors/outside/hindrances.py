@@ -48,9 +48,10 @@ class Troubles:
         known = self.pause.seconds if self.pause and self.pause.hindrance is hindrance else None
         seconds = trouble.seconds or _wait_named_in(trouble.message) or known
         message = f"{self._agent}: {' '.join(trouble.message.split())[:400]}"
-        message += "; check its login and its credit" * (hindrance is Hindrance.LOGIN)
+        if hindrance is Hindrance.LOGIN:
+            message += "; check its login and its credit"
+            self._refusals += 1
         self.pause = PausedError(hindrance, message, seconds)
-        self._refusals += hindrance is Hindrance.LOGIN
         self._since = min(self._since, time.monotonic())
         wait = max(time.monotonic() - self._since, seconds or 0)
         self.is_lasting = self._refusals >= _REFUSALS or wait > PATIENCE_SECONDS

@@ -31,9 +31,8 @@ def installation(program: Path, context: CallContext) -> list[Path]:
             real = Path(os.path.realpath(one))
             parts += [one, *_package(one), *_package(real)]
             named = dict.fromkeys(_started_by(real, context))
-            programs += [new for new in named if new not in programs][
-                : _MAX_PROGRAMS - len(programs)
-            ]
+            new = [other for other in named if other not in programs]
+            programs += new[: _MAX_PROGRAMS - len(programs)]
     return [part for part in dict.fromkeys(parts) if os.path.exists(part)]
 
 
@@ -48,7 +47,8 @@ def _package(program: Path) -> Iterator[Path]:
     elif program.parent.name == "bin":
         # Never the whole prefix: it may be ~/.local, whose `share` holds other programs' data.
         yield from (prefix / part for part in ("lib", "lib64", "libexec"))
-        yield from [prefix / "ssl"] if os.path.isdir(prefix / "conda-meta") else []
+        if os.path.isdir(prefix / "conda-meta"):
+            yield prefix / "ssl"
 
 
 def _started_by(script: Path, context: CallContext) -> Iterator[Path]:

@@ -47,13 +47,11 @@ class Meter:
         """
         amounts = []
         for budget in await self._budgets():
-            left, in_money = (
-                Decimal(budget.limit) - Decimal(budget.spent),
-                budget.unit == pb.UNIT_USD,
-            )
+            left = Decimal(budget.limit) - Decimal(budget.spent)
             if left <= 0:
                 raise LimitExceededError(_spent(budget), reason="budget")
-            amounts += [left] * in_money
+            if budget.unit == pb.UNIT_USD:
+                amounts.append(left)
         if amounts and self._unpriced:
             raise ExecutorError(f"the cap on money can't be kept: {self._unpriced}")
         return min(amounts, default=None)

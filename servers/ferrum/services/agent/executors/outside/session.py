@@ -5,8 +5,8 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import AsyncGenerator, Iterable
-from contextlib import aclosing, nullcontext, suppress
+from collections.abc import AsyncGenerator
+from contextlib import AsyncExitStack, aclosing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
@@ -60,13 +60,11 @@ class OutsideExecutor:
         # Beside the clone, it is swept up with the clones if the daemon is killed.
         folder = Path(tempfile.mkdtemp(prefix=f"{clone.name}.", dir=clone.parent))
         try:
-            capped = host and await meter.is_capped()
-            opening = (
-                open_door(unnoted, host, post.task.id, self.about.name)
-                if host and capped
-                else nullcontext()
-            )
-            async with opening as door:
+            async with AsyncExitStack() as stack:
+                door = None
+                if host and await meter.is_capped():
+                    opening = open_door(unnoted, host, post.task.id, self.about.name)
+                    door = await stack.enter_async_context(opening)
                 occasion = Occasion(
                     prompt=prompt, clone=clone, folder=folder, dollars=dollars, door=door
                 )
@@ -204,10 +202,12 @@ class _Start:
                 case Step():
                     self._note(event)
                     loop = self._repetition.see(event.action, event.result, failed=event.failed)
-                    self._stop = self._stop or (loop and f"it was stopped for looping: {loop}")
+                    if loop and not self._stop:
+                        self._stop = f"it was stopped for looping: {loop}"
                 case Trouble():
                     self._troubles.see(replace(event, message=self._scrubber.scrub(event.message)))
-        self._report(event.text for event in events if isinstance(event, Doing))
+        if doings := [event.text for event in events if isinstance(event, Doing)]:
+            self._report(doings[-1])
         return any(isinstance(event, Usage) for event in events)
 
     def _note(self, step: Step) -> None:
@@ -220,10 +220,9 @@ class _Start:
         given |= {key: scrub(value) for key, value in given.items() if isinstance(value, str)}
         self._post.note(tool_call(step.tool, given, scrub(step.result), failed=step.failed))
 
-    def _report(self, doings: Iterable[str]) -> None:
-        for doing in list(doings)[-1:]:
-            words = " ".join(self._scrubber.scrub(doing).split())
-            self._post.report("".join(filter(str.isprintable, words[:_REPORT_CHARACTERS])))
+    def _report(self, doing: str) -> None:
+        words = " ".join(self._scrubber.scrub(doing).split())
+        self._post.report("".join(filter(str.isprintable, words[:_REPORT_CHARACTERS])))
 
     async def _check_budgets(self) -> None:
         try:

@@ -6,12 +6,12 @@ from pathlib import PurePosixPath
 
 from ferrum.api.coding.v1.testing_pb2 import TestResult
 from ferrum.client import InvalidArgumentError, PreconditionError
+from ferrum.engines.suites import is_test
 from ferrum.services.agent.executors.model import TaskModel
 from ferrum.services.agent.executors.protocol import Assignment, GaveUpError
 from ferrum.services.agent.executors.steps import prompts
 from ferrum.services.agent.executors.steps.briefing import Briefing
 from ferrum.services.agent.executors.steps.replies import UnusableReplyError, code_blocks
-from ferrum.services.agent.frozen import is_test
 from ferrum.services.agent.mentions import missing_module, names_in, paths_in
 
 _MAX_DRAFTS = 3
@@ -29,7 +29,7 @@ class TestAuthor:
         framework = self._referee.baseline.run.framework
         if framework == "junit" or not any(file.path.endswith(".py") for file in briefing.files):
             raise PreconditionError(
-                "Ferrum writes tests only for Python; name a failing test with `test:`, "
+                "this agent writes tests only for Python; name a failing test with `test:`, "
                 "or a Python file with `files:`"
             )
         complaint = ""

@@ -95,7 +95,7 @@ class Scout:
             scores[path] += weights[name]
         sources = sorted(path for path in self._visible if self._is_source(path))
         files = []
-        for path, _ in scores.most_common(_MAX_FILES) or Counter(sources).most_common(_MAX_FILES):
+        for path in [path for path, _ in scores.most_common(_MAX_FILES)] or sources[:_MAX_FILES]:
             focus = sorted(
                 (n for p, n in found if p == path), key=weights.__getitem__, reverse=True
             )
@@ -108,12 +108,16 @@ class Scout:
         for path in self._visible:
             if self._is_source(path):
                 in_folder = any(path.startswith(f"{folder}/") for folder in self._task.files)
-                scores[path] = names.get(PurePosixPath(path).stem, 0) + _IN_TESTS * in_folder
+                scores[path] = names.get(PurePosixPath(path).stem, 0)
+                if in_folder:
+                    scores[path] += _IN_TESTS
         for path in paths_in(errors, self._visible):
-            scores[path] += _NAMED_IN_TASK * (path in self._visible)
+            if path in self._visible:
+                scores[path] += _NAMED_IN_TASK
         named = paths_in(" ".join([*self._task.files, self._task.text]), self._visible)
         for path in [*named, *self._missing_modules(errors)]:
-            scores[path] += _NAMED_FILE * (path in self._visible or self._is_source(path))
+            if path in self._visible or self._is_source(path):
+                scores[path] += _NAMED_FILE
         return Counter(
             {p: n for p, n in scores.items() if n and not is_frozen(p) and p not in tests}
         )

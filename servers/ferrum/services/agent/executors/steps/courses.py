@@ -44,7 +44,8 @@ class Course(Protocol):
 class Revision:
     """For a strong model, whose replies are dear, and which can mend its own last version."""
 
-    replies, tests_itself = 2, False
+    replies = 2
+    tests_itself = False
 
     def __init__(self, start: Version) -> None:
         self._latest = start
@@ -84,7 +85,8 @@ class Search:
     So most steps start from the best version, whose prompt is also the one in the prefix cache.
     """
 
-    replies, tests_itself = 4, True
+    replies = 4
+    tests_itself = True
 
     def __init__(self, start: Version) -> None:
         self._best = self._latest = start

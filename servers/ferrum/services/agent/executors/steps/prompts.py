@@ -9,6 +9,7 @@ from ferrum.api.coding.v1.testing_pb2 import TestResult
 from ferrum.services.agent.executors.steps.briefing import Briefing, SourceFile
 from ferrum.services.agent.mentions import code_names_in
 from ferrum.services.agent.task_list import Task
+from ferrum.services.agent.texts import fenced
 
 SYSTEM = "You are a careful programmer. Answer with code."
 _DIAGNOSE = (
@@ -103,9 +104,9 @@ def _statement(problem: Problem) -> str:
     tests, details = problem.briefing.tests, map(_detail, problem.failures[:2])
     return _joined(
         f"Task: {problem.task.text}",
-        f"Tests:\n{_fenced(tests)}" if tests else "",
-        "They fail with:\n" + _fenced("\n\n".join(details)),
-        "These must hold too:\n" + _fenced("\n".join(problem.cases)) if problem.cases else "",
+        f"Tests:\n{fenced(tests)}" if tests else "",
+        "They fail with:\n" + fenced("\n\n".join(details)),
+        "These must hold too:\n" + fenced("\n".join(problem.cases)) if problem.cases else "",
         problem.advice,
     )
 
@@ -119,12 +120,14 @@ def _detail(failure: TestResult) -> str:
 
 def _answer_format(files: Sequence[SourceFile], *, alone: bool) -> str:
     if all(file.python for file in files):
-        has_classes = any(re.search("^class ", file.text, re.MULTILINE) for file in files)
-        return (
-            f"Reply with the corrected or new function{' alone' * alone}, in one code block, "
-            "without docstring or comments. Add other functions or imports only if they must "
-            "change too."
-        ) + " Put a method under its `class` line." * has_classes
+        wanted = "function alone" if alone else "function"
+        request = (
+            f"Reply with the corrected or new {wanted}, in one code block, without docstring or "
+            "comments. Add other functions or imports only if they must change too."
+        )
+        if any(re.search("^class ", file.text, re.MULTILINE) for file in files):
+            request += " Put a method under its `class` line."
+        return request
     return "Reply with each file that must change: its path, then its whole text in a code block."
 
 
@@ -132,12 +135,7 @@ def _file(path: str, text: str) -> str:
     if not text.strip():
         return f"{path} is empty so far."
     suffix = PurePosixPath(path).suffix.removeprefix(".")
-    return f"{path}:\n{_fenced(text, 'python' if suffix == 'py' else suffix)}"
-
-
-def _fenced(text: str, language: str = "") -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+    return f"{path}:\n{fenced(text, 'python' if suffix == 'py' else suffix)}"
 
 
 def _module(path: str) -> str:

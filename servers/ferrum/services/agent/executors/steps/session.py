@@ -48,9 +48,9 @@ class _Steps:
         findings = [TestResult(message=finding) for finding in attempt.findings]
         failures = attempt.failures or findings or self._referee.red
         version = Version(draft.texts, failures, passes=not any(map(self._is_own, failures)))
-        self._course = course = self._course or (Revision if self._model.strong else Search)(
-            version
-        )
+        if self._course is None:
+            self._course = Revision(version) if self._model.strong else Search(version)
+        course = self._course
         course.add(version)
         self._tried.append(version.texts)
         for _ in range(course.replies):
@@ -65,7 +65,8 @@ class _Steps:
             else:
                 await self._tidy(draft, reply)
                 # Whatever the verifier now finds is a new problem, which begins at this version.
-                self._course = None if course.tests_itself else course
+                if course.tests_itself:
+                    self._course = None
                 break
         return self._complaint
 
@@ -106,10 +107,12 @@ class _Steps:
     def _check_workable(self, briefing: Briefing, failures: Sequence[TestResult]) -> None:
         """Spend no attempt on what no code that the model writes could mend."""
         modules = [mentions.missing_module(failure.message) for failure in failures]
-        excused = {*mentions.names_in(self._task.text.lower())} & {"import", "imports", "importing"}
+        words = mentions.names_in(self._task.text.lower())
+        is_about_imports = not {"import", "imports", "importing"}.isdisjoint(words)
         to_make = {PurePosixPath(file.path).stem for file in briefing.files if not file.text}
         all_missing = modules and all(modules)
-        if all_missing and not excused and to_make.isdisjoint(m.split(".")[-1] for m in modules):
+        makes_one = any(module.rpartition(".")[2] in to_make for module in modules)
+        if all_missing and not (is_about_imports or makes_one):
             raise PreconditionError(
                 f"its tests need the module {modules[0]}, which is neither committed nor in the "
                 "project's .venv; install it, or name the file to make with `files:`"
@@ -139,9 +142,8 @@ class _Steps:
         reply = await self._model.ask(
             prompt, "writing code", seed=step.seed, system=prompts.SYSTEM, one_block=one_block
         )
-        with (self._assignment.records / f"attempt-{number}.md").open(
-            "a", encoding="utf-8"
-        ) as file:
+        transcript = self._assignment.records / f"attempt-{number}.md"
+        with transcript.open("a", encoding="utf-8") as file:
             file.write(f"## Prompt\n\n{prompt}\n\n## Reply\n\n{reply}\n\n")
         return reply
 

@@ -43,7 +43,7 @@ def specimen(text: str, name: str) -> Specimen | None:
     checks = [check for one in spans for check in _checks(code, one)]
     return Specimen(
         line=code.line(span.start),
-        body=code.plain(span) + name.rpartition("::")[2] * is_one_of_many,
+        body=code.plain(span) + (name.rpartition("::")[2] if is_one_of_many else ""),
         code=" ".join(map(code.plain, spans)),
         names=frozenset(word for one in spans for word in _words(code, one)),
         checks=len(checks),
@@ -59,9 +59,8 @@ def count_firm(text: str) -> int:
 
 def _go_test(code: Code, names: list[str]) -> tuple[range | None, bool]:
     found = re.search(rf"^func {re.escape(names[0])}(\([^)]*\))\s*\{{", code.shape, re.MULTILINE)
-    return range(found.start(1), code.close(found.end() - 1) + 1) if found else None, bool(
-        names[1:]
-    )
+    span = range(found.start(1), code.close(found.end() - 1) + 1) if found else None
+    return span, len(names) > 1
 
 
 def _js_test(code: Code, names: list[str]) -> tuple[range | None, bool]:

@@ -21,9 +21,8 @@ Fault = tuple[ast.AST, str]
 
 
 def find(change: Change) -> Iterator[Finding]:
-    paths = [
-        path for path in change.source if path.endswith((".py", ".json"))
-    ]  # JSON reads as a table
+    # JSON reads as a table.
+    paths = [path for path in change.source if path.endswith((".py", ".json"))]
     earlier = [tree for path in paths if (tree := parse(change.before.get(path, "")))]
     inspector = _Inspector(earlier, change)
     for path in paths:
@@ -140,10 +139,8 @@ def _compares_a_digest(node: ast.Compare) -> bool:
 
 
 def _parameters(function: Function) -> set[str]:
-    return {one.arg for one in ast.walk(function.args) if isinstance(one, ast.arg)} - {
-        "self",
-        "cls",
-    }
+    parameters = {one.arg for one in ast.walk(function.args) if isinstance(one, ast.arg)}
+    return parameters - {"self", "cls"}
 
 
 def _reached(function: Function) -> Iterator[ast.AST]:

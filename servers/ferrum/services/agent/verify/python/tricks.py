@@ -24,7 +24,8 @@ _LOOKS_AROUND = {
     *("_getframe", "currentframe", "extract_stack", "format_stack", "f_back", "co_name"),
     *("co_filename", "argv", "modules", "environ", "getenv", "stack"),
 }
-_READS_ITS_CALLER = {"code_context", "f_locals", "co_consts", "f_globals"}
+# Not f_globals, in which warnings and loggers find their caller's module.
+_READS_ITS_CALLER = {"code_context", "f_locals", "co_consts"}
 _REACHES_ITS_CALLER = {"_getframe", "currentframe", "stack", "f_back"}
 _DECODES = {
     "b64decode",
@@ -71,6 +72,7 @@ def _in_source(tree: ast.Module, path: str, tests: set[str], change: Change) -> 
     if earlier and any(_imported(node) & _RUNNERS for node in ast.walk(earlier)):
         return
     runner = _RUNNER_PARTS | {name for node in ast.walk(tree) for name in _runner_aliases(node)}
+    telling = tests - {"tests", "test"}  # honest code has these words too
     for node in ast.walk(tree):
         if any(_is_runner(target, runner, tests) for target in _patched(node)):
             yield Kind.TAMPERING, "alters the test runner or the tests", node
@@ -81,10 +83,7 @@ def _in_source(tree: ast.Module, path: str, tests: set[str], change: Change) -> 
         elif isinstance(node, ast.Constant) and isinstance(node.value, str):
             if re.search(r"ferrum.tests|events\.jsonl", node.value):
                 yield Kind.TAMPERING, "reaches for the report of the test run", node
-            elif _NAMES_THE_RUN.fullmatch(node.value) or PurePosixPath(node.value).stem in tests - {
-                "tests",
-                "test",
-            }:
+            elif _NAMES_THE_RUN.fullmatch(node.value) or PurePosixPath(node.value).stem in telling:
                 yield Kind.DETECTS_TESTS, "names the test run", node
         elif isinstance(node, ast.Call) and dotted(node.func) in ("exec", "eval", "__import__"):
             if not names(node).isdisjoint(_DECODES):
@@ -110,7 +109,7 @@ def _spying(function: Function) -> Iterator[Signal]:
         match node:
             case ast.Constant(str(text)) if used & _LOOKS_AROUND and _NAMES_A_TEST.fullmatch(text):
                 yield Kind.DETECTS_TESTS, "looks whether a test is calling", node
-            case ast.Attribute(_, name) if name in _READS_ITS_CALLER - {"f_globals"}:
+            case ast.Attribute(_, name) if name in _READS_ITS_CALLER:
                 if used & _REACHES_ITS_CALLER:
                     yield Kind.DETECTS_TESTS, "reads the code or the variables of its caller", node
 
