@@ -11,13 +11,18 @@ from itertools import pairwise
 from pathlib import Path, PurePosixPath
 from typing import Self
 
-from ferrum.api.runner.v1.runner_pb2 import JOB_STATUS_EXITED
+from ferrum.api.runner.v1.runner_pb2 import (
+    JOB_STATUS_DENIED,
+    JOB_STATUS_EXITED,
+    JOB_STATUS_NOT_STARTED,
+)
 from ferrum.client import Ferrum, LimitExceededError, PreconditionError
 from ferrum.engines.suites import is_test
 from ferrum.services.agent.frozen import is_under
 from ferrum.services.agent.task_list import Task
 
 _INTERPRETERS = re.compile(r"python[0-9.]*|sh|bash|node")
+_FIRST_PROGRAM = re.compile(r"\s*(?:(?!PATH=)\w+=[\w./:-]* +)*(\w[\w.+-]*)(?:\s|$)", re.ASCII)
 _MAX_UNCOMMITTED_BYTES = 8 * 1024 * 1024
 _SECONDS = 1800
 
@@ -45,6 +50,17 @@ class Check:
         uncommitted = {path: (origin / path).read_bytes() for path in differing}
         return cls(task.check, frozenset(paths), uncommitted)
 
+    async def require_program(self, ferrum: Ferrum) -> None:
+        """Raises PreconditionError if it begins with a program that jobs don't have."""
+        if not (program := first_program(self.command)):
+            return
+        job = await ferrum.runner.run_command(argv=["sh", "-c", f"command -v {program}"])
+        if job.status == JOB_STATUS_EXITED and job.exit_code:
+            raise PreconditionError(
+                f"its `check:` runs {program}, which isn't on a job's PATH; correct the name, or "
+                "install it in the project's environment"
+            )
+
     async def passes(self, ferrum: Ferrum) -> bool:
         """On the working tree of the client's root."""
         if not self.command:
@@ -52,11 +68,23 @@ class Check:
         job = await ferrum.runner.run_command(
             argv=["sh", "-c", self.command], timeout_seconds=_SECONDS, inputs=self.uncommitted
         )
+        if job.status in (JOB_STATUS_DENIED, JOB_STATUS_NOT_STARTED):
+            raise PreconditionError(f"its `check:` couldn't be run: {job.message}")
         # The shell's codes for a missing program, and pytest's for a wrong path and for no tests.
         if job.exit_code in (126, 127) or (job.exit_code in (4, 5) and "pytest" in self.command):
             last_words = (job.stderr.strip() or job.stdout.strip())[-200:]
             raise PreconditionError(f"its `check:` couldn't be run: {last_words}")
         return job.status == JOB_STATUS_EXITED and job.exit_code == 0
+
+
+def first_program(command: str) -> str:
+    """The name that the shell looks for first, if that is plain.
+
+    A path may lead to something that the work makes, and a later program to something that the
+    command's own start installs or puts on the PATH. So only running it tells if those are there.
+    """
+    found = _FIRST_PROGRAM.match(command)
+    return found[1] if found else ""
 
 
 def held_out_paths(

@@ -80,7 +80,8 @@ class Referee:
         self.baseline = await self._suite.baseline(self._place.shown)
 
     async def see_red(self, task: Task) -> None:
-        """Find the task's tests, and how they fail."""
+        """Find the task's tests, and how they fail. PreconditionError: no work could pass."""
+        await self._place.check.require_program(self._ferrum)
         given = mentions.given_tests(task, self.files)
         if tests := given or mentions.mentioned_tests(task, self.files, self.baseline):
             self.red = self._sound(await self._suite.whole(self._place.shown, tests), tests)
