@@ -27,7 +27,8 @@ def completed(request: pb.StartRunRequest, earlier: StoredRun | None) -> pb.Star
         # A time that has passed would end the run at once, which nobody resumes it for.
         whole.caps.seconds = max((earlier.terms.deadline or 0) - time.time(), 0)
         if request.agent or request.agent_command:
-            whole.agent = whole.agent_command = whole.model = ""
+            for name in ("agent", "agent_command", "model", "profile", "provider"):
+                whole.ClearField(name)
     whole.MergeFrom(request)
     return whole
 
