@@ -65,7 +65,7 @@ def _text(file: Path) -> str:
 
 
 def _own_secrets(context: CallContext) -> Iterable[tuple[str, str]]:
-    variables = {**context.variables, **context.providers}.items()
+    variables = {**context.variables, **context.providers, **context.for_agents}.items()
     return [(k, v) for k, v in variables if len(v) >= 12 and _NAMES_A_SECRET.search(k.upper())]
 
 
