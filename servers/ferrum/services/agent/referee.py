@@ -18,6 +18,8 @@ from ferrum.services.agent.verify.trees import Tree
 from ferrum.services.agent.verify.verifier import Verifier
 from ferrum.services.agent.workplace import Work, Workplace
 
+_QUICK_SUITE_SECONDS = 3
+"""Of a suite that takes less, most is the start of its runner, which a second run would repeat."""
 _NO_EVIDENCE = "no test of it went from red to green, so nothing shows that the task is done"
 
 
@@ -144,8 +146,10 @@ class Referee:
         return judgement if judgement.refused else await self._with_held_out(judgement)
 
     async def _run_own_tests(self, tree: Tree) -> Outcomes:
-        """If they are most of the suite, one run serves for both."""
-        if 2 * len(self.baseline.named(self.tests)) > len(self.baseline.tests):
+        """If they are most of the suite, or that is quick, one run serves for both."""
+        baseline = self.baseline
+        is_quick = baseline.complete and baseline.run.seconds < _QUICK_SUITE_SECONDS
+        if is_quick or 2 * len(baseline.named(self.tests)) > len(baseline.tests):
             return await self._suite.whole(tree, self.tests)
         return await self._suite.once(tree, *self.tests)
 
