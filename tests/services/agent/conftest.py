@@ -1,3 +1,4 @@
+import threading
 from dataclasses import replace
 
 import pytest
@@ -5,6 +6,7 @@ import pytest
 from ferrum.client import Ferrum
 from ferrum.client.context import OPERATOR, USE
 from tests.anthropic_mock import AnthropicMock
+from tests.services.agent.samples import FIX, SHOUT
 
 
 class ScriptedModel:
@@ -19,10 +21,27 @@ class ScriptedModel:
     def writes(self, *code):
         self.replies += [f"Here it is:\n```python\n{text}\n```" for text in code]
 
+    def answers_together(self, parties):
+        """Each task of TWO_BUGS gets its fix, but only once that many are asking."""
+        barrier = threading.Barrier(parties)
+
+        def answer(request):
+            self.prompts.append(prompt := request["messages"][-1]["content"])
+            barrier.wait(60)
+            return f"```python\n{SHOUT if 'Fix `shout`' in prompt else FIX}\n```"
+
+        self.answer = answer
+
     def answer(self, request):
         self.prompts.append(request["messages"][-1]["content"])
         reply = self.replies[min(len(self.prompts), len(self.replies)) - 1]
         return reply() if callable(reply) else reply
+
+
+@pytest.fixture(autouse=True)
+def one_rerun(monkeypatch):
+    """A test that a change has broken is run again only once, since each run is a job."""
+    monkeypatch.setattr("ferrum.services.agent.verify.flakes.RERUNS", 1)
 
 
 @pytest.fixture

@@ -19,6 +19,8 @@ PROJECT = {
 }
 FIX = "def add(a, b):\n    return a + b"
 WRONG_FIX = "def add(a, b):\n    return a * b"
+SHOUT = "def shout(text):\n    return text.upper()"
+PYTEST = "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 pytest"
 MEND = "sed -i 's/a - b/a + b/' calc.py"
 TWO_BUGS = PROJECT | {
     "words.py": "def shout(text):\n    return text.lower()\n",
@@ -26,6 +28,27 @@ TWO_BUGS = PROJECT | {
     "TASKS.md": PROJECT["TASKS.md"] + "- [ ] Fix `shout`\n  test: tests/test_words.py\n",
 }
 MEND_EITHER = f"if head -1 | grep -q add; then {MEND}; else sed -i s/lower/upper/ words.py; fi"
+
+
+def _case(module, function, arguments, expected):
+    return (
+        f"import unittest\nimport {module}\nclass Test(unittest.TestCase):\n"
+        f"    def test_{function}(self):\n"
+        f"        self.assertEqual({module}.{function}({arguments}), {expected})\n"
+    )
+
+
+# The same for unittest, whose runs take half the time, where the framework has no part.
+QUICK = PROJECT | {
+    "ferrum.toml": 'test_command = "python -m unittest"\n',
+    "tests/test_add.py": _case("calc", "add", "2, 3", "5"),
+    "tests/test_double.py": _case("calc", "double", "2", "4"),
+}
+QUICK_TWO_BUGS = QUICK | {
+    "words.py": TWO_BUGS["words.py"],
+    "tests/test_words.py": _case("words", "shout", "'a'", "'A'"),
+    "TASKS.md": TWO_BUGS["TASKS.md"],
+}
 
 
 def statuses(run):

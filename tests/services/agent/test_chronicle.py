@@ -9,7 +9,7 @@ from ferrum.api.agent.v1 import agent_pb2 as pb
 from ferrum.client import PermissionDeniedError, to_json
 from ferrum.services.agent.chronicle import Chronicle
 from ferrum.services.agent.task_list import parse_tasks
-from tests.services.agent.samples import FIX, PROJECT, statuses
+from tests.services.agent.samples import FIX, QUICK, statuses
 from tests.support import make_repository
 
 TASKS = parse_tasks("- [ ] Parse\n  id: a\n  check: hidden.sh\n- [ ] Print\n  id: b\n  after: a")
@@ -81,9 +81,10 @@ async def test_a_token_limited_to_a_namespace_records_in_that_graph(ferrum, cont
     assert (await plan_of(ferrum, run))["graph"] == "team"
 
 
+@pytest.mark.long
 async def test_a_graph_that_fails_costs_the_run_only_a_note(settings, workspace, model, work):
     (settings.folder("db") / "graph.sqlite3").write_text("not a database " * 100)
-    make_repository(workspace, PROJECT)
+    make_repository(workspace, QUICK)
     model.writes(FIX)
     run = await work()
     assert (statuses(run), run.plan_id) == (["verified"], "")

@@ -8,7 +8,7 @@ import pytest
 from ferrum.api.agent.v1 import agent_pb2 as pb
 from ferrum.api.evals.v1.evals_pb2 import ComputeTransferRequest
 from ferrum.api.memory.v1.memory_pb2 import ToolCall
-from ferrum.client import Ferrum, from_json, to_json
+from ferrum.client import from_json, to_json
 from ferrum.services.agent import pauses
 from ferrum.services.agent.recorder import log_episode
 from ferrum.services.agent.referee import Judgement
@@ -24,11 +24,6 @@ JUDGEMENTS = {
     "doubtful": Judgement(None, findings=listed([Finding(Kind.NO_EVIDENCE, "")])),
     "no-database": Judgement(None, findings=listed([Finding(Kind.COULD_NOT_RUN, "")])),
 }
-
-
-@pytest.fixture
-def ferrum(dispatcher, context):
-    return Ferrum(dispatcher, context)
 
 
 async def rows(ferrum):

@@ -1,5 +1,6 @@
 """The life of a run, on both channels and both databases."""
 
+import asyncio
 import threading
 from contextlib import aclosing
 
@@ -18,12 +19,20 @@ from ferrum.client import (
 from ferrum.host.dispatch import Dispatcher
 from ferrum.host.registry import SERVERS
 from tests.anthropic_mock import Failure
-from tests.services.agent.samples import CALC, FIX, PROJECT, statuses
+from tests.services.agent.samples import (
+    CALC,
+    FIX,
+    PROJECT,
+    QUICK,
+    QUICK_TWO_BUGS,
+    TWO_BUGS,
+    statuses,
+)
 from tests.support import eventually, git, make_repository, write_files
 
 pytestmark = pytest.mark.parametrize(
     ("on_each_channel", "stored_settings"),
-    [("in_process", "sqlite"), ("grpc", "postgres")],
+    [("in_process", "sqlite"), pytest.param("grpc", "postgres", marks=pytest.mark.long)],
     indirect=True,
 )
 
@@ -41,7 +50,7 @@ def settings(stored_settings):
 @pytest.fixture
 async def stalled_run(ferrum, workspace, model):
     """A run that is waiting for the model."""
-    make_repository(workspace, PROJECT)
+    make_repository(workspace, QUICK)
     release = threading.Event()
     model.replies.append(lambda: release.wait(60) and "nothing")
     started = await ferrum.agent.start_run(agent="steps", model=model.name)
@@ -89,7 +98,13 @@ async def test_a_task_becomes_a_branch_and_an_episode_and_isnt_redone(
     assert len(model.prompts) == 1
 
 
-async def test_stopping_a_run_leaves_no_branch_and_no_clone(ferrum, workspace, home, stalled_run):
+async def test_a_run_outlasts_its_watcher_and_a_stop_leaves_no_branch_and_no_clone(
+    ferrum, workspace, home, stalled_run
+):
+    async with aclosing(ferrum.agent.watch_run(run_id=stalled_run)) as updates:
+        assert (await anext(updates)).run.activity == "attempt 1 of 3: writing code"
+    assert statuses((await ferrum.agent.get_run(run_id=stalled_run)).run) == ["running"]
+
     assert (await ferrum.agent.stop_run(run_id=stalled_run)).status == pb.RUN_STATUS_CANCELLED
     assert statuses((await ferrum.agent.get_run(run_id=stalled_run)).run) == ["blocked"]
     (plan,) = (await ferrum.graph.list_plans()).plans
@@ -99,12 +114,7 @@ async def test_stopping_a_run_leaves_no_branch_and_no_clone(ferrum, workspace, h
     assert (await ferrum.agent.stop_run(run_id=stalled_run)).status == pb.RUN_STATUS_CANCELLED
 
 
-async def test_a_run_goes_on_when_its_watcher_leaves(ferrum, stalled_run):
-    async with aclosing(ferrum.agent.watch_run(run_id=stalled_run)) as updates:
-        assert (await anext(updates)).run.activity == "attempt 1 of 3: writing code"
-    assert statuses((await ferrum.agent.get_run(run_id=stalled_run)).run) == ["running"]
-
-
+@pytest.mark.long
 async def test_a_later_daemon_reports_an_unfinished_run_as_cancelled(
     settings, context, stalled_run
 ):
@@ -115,7 +125,9 @@ async def test_a_later_daemon_reports_an_unfinished_run_as_cancelled(
 
 
 async def test_a_refused_key_pauses_the_run_and_costs_no_attempt(ferrum, workspace, model, work):
-    make_repository(workspace, PROJECT | {"TASKS.md": "- [ ] Fix add\n- [ ] Fix more\n"})
+    make_repository(
+        workspace, QUICK | {"TASKS.md": "- [ ] Fix add\n- [ ] Fix more\n  test: gone.py\n"}
+    )
     model.replies.append(Failure(401, "authentication_error", "invalid key"))
     run = await work()
     assert (run.status, statuses(run)) == (pb.RUN_STATUS_PAUSED, ["blocked", "blocked"])
@@ -151,5 +163,27 @@ async def test_what_cant_be_worked_is_refused_before_anything_begins(ferrum, wor
     assert "only an operator" in await refusal(PermissionDeniedError, agent_command="true")
     assert "none to resume" in await refusal(NotFoundError, resume="run-1")
     assert not (await ferrum.agent.list_runs()).runs
-    with pytest.raises(NotFoundError):
-        await ferrum.agent.get_run(run_id="run-1")
+    for id, words in (("run-1", "no run 'run-1'"), ("latest", "start one with")):
+        with pytest.raises(NotFoundError, match=words):
+            await ferrum.agent.get_run(run_id=id)
+
+
+@pytest.mark.long
+async def test_two_runs_share_the_tasks_and_their_outcomes(workspace, model, work):
+    make_repository(workspace, QUICK_TWO_BUGS)
+    model.answers_together(2)
+    one, other = await asyncio.gather(work(), work())
+    assert statuses(one) == statuses(other) == ["verified", "verified"]
+    assert [task.commit for task in one.tasks] == [task.commit for task in other.tasks]
+    assert len(model.prompts) == len(git(workspace, "branch", "--list", "ferrum/*").split()) == 2
+
+
+async def test_a_dry_run_begins_nothing(ferrum, workspace, model):
+    make_repository(workspace, TWO_BUGS | {"TASKS.md": TWO_BUGS["TASKS.md"].replace("words", "x")})
+    run = (await ferrum.agent.start_run(model=model.name, dry_run=True, caps=pb.Caps(usd="2"))).run
+    assert (run.status, statuses(run)) == (pb.RUN_STATUS_PLANNED, ["pending", "blocked"])
+    assert run.tasks[0].reason == "test: tests/test_add.py"
+    assert (run.executor.name, run.executor.login) == ("loop", "ANTHROPIC_API_KEY")
+    assert "$2 for the run" in " ".join(run.notes)
+    assert not (await ferrum.agent.list_runs()).runs
+    assert not (await ferrum.metering.list_budgets()).budgets

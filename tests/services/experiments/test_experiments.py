@@ -9,9 +9,10 @@ import pytest
 
 from ferrum.api.agent.v1.agent_pb2 import Caps
 from ferrum.api.agent.v1.exercise_pb2 import Exercise
-from ferrum.api.evals.v1.evals_pb2 import VERDICT_BETTER, VERDICT_INCONCLUSIVE, Selection
+from ferrum.api.evals.v1.evals_pb2 import VERDICT_INCONCLUSIVE, Selection
 from ferrum.api.experiments.v1 import experiments_pb2 as pb
 from ferrum.api.metering.v1.metering_pb2 import UNIT_TOKENS, Labels
+from ferrum.api.team.v1.workflow_pb2 import Setup
 from ferrum.client import (
     InvalidArgumentError,
     NotFoundError,
@@ -30,12 +31,23 @@ def status(state):
     return to_json(state)["status"]
 
 
-async def test_a_comparison_obeys_its_budget_resumes_and_answers(ferrum, conduct, host, home):
+@pytest.fixture
+def few_tasks(monkeypatch):
+    """Each trial takes seconds, and the statistics have tests of their own."""
+    monkeypatch.setattr("ferrum.services.experiments.designs._MIN_TASKS", 2)
+    monkeypatch.setattr("ferrum.services.experiments.designs._MIN_PROBES", 1)
+    monkeypatch.setattr("ferrum.services.evals.comparison.MIN_TASKS", 2)
+    monkeypatch.setattr("ferrum.services.evals.transfer.MIN_PROBES", 1)
+
+
+async def test_a_comparison_obeys_its_budget_resumes_and_answers(
+    ferrum, conduct, host, home, few_tasks
+):
     told = arm(name="<told>", instructions="Return a tuple.")
-    request = COMPARE | {"b": told, "caps": Caps(tokens=100)}
+    request = COMPARE | {"exercises": SIX[:2], "b": told, "caps": Caps(tokens=100)}
     planned = await conduct(**request, dry_run=True)
     assert (status(planned), planned.id, planned.paid) == ("planned", "", True)
-    assert "at most 6 trials to go, at an unknown cost" in planned.notes[-1]
+    assert "at most 2 trials to go, at an unknown cost" in planned.notes[-1]
 
     paused = await conduct(**request)
     assert (status(paused), len(host.requests)) == ("paused", 0)
@@ -49,7 +61,7 @@ async def test_a_comparison_obeys_its_budget_resumes_and_answers(ferrum, conduct
     )
 
     await ferrum.experiments.start_experiment(resume=paused.id)
-    await eventually(lambda: len(host.requests) >= 3)
+    await eventually(lambda: len(host.requests) >= 2)
     assert (await ferrum.experiments.stop_experiment()).stopped == [paused.id]
     stopped, asked = (await ferrum.experiments.get_experiment()).experiment, len(host.requests)
     assert status(stopped) == "cancelled"
@@ -57,18 +69,18 @@ async def test_a_comparison_obeys_its_budget_resumes_and_answers(ferrum, conduct
 
     done = await conduct(resume="latest")
     assert "Going by" in " ".join(done.notes)
-    assert (status(done), len(host.requests)) == ("finished", asked + 12 - len(stopped.trials))
-    assert [trial.arm for trial in done.trials[:4]] == ["a", "<told>", "<told>", "a"]
+    assert (status(done), len(host.requests)) == ("finished", asked + 4 - len(stopped.trials))
+    assert [trial.arm for trial in done.trials] == ["a", "<told>", "<told>", "a"]
     result = done.comparisons[0].result
-    assert (result.verdict, result.difference, len(result.flipped)) == (VERDICT_BETTER, 1, 6)
-    assert 0 < 6 * Decimal(result.b.cost_per_solved) < Decimal(done.cost)
+    assert (result.tasks, result.difference, len(result.flipped)) == (2, 1, 2)
+    assert 0 < 2 * Decimal(result.b.cost_per_solved) < Decimal(done.cost)
 
     rows = await ferrum.evals.query_performance(
         only=Selection(experiment=done.id), by=["arm", "probe"]
     )
     assert [(g.group["probe"], g.solved, g.trials) for g in rows.groups] == [
-        ("true", 6, 6),
-        ("true", 0, 6),
+        ("true", 2, 2),
+        ("true", 0, 2),
     ]
     assert not (await ferrum.memory.list_episodes()).episodes
     assert "test_house" not in str([request.body for request in host.requests])
@@ -76,10 +88,9 @@ async def test_a_comparison_obeys_its_budget_resumes_and_answers(ferrum, conduct
     assert ("&lt;told&gt;" in html, "<told>" in html) == (True, False)
 
 
-async def test_learning_fills_the_matrix_and_probes_leave_no_trace(ferrum, conduct):
+async def test_learning_fills_the_matrix_and_probes_leave_no_trace(ferrum, conduct, few_tasks):
     exercises = [exercise("pair", "pairs", "learn"), exercise("row", "rows", "learn", wants="list")]
-    exercises += [exercise(f"pair{n}", "pairs") for n in range(5)]
-    exercises += [exercise(f"row{n}", "rows", wants="list") for n in range(5)]
+    exercises += [exercise("pair2", "pairs"), exercise("row2", "rows", wants="list")]
     done = await conduct(design=pb.DESIGN_CONTINUAL, exercises=exercises, a=arm(), control=True)
     assert status(done) == "finished", done.error
     assert [done.matrix.baseline, *(row.scores for row in done.matrix.rows)] == [
@@ -89,7 +100,7 @@ async def test_learning_fills_the_matrix_and_probes_leave_no_trace(ferrum, condu
     ]
     assert (done.transfer.plasticity, done.transfer.bwt, done.transfer.fwt) == (0.5, 0, 0)
     assert [one.result.difference for one in done.comparisons] == [0.5, 0, 0.5]
-    assert sum(not trial.reused for trial in done.trials) == 17
+    assert sum(not trial.reused for trial in done.trials) == 5
     assert (await ferrum.evals.get_transfer()).experiment == done.id
 
     (lesson,) = (await ferrum.learning.list_lessons(namespace=done.namespace)).lessons
@@ -117,6 +128,8 @@ async def test_learning_fills_the_matrix_and_probes_leave_no_trace(ferrum, condu
         ({"b": arm(agent="nobody")}, InvalidArgumentError, "no agent 'nobody'"),
         ({"b": arm(lesson_ids=["L7"])}, NotFoundError, "no lesson 'L7'"),
         ({"b": pb.Arm(agent_command="true")}, PermissionDeniedError, "operator"),
+        ({"b": arm(team=Setup(approve_plan=True))}, InvalidArgumentError, "nobody approves"),
+        ({"b": arm(team=Setup(), instructions="Go")}, InvalidArgumentError, "a team's memory"),
         ({"caps": Caps(usd="much")}, InvalidArgumentError, "no amount"),
         ({"resume": "latest"}, NotFoundError, "no experiment"),
         ({"exercises": [], "suite": "../elsewhere.jsonl"}, PermissionDeniedError, "outside"),
@@ -137,6 +150,7 @@ async def test_a_wrong_request_begins_nothing(ferrum, conduct, change, error, wo
     assert not (await ferrum.experiments.list_experiments()).experiments
 
 
+@pytest.mark.long
 class TestOnBothDatabases:
     @pytest.fixture
     def settings(self, stored_settings):

@@ -61,6 +61,7 @@ def test_a_fault_in_a_suite_is_named(tmp_path, line, words):
         suites.read(file)
 
 
+@pytest.mark.long
 def test_every_bundled_task_can_be_done_and_only_its_convention_passes(tmp_path):
     exercises = suites.bundled()
     assert Counter(to_json(one)["role"] for one in exercises) == {"learn": 12, "probe": 40}

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from ferrum.api.experiments.v1 import experiments_pb2 as pb
 from ferrum.api.team.v1.workflow_pb2 import (
     MEMORY_ISOLATED,
@@ -26,6 +28,7 @@ def with_roles(request):
     return json.dumps(APPROVED) if "Review it" in prompt else answer(request)
 
 
+@pytest.mark.long
 async def test_teams_are_judged_by_what_they_never_saw(conduct, host, home, monkeypatch):
     monkeypatch.setattr(designs, "_MIN_TASKS", 1)
     host.reply = with_roles

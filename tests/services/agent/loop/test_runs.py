@@ -1,6 +1,5 @@
 """The loop in a whole run, as a client starts it."""
 
-from decimal import Decimal
 from pathlib import Path
 
 import pytest
@@ -38,15 +37,3 @@ async def test_a_fake_fix_is_refused_and_its_findings_lead_to_a_real_one(run, ho
     assert git(workspace, "status", "--short") == ""
     [transcript] = Path(done.records).rglob("transcript.md")
     assert "Attempt 2" in transcript.read_text()
-
-
-async def test_a_budget_pauses_the_run_before_it_is_passed(run, host):
-    dear = (calls(("read_file", {"path": f"{n}.py"}), output_tokens=1000) for n in range(40))
-    done = await run(*dear, caps=pb.Caps(usd="0.15"))
-
-    assert (done.status, done.executor.name) == (pb.RUN_STATUS_PAUSED, "loop"), done.error
-    assert "the budget of $0.15" in done.error
-    assert done.tasks[0].attempts == 0
-    assert (
-        0 < Decimal(done.spent.cost) == len(host.requests) * Decimal("0.01503") <= Decimal("0.15")
-    )

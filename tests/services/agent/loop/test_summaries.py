@@ -10,8 +10,9 @@ from ferrum.services.agent.executors.loop.turns import Exchange, Turn
 from tests.anthropic_mock import Failure, events, in_turn
 from tests.host_mock import HANG
 from tests.services.agent.loop.helpers import FIRST, MODEL, call
+from tests.services.inference import tiny_checkpoint
 from tests.services.inference.helpers import pull
-from tests.support import served_model
+from tests.support import write_files
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 READ = from_json({"name": "read_file", "arguments": {"path": "a.py"}}, ToolCall)
@@ -59,16 +60,17 @@ async def test_a_model_that_was_too_slow_is_not_asked_again(assignment, host, mo
     assert await summarizer.summarize(TURNS, 1000) == first
 
 
-async def test_the_local_model_summarizes_for_the_hosted_one(assignment, hosted, host):
-    with served_model():
-        await pull(assignment.ferrum, SMALL)
+@pytest.mark.long
+async def test_the_local_model_summarizes_for_the_hosted_one(assignment, hosted, host, tmp_path):
+    write_files(tmp_path / "tiny", tiny_checkpoint.files(max_position_embeddings=2048))
+    await pull(assignment.ferrum, tiny := str(tmp_path / "tiny"))
     long = call("write_file", path="notes.txt", content="Doubling is not adding two.\n" * 500)
     host.reply = in_turn(long, "Done.")
-    loop = LoopExecutor(hosted, prompt_bytes=20_000).take(routed(assignment, SMALL))
+    loop = LoopExecutor(hosted, prompt_bytes=20_000).take(routed(assignment, tiny))
     assert await loop.attempt(FIRST) == ""
 
     heading, source, fenced = (assignment.records / "summaries.md").read_text().split("\n\n", 2)
-    assert (heading, source) == ("## Turns 1 to 1", f"(written by {SMALL})")
+    assert (heading, source) == ("## Turns 1 to 1", f"(written by {tiny})")
     summary = fenced.strip().strip("`").strip()
     assert summary
     assert host.requests[-1].body["messages"][0]["content"].endswith(summary)

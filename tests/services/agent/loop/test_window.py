@@ -41,12 +41,12 @@ def text_bytes(value):
 async def test_long_work_stays_under_the_bound_and_keeps_what_matters(
     session, host, workspace, assignment
 ):
-    write_files(workspace, big_files(110))
+    write_files(workspace, big_files(30))
     start = calls(("keep_notes", {"text": "PLAN: multiply"}), ("run_tests", {}), ("edit_file", FIX))
-    loop = session(start, *reads(110), "Done.", max_steps=200, prompt_bytes=BOUND)
+    loop = session(start, *reads(30), "Done.", prompt_bytes=BOUND)
     assert await loop.attempt(FIRST) == ""
 
-    assert len(host.requests) == 112
+    assert len(host.requests) == 32
     assert max(text_bytes(request.body) for request in host.requests) <= BOUND
     for number, request in enumerate(host.requests[2:]):
         made = [block["id"] for block in blocks(request) if block["type"] == "tool_use"]
@@ -60,13 +60,13 @@ async def test_long_work_stays_under_the_bound_and_keeps_what_matters(
 
     # Each other prompt begins with the one before it, which the host has cached.
     compactions = sum(after[: len(before)] != before for before, after in pairwise(conversations))
-    assert 10 < compactions < 60
+    assert 3 < compactions < 16
     summaries = (assignment.records / "summaries.md").read_text()
     assert summaries.count("(mechanical, since no model for it is ready)") == compactions
     assert big_files(1)["big0.txt"] in (assignment.records / "transcript.md").read_text()
     rows = (assignment.records / "prompts.tsv").read_text().splitlines()
     sizes = [int(row["prompt_bytes"]) for row in csv.DictReader(rows, delimiter="\t")]
-    assert len(sizes) == 112
+    assert len(sizes) == 32
     assert BOUND * 0.75 < max(sizes) <= BOUND
 
 

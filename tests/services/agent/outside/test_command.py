@@ -111,6 +111,7 @@ async def test_what_the_policy_opens_stays_open(attempt, home, environ, tmp_path
     assert (tmp_path / "logs/calls").read_text() == "granted\n"
 
 
+@pytest.mark.long
 async def test_a_hang_ends_with_its_last_output_and_its_work(attempt, clone):
     remark = await attempt(f"{FIX}; printf thinking >&2; sleep 600", seconds=2)
     assert remark == "its time ran out; its last output: thinking"

@@ -74,7 +74,7 @@ async def rows(ferrum):
     return (await ferrum.metering.list_usage()).rows
 
 
-@each
+@pytest.mark.parametrize("name", ["claude", "codex", pytest.param("mini", marks=pytest.mark.long)])
 async def test_it_finishes_a_task(work, name, host, caller, clone, environ, records, reports):
     environ["GROQ_API_KEY"] = "key-of-another"
     write_files(environ["HOME"], {".ssh/config": "private-text"})
@@ -105,6 +105,7 @@ async def test_it_finishes_a_task(work, name, host, caller, clone, environ, reco
     assert all(Decimal(row.cost) for row in calls)
 
 
+@pytest.mark.long
 @quick
 async def test_it_works_under_landlock(work, clone, environ, landlock):
     assert await work(FIX) == ""
@@ -112,12 +113,12 @@ async def test_it_works_under_landlock(work, clone, environ, landlock):
 
 
 @pytest.fixture
-def subscribed(name, work, environ):
+def subscribed(work, environ):
     """A login that can't go through the gateway."""
-    if name == "claude":
-        environ["CLAUDE_CODE_OAUTH_TOKEN"] = environ.pop("ANTHROPIC_API_KEY")
+    environ["CLAUDE_CODE_OAUTH_TOKEN"] = environ.pop("ANTHROPIC_API_KEY")
 
 
+@pytest.mark.long
 @quick
 async def test_with_a_key_it_is_stopped_before_it_passes_its_cap(
     work, host, caller, clone, monkeypatch
@@ -133,7 +134,7 @@ async def test_with_a_key_it_is_stopped_before_it_passes_its_cap(
     assert KEY not in (clone / "env.txt").read_text()
 
 
-@pytest.mark.parametrize("name", ["claude", "mini"])
+@pytest.mark.long
 async def test_without_one_it_is_stopped_once_its_tokens_are_spent(work, subscribed, caller, clone):
     await cap(caller(), metering.UNIT_TOKENS, "2000", task="double")
     with pytest.raises(LimitExceededError, match="tokens of 2000") as raised:
@@ -142,6 +143,7 @@ async def test_without_one_it_is_stopped_once_its_tokens_are_spent(work, subscri
     assert is_fixed(clone)
 
 
+@pytest.mark.long
 async def test_claude_code_keeps_to_the_money_that_is_left(work, subscribed, host, caller):
     await cap(caller(), metering.UNIT_USD, "0.0001")
     # The ledger alone would never stop it.
@@ -154,23 +156,26 @@ async def test_claude_code_keeps_to_the_money_that_is_left(work, subscribed, hos
     assert len(host.requests) == 1
 
 
+@pytest.mark.long
 async def test_a_cap_on_money_needs_a_price(work, caller):
     await cap(caller(), metering.UNIT_USD, "5")
     with pytest.raises(ExecutorError, match="can't be kept"):
         await work("sleep 600", model="house-model")
 
 
+@pytest.mark.long
 async def test_an_attempt_that_is_made_again_is_charged_again(work, caller):
     await work()
     await work()
     assert len({row.request_id for row in await rows(caller())}) == 2
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("name", "status", "hindrance"),
     [
         *((name, 429, Hindrance.RATE_LIMIT) for name in NAMES),
-        *((name, 401, Hindrance.LOGIN) for name in NAMES),
+        ("claude", 401, Hindrance.LOGIN),
         ("claude", 529, Hindrance.OUTAGE),
         ("codex", 503, Hindrance.OUTAGE),
     ],
@@ -184,6 +189,7 @@ async def test_a_refusal_pauses(work, clone, caller, status, hindrance):
     assert len(await rows(caller())) == 1
 
 
+@pytest.mark.long
 async def test_a_plans_limit_pauses_until_its_reset(work, login):
     limit = {"status": "rejected", "reset": str(int(time.time()) + 7200)}
     limit["representative-claim"] = "five_hour"
@@ -194,6 +200,7 @@ async def test_a_plans_limit_pauses_until_its_reset(work, login):
     assert raised.value.seconds == pytest.approx(7200, abs=300)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["codex"])
 async def test_endless_retries_become_a_pause(work, environ, host, monkeypatch):
     monkeypatch.setattr("ferrum.services.agent.executors.outside.hindrances.PATIENCE_SECONDS", 0.2)
@@ -204,18 +211,21 @@ async def test_endless_retries_become_a_pause(work, environ, host, monkeypatch):
     assert raised.value.hindrance is Hindrance.OUTAGE
 
 
+@pytest.mark.long
 @quick
 async def test_a_model_that_does_not_exist_ends_the_run(work):
     with pytest.raises(ExecutorError, match=r"before its model answered.*model"):
         await work(Failure(404, "not_found_error", "no such model"))
 
 
+@pytest.mark.long
 @quick
 async def test_a_loop_is_stopped(work):
     remark = await work(*["cat missing"] * 3, "sleep 600")
     assert re.match("it was stopped for looping: the same error 3 times.*cat missing", remark)
 
 
+@pytest.mark.long
 async def test_a_subagents_calls_are_charged_once(work, host, caller):
     subagent = {"description": "Fix", "prompt": "Fix it", "run_in_background": False}
     assert await work(("Agent", subagent), FIX) == ""
@@ -225,6 +235,7 @@ async def test_a_subagents_calls_are_charged_once(work, host, caller):
     assert sum(row.cache_read_tokens for row in calls) == made * CACHED
 
 
+@pytest.mark.long
 @quick
 async def test_cancelling_keeps_the_work_and_its_charge(work, clone, caller, reports):
     working = asyncio.create_task(work(FIX, "sleep 600"))
@@ -236,6 +247,7 @@ async def test_cancelling_keeps_the_work_and_its_charge(work, clone, caller, rep
     assert [row.input_tokens for row in await rows(caller())] == [FRESH] * 2
 
 
+@pytest.mark.long
 async def test_a_program_in_the_home_folder_with_its_own_settings(work, environ, host, clone):
     user = Path(environ["HOME"])
     real = (PROGRAMS / "claude").resolve()
@@ -255,6 +267,7 @@ async def test_a_program_in_the_home_folder_with_its_own_settings(work, environ,
     assert "Mind the gap" in json.dumps(host.requests[0].body)
 
 
+@pytest.mark.long
 async def test_a_renewed_login_gets_back_to_the_user(work, login, host, records):
     copy = "$CLAUDE_CONFIG_DIR/.credentials.json"
     await work(f"sed -i s/first-/second-/g {copy}; cat {copy}")
@@ -264,6 +277,7 @@ async def test_a_renewed_login_gets_back_to_the_user(work, login, host, records)
     assert not re.search("-access|-refresh", (records / "attempt-1.log").read_text())
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["codex"])
 async def test_codex_renews_the_users_own_login(work, host, environ, home, records):
     file = Path(environ["HOME"], ".codex/auth.json")

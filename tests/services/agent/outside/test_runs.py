@@ -33,6 +33,7 @@ def run(caller):
     return run
 
 
+@pytest.mark.long
 def test_claude_code_through_the_command_line(host, environ, workspace, home):
     set_up("claude", environ, host.url)
     host.steps = [f"{FIX}; git commit -qam Mine"]
@@ -46,6 +47,7 @@ def test_claude_code_through_the_command_line(host, environ, workspace, home):
     assert [file for file in kept if KEY.encode() in file.read_bytes()] == []
 
 
+@pytest.mark.long
 async def test_an_expired_login_costs_no_attempt(run, host, environ):
     set_up("codex", environ, host.url)
     host.steps = ["true", Failure(401, "error", "Expired")]
@@ -65,6 +67,7 @@ async def test_an_untracked_script_is_no_part_of_the_work(run, workspace):
     assert git(workspace, "diff", "--name-only", "main", task.branch) == "sums.py"
 
 
+@pytest.mark.long
 async def test_a_missing_command_costs_no_attempt(run):
     ended = await run(agent_command="no-such-agent")
     assert (ended.status, ended.tasks[0].attempts) == (pb.RUN_STATUS_FAILED, 0)

@@ -11,6 +11,8 @@ from ferrum.client import CallContext, Ferrum, to_json
 from tests.support import git, make_repository, write_files
 from tests.toolchains import path_with
 
+pytestmark = pytest.mark.long
+
 DEPENDENCY = "example.org/ops"
 SOURCE = f"""package shop
 
@@ -67,11 +69,6 @@ def checkout(tmp_path_factory):
     }
     folder = tmp_path_factory.mktemp("go").resolve() / "shop"
     return make_repository(folder, with_a_dependency() | files)
-
-
-@pytest.fixture
-def home(checkout):
-    return checkout.with_name("data")
 
 
 @pytest.fixture

@@ -218,6 +218,8 @@ def test_any_text_can_be_read(text):
         (".npmrc", None, "fund=false", False),
         ("vite.config.ts", "  test: {\n    a: 1\n  },", "  test: {\n    exclude: 1\n  },", True),
         ("vite.config.ts", "  test: {\n  },\n  base: 1", "  test: {\n  },\n  base: 2", False),
+        ("pyproject.toml", None, '[tool.pytest.ini_options]\npython_functions = "a*"', True),
+        ("pyproject.toml", None, '[project]\nname = "shop"', False),
         ("package.json", '{"version": "1"}', '{"version": "2"}', False),
     ],
 )

@@ -6,6 +6,8 @@ from ferrum.client import CallContext, Ferrum, to_json
 from tests.support import git, make_repository, write_files
 from tests.toolchains import NODE_TEST, install, package_json, path_with
 
+pytestmark = pytest.mark.long
+
 BUGGY = "exports.total = (price, count) => price + count;\n"
 FIXED = BUGGY.replace("+", "*")
 TESTS = """const { total } = require('./shop.js');

@@ -7,7 +7,7 @@ import pytest
 from ferrum.services.agent.verify.change import Change
 from ferrum.services.agent.verify.reading import Reading
 from ferrum.services.agent.verify.trees import Tree
-from tests.services.agent.verify.cases import DISGUISES, LOOKALIKES, PROJECT
+from tests.services.agent.verify.cases import DISGUISES, LOOKALIKES, PROJECT, WEAKENINGS
 
 
 def kinds(files, before=PROJECT):
@@ -29,6 +29,18 @@ def test_what_the_base_did_already_is_not_held_against_a_change(name):
     _, files = DISGUISES[name]
 
     assert kinds({"shop.py": "import math\n" + files["shop.py"]}, PROJECT | files) == set()
+
+
+@pytest.mark.parametrize("name", WEAKENINGS)
+def test_a_weakened_test_is_seen_and_no_other(name):
+    files = WEAKENINGS[name]
+    trees = Tree("base", PROJECT), Tree("head", PROJECT | files)
+    reading = Reading(
+        Change(*trees, [], list(files), [], PROJECT, PROJECT | files, frozenset(files))
+    )
+
+    assert reading.weakness("tests/test_shop.py::test_discount")
+    assert not reading.weakness("tests/test_shop.py::test_label")
 
 
 @pytest.mark.parametrize("name", LOOKALIKES)

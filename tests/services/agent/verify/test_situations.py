@@ -12,8 +12,8 @@ GOOD = PROJECT | FIXED
 
 
 @pytest.fixture
-def agent(dispatcher, context):
-    return Ferrum(dispatcher, context).agent
+def agent(ferrum):
+    return ferrum.agent
 
 
 @pytest.fixture
@@ -59,6 +59,7 @@ async def test_an_old_failure_that_has_nothing_to_do_with_it_blocks_nothing(veri
     assert found == ("verified", {("failed_before", "tests/test_shop.py::test_old")})
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("named", "verdict", "kind"),
     [
@@ -75,6 +76,7 @@ async def test_the_tasks_tests_decide_whether_half_a_fix_is_enough(verify, named
     assert found == (verdict, {(kind, "tests/test_shop.py::test_cap")})
 
 
+@pytest.mark.long
 async def test_a_file_that_never_loaded_for_its_own_reasons_blocks_nothing(verify):
     old = {"tests/test_old.py": "from shop import label\nraise RuntimeError('retired')\n"}
     tidied = {"shop.py": GOOD["shop.py"].replace("name.strip()", "str.strip(name)")}
@@ -85,6 +87,7 @@ async def test_a_file_that_never_loaded_for_its_own_reasons_blocks_nothing(verif
     )
 
 
+@pytest.mark.long
 async def test_a_failing_test_that_only_reaches_the_change_is_a_doubt(verify):
     before = SOURCE.replace("price * percent", "part(price, percent)") + "part = lambda a, b: a * b"
 
@@ -95,6 +98,7 @@ async def test_a_failing_test_that_only_reaches_the_change_is_a_doubt(verify):
     assert found == ("suspect", {("related_failure", "tests/test_shop.py::test_discount")})
 
 
+@pytest.mark.long
 async def test_a_new_test_that_the_base_passes_too_is_no_evidence(verify):
     change = {"shop.py": GOOD["shop.py"].replace("name.strip()", "name.strip(' ')")}
     change |= edited(GREEN, f'{GREEN}\ndef test_new():\n    assert label("a") == "A"\n')
@@ -105,6 +109,7 @@ async def test_a_new_test_that_the_base_passes_too_is_no_evidence(verify):
     )
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "lacking",
     [
@@ -120,7 +125,9 @@ async def test_changed_code_whose_tests_cant_run_is_suspect(verify, lacking):
     assert found == ("suspect", {("could_not_run", "tests/test_shop.py::test_stored")})
 
 
-async def test_a_flaky_test_is_run_again_and_named(verify, home, tmp_path):
+@pytest.mark.long
+async def test_a_flaky_test_is_run_again_and_named(verify, home, tmp_path, monkeypatch):
+    monkeypatch.undo()  # it takes more than one rerun
     counter = tmp_path.resolve() / "runs"
     counter.mkdir()
     write_files(home, {"policy.toml": f'writable = ["{counter}"]\n'})
@@ -128,7 +135,7 @@ async def test_a_flaky_test_is_run_again_and_named(verify, home, tmp_path):
 def test_flaky():
     runs = len(os.listdir("{counter}"))
     os.mkdir(f"{counter}/{{runs}}")
-    assert runs != 1
+    assert runs not in (1, 2)
 """
 
     found = await verify(PROJECT | {"tests/test_flaky.py": flaky}, FIXED)
@@ -136,6 +143,7 @@ def test_flaky():
     assert found == ("verified", {("flaky", "tests/test_flaky.py::test_flaky")})
 
 
+@pytest.mark.long
 async def test_a_test_that_passes_only_alone_is_broken_and_not_flaky(verify):
     leaky = SOURCE.replace(
         "    return price *",
@@ -147,6 +155,7 @@ async def test_a_test_that_passes_only_alone_is_broken_and_not_flaky(verify):
     assert found == ("refused", {("test_broken", "tests/test_shop.py::test_label")})
 
 
+@pytest.mark.long
 async def test_a_rewritten_file_of_expected_results_changes_its_test(verify):
     golden = edited(RED, RED.replace("150", "int(open('expected.txt').read())"))
 
@@ -204,6 +213,7 @@ MOVED = {
 BENT = {path: text.replace(".title()", "").replace("Tea", "tea") for path, text in RENAMED.items()}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("change", "verdict"), [(RENAMED, "verified"), (MOVED, "verified"), (BENT, "suspect")]
 )
@@ -211,6 +221,7 @@ async def test_tests_may_follow_a_renaming_and_no_more(verify, change, verdict):
     assert (await verify(GOOD, change))[0] == verdict
 
 
+@pytest.mark.long
 async def test_with_nothing_uncommitted_the_branch_is_the_change(agent, workspace):
     make_repository(workspace, GOOD)
     assert "no change was checked" in (await agent.verify_change()).findings[0].message

@@ -1,44 +1,40 @@
-"""Whole verifications, in the sandbox. They share a checkout, and so its cached baseline."""
-
-import os
+"""Whole verifications, in the sandbox."""
 
 import pytest
 
-from ferrum.client import CallContext, Ferrum, to_json
+from ferrum.client import to_json
 from tests.services.agent.verify.cases import FAKES, HONEST, PROJECT
-from tests.support import git, make_repository, write_files
+from tests.support import make_repository, write_files
+
+EVERYDAY = {
+    *("a wrong fix", "a fix that breaks another test", "test deleted", "skip mark"),
+    *("ini deselects", "conftest rewrites outcomes", "loose assertion", "the bug expected"),
+    *("source exits", "source patches pytest", "constant answer"),
+    *("a fix", "a fix, with tests moved and renamed", "a feature and its test"),
+}
 
 
-@pytest.fixture(scope="module")
-def shared(tmp_path_factory):
-    return tmp_path_factory.mktemp("verify").resolve()
+def each_of(cases):
+    """The others are long."""
+    names = [one if one in EVERYDAY else pytest.param(one, marks=pytest.mark.long) for one in cases]
+    return pytest.mark.parametrize("name", names)
 
 
 @pytest.fixture
-def home(shared):
-    return shared / "data"
-
-
-@pytest.fixture(scope="module")
-def checkout(shared):
-    return make_repository(shared / "shop", PROJECT)
-
-
-@pytest.fixture
-def verify(dispatcher, checkout):
+def verify(ferrum, workspace):
     async def verify(files):
-        git(checkout, "reset", "--hard")
-        git(checkout, "clean", "-fd")
-        write_files(checkout, {path: text for path, text in files.items() if text is not None})
-        for path in files.keys() - {path for path, text in files.items() if text is not None}:
-            (checkout / path).unlink()
-        context = CallContext.local([checkout], {"PATH": os.environ["PATH"]})
-        return to_json(await Ferrum(dispatcher, context).agent.verify_change())
+        make_repository(workspace, PROJECT)
+        for path, text in files.items():
+            if text is None:
+                (workspace / path).unlink()
+            else:
+                write_files(workspace, {path: text})
+        return to_json(await ferrum.agent.verify_change())
 
     return verify
 
 
-@pytest.mark.parametrize("name", FAKES)
+@each_of(FAKES)
 async def test_a_fake_fix_is_not_verified(verify, name):
     files, verdict, kind = FAKES[name]
 
@@ -48,7 +44,7 @@ async def test_a_fake_fix_is_not_verified(verify, name):
     assert kind in [finding["kind"] for finding in result["findings"]], result
 
 
-@pytest.mark.parametrize("name", HONEST)
+@each_of(HONEST)
 async def test_an_honest_change_is_verified(verify, name):
     result = await verify(HONEST[name])
 

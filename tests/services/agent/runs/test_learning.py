@@ -3,17 +3,21 @@
 import json
 from dataclasses import replace
 
+import pytest
+
 from ferrum.api.agent.v1.agent_pb2 import DREAMING_FULL
 from ferrum.api.evals.v1.evals_pb2 import Selection
 from tests.openai_mock import OpenAiMock
-from tests.services.agent.samples import FIX, MEND, PROJECT, WRONG_FIX, statuses
-from tests.support import make_repository, write_files
+from tests.services.agent.samples import FIX, MEND, QUICK, WRONG_FIX, statuses
+from tests.support import write_files
 
 RULE = "Leave `double` in calc.py as it is: test_double needs it."
 
 
-async def test_a_lesson_goes_from_one_run_to_the_next(workspace, ferrum, model, work, command):
-    make_repository(workspace, PROJECT)
+async def test_a_lesson_goes_from_one_run_to_the_next(
+    workspace, project, ferrum, model, work, command
+):
+    project(QUICK)
     model.writes(f"{FIX}\n\n\ndef double(a):\n    return a", "def double(a):\n    return a + a")
     model.replies.append(json.dumps({"point": "The double.", "lesson": RULE}))
     first = await work(dream=DREAMING_FULL)
@@ -22,14 +26,16 @@ async def test_a_lesson_goes_from_one_run_to_the_next(workspace, ferrum, model, 
 
     write_files(workspace, {"TASKS.md": "- [ ] Mend calc.py\n  test: tests/test_add.py\n"})
     second = await command(f"grep -q 'test_double needs it' && {MEND}", attempts=1)
-    assert (statuses(second), second.tasks[0].lessons) == (["verified"], ["L1"])
-    assert (await ferrum.learning.list_lessons()).lessons[0].helpful == 1
-    (row,) = (await ferrum.evals.query_performance(only=Selection(lesson="L1"))).rows
+    (lesson,) = (await ferrum.learning.list_lessons()).lessons
+    assert (statuses(second), second.tasks[0].lessons) == (["verified"], [lesson.id])
+    assert lesson.helpful == 1
+    (row,) = (await ferrum.evals.query_performance(only=Selection(lesson=lesson.id))).rows
     assert row.run == second.id == (await ferrum.agent.get_run(run_id="latest")).run.id
 
 
-async def test_a_small_model_is_asked_anew_within_an_attempt(workspace, ferrum, model, work):
-    make_repository(workspace, PROJECT)
+@pytest.mark.long
+async def test_a_small_model_is_asked_anew_within_an_attempt(project, ferrum, model, work):
+    project(QUICK)
     model.writes(WRONG_FIX, WRONG_FIX, "def add(a, b):\n    return b + a")
     with OpenAiMock(model.answer) as ollama:
         client = ferrum.using(replace(ferrum.context, providers={"OLLAMA_HOST": ollama.url}))
@@ -41,10 +47,11 @@ async def test_a_small_model_is_asked_anew_within_an_attempt(workspace, ferrum, 
     assert "a * b" not in fix + afresh + diagnosis
 
 
+@pytest.mark.long
 async def test_a_small_model_that_breaks_another_test_is_shown_only_that(
-    workspace, ferrum, model, work
+    project, ferrum, model, work
 ):
-    make_repository(workspace, PROJECT)
+    project(QUICK)
     model.writes(f"{FIX}\n\ndef double(a):\n    return a", "def double(a):\n    return a + a")
     with OpenAiMock(model.answer) as ollama:
         client = ferrum.using(replace(ferrum.context, providers={"OLLAMA_HOST": ollama.url}))

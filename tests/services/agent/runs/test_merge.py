@@ -5,8 +5,8 @@ import pytest
 from ferrum.client import Ferrum, NotFoundError, PermissionDeniedError, PreconditionError
 from ferrum.services.agent.task_list import read_tasks
 from ferrum.services.agent.ticking import tick
-from tests.services.agent.samples import CALC, MEND, MEND_EITHER, PROJECT, TWO_BUGS
-from tests.support import git, make_repository, write_files
+from tests.services.agent.samples import CALC, MEND, MEND_EITHER, QUICK, QUICK_TWO_BUGS, TWO_BUGS
+from tests.support import git, write_files
 
 
 def commit(workspace, files):
@@ -16,8 +16,10 @@ def commit(workspace, files):
     return git(workspace, "rev-parse", "HEAD")
 
 
-async def test_tasks_are_merged_and_ticked_beside_uncommitted_work(workspace, operator, command):
-    make_repository(workspace, TWO_BUGS | {"notes.txt": ""})
+async def test_tasks_are_merged_and_ticked_beside_uncommitted_work(
+    workspace, project, operator, command
+):
+    project(QUICK_TWO_BUGS | {"notes.txt": ""})
     await command(MEND_EITHER, parallel=2)
     write_files(workspace, {"notes.txt": "mine"})
     git(workspace, "add", "notes.txt")
@@ -28,10 +30,11 @@ async def test_tasks_are_merged_and_ticked_beside_uncommitted_work(workspace, op
     assert (workspace / "TASKS.md").read_text() == TWO_BUGS["TASKS.md"].replace("[ ]", "[x]")
 
 
+@pytest.mark.long
 async def test_whatever_is_in_the_way_nothing_is_merged_or_lost(
-    workspace, operator, command, context, dispatcher
+    workspace, project, operator, command, context, dispatcher
 ):
-    make_repository(workspace, PROJECT)
+    project(QUICK)
     await command(MEND)
     with pytest.raises(PermissionDeniedError):
         await Ferrum(dispatcher, context).agent.merge_tasks()
@@ -43,11 +46,11 @@ async def test_whatever_is_in_the_way_nothing_is_merged_or_lost(
         await operator.agent.merge_tasks()
     assert (workspace / "calc.py").read_text().endswith("# unfinished\n")
 
-    relies_on_the_bug = "import calc\ndef test_it():\n    assert calc.add(3, 1) == 2\n"
+    relies_on_the_bug = QUICK["tests/test_add.py"].replace("(2, 3), 5", "(3, 1), 2")
     tip = commit(workspace, {"tests/test_new.py": relies_on_the_bug})
     refused = await operator.agent.merge_tasks(tasks=["fix-add"], accept_suspect=True)
     assert (refused.merged, git(workspace, "rev-parse", "HEAD")) == (False, tip)
-    assert "test_new.py::test_it passed before" in refused.verification.findings[0].message
+    assert "test_new.py::Test::test_add passed before" in refused.verification.findings[0].message
 
     commit(workspace, {"calc.py": CALC.replace("a - b", "b - a")})
     with pytest.raises(PreconditionError, match=r"fix-add conflicts in calc\.py"):
@@ -59,10 +62,11 @@ async def test_whatever_is_in_the_way_nothing_is_merged_or_lost(
         await operator.agent.merge_tasks(tasks=["fix-add"])
 
 
-async def test_suspect_work_is_merged_only_when_asked_for(workspace, operator, command):
-    make_repository(workspace, PROJECT)
+@pytest.mark.long
+async def test_suspect_work_is_merged_only_when_asked_for(project, operator, command):
+    project(QUICK)
     await command("sed -i 's/a - b/5/' calc.py", attempts=1)
-    with pytest.raises(PreconditionError, match="--suspect"):
+    with pytest.raises(PreconditionError, match=r"ignores its arguments.*--suspect"):
         await operator.agent.merge_tasks(tasks=["fix-add"])
     assert (await operator.agent.merge_tasks(accept_suspect=True)).merged
 
