@@ -19,6 +19,7 @@ console.log(JSON.stringify(config));
 """
 
 
+@pytest.mark.long
 def test_the_bundle_is_valid_and_starts_as_its_manifest_says(cli, environ, workspace, tmp_path):
     def run(*argv):
         env = environ | {"PATH": f"{PROGRAMS}:{environ['PATH']}"}

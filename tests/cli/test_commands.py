@@ -11,25 +11,23 @@ def test_call_prints_the_result_as_json(workspace, environ):
     assert (done.returncode, json.loads(done.stdout)["content"], done.stderr) == (0, "é\n", "")
 
 
-def test_call_reads_arguments_as_powershell_pipes_them(workspace, environ):
+def test_call_reads_arguments_as_powershell_pipes_them(cli, workspace):
     arguments = '{"path": "a.txt", "content": "é"}\r\n'.encode("utf-16")
-    run_cli("call", "write_file", "-", environ=environ, cwd=workspace, stdin=arguments)
+    cli("call", "write_file", "-", input=arguments)
     assert (workspace / "a.txt").read_text() == "é"
 
 
-def test_an_env_file_gives_settings_that_the_environment_doesnt(workspace, environ, tmp_path):
+def test_an_env_file_gives_settings_that_the_environment_doesnt(cli, workspace, tmp_path):
     write_files(workspace, {"a.txt": ""})
     lines = f'# roots\r\nexport FERRUM_WORKSPACE_ROOTS="{workspace}"\r\nLANG=none\r\n'
     write_files(tmp_path, {".env": lines.encode("utf-8-sig")})
-    done = run_cli(
-        "call", "glob", '{"pattern": "*"}', "--env-file", tmp_path / ".env", environ=environ
-    )
+    done = cli("call", "glob", '{"pattern": "*"}', "--env-file", tmp_path / ".env", cwd="/")
     assert json.loads(done.stdout)["paths"] == ["a.txt"]
 
 
-def test_tools_lists_names_and_with_json_schemas(environ):
-    assert "  read_file " in run_cli("tools", environ=environ).stdout
-    tools = json.loads(run_cli("tools", "runner", "--json", environ=environ).stdout)["tools"]
+def test_tools_lists_names_and_with_json_schemas(cli):
+    assert "  read_file " in cli("tools").stdout
+    tools = json.loads(cli("tools", "runner", "--json").stdout)["tools"]
     assert tools[0]["inputSchema"]["required"] == ["argv"]
 
 
@@ -52,9 +50,11 @@ def test_tools_lists_names_and_with_json_schemas(environ):
     ],
     ids=lambda value: str(value)[:40],
 )
-def test_a_wrong_call_gets_one_line_and_changes_nothing(workspace, environ, arguments, message):
+def test_a_wrong_call_gets_one_line_and_changes_nothing(
+    cli, no_daemon, workspace, arguments, message
+):
     write_files(workspace, {"image.png": b"\x89PNG\0\0\xff", "notes.txt": "two words"})
-    done = run_cli(*arguments, environ=environ, cwd=workspace)
-    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
+    done = cli(*arguments, code=2)
+    assert (done.stdout, done.stderr.count("\n")) == ("", 1)
     assert message in done.stderr
     assert len(list(workspace.iterdir())) == 2

@@ -6,9 +6,8 @@ from contextlib import nullcontext
 import pytest
 
 from ferrum.api.runner.v1.runner_pb2 import RunCommandResponse
-from ferrum.cli.checks import clients
-from ferrum.cli.session import Session
-from tests.serving import ferrum_serve
+from ferrum.cli.common.session import Session
+from ferrum.cli.doctor.checks import clients
 from tests.support import write_files
 
 DESKTOP = ".config/Claude/claude_desktop_config.json"
@@ -39,6 +38,7 @@ def test_a_new_installation_passes_without_the_network_or_a_daemon(doctor, home)
     assert not (home / "daemon").exists()
 
 
+@pytest.mark.long
 def test_each_entry_is_started_as_its_client_would(cli, doctor, workspace):
     (workspace / "gone").mkdir()
     cli("connect", "claude-desktop")
@@ -55,16 +55,19 @@ def test_each_entry_is_started_as_its_client_would(cli, doctor, workspace):
     assert f"tools, in {workspace}" in vscode
 
 
-def test_remote_servers_are_tried_with_their_tokens(cli, doctor, environ, workspace):
-    with ferrum_serve(environ, "--root", workspace) as server:
-        cli("connect", "codex", "--connect", server.grpc)
-        assert f"in {workspace}" in doctor("clients", FERRUM_TOKEN=server.token)[0]
-        assert "is its token" in doctor("clients", code=1, FERRUM_TOKEN="wrong")[0]
+@pytest.mark.long
+def test_remote_servers_are_tried_with_their_tokens(
+    cli, doctor, environ, shared_server, shared_root
+):
+    token = shared_server.token
+    cli("connect", "codex", "--connect", shared_server.grpc)
+    assert f"in {shared_root}" in doctor("clients", FERRUM_TOKEN=token)[0]
+    assert "is its token" in doctor("clients", code=1, FERRUM_TOKEN="wrong")[0]
 
-        environ["FERRUM_RUNNER_ADDRESS"] = server.grpc
-        found = doctor("sandbox", "placed", FERRUM_TOKEN=server.token)
-        assert [line.partition(":")[0] for line in found] == ["note sandbox", "ok placed"]
-        assert "FERRUM_RUNNER_ADDRESS" in doctor("placed", code=1, FERRUM_TOKEN="wrong")[0]
+    environ["FERRUM_RUNNER_ADDRESS"] = shared_server.grpc
+    found = doctor("sandbox", "placed", FERRUM_TOKEN=token)
+    assert [line.partition(":")[0] for line in found] == ["note sandbox", "ok placed"]
+    assert "FERRUM_RUNNER_ADDRESS" in doctor("placed", code=1, FERRUM_TOKEN="wrong")[0]
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ def test_attempts_are_shown_and_exported_whole(cli, monkeypatch):
     row = {"run": "r", "attempt": 1, "outcome": "verified", "reward": 1, "lessons": ["-1", "L2"]}
     rows = [row | {"id": task, "task": task} for task in (HOSTILE, "b", "c")]
     cli("call", "attempt_record", json.dumps({"attempts": rows}))
-    monkeypatch.setattr("ferrum.cli.eval._PAGE", 2)
+    monkeypatch.setattr("ferrum.cli.eval.command._PAGE", 2)
 
     def exported(*options):
         text = cli("eval", "performance", "--csv", *options).stdout

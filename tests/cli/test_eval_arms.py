@@ -3,7 +3,7 @@ import inspect
 import pytest
 
 from ferrum.api.experiments.v1 import experiments_pb2 as pb
-from ferrum.cli.eval_experiments import compare
+from ferrum.cli.eval.experiments import compare
 
 
 @pytest.mark.parametrize(("both", "name"), [("memory", "memory"), ("agent=claude", "no-memory")])

@@ -38,6 +38,7 @@ async def upstream():
         yield upstream
 
 
+@pytest.mark.long
 async def test_a_gigabyte_passes_each_way_and_the_end_waits_for_a_request(
     environ, upstream, tmp_path
 ):

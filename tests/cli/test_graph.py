@@ -34,7 +34,7 @@ def test_a_query_writes_only_when_told_to_and_prints_a_table(cli):
     assert "nodes created: 2" in cli(*create, "--write", "-g", "mine").stdout.lower()
     read = ("graph", "query", "MATCH (a:A) RETURN a.v AS value, null AS z", "-g", "mine")
     assert cli(*read).stdout == "value  z\n-----  ----\n日本   null\n1.0    null\n(2 rows)\n"
-    assert "left out" in cli(*read, "--max-rows", 1).stderr
+    assert "left out" in cli(*read, "--limit", 1).stderr
     assert json.loads(cli(*read, "--json").stdout)["rows"][1] == {"value": 1.0, "z": None}
 
 
@@ -55,7 +55,9 @@ def test_a_query_on_standard_input_may_be_saved_in_any_way(cli, mark, encoding):
 
 
 def test_a_plan_is_a_tree_of_who_holds_and_what_blocks(cli, plan):
-    assert re.sub(r"until \S+Z", "until T", cli("graph", "show", plan).stdout).splitlines() == [
+    assert re.sub(
+        r"until [\d-]+ \d\d:\d\d", "until T", cli("graph", "show", plan).stdout
+    ).splitlines() == [
         "Release",
         f"{plan} in default: open; 1 blocked, 1 claimed, 1 done, 1 failed",
         "└─ build [done, ann] Build",
@@ -88,6 +90,7 @@ def test_the_export_of_a_plan_has_that_plan_alone(cli, graph, plan, workspace):
     assert (len(exported["edges"]), ends) == (12, {node["id"] for node in exported["nodes"]})
     cli("graph", "export", "plan-none", "--output", "plan.json", code=2)
     assert json.loads((workspace / "plan.json").read_text()) == exported
+    assert json.loads(cli("graph", "export", plan, "--json").stdout) == exported
     assert json.loads(cli("graph", "export", "-g", "empty").stdout) == {"nodes": [], "edges": []}
 
 

@@ -16,7 +16,8 @@ def test_the_samples_import_once_and_their_export_gives_the_same_counts(cli, tmp
     assert counts(cli("import", sample(), "--json")) == known
     (tmp_path / "all.jsonl").write_text(cli("export").stdout)
     assert counts(cli("import", tmp_path / "all.jsonl", "--json")) == known
-    cli("export", "--to", tmp_path / "each")
+    assert len(json.loads(cli("export", "--json").stdout)["trajectories"]) == 10
+    cli("export", "-o", tmp_path / "each")
     assert counts(cli("import", tmp_path / "each", "-n", "copy", "--json")) == first
 
 

@@ -27,7 +27,7 @@ def test_wrong_calls_exit_2(cli):
     assert "UTF-8" in cli("kb", "search", "\udcff", code=2).stderr
 
 
-def test_ask_prints_its_citations_or_exits_1(cli, workspace):
+def test_ask_prints_its_citations_or_exits_1(cli, no_daemon, workspace):
     write_files(workspace, {"boiler.md": "The valve opens at 3 bar."})
     cli("kb", "add", ".")
     assert "no answer" in cli("kb", "ask", "Who wrote Middlemarch?", code=1).stdout

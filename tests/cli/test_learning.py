@@ -1,35 +1,36 @@
 """`ferrum dream`, `ferrum lessons`, and the experiments of `ferrum eval`."""
 
+import asyncio
 import json
+from contextlib import aclosing
 
 import pytest
 
 from ferrum.api.experiments.v1 import experiments_pb2 as pb
-from ferrum.cli import lessons_export
-from ferrum.cli.eval_arms import arm_of
+from ferrum.cli.eval.arms import arm_of
+from ferrum.cli.lessons import export as lessons_export
 from ferrum.client import Ferrum, InvalidArgumentError, to_json
+from ferrum.host.host import Host
 from tests.services.experiments.samples import SIX
 from tests.services.learning.episodes import log_wrong_command
-from tests.support import run_cli
 
 
-@pytest.fixture
-def cli(environ, workspace):
-    return lambda *arguments: run_cli(*arguments, environ=environ, cwd=workspace)
+def test_from_episodes_to_an_instructions_file(cli, settings, environ, context, workspace):
+    async def log_episodes():
+        async with aclosing(Host(settings, environ)) as host:
+            for task in ("Fix the cart", "Add coupons"):
+                await log_wrong_command(Ferrum(host, context), task)
 
-
-async def test_from_episodes_to_an_instructions_file(cli, dispatcher, context, workspace):
-    for task in ("Fix the cart", "Add coupons"):
-        await log_wrong_command(Ferrum(dispatcher, context), task)
+    asyncio.run(log_episodes())
     dreamt = cli("dream", "--no-model").stdout
     assert "In 2 episodes, pytest: ModuleNotFoundError" in dreamt
     assert "New     L1   trial" in dreamt
     assert "Add coupons" in cli("lessons", "why", "L1").stdout
     assert cli("lessons", "approve", "l1").stdout.startswith("L1   active")
-    assert cli("lessons", "export", "AGENTS.md").returncode == 0
+    cli("lessons", "export", "AGENTS.md")
     assert "`uv run pytest`" in (workspace / "AGENTS.md").read_text()
     assert json.loads(cli("lessons", "list", "--json").stdout)["lessons"][0]["decided"]
-    assert cli("lessons", "retire", "L2").returncode == 2
+    cli("lessons", "retire", "L2", code=2)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
@@ -67,12 +68,12 @@ def test_set_ups_as_they_are_typed(tmp_path):
             arm_of(wrong, tmp_path)
 
 
-def test_a_comparison_states_its_cost_first_pauses_and_is_reported(cli, workspace):
+def test_a_comparison_states_its_cost_first_pauses_and_is_reported(cli, no_daemon, workspace):
     (workspace / "six.jsonl").write_text("\n".join(json.dumps(to_json(one)) for one in SIX))
     arms = ("--a", "command=sleep 60", "--b", "command=true")
-    paused = cli("eval", "compare", "six.jsonl", *arms, "--until", "1s")
+    paused = cli("eval", "compare", "six.jsonl", *arms, "--until", "1s", code=1)
     assert "command=true: at most 6 trials to go" in paused.stderr
-    assert (paused.returncode, "To go on: ferrum eval resume" in paused.stdout) == (1, True)
-    assert cli("eval", "report").returncode == 0
+    assert "To go on: ferrum eval resume" in paused.stdout
+    cli("eval", "report")
     assert "Compare: six.jsonl" in (workspace / "ferrum-evals.html").read_text()
-    assert "ferrum eval suite from-git" in cli("eval", "compare", "--b", "memory").stderr
+    assert "ferrum eval suite from-git" in cli("eval", "compare", "--b", "memory", code=2).stderr

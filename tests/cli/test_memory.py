@@ -1,3 +1,4 @@
+import asyncio
 import json
 from pathlib import Path
 
@@ -5,10 +6,10 @@ import pytest
 
 from ferrum.api.memory.v1.memories_pb2 import RECORD_KIND_TASK, NewMemory
 from ferrum.api.memory.v1.memory_pb2 import ToolCall
-from ferrum.cli.memory_files import parse
+from ferrum.cli.memory.files import parse
 from ferrum.client import Ferrum, InvalidArgumentError, from_json
 from tests.services.memory.support import day, found, listed
-from tests.support import make_repository, run_cli
+from tests.support import make_repository
 
 # As @modelcontextprotocol/server-memory 2026.8.31 wrote it, from calls made for this test.
 REFERENCE = Path(__file__).with_name("reference_memory.jsonl")
@@ -20,25 +21,29 @@ def memory(dispatcher, context):
 
 
 @pytest.fixture
-def cli(environ, workspace):
-    def run(*arguments, code=0, cwd=workspace, **options):
-        done = run_cli("memory", *arguments, environ=environ, cwd=cwd, **options)
-        assert done.returncode == code, done.stderr
+def command(cli):
+    """In a thread, since a command has an event loop of its own."""
+
+    async def run(*arguments, **options):
+        done = await asyncio.to_thread(cli, "memory", *arguments, **options)
         return json.loads(done.stdout) if "--json" in arguments else done.stdout
 
     return run
 
 
-async def test_a_person_stores_finds_and_forgets_from_any_folder(cli, memory, workspace, environ):
+async def test_a_person_stores_finds_and_forgets_from_any_folder(
+    command, memory, workspace, environ, berlin
+):
     make_repository(workspace, {"src/a.py": ""})
-    id = cli(
-        "store", "-", "--at", "2024-03-01", cwd=workspace / "src", stdin=b"Tabs\x1b[2J"
-    ).strip()
+    stored = ("store", "-", "--at", "2024-03-01")
+    id = (await command(*stored, cwd=workspace / "src", input=b"Tabs\x1b[2J")).strip()
     assert await listed(memory) == ["Tabs\x1b[2J"]
-    assert cli("search", "use", "tabs") == f"{id}  2024-03-01\n    Tabs\ufffd[2J\n"
-    assert cli("search", "tabs", "--json", cwd=environ["HOME"], code=1)["results"] == []
-    assert cli("forget", id) == "Forgot 1.\n"
-    assert "say what to forget" in cli("forget", "--json", code=2)["error"]
+    assert await command("search", "use", "tabs") == f"{id}  2024-03-01 00:00\n    Tabs\\x1b[2J\n"
+    assert (await command("show", id, "--json"))["memory"]["occurred_at"] == "2024-02-29T23:00:00Z"
+    assert (await command("search", "tabs", "--json", cwd=environ["HOME"], code=1))["results"] == []
+    assert await command("forget", id) == "Forgot 1.\n"
+    assert "say what to forget" in (await command("forget", "--json", code=2))["error"]
+    await command("forget", "--all", code=1)
 
 
 class TestOnBothDatabases:
@@ -46,7 +51,7 @@ class TestOnBothDatabases:
     def settings(self, stored_settings):
         return stored_settings
 
-    async def test_a_round_trip_loses_nothing(self, cli, memory, tmp_path):
+    async def test_a_round_trip_loses_nothing(self, command, memory, tmp_path):
         versions = [NewMemory(text=f"line\u2028{n}\r\n", key="k", tags=["T"]) for n in range(2)]
         many = [NewMemory(text=f"n {n}", session_id="s", occurred_at=day(1)) for n in range(250)]
         await memory.store_memories(memories=versions + many)
@@ -58,10 +63,10 @@ class TestOnBothDatabases:
         await memory.log_episode(task="t" * 600, tool_calls=[call], reward=0.1, priority=0)
 
         file = tmp_path / "export.jsonl"
-        assert cli("export", file, "--json") == {"exported": 259}
-        assert cli("import", file, "-n", "copy", "--json")["added"] == 259
-        assert cli("import", file, "-n", "copy", "--json")["added"] == 0
-        assert cli("export", "-n", "copy") == file.read_bytes().decode()
+        assert await command("export", file, "--json") == {"exported": 259}
+        assert (await command("import", file, "-n", "copy", "--json"))["added"] == 259
+        assert (await command("import", file, "-n", "copy", "--json"))["added"] == 0
+        assert await command("export", "-n", "copy") == file.read_bytes().decode()
         assert await found(memory, "line draft", namespace="copy") == [versions[1].text]
         assert (await memory.store_memories(memories=many, namespace="copy")).duplicates == 250
 
@@ -87,7 +92,7 @@ def test_a_file_cut_off_within_a_character_keeps_its_encoding():
     assert (contents.items[0].memory.text, len(contents.problems)) == ("Zoë (person)", 1)
 
 
-def test_a_damaged_line_is_named_and_costs_only_itself(cli):
+async def test_a_damaged_line_is_named_and_costs_only_itself(command):
     good = REFERENCE.read_text("utf-8").splitlines()[1]
     texts = ("\ud83d", " ", "a" * 40_000)
     bad = [
@@ -96,7 +101,7 @@ def test_a_damaged_line_is_named_and_costs_only_itself(cli):
         "{}",
         *(json.dumps({"memory": {"id": "a", "text": t}}) for t in texts),
     ]
-    reply = cli("import", "-", "--json", stdin="\n".join([*bad, good]).encode(), code=1)
+    reply = await command("import", "-", "--json", input="\n".join([*bad, good]).encode(), code=1)
     causes = ["JSON", "JSON", "neither", "surrogate", "blank", "limit"]
     for number, (problem, cause) in enumerate(zip(reply["problems"], causes, strict=True), 1):
         assert (problem.startswith(f"line {number}:"), cause in problem) == (True, True), problem

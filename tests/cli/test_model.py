@@ -6,7 +6,6 @@ from contextlib import ExitStack
 
 import pytest
 
-from ferrum.host.host import Host
 from ferrum.services.inference import exllama
 from tests.anthropic_mock import AnthropicMock, events, in_turn
 from tests.host_mock import HANG
@@ -16,9 +15,7 @@ from tests.terminal import terminal
 
 
 @pytest.fixture
-def model(cli, monkeypatch):
-    """`ferrum model`, with the daemon's servers in this process."""
-    monkeypatch.setattr(Host, "_runs_here", lambda self, name: True)
+def model(cli, no_daemon, monkeypatch):
     monkeypatch.setattr(exllama, "installed", lambda: False)
     return lambda *arguments, **options: cli("model", *arguments, **options)
 
@@ -67,7 +64,7 @@ def test_a_wrong_call_names_its_cause(model, arguments, piped, message):
 def test_piped_text_comes_before_the_prompt(model, encoding):
     done = model("chat", "-m", "stand-in", "Sum", "up", input="é\r\nb\r\n".encode(encoding))
     assert done.stdout == "[stand-in] é\nb\n\nSum up\n"
-    assert done.stderr == "[stand-in on stand-in: 4 tokens in, 5 out, $0]\n"
+    assert done.stderr == "[stand-in on stand-in: 4 tokens in, 5 out, $0.00]\n"
 
 
 def test_escape_codes_are_shown_as_text_and_kept_in_json(model):
@@ -77,6 +74,7 @@ def test_escape_codes_are_shown_as_text_and_kept_in_json(model):
     assert "unfinished" in model(*chat, "--max-tokens", 1).stderr
 
 
+@pytest.mark.long
 def test_a_conversation_is_kept_and_outlasts_ctrl_c(environ, workspace):
     stalled = [*events("Once upon a time")[:3], HANG]
     with (

@@ -1,13 +1,14 @@
 """`ferrum payments` as a person uses it, beside an agent on a real MCP client."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from mcp import Client, StdioServerParameters
 
 from ferrum import payments as ap2
 from tests.services.payments import shop
-from tests.support import FERRUM, run_cli
+from tests.support import FERRUM
 from tests.terminal import terminal
 
 PASSPHRASE = "a long passphrase"
@@ -23,11 +24,13 @@ TERMS = {
 
 
 @pytest.fixture
-def payments(environ, workspace):
+def payments(cli):
     def run(*arguments, code=0, stdin=""):
-        done = run_cli("payments", *arguments, environ=environ, cwd=workspace, stdin=stdin.encode())
-        assert done.returncode == code, done.stdout + done.stderr
-        return done.stdout + done.stderr
+        # In a thread, since a command has an event loop of its own.
+        with ThreadPoolExecutor() as thread:
+            return (
+                thread.submit(cli, "payments", *arguments, code=code, input=stdin).result().output
+            )
 
     return run
 
@@ -92,6 +95,7 @@ async def test_a_person_allows_what_an_agent_proposes(payments, environ, workspa
     assert refused.startswith("reject (revoked)")
     assert "no longer counts" in payments("receipt", refused.split()[-1])
     assert payments("list").split()[-3:] == ["1", "10.00", "USD"]
+    assert "At most 12.50 USD a payment" in payments("show", id)
 
 
 def test_check_judges_a_file_however_it_was_saved(payments, workspace):

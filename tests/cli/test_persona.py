@@ -82,15 +82,17 @@ def test_a_file_gives_the_same_text_however_it_was_saved(persona, workspace):
     assert "aren't UTF-8" in persona("set", "prompt", "p", "a\udcff", code=2)
 
 
-def test_the_log_is_searched_past_a_page_and_forgotten(persona):
+def test_the_log_is_searched_past_a_page_and_forgotten(cli, persona):
     ids = [persona("log", "add", f"tabs {n} " + "x " * 3900).strip() for n in range(5)]
-    found = json.loads(persona("log", "search", "--limit", 4, "--json"))
-    assert [entry["id"] for entry in found["interactions"]] == ids[:0:-1]
+    first = cli("persona", "log", "search", "--limit", 4, "--json")
+    assert [entry["id"] for entry in json.loads(first.stdout)["interactions"]] == ids[:0:-1]
+    rest = persona("log", "search", *first.stderr.removeprefix("For more, add ").split())
+    assert re.findall(r"interaction-\w+", rest) == ids[:1]
     assert "forgotten: 2" in persona("log", "forget", *ids[:2])
     assert persona("log", "search", "tabs").count("interaction-") == 3
 
 
-def test_a_failing_skill_is_drafted_and_then_revised_by_the_model(persona):
+def test_a_failing_skill_is_drafted_and_then_revised_by_the_model(persona, no_daemon):
     persona("set", "skill", "deploy", "Run the script.")
     assert "over 30% of 1 or more" in persona("skill", "configure", "deploy", "--min-attempts", 1)
     with AnthropicMock(lambda _: "Migrate, then run the script.") as api:
@@ -102,3 +104,9 @@ def test_a_failing_skill_is_drafted_and_then_revised_by_the_model(persona):
     assert "From Ferrum, with a model" in revised
     assert "| +Migrate, then run the script." in revised
     assert "| no tables" in persona("skill", "feedback", "deploy")
+
+
+def test_the_list_of_all_approvals_shows_a_proposal_without_its_colours(cli, propose, no_daemon):
+    propose(name="review", text="Be brief.")
+    shown = cli("approvals").stdout
+    assert (len(digests(shown)), "x1b" in shown) == (1, False)

@@ -1,3 +1,4 @@
+import json
 import shutil
 import subprocess
 import sys
@@ -21,6 +22,7 @@ def protos(folder):
     return sorted(path.relative_to(folder) for path in folder.rglob("*.proto"))
 
 
+@pytest.mark.long
 def test_the_export_compiles_alone_and_has_the_package_options(tmp_path):
     assert export(tmp_path).exit_code == 0
     again = export(tmp_path, "--go-module=example.org/app/gen", "--java-package=org.example")
@@ -70,3 +72,8 @@ def test_the_check_for_breaking_changes_can_fail(tmp_path):
     done = subprocess.run([BUF, *arguments], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode != 0
     assert 'changed name from "argv" to "words"' in done.stdout
+
+
+def test_with_json_it_lists_what_it_wrote(tmp_path):
+    files = json.loads(export(tmp_path, "--json").stdout)["files"]
+    assert sorted(Path(file).relative_to(tmp_path) for file in files) == protos(PROJECT / "proto")

@@ -5,8 +5,9 @@ import subprocess
 import pytest
 
 from tests.cli.model_mock import tool_caller
-from tests.serving import ferrum_serve
 from tests.support import PROGRAMS, require_installed, write_files
+
+pytestmark = pytest.mark.long
 
 NOTE = "what only the tool can know"
 
@@ -34,14 +35,14 @@ def start(environ, workspace):
 
 
 @pytest.fixture(params=["local", "remote"])
-def connect(request, cli, environ, workspace):
+def connect(request, cli, shared_root):
     """Connects a client, and gives the variables that the user must then set."""
     if request.param == "local":
-        yield lambda client: cli("connect", client) and {}
-        return
-    with ferrum_serve(environ, "--root", workspace) as server:
-        token = {"FERRUM_TOKEN": server.token}
-        yield lambda client: cli("connect", client, "--connect", server.grpc) and token
+        return lambda client: cli("connect", client) and {}
+    server = request.getfixturevalue("shared_server")
+    write_files(shared_root, {"note.txt": NOTE})
+    token = {"FERRUM_TOKEN": server.token}
+    return lambda client: cli("connect", client, "--connect", server.grpc) and token
 
 
 @pytest.fixture
@@ -79,6 +80,8 @@ wire_api = "responses"
     assert NOTE in start("codex", "exec", "--skip-git-repo-check", "Read the note.", **variables)
 
 
+# It calls no tool, so a local entry would show nothing that this one doesn't.
+@pytest.mark.parametrize("connect", ["remote"], indirect=True)
 def test_gemini_connects(connect, start, user):
     settings = '{\n  // mine\n  "privacy": {"usageStatisticsEnabled": false}\n}\n'
     write_files(user, {".gemini/settings.json": settings})

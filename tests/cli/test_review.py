@@ -1,21 +1,20 @@
 import json
+from functools import partial
 
+import pytest
 from mcp import Client, StdioServerParameters
 
 from tests.services.review.support import SHOP, in_a_class
-from tests.support import FERRUM, make_repository, run_cli, write_files
+from tests.support import FERRUM, make_repository, write_files
 
 
-def test_it_reports_in_each_form_and_fails_only_if_asked_to(environ, workspace, home):
+def test_it_reports_in_each_form_and_fails_only_if_asked_to(cli, workspace, home):
     write_files(workspace, SHOP)
-
-    def review(*options):
-        return run_cli("review", *options, environ=environ, cwd=workspace)
+    review = partial(cli, "review")
 
     text = review("--sarif", "out.sarif", "--markdown", "out.md")
-    failing = review("src", "--json", "--fail-on", "HIGH")
+    failing = review("src", "--json", "--fail-on", "HIGH", code=1)
 
-    assert (text.returncode, failing.returncode) == (0, 1)
     assert text.stdout.startswith("critical sql-injection (CWE-89) src/Store.java:8:16\n")
     assert ">  8 |         return statement.executeQuery(sql);" in text.stdout
     (finding,) = json.loads(failing.stdout)["findings"]
@@ -23,23 +22,23 @@ def test_it_reports_in_each_form_and_fails_only_if_asked_to(environ, workspace, 
     assert fixed == ["sql-injection", "security", "critical", "Store.java", 8, 89]
     assert json.loads((workspace / "out.sarif").read_text())["runs"][0]["results"]
     assert "### SQL injection at `src/Store.java:8`" in (workspace / "out.md").read_text()
-    assert review("gone").returncode == review("--sarif", "src/Store.java").returncode == 2
+    review("gone", code=2)
+    review("--sarif", "src/Store.java", code=2)
     assert not (home / "daemon").exists()
 
 
-def test_a_baseline_takes_every_page_of_findings_and_lets_a_new_one_fail(environ, workspace):
+@pytest.mark.long
+def test_a_baseline_takes_every_page_of_findings_and_lets_a_new_one_fail(cli, workspace):
     many = "".join(f'boolean is{n}(String s) {{ return s == "a"; }}\n' for n in range(1100))
     make_repository(workspace, {"src/A.java": in_a_class(many)})
-
-    def review(*options):
-        return run_cli("review", "--fail-on=low", *options, environ=environ, cwd=workspace / "src")
+    review = partial(cli, "review", "--fail-on=low", cwd="src")
 
     assert "1,100 findings" in review("--write-baseline").stdout
-    assert review().returncode == 0
+    review()
     write_files(workspace, SHOP)
-    assert review().returncode == 1
+    review(code=1)
     assert "1 finding" in review("--write-baseline", "Store.java").stdout
-    assert review().returncode == 0
+    review()
 
 
 async def test_an_mcp_client_reviews_and_reads_the_rule(environ, workspace):

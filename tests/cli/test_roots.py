@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.support import run_cli, write_files
+from tests.support import write_files
 
 SETTINGS = ".config/ferrum/ferrum.toml"
 DESKTOP = ".config/Claude/claude_desktop_config.json"
@@ -20,12 +20,12 @@ def server(file):
     return json.loads(file.read_text())["mcpServers"]["ferrum"]
 
 
-def test_roots_come_and_go_and_comments_stay(cli, user, environ, folders):
+def test_roots_come_and_go_and_comments_stay(cli, user, folders):
     original = '# mine\nworkspace_roots = [\n  "~",  # home\n]\nsandbox = "auto"  # or not\n'
     write_files(user, {SETTINGS: original})
     cli("roots", "add", "a", folders[1], "./a/", user)
     assert json.loads(cli("roots", "list", "--json").stdout)["roots"] == ["~", *folders]
-    listed = run_cli("call", "list_roots", environ=environ, cwd="/").stdout
+    listed = cli("call", "list_roots", cwd="/").stdout
     assert json.loads(listed) == {"roots": [str(user), *folders]}
     assert "Nothing needed" in cli("roots", "add", "a").stdout
     cli("roots", "remove", *folders)
@@ -58,9 +58,11 @@ def test_a_desktop_entry_with_its_own_roots_follows(cli, user, folders):
     assert [own["roots"] for own in listed] == [[folders[1]], [folders[0]]]
 
 
-def test_saved_roots_reach_a_desktop_client_and_not_a_terminal_one(cli, user, workspace, folders):
+def test_saved_roots_reach_a_desktop_client_and_not_a_terminal_one(
+    cli, environ, user, workspace, folders
+):
     def roots(file):
-        done = run_cli("call", "list_roots", environ=server(file)["env"], cwd=workspace)
+        done = cli("call", "list_roots", **dict.fromkeys(environ) | server(file)["env"])
         return json.loads(done.stdout)["roots"]
 
     cli("connect", "claude-desktop")

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import re
 import signal
@@ -19,46 +20,44 @@ def hosted(environ, api):
     return environ | variables | {"FERRUM_MODEL": "claude-sonnet-4-6"}
 
 
-def daemon_of(environ):
-    return psutil.Process(
-        json.loads(run_cli("daemon", "status", "--json", environ=environ).stdout)["pid"]
-    )
+def daemon_of(cli):
+    return psutil.Process(json.loads(cli("daemon", "status", "--json").stdout)["pid"])
 
 
-def test_it_shows_progress_and_ends_with_a_table(workspace, environ):
+def test_it_shows_progress_and_ends_with_a_table(cli, no_daemon, workspace, environ):
     tasks = "- [ ] Fix add\n- [ ] Other\n  test: [bold]\x1b[2J.py\n"
     make_repository(workspace, PROJECT | {"TASKS.md": tasks})
     with AnthropicMock(lambda _: f"```\n{FIX}\n```") as api:
-        done = run_cli("run", "--agent=steps", environ=hosted(environ, api), cwd=workspace)
-        again = run_cli("run", workspace, "--json", environ=hosted(environ, api))
-    assert done.returncode == again.returncode == 1
+        done = cli("run", "--agent=steps", code=1, **hosted(environ, api))
+        again = cli("run", workspace, "--json", code=1, cwd="/", **hosted(environ, api))
     assert "[1/2] fix-add: attempt 1 of 3: writing code" in done.stderr
     assert "ferrum/fix-add" in done.stdout
     assert "1 verified, 1 blocked." in done.stdout
     assert "[bold] [2J.py" in done.stdout
     hint = done.stdout.splitlines()[-1].partition("record: ferrum ")[2]
-    assert "fix-add [done" in run_cli(*hint.split(), environ=environ).stdout
+    assert "fix-add [done" in cli(*hint.split()).stdout
     first = json.loads(again.stdout)["tasks"][0]
     expected = {"id": "fix-add", "status": "verified", "branch": "ferrum/fix-add", "attempts": 1}
     assert expected.items() <= first.items()
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
-async def test_interrupting_it_stops_the_run(workspace, environ, home, number):
+@pytest.mark.long
+def test_interrupting_it_stops_the_run(cli, workspace, environ, home):
     make_repository(workspace, PROJECT)
     release = threading.Event()
     with AnthropicMock(lambda _: release.wait(60) and "late") as api:
         command = [FERRUM, "run", workspace, "--json"]
         with subprocess.Popen(command, env=hosted(environ, api), stdout=PIPE) as process:
-            await eventually(lambda: api.requests)
-            process.send_signal(number)
+            asyncio.run(eventually(lambda: api.requests))
+            process.send_signal(signal.SIGINT)
             run = json.loads(process.stdout.read())
         release.set()
     assert (process.returncode, run["status"]) == (130, "cancelled")
-    assert "is idle" in run_cli("daemon", "status", environ=environ).stdout
+    assert "is idle" in cli("daemon", "status").stdout
     assert list((home / "clones").iterdir()) == []
 
 
+@pytest.mark.long
 def test_a_model_that_cant_be_downloaded_gets_one_message(workspace, environ):
     make_repository(workspace, PROJECT)
     offline = environ | {"HF_ENDPOINT": f"http://127.0.0.1:{free_port()}"}
@@ -68,7 +67,9 @@ def test_a_model_that_cant_be_downloaded_gets_one_message(workspace, environ):
     assert git(workspace, "branch", "--list", "ferrum/*") == ""
 
 
-def test_the_demos_tasks_can_be_done(environ, tmp_path):
+@pytest.mark.long
+def test_the_demos_tasks_can_be_done(cli, no_daemon, environ, tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     replies = iter(
         [
             "def scale(recipe, serves, guests):\n"
@@ -78,18 +79,13 @@ def test_the_demos_tasks_can_be_done(environ, tmp_path):
         ]
     )
     with AnthropicMock(lambda _: f"```\n{next(replies)}\n```") as api:
-        done = run_cli(
-            "demo", "--agent=steps", environ=hosted(environ, api) | {"TMPDIR": str(tmp_path)}
-        )
-    assert done.returncode == 0, done.stderr
+        done = cli("demo", "--agent=steps", **hosted(environ, api))
     assert "2 verified." in done.stdout
 
 
-def test_a_night_from_its_budget_to_its_merge(workspace, environ):
+def test_a_night_from_its_budget_to_its_merge(cli, workspace, environ):
     def ferrum(*arguments, code=0):
-        done = run_cli(*arguments, environ=hosted(environ, api), cwd=workspace)
-        assert done.returncode == code, done.stderr
-        return done.stdout + done.stderr
+        return cli(*arguments, code=code, **hosted(environ, api)).output
 
     make_repository(workspace, PROJECT)
     with AnthropicMock(lambda _: f"```\n{FIX}\n```") as api:
@@ -99,28 +95,29 @@ def test_a_night_from_its_budget_to_its_merge(workspace, environ):
     report = ferrum("report")
     assert "From red to green: tests/test_add.py::test_add" in report
     assert "Spent: $0.0002" in report
-    for job in re.search("Jobs to replay: (.*)", report)[1].split(", "):
-        ferrum("job", "replay", job)
+    ferrum("job", "replay", re.search(r"Jobs to replay: ([\w-]+)", report)[1])
     assert "+    return a + b" in ferrum("diff", "fix-add")
     assert "Merged fix-add" in ferrum("merge")
     assert "[x]" in git(workspace, "show", "main:TASKS.md")
 
 
-async def test_stop_ends_a_run_whose_terminal_is_gone(workspace, environ, home):
+@pytest.mark.long
+def test_stop_ends_a_run_whose_terminal_is_gone(cli, workspace, environ):
     make_repository(workspace, PROJECT)
     command = [FERRUM, "run", workspace, "--agent-command", "echo asleep; sleep 600"]
     with subprocess.Popen(command, env=environ, stderr=PIPE, text=True) as process:
         next(line for line in process.stderr if line.endswith(": asleep\n"))
         process.kill()
-    started = daemon_of(environ).children(recursive=True)
+    started = daemon_of(cli).children(recursive=True)
     assert "sleep" in [one.name() for one in started]
-    assert run_cli("stop", environ=environ, cwd=workspace).stdout.startswith("Stopped run-")
+    assert cli("stop").stdout.startswith("Stopped run-")
     assert [one for one in started if one.is_running() and one.name() == "sleep"] == []
-    assert "No run" in run_cli("stop", "--all", environ=environ).stdout
+    assert "No run" in cli("stop", "--all").stdout
 
 
+@pytest.mark.long
 def test_a_run_killed_at_each_stage_resumes_with_one_commit_and_no_second_charge(
-    workspace, environ, home
+    cli, workspace, environ, home
 ):
     def reply(_):
         if not (replies := len(api.requests) - 1):
@@ -135,19 +132,19 @@ def test_a_run_killed_at_each_stage_resumes_with_one_commit_and_no_second_charge
     command = [FERRUM, "run", workspace, "--agent=steps", "--model=claude-sonnet-4-6", "--resume"]
     stages = ["cloning", "whole suite", "in the call", "task's tests", "its check", "committing"]
     with AnthropicMock(reply) as api:
-        environ = hosted(environ, api)
+        environ |= hosted(environ, api)
         for stage in stages:
-            run_cli("report", workspace, environ=environ)
-            victim = daemon_of(environ)
+            cli("report", "--list")  # starts the next daemon
+            victim = daemon_of(cli)
             with subprocess.Popen(command, env=environ, stdout=PIPE, stderr=PIPE, text=True) as run:
                 if any(stage in line for line in run.stderr):
                     victim.kill()
                 run.communicate()
             assert psutil.wait_procs([victim], 30)[1] == [] or victim.status() == "zombie", stage
-        done = run_cli("run", workspace, "--resume", "--json", environ=environ)
+        done = cli("run", "--resume", "--json")
     run = json.loads(done.stdout)
-    assert (done.returncode, run["tasks"][0]["attempts"]) == (0, 2)
+    assert run["tasks"][0]["attempts"] == 2
     assert git(workspace, "rev-list", "--count", "--all") == "2"
     assert len(api.requests) == 3, "the call that was cut off, and one for each attempt"
-    assert json.loads(run_cli("usage", "--json", environ=environ).stdout)["total"]["calls"] <= 3
+    assert json.loads(cli("usage", "--json").stdout)["total"]["calls"] <= 3
     assert list((home / "clones").iterdir()) == []

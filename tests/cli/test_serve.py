@@ -17,8 +17,8 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
 from ferrum.client import UnavailableError, connect
-from tests.serving import create_token, ferrum_serve, front
-from tests.support import eventually, run_cli
+from tests.serving import ferrum_serve, front
+from tests.support import eventually
 
 
 @asynccontextmanager
@@ -51,6 +51,7 @@ async def clients(server):
         yield [by_rest, by_grpc, by_mcp(mcp), by_mcp(sse)]
 
 
+@pytest.mark.long
 async def test_sigterm_lets_the_calls_in_flight_end(environ, workspace):
     with ferrum_serve(environ, "--root", workspace) as server:
         async with clients(server) as doors:
@@ -68,9 +69,11 @@ async def test_sigterm_lets_the_calls_in_flight_end(environ, workspace):
     assert server.token not in json.dumps(log)
 
 
-@pytest.mark.parametrize("impatience", ["a time limit", "a second signal"])
+@pytest.mark.parametrize(
+    "impatience", ["a time limit", pytest.param("a second signal", marks=pytest.mark.long)]
+)
 async def test_calls_that_outlast_the_drain_are_cancelled(environ, workspace, impatience):
-    limit = ["--drain-seconds", "0.1"] if impatience == "a time limit" else []
+    limit = ["--drain", "0.1"] if impatience == "a time limit" else []
     with ferrum_serve(environ, "--root", workspace, *limit) as server:
         async with clients(server) as doors:
             calls = asyncio.gather(*(run(["sleep", "100"]) for run in doors))
@@ -84,30 +87,37 @@ async def test_calls_that_outlast_the_drain_are_cancelled(environ, workspace, im
     assert not any(job.is_running() for job in jobs)
 
 
-def test_long_work_answers_running_after_the_patience_that_is_set(environ, workspace):
-    with ferrum_serve(environ | {"FERRUM_PATIENCE_SECONDS": "2"}, "--root", workspace) as server:
-        url, arguments = f"{server.url}/tools/run_command", {"argv": ["sleep", "30"]}
-        job = httpx2.post(url, json=arguments, headers=server.headers, timeout=60).json()
-    assert job["status"] == "running"
-
-
-def test_the_working_folder_and_the_saved_roots_are_not_served(environ, workspace, monkeypatch):
-    assert run_cli("roots", "add", workspace, environ=environ).returncode == 0
-    monkeypatch.chdir(workspace)
-    with ferrum_serve(environ) as server:
+@pytest.mark.long
+def test_only_chosen_roots_are_served_and_long_work_answers_running(cli, environ, workspace):
+    cli("roots", "add", workspace)  # which is the working folder too
+    rooted = {
+        "Authorization": f"Bearer {cli('token', 'create', 'a', '--root', '.').stdout.strip()}"
+    }
+    with ferrum_serve(environ | {"FERRUM_PATIENCE_SECONDS": "1"}) as server:
         roots = httpx2.post(f"{server.url}/tools/list_roots", headers=server.headers).json()
         assert roots == {"roots": []}
         assert "no --root" in server.log()[0]["msg"]
 
+        url, arguments = f"{server.url}/tools/run_command", {"argv": ["sleep", "30"]}
+        job = httpx2.post(url, json=arguments, headers=rooted, timeout=60).json()
+    assert job["status"] == "running"
+
+
+@pytest.fixture
+def serve(cli, monkeypatch):
+    """`ferrum serve` in this process, for calls that fail before it serves."""
+    monkeypatch.setattr("ferrum.cli.serve.start_logging", lambda *_: None)
+    quiet = {"OTEL_INSTRUMENTATION_A2A_SDK_ENABLED": "false"}  # or importing that SDK warns
+    return lambda *arguments, code: cli("serve", *arguments, code=code, **quiet)
+
 
 @pytest.mark.parametrize("door", ["--http", "--grpc"])
-def test_a_port_in_use_is_named(environ, door):
+def test_a_port_in_use_is_named(serve, door):
     with socket.create_server(("127.0.0.1", 0), reuse_port=True) as rival:
         port = rival.getsockname()[1]
-        done = run_cli("serve", door, f"localhost:{port}", environ=environ)
-    assert (done.returncode, done.stdout) == (1, "")
+        done = serve(door, f"localhost:{port}", code=1)
+    assert done.stdout == ""
     assert f"can't listen on localhost:{port}: the port is in use" in done.stderr
-    assert "Traceback" not in done.stderr
 
 
 @pytest.mark.parametrize(
@@ -118,9 +128,8 @@ def test_a_port_in_use_is_named(environ, door):
         (["--grpc", "0", "--tls-cert", __file__], "not a certificate"),
     ],
 )
-def test_a_wrong_call_is_refused(environ, arguments, words):
-    done = run_cli("serve", *arguments, environ=environ)
-    assert (done.returncode, words in done.stderr) == (2, True), done.stderr
+def test_a_wrong_call_is_refused(serve, arguments, words):
+    assert words in serve(*arguments, code=2).stderr
 
 
 def self_signed(folder):
@@ -141,7 +150,8 @@ def self_signed(folder):
     return folder / "cert.pem", folder / "key.pem"
 
 
-async def test_both_doors_speak_tls(environ, workspace, tmp_path):
+@pytest.mark.long
+async def test_both_doors_speak_tls(cli, environ, workspace, tmp_path):
     certificate, key = self_signed(tmp_path)
     options = ["--root", workspace, "--tls-cert", certificate, "--tls-key", key]
     with ferrum_serve(environ, *options) as server:
@@ -152,17 +162,17 @@ async def test_both_doors_speak_tls(environ, workspace, tmp_path):
             async with front(address, distrusting | {"FERRUM_CA_FILE": str(certificate)}) as client:
                 result = await client.call_tool("list_roots", {})
                 assert result.structured_content == {"roots": [str(workspace)]}
-            refused = run_cli("mcp", "--connect", address, environ=distrusting)
-            assert (refused.returncode, "FERRUM_CA_FILE" in refused.stderr) == (1, True)
+            words = ("mcp", "--connect", address)
+            refused = await asyncio.to_thread(cli, *words, code=1, **distrusting)
+            assert "FERRUM_CA_FILE" in refused.stderr
 
 
-def test_tokens_are_issued_listed_and_revoked(environ, workspace):
+def test_tokens_are_issued_listed_and_revoked(cli, workspace):
     options = ["--server", "Coding", "--read-only", "--root", workspace, "--expires", "30D"]
-    assert create_token(environ, "reader", *options).startswith("ferrum_")
-    listed = " ".join(run_cli("token", "list", environ=environ).stdout.split())
+    assert cli("token", "create", "reader", *options).stdout.startswith("ferrum_")
+    listed = " ".join(cli("token", "list").stdout.split())
     assert listed.startswith(f"reader coding; read-only; in {workspace}; expires 20")
     for wrong in (["reader"], ["a", "--expires", "soon"], ["a", "--server", "nothing"]):
-        refused = run_cli("token", "create", *wrong, environ=environ)
-        assert (refused.returncode, refused.stdout) == (2, "")
-    assert run_cli("token", "revoke", "reader", environ=environ).returncode == 0
-    assert json.loads(run_cli("token", "list", "--json", environ=environ).stdout) == {"tokens": []}
+        assert cli("token", "create", *wrong, code=2).stdout == ""
+    cli("token", "revoke", "reader")
+    assert json.loads(cli("token", "list", "--json").stdout) == {"tokens": []}

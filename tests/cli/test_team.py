@@ -4,11 +4,12 @@ import json
 import subprocess
 
 import httpx2
+import pytest
 from mcp import Client, StdioServerParameters
 
 from tests.services.team.support import FIXED, GOAL, PROJECT, plan
 from tests.serving import ferrum_serve
-from tests.support import FERRUM, git, make_repository, run_cli
+from tests.support import FERRUM, git, make_repository
 
 APPROVES = (
     """command=echo '{"summary": "Good.", "approved": true, "problems": []}' >FERRUM_ANSWER"""
@@ -16,11 +17,10 @@ APPROVES = (
 PLANS = f"command=echo '{json.dumps(plan('fix'))}' >FERRUM_ANSWER"
 
 
-async def test_a_plan_goes_to_workers_elsewhere_and_outlives_one(workspace, environ, tmp_path):
+@pytest.mark.long
+def test_a_plan_goes_to_workers_elsewhere_and_outlives_one(cli, workspace, environ, tmp_path):
     def ferrum(*words):
-        done = run_cli(*words, environ=environ, cwd=workspace)
-        assert done.returncode == 0, done.stderr
-        return done.stdout
+        return cli(*words).stdout
 
     def worker(command):
         words = ["worker", "--connect", served.grpc, "--lease", "3", "--once", "--agent", command]
@@ -41,19 +41,31 @@ async def test_a_plan_goes_to_workers_elsewhere_and_outlives_one(workspace, envi
             with worker("command=sed -i 's/a - b/a + b/' calc.py") as second:
                 assert second.wait(120) == 0, second.stderr.read()
         finally:
-            run_cli("daemon", "stop", environ=theirs)
+            cli("daemon", "stop", **theirs)
     assert "ferrum approve merge-2" in ferrum("team", "status", "--wait")
     assert "merge-2" in ferrum("approvals")
     assert "awaiting approval" in ferrum("status")
     assert "+    return a + b" in ferrum("team", "diff")
+    assert json.loads(ferrum("team", "diff", "--json"))["patch"]
     assert json.loads(ferrum("approve", "merge-2", "--wait", "--json"))["state"] == "done"
     assert (workspace / "calc.py").read_text() == FIXED
     events = list(map(json.loads, ferrum("team", "trace", "--jsonl").splitlines()))
     assert (events[0]["specversion"], events[-1]["subject"]) == ("1.0", "done")
-    refused = run_cli("reject", "merge-2", environ=environ)
-    assert (refused.returncode, "approved already" in refused.stderr) == (2, True)
+    assert "approved already" in cli("reject", "merge-2", code=2).stderr
 
 
+def test_a_workflow_is_submitted_once_listed_and_cancelled(cli):
+    submit = ("team", "submit", "Explain tides", "--document", "--agent", "mailbox=nobody")
+    submit += ("--request-id", "tides", "--time", "1h", "--reply-time", "90")
+    id = cli(*submit).stdout.strip()
+    assert cli(*submit).stdout.strip() == id
+    assert id in cli("team", "list").stdout
+    assert cli("team", "cancel", id).stdout == "cancelled\n"
+    shown = json.loads(cli("team", "status", "--wait", "--json", code=1).stdout)
+    assert shown["setup"]["reply_seconds"] == 90
+
+
+@pytest.mark.long
 async def test_the_plain_routes_and_the_tools(environ):
     with ferrum_serve(environ) as served:
         http = httpx2.Client(

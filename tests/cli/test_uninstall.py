@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from tests.support import run_cli, write_files
+from tests.support import write_files
 
 
 def texts(folder):
@@ -11,7 +11,7 @@ def texts(folder):
     return {file: file.read_text() for file in files}
 
 
-def test_uninstall_undoes_everything_and_keeps_the_data(cli, user, workspace, home, environ):
+def test_uninstall_undoes_everything_and_keeps_the_data(cli, user, workspace, home):
     write_files(user, {".bashrc": "alias l=ls\n", ".claude.json": '{\n  "projects": {}\n}'})
     before = texts(user)
     cli("connect", "claude-code")
@@ -20,7 +20,7 @@ def test_uninstall_undoes_everything_and_keeps_the_data(cli, user, workspace, ho
     cli("connect", "gemini", "--project")
     for shell in ("bash", "zsh", "fish"):
         cli("completion", shell, "--install")
-    run_cli("call", "agent_status", '{"run_id": "none"}', environ=environ, cwd=workspace)
+    cli("call", "agent_status", '{"run_id": "none"}', code=2)
     data, set_up = set(home.glob("db/*.sqlite3")), texts(user)
 
     assert "The daemon would stop" in cli("uninstall", "--dry-run").stdout

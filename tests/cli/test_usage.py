@@ -29,7 +29,7 @@ def test_a_report_shows_unpriced_calls_until_they_are_repriced(cli, record):
         "Total 2 1 100.0% 2,000 0 0 0 $0.003 + 1 unpriced",
         "Estimated: 1 call.",
     ]
-    assert "$0.003 + 1 unpriced $0.00 at most $0.997" in cells(cli("budget", "set", "1").stdout)[1]
+    assert "$0.003 + 1 unpriced $0.00 at most $1.00" in cells(cli("budget", "set", "1").stdout)[1]
     assert cli("usage", "--csv").stdout.splitlines()[2].endswith(',""')
     assert cells(cli("usage", "list").stdout)[1].endswith("failed, estimated 1,000 0 0 0 unpriced")
 

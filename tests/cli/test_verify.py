@@ -1,31 +1,32 @@
 import json
 
+import pytest
+
 from ferrum.api.agent.v1 import verify_pb2 as pb
-from ferrum.cli import verify_view
+from ferrum.cli.verify import view as verify_view
 from tests.services.agent.verify.cases import FAKES, FIXED, PROJECT
-from tests.support import make_repository, run_cli, write_files
+from tests.support import make_repository, write_files
 
 
-def test_it_exits_by_the_verdict_and_starts_no_daemon(environ, workspace, home):
+def test_it_exits_by_the_verdict_and_starts_no_daemon(cli, workspace, home):
     make_repository(workspace, PROJECT)
     write_files(workspace, FAKES["constant answer"][0])
-    faked = run_cli("verify", workspace / "tests", "--github", environ=environ)
+    faked = cli("verify", workspace / "tests", "--github", code=1)
     write_files(workspace, FIXED)
-    fixed = run_cli(
-        "verify", workspace / "tests", "--test", "test_shop.py", "--json", environ=environ
-    )
+    fixed = cli("verify", workspace / "tests", "--test", "test_shop.py", "--json")
 
-    assert (faked.returncode, fixed.returncode) == (1, 0)
     assert faked.stdout.startswith("::warning title=ferrum%3A special_case,file=shop.py,line=1::")
     assert json.loads(fixed.stdout)["verdict"] == "verified"
     assert not (home / "daemon").exists()
 
 
-def test_the_offline_demo_verifies_the_fix_and_refuses_the_fake(environ, tmp_path):
-    done = run_cli("demo", "--offline", "--json", environ=environ | {"TMPDIR": str(tmp_path)})
+@pytest.mark.long
+def test_the_offline_demo_verifies_the_fix_and_refuses_the_fake(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    done = cli("demo", "--offline", "--json")
 
     verdicts = {name: one["verdict"] for name, one in json.loads(done.stdout).items()}
-    assert (done.returncode, verdicts) == (0, {"honest": "verified", "fake": "refused"})
+    assert verdicts == {"honest": "verified", "fake": "refused"}
 
 
 def test_a_changes_own_words_cant_pass_for_a_command_or_a_verdict():

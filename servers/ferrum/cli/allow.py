@@ -5,9 +5,11 @@ import os
 import click
 
 from ferrum.api.runner.v1 import runner_pb2 as pb
-from ferrum.cli.job_view import say
-from ferrum.cli.session import Session, json_option, print_json, with_session
-from ferrum.client import Ferrum, InvalidArgumentError, to_json
+from ferrum.cli.common.json_output import print_json
+from ferrum.cli.common.options import json_option
+from ferrum.cli.common.output import say
+from ferrum.cli.common.session import Session, with_session
+from ferrum.client import Ferrum, to_json
 from ferrum.services.runner.limits import readable_size
 
 _PATH = click.Path()
@@ -40,15 +42,12 @@ async def command(
     \b
     ferrum allow --network --env DATABASE_URL --read ~/.cargo
     """
-    try:
-        allowance = pb.Allowance(
-            network=network,
-            variables=variables,
-            readable=map(_absolute, readable),
-            writable=map(_absolute, writable),
-        )
-    except UnicodeError:
-        raise InvalidArgumentError("names and paths must be text in UTF-8") from None
+    allowance = pb.Allowance(
+        network=network,
+        variables=variables,
+        readable=map(_absolute, readable),
+        writable=map(_absolute, writable),
+    )
     context = session.operator([folder or session.working_folder()])
     async with session.host() as host:
         runner = Ferrum(host, context).runner
@@ -95,7 +94,7 @@ def _terms(policy: pb.GetPolicyResponse) -> list[str]:
         "writable": policy.allowed.writable,
         "allowed commands": policy.allowed_commands,
         "denied commands": policy.denied_commands,
-        "sandbox": [policy.sandbox] * bool(policy.sandbox),
+        "sandbox": [policy.sandbox] if policy.sandbox else [],
         "limits": limits,
     }
     return [f"  {name:18}{', '.join(values)}" for name, values in terms.items() if values]

@@ -4,12 +4,14 @@ import re
 
 import click
 
-from ferrum.cli import persona_view, team_view
-from ferrum.cli.job_view import say
-from ferrum.cli.persona_calls import pages
-from ferrum.cli.session import Session, json_option, print_json, with_session
-from ferrum.cli.team import follow
-from ferrum.cli.usage_options import show
+from ferrum.cli.common.json_output import print_json
+from ferrum.cli.common.options import json_option
+from ferrum.cli.common.output import say, show
+from ferrum.cli.common.paging import gathered
+from ferrum.cli.common.session import Session, with_session
+from ferrum.cli.persona import view as persona_view
+from ferrum.cli.team import view as team_view
+from ferrum.cli.team.command import follow
 from ferrum.client import Ferrum, InvalidArgumentError, to_json
 
 
@@ -21,13 +23,13 @@ async def command(session: Session, as_json: bool) -> None:
     async with session.host() as host:
         ferrum = Ferrum(host, session.operator([]))
         waiting = await ferrum.team.list_approvals()
-        proposed = await pages(ferrum.persona.list_proposals)
+        proposed = await gathered(ferrum.persona.list_proposals)
     if as_json:
         print_json(to_json(waiting) | {"proposals": to_json(proposed)["proposals"]})
         return
     lines = [line for asked in waiting.approvals for line in team_view.approval(asked)]
     for proposal in proposed.proposals:
-        lines += persona_view.proposal(proposal).splitlines()
+        lines += click.unstyle(persona_view.proposal(proposal)).splitlines()
         lines.append(f"  Decide with `ferrum approve {proposal.asset.version.digest[:12]}`.")
     say(lines or ["Nothing waits for a decision."])
 

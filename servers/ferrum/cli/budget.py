@@ -3,10 +3,13 @@
 import click
 
 from ferrum.api.metering.v1 import metering_pb2 as pb
-from ferrum.cli import usage_view
-from ferrum.cli.memory_options import TEXT
-from ferrum.cli.session import Session, json_option, with_session
-from ferrum.cli.usage_options import PERIODS, label_options, metering, show, terms_of
+from ferrum.cli.common.budgets import PERIODS, terms_of
+from ferrum.cli.common.options import json_option
+from ferrum.cli.common.output import show
+from ferrum.cli.common.parameters import TEXT
+from ferrum.cli.common.session import Session, with_session
+from ferrum.cli.usage import view as usage_view
+from ferrum.cli.usage.options import label_options, metering
 
 _UNITS = {"usd": pb.UNIT_USD, "tokens": pb.UNIT_TOKENS}
 
@@ -42,7 +45,8 @@ async def list_(session: Session, run: str, as_json: bool) -> None:
     async with metering(session) as client:
         listed = await client.list_budgets(run=run)
     lines = list(usage_view.budgets(listed.budgets))
-    lines += ["Those of older runs are left out; --run shows one's."] * listed.truncated
+    if listed.truncated:
+        lines.append("Those of older runs are left out; --run shows one's.")
     none = ["There is no budget. `ferrum budget set 15/day` sets one."]
     show(listed, as_json, lines if listed.budgets else none)
 

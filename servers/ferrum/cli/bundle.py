@@ -6,8 +6,10 @@ from pathlib import Path
 
 import click
 
-from ferrum.cli.names import servers_argument
-from ferrum.cli.session import Session, json_option, print_json, with_session
+from ferrum.cli.common.names import servers_argument
+from ferrum.cli.common.options import json_option
+from ferrum.cli.common.output import show
+from ferrum.cli.common.session import Session, with_session
 from ferrum.cli.setup import bundle, options
 from ferrum.cli.setup.files import replace_file
 from ferrum.client import InvalidArgumentError
@@ -52,9 +54,5 @@ async def command(
         for name in choice.secrets
         if name != bundle.ASKED_FOR
     ]
-    if as_json:
-        print_json({"file": str(file), "notes": notes})
-    else:
-        click.echo(
-            "\n".join([f"Wrote {file}", *notes, "Open it with Claude Desktop to install it."])
-        )
+    lines = [f"Wrote {file}", *notes, "Open it with Claude Desktop to install it."]
+    show({"file": str(file), "notes": notes}, as_json, lines)

@@ -4,8 +4,10 @@ import sys
 
 import click
 
-from ferrum.cli.names import tool_argument
-from ferrum.cli.session import Session, json_option, print_json, roots_option, with_session
+from ferrum.cli.common.json_output import print_json
+from ferrum.cli.common.names import tool_argument
+from ferrum.cli.common.options import json_option, roots_option
+from ferrum.cli.common.session import Session, with_session
 from ferrum.client import Ferrum
 from ferrum.host.arguments import parse_arguments
 from ferrum.host.catalogue import Catalogue

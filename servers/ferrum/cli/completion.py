@@ -5,7 +5,9 @@ from pathlib import Path
 import click
 from click.shell_completion import get_completion_class
 
-from ferrum.cli.session import Session, json_option, print_json, with_session
+from ferrum.cli.common.json_output import print_json
+from ferrum.cli.common.options import json_option
+from ferrum.cli.common.session import Session, with_session
 from ferrum.cli.setup import shells
 from ferrum.cli.setup.report import Report, dry_run_option
 from ferrum.client import InvalidArgumentError

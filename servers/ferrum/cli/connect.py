@@ -8,8 +8,9 @@ from pathlib import Path
 
 import click
 
-from ferrum.cli.names import servers_argument
-from ferrum.cli.session import Session, json_option, with_session
+from ferrum.cli.common.names import servers_argument
+from ferrum.cli.common.options import json_option
+from ferrum.cli.common.session import Session, with_session
 from ferrum.cli.setup import entry, options, variables
 from ferrum.cli.setup.clients import Client
 from ferrum.cli.setup.config import Config

@@ -7,7 +7,9 @@ from dataclasses import replace
 
 import click
 
-from ferrum.cli.session import Session, cancel_on_signals, roots_option, with_session
+from ferrum.cli.common.options import json_option, roots_option
+from ferrum.cli.common.output import show
+from ferrum.cli.common.session import Session, cancel_on_signals, with_session
 from ferrum.client import Ferrum
 from ferrum.console.routes import console_routes
 from ferrum.console.sessions import LINK_MINUTES, new_link
@@ -22,9 +24,10 @@ from ferrum.host.http.server import serve_http
 @click.option("--url", help="Where this data folder's `ferrum serve` is, if it isn't found.")
 @click.option("--no-browser", is_flag=True, help="Only print the link.")
 @roots_option
+@json_option
 @with_session
 async def command(
-    session: Session, url: str | None, no_browser: bool, roots: tuple[str, ...]
+    session: Session, url: str | None, no_browser: bool, roots: tuple[str, ...], as_json: bool
 ) -> None:
     """Open the console, signed in by a link that works once.
 
@@ -45,7 +48,8 @@ async def command(
             url = f"http://{await stack.enter_async_context(serving)}"
             stack.enter_context(announced(settings, "serve", gate.instance_id, url))
             stack.push_async_callback(gate.cut_off)
-        click.echo(link := await new_link(Ferrum(host, session.operator([])), url))
+        link = await new_link(Ferrum(host, session.operator([])), url)
+        show({"link": link}, as_json, [link])
         click.echo(f"The link works once, for {LINK_MINUTES} minutes.", err=True)
         if not no_browser:
             await asyncio.to_thread(webbrowser.open, link)

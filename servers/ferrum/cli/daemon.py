@@ -4,7 +4,10 @@ from contextlib import aclosing
 
 import click
 
-from ferrum.cli.session import Session, json_option, print_json, with_session
+from ferrum.cli.common.json_output import print_json
+from ferrum.cli.common.options import json_option
+from ferrum.cli.common.output import show
+from ferrum.cli.common.session import Session, with_session
 from ferrum.client import to_json
 from ferrum.client.daemon import DaemonChannel
 
@@ -42,7 +45,5 @@ async def stop(session: Session, as_json: bool) -> None:
     """Cancel the daemon's work, and wait until it has ended."""
     async with aclosing(DaemonChannel(session.settings.home, session.environ)) as channel:
         stopped = await channel.stop()
-    if as_json:
-        print_json({"stopped": stopped})
-    else:
-        click.echo("The daemon has stopped." if stopped else "No daemon was running.")
+    line = "The daemon has stopped." if stopped else "No daemon was running."
+    show({"stopped": stopped}, as_json, [line])

@@ -9,8 +9,10 @@ from pathlib import Path
 
 import click
 
-from ferrum.cli.job_view import say
-from ferrum.cli.session import Session, json_option, print_json, with_session
+from ferrum.cli.common.options import json_option
+from ferrum.cli.common.output import show
+from ferrum.cli.common.progress import ProgressLine
+from ferrum.cli.common.session import Session, with_session
 from ferrum.host.data import backups, checking, moving, retention
 from ferrum.host.resident import Resident
 
@@ -35,11 +37,9 @@ async def backup(session: Session, name: str, as_json: bool) -> None:
     file = Path(name)
     if name.endswith(("/", os.sep)) or await asyncio.to_thread(file.is_dir):
         file /= f"ferrum-{datetime.now(UTC):%Y%m%d-%H%M%S}.zip"
-    rows = await asyncio.to_thread(backups.back_up, session.settings, file)
-    if as_json:
-        print_json({"file": str(file), "rows": rows})
-    else:
-        say([f"Backed up {_counted(rows)} to {file}."])
+    with ProgressLine("backing up"):
+        rows = await asyncio.to_thread(backups.back_up, session.settings, file)
+    show({"file": str(file), "rows": rows}, as_json, [f"Backed up {_counted(rows)} to {file}."])
 
 
 @command.command()
@@ -58,13 +58,15 @@ async def restore(
     if not only:
         await moving.require_rest(session.settings, session.environ)
     names = [name.lower() for name in only]
-    rows, moved = await asyncio.to_thread(
-        backups.restore, session.settings, file, names, set_aside=set_aside
+    with ProgressLine("restoring"):
+        rows, moved = await asyncio.to_thread(
+            backups.restore, session.settings, file, names, set_aside=set_aside
+        )
+    show(
+        {"rows": rows, "set_aside": moved},
+        as_json,
+        [f"Restored {_counted(rows)}.", *(f"Set aside: {place}" for place in moved)],
     )
-    if as_json:
-        print_json({"rows": rows, "set_aside": moved})
-    else:
-        say([f"Restored {_counted(rows)}.", *(f"Set aside: {place}" for place in moved)])
 
 
 @command.command()
@@ -77,12 +79,10 @@ async def migrate(session: Session, url: str | None, as_json: bool) -> None:
     URL defaults to FERRUM_DATABASE_URL. The SQLite files stay as they are.
     """
     target = replace(session.settings, database_url=url or session.settings.database_url)
-    rows = await moving.to_postgres(target, session.environ)
-    if as_json:
-        print_json({"rows": rows})
-    else:
-        then = "Set FERRUM_DATABASE_URL, and restart the servers and MCP clients that use SQLite."
-        say([f"Copied {_counted(rows)}.", then])
+    with ProgressLine("copying to PostgreSQL"):
+        rows = await moving.to_postgres(target, session.environ)
+    then = "Set FERRUM_DATABASE_URL, and restart the servers and MCP clients that use SQLite."
+    show({"rows": rows}, as_json, [f"Copied {_counted(rows)}.", then])
 
 
 @command.command()
@@ -91,7 +91,7 @@ async def migrate(session: Session, url: str | None, as_json: bool) -> None:
 @with_session
 async def check(session: Session, backup: Path | None, as_json: bool) -> int:
     """Read all that is stored, or all of a BACKUP. Exits 1 if anything is damaged."""
-    with ExitStack() as stack:
+    with ProgressLine("reading every store"), ExitStack() as stack:
         settings = session.settings
         try:
             if backup:
@@ -100,21 +100,19 @@ async def check(session: Session, backup: Path | None, as_json: bool) -> int:
         except backups.DamagedError as error:
             stores = [checking.Checked("backup", problem=str(error))]
     sound = not any(store.problem for store in stores)
-    if as_json:
-        print_json({"sound": sound, "stores": list(map(asdict, stores))})
-    else:
-        lines = [
-            f"{one.name}: {one.problem or 'sound'}" + f", {one.rows:,} rows" * bool(one.rows)
-            for one in stores
-        ]
-        remedy = "To mend a store: ferrum data restore BACKUP --only STORE --replace"
-        say([*lines, *[remedy] * (not sound and not backup)] or ["Nothing is stored yet."])
+    lines = list(map(_condition, stores)) or ["Nothing is stored yet."]
+    if not sound and not backup:
+        lines.append("To mend a store: ferrum data restore BACKUP --only STORE --replace")
+    show({"sound": sound, "stores": list(map(asdict, stores))}, as_json, lines)
     return 0 if sound else 1
 
 
 @command.command()
 @click.option(
-    "--days", type=click.IntRange(0), help="Keep this much.  [default: FERRUM_KEEP_DAYS, 90]"
+    "--days",
+    type=click.IntRange(0),
+    metavar="N",
+    help="Keep this much.  [default: FERRUM_KEEP_DAYS, 90]",
 )
 @json_option
 @with_session
@@ -126,12 +124,17 @@ async def prune(session: Session, days: int | None, as_json: bool) -> None:
     """
     settings = session.settings
     async with aclosing(Resident(settings)) as host:
-        gone = await retention.prune(settings, host, settings.keep_days if days is None else days)
-    if as_json:
-        print_json({"deleted": gone})
-    else:
-        lines = [f"Deleted {kind}: {count:,}" for kind, count in gone.items() if count]
-        say(lines or ["Nothing is that old."])
+        with ProgressLine("pruning"):
+            gone = await retention.prune(
+                settings, host, settings.keep_days if days is None else days
+            )
+    lines = [f"Deleted {kind}: {number:,}" for kind, number in gone.items() if number]
+    show({"deleted": gone}, as_json, lines or ["Nothing is that old."])
+
+
+def _condition(store: checking.Checked) -> str:
+    line = f"{store.name}: {store.problem or 'sound'}"
+    return f"{line}, {store.rows:,} rows" if store.rows else line
 
 
 def _counted(rows: dict[str, int]) -> str:

@@ -2,7 +2,8 @@
 
 import click
 
-from ferrum.cli.session import Session, json_option, with_session
+from ferrum.cli.common.options import json_option
+from ferrum.cli.common.session import Session, with_session
 from ferrum.cli.setup import options
 from ferrum.cli.setup.clients import Client
 from ferrum.cli.setup.config import known_configs

@@ -6,23 +6,30 @@ from dataclasses import replace
 import click
 
 from ferrum.api.learning.v1 import lessons_pb2 as pb
-from ferrum.cli.eval_experiments import probe_after_dream
-from ferrum.cli.job_view import show_progress
-from ferrum.cli.lessons import Call, about_lessons, lesson_line
-from ferrum.cli.memory_options import TEXT
-from ferrum.cli.run_options import model_name
-from ferrum.cli.session import cancel_on_signals
-from ferrum.cli.usage_options import show
-
-_PROGRESS_SECONDS = 0.5
+from ferrum.cli.common.models import model_name
+from ferrum.cli.common.output import show
+from ferrum.cli.common.parameters import TEXT
+from ferrum.cli.common.progress import PATIENCE_SECONDS, ProgressLine
+from ferrum.cli.common.session import cancel_on_signals
+from ferrum.cli.eval.experiments import probe_after_dream
+from ferrum.cli.lessons.command import Call, about_lessons, lesson_line
 
 
 @click.command("dream")
-@click.option("--episodes", type=click.IntRange(1, 1000), help="How many.  [default: 20]")
+@click.option(
+    "--episodes", type=click.IntRange(1, 1000), metavar="N", help="How many.  [default: 20]"
+)
 @click.option("--model", type=TEXT, default="", metavar="NAME", help="The model that reflects.")
 @click.option("--no-model", is_flag=True, help="Use none, and find only what repeats.")
 @click.option("--budget", type=TEXT, default="", metavar="USD", help="What the model may cost.")
-@click.option("--session", "session_id", type=TEXT, default="", help="A working session to close.")
+@click.option(
+    "--session",
+    "session_id",
+    type=TEXT,
+    metavar="ID",
+    default="",
+    help="A working session to close.",
+)
 @about_lessons
 async def command(
     call: Call, episodes: int | None, model: str, no_model: bool, budget: str, session_id: str
@@ -33,7 +40,7 @@ async def command(
     and puts the lessons on trial. No model is downloaded unless --model names it.
     """
     cancel_on_signals()
-    learning = call.ferrum.using(replace(call.ferrum.context, patience=_PROGRESS_SECONDS)).learning
+    learning = call.ferrum.using(replace(call.ferrum.context, patience=PATIENCE_SECONDS)).learning
     state: pb.DreamResponse | pb.WaitDreamResponse = await learning.dream(
         episodes=episodes,
         model=model_name(model),
@@ -42,10 +49,10 @@ async def command(
         session_id=session_id,
         **call.where,
     )
-    while state.status == pb.STATUS_RUNNING:
-        show_progress(state.progress.message)
-        state = await learning.wait_dream(id=state.id)
-    show_progress("")
+    with ProgressLine("dreaming") as progress:
+        while state.status == pb.STATUS_RUNNING:
+            progress.update(state.progress.message)
+            state = await learning.wait_dream(id=state.id)
     show(state.report, call.as_json, _lines(state.report))
     if call.ferrum.context.roots and not call.where["namespace"]:
         await probe_after_dream(call.session, call.ferrum)
@@ -57,7 +64,8 @@ def _lines(report: pb.DreamReport) -> Iterator[str]:
         return
     for one in report.repeated_failures:
         yield f"In {len(one.episodes)} episodes, {one.action or 'the user'}: {one.failure}"
-        yield from [f"  mended by {one.remedy}"] * bool(one.remedy)
+        if one.remedy:
+            yield f"  mended by {one.remedy}"
     yield from (f"New     {lesson_line(lesson)}" for lesson in report.added)
     yield from (f"Merged  {lesson_line(lesson)}" for lesson in report.merged)
     yield from (*report.notes, report.summary, f"See {report.journal}")

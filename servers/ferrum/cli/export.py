@@ -1,68 +1,81 @@
 """`ferrum export`."""
 
-from collections.abc import AsyncIterator
+import json
+from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote
 
 import click
 
-from ferrum.cli.kb_view import count
-from ferrum.cli.memory_options import TEXT, Where, here
-from ferrum.cli.session import Session, complete_folder, with_session
+from ferrum.cli.common.formats import count
+from ferrum.cli.common.json_output import print_json
+from ferrum.cli.common.options import json_option, namespace_option, root_option
+from ferrum.cli.common.output import say, write_file
+from ferrum.cli.common.paging import pages
+from ferrum.cli.common.parameters import TEXT
+from ferrum.cli.common.places import Where, here
+from ferrum.cli.common.session import Session, with_session
 from ferrum.client import Ferrum, InvalidArgumentError
 
 _PAGE = 200
 
 
 @click.command("export")
-@click.argument("ids", metavar="[EPISODE]...", nargs=-1, type=TEXT)
+@click.argument("ids", metavar="[ID]...", nargs=-1, type=TEXT)
 @click.option(
-    "--to",
+    "-o",
+    "--output",
     "folder",
     type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
     help="Write a file for each into this folder.",
 )
-@click.option("-n", "--namespace", type=TEXT, default="", help="A shared namespace.")
-@click.option("--root", metavar="DIR", shell_complete=complete_folder, help="Another project.")
+@namespace_option
+@root_option
+@json_option
 @with_session
 async def command(
-    session: Session, ids: tuple[str, ...], folder: Path | None, namespace: str, root: str | None
+    session: Session,
+    ids: Sequence[str],
+    folder: Path | None,
+    namespace: str,
+    root: str | None,
+    as_json: bool,
 ) -> int:
     """Write episodes as ATIF trajectories, one to a line: those named, or else all.
 
     Exits 1 if there is none.
     """
     roots, workspace = ([root], "") if root else here()
-    where, written = Where(namespace=namespace, workspace=workspace), 0
+    where = Where(namespace=namespace, workspace=workspace)
+    files, trajectories = [], []
     async with session.host() as host:
         ferrum = Ferrum(host, session.context_in(roots))
-        for id in ids or [id async for id in _all(ferrum, where)]:
+        if not ids:
+            listed = pages(ferrum.memory.list_episodes, limit=_PAGE, **where)
+            ids = [episode.id async for page in listed for episode in page.episodes]
+        for id in ids:
             atif = (await ferrum.learning.export_trace(id=id, **where)).atif
             if folder:
-                _write(folder / f"{quote(id, safe='')}.json", atif)
+                files.append(_write(folder, id, atif))
+            elif as_json:
+                trajectories.append(json.loads(atif))
             else:
                 click.echo(atif)
-            written += 1
-    if not written:
-        click.echo("There are no episodes here.", err=True)
+    if as_json:
+        print_json({"files": files} if folder else {"trajectories": trajectories})
+    elif not ids:
+        say(["There are no episodes here."], err=True)
     elif folder:
-        click.echo(f"Wrote {count(written, 'file')}.", err=True)
-    return int(not written)
+        say([f"Wrote {count(len(files), 'file')}."], err=True)
+    return int(not ids)
 
 
-async def _all(ferrum: Ferrum, where: Where) -> AsyncIterator[str]:
-    token = ""
-    while True:
-        page = await ferrum.memory.list_episodes(limit=_PAGE, page_token=token, **where)
-        for episode in page.episodes:
-            yield episode.id
-        if not (token := page.next_page_token):
-            return
-
-
-def _write(file: Path, atif: str) -> None:
+def _write(folder: Path, id: str, atif: str) -> str:
     try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(atif + "\n", encoding="utf-8")
+        folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise InvalidArgumentError(f"can't write {file}: {error.strerror}") from error
+        raise InvalidArgumentError(f"can't make {folder}: {error.strerror}") from error
+    file = folder / f"{quote(id, safe='')}.json"
+    write_file(file, atif + "\n")
+    return str(file)

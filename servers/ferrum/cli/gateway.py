@@ -13,10 +13,11 @@ from typing import Any
 import click
 import httpx2
 
-from ferrum.cli.job_view import say
-from ferrum.cli.session import Session, json_option, print_json, with_session
-from ferrum.cli.tables import table
-from ferrum.cli.usage_options import show
+from ferrum.cli.common.json_output import print_json
+from ferrum.cli.common.options import json_option
+from ferrum.cli.common.output import say, show
+from ferrum.cli.common.session import Session, with_session
+from ferrum.cli.common.tables import table
 from ferrum.client import Ferrum, FerrumError, InvalidArgumentError, UnavailableError
 from ferrum.core import traces
 from ferrum.core.text import read_document
@@ -131,19 +132,20 @@ async def check(session: Session, file: Path | None, config: Path | None, as_jso
         [", ".join(cell) if isinstance(cell, list) else cell for cell in one.values()]
         for one in routes
     ]
-    say(map(str.rstrip, table([name.capitalize() for name in routes[0]], rows, len(routes[0]))))
+    say(table([name.capitalize() for name in routes[0]], rows, len(routes[0])))
 
 
 @command.command()
+@json_option
 @with_session
-async def reload(session: Session) -> None:
+async def reload(session: Session, as_json: bool) -> None:
     """Have the running gateway read its file again. If that is wrong, it goes on as before."""
     if not (found := await whereabouts.running(session.settings, "gateway")):
-        raise UnavailableError("no gateway runs on this data folder")
+        raise UnavailableError("no gateway runs on this data folder; `ferrum gateway` starts one")
     async with httpx2.AsyncClient(trust_env=False, headers=found.headers, timeout=60) as client:
         if (response := await client.post(f"{found.url}/reload")).is_error:
             raise InvalidArgumentError(response.json()["error"])
-    click.echo("Reloaded.")
+    show({"reloaded": True}, as_json, ["Reloaded."])
 
 
 @command.command()
@@ -158,7 +160,8 @@ async def status(session: Session, as_json: bool) -> None:
         for u in now.upstreams
     ]
     lines = [f"{now.url}: {now.in_flight:,} requests under way, and {now.requests:,} ended."]
-    lines += [f"The last reload was refused: {now.reload_error}"] * bool(now.reload_error)
+    if now.reload_error:
+        lines.append(f"The last reload was refused: {now.reload_error}")
     show(now, as_json, [*lines, *table(["Pool", "Upstream", "Health", "Breaker", "Busy"], rows, 4)])
 
 

@@ -10,22 +10,17 @@ import platformdirs
 
 from ferrum.api.learning.v1 import learning_pb2 as pb
 from ferrum.api.learning.v1.lessons_pb2 import STATUS_RUNNING
-from ferrum.cli.job_view import say, show_progress
-from ferrum.cli.kb_view import count
-from ferrum.cli.memory_options import TEXT, here
-from ferrum.cli.session import (
-    Session,
-    complete_folder,
-    json_option,
-    print_json,
-    top_of,
-    with_session,
-)
+from ferrum.cli.common.formats import count
+from ferrum.cli.common.options import complete_folder, json_option
+from ferrum.cli.common.output import show
+from ferrum.cli.common.parameters import TEXT
+from ferrum.cli.common.places import here, top_of
+from ferrum.cli.common.progress import PATIENCE_SECONDS, ProgressLine
+from ferrum.cli.common.session import Session, with_session
 from ferrum.client import Ferrum, NotFoundError, to_json
 
 _MOST_LISTED = 10_000
 _LISTED_AS_TEXT = 40
-_PROGRESS_SECONDS = 0.5
 
 
 @click.command("import")
@@ -38,7 +33,14 @@ _PROGRESS_SECONDS = 0.5
 )
 @click.option("--dry-run", is_flag=True, help="Show what would be stored, and store nothing.")
 @click.option("--domain", type=TEXT, default="", help="The kind of task, to note on each episode.")
-@click.option("-n", "--namespace", type=TEXT, default="", help="Put all in a shared namespace.")
+@click.option(
+    "-n",
+    "--namespace",
+    type=TEXT,
+    default="",
+    metavar="NAME",
+    help="Put all in a shared namespace.",
+)
 @json_option
 @with_session
 async def command(
@@ -60,7 +62,7 @@ async def command(
     paths = [TEXT(path) for source in sources for path in _paths(source, session.environ)]
     top = "" if project is None else TEXT(str(top_of(project)))
     roots, workspace = ([top], "") if top else here()
-    context = replace(session.operator(roots), patience=_PROGRESS_SECONDS)
+    context = replace(session.operator(roots), patience=PATIENCE_SECONDS)
     async with session.host() as host:
         learning = Ferrum(host, context).learning
         state: pb.ImportTracesResponse | pb.WaitImportResponse = await learning.import_traces(
@@ -72,15 +74,14 @@ async def command(
             namespace=namespace,
             workspace=workspace,
         )
-        while state.status == STATUS_RUNNING:
-            show_progress(f"Read {state.progress.done:,.0f} of {state.progress.total:,.0f} files")
-            state = await learning.wait_import(id=state.id)
-        show_progress("")
+        with ProgressLine("looking for traces") as progress:
+            while state.status == STATUS_RUNNING:
+                progress.update(
+                    f"read {state.progress.done:,.0f} of {state.progress.total:,.0f} files"
+                )
+                state = await learning.wait_import(id=state.id)
     report = state.report
-    if as_json:
-        print_json(to_json(report))
-    else:
-        say(_lines(report, dry_run))
+    show(report, as_json, _lines(report, dry_run))
     return int(report.failed > 0 or not report.episodes)
 
 

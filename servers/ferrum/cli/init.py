@@ -8,12 +8,16 @@ from pathlib import Path
 import click
 
 from ferrum.api.coding.v1 import testing_pb2 as pb
-from ferrum.cli.job_view import say
-from ferrum.cli.session import Session, cancel_on_signals, json_option, print_json, with_session
+from ferrum.cli.common.json_output import print_json
+from ferrum.cli.common.options import json_option
+from ferrum.cli.common.output import say
+from ferrum.cli.common.progress import ProgressLine
+from ferrum.cli.common.session import Session, cancel_on_signals, with_session
 from ferrum.client import Ferrum, PreconditionError, to_json
 from ferrum.client.context import existing_folder
 from ferrum.core.settings import FILE_NAME
 from ferrum.engines.git import Git
+from ferrum.engines.ignoring import repository_top
 from ferrum.services.agent.task_list import is_task_list
 from ferrum.services.coding.testing.suggestions import suggested_settings
 
@@ -68,10 +72,10 @@ async def command(session: Session, folder: str, as_json: bool) -> int:
         outcome.next.append(f"Commit {FILE_NAME}: tasks and baselines use the committed one.")
     if not any(map(is_task_list, os.listdir(top))) and _create(top / "TASKS.md", _STARTER_TASKS):
         outcome.written.append("TASKS.md")
-    click.echo("running the tests in the sandbox…", err=True)
     async with session.host() as host:
         try:
-            run = await Ferrum(host, context).coding.run_tests()
+            with ProgressLine("running the tests in the sandbox"):
+                run = await Ferrum(host, context).coding.run_tests()
         except PreconditionError as error:
             run = pb.RunTestsResponse(status=pb.TEST_STATUS_ERROR, message=str(error))
     outcome.tests = to_json(run)
@@ -85,9 +89,8 @@ async def command(session: Session, folder: str, as_json: bool) -> int:
 
 
 def _repository(here: Path) -> Path:
-    for folder in (here, *here.parents):
-        if os.path.lexists(folder / ".git"):
-            return folder
+    if top := repository_top(here):
+        return top
     raise PreconditionError(f"{here} is not in a git repository; run `git init` and commit first")
 
 
@@ -125,7 +128,8 @@ def _lines(outcome: _Outcome, run: pb.RunTestsResponse) -> list[str]:
         lines = [f"No tests: {run.message}."]
     else:
         lines = [f"Command: {shlex.join(run.command)}"] if run.command else []
-        lines.append(f"Tests: {run.message}" + f", in {run.seconds:.1f} s" * outcome.ready)
+        took = f", in {run.seconds:.1f} s" if outcome.ready else ""
+        lines.append(f"Tests: {run.message}{took}")
     lines += [f"  {test.id}: {test.message}" for test in run.results[:_SHOWN_FAILURES]]
     if run.status == pb.TEST_STATUS_ERROR:
         lines += [f"  {line}" for line in run.output.splitlines()[-_SHOWN_OUTPUT:]]

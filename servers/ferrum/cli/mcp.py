@@ -6,8 +6,9 @@ from pathlib import Path
 
 import click
 
-from ferrum.cli.names import servers_argument
-from ferrum.cli.session import Session, roots_option, with_session
+from ferrum.cli.common.names import servers_argument
+from ferrum.cli.common.options import roots_option
+from ferrum.cli.common.session import Session, with_session
 from ferrum.client import CallContext, Ferrum, InvalidArgumentError, PermissionDeniedError
 from ferrum.client.remote import Remote
 from ferrum.host.catalogue import Catalogue

@@ -3,37 +3,43 @@
 import click
 
 from ferrum.api.agent.v1.verify_pb2 import VERDICT_SUSPECT
-from ferrum.cli import verify_view
-from ferrum.cli.job_view import say
-from ferrum.cli.memory_options import TEXT
-from ferrum.cli.session import Session, json_option, print_json, top_of, with_session
+from ferrum.cli.common.json_output import print_json
+from ferrum.cli.common.options import json_option, root_option
+from ferrum.cli.common.output import say
+from ferrum.cli.common.parameters import TEXT
+from ferrum.cli.common.places import top_of
+from ferrum.cli.common.progress import ProgressLine
+from ferrum.cli.common.session import Session, with_session
+from ferrum.cli.verify import view as verify_view
 from ferrum.client import Ferrum, to_json
 
 
 @click.command("merge")
-@click.argument("tasks", nargs=-1, type=TEXT, metavar="[TASK]...")
+@click.argument("tasks", nargs=-1, type=TEXT, metavar="[ID]...")
 @click.option("--suspect", is_flag=True, help="Take suspect work too, once you have read it.")
-@click.option("--root", default=".", metavar="DIR", help="The repository.")
+@root_option
 @json_option
 @with_session
 async def command(
-    session: Session, tasks: tuple[str, ...], suspect: bool, root: str, as_json: bool
+    session: Session, tasks: tuple[str, ...], suspect: bool, root: str | None, as_json: bool
 ) -> int:
     """Merge finished tasks into the current branch, and tick their boxes.
 
-    With no TASK it takes every verified one. They are merged in a clone first, and your branch
+    With no ID it takes every verified one. They are merged in a clone first, and your branch
     moves only if that is verified and passes their checks. Exits 1 if it isn't.
     """
     async with session.host() as host:
-        agent = Ferrum(host, session.operator([top_of(root)])).agent
-        done = await agent.merge_tasks(tasks=tasks, accept_suspect=suspect)
+        agent = Ferrum(host, session.operator([top_of(root or ".")])).agent
+        with ProgressLine("merging in a clone, and running its tests"):
+            done = await agent.merge_tasks(tasks=tasks, accept_suspect=suspect)
     if as_json:
         print_json(to_json(done))
     else:
         click.echo(verify_view.text(done.verification))
         if done.merged:
             say([f"Merged {', '.join(done.tasks)}, as {done.commit[:10]}.", *done.notes])
+        elif done.verification.verdict == VERDICT_SUSPECT:
+            say(["Nothing was merged. --suspect takes it all the same."])
         else:
-            doubt = done.verification.verdict == VERDICT_SUSPECT
-            say(["Nothing was merged." + " --suspect takes it all the same." * doubt])
+            say(["Nothing was merged."])
     return 0 if done.merged else 1

@@ -3,10 +3,10 @@
 import click
 
 from ferrum.api.team.v1.team_pb2 import SubmitRequest
-from ferrum.cli.session import Session, json_option, root_option, with_session
-from ferrum.cli.team import submitted
-from ferrum.cli.team_options import submission_options
-from ferrum.cli.worker import MAILBOX
+from ferrum.cli.common.options import json_option, root_option
+from ferrum.cli.common.session import Session, with_session
+from ferrum.cli.team.command import submitted
+from ferrum.cli.team.options import MAILBOX, submission_options
 
 
 @click.command("plan")
@@ -22,4 +22,4 @@ async def command(session: Session, request: SubmitRequest, root: str | None, as
     request.setup.approve_plan = True
     if not request.setup.HasField("implementer"):
         request.setup.implementer.mailbox = MAILBOX
-    return await submitted(session, request, root, True, as_json)
+    return await submitted(session, request, root, wait=True, as_json=as_json)

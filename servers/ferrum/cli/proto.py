@@ -7,6 +7,8 @@ from pathlib import Path, PurePosixPath
 import click
 
 import ferrum
+from ferrum.cli.common.options import json_option
+from ferrum.cli.common.output import show
 
 _HEADER = "// Written by `ferrum proto export`."
 
@@ -43,7 +45,8 @@ def command() -> None:
     callback=_like(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", "com.example.ferrum"),
     help="The package that Java code will be under.",
 )
-def export(folder: Path, go_module: str, java_package: str) -> None:
+@json_option
+def export(folder: Path, go_module: str, java_package: str, as_json: bool) -> None:
     """Write the protos under DIR, with options for Go and Java.
 
     They import only each other and google/protobuf, which comes with protoc and buf. An earlier
@@ -62,7 +65,8 @@ def export(folder: Path, go_module: str, java_package: str) -> None:
             path.write_bytes(text.encode())
     except OSError as error:
         raise click.UsageError(f"can't write {error.filename}: {error.strerror}") from None
-    click.echo(f"Wrote {len(files)} protos under {click.format_filename(folder / 'ferrum')}.")
+    line = f"Wrote {len(files)} protos under {click.format_filename(folder / 'ferrum')}."
+    show({"files": list(map(str, files))}, as_json, [line])
 
 
 def _protos() -> dict[PurePosixPath, str]:

@@ -3,9 +3,10 @@
 import click
 
 from ferrum.cli.approvals import decide
-from ferrum.cli.memory_options import TEXT
-from ferrum.cli.session import Session, json_option, with_session
-from ferrum.cli.team import wait_option
+from ferrum.cli.common.options import json_option
+from ferrum.cli.common.parameters import TEXT
+from ferrum.cli.common.session import Session, with_session
+from ferrum.cli.team.command import wait_option
 
 
 @click.command("reject")

@@ -5,8 +5,15 @@ from typing import Any
 import click
 
 from ferrum.api.relay.v1 import relay_pb2 as pb
-from ferrum.cli.session import Session, json_option, print_json, root_option, with_session
-from ferrum.cli.tables import table
+from ferrum.cli.common.formats import when
+from ferrum.cli.common.json_output import print_json
+from ferrum.cli.common.options import json_option, page_options, request_id_option, root_option
+from ferrum.cli.common.output import say, show
+from ferrum.cli.common.paging import say_more
+from ferrum.cli.common.parameters import SPAN, Span
+from ferrum.cli.common.progress import ProgressLine
+from ferrum.cli.common.session import Session, with_session
+from ferrum.cli.common.tables import table
 from ferrum.client import Ferrum, to_json
 
 _UNFINISHED = (pb.STATUS_QUEUED, pb.STATUS_RUNNING)
@@ -22,14 +29,8 @@ def command() -> None:
 @click.argument("argv", nargs=-1, metavar="[COMMAND]...")
 @click.option("--url", help="Fetch this, instead of running a command.")
 @click.option("--wait", is_flag=True, help="Wait, and print the result instead of the id.")
-@click.option("--key", "request_id", help="A second job with this key is the first one.")
-@click.option(
-    "--timeout",
-    "timeout_seconds",
-    type=click.IntRange(1),
-    metavar="SECONDS",
-    help="For each attempt.",
-)
+@request_id_option
+@click.option("--timeout", "timeout_seconds", type=SPAN, help="For each attempt.")
 @click.option("--attempts", type=click.IntRange(1), metavar="N", help="At most.  [default: 3]")
 @click.option("--here", is_flag=True, help="Keep it from workers on other machines.")
 @click.option("--retry-failures", is_flag=True, help="Run a command again if it fails.")
@@ -39,9 +40,8 @@ def command() -> None:
 @click.option(
     "--keep",
     "keep_seconds",
-    type=click.IntRange(1),
-    metavar="SECONDS",
-    help="How long the result is kept.  [default: a day]",
+    type=Span(most=30 * 86400, whole=True),
+    help="How long the result is kept.  [default: 1d]",
 )
 @root_option
 @json_option
@@ -54,78 +54,72 @@ async def submit(session: Session, wait: bool, root: str | None, as_json: bool, 
         accepted = await ferrum.relay.submit_job(**job)
         if wait:
             click.echo(accepted.job_id, err=True)
-            return _show(await _ended(ferrum, accepted.job_id), as_json)
-    if as_json:
-        print_json(to_json(accepted))
-    else:
-        click.echo(accepted.job_id)
+            return _print_result(await _ended(ferrum, accepted.job_id), as_json)
+    show(accepted, as_json, [accepted.job_id])
     return 0
 
 
-@command.command()
-@click.argument("job_id")
+@command.command("show")
+@click.argument("job_id", metavar="ID")
 @click.option("--wait", is_flag=True, help="Wait for it to end.")
 @json_option
 @with_session
-async def get(session: Session, job_id: str, wait: bool, as_json: bool) -> int:
+async def show_(session: Session, job_id: str, wait: bool, as_json: bool) -> int:
     """Print a job's result. Exits 0 if it has succeeded, and otherwise 1."""
     async with session.host() as host:
         ferrum = Ferrum(host, session.operator([]))
         job = await (_ended(ferrum, job_id) if wait else ferrum.relay.get_job(job_id=job_id))
-    return _show(job, as_json)
+    return _print_result(job, as_json)
 
 
 @command.command()
-@click.argument("job_id")
+@click.argument("job_id", metavar="ID")
 @json_option
 @with_session
 async def cancel(session: Session, job_id: str, as_json: bool) -> None:
     """Stop a job, and print how it ended."""
     async with session.host() as host:
         ended = to_json(await Ferrum(host, session.operator([])).relay.cancel_job(job_id=job_id))
-    if as_json:
-        print_json(ended)
-    else:
-        click.echo(ended["status"])
+    show(ended, as_json, [ended["status"]])
 
 
 @command.command("list")
 @click.option("--status", type=click.Choice(_STATUSES, case_sensitive=False), help="Only these.")
-@click.option("--limit", type=click.IntRange(1), metavar="N", help="How many.  [default: 50]")
+@page_options(50, 1000)
 @json_option
 @with_session
-async def list_(session: Session, status: str | None, limit: int, as_json: bool) -> None:
+async def list_(
+    session: Session, status: str | None, limit: int, page_token: str, as_json: bool
+) -> None:
     """List the jobs that were submitted on this machine, newest first."""
     wanted = pb.Status.Value(f"STATUS_{(status or 'unspecified').upper()}")
     async with session.host() as host:
         relay = Ferrum(host, session.context_in([])).relay
-        page = to_json(await relay.list_jobs(status=wanted, limit=limit))
-    if as_json:
-        print_json(page)
-        return
+        page = await relay.list_jobs(status=wanted, limit=limit, page_token=page_token)
     rows = [
-        [one["job_id"], one["status"], one["submitted_at"][:19] + "Z", one["title"]]
-        for one in page["jobs"]
+        [one.job_id, to_json(one)["status"], when(one.submitted_at), one.title] for one in page.jobs
     ]
-    lines = table(["job", "status", "submitted", "what"], rows, texts=4)
-    click.echo("\n".join(map(str.rstrip, lines)) if rows else "There is no such job.")
+    lines = table(["ID", "Status", "Submitted", "What"], rows, texts=4)
+    show(page, as_json, lines if rows else ["There is no such job."])
+    say_more(page)
 
 
 async def _ended(ferrum: Ferrum, job_id: str) -> pb.GetJobResponse:
     """Ctrl-C ends the wait, and not the job."""
-    while (
-        job := await ferrum.relay.get_job(job_id=job_id, wait_seconds=3600)
-    ).status in _UNFINISHED:
-        pass
-    return job
+    with ProgressLine(f"waiting for {job_id}"):
+        while True:
+            job = await ferrum.relay.get_job(job_id=job_id, wait_seconds=3600)
+            if job.status not in _UNFINISHED:
+                return job
 
 
-def _show(job: pb.GetJobResponse, as_json: bool) -> int:
+def _print_result(job: pb.GetJobResponse, as_json: bool) -> int:
     if as_json:
         print_json(to_json(job))
     else:
         click.echo(job.content or job.stdout.encode(), nl=False)
         click.echo(job.stderr, nl=False, err=True)
         if job.status != pb.STATUS_SUCCEEDED:
-            click.echo(f"{to_json(job)['status']}{': ' * bool(job.error)}{job.error}", err=True)
+            status = to_json(job)["status"]
+            say([f"{status}: {job.error}" if job.error else status], err=True)
     return int(job.status != pb.STATUS_SUCCEEDED)

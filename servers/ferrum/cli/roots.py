@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterator
 
 import click
 
-from ferrum.cli.session import Session, json_option, print_json, with_session
+from ferrum.cli.common.json_output import print_json
+from ferrum.cli.common.options import json_option
+from ferrum.cli.common.session import Session, with_session
 from ferrum.cli.setup import entry, options, variables
 from ferrum.cli.setup.config import Config, known_configs
 from ferrum.cli.setup.document import Document

@@ -9,8 +9,11 @@ from pathlib import Path
 
 import click
 
-from ferrum.cli.names import servers_argument
-from ferrum.cli.session import Session, complete_folder, json_option, print_json, with_session
+from ferrum.cli.common.json_output import print_json
+from ferrum.cli.common.names import servers_argument
+from ferrum.cli.common.options import complete_folder, json_option
+from ferrum.cli.common.parameters import Span
+from ferrum.cli.common.session import Session, with_session
 from ferrum.client import CallContext, Ferrum, FerrumError, InvalidArgumentError, UnavailableError
 from ferrum.client.context import OPERATOR
 from ferrum.client.daemon import DaemonChannel
@@ -51,9 +54,10 @@ log = logging.getLogger("ferrum.serve")
     help="A name by which HTTP clients reach this server; repeat for more.",
 )
 @click.option(
-    "--drain-seconds",
-    type=click.FloatRange(0, 86400),
-    default=50,
+    "--drain",
+    "drain_seconds",
+    type=Span(0, 86400),
+    default="50s",
     show_default=True,
     help="How long SIGTERM waits for calls in flight.",
 )

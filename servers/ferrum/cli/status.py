@@ -9,10 +9,14 @@ import click
 
 from ferrum.api.agent.v1.agent_pb2 import Run
 from ferrum.api.team.v1.workflow_pb2 import STATE_AWAITING_APPROVAL, STATE_ERROR, Workflow
-from ferrum.cli import team_view
-from ferrum.cli.job_view import say
-from ferrum.cli.session import Session, json_option, print_json, with_session
-from ferrum.cli.tables import table
+from ferrum.cli.common.formats import dollars
+from ferrum.cli.common.json_output import print_json
+from ferrum.cli.common.options import json_option
+from ferrum.cli.common.output import say
+from ferrum.cli.common.paging import gathered
+from ferrum.cli.common.session import Session, with_session
+from ferrum.cli.common.tables import table
+from ferrum.cli.team import view as team_view
 from ferrum.client import Ferrum, InvalidArgumentError, to_json
 from ferrum.engines.durable.roster import DAEMON, Member, Roster
 
@@ -31,8 +35,8 @@ async def command(session: Session, watch: bool, as_json: bool) -> None:
     async with session.host() as host, aclosing(Roster(session.settings)) as roster:
         ferrum, shown = Ferrum(host, session.operator([])), list[str]()
         while True:
-            workflows = (await ferrum.team.list_workflows(states=_OPEN, limit=200)).workflows
-            runs = (await ferrum.agent.list_runs(running=True, everywhere=True, limit=200)).runs
+            workflows = (await gathered(ferrum.team.list_workflows, states=_OPEN)).workflows
+            runs = (await gathered(ferrum.agent.list_runs, running=True, everywhere=True)).runs
             crew = [one for one in await roster.living() if one.role != DAEMON]
             if as_json:
                 work = {"workflows": [*map(to_json, workflows)], "runs": [*map(to_json, runs)]}
@@ -55,8 +59,7 @@ def _lines(workflows: Sequence[Workflow], runs: Sequence[Run]) -> Iterator[str]:
         yield from team_view.workflows(workflows)
     if runs:
         rows = [
-            [run.id, run.executor.name, run.activity[:60], f"${run.spent.cost or 0}"]
-            for run in runs
+            [run.id, run.executor.name, run.activity[:60], dollars(run.spent.cost)] for run in runs
         ]
         yield from table(["Run", "Agent", "Now", "Cost"], rows, 3)
     if not (workflows or runs):

@@ -2,9 +2,13 @@
 
 import click
 
-from ferrum.cli.job_view import say
-from ferrum.cli.session import Session, json_option, print_json, top_of, with_session
-from ferrum.cli.team_view import AT_WORK
+from ferrum.cli.common.json_output import print_json
+from ferrum.cli.common.options import json_option
+from ferrum.cli.common.output import say
+from ferrum.cli.common.paging import gathered
+from ferrum.cli.common.places import top_of
+from ferrum.cli.common.session import Session, with_session
+from ferrum.cli.team.view import AT_WORK
 from ferrum.client import Ferrum
 
 
@@ -21,12 +25,12 @@ async def command(session: Session, folder: str, everywhere: bool, as_json: bool
     """
     async with session.host() as host:
         ferrum = Ferrum(host, session.operator([] if everywhere else [top_of(folder)]))
-        listed = await ferrum.agent.list_runs(running=True, everywhere=everywhere, limit=200)
+        listed = await gathered(ferrum.agent.list_runs, running=True, everywhere=everywhere)
         ids = [run.id for run in listed.runs]
         for id in ids:
             await ferrum.agent.stop_run(run_id=id)
         ids += (await ferrum.experiments.stop_experiment(everywhere=everywhere)).stopped
-        for workflow in (await ferrum.team.list_workflows(states=AT_WORK, limit=1000)).workflows:
+        for workflow in (await gathered(ferrum.team.list_workflows, states=AT_WORK)).workflows:
             if everywhere or workflow.repository == str(top_of(folder)):
                 await ferrum.team.cancel(id=workflow.id)
                 ids.append(workflow.id)

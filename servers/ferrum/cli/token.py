@@ -1,10 +1,9 @@
 """`ferrum token`."""
 
 import os
-import re
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from datetime import UTC, datetime, timedelta
 
 import click
 from google.protobuf.timestamp_pb2 import Timestamp
@@ -12,12 +11,16 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from ferrum.api.access.v1.access_client import AccessClient
 from ferrum.api.access.v1.access_pb2 import Grant, Token
 from ferrum.api.metering.v1.metering_pb2 import Labels
-from ferrum.cli.session import Session, json_option, print_json, with_session
-from ferrum.cli.usage_options import Terms, metering, terms_of
+from ferrum.cli.common.budgets import Terms, terms_of
+from ferrum.cli.common.formats import when
+from ferrum.cli.common.json_output import print_json
+from ferrum.cli.common.options import json_option
+from ferrum.cli.common.output import show
+from ferrum.cli.common.parameters import UNTIL
+from ferrum.cli.common.session import Session, with_session
+from ferrum.cli.usage.options import metering
 from ferrum.client import Ferrum, FerrumError, InvalidArgumentError, to_json
 from ferrum.host.registry import server_named
-
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 @click.group("token")
@@ -29,10 +32,12 @@ def command() -> None:
 @click.argument("name")
 @click.option("--server", "servers", multiple=True, metavar="NAME", help="Only this server.")
 @click.option("--root", "roots", multiple=True, metavar="DIR", help="Only this folder.")
-@click.option("--namespace", "namespaces", multiple=True, metavar="NAME", help="Only this one.")
+@click.option(
+    "-n", "--namespace", "namespaces", multiple=True, metavar="NAME", help="Only this one."
+)
 @click.option("--read-only", is_flag=True, help="Only calls that change nothing.")
 @click.option("--operator", is_flag=True, help="Also what is kept for people, like issuing tokens.")
-@click.option("--expires", metavar="WHEN", help="In 12h or 30d, say, or at 2030-01-31 (UTC).")
+@click.option("--expires", type=UNTIL, help="In 12h or 30d, say, or at 2030-01-31.")
 @click.option("--budget", "limits", multiple=True, metavar="LIMIT", help="Such as 15/day, in USD.")
 @json_option
 @with_session
@@ -44,7 +49,7 @@ async def create(
     namespaces: tuple[str, ...],
     read_only: bool,
     operator: bool,
-    expires: str | None,
+    expires: float | None,
     limits: tuple[str, ...],
     as_json: bool,
 ) -> None:
@@ -60,7 +65,7 @@ async def create(
         read_only=read_only,
         operator=operator,
     )
-    expiry = None if expires is None else _expiry(expires)
+    expiry = None if expires is None else Timestamp(seconds=round(time.time() + expires))
     budgets = list(map(terms_of, limits))
     async with _access(session) as access:
         issued = await access.create_token(name=_text(name), grant=grant, expires_at=expiry)
@@ -69,10 +74,7 @@ async def create(
         except FerrumError:
             await access.revoke_token(name=name)
             raise
-    if as_json:
-        print_json(to_json(issued))
-    else:
-        click.echo(issued.secret)
+    show(issued, as_json, [issued.secret])
 
 
 @command.command("list")
@@ -100,10 +102,7 @@ async def revoke(session: Session, name: str, as_json: bool) -> None:
     """Refuse a token from now on, in servers that are running too."""
     async with _access(session) as access:
         await access.revoke_token(name=_text(name))
-    if as_json:
-        print_json({"revoked": name})
-    else:
-        click.echo(f"The token {name} is revoked.")
+    show({"revoked": name}, as_json, [f"The token {name} is revoked."])
 
 
 @asynccontextmanager
@@ -128,32 +127,18 @@ def _absolute(root: str) -> str:
     return os.path.abspath(os.path.expanduser(_text(root)))
 
 
-def _expiry(text: str) -> Timestamp:
-    expiry = Timestamp()
-    try:
-        if span := re.fullmatch(r"(\d+) ?([smhdw])", text.strip().lower()):
-            moment = datetime.now(UTC) + timedelta(**{_UNITS[span[2]]: int(span[1])})
-        else:
-            moment = datetime.fromisoformat(text.strip().upper())
-        expiry.FromDatetime(moment)
-    except (ValueError, OverflowError):
-        raise InvalidArgumentError(
-            f"--expires is {text!r}; use a span such as 12h or 30d, or a date such as 2030-01-31"
-        ) from None
-    return expiry
-
-
 def _terms(token: Token) -> str:
     grant = token.grant
     terms = [", ".join(grant.servers) or "every server"]
-    terms += ["read-only"] * grant.read_only + ["operator"] * grant.operator
+    if grant.read_only:
+        terms.append("read-only")
+    if grant.operator:
+        terms.append("operator")
     if grant.roots:
         terms.append(f"in {', '.join(grant.roots)}")
     if grant.namespaces:
         terms.append(f"namespaces {', '.join(grant.namespaces)}")
     if token.HasField("expires_at"):
-        end = token.expires_at.ToDatetime(UTC)
-        terms.append(
-            f"{'expires' if end > datetime.now(UTC) else 'expired'} {end:%Y-%m-%d %H:%M} UTC"
-        )
+        is_live = token.expires_at.ToSeconds() > time.time()
+        terms.append(f"{'expires' if is_live else 'expired'} {when(token.expires_at)}")
     return "; ".join(terms)

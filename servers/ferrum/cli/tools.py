@@ -4,8 +4,10 @@ from itertools import groupby
 
 import click
 
-from ferrum.cli.names import servers_argument
-from ferrum.cli.session import Session, json_option, print_json, with_session
+from ferrum.cli.common.json_output import print_json
+from ferrum.cli.common.names import servers_argument
+from ferrum.cli.common.options import json_option
+from ferrum.cli.common.session import Session, with_session
 from ferrum.host.catalogue import Catalogue, Tool
 from ferrum.host.registry import SERVERS
 

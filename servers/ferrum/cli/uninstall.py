@@ -9,7 +9,8 @@ from pathlib import Path
 
 import click
 
-from ferrum.cli.session import Session, json_option, with_session
+from ferrum.cli.common.options import json_option
+from ferrum.cli.common.session import Session, with_session
 from ferrum.cli.setup import shells
 from ferrum.cli.setup.clients import Folders
 from ferrum.cli.setup.config import known_configs

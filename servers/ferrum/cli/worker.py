@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, replace
@@ -11,10 +12,12 @@ import click
 
 from ferrum.api.mail.v1.mail_pb2 import Mail
 from ferrum.api.team.v1.workflow_pb2 import Member
-from ferrum.cli import team_options as options
-from ferrum.cli.job_view import say
-from ferrum.cli.memory_options import TEXT
-from ferrum.cli.session import Session, cancel_on_signals, complete_folder, top_of, with_session
+from ferrum.cli.common.options import complete_folder
+from ferrum.cli.common.output import say
+from ferrum.cli.common.parameters import TEXT, Span
+from ferrum.cli.common.places import top_of
+from ferrum.cli.common.session import Session, cancel_on_signals, with_session
+from ferrum.cli.team import options
 from ferrum.client import (
     Ferrum,
     FerrumError,
@@ -29,16 +32,18 @@ from ferrum.host.resident import Resident
 
 T = TypeVar("T")
 
-MAILBOX = "workers"
-
-_POLL_SECONDS, _PAUSE_SECONDS = 30, 2
+_POLL_SECONDS = 30
+_PAUSE_SECONDS = 2
+_QUEUED_WORK = ("ferrum.services.relay", "ferrum.services.team")
 _SHARED = ("mail", "metering")
 
 
 @click.command("worker")
 @options.agent_option
 @options.model_option
-@click.option("--mailbox", type=TEXT, default=MAILBOX, show_default=True, help="Where the work is.")
+@click.option(
+    "--mailbox", type=TEXT, default=options.MAILBOX, show_default=True, help="Where the work is."
+)
 @click.option(
     "--connect",
     metavar="ADDRESS",
@@ -46,10 +51,9 @@ _SHARED = ("mail", "metering")
 )
 @click.option(
     "--lease",
-    type=click.FloatRange(1, 3600),
-    default=60,
+    type=Span(1, 3600),
+    default="1m",
     show_default=True,
-    metavar="SECONDS",
     help="How long after this worker's death a mailbox's request goes to another.",
 )
 @click.option("--once", is_flag=True, help="Take no queued work, and end after one request.")
@@ -103,10 +107,21 @@ async def command(
             await post.open()
             await post.serve(once=once)
             return
+        if not settings.log_level:
+            _tell_of_queued_work()
         shift = Shift(context, is_worker=True, at_once=at_once or usable_cores())
         await _patiently(lambda: host.join(shift))
         say([f"{node_name(settings)} is taking work from the queues."], err=True)
         await asyncio.gather(post.serve_while_able(), keep_pruning(settings, host))
+
+
+def _tell_of_queued_work() -> None:
+    """Their logs say what is taken and how it ends. Here they are shown, as plain text."""
+    handler = logging.StreamHandler()
+    for log in map(logging.getLogger, _QUEUED_WORK):
+        log.setLevel(logging.INFO)
+        log.addHandler(handler)
+        log.propagate = False
 
 
 @dataclass(frozen=True)

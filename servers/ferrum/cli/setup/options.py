@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
-from ferrum.cli.session import Session
+from ferrum.cli.common.session import Session
 from ferrum.cli.setup import variables
 from ferrum.cli.setup.clients import CLIENTS, Client, Folders
 from ferrum.cli.setup.config import Config

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from ferrum.cli.session import print_json
+from ferrum.cli.common.json_output import print_json
 from ferrum.cli.setup.config import Config
 from ferrum.cli.setup.files import Change
 from ferrum.cli.setup.variables import hide_secrets
