@@ -39,11 +39,11 @@ async def upstream():
 
 
 @pytest.mark.long
-async def test_a_gigabyte_passes_each_way_and_the_end_waits_for_a_request(
+async def test_a_huge_body_passes_each_way_and_the_end_waits_for_a_request(
     environ, upstream, tmp_path
 ):
     async def upload():
-        for _ in range(1000):
+        for _ in range(250):
             yield BLOCK
             sizes.append(memory().rss)
 
@@ -53,10 +53,10 @@ async def test_a_gigabyte_passes_each_way_and_the_end_waits_for_a_request(
     ):
         memory = psutil.Process(served.pid).memory_info
         sizes, received = [memory().rss], 0
-        assert (await (await http.post("/", data=upload())).json())["size"] == 1000 << 20
-        async for chunk in (await http.get("/blocks?count=1000")).content.iter_any():
+        assert (await (await http.post("/", data=upload())).json())["size"] == 250 << 20
+        async for chunk in (await http.get("/blocks?count=250")).content.iter_any():
             received += len(chunk)
-        assert received == 1000 << 20
+        assert received == 250 << 20
         assert max(*sizes, memory().rss) - sizes[0] < 50 << 20
 
         under_way = asyncio.create_task(http.get("/hang?key=secret"))

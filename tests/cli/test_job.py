@@ -2,13 +2,6 @@ import json
 import re
 from functools import partial
 
-import pytest
-
-from tests.anthropic_mock import AnthropicMock
-from tests.cli.test_run import hosted
-from tests.services.agent.samples import FIX, PROJECT
-from tests.support import git, make_repository
-
 
 def test_a_job_is_run_listed_shown_replayed_and_collected(cli, workspace, tmp_path):
     job = partial(cli, "job")
@@ -55,20 +48,3 @@ def test_allow_grants_one_repository_what_it_needs(cli, environ, workspace, tmp_
     assert "still granted" in cli("allow", "inner", "--revoke", "--env", "DB", code=1).stderr
     cli("allow", "--revoke")
     assert cli(*script).stdout == "\n"
-
-
-@pytest.mark.long
-def test_a_verified_tasks_jobs_replay_until_it_is_merged(cli, no_daemon, environ, workspace):
-    def ferrum(*arguments):
-        return json.loads(cli(*arguments, "--json").stdout)
-
-    make_repository(workspace, PROJECT)
-    with AnthropicMock(lambda _: f"```\n{FIX}\n```") as api:
-        environ |= hosted(environ, api)
-        (task,) = ferrum("run")["tasks"]
-    assert ferrum("job", "gc", "--all")["evidence_kept"] == len(task["job_ids"])
-    red, green = task["job_ids"][:2]
-    assert [ferrum("job", "show", id)["result"]["exit_code"] for id in (red, green)] == [1, 0]
-    assert [ferrum("job", "replay", id)["matches"] for id in (red, green)] == [True, True]
-    git(workspace, "merge", "--quiet", task["branch"])
-    assert ferrum("job", "gc", "--all")["evidence_kept"] == 0

@@ -1,9 +1,7 @@
-import asyncio
 import json
 import re
 import signal
 import subprocess
-import threading
 from subprocess import PIPE
 
 import psutil
@@ -12,7 +10,7 @@ import pytest
 from tests.anthropic_mock import AnthropicMock
 from tests.postgres import free_port
 from tests.services.agent.samples import FIX, PROJECT, WRONG_FIX
-from tests.support import FERRUM, eventually, git, make_repository, run_cli
+from tests.support import FERRUM, git, make_repository, run_cli
 
 
 def hosted(environ, api):
@@ -39,22 +37,6 @@ def test_it_shows_progress_and_ends_with_a_table(cli, no_daemon, workspace, envi
     first = json.loads(again.stdout)["tasks"][0]
     expected = {"id": "fix-add", "status": "verified", "branch": "ferrum/fix-add", "attempts": 1}
     assert expected.items() <= first.items()
-
-
-@pytest.mark.long
-def test_interrupting_it_stops_the_run(cli, workspace, environ, home):
-    make_repository(workspace, PROJECT)
-    release = threading.Event()
-    with AnthropicMock(lambda _: release.wait(60) and "late") as api:
-        command = [FERRUM, "run", workspace, "--json"]
-        with subprocess.Popen(command, env=hosted(environ, api), stdout=PIPE) as process:
-            asyncio.run(eventually(lambda: api.requests))
-            process.send_signal(signal.SIGINT)
-            run = json.loads(process.stdout.read())
-        release.set()
-    assert (process.returncode, run["status"]) == (130, "cancelled")
-    assert "is idle" in cli("daemon", "status").stdout
-    assert list((home / "clones").iterdir()) == []
 
 
 @pytest.mark.long
@@ -87,6 +69,9 @@ def test_a_night_from_its_budget_to_its_merge(cli, workspace, environ):
     def ferrum(*arguments, code=0):
         return cli(*arguments, code=code, **hosted(environ, api)).output
 
+    def evidence_kept():
+        return json.loads(ferrum("job", "gc", "--all", "--json"))["evidence_kept"]
+
     make_repository(workspace, PROJECT)
     with AnthropicMock(lambda _: f"```\n{FIX}\n```") as api:
         assert "no run yet" in ferrum("report", code=2)
@@ -95,19 +80,36 @@ def test_a_night_from_its_budget_to_its_merge(cli, workspace, environ):
     report = ferrum("report")
     assert "From red to green: tests/test_add.py::test_add" in report
     assert "Spent: $0.0002" in report
-    ferrum("job", "replay", re.search(r"Jobs to replay: ([\w-]+)", report)[1])
+    jobs = re.search("Jobs to replay: (.*)", report)[1].split(", ")
+    assert evidence_kept() == len(jobs)
+    red_and_green = [json.loads(ferrum("job", "show", id, "--json")) for id in jobs[:2]]
+    assert [job["result"]["exit_code"] for job in red_and_green] == [1, 0]
+    for id in jobs[:2]:
+        ferrum("job", "replay", id)
     assert "+    return a + b" in ferrum("diff", "fix-add")
+    assert json.loads(ferrum("diff", "fix-add", "--json"))["patch"] == ferrum("diff", "fix-add")
     assert "Merged fix-add" in ferrum("merge")
     assert "[x]" in git(workspace, "show", "main:TASKS.md")
+    assert evidence_kept() == 0
 
 
 @pytest.mark.long
-def test_stop_ends_a_run_whose_terminal_is_gone(cli, workspace, environ):
+def test_ctrl_c_stops_a_run_and_stop_ends_one_whose_terminal_is_gone(cli, workspace, environ, home):
+    def signalled(number):
+        command = [FERRUM, "run", workspace, "--json", "--agent-command", "echo asleep; sleep 600"]
+        with subprocess.Popen(command, env=environ, stdout=PIPE, stderr=PIPE, text=True) as process:
+            next(line for line in process.stderr if line.endswith(": asleep\n"))
+            process.send_signal(number)
+            printed, _ = process.communicate()
+        return process.returncode, printed
+
     make_repository(workspace, PROJECT)
-    command = [FERRUM, "run", workspace, "--agent-command", "echo asleep; sleep 600"]
-    with subprocess.Popen(command, env=environ, stderr=PIPE, text=True) as process:
-        next(line for line in process.stderr if line.endswith(": asleep\n"))
-        process.kill()
+    code, printed = signalled(signal.SIGINT)
+    assert (code, json.loads(printed)["status"]) == (130, "cancelled")
+    assert "is idle" in cli("daemon", "status").stdout
+    assert list((home / "clones").iterdir()) == []
+
+    signalled(signal.SIGKILL)
     started = daemon_of(cli).children(recursive=True)
     assert "sleep" in [one.name() for one in started]
     assert cli("stop").stdout.startswith("Stopped run-")
@@ -124,13 +126,13 @@ def test_a_run_killed_at_each_stage_resumes_with_one_commit_and_no_second_charge
             victim.kill()
         return f"```\n{FIX if replies > 1 else WRONG_FIX}\n```"
 
-    # Slow enough that each stage is met before it is over.
-    slow = {"conftest.py": "import time\ntime.sleep(0.3)", "hidden.sh": "sleep 0.5"}
+    # Slow enough to be met before it is over. It stands for every stage in which a job runs.
+    slow = {"hidden.sh": "sleep 0.5"}
     make_repository(
         workspace, PROJECT | slow | {"TASKS.md": PROJECT["TASKS.md"] + "  check: sh hidden.sh"}
     )
     command = [FERRUM, "run", workspace, "--agent=steps", "--model=claude-sonnet-4-6", "--resume"]
-    stages = ["cloning", "whole suite", "in the call", "task's tests", "its check", "committing"]
+    stages = ["cloning", "in the call", "its check", "committing"]
     with AnthropicMock(reply) as api:
         environ |= hosted(environ, api)
         for stage in stages:

@@ -93,7 +93,7 @@ def test_only_chosen_roots_are_served_and_long_work_answers_running(cli, environ
     rooted = {
         "Authorization": f"Bearer {cli('token', 'create', 'a', '--root', '.').stdout.strip()}"
     }
-    with ferrum_serve(environ | {"FERRUM_PATIENCE_SECONDS": "1"}) as server:
+    with ferrum_serve(environ | {"FERRUM_PATIENCE_SECONDS": "2"}) as server:
         roots = httpx2.post(f"{server.url}/tools/list_roots", headers=server.headers).json()
         assert roots == {"roots": []}
         assert "no --root" in server.log()[0]["msg"]

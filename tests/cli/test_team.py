@@ -1,12 +1,13 @@
 """The commands of a team's lead and of its workers."""
 
 import json
+import re
 import subprocess
 
 import httpx2
 import pytest
-from mcp import Client, StdioServerParameters
 
+from ferrum.host.catalogue import Catalogue
 from tests.services.team.support import FIXED, GOAL, PROJECT, plan
 from tests.serving import ferrum_serve
 from tests.support import FERRUM, git, make_repository
@@ -46,7 +47,7 @@ def test_a_plan_goes_to_workers_elsewhere_and_outlives_one(cli, workspace, envir
     assert "merge-2" in ferrum("approvals")
     assert "awaiting approval" in ferrum("status")
     assert "+    return a + b" in ferrum("team", "diff")
-    assert json.loads(ferrum("team", "diff", "--json"))["patch"]
+    assert json.loads(ferrum("team", "diff", "--json"))["patch"] == ferrum("team", "diff")
     assert json.loads(ferrum("approve", "merge-2", "--wait", "--json"))["state"] == "done"
     assert (workspace / "calc.py").read_text() == FIXED
     events = list(map(json.loads, ferrum("team", "trace", "--jsonl").splitlines()))
@@ -66,7 +67,7 @@ def test_a_workflow_is_submitted_once_listed_and_cancelled(cli):
 
 
 @pytest.mark.long
-async def test_the_plain_routes_and_the_tools(environ):
+def test_the_plain_routes(environ):
     with ferrum_serve(environ) as served:
         http = httpx2.Client(
             base_url=served.url, headers=served.headers, timeout=120, trust_env=False
@@ -79,16 +80,12 @@ async def test_the_plain_routes_and_the_tools(environ):
             context = http.get(f"/context/{demo['workflow']['id']}").json()
             assert context["workflow"]["reviews"][0]["verification"]["verdict"] == "verified"
             assert context["shared"][0] == "The plan: Round the page count up"
+            assert "message: review" in http.post("/demo", json={}).json()["log"]
             setup = {"everyone": {"mailbox": "nobody"}}
             id = http.post("/tasks", json={"goal": "Explain tides", "setup": setup}).json()["id"]
             assert http.post(f"/tasks/{id}/cancel").json() == {"state": "cancelled"}
             assert http.get("/context/team-0").status_code == 404
-    async with Client(
-        StdioServerParameters(command=FERRUM, args=["mcp", "team"], env=environ)
-    ) as mcp:
-        assert not any(
-            "approv" in tool.name or "decide" in tool.name
-            for tool in (await mcp.list_tools()).tools
-        )
-        demo = (await mcp.call_tool("team_demo", {})).structured_content
-        assert "message: review" in demo["log"]
+
+
+def test_no_tool_decides_for_a_person():
+    assert [name for name in Catalogue.of(["team"]).tools if re.search("approv|decide", name)] == []

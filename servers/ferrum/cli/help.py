@@ -3,6 +3,7 @@
 import click
 
 from ferrum.cli.common.json_output import print_json
+from ferrum.cli.common.options import json_option
 from ferrum.cli.summaries import GROUPS, SUMMARIES
 
 
@@ -12,7 +13,7 @@ def _commands(context: click.Context, parameter: click.Parameter, start: str) ->
 
 @click.command("help")
 @click.argument("words", nargs=-1, metavar="[COMMAND]...", shell_complete=_commands)
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+@json_option
 @click.pass_context
 def command(context: click.Context, words: tuple[str, ...], as_json: bool) -> None:
     """Say what each command does, or explain one, such as `memory search`."""

@@ -44,7 +44,8 @@ def show(result: Message | Mapping[str, object], as_json: bool, lines: Iterable[
 def show_patch(result: Message, as_json: bool, patch: bytes) -> None:
     """In a pipe it is exact, for `git apply`."""
     if as_json or sys.stdout.isatty():
-        show(result, as_json, patch.decode(errors="replace").splitlines())
+        text = patch.decode(errors="replace")
+        show(to_json(result) | {"patch": text}, as_json, text.splitlines())
     else:
         click.echo(patch, nl=False)
 

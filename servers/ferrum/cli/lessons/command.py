@@ -66,7 +66,7 @@ def command() -> None:
 async def list_(call: Call, state: str | None) -> None:
     """List the lessons and skills, each with the tasks that it helped and didn't."""
     wanted = pb.LessonState.Value(f"LESSON_STATE_{(state or 'unspecified').upper()}")
-    page = await gathered(call.ferrum.learning.list_lessons, None, "", state=wanted, **call.where)
+    page = await gathered(call.ferrum.learning.list_lessons, state=wanted, **call.where)
     lines = [*map(lesson_line, page.lessons), f"To edit them: {page.journal}"]
     show(page, call.as_json, lines if page.lessons else ["There are none; see `ferrum dream`."])
 

@@ -24,7 +24,7 @@ async def export(call: Call, file: str) -> None:
         raise InvalidArgumentError("with --json, name the file to export to")
     exported = 0
     with replacing(file) as output:
-        async for page in pages(call.memory.export_memories, "", **call.where):
+        async for page in pages(call.memory.export_memories, **call.where):
             output.writelines(map(files.line_of, page.items))
             exported += len(page.items)
     if call.as_json:
