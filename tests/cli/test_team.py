@@ -11,6 +11,7 @@ from ferrum.host.catalogue import Catalogue
 from tests.services.team.support import FIXED, GOAL, PROJECT, plan
 from tests.serving import ferrum_serve
 from tests.support import FERRUM, git, make_repository
+from tests.terminal import terminal
 
 APPROVES = (
     """command=echo '{"summary": "Good.", "approved": true, "problems": []}' >FERRUM_ANSWER"""
@@ -89,3 +90,14 @@ def test_the_plain_routes(environ):
 
 def test_no_tool_decides_for_a_person():
     assert [name for name in Catalogue.of(["team"]).tools if re.search("approv|decide", name)] == []
+
+
+@pytest.mark.long
+def test_a_worker_says_what_it_takes_and_how_it_ends(cli, environ, workspace):
+    with terminal("worker", environ=environ, cwd=workspace) as (_, converse):
+        converse("", "taking work from the queues")
+        job = cli("relay", "submit", "--timeout", "1m", "true").stdout.strip()
+        converse("", f"{job} is taken up.*{job} is now succeeded")
+        id = cli("team", "submit", "Explain tides", "--document", "--agent", "command=false").stdout
+        converse("", f"{id.strip()} is taken up for planning.* is now error")
+    assert json.loads(cli("relay", "show", job, "--json").stdout)["status"] == "succeeded"

@@ -163,9 +163,12 @@ class Jobs:
             self._attempts.pop(id, None)
         if not attempt.cancelled():
             await self._settle(job, attempt.result())
+        else:
+            log.info("%s is cancelled", id)
 
     async def _attempt(self, job: Job) -> attempts.Attempt | None:
         """None if its workspace can't be had here."""
+        log.info("%s is taken up", job.id)
         async with AsyncExitStack() as stack:
             try:
                 context = await self._context_of(job, stack)
@@ -199,6 +202,8 @@ class Jobs:
         if attempt:
             attempt.result.node = node_name(self._settings)
         changed = _after(job, attempt)
+        status = pb.Status.Name(changed.status).removeprefix("STATUS_").lower()
+        log.info("%s is now %s", job.id, status)
         while True:
             try:
                 await self.store.replace(job, changed)

@@ -1,12 +1,14 @@
 """Takes a workflow from state to state, until it ends, needs a person or moves."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Awaitable, Callable
 from decimal import Decimal
 
 from ferrum.api.metering.v1.metering_pb2 import Labels
 from ferrum.api.team.v1 import workflow_pb2 as pb
+from ferrum.client.fields import enum_names
 from ferrum.core.database import OUTAGE
 from ferrum.core.failures import explain
 from ferrum.services.team import chronicle
@@ -27,6 +29,9 @@ _STAGES: dict[int, Callable[[Case], Awaitable[None]]] = {
 }
 _ROLES_FAULT = (pb.FAILURE_SILENT_ROLE, pb.FAILURE_MALFORMED_REPLY)
 _CALLS_READ = 2000
+_STATE_NAMES = enum_names(pb.State.DESCRIPTOR)
+
+log = logging.getLogger(__name__)
 
 
 async def follow(
@@ -41,7 +46,9 @@ async def follow(
             )
             workflow.missing_keys[:] = case.sheet.keys
             break
+        log.info("%s is taken up for %s", workflow.id, _STATE_NAMES[workflow.state])
         await _work(case)
+        log.info("%s is now %s", workflow.id, _STATE_NAMES[workflow.state])
         await _tally(case)
         if workflow.state in (*ACTIVE, *ENDED) and not await goes_on_here(case.record):
             case.record.requeue()
