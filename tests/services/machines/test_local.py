@@ -189,7 +189,7 @@ async def test_the_command_line_and_a_killed_daemon(environ, workspace, home, na
     async with aclosing(DaemonChannel(home, {})) as daemon:
         os.kill((await Ferrum(daemon, context).daemon.get_status()).pid, signal.SIGKILL)
     await eventually(lambda: not sleepers(nap))
-    machine = json.loads((await ferrum("get", "dev", "--json")).stdout)
+    machine = json.loads((await ferrum("show", "dev", "--json")).stdout)
     assert (machine["state"], machine["fault"]) == ("stopped", "it stopped with Ferrum's daemon")
     refused = await ferrum("pause", "dev")
     assert refused.returncode

@@ -195,7 +195,7 @@ async def test_no_job_is_lost_when_the_daemon_is_killed_or_stopped(environ, home
                 await channel.stop()
     site.open.set()
 
-    last = await asyncio.to_thread(run_cli, "relay", "get", "--wait", ids[-1], environ=environ)
+    last = await asyncio.to_thread(run_cli, "relay", "show", "--wait", ids[-1], environ=environ)
 
     assert (last.returncode, last.stdout) == (0, "/held39")
     async with aclosing(DaemonChannel(home, environ)) as channel:
