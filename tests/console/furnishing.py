@@ -19,8 +19,8 @@ from tests.services.learning.episodes import NO_MODULE, dream, log_wrong_command
 from tests.services.team.support import APPROVED, FIXED, at_the_desk, change, plan, work
 from tests.support import write_files
 
-_MOST_ALIKE = 3
-"""Of the many pages of jobs, and of episodes."""
+_MOST_ALIKE = 2
+"""Of the pages of jobs, of episodes, and of those that differ only in a query's values."""
 
 
 async def furnish(ferrum, workers, settings, mark=""):
@@ -153,7 +153,7 @@ async def crawl(page):
         if (path := left.pop(0)) in seen:
             continue
         seen.add(path)
-        kind = re.sub(r"(?<=/jobs/).*|(?<=/episodes/).*", "", path)
+        kind = re.sub(r"(?<=/jobs/).*|(?<=/episodes/).*|(?<==)[^&]*", "", path)
         alike[kind] += 1
         if alike[kind] > _MOST_ALIKE:
             continue

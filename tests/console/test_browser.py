@@ -26,7 +26,7 @@ async def test_an_issue_is_submitted_watched_read_approved_and_merged(page, work
     await page.get_by_label("Agent").select_option("workers")
     await page.get_by_label("Budget").fill("plenty")
     await page.get_by_role("button", name="Submit").click()
-    await expect(page.get_by_role("alert")).to_contain_text("no amount of dollars")
+    await expect(page.get_by_role("alert")).to_contain_text("plenty")
     await page.get_by_label("Budget").fill("$2")
     await page.keyboard.press("Enter")
     await expect(page.locator(".facts")).to_contain_text("planning")

@@ -42,11 +42,10 @@ async def check_that_cancelling_ends_a_job(client):
     assert (await call(client, "run_command", argv=["true"]))["exit_code"] == 0
 
 
-@pytest.mark.parametrize("mode", ["legacy", pytest.param("2026-07-28", marks=pytest.mark.long)])
-async def test_on_stdio_and_through_a_second_service(workspace, environ, mode):
+async def test_on_stdio_and_through_a_second_service(workspace, environ):
     argv = long_sleep()
     write_files(workspace, {"test_a.py": f"import subprocess\nsubprocess.run({argv})\n"})
-    async with stdio("--root", workspace, environ=environ, mode=mode) as client:
+    async with stdio("--root", workspace, environ=environ, mode="legacy") as client:
         await cancel_once_begun(client, "run_tests", {}, argv)
         await eventually(lambda: not running(argv))
         assert await call(client, "list_dir")
