@@ -1,6 +1,8 @@
 """The real SDKs, through the gateway, to loopback hosts."""
 
 import asyncio
+from contextlib import aclosing
+from dataclasses import replace
 from decimal import Decimal
 
 import anthropic
@@ -8,7 +10,8 @@ import httpx2
 import openai
 import pytest
 
-from ferrum.client import InvalidArgumentError
+from ferrum.client import Ferrum, InvalidArgumentError, PermissionDeniedError
+from ferrum.client.context import AGENT
 from tests.anthropic_mock import AnthropicMock, events
 from tests.host_mock import HANG, Failure, in_turn
 from tests.openai_mock import OpenAiMock, chunks
@@ -169,3 +172,26 @@ async def test_what_has_no_bound_is_refused(through, upstream):
     assert upstream.asked == ["POST /v1/responses/input_tokens"]
     with pytest.raises(InvalidArgumentError, match="another such budget"):
         await through('budgets = [{ key = "ci", usd = 1 }, { key = "ci", usd = 2 }]')
+
+
+async def test_a_door_is_only_for_ferrums_servers_and_charges_its_agent(
+    dispatcher, context, host, metering
+):
+    terms = {
+        "format": "anthropic",
+        "provider": "anthropic",
+        "upstream": host.url,
+        "api_key": "real",
+        "agent": "ada",
+    }
+    with pytest.raises(PermissionDeniedError, match="own servers"):
+        await anext(Ferrum(dispatcher, context).gateway.open_door(**terms))
+    server = Ferrum(dispatcher, replace(context, scopes=context.scopes | {AGENT}))
+    async with aclosing(server.gateway.open_door(**terms)) as news:
+        door = await anext(news)
+        async with httpx2.AsyncClient(base_url=door.url, trust_env=False, timeout=30) as http:
+            await http.post(
+                "/v1/messages", json=HELLO | {"stream": True}, headers={"x-api-key": door.key}
+            )
+        (row,) = await rows(metering, 1)
+    assert (row.labels.agent, host.requests[0].api_key) == ("ada", "real")
