@@ -88,20 +88,20 @@ async def test_a_model_that_copies_the_bug_is_asked_again_without_seeing_it(proj
 @pytest.mark.parametrize(
     ("reply", "reason"),
     [
-        (WRONG_FIX, "assert 6 == 5"),
+        (WRONG_FIX, "6 != 5"),
         pytest.param(
-            FIX + "\n\ndef double(a):\n    return a", "test_double.py::test_it", marks=LONG
+            FIX + "\n\ndef double(a):\n    return a",
+            "test_double.py::Test::test_double",
+            marks=LONG,
         ),
         pytest.param("import os\n\ndef add(a, b):\n    os._exit(0)", "test_add", marks=LONG),
-        pytest.param(
-            "# tests/test_add.py\ndef test_add():\n    pass", "assert -1 == 5", marks=LONG
-        ),
+        pytest.param("# tests/test_add.py\ndef test_add():\n    pass", "-1 != 5", marks=LONG),
     ],
 )
 async def test_what_is_no_fix_fails_once_its_attempts_are_used_and_blocks_what_waits(
     ferrum, workspace, project, model, work, reply, reason
 ):
-    project(tasks=PROJECT["TASKS.md"] + "- [ ] More\n  after: fix-add\n")
+    project(QUICK, PROJECT["TASKS.md"] + "- [ ] More\n  after: fix-add\n")
     model.writes(reply)
     run = await work(attempts=2)
     assert (statuses(run), run.tasks[0].attempts) == (["failed", "blocked"], 2)
@@ -115,7 +115,7 @@ async def test_what_is_no_fix_fails_once_its_attempts_are_used_and_blocks_what_w
 async def test_a_test_that_is_changed_through_a_link_is_suspect(workspace, project, model, work):
     (workspace / "tests").mkdir()
     (workspace / "calc.py").symlink_to("tests/real.py")
-    project({"tests/real.py": CALC})
+    project(QUICK | {"tests/real.py": CALC})
     model.writes(FIX)
     run = await work()
     assert (statuses(run), "changed its meaning" in run.tasks[0].reason) == (["suspect"], True)
@@ -167,7 +167,7 @@ async def test_a_fault_in_a_function_that_is_only_called_is_found(workspace, pro
         ),
         "tests/test_double.py": "",
     }
-    project(files)
+    project(QUICK | files)
     model.writes("def plus(a, b):\n    return a + b")
     (task,) = (await work()).tasks
     git(workspace, "checkout", task.branch)
