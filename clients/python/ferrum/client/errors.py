@@ -14,6 +14,8 @@ class FerrumError(Exception):
         """The argument that is at fault, such as `argv[2]`, if the error is about one."""
         self.reason = reason
         """For a program to act on: `budget`, `context`, `rate`, `credit` or `database`."""
+        self.retry_after: float | None = None
+        """The seconds that whoever refused the call asked to be left alone, if they said."""
 
     def __str__(self) -> str:
         # A file name that isn't UTF-8 brings surrogates, which neither gRPC nor JSON can carry.

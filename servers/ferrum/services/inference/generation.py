@@ -51,6 +51,7 @@ class Generation:
                     return
                 except TransientError as failure:
                     errors[name] = failure.error
+                    failure.error.retry_after = failure.after
                     if pause is not None:
                         pause = max(failure.after or 0, pause * random.uniform(0.75, 1))
                 except FerrumError as error:
@@ -127,4 +128,7 @@ def _summed_up(errors: dict[str, FerrumError]) -> FerrumError:
         return first
     causes = "\n".join(f"{name}: {error}" for name, error in errors.items())
     message = f"none of the models answered.\n{causes}"
-    return error_for(first.status, message, first.field, first.reason)
+    summed = error_for(first.status, message, first.field, first.reason)
+    # The route is worth another try as soon as any of its hosts is.
+    summed.retry_after = min(error.retry_after or 0 for error in errors.values()) or None
+    return summed

@@ -40,6 +40,13 @@ async def test_what_is_no_fault_of_the_task_pauses_it(hosted, assignment, host, 
     assert raised.value.hindrance is hindrance
 
 
+async def test_a_pause_is_as_long_as_the_host_asks(hosted, assignment, host, on_each_channel):
+    host.reply = in_turn(Failure(429, "rate_limit_error", "Later", {"retry-after": "600"}))
+    with pytest.raises(PausedError) as raised:
+        await ask(hosted, replace(assignment, ferrum=on_each_channel))
+    assert raised.value.seconds == 600
+
+
 async def test_a_model_that_cannot_be_had_ends_the_run(hosted, assignment, host, tmp_path):
     host.reply = in_turn(Failure(404, "not_found_error", "No such model"))
     with pytest.raises(ExecutorError, match="No such model"):

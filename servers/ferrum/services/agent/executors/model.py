@@ -171,7 +171,7 @@ class TaskModel:
             if error.reason in ("budget", "context", OUTAGE):
                 raise
             if hindrance := self._hindrance(error):
-                raise PausedError(hindrance, str(error)) from error
+                raise PausedError(hindrance, str(error), error.retry_after) from error
             raise ExecutorError(str(error)) from error
 
     def _hindrance(self, error: FerrumError) -> Hindrance | None:
