@@ -27,6 +27,8 @@ def test_roots_come_and_go_and_comments_stay(cli, user, folders):
     assert json.loads(cli("roots", "list", "--json").stdout)["roots"] == ["~", *folders]
     listed = cli("call", "list_roots", cwd="/").stdout
     assert json.loads(listed) == {"roots": [str(user), *folders]}
+    in_a_project = cli("call", "list_roots", cwd=folders[0]).stdout
+    assert json.loads(in_a_project) == {"roots": folders[:1]}
     assert "Nothing needed" in cli("roots", "add", "a").stdout
     cli("roots", "remove", *folders)
     assert (user / SETTINGS).read_text() == original

@@ -26,13 +26,16 @@ async def command(
     """Call one tool and print its result as JSON.
 
     JSON is an object of arguments, or - to read one from standard input. The call waits for the
-    work to end, however long that takes.
+    work to end, however long that takes. In a project's folder it works there, whatever roots are
+    saved.
 
     \b
     ferrum call grep '{"pattern": "def main", "glob": "*.py"}'
     """
     found = Catalogue.of(SERVERS).find(tool)
     parsed = parse_arguments(sys.stdin.buffer.read() if arguments == "-" else arguments)
-    context = session.context(roots)
+    # The saved roots are for desktop clients, which have no working folder.
+    here = [] if "FERRUM_WORKSPACE_ROOTS" in session.environ else session.default_folders()
+    context = session.context(roots or here)
     async with session.host() as host:
         print_json(await found.call(Ferrum(host, context), parsed))

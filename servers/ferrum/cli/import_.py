@@ -123,6 +123,8 @@ def _lines(report: pb.Report, dry_run: bool) -> Iterator[str]:
         f"{done} {count(report.added, 'episode')}; {report.replaced:,} had grown, "
         f"and {report.known:,} were known."
     )
+    if not all(episode.repository for episode in report.episodes):
+        yield "Those whose repository isn't on this machine go with the memories that you use here."
     if report.skipped:
         unreadable = report.skipped_rows.get("unreadable", 0)
         yield f"Skipped {count(report.skipped, 'row')}, of which {unreadable:,} were unreadable."

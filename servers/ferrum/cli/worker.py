@@ -32,6 +32,8 @@ from ferrum.host.resident import Resident
 
 T = TypeVar("T")
 
+_LOOK_SECONDS = 2
+"""How often it asks whether its work is still wanted, since that work spends."""
 _POLL_SECONDS = 30
 _PAUSE_SECONDS = 2
 _QUEUED_WORK = ("ferrum.services.relay", "ferrum.services.team")
@@ -171,7 +173,7 @@ async def _attend(ferrum: Ferrum, mail: Mail, member: Member, lease: float) -> N
     say([f"Took a {to_json(mail)['type']} of {mail.sender}."], err=True)
     work = asyncio.create_task(_answer(ferrum, mail, member))
     try:
-        while not (await asyncio.wait([work], timeout=lease / 3))[0]:
+        while not (await asyncio.wait([work], timeout=min(lease / 3, _LOOK_SECONDS)))[0]:
             with suppress(UnavailableError):
                 if (await ferrum.mail.renew_lease(id=mail.id, lease_seconds=lease)).acknowledged:
                     say(["It is no longer wanted."], err=True)

@@ -184,7 +184,8 @@ async def test_the_command_line_and_a_killed_daemon(environ, workspace, home, na
     (workspace / "note.txt").write_text("kept")
     assert "is active" in (await ferrum("create", "dev")).stdout
     assert "Copied 1 file" in (await ferrum("copy-in", "dev", "note.txt")).stdout
-    assert (await ferrum("run", "dev", "sh", "-c", f"sleep {nap} & exit 7")).returncode == 7
+    failed = await ferrum("run", "dev", "sh", "-c", f"sleep {nap} & exit 7")
+    assert (failed.returncode, failed.stderr) == (1, "It exited with 7.\n")
     await eventually(lambda: sleepers(nap))
     async with aclosing(DaemonChannel(home, {})) as daemon:
         os.kill((await Ferrum(daemon, context).daemon.get_status()).pid, signal.SIGKILL)

@@ -74,9 +74,9 @@ async def _findings(name: str, session: Session) -> AsyncIterator[Finding]:
 
 def _show(name: str, finding: Finding) -> None:
     status = click.style(f"{finding.status:8}", fg=_COLOURS[finding.status])
-    click.echo(f"{status}{name:10}{harmless(finding.detail)}")
+    click.echo(f"{status}{name:12}{harmless(finding.detail)}")
     if finding.remedy:
-        click.echo(f"{'':18}{harmless(finding.remedy)}")
+        click.echo(f"{'':20}{harmless(finding.remedy)}")
 
 
 def _conclude(findings: list[tuple[str, Finding]], as_json: bool) -> int:

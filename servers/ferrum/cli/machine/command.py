@@ -33,7 +33,6 @@ _ACTIONS = {
     "delete": "Remove a machine, with its files.",
 }
 _STATES = [name.removeprefix("STATE_").lower() for name in pb.State.keys()[1:]]
-_TIMED_OUT = 124
 _STDIN_BYTES = 4_000_004
 """Enough to pass the limit in any script, so that nothing is cut unnoticed."""
 
@@ -135,7 +134,7 @@ async def run(
     as_json: bool,
     **asked: Any,
 ) -> int:
-    """Run a command, and exit as it does. Options go before MACHINE; a pipe needs -i."""
+    """Run a command, and exit 0 if it does. Options go before MACHINE; a pipe needs -i."""
     if not all("=" in pair for pair in env):
         raise click.BadParameter("use NAME=VALUE", param_hint="--env")
     variables = {name: value for name, _, value in (pair.partition("=") for pair in env)}
@@ -157,7 +156,9 @@ async def run(
             late = result.status == pb.COMMAND_STATUS_TIMED_OUT
             why = "its time ran out; see --timeout" if late else "see `ferrum machine show`"
             click.echo(f"It was killed: {why}.", err=True)
-    return result.exit_code if result.HasField("exit_code") else _TIMED_OUT
+        elif result.exit_code:
+            click.echo(f"It exited with {result.exit_code}.", err=True)
+    return 0 if result.HasField("exit_code") and not result.exit_code else 1
 
 
 @command.command("copy-in")

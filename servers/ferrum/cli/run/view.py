@@ -64,9 +64,9 @@ class RunView:
             pad_edge=False,
             show_edge=False,
         )
-        for task in run.tasks:
+        for number, task in enumerate(run.tasks, start=1):
             lines = [
-                _plain(task.title),
+                _plain(f"T{number}. {task.title}"),
                 Text(task.branch or task.id, style="bold"),
                 _plain(task.reason),
             ]
@@ -115,6 +115,8 @@ def _hints(run: pb.Run) -> Iterator[str]:
     if run.status != pb.RUN_STATUS_FINISHED:
         mended = ", once the error is mended" if run.status == pb.RUN_STATUS_FAILED else ""
         yield f"To go on{mended}: ferrum run --resume"
+    if run.status == pb.RUN_STATUS_PAUSED:
+        yield "If one of its caps was reached, add a higher --budget or a later --until."
     if id := next((task.id for task in run.tasks if task.branch), None):
         yield f"Next: ferrum report, ferrum diff {id}, ferrum merge"
     if run.plan_id:

@@ -32,9 +32,8 @@ class Report:
             hide_secrets(change.diff, change.file.text, change.text or ""),
         )
         self.changes.append({"file": str(file), "backup": backup and str(backup), "diff": diff})
-        if self.dry_run:
-            self._say(diff.removesuffix("\n"))
-        else:
+        self._say(diff.removesuffix("\n"))
+        if not self.dry_run:
             done = "Removed" if change.text is None else "Wrote"
             self._say(f"{done} {file}" + (f" (backup: {backup})" if backup else ""))
         return True

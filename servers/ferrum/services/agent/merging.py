@@ -28,10 +28,12 @@ class Merging:
     clients: Callable[[CallContext], Ferrum]
     baselines: Baselines
 
-    async def merge(self, request: pb.MergeTasksRequest, folder: Path) -> pb.MergeTasksResponse:
-        """`folder` is for the clone."""
+    async def merge(
+        self, ids: Sequence[str], folder: Path, *, accept_suspect: bool
+    ) -> pb.MergeTasksResponse:
+        """No ids means every task that may be merged. `folder` is for the clone."""
         finished = await self._finished()
-        chosen = _chosen(finished, request)
+        chosen = _chosen(finished, ids, accept_suspect)
         async with self.origin.clone(folder, ()) as clone:
             for work in chosen.values():
                 await clone.merge(work)
@@ -41,9 +43,7 @@ class Merging:
                 tasks=[task.id for task in taken], verification=verification
             )
             doubt = verification.verdict == verify_pb2.VERDICT_SUSPECT
-            if verification.verdict == verify_pb2.VERDICT_REFUSED or (
-                doubt and not request.accept_suspect
-            ):
+            if verification.verdict == verify_pb2.VERDICT_REFUSED or (doubt and not accept_suspect):
                 return response
             await self.origin.advance_to(clone)
         try:
@@ -100,12 +100,11 @@ class Merging:
             await git.run(*options, "commit", "--quiet", "--only", "-m", message, *named)
 
 
-def _chosen(finished: Finished, request: pb.MergeTasksRequest) -> Finished:
+def _chosen(finished: Finished, ids: Sequence[str], accept_suspect: bool) -> Finished:
     by_id = {task.id: task for task in finished}
     acceptable = [pb.TASK_STATUS_VERIFIED]
-    if request.accept_suspect:
+    if accept_suspect:
         acceptable.append(pb.TASK_STATUS_SUSPECT)
-    ids = [id.lower().removeprefix("ferrum/") for id in request.tasks]
     for id in ids:
         if id not in by_id:
             others = f"those that have are {', '.join(by_id)}" if by_id else "none has"

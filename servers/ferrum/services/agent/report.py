@@ -59,12 +59,12 @@ def _blocks(run: pb.Run) -> Iterator[str]:
     yield from map(_plain, run.notes)
     if run.error:
         yield _verbatim(run.error)
-    for task in run.tasks:
+    for number, task in enumerate(run.tasks, start=1):
+        yield f"## T{number}. {_plain(task.title)}"
         yield from _of_task(task, agent)
 
 
 def _of_task(task: pb.Task, agent: pb.Executor) -> Iterator[str]:
-    yield f"## {_plain(task.title)}"
     yield _facts(
         {
             "Id": task.id,

@@ -117,9 +117,23 @@ class Runs:
         runs = [(await self.find(stored.run.id, context)).run for stored in shown]
         return pb.ListRunsResponse(runs=runs, next_page_token=token)
 
+    async def task_ids(
+        self, names: Sequence[str], workspace: str, run_id: str, context: CallContext
+    ) -> list[str]:
+        """A task goes by its id, its branch, or its place in a run, by default the latest: T1."""
+        if run_id:
+            runs = [(await self.find(run_id, context)).run]
+        else:
+            own = _own(choose_workspace(context, workspace), context)
+            runs = [stored.run for stored in await self._latest(1, **own)]
+        ids = [task.id for run in runs for task in run.tasks]
+        numbered = {f"t{number}": id for number, id in enumerate(ids, start=1)}
+        given = (name.lower().removeprefix("ferrum/") for name in names)
+        return [name if name in ids else numbered.get(name, name) for name in given]
+
     async def work_on(self, request: pb.GetWorkRequest, context: CallContext) -> pb.GetWorkResponse:
         """The latest work that the caller's runs left on a task."""
-        id = request.task.lower().removeprefix("ferrum/")
+        (id,) = await self.task_ids([request.task], request.workspace, request.run_id, context)
         async for run_id, task in self._tried(id, request, context):
             if patch := (await self._store.checkpoint(run_id, id)).patch:
                 text = decode_mixed(patch)[:_MAX_PATCH_TEXT]

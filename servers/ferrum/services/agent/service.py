@@ -92,7 +92,8 @@ class AgentService(Service):
         baselines = Baselines(self.settings, origin.folder, origin.context)
         merging = Merging(origin, self._store, self.clients, baselines)
         folder = await place_for(self.settings, "verifying", secrets.token_hex(6))
-        return await merging.merge(request, folder)
+        ids = await self._runs.task_ids(request.tasks, request.workspace, "", context)
+        return await merging.merge(ids, folder, accept_suspect=request.accept_suspect)
 
     async def work_exercise(
         self, request: pb.WorkExerciseRequest, context: CallContext

@@ -23,6 +23,7 @@ from ferrum.services.agent.scorecard import Scorecard
 from ferrum.services.agent.store import Checkpoint
 from ferrum.services.agent.task_list import Task
 from ferrum.services.agent.verify.baselines import Baselines
+from ferrum.services.agent.verify.findings import Finding, Kind, listed
 from ferrum.services.agent.verify.suite import Suite
 from ferrum.services.agent.worker import Worker
 from ferrum.services.agent.workplace import Workplace
@@ -118,6 +119,13 @@ class Sitting:
         )
         judgement = await worker.work()
         describe(outcome, judgement)
+        standing = {finding.message for finding in judgement.findings}
+        earlier = [
+            Finding(Kind.REMARK, f"attempt {number} was refused: {why}")
+            for why, number in worker.fakes.items()
+            if why not in standing
+        ]
+        outcome.findings.extend(listed(earlier))
         if judgement.refused and worker.remark:
             outcome.reason += f"; {worker.remark[:400]}"
         return judgement

@@ -52,9 +52,13 @@ async def tokens_used(client: MeteringClient, run_id: str) -> int:
 def caps_in_words(request: pb.StartRunRequest, executor: pb.Executor) -> str:
     whole, each = _in_words(request.caps), _in_words(request.task_caps)
     attempts = "1 attempt" if request.attempts == 1 else f"{request.attempts} attempts"
+    is_capped = any(caps.usd or caps.tokens for caps in (request.caps, request.task_caps))
+    kept = _ENFORCEMENT[executor.enforcement]
+    if executor.login and not is_capped and executor.enforcement != pb.ENFORCEMENT_NONE:
+        kept = f"It has no cap of its own on spending; --budget sets one. {kept}"
     return (
         f"Caps: {', '.join(whole) or 'none'} for the run; {', '.join([*each, attempts])} "
-        f"for a task. {_ENFORCEMENT[executor.enforcement]}"
+        f"for a task. {kept}"
     )
 
 

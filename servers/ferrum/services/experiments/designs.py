@@ -35,7 +35,8 @@ class Compare:
     def size(self) -> list[int]:
         if len(self._tasks) < _MIN_TASKS:
             raise InvalidArgumentError(
-                f"a comparison needs {_MIN_TASKS} tasks, and the suite has {len(self._tasks)}",
+                f"a comparison needs {_MIN_TASKS} tasks, and the suite has {len(self._tasks)}; "
+                "add some, as by `ferrum eval suite from-git --force` with a greater --last",
                 field="suite",
             )
         return [len(self._tasks) * self._repeats] * 2

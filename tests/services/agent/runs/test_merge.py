@@ -23,7 +23,11 @@ async def test_tasks_are_merged_and_ticked_beside_uncommitted_work(
     await command(MEND_EITHER, parallel=2)
     write_files(workspace, {"notes.txt": "mine"})
     git(workspace, "add", "notes.txt")
-    done = await operator.agent.merge_tasks()
+    second = (await operator.agent.get_run()).run.tasks[1]
+    assert (await operator.agent.get_work(task="T2")).task.id == second.id
+    with pytest.raises(NotFoundError, match="'t3'"):
+        await operator.agent.merge_tasks(tasks=["T3"])
+    done = await operator.agent.merge_tasks(tasks=["T1", second.branch])
     assert (done.merged, len(done.verification.red_to_green)) == (True, 2)
     assert done.commit == git(workspace, "rev-parse", "main")
     assert git(workspace, "status", "--short") == "M  notes.txt"

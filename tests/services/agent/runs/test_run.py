@@ -10,6 +10,7 @@ from ferrum.client import to_json
 from tests.services.agent.samples import (
     CALC,
     FIX,
+    MEND,
     PROJECT,
     PYTEST,
     QUICK,
@@ -70,6 +71,16 @@ async def test_a_failure_feeds_the_next_attempt_and_stays_out_of_the_commit(
 
 
 @pytest.mark.long
+async def test_the_report_tells_of_an_attempt_that_removed_the_test(project, command, operator):
+    project(QUICK)
+    put_back = f"git checkout -q tests && {MEND}"
+    run = await command(
+        f"if [ -s tests/test_add.py ]; then : >tests/test_add.py; else {put_back}; fi"
+    )
+    assert (statuses(run), run.tasks[0].attempts) == (["verified"], 2)
+    assert "attempt 1 was refused" in (await operator.agent.get_report(run_id=run.id)).markdown
+
+
 async def test_a_version_that_has_failed_isnt_tested_again(project, model, work):
     project(QUICK)
     model.writes(WRONG_FIX, "def add(a, b):\n    return a - b", FIX)

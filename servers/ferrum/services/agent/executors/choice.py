@@ -1,5 +1,7 @@
 """Which executor a run gets, and who may ask for it."""
 
+import shutil
+
 from ferrum.api.agent.v1 import agent_pb2 as pb
 from ferrum.api.inference.v1.inference_pb2 import PURPOSE_CODE
 from ferrum.client import CallContext, Ferrum, InvalidArgumentError, PermissionDeniedError
@@ -52,10 +54,21 @@ async def choose_executor(
     wanted = f"{request.provider}/{request.model}" if request.provider else request.model
     described = await ferrum.inference.describe_model(model=wanted, purpose=PURPOSE_CODE)
     model = Model(described)
-    steps = StepsExecutor(model)
+    steps, notes = StepsExecutor(model), model.notes()
+    if described.download_bytes and not request.agent:
+        notes += _alternatives(ferrum.context)
     if name == "loop" or (name == "builtin" and model.strong):
-        return LoopExecutor(model, fallback=steps if name == "builtin" else None), model.notes()
-    return steps, model.notes()
+        return LoopExecutor(model, fallback=steps if name == "builtin" else None), notes
+    return steps, notes
+
+
+def _alternatives(context: CallContext) -> list[str]:
+    path = context.environment.get("PATH", "")
+    return [
+        f"You have {name} installed; as the agent (--agent {name}), it needs no download."
+        for name in ("claude", "codex")
+        if shutil.which(name, path=path)
+    ][:1]
 
 
 def _name(request: pb.StartRunRequest) -> str:

@@ -41,8 +41,11 @@ async def fork_point(git: Git, base: str) -> str:
     """The commit at which HEAD left `base`, so that what `base` has gained since isn't undone."""
     named = f"{base}^{{commit}}"
     if not await git.succeeds("rev-parse", "--verify", "--quiet", "--end-of-options", named):
+        latest = ("--count=5", "--sort=-committerdate", "--format=%(refname:short)", "refs/heads")
+        branches = ", ".join((await git.text("for-each-ref", *latest)).split()) or "none"
         raise InvalidArgumentError(
-            f"{base!r} is no branch, tag or commit here; in CI, fetch the whole history first",
+            f"{base!r} is no branch, tag or commit here; the latest branches are {branches}. "
+            "In CI, fetch the whole history first",
             field="base",
         )
     try:
