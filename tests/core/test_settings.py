@@ -19,7 +19,7 @@ def test_a_variable_wins_over_the_users_file(environ):
     assert settings.workspace_roots == (Path("/a"),)
 
 
-@pytest.mark.parametrize("key", ["fetch_allow", "rpc_urls", "a2a_tokens"])
+@pytest.mark.parametrize("key", ["fetch_allow", "chain_urls", "a2a_tokens"])
 def test_what_has_commas_in_a_variable_may_be_a_list_in_the_file(environ, key):
     save_user_file(environ, f'{key} = ["a", "b"]')
     assert getattr(Settings.load(environ), key) == "a,b"

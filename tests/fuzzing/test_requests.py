@@ -91,7 +91,7 @@ def environ(environ, url, tmp_path, monkeypatch):
     environ |= {f"FERRUM_{name}_URL": f"{url}/ok" for name in markets}
     environ |= {name: "key" if name.endswith("KEY") else url for name in PROVIDER_VARIABLES}
     environ |= {
-        "FERRUM_RPC_URLS": f"ethereum={url}/ok",
+        "FERRUM_CHAIN_URLS": f"ethereum={url}/ok",
         "FERRUM_FETCH_ALLOW": "127.0.0.1",
         "FERRUM_MODEL": "stand-in",
         "FERRUM_MODEL_CACHE": str(tmp_path / "models"),

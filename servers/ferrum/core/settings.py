@@ -25,7 +25,7 @@ STRONGER_SANDBOXES = ("gvisor", "microvm", "docker", "podman")
 SANDBOXES = ("auto", "bubblewrap", "landlock", "seatbelt", *STRONGER_SANDBOXES, "unconfined")
 
 _ROUTES = {name.removeprefix("FERRUM_").lower(): name for name in sorted(ROUTING_VARIABLES)}
-_LISTS = {"workspace_roots": os.pathsep, "fetch_allow": ",", "rpc_urls": ",", "a2a_tokens": ","}
+_LISTS = {"workspace_roots": os.pathsep, "fetch_allow": ",", "chain_urls": ",", "a2a_tokens": ","}
 """What separates the items of each in a variable. In the file it may be a TOML list."""
 _CHOICES = {
     "sandbox": SANDBOXES,
@@ -62,13 +62,13 @@ class Settings:
     defillama_coins_url: str = "https://coins.llama.fi"
     defillama_yields_url: str = "https://yields.llama.fi"
     coingecko_url: str = "https://api.coingecko.com/api/v3"
-    coingecko_key: str = field(default="", repr=False)
-    rpc_urls: str = field(default="", repr=False)
+    coingecko_api_key: str = field(default="", repr=False)
+    chain_urls: str = field(default="", repr=False)
     markets_timeout_seconds: float = 15
     fetch_allow: str = ""
     a2a_tokens: str = field(default="", repr=False)
     max_machines: int = 64
-    max_snapshots: int = 64
+    max_machine_snapshots: int = 64
     openstack_cloud: str = ""
     openstack_image: str = ""
     openstack_flavor: str = ""

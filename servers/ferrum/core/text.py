@@ -1,13 +1,19 @@
 """Text files as people really save them."""
 
+import os
 from pathlib import Path
 
 from ferrum.client.errors import InvalidArgumentError, LimitExceededError, NotFoundError
 from ferrum.core.charsets import Text, decode
 
-__all__ = ["Text", "decode", "read_document"]
+__all__ = ["Text", "decode", "printable", "read_document"]
 
 _MIB = 1024 * 1024
+
+
+def printable(name: Path | str) -> str:
+    """A file's name as a message can carry it: bytes that aren't UTF-8 are shown as escapes."""
+    return os.fsencode(name).decode(errors="backslashreplace")
 
 
 def read_document(path: Path, max_mib: int = 1) -> str:

@@ -6,7 +6,6 @@ commit together.
 
 import hashlib
 import json
-import time
 
 from sqlalchemy import (
     BigInteger,
@@ -23,6 +22,7 @@ from sqlalchemy import (
 from ferrum.api.common.v1.approval_pb2 import Approval
 from ferrum.client import CallContext, PermissionDeniedError
 from ferrum.client.context import OPERATOR
+from ferrum.core import times
 from ferrum.core.database import Transaction
 
 
@@ -65,7 +65,7 @@ def record(
             "digest": digest,
             "approved": approved,
             "decided_by": context.principal,
-            "decided_at_us": time.time_ns() // 1000,
+            "decided_at_us": times.now(),
             "reason": reason,
         },
     )

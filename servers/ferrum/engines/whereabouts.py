@@ -6,8 +6,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-import httpx2
-
 from ferrum.core.settings import Settings
 
 _ANYWHERE = {"//0.0.0.0:": "//127.0.0.1:", "//[::]:": "//[::1]:"}
@@ -40,6 +38,8 @@ def announced(
 
 async def running(settings: Settings, kind: str) -> Server | None:
     """A server that was killed has left its file, and something else may have its port by now."""
+    import httpx2  # a server only announces itself, and starts sooner without it
+
     async with httpx2.AsyncClient(trust_env=False, timeout=2) as client:
         for file in _folder(settings).glob(f"*.{kind}"):
             with suppress(httpx2.HTTPError, OSError, ValueError, AttributeError):

@@ -193,6 +193,16 @@ async def test_a_forgotten_lesson_is_nowhere_and_its_id_is_not_reused(ferrum, jo
     assert [lesson.id for lesson in (await dream(ferrum)).added] == ["L4"]
 
 
+async def test_a_forgotten_lesson_leaves_no_text_in_the_databases_files(ferrum, journal, settings):
+    def holds_it():
+        return any(text in file.read_bytes() for file in settings.home.glob("db/learning*"))
+
+    text = (await lessons(ferrum))[2].text.encode()
+    assert holds_it()
+    await decide(ferrum, "L3", "forget")
+    assert not holds_it()
+
+
 async def test_pages_and_the_export(ferrum, journal):
     first = await ferrum.learning.list_lessons(limit=2)
     assert [one.id for one in await lessons(ferrum, page_token=first.next_page_token)] == ["L3"]

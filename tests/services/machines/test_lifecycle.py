@@ -12,11 +12,12 @@ from hypothesis.stateful import run_state_machine_as_test as explore
 from ferrum.api.machines.v1 import machines_pb2 as pb
 from ferrum.client import CallContext, LimitExceededError, PreconditionError
 from ferrum.core.ids import id_for
+from ferrum.core.times import now
 from ferrum.services.machines import keeper
 from ferrum.services.machines.drivers.base import Sighting
 from ferrum.services.machines.drivers.local import LocalDriver
 from ferrum.services.machines.lifecycle import Lifecycle
-from ferrum.services.machines.machine import Machine, State, now
+from ferrum.services.machines.machine import Machine, State
 from ferrum.services.machines.store import Store
 from tests.support import eventually
 

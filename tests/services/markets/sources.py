@@ -150,8 +150,8 @@ class Sources(ThreadingHTTPServer):
         }
         return urls | {
             "FERRUM_COINGECKO_URL": f"http://{self.host}/gecko/",
-            "FERRUM_COINGECKO_KEY": "gecko-key",
-            "FERRUM_RPC_URLS": f"Ethereum=http://{self.host}/node/node-key",
+            "FERRUM_COINGECKO_API_KEY": "gecko-key",
+            "FERRUM_CHAIN_URLS": f"Ethereum=http://{self.host}/node/node-key",
         }
 
 

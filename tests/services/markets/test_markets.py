@@ -92,7 +92,7 @@ async def test_a_position_is_exact_and_of_one_block(markets):
 async def test_a_position_that_cant_be_read_says_why(markets, sources):
     with pytest.raises(InvalidArgumentError, match="ENS"):
         await markets.get_position(address="name.eth")
-    with pytest.raises(PreconditionError, match=r"FERRUM_RPC_URLS, which has ethereum"):
+    with pytest.raises(PreconditionError, match=r"FERRUM_CHAIN_URLS, which has ethereum"):
         await markets.get_position(address=ACCOUNT, chain="base")
     sources.faults = {
         "node": [b'{"error": {"code": -32005, "message": "too many"}}', b'{"result": 5}']

@@ -60,6 +60,8 @@ async def test_with_no_root_each_caller_has_a_personal_namespace(dispatcher, con
     await owner.store_memory(text="tea at five")
     assert await found(owner, "tea") == await listed(memory, namespace="personal") != []
     assert await found(guest, "tea") == []
+    assert "ferrum roots add" in (await guest.search_memories(query="tea")).note
+    assert "ferrum roots add" not in (await memory.search_memories(query="tea")).note
 
 
 @long_on_postgres

@@ -139,7 +139,7 @@ async def test_the_list_of_changes_is_bounded_but_all_are_applied(sh, workspace)
 async def test_a_name_that_is_not_utf8_is_listed_and_applied(python, workspace):
     job = await python(r"open(b'caf\xe9', 'w')", apply_changes=True)
 
-    assert changes(job) == {"caf\ufffd": "added"}
+    assert changes(job) == {"caf\\xe9": "added"}
     assert os.listdir(os.fsencode(workspace)) == [b"caf\xe9"]
 
 

@@ -55,7 +55,7 @@ export interface GetPricesResponse {
 export interface GetPositionRequest {
   /** The account: 0x and 40 hex digits. */
   address: string;
-  /** A name from FERRUM_RPC_URLS. By default, ethereum. */
+  /** A name from FERRUM_CHAIN_URLS. By default, ethereum. */
   chain?: string;
   /** The addresses of ERC-20 tokens. */
   tokens?: readonly string[];

@@ -2,7 +2,6 @@
 
 import hashlib
 import secrets
-import time
 
 from sqlalchemy import RowMapping, select
 
@@ -16,6 +15,7 @@ from ferrum.client import (
 )
 from ferrum.core.database import Database, Transaction
 from ferrum.core.settings import Settings
+from ferrum.core.times import now
 from ferrum.services.access.migrations import MIGRATIONS
 
 
@@ -32,14 +32,14 @@ class TokenStore:
 
         def insert(transaction: Transaction) -> Token:
             tokens = transaction.tables["tokens"]
-            expired = tokens.delete().where(tokens.c.expires_at_us <= _now())
+            expired = tokens.delete().where(tokens.c.expires_at_us <= now())
             transaction.sql.execute(expired.filter_by(name=wanted.name))
             transaction.insert_if_new(
                 tokens,
                 name=wanted.name,
                 digest=_digest(secret),
                 grant=to_json(wanted.grant),
-                created_at_us=_now(),
+                created_at_us=now(),
                 expires_at_us=expiry,
             )
             if (row := _find(transaction, secret)) is None:
@@ -75,7 +75,7 @@ class TokenStore:
                 "the token is unknown or revoked; "
                 "`ferrum token create NAME` on the server issues one"
             )
-        if token.HasField("expires_at") and token.expires_at.ToMicroseconds() <= _now():
+        if token.HasField("expires_at") and token.expires_at.ToMicroseconds() <= now():
             raise UnauthenticatedError(
                 f"the token {token.name} expired at {token.expires_at.ToJsonString()}; "
                 f"`ferrum token create {token.name}` on the server issues another"
@@ -115,7 +115,3 @@ def _token(row: RowMapping) -> Token:
     if row["expires_at_us"] is not None:
         token.expires_at.FromMicroseconds(row["expires_at_us"])
     return token
-
-
-def _now() -> int:
-    return time.time_ns() // 1000

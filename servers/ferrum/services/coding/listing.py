@@ -5,8 +5,9 @@ import stat
 
 from ferrum.api.coding.v1.coding_pb2 import Entry, EntryKind, ListDirRequest, ListDirResponse
 from ferrum.client.errors import InvalidArgumentError
+from ferrum.core.text import printable
 from ferrum.services.coding.paging import page_bytes, page_of_items
-from ferrum.services.coding.paths import Reach, explaining, printable
+from ferrum.services.coding.paths import Reach, explaining
 
 DEFAULT_ENTRIES = 500
 _ENTRY_BYTES = 45

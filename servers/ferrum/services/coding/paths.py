@@ -15,6 +15,7 @@ from ferrum.client.errors import (
     NotFoundError,
     PermissionDeniedError,
 )
+from ferrum.core.text import printable
 from ferrum.core.workspace import choose_workspace
 
 # Every name that some file system takes for `.git`. HFS+ passes over invisible characters too.
@@ -112,11 +113,6 @@ class Reach:
 
 def is_dot_git(name: str) -> bool:
     return bool(_DOT_GIT.fullmatch(_INVISIBLE.sub("", name)))
-
-
-def printable(name: str) -> str:
-    """A file name that a message can carry: bytes that aren't UTF-8 are shown as escapes."""
-    return os.fsencode(name).decode(errors="backslashreplace")
 
 
 def missing(name: str) -> NotFoundError:

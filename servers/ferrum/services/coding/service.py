@@ -8,11 +8,12 @@ from ferrum.api.coding.v1 import coding_pb2 as pb
 from ferrum.api.coding.v1 import testing_pb2
 from ferrum.client import CallContext
 from ferrum.core.service import Service
+from ferrum.core.text import printable
 from ferrum.core.workspace import choose_workspace
 from ferrum.services.coding import editing, listing, new_tests, prompts, reading
 from ferrum.services.coding.git import commit, diff, status
 from ferrum.services.coding.patch import applying
-from ferrum.services.coding.paths import Reach, printable
+from ferrum.services.coding.paths import Reach
 from ferrum.services.coding.search import finding
 
 if TYPE_CHECKING:

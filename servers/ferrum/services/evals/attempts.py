@@ -8,8 +8,9 @@ from sqlalchemy import RowMapping
 from ferrum.api.evals.v1 import evals_pb2 as pb
 from ferrum.client import InvalidArgumentError
 from ferrum.client.fields import enum_names
+from ferrum.core import times
 from ferrum.core.database import Transaction
-from ferrum.services.evals import costs, times
+from ferrum.services.evals import costs
 
 OUTCOMES = enum_names(pb.Outcome.DESCRIPTOR)
 

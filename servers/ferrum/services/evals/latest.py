@@ -6,8 +6,8 @@ from sqlalchemy import select
 
 from ferrum.api.evals.v1 import evals_pb2 as pb
 from ferrum.client import InvalidArgumentError, from_json, to_json
+from ferrum.core import times
 from ferrum.core.database import Transaction
-from ferrum.services.evals import times
 
 _CLOCK_SKEW_US = 300 * 10**6
 _UNITS = {"day": 86400, "hour": 3600, "minute": 60}

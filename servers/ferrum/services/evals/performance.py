@@ -10,9 +10,10 @@ from sqlalchemy import ColumnElement, Select, Table, func, literal, select
 
 from ferrum.api.evals.v1 import evals_pb2 as pb
 from ferrum.client import InvalidArgumentError, LimitExceededError
+from ferrum.core import times
 from ferrum.core.database import Transaction
 from ferrum.core.paging import Page
-from ferrum.services.evals import attempts, costs, times
+from ferrum.services.evals import attempts, costs
 from ferrum.services.evals.slope import reward_slope
 
 _GROUPS = (

@@ -11,11 +11,12 @@ from typing import NamedTuple
 from ferrum.api.common.v1.progress_pb2 import Progress
 from ferrum.api.knowledge.v1 import knowledge_pb2 as pb
 from ferrum.client import InvalidArgumentError
+from ferrum.core.text import printable
 from ferrum.engines.retrieval import Passage, Prepared
 from ferrum.services.knowledge.chunks import Chunk, UnreadableError
 from ferrum.services.knowledge.documents import NoDocumentError, load, stamp_of
 from ferrum.services.knowledge.parser import Parser
-from ferrum.services.knowledge.reach import Reach, View, printable
+from ferrum.services.knowledge.reach import Reach, View
 from ferrum.services.knowledge.sources import Kind, Source, Survey, is_under
 from ferrum.services.knowledge.store import Revision, State, Store
 

@@ -7,7 +7,8 @@ from sqlalchemy import func, select
 from ferrum.api.knowledge.v1 import knowledge_pb2 as pb
 from ferrum.core.database import Transaction
 from ferrum.core.paging import Page
-from ferrum.services.knowledge.reach import View, printable
+from ferrum.core.text import printable
+from ferrum.services.knowledge.reach import View
 from ferrum.services.knowledge.rows import restored, within
 from ferrum.services.knowledge.sources import Kind
 from ferrum.services.knowledge.store import Store

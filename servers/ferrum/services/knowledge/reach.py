@@ -76,8 +76,3 @@ class Reach:
     def is_private(self, path: Path) -> bool:
         # Some file systems take any letter case for the same folder.
         return Path(str(path).casefold()).is_relative_to(str(self.home).casefold())
-
-
-def printable(path: Path | str) -> str:
-    """A name that isn't UTF-8 can't travel as it is."""
-    return os.fsencode(path).decode(errors="backslashreplace")

@@ -9,8 +9,9 @@ from sqlalchemy import Row, select
 
 from ferrum.api.knowledge.v1 import knowledge_pb2 as pb
 from ferrum.core.database import Transaction
+from ferrum.core.text import printable
 from ferrum.engines.retrieval import Hit
-from ferrum.services.knowledge.reach import Reach, View, printable
+from ferrum.services.knowledge.reach import Reach, View
 from ferrum.services.knowledge.rows import restored, within
 from ferrum.services.knowledge.store import Store
 

@@ -56,9 +56,12 @@ async def explain(library: Library, id: str, redactor: Redactor) -> pb.ExplainLe
 
 
 async def decide(library: Library, request: pb.DecideLessonRequest) -> pb.Lesson:
-    if request.decision == pb.DECISION_FORGET:
-        await library.forget(await library.visit(lambda shelf: shelf.get(request.id)))
-    return await library.visit(partial(_decide, request))
+    if request.decision != pb.DECISION_FORGET:
+        return await library.visit(partial(_decide, request))
+    await library.forget(await library.visit(lambda shelf: shelf.get(request.id)))
+    forgotten = await library.visit(partial(_decide, request))
+    await library.scrub()
+    return forgotten
 
 
 def _decide(request: pb.DecideLessonRequest, shelf: Shelf) -> pb.Lesson:

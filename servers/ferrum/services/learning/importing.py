@@ -1,7 +1,6 @@
 """One import: from files or a text to episodes, and a report of it."""
 
 import asyncio
-import os
 import threading
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -13,6 +12,7 @@ from ferrum.api.common.v1.progress_pb2 import Progress
 from ferrum.api.learning.v1 import learning_pb2 as pb
 from ferrum.api.memory.v1 import memory_pb2
 from ferrum.client import InvalidArgumentError, NotFoundError
+from ferrum.core.text import printable
 from ferrum.services.learning import episodes
 from ferrum.services.learning.files import Reach, begins_outside, is_outside
 from ferrum.services.learning.places import Place, Places
@@ -51,10 +51,10 @@ class Import:
         found = (file for path in paths for file in reach.files(path, errors))
         files = await asyncio.to_thread(lambda: list(dict.fromkeys(found)))
         for error in errors:
-            self._fail(_printable(error.filename), f"it can't be listed: {error.strerror}")
+            self._fail(printable(error.filename), f"it can't be listed: {error.strerror}")
         self.progress.total = len(files)
         for file in files:
-            self.progress.message = shown = _printable(file)
+            self.progress.message = shown = printable(file)
             try:
                 if await asyncio.to_thread(begins_outside, file, self.project):
                     self._report.other_files += 1
@@ -143,8 +143,4 @@ class Import:
     def _fail(self, path: str, cause: str) -> None:
         self._report.failed += 1
         if len(self._report.problems) < LISTED:
-            self._report.problems.add(path=path, cause=_printable(cause))
-
-
-def _printable(path: Path | str) -> str:
-    return os.fsencode(path).decode(errors="backslashreplace")
+            self._report.problems.add(path=path, cause=printable(cause))

@@ -8,8 +8,9 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from ferrum.client import CallContext, FerrumError
+from ferrum.core.times import now
 from ferrum.services.machines.lifecycle import Lifecycle
-from ferrum.services.machines.machine import Machine, State, now
+from ferrum.services.machines.machine import Machine, State
 from ferrum.services.machines.store import Store
 
 _log = logging.getLogger(__name__)

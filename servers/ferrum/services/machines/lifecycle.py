@@ -8,9 +8,10 @@ from dataclasses import replace
 from typing import Any
 
 from ferrum.client import CallContext, FerrumError, PreconditionError
+from ferrum.core.times import now
 from ferrum.services.machines import moves
 from ferrum.services.machines.drivers.base import Driver, Sighting
-from ferrum.services.machines.machine import Machine, Snapshot, State, now
+from ferrum.services.machines.machine import Machine, Snapshot, State
 from ferrum.services.machines.store import Store
 
 _log = logging.getLogger(__name__)

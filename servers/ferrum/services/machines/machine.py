@@ -1,8 +1,9 @@
 """The records that the layers share."""
 
-import time
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
+
+from ferrum.core.times import now
 
 
 class State(StrEnum):
@@ -13,10 +14,6 @@ class State(StrEnum):
     SUSPENDED = auto()
     ERROR = auto()
     DELETED = auto()
-
-
-def now() -> int:
-    return time.time_ns() // 1000
 
 
 @dataclass(frozen=True, kw_only=True)

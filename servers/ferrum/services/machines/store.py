@@ -9,7 +9,8 @@ from ferrum.client import LimitExceededError
 from ferrum.core.database import Database, Transaction
 from ferrum.core.paging import Page
 from ferrum.core.settings import Settings
-from ferrum.services.machines.machine import Entry, Machine, Snapshot, State, now
+from ferrum.core.times import now
+from ferrum.services.machines.machine import Entry, Machine, Snapshot, State
 from ferrum.services.machines.migrations import MIGRATIONS
 
 _LOG_SHOWN = 50
@@ -18,7 +19,10 @@ _LOG_SHOWN = 50
 class Store:
     def __init__(self, settings: Settings) -> None:
         self._database = Database(settings, "machines", MIGRATIONS)
-        self._quotas = {"machines": settings.max_machines, "snapshots": settings.max_snapshots}
+        self._quotas = {
+            "machines": settings.max_machines,
+            "snapshots": settings.max_machine_snapshots,
+        }
 
     async def add(self, machine: Machine) -> bool:
         """With its creation begun. False if there is one with its id already."""

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable
 
-from google.protobuf.timestamp_pb2 import Timestamp
-
 from ferrum.api.machines.v1 import machines_pb2 as pb
+from ferrum.core.times import timestamp
 from ferrum.services.machines.drivers.base import Sighting
 from ferrum.services.machines.machine import Entry, Machine, Snapshot
 
@@ -32,8 +31,8 @@ def detail(
         isolation=seen.isolation,
         isolation_gaps=seen.gaps,
         idle_seconds=machine.idle_seconds,
-        created_at=_time(machine.created_at_us),
-        used_at=_time(machine.used_at_us),
+        created_at=timestamp(machine.created_at_us),
+        used_at=timestamp(machine.used_at_us),
         actions=map(_entry, log),
     )
 
@@ -46,7 +45,7 @@ def listed(machine: Machine) -> pb.ListedMachine:
         task=machine.task,
         driver=machine.driver,
         size=machine.size,
-        used_at=_time(machine.used_at_us),
+        used_at=timestamp(machine.used_at_us),
     )
 
 
@@ -57,7 +56,7 @@ def listed_snapshot(snapshot: Snapshot) -> pb.ListedSnapshot:
         machine_id=snapshot.machine_id,
         driver=snapshot.driver,
         ready=bool(snapshot.image),
-        created_at=_time(snapshot.created_at_us),
+        created_at=timestamp(snapshot.created_at_us),
     )
 
 
@@ -68,10 +67,6 @@ def _entry(entry: Entry) -> pb.LoggedAction:
         state_before=state(entry.state_before),
         state_after=state(entry.state_after),
         note=entry.note,
-        started_at=_time(entry.started_at_us),
-        ended_at=_time(entry.ended_at_us) if entry.ended_at_us else None,
+        started_at=timestamp(entry.started_at_us),
+        ended_at=timestamp(entry.ended_at_us) if entry.ended_at_us else None,
     )
-
-
-def _time(microseconds: int) -> Timestamp:
-    return Timestamp(seconds=microseconds // 10**6, nanos=microseconds % 10**6 * 1000)

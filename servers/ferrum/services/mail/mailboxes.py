@@ -1,6 +1,5 @@
 """The messages, in SQL. Whoever changes a mailbox first takes its row, and so its turn."""
 
-import time
 from collections.abc import Sequence
 
 from sqlalchemy import ColumnElement, RowMapping, func, select
@@ -8,6 +7,7 @@ from sqlalchemy import ColumnElement, RowMapping, func, select
 from ferrum.api.mail.v1 import mail_pb2 as pb
 from ferrum.client import InvalidArgumentError, LimitExceededError
 from ferrum.core.database import Transaction
+from ferrum.core.times import now
 
 MAX_WAITING = 10_000
 KEPT_DAYS = 30
@@ -32,7 +32,7 @@ def deliver(transaction: Transaction, mail: pb.Mail) -> pb.Mail:
             f"{MAX_WAITING:,} messages wait for {mail.recipient}; it must acknowledge some first"
         )
     row = {name: getattr(mail, name) for name in _FIELDS}
-    row |= {"place": place, "sent_at_us": _now(), "hidden_until_us": 0, "size": mail.ByteSize()}
+    row |= {"place": place, "sent_at_us": now(), "hidden_until_us": 0, "size": mail.ByteSize()}
     transaction.sql.execute(messages.insert(), row)
     return mail
 
@@ -45,7 +45,7 @@ def waiting(
     which = [
         _waits_in(transaction, request.recipient),
         messages.c.place > after,
-        messages.c.hidden_until_us <= _now(),
+        messages.c.hidden_until_us <= now(),
     ]
     if request.thread:
         which.append(messages.c.thread == request.thread)
@@ -62,7 +62,7 @@ def lease(transaction: Transaction, request: pb.PollMailRequest) -> dict[int, pb
 def hide(transaction: Transaction, ids: Sequence[str], seconds: float) -> None:
     messages = transaction.tables["messages"]
     taken = messages.update().where(messages.c.id.in_(ids))
-    transaction.sql.execute(taken.values(hidden_until_us=_now(seconds)))
+    transaction.sql.execute(taken.values(hidden_until_us=now(seconds)))
 
 
 def find(transaction: Transaction, ids: Sequence[str]) -> list[pb.Mail]:
@@ -83,8 +83,8 @@ def acknowledge(transaction: Transaction, ids: Sequence[str]) -> None:
     messages = transaction.tables["messages"]
     when = messages.c.acknowledged_at_us
     open = messages.update().where(messages.c.id.in_(ids), when.is_(None))
-    transaction.sql.execute(open.values(acknowledged_at_us=_now()))
-    transaction.sql.execute(messages.delete().where(when < _now(-KEPT_DAYS * 86400)))
+    transaction.sql.execute(open.values(acknowledged_at_us=now()))
+    transaction.sql.execute(messages.delete().where(when < now(-KEPT_DAYS * 86400)))
 
 
 def _take_turn(transaction: Transaction, name: str) -> int:
@@ -123,7 +123,3 @@ def _mail(row: RowMapping) -> pb.Mail:
     mail.acknowledged = row["acknowledged_at_us"] is not None
     mail.sent_at.FromMicroseconds(row["sent_at_us"])
     return mail
-
-
-def _now(later: float = 0) -> int:
-    return time.time_ns() // 1000 + int(later * 1e6)

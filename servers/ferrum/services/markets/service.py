@@ -18,10 +18,10 @@ from ferrum.services.markets.upstream import Upstream
 class MarketsService(Service):
     def __init__(self, settings: Settings, channel: Channel) -> None:
         super().__init__(settings, channel)
-        key = settings.coingecko_key.strip()
+        key = settings.coingecko_api_key.strip()
         if not (key.isascii() and key.isprintable()):
             raise PreconditionError(
-                "FERRUM_COINGECKO_KEY has characters that no key has; copy it anew"
+                "FERRUM_COINGECKO_API_KEY has characters that no key has; copy it anew"
             )
         # A redirect isn't followed, since the key would go along.
         self._http = httpx2.AsyncClient(timeout=None, headers={"user-agent": f"ferrum/{version()}"})
@@ -43,7 +43,7 @@ class MarketsService(Service):
         if chain not in self._nodes:
             known = f", which has {', '.join(self._nodes)}" if self._nodes else ""
             raise PreconditionError(
-                f"no node is set for {chain!r}; add CHAIN=URL to FERRUM_RPC_URLS{known}",
+                f"no node is set for {chain!r}; add CHAIN=URL to FERRUM_CHAIN_URLS{known}",
                 field="chain",
             )
         return await position(self._nodes[chain], request)
@@ -90,10 +90,12 @@ class MarketsService(Service):
 
     @cached_property
     def _nodes(self) -> dict[str, Upstream]:
-        pairs = [entry.partition("=") for entry in self.settings.rpc_urls.replace(",", " ").split()]
+        pairs = [
+            entry.partition("=") for entry in self.settings.chain_urls.replace(",", " ").split()
+        ]
         if not all(url and "/" not in chain for chain, _, url in pairs):
             raise PreconditionError(
-                "FERRUM_RPC_URLS must be CHAIN=URL, with commas between several"
+                "FERRUM_CHAIN_URLS must be CHAIN=URL, with commas between several"
             )
         return {chain.lower(): self._upstream("node", url) for chain, _, url in pairs}
 

@@ -13,19 +13,12 @@ from ferrum.api.memory.v1 import memory_pb2 as pb
 from ferrum.client import NotFoundError, from_json, to_json
 from ferrum.core.database import Transaction
 from ferrum.core.paging import Page, position
+from ferrum.core.times import microseconds, now, timestamp
 from ferrum.engines.retrieval import Corpus, Passage, Prepared
 from ferrum.services.memory.forgetting import erase
 from ferrum.services.memory.namespaces import Namespace
 from ferrum.services.memory.pages import read_page
-from ferrum.services.memory.store import (
-    Store,
-    from_row,
-    microseconds,
-    new_id,
-    now,
-    timestamp,
-    to_row,
-)
+from ferrum.services.memory.store import Store, from_row, new_id, to_row
 
 _LISTED_TASK_LENGTH = 500
 # What went wrong has the most to teach, and what went right is still seen now and then.

@@ -10,10 +10,11 @@ from ferrum.api.memory.v1 import memories_pb2 as pb
 from ferrum.client import InvalidArgumentError, NotFoundError
 from ferrum.core.database import Transaction
 from ferrum.core.paging import Page
+from ferrum.core.times import microseconds, timestamp
 from ferrum.services.memory.links import select_links
 from ferrum.services.memory.namespaces import Namespace
 from ferrum.services.memory.pages import page_at, page_length, read_page
-from ferrum.services.memory.store import Store, digest, from_row, microseconds, timestamp
+from ferrum.services.memory.store import Store, digest, from_row
 from ferrum.services.memory.writing import folded
 
 Filtered = pb.SearchMemoriesRequest | pb.ListMemoriesRequest

@@ -28,6 +28,11 @@ from ferrum.services.memory.store import Store
 R = TypeVar("R", bound=Addressed)
 T = TypeVar("T")
 
+_NO_ROOT = (
+    "this client has no folder, so no repository's memories were searched; "
+    "the user can give it one with `ferrum roots add DIR`"
+)
+
 
 class MemoryService(Service):
     """Sessions expire when one is next looked at, as there may be no process when they are due."""
@@ -60,7 +65,10 @@ class MemoryService(Service):
     async def search_memories(
         self, request: memories_pb2.SearchMemoriesRequest, context: CallContext
     ) -> memories_pb2.SearchMemoriesResponse:
-        return await self._run(reading.search, request, context)
+        found = await self._run(reading.search, request, context)
+        if not (found.results or request.namespace or context.roots):
+            found.note = "; ".join(filter(None, [_NO_ROOT, found.note]))
+        return found
 
     async def list_memories(
         self, request: memories_pb2.ListMemoriesRequest, context: CallContext

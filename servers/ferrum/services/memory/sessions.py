@@ -12,10 +12,11 @@ from ferrum.api.memory.v1.memories_pb2 import Memory
 from ferrum.client import LimitExceededError, NotFoundError, PreconditionError
 from ferrum.core.database import Transaction
 from ferrum.core.paging import Page
+from ferrum.core.times import now
 from ferrum.engines.retrieval import Prepared
 from ferrum.services.memory.namespaces import Namespace
 from ferrum.services.memory.pages import page_at, read_page
-from ferrum.services.memory.store import Store, from_row, new_id, now
+from ferrum.services.memory.store import Store, from_row, new_id
 from ferrum.services.memory.writing import Writer, begin_session, new_memory, prepare
 
 # Closing embeds them all, within one call.

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import secrets
-import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -11,9 +10,10 @@ from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
 from sqlalchemy import RowMapping
 
-from ferrum.client import InvalidArgumentError, to_json
+from ferrum.client import to_json
 from ferrum.core.database import Database, Transaction
 from ferrum.core.settings import Settings
+from ferrum.core.times import microseconds, timestamp
 from ferrum.engines.retrieval import Corpus
 from ferrum.services.memory.migrations import MIGRATIONS
 
@@ -64,25 +64,6 @@ def from_row(row: RowMapping, kind: type[M]) -> M:
         elif (moment := row.get(f"{name}_us")) is not None:
             fields[name] = timestamp(moment)
     return kind(**fields)
-
-
-def now() -> int:
-    return time.time_ns() // 1000
-
-
-def timestamp(microseconds: int) -> Timestamp:
-    seconds, rest = divmod(microseconds, 1_000_000)
-    return Timestamp(seconds=seconds, nanos=rest * 1000)
-
-
-def microseconds(moment: Timestamp, field: str) -> int:
-    try:
-        moment.ToDatetime()
-    except (ValueError, OverflowError):
-        raise InvalidArgumentError(
-            f"`{field}` must be a time in the years 1 to 9999", field=field
-        ) from None
-    return moment.ToMicroseconds()
 
 
 def new_id(noun: str) -> str:

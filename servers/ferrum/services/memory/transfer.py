@@ -13,11 +13,12 @@ from ferrum.api.memory.v1.sessions_pb2 import Session
 from ferrum.client import InvalidArgumentError
 from ferrum.core.database import Transaction
 from ferrum.core.paging import no_token
+from ferrum.core.times import microseconds, now, timestamp
 from ferrum.services.memory import episodes, links
 from ferrum.services.memory.namespaces import Namespace
 from ferrum.services.memory.pages import page_length
 from ferrum.services.memory.reading import current
-from ferrum.services.memory.store import Store, from_row, microseconds, now, timestamp, to_row
+from ferrum.services.memory.store import Store, from_row, to_row
 from ferrum.services.memory.writing import Writer, new_memory, prepare
 
 # In this order, each item needs only those before it.

@@ -11,18 +11,11 @@ from ferrum.api.memory.v1.memories_pb2 import Memory, StoreMemoryResponse
 from ferrum.api.memory.v1.sessions_pb2 import SESSION_STATE_OPEN
 from ferrum.client import InvalidArgumentError
 from ferrum.core.database import Transaction
+from ferrum.core.times import microseconds, now, timestamp
 from ferrum.engines.retrieval import Corpus, Passage, Prepared
 from ferrum.services.memory import links
 from ferrum.services.memory.namespaces import Namespace
-from ferrum.services.memory.store import (
-    Store,
-    digest,
-    microseconds,
-    new_id,
-    now,
-    timestamp,
-    to_row,
-)
+from ferrum.services.memory.store import Store, digest, new_id, to_row
 
 _DAY_US = 86_400_000_000
 

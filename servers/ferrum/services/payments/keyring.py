@@ -2,7 +2,6 @@
 
 import json
 import secrets
-import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ from sqlalchemy import Row, select
 
 from ferrum.api.payments.v1 import keys_pb2 as pb
 from ferrum.client import InvalidArgumentError, LimitExceededError, NotFoundError, PreconditionError
+from ferrum.core import times
 from ferrum.core.database import Transaction
 from ferrum.services.payments.ap2.es256 import PrivateKey, PublicKey
 from ferrum.services.payments.ap2.refusal import RefusedError, quoted
@@ -132,7 +132,7 @@ class Keyring:
             jwk=json.dumps(key.jwk),
             secret=secret,
             revoked=False,
-            added_at_us=time.time_ns() // 1000,
+            added_at_us=times.now(),
         )
         return _key(self._sql.execute(row.returning(self._keys)).one())
 

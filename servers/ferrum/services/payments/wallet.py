@@ -13,6 +13,7 @@ from ferrum.api.payments.v1.keys_pb2 import ROLE_AGENT
 from ferrum.api.payments.v1.terms_pb2 import ProposeMandateRequest
 from ferrum.client import CallContext, LimitExceededError, NotFoundError, PreconditionError
 from ferrum.client.context import OPERATOR
+from ferrum.core import times
 from ferrum.core.database import Transaction
 from ferrum.core.paging import Page
 from ferrum.engines import approvals
@@ -58,7 +59,7 @@ class Wallet:
             id=(id := secrets.token_hex(6)),
             proposal=terms.SerializeToString(),
             holder_jwk=holder_jwk,
-            proposed_at_us=time.time_ns() // 1000,
+            proposed_at_us=times.now(),
             checkout="",
             payment="",
             **own,

@@ -8,9 +8,10 @@ from ferrum.api.persona.v1 import persona_pb2 as pb
 from ferrum.client import CallContext, PreconditionError
 from ferrum.core.database import Transaction
 from ferrum.core.paging import Page
+from ferrum.core.times import now
 from ferrum.services.persona.history import History, Version, tally_in
 from ferrum.services.persona.revising import Evidence, from_template
-from ferrum.services.persona.values import Key, Words, now, one_line, source_columns, source_in
+from ferrum.services.persona.values import Key, Words, one_line, source_columns, source_in
 
 _COMMENTS_READ = 50
 

@@ -1,6 +1,5 @@
 """Names, words and sources, in the one form in which each is stored."""
 
-import time
 import unicodedata
 from dataclasses import dataclass
 from typing import Any, Self
@@ -10,6 +9,7 @@ from sqlalchemy import Row
 from ferrum.api.persona.v1 import persona_pb2 as pb
 from ferrum.client import CallContext, InvalidArgumentError, LimitExceededError
 from ferrum.client.context import OPERATOR
+from ferrum.core.times import now
 
 MAX_TEXT = 20_000
 """The limit on `text` in the proto, which a model's draft must keep to as well."""
@@ -69,10 +69,6 @@ def tidy(text: str) -> str:
     if not (text := lines.rstrip().lstrip("\n")):
         raise InvalidArgumentError("`text` is blank; give it some words", field="text")
     return text
-
-
-def now() -> int:
-    return time.time_ns() // 1000
 
 
 def source_columns(

@@ -25,12 +25,13 @@ from ferrum.core.database import OUTAGE
 from ferrum.core.failures import explain
 from ferrum.core.nodes import is_here, node_name
 from ferrum.core.settings import Settings
+from ferrum.core.times import now
 from ferrum.engines.addresses import GuardedTransport, networks
 from ferrum.engines.durable import COMMANDS, FETCHES, Due, Lane
 from ferrum.engines.durable.hosting import SECONDS_BETWEEN_READS, Launcher, see_through
 from ferrum.engines.parcels import Parcels
 from ferrum.services.relay import attempts
-from ferrum.services.relay.store import UNFINISHED, Job, Store, now
+from ferrum.services.relay.store import UNFINISHED, Job, Store
 
 if TYPE_CHECKING:
     from ferrum.engines.durable.queues import Durable

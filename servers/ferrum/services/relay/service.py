@@ -85,5 +85,6 @@ class RelayService(Service):
         if job and (job.context.principal == context.principal or OPERATOR in context.scopes):
             return job
         raise NotFoundError(
-            f"there is no job {id!r}; a result is kept for its `keep_seconds`", field="job_id"
+            f"there is no job {id!r} of yours; a result is kept for its `keep_seconds`",
+            field="job_id",
         )

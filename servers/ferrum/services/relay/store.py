@@ -2,7 +2,6 @@
 
 import math
 import secrets
-import time
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -14,6 +13,7 @@ from ferrum.client import CallContext, LimitExceededError
 from ferrum.core.database import Database, Transaction
 from ferrum.core.paging import Page
 from ferrum.core.settings import Settings
+from ferrum.core.times import now
 from ferrum.engines.durable import COMMANDS, FETCHES, Due
 from ferrum.services.relay.migrations import MIGRATIONS
 
@@ -138,10 +138,6 @@ class Store:
 
     def close(self) -> None:
         self._database.close()
-
-
-def now(later: float = 0) -> int:
-    return time.time_ns() // 1000 + int(later * 1e6)
 
 
 class _Statements(NamedTuple):

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 import pickle
 import sys
 from asyncio.subprocess import PIPE
@@ -82,8 +81,3 @@ async def _attempt(job: Job, tell: Callable[[str], None], seconds: float) -> Res
             process.kill()
         if said := (await process.communicate())[1]:
             log.warning("the analysis of %s ended with: %s", path, said.decode(errors="replace"))
-
-
-def printable(words: str) -> str:
-    """A file's name may have bytes that are no UTF-8, which no message can hold."""
-    return os.fsencode(words).decode(errors="replace")

@@ -10,10 +10,11 @@ from pathlib import Path
 from ferrum.api.metering.v1.metering_pb2 import UNIT_USD, Labels
 from ferrum.api.review.v1 import review_pb2 as pb
 from ferrum.client import Ferrum, FerrumError, InvalidArgumentError
+from ferrum.core.text import printable
 from ferrum.engines.git import Git
 from ferrum.services.review import baseline
 from ferrum.services.review.engine import rules
-from ferrum.services.review.job import Job, Result, analyse, printable
+from ferrum.services.review.job import Job, Result, analyse
 from ferrum.services.review.languages import RULES
 from ferrum.services.review.opinions.asking import Adviser
 from ferrum.services.review.opinions.reading import Reader

@@ -7,11 +7,12 @@ from collections import Counter
 from hashlib import sha256
 
 from ferrum.api.review.v1 import review_pb2 as pb
+from ferrum.core.text import printable
 from ferrum.services.review.engine.analysis import Analysis
 from ferrum.services.review.engine.findings import Hit
 from ferrum.services.review.engine.listing import Listings
 from ferrum.services.review.engine.project import Project
-from ferrum.services.review.job import Job, Result, printable
+from ferrum.services.review.job import Job, Result
 from ferrum.services.review.languages import LANGUAGES, RULES, language_of
 from ferrum.services.review.reports.words import category_named
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ferrum.api.runner.v1 import runner_pb2 as pb
+from ferrum.core.text import printable
 from ferrum.services.runner.view import CACHES, View
 from ferrum.services.runner.walking import Entries, signature, walk
 
@@ -67,10 +68,6 @@ def listed(changes: list[Change]) -> tuple[list[pb.Change], int]:
         for change in shown[:_MAX_LISTED]
     ]
     return messages, len(shown) - len(messages)
-
-
-def printable(path: str) -> str:
-    return os.fsencode(path).decode(errors="replace")
 
 
 class Baseline:

@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from ferrum.api.runner.v1 import runner_pb2 as pb
-from ferrum.services.runner.changes import Change, printable
+from ferrum.core.text import printable
+from ferrum.services.runner.changes import Change
 from ferrum.services.runner.masking import masked
 from ferrum.services.runner.output import Output
 

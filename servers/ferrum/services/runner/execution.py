@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ferrum.api.runner.v1 import runner_pb2 as pb
-from ferrum.services.runner.changes import Baseline, Change, find_changes, listed, printable
+from ferrum.core.text import printable
+from ferrum.services.runner.changes import Baseline, Change, find_changes, listed
 from ferrum.services.runner.digests import result_digests
 from ferrum.services.runner.endings import set_ending, set_limit_passed, why_no_script
 from ferrum.services.runner.environment import job_environment

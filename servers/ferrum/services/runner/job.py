@@ -12,8 +12,9 @@ from ferrum.api.runner.v1 import runner_pb2 as pb
 from ferrum.client import CallContext, FerrumError, InvalidArgumentError, PreconditionError
 from ferrum.client.home import policy_file, private_folder
 from ferrum.core.settings import STRONGER_SANDBOXES
+from ferrum.core.text import printable
 from ferrum.services.runner import granting, replay, set_ups
-from ferrum.services.runner.changes import Baseline, printable
+from ferrum.services.runner.changes import Baseline
 from ferrum.services.runner.environment import furnish
 from ferrum.services.runner.execution import Execution
 from ferrum.services.runner.fingerprint import fingerprint, toolchain_of

@@ -11,7 +11,7 @@ from pathlib import Path
 from ferrum.api.runner.v1 import runner_pb2 as pb
 from ferrum.client import CallContext, NotFoundError, PreconditionError
 from ferrum.core.settings import STRONGER_SANDBOXES
-from ferrum.services.runner.changes import printable
+from ferrum.core.text import printable
 from ferrum.services.runner.limits import GIB
 from ferrum.services.runner.snapshots import Snapshots
 from ferrum.services.runner.view import Site, View

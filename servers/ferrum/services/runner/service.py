@@ -10,10 +10,10 @@ from ferrum.client.home import policy_file
 from ferrum.core.paging import Page
 from ferrum.core.service import Service
 from ferrum.core.settings import Settings
+from ferrum.core.text import printable
 from ferrum.core.workspace import choose_workspace
 from ferrum.services.runner import granting, retention
 from ferrum.services.runner.allowing import allow
-from ferrum.services.runner.changes import printable
 from ferrum.services.runner.copies import drop_idle_copies
 from ferrum.services.runner.held import Held, admit, require_machines_server
 from ferrum.services.runner.jobs import Jobs

@@ -9,8 +9,9 @@ from pathlib import Path, PurePosixPath
 
 from ferrum.api.runner.v1 import runner_pb2 as pb
 from ferrum.client.errors import InvalidArgumentError
+from ferrum.core.text import printable
 from ferrum.core.trees import remove_tree
-from ferrum.services.runner.changes import Change, printable
+from ferrum.services.runner.changes import Change
 from ferrum.services.runner.limits import Limits
 from ferrum.services.runner.view import View
 from ferrum.services.runner.walking import Entries

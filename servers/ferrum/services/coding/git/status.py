@@ -6,9 +6,10 @@ from pathlib import Path
 
 from ferrum.api.coding.v1.coding_pb2 import Change, GitStatusRequest, GitStatusResponse, StatusEntry
 from ferrum.core.paging import PAGE_BYTES
+from ferrum.core.text import printable
 from ferrum.services.coding.git.scope import Scope
 from ferrum.services.coding.paging import page_of_items
-from ferrum.services.coding.paths import Reach, printable
+from ferrum.services.coding.paths import Reach
 
 _ENTRY_BYTES = 55
 _CHANGES = {

@@ -14,10 +14,11 @@ from ferrum.api.coding.v1.coding_pb2 import (
     Match,
 )
 from ferrum.client.errors import DeadlineExceededError, InvalidArgumentError, LimitExceededError
+from ferrum.core.text import printable
 from ferrum.engines.globs import POSIX_CLASSES, compile_glob
 from ferrum.services.coding import files
 from ferrum.services.coding.paging import LARGE_PAGE_BYTES, page_bytes, page_of_items
-from ferrum.services.coding.paths import Place, Reach, missing, printable
+from ferrum.services.coding.paths import Place, Reach, missing
 from ferrum.services.coding.search.pool import ScannerPool
 from ferrum.services.coding.search.scanner import Found
 from ferrum.services.coding.search.walking import Walk

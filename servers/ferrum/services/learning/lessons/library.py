@@ -77,6 +77,10 @@ class Library:
         """Take it out of memory."""
         await self.ferrum.memory.forget_memories(key=_key(lesson), **self.where)
 
+    async def scrub(self) -> None:
+        """Erase what is left on disk of forgotten lessons."""
+        await self._database.scrub()
+
     async def _remember(self, lesson: pb.Lesson) -> None:
         if text := for_memory(lesson):
             await self.ferrum.memory.store_memory(

@@ -1,7 +1,6 @@
 """The lessons of one repository or namespace, within one transaction."""
 
 import re
-import time
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +8,7 @@ from sqlalchemy import Row, Table, select
 
 from ferrum.api.learning.v1 import lessons_pb2 as pb
 from ferrum.client import LimitExceededError, NotFoundError, from_json, to_json
+from ferrum.core import times
 from ferrum.core.database import Transaction
 
 MAX_LESSONS = 1000
@@ -62,7 +62,7 @@ class Shelf:
                 place=len(self.revisions(lesson)),
                 lesson=to_json(lesson),
                 reason=reason,
-                time_us=time.time_ns() // 1000,
+                time_us=times.now(),
                 undone=False,
             )
 

@@ -94,7 +94,10 @@ class Database:
         with open(self._folder / "setup.lock", "wb") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             connection = sqlite3.connect(
-                self._file, _BUSY_SECONDS, isolation_level="IMMEDIATE", check_same_thread=False
+                self._file,
+                timeout=_BUSY_SECONDS,
+                isolation_level="IMMEDIATE",
+                check_same_thread=False,
             )
             try:
                 connection.executescript(_SETTINGS)

@@ -238,7 +238,7 @@ class GetPositionRequest(_message.Message):
     address: _builtins.str
     """The account: 0x and 40 hex digits."""
     chain: _builtins.str
-    """A name from FERRUM_RPC_URLS. By default, ethereum."""
+    """A name from FERRUM_CHAIN_URLS. By default, ethereum."""
     aave_pool: _builtins.str
     """The address of an Aave v3 Pool contract."""
     @_builtins.property

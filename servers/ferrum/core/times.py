@@ -1,4 +1,4 @@
-"""Moments as the tables hold them, in microseconds."""
+"""Moments as the tables hold them: microseconds since 1970."""
 
 import time
 
@@ -7,8 +7,8 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from ferrum.client import InvalidArgumentError
 
 
-def now() -> int:
-    return time.time_ns() // 1000
+def now(plus_seconds: float = 0) -> int:
+    return time.time_ns() // 1000 + int(plus_seconds * 1e6)
 
 
 def microseconds(moment: Timestamp, field: str) -> int:
