@@ -63,14 +63,16 @@ def test_a_desktop_entry_with_its_own_roots_follows(cli, user, folders):
 def test_saved_roots_reach_a_desktop_client_and_not_a_terminal_one(
     cli, environ, user, workspace, folders
 ):
-    def roots(file):
-        done = cli("call", "list_roots", **dict.fromkeys(environ) | server(file)["env"])
+    def roots(file, cwd):
+        done = cli("call", "list_roots", cwd=cwd, **dict.fromkeys(environ) | server(file)["env"])
         return json.loads(done.stdout)["roots"]
 
     cli("connect", "claude-desktop")
     cli("connect", "claude-code")
     cli("roots", "add", "a")
-    assert (roots(user / DESKTOP), roots(user / ".claude.json")) == (folders[:1], [str(workspace)])
+    assert roots(user / DESKTOP, "/") == folders[:1]
+    assert roots(user / ".claude.json", workspace) == [str(workspace)]
+    assert roots(user / ".claude.json", "/") == []
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,7 @@ def python_block(page, containing):
 def test_the_ap2_example_accepts_its_payment(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     exec(python_block("ap2.md", "sign_open_pair"), {})
-    assert "450" in capsys.readouterr().out
+    assert "4.50 USD" in capsys.readouterr().out
 
 
 def test_the_codecs_example_has_the_shapes_that_it_states():

@@ -160,7 +160,7 @@ class TestOnEachDatabase:
         assert not oldest.next_page_token
 
         later = SimpleNamespace(time_ns=lambda: time.time_ns() + 601 * 10**9)
-        monkeypatch.setattr(store, "time", later)
+        monkeypatch.setattr("ferrum.core.times.time", later)
         assert (await relay.list_jobs()).jobs == newest.jobs
         assert ((await done(relay, **job)).status, site.asked["/a"]) == (pb.STATUS_SUCCEEDED, 2)
 

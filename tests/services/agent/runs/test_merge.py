@@ -20,10 +20,9 @@ async def test_tasks_are_merged_and_ticked_beside_uncommitted_work(
     workspace, project, operator, command
 ):
     project(QUICK_TWO_BUGS | {"notes.txt": ""})
-    await command(MEND_EITHER, parallel=2)
+    second = (await command(MEND_EITHER, parallel=2)).tasks[1]
     write_files(workspace, {"notes.txt": "mine"})
     git(workspace, "add", "notes.txt")
-    second = (await operator.agent.get_run()).run.tasks[1]
     assert (await operator.agent.get_work(task="T2")).task.id == second.id
     with pytest.raises(NotFoundError, match="'t3'"):
         await operator.agent.merge_tasks(tasks=["T3"])
