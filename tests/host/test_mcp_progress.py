@@ -135,7 +135,7 @@ async def test_agent_status_says_what_the_run_does_and_the_run_leaves_a_report(
     assert [r for r in reports if r[:2] == (pytest.approx(0, abs=0.01), 1) and "add: " in str(r[2])]
     assert report.mime_type == "text/markdown"
     assert report.text.startswith(f"# {id}: finished\n\n- Verified: 1 of 1\n")
-    assert "## Fix \\*add\\* \\<b>\n\n- Id: add\n- Status: verified\n" in report.text
+    assert "## T1. Fix \\*add\\* \\<b>\n\n- Id: add\n- Status: verified\n" in report.text
     assert "- Branch: ferrum/add\n" in report.text
     assert id in episode.text
     # Its work goes on after the call that began it, and is still a part of that call's trace.
