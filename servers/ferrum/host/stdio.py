@@ -12,6 +12,7 @@ import stat
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
 from typing import Any, BinaryIO, Protocol
 
 import anyio
@@ -32,37 +33,47 @@ class _Wire(Protocol):
 
 async def serve_stdio(server: Server[Any]) -> None:
     """Serve until the client closes its end or sends SIGTERM."""
-    received, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
-    outgoing, to_send = anyio.create_memory_object_stream[SessionMessage]()
-    async with _wire() as wire, anyio.create_task_group() as tasks:
-        tasks.start_soon(_receive, wire, received)
-        tasks.start_soon(_send, wire, to_send)
-        async with incoming, outgoing:
-            await server.run(incoming, outgoing, server.create_initialization_options())
+    async with _wire() as wire:
+        await server.run(_Incoming(wire), _Outgoing(wire), server.create_initialization_options())
 
 
-async def _receive(wire: _Wire, received: ObjectSendStream[SessionMessage | Exception]) -> None:
-    async with received:
-        while line := await wire.read():
+@dataclass
+class _Incoming(ObjectReceiveStream[SessionMessage | Exception]):
+    """The SDK reads the wire itself: a task in between would cost each call turns of the loop."""
+
+    wire: _Wire
+
+    async def receive(self) -> SessionMessage:
+        await asyncio.sleep(0)  # the last request begins, even if the next line is here already
+        while line := await self.wire.read():
             try:
                 if len(line) > MAX_LINE_BYTES:
-                    raise too_long(line, await _skip_to_tail(wire, line))
+                    raise too_long(line, await _skip_to_tail(self.wire, line))
                 if not line.isspace():
-                    await received.send(SessionMessage(parse(line)))
+                    return SessionMessage(parse(line))
             except RefusedError as refusal:
-                await wire.write(_line(refusal.reply()))
+                await self.wire.write(_line(refusal.reply()))
+        raise anyio.EndOfStream
+
+    async def aclose(self) -> None:
+        """`_wire` closes both ends."""
+
+
+@dataclass
+class _Outgoing(ObjectSendStream[SessionMessage]):
+    wire: _Wire
+
+    async def send(self, item: SessionMessage) -> None:
+        await self.wire.write(_line(item.message))
+
+    async def aclose(self) -> None:
+        """`_wire` closes both ends."""
 
 
 async def _skip_to_tail(wire: _Wire, tail: bytes) -> bytes:
     while not tail.endswith(b"\n") and (more := await wire.read()):
         tail = tail[-EDGE_BYTES:] + more[-EDGE_BYTES:]
     return tail
-
-
-async def _send(wire: _Wire, to_send: ObjectReceiveStream[SessionMessage]) -> None:
-    async with to_send:
-        async for item in to_send:
-            await wire.write(_line(item.message))
 
 
 def _line(message: JSONRPCMessage) -> bytes:
