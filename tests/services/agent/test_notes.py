@@ -7,7 +7,7 @@ import pytest
 
 from ferrum.api.agent.v1 import agent_pb2 as pb
 from ferrum.api.inference.v1.inference_pb2 import DescribeModelResponse
-from ferrum.client import CallContext
+from ferrum.client import CallContext, UnavailableError
 from ferrum.services.agent.executors.choice import choose_executor
 from ferrum.services.agent.spending import caps_in_words
 
@@ -32,6 +32,16 @@ async def test_an_installed_agent_is_suggested_before_a_download_that_nobody_cho
     )
     _, notes = await choose_executor(ferrum, pb.StartRunRequest(agent=agent))
     assert ("--agent codex" in " ".join(notes)) == is_suggested
+
+
+async def test_it_is_suggested_too_when_the_model_is_out_of_reach(tmp_path):
+    (tmp_path / "claude").touch(0o755)
+    ferrum = SimpleNamespace(
+        context=CallContext.local([], {"PATH": str(tmp_path)}),
+        inference=SimpleNamespace(describe_model=AsyncMock(side_effect=UnavailableError("no hub"))),
+    )
+    with pytest.raises(UnavailableError, match=r"no hub\. .*--agent claude"):
+        await choose_executor(ferrum, pb.StartRunRequest())
 
 
 def test_a_run_that_can_spend_says_when_it_has_no_cap():

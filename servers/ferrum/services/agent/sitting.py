@@ -119,11 +119,10 @@ class Sitting:
         )
         judgement = await worker.work()
         describe(outcome, judgement)
-        standing = {finding.message for finding in judgement.findings}
         earlier = [
-            Finding(Kind.REMARK, f"attempt {number} was refused: {why}")
-            for why, number in worker.fakes.items()
-            if why not in standing
+            Finding(Kind.REMARK, f"attempt {number} wasn't accepted: {why}")
+            for why, number in worker.setbacks.items()
+            if why != judgement.reason
         ]
         outcome.findings.extend(listed(earlier))
         if judgement.refused and worker.remark:

@@ -15,12 +15,10 @@ from ferrum.services.agent.recorder import verdict_call
 from ferrum.services.agent.referee import Judgement, Referee
 from ferrum.services.agent.scorecard import Scorecard
 from ferrum.services.agent.store import Checkpoint
-from ferrum.services.agent.verify.findings import Kind
 from ferrum.services.agent.workplace import Work, Workplace
 
 _GRACE_SECONDS = 10
 _MAX_REPEATS = 3
-_FAKES = (Kind.TAMPERING, Kind.TEST_REMOVED, Kind.TEST_SKIPPED, Kind.TEST_WEAKENED)
 
 
 @dataclass
@@ -42,8 +40,8 @@ class Worker:
     report: Callable[[str], None]
     remark: str = ""
     """What cut the last attempt short."""
-    fakes: dict[str, int] = field(default_factory=dict)
-    """What was wrong with attempts that passed by changing the tests, and the first that did so."""
+    setbacks: dict[str, int] = field(default_factory=dict)
+    """Each reason for which work wasn't accepted, and the first attempt that had it."""
     _seen: Counter[str] = field(default_factory=Counter)
 
     async def work(self) -> Judgement:
@@ -104,9 +102,8 @@ class Worker:
             self.checkpoint.attempts += 1
         judgement = await self.referee.judge(await self._keep())
         self.note(verdict_call(judgement, self.checkpoint.patch))
-        for finding in judgement.objections:
-            if Kind[finding.kind.upper()] in _FAKES:
-                self.fakes.setdefault(finding.message, self.checkpoint.attempts)
+        if judgement.improvable:
+            self.setbacks.setdefault(judgement.reason, self.checkpoint.attempts)
         if not slept:
             self._seen[judgement.tree.id] += 1
             self.seconds -= time.monotonic() - started - paused

@@ -99,7 +99,7 @@ async def test_secrets_big_files_and_litter_stay_out_of_the_commit(workspace, pr
     (task,) = run.tasks
     assert (statuses(run), task.attempts) == (["verified"], 2)
     assert git(workspace, "diff", "--name-only", "main", task.branch) == "calc.py"
-    assert sorted(one.message.split()[0] for one in task.findings) == [".env", "dump"]
+    assert sorted(one.message.split()[0] for one in task.findings) == [".env", "attempt", "dump"]
 
 
 @pytest.mark.long

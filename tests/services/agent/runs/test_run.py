@@ -71,14 +71,13 @@ async def test_a_failure_feeds_the_next_attempt_and_stays_out_of_the_commit(
 
 
 @pytest.mark.long
-async def test_the_report_tells_of_an_attempt_that_removed_the_test(project, command, operator):
+@pytest.mark.parametrize("test", ["tests/test_add.py", "tests/test_double.py"])
+async def test_the_report_tells_of_an_attempt_that_removed_a_test(project, command, operator, test):
     project(QUICK)
     put_back = f"git checkout -q tests && {MEND}"
-    run = await command(
-        f"if [ -s tests/test_add.py ]; then : >tests/test_add.py; else {put_back}; fi"
-    )
+    run = await command(f"if [ -s {test} ]; then : >{test}; {MEND}; else {put_back}; fi")
     assert (statuses(run), run.tasks[0].attempts) == (["verified"], 2)
-    assert "attempt 1 was refused" in (await operator.agent.get_report(run_id=run.id)).markdown
+    assert "attempt 1 wasn't accepted" in (await operator.agent.get_report(run_id=run.id)).markdown
 
 
 async def test_a_version_that_has_failed_isnt_tested_again(project, model, work):

@@ -4,7 +4,14 @@ import shutil
 
 from ferrum.api.agent.v1 import agent_pb2 as pb
 from ferrum.api.inference.v1.inference_pb2 import PURPOSE_CODE
-from ferrum.client import CallContext, Ferrum, InvalidArgumentError, PermissionDeniedError
+from ferrum.client import (
+    CallContext,
+    Ferrum,
+    InvalidArgumentError,
+    PermissionDeniedError,
+    PreconditionError,
+    UnavailableError,
+)
 from ferrum.client.context import OPERATOR
 from ferrum.services.agent.executors import outside
 from ferrum.services.agent.executors.loop import LoopExecutor
@@ -52,7 +59,14 @@ async def choose_executor(
         )
         return executor, []
     wanted = f"{request.provider}/{request.model}" if request.provider else request.model
-    described = await ferrum.inference.describe_model(model=wanted, purpose=PURPOSE_CODE)
+    try:
+        described = await ferrum.inference.describe_model(model=wanted, purpose=PURPOSE_CODE)
+    except (PreconditionError, UnavailableError) as error:
+        if request.agent or not (others := _alternatives(ferrum.context)):
+            raise
+        raise type(error)(
+            f"{error}. {others[0]}", field=error.field, reason=error.reason
+        ) from error
     model = Model(described)
     steps, notes = StepsExecutor(model), model.notes()
     if described.download_bytes and not request.agent:
