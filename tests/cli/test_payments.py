@@ -1,6 +1,7 @@
 """`ferrum payments` as a person uses it, beside an agent on a real MCP client."""
 
 import json
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -118,6 +119,14 @@ def test_check_judges_a_file_however_it_was_saved(payments, workspace):
     assert '"kind" is wrong' in payments(
         "check", "-", stdin=json.dumps(case | {"kind": "x"}), code=2
     )
+
+
+def test_ctrl_c_at_a_prompt_ends_the_command_and_makes_no_key(environ, workspace, home):
+    with terminal("payments", "keys", "new", environ=environ, cwd=workspace) as (program, converse):
+        converse("", "passphrase")
+        program.send_signal(signal.SIGINT)
+        assert program.wait(30) == 130
+    assert not list(home.glob("signing/*"))
 
 
 def test_the_demo_accepts_two_purchases_and_refuses_one(payments, home):

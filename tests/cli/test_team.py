@@ -67,6 +67,11 @@ def test_a_workflow_is_submitted_once_listed_and_cancelled(cli):
     assert shown["setup"]["reply_seconds"] == 90
 
 
+@pytest.mark.usefixtures("no_daemon")
+def test_an_empty_goal_is_a_wrong_call(cli):
+    assert "`goal` is required" in cli("team", "submit", "", "--document", code=2).stderr
+
+
 @pytest.mark.long
 def test_the_plain_routes(environ):
     with ferrum_serve(environ) as served:

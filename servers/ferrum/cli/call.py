@@ -4,6 +4,7 @@ import sys
 
 import click
 
+from ferrum.cli.common.interrupts import interruptible
 from ferrum.cli.common.json_output import print_json
 from ferrum.cli.common.names import tool_argument
 from ferrum.cli.common.options import json_option, roots_option
@@ -33,7 +34,8 @@ async def command(
     ferrum call grep '{"pattern": "def main", "glob": "*.py"}'
     """
     found = Catalogue.of(SERVERS).find(tool)
-    parsed = parse_arguments(sys.stdin.buffer.read() if arguments == "-" else arguments)
+    with interruptible():
+        parsed = parse_arguments(sys.stdin.buffer.read() if arguments == "-" else arguments)
     # The saved roots are for desktop clients, which have no working folder.
     here = [] if "FERRUM_WORKSPACE_ROOTS" in session.environ else session.default_folders()
     context = session.context(roots or here)

@@ -129,8 +129,8 @@ def _notes(session: Session, config: Config, choice: Choice, new: Entry) -> Iter
             yield f"{name} must be set where {client.title} starts; else {remedy}."
     if any(variables.is_secret(*pair) for pair in choice.stated.items()):
         if config.in_project:
-            yield f"{config.path} now holds a secret; don't commit it."
+            yield f"{config.path} gets a secret; don't commit it."
         elif config.path.exists() and config.path.stat().st_mode & (stat.S_IRGRP | stat.S_IROTH):
-            yield f"{config.path} now holds a secret that others may read; give it mode 600."
+            yield f"{config.path} gets a secret that others may read; give it mode 600."
     if "archive-v0" in entry.program().parts:
         yield "This Ferrum is in uv's cache, which may be cleared; use `uv tool install` instead."

@@ -21,8 +21,8 @@ async def command(session: Session, folder: str, everywhere: bool, as_json: bool
     """Stop a repository's runs, experiments and workflows, and return once none is left running.
 
     Finished tasks keep their branches, and `ferrum run --resume` goes on with the rest.
-    Workflows that wait for a person stay as they are. A worker that answers a mailbox stops a few
-    seconds later.
+    Workflows are cancelled, unless they wait for a person. A worker that answers a mailbox stops
+    a few seconds later.
     """
     async with session.host() as host:
         ferrum = Ferrum(host, session.operator([] if everywhere else [top_of(folder)]))

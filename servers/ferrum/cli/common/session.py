@@ -145,8 +145,12 @@ def was_cancelled() -> bool:
 
 
 def fields_of(request: Message) -> dict[str, Any]:
-    """A request, as the arguments of a client's method."""
-    return {field.name: value for field, value in request.ListFields()}
+    """A request, as the arguments of a client's method. One that is empty may be a required one."""
+    return {
+        field.name: getattr(request, field.name)
+        for field in request.DESCRIPTOR.fields
+        if not field.has_presence or request.HasField(field.name)
+    }
 
 
 def _explained(failure: Exception) -> FerrumError:

@@ -254,7 +254,8 @@ async def _export(client: EvalsClient, only: pb.Selection, by: list[str], *, as_
 
 
 def _read_calls(file: Path) -> list[ToolCall]:
-    text = read_document(file)
+    if not (text := read_document(file)).strip():
+        raise InvalidArgumentError(f"{file} is empty; for no calls at all, write []")
     if text.lstrip().startswith("["):
         given = parse_json(text, str(file))
     else:

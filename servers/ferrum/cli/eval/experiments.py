@@ -13,6 +13,7 @@ from ferrum.api.agent.v1 import agent_pb2 as agent
 from ferrum.api.experiments.v1 import experiments_pb2 as pb
 from ferrum.api.metering.v1.metering_pb2 import UNIT_TOKENS, UNIT_USD, Labels
 from ferrum.cli.common.budgets import caps_of
+from ferrum.cli.common.interrupts import interruptible
 from ferrum.cli.common.options import json_option, page_options, root_option
 from ferrum.cli.common.output import say, show, write_file
 from ferrum.cli.common.paging import say_more
@@ -206,7 +207,8 @@ async def _see_through(ferrum: Ferrum, request: _Request, *, ask: bool = True) -
         return state
     capped = request.caps.usd or request.caps.tokens or request.resume
     if ask and state.paid and not capped and sys.stdin.isatty():
-        click.confirm("There is no --budget. Go on?", err=True, abort=True)
+        with interruptible():
+            click.confirm("There is no --budget. Go on?", err=True, abort=True)
     if request.resume:
         await _raise_caps(ferrum, state.id, request.caps)
     starting = asyncio.create_task(client.start_experiment(**fields))

@@ -1,18 +1,16 @@
 """A conversation on the terminal."""
 
 import asyncio
-import signal
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import aclosing, contextmanager, suppress
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
-from types import FrameType
 
 import click
 
 from ferrum.api.inference.v1 import inference_pb2 as pb
 from ferrum.api.inference.v1.inference_client import InferenceClient
 from ferrum.cli.common.inputs import standard_input
+from ferrum.cli.common.interrupts import interruptible, on_interrupt
 from ferrum.cli.common.output import say
 from ferrum.cli.model import view
 from ferrum.client import FerrumError, InvalidArgumentError
@@ -65,7 +63,7 @@ class Chat:
 
     async def _take_turn(self, line: str) -> None:
         loop, turn = asyncio.get_running_loop(), asyncio.create_task(self.answer(line))
-        with _on_interrupt(lambda *_: loop.call_soon_threadsafe(turn.cancel)):
+        with on_interrupt(lambda *_: loop.call_soon_threadsafe(turn.cancel)):
             await asyncio.wait([turn])
         try:
             turn.result()
@@ -89,7 +87,7 @@ def first_message(prompt: str) -> str:
 def _read_line() -> str | None:
     """None at the end of input. Nothing else runs meanwhile, so it may block the loop."""
     try:
-        with _on_interrupt(signal.default_int_handler):
+        with interruptible():
             if sys.stdout.isatty():
                 return input("> ").strip()
             click.echo("> ", err=True, nl=False)
@@ -97,15 +95,6 @@ def _read_line() -> str | None:
     except (EOFError, KeyboardInterrupt) as error:
         click.echo(err=True)
         return None if isinstance(error, EOFError) else ""
-
-
-@contextmanager
-def _on_interrupt(handler: Callable[[int, FrameType | None], object]) -> Iterator[None]:
-    before = signal.signal(signal.SIGINT, handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, before)
 
 
 def _unicode(text: str) -> str:

@@ -9,6 +9,7 @@ import click
 
 from ferrum.api.payments.v1 import keys_pb2 as pb
 from ferrum.api.payments.v1.payments_client import PaymentsClient
+from ferrum.cli.common.interrupts import interruptible
 from ferrum.cli.common.json_output import print_json
 from ferrum.cli.common.options import json_option
 from ferrum.cli.common.output import show
@@ -122,7 +123,8 @@ async def sealed_key(session: Session, client: PaymentsClient) -> Path:
 
 
 def unlock(file: Path) -> PrivateKey:
-    return unseal(read_document(file), click.prompt("Passphrase", hide_input=True, err=True))
+    with interruptible():
+        return unseal(read_document(file), click.prompt("Passphrase", hide_input=True, err=True))
 
 
 async def _new_person(session: Session, client: PaymentsClient, owner: str) -> pb.Key:
@@ -131,7 +133,8 @@ async def _new_person(session: Session, client: PaymentsClient, owner: str) -> p
     at_a_terminal("choose a passphrase")
     key = new_key(pb.ROLE_PERSON)
     asked = f"A passphrase of {MIN_PASSPHRASE} characters or more, which can't be recovered"
-    sealed = seal(key, click.prompt(asked, hide_input=True, confirmation_prompt=True, err=True))
+    with interruptible():
+        sealed = seal(key, click.prompt(asked, hide_input=True, confirmation_prompt=True, err=True))
     _save(_file(session, key.public.kid), sealed)
     return (await client.trust_keys(jwks=json.dumps(key.public.jwk), role=pb.ROLE_PERSON)).keys[0]
 

@@ -8,6 +8,7 @@ import click
 from ferrum.api.payments.v1 import payments_pb2 as pb
 from ferrum.api.payments.v1.payments_client import PaymentsClient
 from ferrum.cli.common.formats import when
+from ferrum.cli.common.interrupts import interruptible
 from ferrum.cli.common.options import json_option, page_options
 from ferrum.cli.common.output import say, show
 from ferrum.cli.common.paging import say_more
@@ -64,7 +65,9 @@ async def approve(session: Session, id: str, as_json: bool) -> int:
         if offer := mandate.proposal.checkout_jwt:
             (part,) = (await client.inspect_token(token=offer)).parts
             say([f"WARNING about the checkout: {problem}." for problem in part.problems], err=True)
-        if not click.confirm("Sign this?", err=True):
+        with interruptible():
+            agrees = click.confirm("Sign this?", err=True)
+        if not agrees:
             show(mandate, as_json, [f"Nothing was signed. `ferrum payments reject {id}` says no."])
             return 1
         checkout, payment = draft.sign(unlock(file))
