@@ -34,7 +34,7 @@ MASK = "[secret]"
 # A false alarm refuses a commit but only blurs a record, so what follows is for masking alone.
 _KEY_EDGE = r"[A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,10}-----"
 _KEY_BLOCK = re.compile(
-    rf"-----BEGIN {_KEY_EDGE}(?:(?!-----).){{0,20000}}+-----END {_KEY_EDGE}", re.S
+    rf"-----BEGIN {_KEY_EDGE}(?>(?!-----).){{0,20000}}+-----END {_KEY_EDGE}", re.S
 )
 _KEY_LINES = re.compile(r"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{40,}=*")
 _LIKELY_SHAPES = (
@@ -46,7 +46,7 @@ _LIKELY_SHAPES = (
 )
 # In JSON, the `n` of an escaped line end may come just before.
 _LIKELY = re.compile(rf"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))(?:{'|'.join(_LIKELY_SHAPES)})", re.ASCII)
-_QUOTE = r"""(?:\\?["'])?"""
+_QUOTE = r"""(?>\\?["'])?"""
 _WORD = r"""[^\s"'`\\]"""
 _CREDENTIALS = [
     (cue, re.compile(rf"(?P<before>{before})(?![$<\[{{])(?:{secret})", re.IGNORECASE))
@@ -55,7 +55,7 @@ _CREDENTIALS = [
         ("://", "://", r"[\w-]{20,200}(?=@)"),
         (
             "authorization",
-            rf"authorization{_QUOTE}[ \t]*+[:=][ \t]*+{_QUOTE}+(?:(?:bearer|basic|token) +)?+",
+            rf"authorization{_QUOTE}[ \t]*+[:=][ \t]*+{_QUOTE}+(?>(?:bearer|basic|token) +)?+",
             rf"{_WORD}{{4,}}",
         ),
         ("bearer", r"\bbearer +", r"(?=[\w.~+/-]{0,40}\d)[\w.~+/=-]{12,}"),

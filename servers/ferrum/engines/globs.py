@@ -23,7 +23,7 @@ POSIX_CLASSES = {
     "xdigit": "0-9a-fA-F",
 }
 
-_TOKEN = re.compile(r"\*+|\\.|\[[!^]?+\]?+(?:\[:\w+:\]|\\.|[^\]])*+\]|.", re.DOTALL)
+_TOKEN = re.compile(r"\*+|\\.|\[[!^]?+\]?+(?>\[:\w+:\]|\\.|[^\]])*+\]|.", re.DOTALL)
 _MEMBER = re.compile(r"\[:(\w+):\]|\\?(.)(?:-\\?(.))?", re.DOTALL)
 _BRACES = re.compile(r"(?<!\\)\{([^{},]*,[^{}]*)\}")
 

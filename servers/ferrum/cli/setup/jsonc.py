@@ -17,7 +17,7 @@ Keys = tuple[str, ...]
 
 # Strings are matched so that nothing inside one is taken for either. An open one runs to its
 # line's end and an open comment to the file's, which keeps the search linear.
-_STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
+_STRING = r'"(?>[^"\\\n]++|\\.)*+"?'
 _COMMENT = re.compile(rf"{_STRING}|(//[^\r\n]*|/\*(?s:.*?)\*/)|/\*(?s:.*)")
 _TRAILING_COMMA = re.compile(rf"{_STRING}|[\[{{]\s*+,|(,)(?=\s*+[\]}}])")
 _GAP = re.compile(r"[\s,:]*")

@@ -13,10 +13,10 @@ _TOKEN = re.compile(
     r"""(?P<blank>[^\S\n]+|\\\n|\#[^\n]*)
       | (?P<redirection>\d*(?:<<<|<<-?|>>|>\||[<>]&?)|&>>?)
       | (?P<end>[;&|()`\n]|\$\()
-      | (?P<word>(?:'[^']*'?|"(?:\\.|[^"\\])*+"?|\\.?|(?!\$\()[^\s;&|()`<>'"\\])++)""",
+      | (?P<word>(?>'[^']*'?|"(?>\\.|[^"\\])*+"?|\\.?|(?!\$\()[^\s;&|()`<>'"\\])++)""",
     re.VERBOSE | re.DOTALL,
 )
-_QUOTED = re.compile(r"""'([^']*)'?|"((?:\\.|[^"\\])*+)"?|\\\n|\\(.)""", re.DOTALL)
+_QUOTED = re.compile(r"""'([^']*)'?|"((?>\\.|[^"\\])*+)"?|\\\n|\\(.)""", re.DOTALL)
 _PRELUDE = re.compile(r"\w+=.*|if|then|elif|else|do|while|until|[!{]", re.DOTALL)
 _WRAPPER = re.compile(
     r"(sudo|env|nohup|exec|time|nice|timeout|xargs|npx|bunx|uvx) "

@@ -29,7 +29,7 @@ _RUNNERS = (
     r"|(?:make|mvnw?|gradlew?)(?: -\S+| clean)* (?:tests?|check|verify)"
     r"|(?<=/)(?:run[_-]?)?tests?(?:\.sh)?(?<!bin/test)"
 )
-_TEST = re.compile(rf"(?:(?:{_WRAPPERS}) )*+(?:\S*[/\\])?(?:{_RUNNERS})(?:\.exe)?(?= |$)")
+_TEST = re.compile(rf"(?>(?:{_WRAPPERS}) )*+(?:\S*[/\\])?(?:{_RUNNERS})(?:\.exe)?(?= |$)")
 _RUNS_NONE = re.compile(r" (?:--(?:help|version|collect-only|co|no-run|listTests|list)|-h)(?= |$)")
 _REDIRECTION = re.compile(r"\d?[<>]&[\d-]|&>")
 _HERE_DOCUMENT = re.compile(r"<<-?\s*['\"]?(\w+)['\"]?(.*)\n(?s:.*?)(?:^\s*\1$|\Z)", re.MULTILINE)

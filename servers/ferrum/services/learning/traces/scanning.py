@@ -20,7 +20,7 @@ _SMALL_MEMBER = 200
 _MOST_MEMBERS = 200
 _DEEPEST = 60
 _SPACE = re.compile(r"[\s\ufeff]*")
-_STRING_PART = re.compile(r'(?:[^"\\\x00-\x1f]++|\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])*+')
+_STRING_PART = re.compile(r'(?>[^"\\\x00-\x1f]++|\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])*+')
 _NEXT_ROW = re.compile(r"[\r\n](?=[^\s}\]])")
 _DECODER = json.JSONDecoder()
 _TOO_LARGE: Any = object()

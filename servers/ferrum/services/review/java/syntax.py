@@ -91,7 +91,7 @@ def statements(node: Node) -> list[Node]:
 
 def tokens(node: Node) -> str:
     """Its text without layout, to compare code with. Strings keep their spaces."""
-    return re.sub(r"""("(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+')|\s+""", r"\1", text(node))
+    return re.sub(r"""("(?>\\.|[^"\\])*+"|'(?>\\.|[^'\\])*+')|\s+""", r"\1", text(node))
 
 
 def modifiers(declaration: Node) -> set[str]:

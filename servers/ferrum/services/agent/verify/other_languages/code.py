@@ -5,17 +5,17 @@ from collections.abc import Iterator
 from functools import cached_property, lru_cache
 
 SUFFIXES = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx", ".go")
-QUOTED = r"""(?:"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+')"""
+QUOTED = r"""(?:"(?>[^"\\\n]|\\.)*+"|'(?>[^'\\\n]|\\.)*+')"""
 STRING = rf"(?:{QUOTED}|`[^`]*+`)"
 LITERAL = rf"(?:{STRING}|(?<![\w.])-?\d+(?:\.\d+)?\b|\btrue\b|\bfalse\b)"
 
 _COMMENT = r"(?P<comment>//[^\n]*|/\*(?s:.*?)(?:\*/|\Z))"
 _GO_TOKEN = re.compile(rf"{_COMMENT}|{STRING}")
 _JS_TOKEN = re.compile(
-    rf"{_COMMENT}|{QUOTED}|`(?:[^`\\]|\\[\s\S])*+`"
+    rf"{_COMMENT}|{QUOTED}|`(?>[^`\\]|\\[\s\S])*+`"
     # A slash begins a regular expression where it can't divide.
     r"|(?:(?<=[(,=:\[!&|?])|(?<=[(,=:\[!&|?>n] ))"
-    r"/(?![*/ ])(?:[^/\\\n\[]|\\.|\[[^\]\n]*+\]){1,500}+/"
+    r"/(?![*/ ])(?>[^/\\\n\[]|\\.|\[[^\]\n]*+\]){1,500}+/"
 )
 _DEFINITION = re.compile(
     r"^(?:export +)?(?:default +)?(?:async +|abstract +)?"
