@@ -27,7 +27,7 @@ _ANSWER = rf"(?P<answer>(?:{LITERAL}|{_LIST})(?:, *nil)?(?=[ \t]*(?:[;:}}\n]|$))
 _BRANCHES = [
     re.compile(rf"\bif\b(?P<condition>[^\n]{{1,300}}?)[\s{{]*+(?:return|\b\w+ =) +{_ANSWER}?"),
     re.compile(rf"(?:\breturn|=>|[ (]=|:)(?P<condition>[^\n?:;]{{1,200}})\s\?\s*{_ANSWER}?"),
-    re.compile(rf"\bcase\b(?P<condition>(?:{STRING}|[^\n:]){{1,200}}+):[\s{{]*+return +{_ANSWER}?"),
+    re.compile(rf"\bcase\b(?P<condition>(?>{STRING}|[^\n:]){{1,200}}+):[\s{{]*+return +{_ANSWER}?"),
 ]
 _COMPARISON = re.compile(
     rf"(?<![!<>=])===?\s*({LITERAL})|({LITERAL})\s*===?|Equal\w*\([^,\n]*,\s*({LITERAL}|{_LIST})"
