@@ -20,7 +20,7 @@ from tests.cluster.loads import LOADS, Workflows
 from tests.cluster.nodes import cluster_in
 from tests.postgres import postgres_server
 from tests.services.relay.site import Site
-from tests.support import make_repository
+from tests.support import eventually, make_repository
 
 _KILLS_BETWEEN_CRASHES = 10
 _SECONDS_TO_END = 240
@@ -60,20 +60,18 @@ class Drill:
 
     async def _strike(self, kills):
         dice, deck = self._dice, []
-        while self.faults.total() - self.faults["crash"] < kills:
+        for killed in range(1, kills + 1):
             await asyncio.sleep(dice.uniform(1, self._longest_pause))
             # Dealt from a deck, so that a short drill has every kind too.
             deck = deck or dice.sample(["server", "daemon", "worker"], 3)
             kind = deck.pop()
             victim = dice.choice(self.workers if kind == "worker" else self.servers)
             if kind == "daemon":
-                if not await victim.kill_daemon():
-                    continue
+                await eventually(victim.kill_daemon, 120)  # it may still be starting
             else:
                 victim.kill()
                 victim.start()
             self.faults[kind] += 1
-            killed = self.faults.total() - self.faults["crash"]
             if self._postgres and killed % _KILLS_BETWEEN_CRASHES == 2:
                 await asyncio.sleep(dice.uniform(0, self._longest_pause / 2))
                 await asyncio.to_thread(self._postgres.crash)
