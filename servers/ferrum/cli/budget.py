@@ -4,8 +4,9 @@ import click
 
 from ferrum.api.metering.v1 import metering_pb2 as pb
 from ferrum.cli.common.budgets import PERIODS, terms_of
-from ferrum.cli.common.options import json_option
+from ferrum.cli.common.options import json_option, page_options
 from ferrum.cli.common.output import show
+from ferrum.cli.common.paging import say_more
 from ferrum.cli.common.parameters import TEXT
 from ferrum.cli.common.session import Session, with_session
 from ferrum.cli.usage import view as usage_view
@@ -38,17 +39,16 @@ async def set_(session: Session, limit: str, labels: pb.Labels, as_json: bool) -
 
 @command.command("list")
 @click.option("--run", type=TEXT, default="", metavar="ID", help="Only this run's.")
+@page_options(50, 1000)
 @json_option
 @with_session
-async def list_(session: Session, run: str, as_json: bool) -> None:
+async def list_(session: Session, run: str, limit: int, page_token: str, as_json: bool) -> None:
     """List the budgets, and what is left of each."""
     async with metering(session) as client:
-        listed = await client.list_budgets(run=run)
-    lines = list(usage_view.budgets(listed.budgets))
-    if listed.truncated:
-        lines.append("Those of older runs are left out; --run shows one's.")
+        listed = await client.list_budgets(run=run, limit=limit, page_token=page_token)
     none = ["There is no budget. `ferrum budget set 15/day` sets one."]
-    show(listed, as_json, lines if listed.budgets else none)
+    show(listed, as_json, usage_view.budgets(listed.budgets) if listed.budgets else none)
+    say_more(listed)
 
 
 @command.command()

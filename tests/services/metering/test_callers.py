@@ -54,6 +54,27 @@ async def test_a_token_sees_and_settles_only_what_is_its_own(caller, operator):
         assert len((await client.list_budgets()).budgets) == budgets
 
 
+async def test_a_caller_can_ask_which_budgets_bind_it(caller, operator):
+    binding = [{}, {"run": "r"}, {"run": "r", "task": "t"}, {"project": "."}, {"token": "a"}]
+    others = [{"run": "s"}, {"run": "r", "task": "u"}, {"agent": "x"}, {"token": "b"}]
+    for limit, labels in enumerate(binding + others):
+        await operator.set_budget(labels=labels, limit=str(limit))
+    a = caller(principal="token:a", run_id="r")
+    found = (await a.list_budgets(binding={"task": "t"})).budgets
+    assert sorted(int(budget.limit) for budget in found) == list(range(len(binding)))
+    with pytest.raises(PermissionDeniedError):
+        await a.list_budgets(binding={"token": "b"})
+
+
+async def test_budgets_come_in_pages(operator):
+    for name in "abc":
+        await operator.set_budget(labels={"agent": name}, limit="1")
+    first = await operator.list_budgets(limit=2)
+    last = await operator.list_budgets(limit=2, page_token=first.next_page_token)
+    assert [budget.labels.agent for budget in (*first.budgets, *last.budgets)] == ["c", "b", "a"]
+    assert not last.next_page_token
+
+
 async def test_a_budget_that_means_nothing_is_refused(operator):
     for limit in ("-1", "1e3", "NaN", "inf", ".", "1,5", "٣", "0.0000000000001", "9" * 16):
         with pytest.raises(InvalidArgumentError, match="`limit` is"):

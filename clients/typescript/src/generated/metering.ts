@@ -266,14 +266,23 @@ export interface RemoveBudgetResponse {
 export interface ListBudgetsRequest {
   /** Only those of this run and its tasks. */
   run?: string;
+  /**
+   * Instead, all that would bind a call of yours with these labels, whoever else they bind. As in
+   * `Reserve`, the run and the project default to the caller's. They come in one page.
+   */
+  binding?: LabelsInput;
+  /** Default 50. */
+  limit?: number;
+  /** The last page's next_page_token. */
+  pageToken?: string;
 }
 
 /** The budgets. */
 export interface ListBudgetsResponse {
   /** Those of no run, and then those of runs; the latest set come first. */
   budgets: Budget[];
-  /** There are more than these 1,000. */
-  truncated: boolean;
+  /** Empty on the last page. */
+  nextPageToken: string;
 }
 
 /** A price to set. */

@@ -109,7 +109,7 @@ async def _raise_caps(ferrum: Ferrum, request: pb.StartRunRequest) -> None:
     """Only a person may raise a budget, so the run can't do it for itself."""
     runs = (await gathered(ferrum.agent.list_runs, 1 if request.resume == "latest" else None)).runs
     for run in (run for run in runs if request.resume in ("latest", run.id)):
-        for budget in (await ferrum.metering.list_budgets(run=run.id)).budgets:
+        for budget in (await gathered(ferrum.metering.list_budgets, run=run.id)).budgets:
             caps = request.task_caps if budget.labels.task else request.caps
             if limit := {UNIT_USD: caps.usd, UNIT_TOKENS: caps.tokens}[budget.unit]:
                 labels = Labels(run=run.id, task=budget.labels.task)

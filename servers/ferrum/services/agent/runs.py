@@ -26,6 +26,7 @@ from ferrum.core.operations import Operations
 from ferrum.core.paging import Page
 from ferrum.core.settings import Settings
 from ferrum.core.workspace import choose_workspace
+from ferrum.engines.caps import set_caps
 from ferrum.engines.origin import Origin
 from ferrum.services.agent import spending, terms
 from ferrum.services.agent.chronicle import Chronicle
@@ -75,7 +76,7 @@ class Runs:
         setup = await self._prepare(request, await Origin.open(folder, context), earlier)
         if request.dry_run:
             return await self._planned(setup)
-        await spending.set_caps(setup.ferrum.metering, new_caps, id)
+        await set_caps(setup.ferrum.metering, new_caps, id)
         await self._launch(setup, earlier)
         return setup.progress.snapshot()
 

@@ -10,6 +10,7 @@ from ferrum.api.agent.v1 import agent_pb2 as pb
 from ferrum.api.memory.v1.memory_pb2 import ToolCall
 from ferrum.client import CallContext, Ferrum, FerrumError, PermissionDeniedError
 from ferrum.core.database import OUTAGE
+from ferrum.engines.caps import set_caps
 from ferrum.engines.origin import Origin
 from ferrum.services.agent import spending
 from ferrum.services.agent.executors.protocol import Assignment, Executor, GaveUpError
@@ -71,7 +72,9 @@ class Sitting:
         except FerrumError as error:
             if error.reason == OUTAGE or (
                 error.reason == "budget"
-                and not await spending.is_tightest(metering, self._run.id, self._task.id)
+                and not await spending.is_tightest(
+                    metering, self._task.id, self._setup.executor.about
+                )
             ):
                 raise HaltError(str(error)) from error
             outcome.status, outcome.reason = pb.TASK_STATUS_BLOCKED, str(error)
@@ -98,7 +101,7 @@ class Sitting:
         """`save` stores the checkpoint. The caller accepts work that isn't refused."""
         setup, outcome = self._setup, self._outcome
         with suppress(PermissionDeniedError):  # on resuming, it has a lower cap already
-            await spending.set_caps(setup.ferrum.metering, self._caps(), self._run.id, outcome.id)
+            await set_caps(setup.ferrum.metering, self._caps(), self._run.id, outcome.id)
         await referee.see_red(self._task)
         self._folder = str(place.desk.folder)
         outcome.lessons[:] = self.scorecard.labels.lessons[:] = advice.lessons

@@ -8,6 +8,8 @@ from ferrum.api.metering.v1 import metering_pb2 as metering
 from ferrum.api.metering.v1.metering_client import MeteringClient
 from ferrum.client import FerrumError
 
+BUILT_IN = "ferrum"
+"""The label in the ledger of the built-in agent, however it works."""
 _ENFORCEMENT = {
     pb.ENFORCEMENT_RESERVED: "Caps on money and tokens are reserved before each call.",
     pb.ENFORCEMENT_REPORTED: "The agent is stopped once the usage that it reports reaches a cap on "
@@ -16,22 +18,16 @@ _ENFORCEMENT = {
 }
 
 
-async def set_caps(client: MeteringClient, caps: pb.Caps, run: str, task: str = "") -> None:
-    labels = metering.Labels(run=run, task=task)
-    if caps.usd:
-        await client.set_budget(labels=labels, unit=metering.UNIT_USD, limit=caps.usd)
-    if caps.tokens:
-        await client.set_budget(labels=labels, unit=metering.UNIT_TOKENS, limit=str(caps.tokens))
-
-
-async def is_tightest(client: MeteringClient, run: str, task: str) -> bool:
-    """Whether a task's own cap has less left than the run's."""
-    left = {
-        (budget.labels.task, budget.unit): Decimal(budget.left)
-        for budget in (await client.list_budgets(run=run)).budgets
-    }
-    own = {unit: amount for (whose, unit), amount in left.items() if whose == task}
-    return any(("", unit) not in left or amount < left["", unit] for unit, amount in own.items())
+async def is_tightest(client: MeteringClient, task: str, executor: pb.Executor) -> bool:
+    """Whether it is the task's own cap that holds a call back, and not one that binds others."""
+    call = metering.Labels(task=task, agent=executor.name if executor.program else BUILT_IN)
+    budgets = (await client.list_budgets(binding=call)).budgets
+    wider = [(budget.unit, Decimal(budget.left)) for budget in budgets if not budget.labels.task]
+    return all(left for _, left in wider) and any(
+        all(Decimal(own.left) < left for unit, left in wider if unit == own.unit)
+        for own in budgets
+        if own.labels.task
+    )
 
 
 async def tally(client: MeteringClient, run: pb.Run) -> None:
@@ -63,10 +59,19 @@ def caps_in_words(request: pb.StartRunRequest, executor: pb.Executor) -> str:
 
 
 def _in_words(caps: pb.Caps) -> list[str]:
-    seconds = caps.seconds
-    time = f"{seconds / 60:,.0f} minutes" if seconds >= 120 else f"{seconds:.0f} s"
-    said = {f"${caps.usd}": caps.usd, f"{caps.tokens:,} tokens": caps.tokens, time: seconds}
+    said = {
+        f"${caps.usd}": caps.usd,
+        f"{caps.tokens:,} tokens": caps.tokens,
+        _span_in_words(caps.seconds): caps.seconds,
+    }
     return [words for words, amount in said.items() if amount]
+
+
+def _span_in_words(seconds: float) -> str:
+    for unit, length in (("days", 86400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * length:
+            return f"{round(seconds / length, 1):,g} {unit}"
+    return f"{seconds:.0f} s"
 
 
 def _spending(used: metering.UsageSum) -> pb.Spending:

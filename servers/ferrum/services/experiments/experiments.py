@@ -23,6 +23,7 @@ from ferrum.core.failures import explain
 from ferrum.core.nodes import is_here, node_name
 from ferrum.core.operations import Operations
 from ferrum.core.settings import Settings
+from ferrum.engines.caps import set_caps
 from ferrum.engines.repository import repository_keys
 from ferrum.services.experiments import planning
 from ferrum.services.experiments.designs import Continual, Design, Reprobe, design_of
@@ -143,7 +144,7 @@ class Experiments:
             if not request.resume:
                 state.id = ""
             return state
-        await _set_caps(ferrum, caps)
+        await set_caps(ferrum.metering, caps, ferrum.context.run_id)
         key, *_ = await repository_keys(context.roots[0], context)
         bench = Bench(ferrum, self._store, plan, state)
         self._live[state.id] = bench
@@ -222,10 +223,3 @@ class Experiments:
             await bench.save()
         finally:
             del self._live[state.id]
-
-
-async def _set_caps(ferrum: Ferrum, caps: agent.Caps) -> None:
-    labels = metering.Labels(run=ferrum.context.run_id)
-    for unit, limit in ((metering.UNIT_USD, caps.usd), (metering.UNIT_TOKENS, caps.tokens)):
-        if limit:
-            await ferrum.metering.set_budget(labels=labels, unit=unit, limit=str(limit))

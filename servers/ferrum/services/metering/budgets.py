@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, select
 from ferrum.api.metering.v1 import metering_pb2 as pb
 from ferrum.client import InvalidArgumentError, NotFoundError, PermissionDeniedError
 from ferrum.core.database import Transaction
+from ferrum.core.paging import Page
 from ferrum.services.metering import clock, money, totals
 from ferrum.services.metering.labels import Labels, digest, labels_of
 
@@ -98,8 +99,8 @@ def covering(transaction: Transaction, call: Labels, now: int) -> list[Budget]:
     return _load(transaction, covers, now)
 
 
-def listed(transaction: Transaction, only: Labels, limit: int) -> list[Budget]:
-    return _load(transaction, only.filters(transaction.tables["budgets"]), clock.now(), limit)
+def listed(transaction: Transaction, only: Labels, page: Page) -> list[Budget]:
+    return _load(transaction, only.filters(transaction.tables["budgets"]), clock.now(), page)
 
 
 def spend(transaction: Transaction, claim: Claim, now: int) -> None:
@@ -146,12 +147,13 @@ def _load(
     transaction: Transaction,
     where: Iterable[ColumnElement[bool]],
     now: int,
-    limit: int | None = None,
+    page: Page | None = None,
 ) -> list[Budget]:
     table = transaction.tables["budgets"]
-    query = select(table).where(*where).order_by(table.c.run != "", table.c.set_at_us.desc())
+    order = table.c.run != "", table.c.set_at_us.desc(), table.c.key
+    query = select(table).where(*where).order_by(*order)
     budgets = []
-    for row in transaction.sql.execute(query.limit(limit)).all():
+    for row in transaction.sql.execute(page.of_ordered(query) if page else query).all():
         standing = int(row.spent), row.unpriced_calls, row.counted_from
         budgets.append(Budget(labels_of(row), row.period, row.unit, int(row.allowed), *standing))
         _bring_up_to_date(transaction, budgets[-1], now)

@@ -18,7 +18,6 @@ from ferrum.services.metering.projects import Projects
 from ferrum.services.metering.usage import usage_of
 
 _MAX_LABEL = 200
-_MAX_LISTED_BUDGETS = 1000
 
 _ModelCall = TypeVar("_ModelCall", pb.RecordUsageRequest, pb.ReserveRequest)
 
@@ -102,11 +101,21 @@ class MeteringService(Service):
     async def list_budgets(
         self, request: pb.ListBudgetsRequest, context: CallContext
     ) -> pb.ListBudgetsResponse:
-        only, most = Labels(run=request.run, token=confinement(context)), _MAX_LISTED_BUDGETS
-        found = await self._store.read(
-            lambda t: reservations.standings(t, budgets.listed(t, only, most + 1))
+        if request.HasField("binding"):
+            call = (await self._labels(request.binding, context)).over(
+                await self._defaults(context)
+            )
+            found = await self._store.read(
+                lambda t: reservations.standings(t, budgets.covering(t, call, clock.now()))
+            )
+            return pb.ListBudgetsResponse(budgets=found)
+        only, page = Labels(run=request.run, token=confinement(context)), Page.of(request, 50)
+        shown, token = page.fill(
+            await self._store.read(
+                lambda t: reservations.standings(t, budgets.listed(t, only, page))
+            )
         )
-        return pb.ListBudgetsResponse(budgets=found[:most], truncated=len(found) > most)
+        return pb.ListBudgetsResponse(budgets=shown, next_page_token=token)
 
     async def set_price(
         self, request: pb.SetPriceRequest, context: CallContext

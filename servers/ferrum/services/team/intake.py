@@ -5,7 +5,6 @@ import re
 from dataclasses import replace
 
 from ferrum.api.agent.v1.agent_pb2 import Caps, WorkExerciseResponse
-from ferrum.api.metering.v1 import metering_pb2 as metering
 from ferrum.api.team.v1 import workflow_pb2 as pb
 from ferrum.api.team.v1.team_pb2 import SubmitRequest
 from ferrum.client import CallContext, Ferrum, InvalidArgumentError, PreconditionError, to_json
@@ -13,6 +12,7 @@ from ferrum.client.context import AGENT, OPERATOR
 from ferrum.core.settings import Settings
 from ferrum.core.workspace import choose_workspace
 from ferrum.engines.addresses import networks, require_permitted, web_url
+from ferrum.engines.caps import set_caps
 from ferrum.engines.origin import Origin
 from ferrum.services.team.case import trusted
 from ferrum.services.team.record import Record, Sheet
@@ -67,7 +67,7 @@ async def admit(
     ferrum = ferrum.using(context)
     # The agent server decides for anyone who isn't an operator, as it would for a run.
     await _meet(record, trusted(ferrum) if {OPERATOR, AGENT} & caller.scopes else ferrum, settings)
-    await set_caps(ferrum, workflow.run, Caps() if request.dry_run else request.caps)
+    await set_caps(ferrum.metering, Caps() if request.dry_run else request.caps, workflow.run)
     return record
 
 
@@ -80,14 +80,6 @@ def require_same(earlier: Record, request: SubmitRequest, caller: CallContext) -
             "this `request_id` was used for another goal, team or repository; use a new one",
             field="request_id",
         )
-
-
-async def set_caps(ferrum: Ferrum, run: str, caps: Caps) -> None:
-    _check_amount(caps)
-    for unit, limit in ((metering.UNIT_USD, caps.usd), (metering.UNIT_TOKENS, caps.tokens)):
-        if limit:
-            labels = metering.Labels(run=run)
-            await ferrum.metering.set_budget(labels=labels, unit=unit, limit=str(limit))
 
 
 def secrets_of(context: CallContext) -> set[str]:
@@ -112,7 +104,7 @@ def _roles(setup: pb.Setup) -> list[str]:
     return roles
 
 
-def _check_amount(caps: Caps) -> None:
+def check_amount(caps: Caps) -> None:
     if caps.usd and not re.fullmatch(r"[0-9]*\.?[0-9]+", caps.usd):
         raise InvalidArgumentError(
             f"`caps.usd` is {caps.usd!r}; give dollars, as in 2.50", field="caps.usd"
@@ -124,7 +116,7 @@ def _check(request: SubmitRequest) -> None:
         Request.from_json(request.goal)
     elif not request.goal.strip() or len(request.goal) > _MAX_GOAL:
         raise InvalidArgumentError(f"a goal has 1 to {_MAX_GOAL:,} characters", field="goal")
-    _check_amount(request.caps)
+    check_amount(request.caps)
     try:
         if request.steps:
             replies.steps_of(list(map(to_json, request.steps)))

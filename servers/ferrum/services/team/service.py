@@ -16,6 +16,7 @@ from ferrum.core.paging import Page
 from ferrum.core.service import Service
 from ferrum.core.settings import Settings
 from ferrum.core.workspace import choose_workspace
+from ferrum.engines.caps import set_caps
 from ferrum.services.team import decisions, intake, scenarios, webhooks
 from ferrum.services.team.case import trusted
 from ferrum.services.team.record import ENDED, Record
@@ -114,10 +115,10 @@ class TeamService(Service):
         record = await self._own(request.id, context)
         workflow = record.workflow
         await self._workflows.supply(record, context)
+        intake.check_amount(request.caps)
         # As the caller, and not on their behalf, since only an operator may raise a budget.
-        await intake.set_caps(
-            Ferrum(self._channel, replace(context, servers=None)), workflow.run, request.caps
-        )
+        caller = Ferrum(self._channel, replace(context, servers=None))
+        await set_caps(caller.metering, request.caps, workflow.run)
         record = await self._workflows.change(
             workflow.id, partial(decisions.resume, request, context)
         )

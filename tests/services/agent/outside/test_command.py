@@ -1,6 +1,7 @@
 import asyncio
 import secrets
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from ferrum.api.agent.v1.agent_pb2 import ENFORCEMENT_NONE
 from ferrum.api.metering.v1 import metering_pb2 as metering
 from ferrum.client import InvalidArgumentError, LimitExceededError
+from ferrum.client.context import OPERATOR, USE
 from ferrum.services.agent.executors.outside import open_executor, transcript
 from ferrum.services.agent.executors.protocol import ExecutorError
 from tests.services.agent.loop.helpers import TITLE
@@ -145,6 +147,16 @@ async def test_a_missing_program_ends_the_run(attempt):
 async def test_a_blank_command_is_refused(attempt):
     with pytest.raises(InvalidArgumentError, match="blank"):
         await attempt(" \n")
+
+
+@pytest.mark.parametrize("labels", [{}, {"project": "."}, {"agent": "command"}, {"token": "local"}])
+async def test_a_budget_that_is_wider_than_the_run_holds_it_too(attempt, caller, labels):
+    elsewhere = replace(caller().context, run_id="", scopes=frozenset({USE, OPERATOR}))
+    ledger = caller().using(elsewhere).metering
+    await ledger.set_budget(labels=labels, unit=metering.UNIT_TOKENS, limit="5")
+    await ledger.record_usage(provider="local", model="m", agent="command", output_tokens=5)
+    with pytest.raises(LimitExceededError, match="is spent: 5 tokens"):
+        await attempt(FIX)
 
 
 async def test_it_is_not_started_once_a_budget_is_spent(attempt, caller, clone):

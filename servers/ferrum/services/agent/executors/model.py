@@ -21,6 +21,7 @@ from ferrum.services.agent.executors.protocol import (
     Hindrance,
     PausedError,
 )
+from ferrum.services.agent.spending import BUILT_IN
 from ferrum.services.agent.texts import gigabytes
 
 _CHARACTERS_PER_TOKEN = 3
@@ -106,7 +107,7 @@ class TaskModel:
         self.hosted, self.strong = model.hosted, model.strong
         self.room = model.room
         self.max_tokens = model.max_tokens
-        self.charge = pb.Charge(agent="ferrum", task=assignment.task.id)
+        self.charge = pb.Charge(agent=BUILT_IN, task=assignment.task.id)
         self._model = model
         self._ferrum = assignment.ferrum
         self._report, self._keepsake = assignment.report, assignment.keepsake

@@ -200,11 +200,17 @@ class MeteringClient:
         self,
         *,
         run: str | None = None,
+        binding: metering_pb2.Labels | None = None,
+        limit: int | None = None,
+        page_token: str | None = None,
     ) -> metering_pb2.ListBudgetsResponse:
         """List the budgets, with what is spent, held and left of each. Use it before costly work,
         or when a call was refused."""
         _request = metering_pb2.ListBudgetsRequest(
             run=run,
+            binding=binding,
+            limit=limit,
+            page_token=page_token,
         )
         return await self._caller.unary(_METHODS["ListBudgets"], _request)
 
@@ -438,11 +444,17 @@ class SyncMeteringClient:
         self,
         *,
         run: str | None = None,
+        binding: metering_pb2.Labels | None = None,
+        limit: int | None = None,
+        page_token: str | None = None,
     ) -> metering_pb2.ListBudgetsResponse:
         """List the budgets, with what is spent, held and left of each. Use it before costly work,
         or when a call was refused."""
         _request = metering_pb2.ListBudgetsRequest(
             run=run,
+            binding=binding,
+            limit=limit,
+            page_token=page_token,
         )
         return self._caller.unary(_METHODS["ListBudgets"], _request)
 

@@ -1,6 +1,7 @@
 """An outside agent's account in the ledger."""
 
 import secrets
+from collections.abc import Sequence
 from dataclasses import asdict
 from decimal import Decimal
 
@@ -15,10 +16,7 @@ class Meter:
 
     def __init__(self, ferrum: Ferrum, task: str, agent: str) -> None:
         self._metering = ferrum.metering
-        context = ferrum.context
-        self._labels = pb.Labels(
-            run=context.run_id, task=task, agent=agent, token=context.principal
-        )
+        self._labels = pb.Labels(task=task, agent=agent)
         # An attempt that is made again has its old number, and new calls.
         self._start, self._calls = secrets.token_hex(8), 0
         self._unpriced = ""
@@ -56,18 +54,8 @@ class Meter:
             raise ExecutorError(f"the cap on money can't be kept: {self._unpriced}")
         return min(amounts, default=None)
 
-    async def _budgets(self) -> list[pb.Budget]:
-        budgets = (await self._metering.list_budgets(run=self._labels.run)).budgets
-        if not self._labels.project and any(budget.labels.project for budget in budgets):
-            own = await self._metering.list_usage(only=pb.Labels(project="."), limit=1)
-            self._labels.project = own.rows[0].labels.project if own.rows else ""
-        return [
-            budget
-            for budget in budgets
-            if all(
-                getattr(self._labels, f.name) == label for f, label in budget.labels.ListFields()
-            )
-        ]
+    async def _budgets(self) -> Sequence[pb.Budget]:
+        return (await self._metering.list_budgets(binding=self._labels)).budgets
 
 
 def _spent(budget: pb.Budget) -> str:
