@@ -76,7 +76,9 @@ def test_a_night_from_its_budget_to_its_merge(cli, workspace, environ):
     with AnthropicMock(lambda _: f"```\n{FIX}\n```") as api:
         assert "no run yet" in ferrum("report", code=2)
         assert "Paused: " in ferrum("run", "--agent=steps", "--budget=0.01", code=1)
+        assert "didn't finish: the budget of $0.01" in ferrum("status")
         assert "1 verified." in ferrum("run", "--resume", "--budget=1", "--until=1h")
+    assert ferrum("status") == "Nothing is under way.\n"
     report = ferrum("report")
     assert "From red to green: tests/test_add.py::test_add" in report
     assert "Spent: $0.0002" in report

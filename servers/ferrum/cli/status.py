@@ -7,7 +7,7 @@ from dataclasses import asdict
 
 import click
 
-from ferrum.api.agent.v1.agent_pb2 import Run
+from ferrum.api.agent.v1.agent_pb2 import RUN_STATUS_FINISHED, RUN_STATUS_RUNNING, Run
 from ferrum.api.team.v1.workflow_pb2 import STATE_AWAITING_APPROVAL, STATE_ERROR, Workflow
 from ferrum.cli.common.formats import dollars
 from ferrum.cli.common.json_output import print_json
@@ -41,13 +41,23 @@ async def command(session: Session, watch: bool, as_json: bool) -> None:
             if as_json:
                 work = {"workflows": [*map(to_json, workflows)], "runs": [*map(to_json, runs)]}
                 print_json(work | {"processes": [*map(asdict, crew)]})
-            elif (lines := [*_lines(workflows, runs), *map(_on_duty, crew)]) != shown:
-                if watch:
-                    click.clear()
-                say(shown := lines)
+            else:
+                latest = (await ferrum.agent.list_runs(limit=1, everywhere=True)).runs
+                lines = [*_lines(workflows, runs), *_unfinished(latest), *map(_on_duty, crew)]
+                if lines != shown:
+                    if watch:
+                        click.clear()
+                    say(shown := lines)
             if not watch:
                 return
             await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+
+
+def _unfinished(latest: Sequence[Run]) -> Iterator[str]:
+    for run in latest:
+        if run.status not in (RUN_STATUS_RUNNING, RUN_STATUS_FINISHED):
+            yield f"The latest run, {run.id}, didn't finish: {run.error}"
+            yield "To go on, in its repository: ferrum run --resume"
 
 
 def _on_duty(member: Member) -> str:
