@@ -4,6 +4,7 @@ import asyncio
 from contextlib import aclosing
 from dataclasses import replace
 from decimal import Decimal
+from functools import partial
 
 import anthropic
 import httpx2
@@ -12,6 +13,7 @@ import pytest
 
 from ferrum.client import Ferrum, InvalidArgumentError, PermissionDeniedError
 from ferrum.client.context import AGENT
+from ferrum.services.metering import clock
 from tests.anthropic_mock import AnthropicMock, events
 from tests.host_mock import HANG, Failure, in_turn
 from tests.openai_mock import OpenAiMock, chunks
@@ -83,7 +85,8 @@ async def test_a_stream_is_passed_on_and_charged_to_its_key(through, host, meter
         await said(client.with_options(api_key="real"))
 
 
-async def test_calls_at_once_cant_pass_a_budget(through, host, metering):
+async def test_calls_at_once_cant_pass_a_budget(through, host, metering, monkeypatch):
+    monkeypatch.setattr(clock, "now", partial(int, clock.now()))  # so that the day doesn't end
     host.reply = lambda body: (
         answer(body, output_tokens=1000) if "max_tokens" in body else {"input_tokens": 10}
     )
@@ -160,6 +163,53 @@ async def test_thinking_that_a_cut_hides_is_charged_by_the_time_it_took(through,
     assert 150 <= row.output_tokens <= HELLO["max_tokens"]
 
 
+async def test_a_dearer_tier_is_reserved_and_charged_at_its_own_rates(through, metering):
+    usage = {"prompt_tokens": 0, "completion_tokens": 1000}
+    served = ("priority", "default")
+    replies = ({"model": "gpt-5", "service_tier": tier, "usage": usage} for tier in served)
+    with OpenAiMock(in_turn(*replies)) as host:
+        client = await through(
+            'budgets = [{ key = "ci", usd = 0.05 }]', format="openai", url=host.url
+        )
+        ask = partial(client.chat.completions.create, model="gpt-5", messages=[], max_tokens=1000)
+        for _ in served:
+            await ask(service_tier="priority")
+        with pytest.raises(openai.APIStatusError, match="402"):
+            await ask(service_tier="priority")
+        await ask()
+    assert [row.cost for row in await rows(metering, 3)] == ["0.02", "0.01", "0.01"]
+
+
+async def test_a_cut_call_is_charged_at_the_speed_that_it_asked_for(through, host, metering):
+    host.reply = lambda body: answer(body)[:3]
+    with pytest.raises((httpx2.TransportError, anthropic.APIConnectionError)):
+        await said(await through(), model="claude-opus-4-8", extra_body={"speed": "fast"})
+    (row,) = await rows(metering, 1)
+    assert (row.estimated, row.rates.output) == (True, "50")
+
+
+async def test_a_cut_calls_input_is_what_the_host_counted(through, host, metering):
+    host.reply = lambda body: [] if "max_tokens" in body else {"input_tokens": 1000}
+    client = await through('budgets = [{ key = "ci", tokens = 5000 }]')
+    with pytest.raises((httpx2.TransportError, anthropic.APIConnectionError)):
+        await said(client, system="an image, say " * 10_000)
+    (row,) = await rows(metering, 1)
+    assert row.input_tokens == 1020
+
+
+async def test_the_model_that_a_host_hands_over_to_is_charged(through, host, metering):
+    start, *rest = answer({"model": MODEL})
+    block = {"type": "fallback", "to": {"model": SPARE}}
+    host.reply = lambda body: [
+        start,
+        {"type": "content_block_start", "content_block": block},
+        *rest,
+    ]
+    async for _ in await (await through()).messages.create(**HELLO, stream=True):
+        pass
+    assert [row.model for row in await rows(metering, 1)] == [SPARE]
+
+
 async def test_what_has_no_bound_is_refused(through, upstream):
     upstream.status = 429
     budget = 'budgets = [{ key = "ci", usd = 0.6 }]'
@@ -174,8 +224,8 @@ async def test_what_has_no_bound_is_refused(through, upstream):
         await through('budgets = [{ key = "ci", usd = 1 }, { key = "ci", usd = 2 }]')
 
 
-async def test_a_door_is_only_for_ferrums_servers_and_charges_its_agent(
-    dispatcher, context, host, metering
+async def test_a_door_is_only_for_ferrums_servers_and_charges_a_call_that_its_closing_cuts(
+    dispatcher, context, host, metering, stack
 ):
     terms = {
         "format": "anthropic",
@@ -186,12 +236,17 @@ async def test_a_door_is_only_for_ferrums_servers_and_charges_its_agent(
     }
     with pytest.raises(PermissionDeniedError, match="own servers"):
         await anext(Ferrum(dispatcher, context).gateway.open_door(**terms))
-    server = Ferrum(dispatcher, replace(context, scopes=context.scopes | {AGENT}))
-    async with aclosing(server.gateway.open_door(**terms)) as news:
-        door = await anext(news)
-        async with httpx2.AsyncClient(base_url=door.url, trust_env=False, timeout=30) as http:
-            await http.post(
-                "/v1/messages", json=HELLO | {"stream": True}, headers={"x-api-key": door.key}
-            )
-        (row,) = await rows(metering, 1)
-    assert (row.labels.agent, host.requests[0].api_key) == ("ada", "real")
+    server = Ferrum(dispatcher, replace(context, scopes=context.scopes | {AGENT}, run_id="r"))
+    host.reply = lambda body: [*answer(body)[:3], HANG]
+    news = await stack.enter_async_context(aclosing(server.gateway.open_door(**terms, task="t")))
+    door = await anext(news)
+    async with (
+        httpx2.AsyncClient(base_url=door.url, trust_env=False, timeout=30) as http,
+        http.stream(
+            "POST", "/v1/messages", json=HELLO | {"stream": True}, headers={"x-api-key": door.key}
+        ),
+    ):
+        await news.aclose()
+        (row,) = (await metering.list_usage()).rows
+    labels = [label for _, label in row.labels.ListFields()]
+    assert (labels, host.requests[0].api_key) == (["r", "t", "ada", "workspace", "local"], "real")

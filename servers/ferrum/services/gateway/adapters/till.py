@@ -39,6 +39,8 @@ class Till:
     tally: Tally = field(default_factory=Tally)
     host_broke_off: bool = False
     _began: float = field(default_factory=time.monotonic)
+    _counted: int | None = None
+    """The input's tokens, if the host was asked for them."""
     _reservation: str = ""
     _renewing: asyncio.Task[None] | None = None
 
@@ -46,7 +48,8 @@ class Till:
         """First on the safe side: no token is less than a byte. If that doesn't fit a budget, the
         host counts the input, and then the answer gets less room. Raises FerrumError."""
         counted = self.call.refers_elsewhere
-        most = await count_input() if counted else self.size + _HIDDEN_PROMPT_TOKENS
+        self._counted = await count_input() if counted else None
+        most = self._counted if counted else self.size + _HIDDEN_PROMPT_TOKENS
         if not most or self.call.fields.get("prompt"):  # which no counter takes
             most = _LARGEST_CONTEXT
         while True:
@@ -57,7 +60,8 @@ class Till:
                     input_tokens=most,
                     output_tokens=self.call.most_output,
                     web_searches=self.call.most_searches,
-                    speed=str(self.call.fields.get("speed") or ""),
+                    speed=self.call.terms.get("speed", ""),
+                    service_tier=self.call.terms.get("service_tier", ""),
                     agent=self.agent,
                     task=self.task,
                     lease_seconds=_LEASE_SECONDS,
@@ -66,7 +70,8 @@ class Till:
                 if error.reason != "budget" or (counted and not self.call.shorten()):
                     raise
                 if not counted:
-                    most, counted = await count_input() or most, True
+                    self._counted, counted = await count_input(), True
+                    most = self._counted or most
             else:
                 self._reservation = reserved.reservation_id
                 self._renewing = asyncio.create_task(self._renew())
@@ -97,9 +102,10 @@ class Till:
 
     def _usage(self) -> dict[str, object]:
         tally, guess = self.tally, self._estimate()
+        stated = {"service_tier": tally.service_tier}
         if tally.final:
-            return tally.usage
-        return {**guess, **tally.usage, "output_tokens": guess["output_tokens"]}
+            return {**stated, **tally.usage}
+        return {**stated, **guess, **tally.usage, "output_tokens": guess["output_tokens"]}
 
     def _estimate(self) -> dict[str, object]:
         """A host may finish an answer that isn't streamed although the client has left."""
@@ -109,7 +115,8 @@ class Till:
         if self.call.may_think_unseen or not is_streamed:
             output = max(output, math.ceil((time.monotonic() - self._began) * _TOKENS_A_SECOND))
         output = min(output, most) if is_streamed or self.host_broke_off else most
-        return {"input_tokens": math.ceil(self.size / _BYTES_OF_A_TOKEN), "output_tokens": output}
+        read = self._counted or math.ceil(self.size / _BYTES_OF_A_TOKEN)
+        return {**self.call.terms, "input_tokens": read, "output_tokens": output}
 
     async def _record(self, request: pb.RecordUsageRequest, usage: dict[str, object]) -> None:
         fields = {one.name: value for one, value in request.ListFields()}

@@ -97,6 +97,12 @@ class Call:
         return sum(_count(tool, "max_uses", _DEFAULT_SEARCHES) for tool in searching)
 
     @property
+    def terms(self) -> dict[str, str]:
+        """What it asks for that has rates of its own."""
+        asked = {name: self.fields.get(name) for name in ("speed", "service_tier")}
+        return {k: v for k, v in asked.items() if isinstance(v, str) and v.isidentifier()}
+
+    @property
     def refers_elsewhere(self) -> bool:
         """Whether the host adds stored text to it, which its size doesn't show."""
         items = self.fields.get("input")
@@ -127,6 +133,8 @@ class Tally:
 
     model: str = ""
     usage: dict[str, Any] = field(default_factory=dict)
+    service_tier: str = ""
+    """As OpenAI states it, beside the usage."""
     final: bool = False
     """The usage has its output."""
     ended: bool = False
@@ -141,7 +149,8 @@ class Tally:
 
     def read_event(self, event: dict[str, Any]) -> None:
         kind = str(event.get("type", ""))
-        self._take(part(event, "message") or part(event, "response") or event)
+        handed_over = part(part(event, "content_block"), "to")
+        self._take(part(event, "message") or part(event, "response") or handed_over or event)
         self.final |= bool(self.usage) and kind != "message_start" and _has_usage(event)
         self.failed |= kind in ("error", "response.failed") or bool(event.get("error"))
         self.ended |= kind in _ENDINGS or self.failed
@@ -152,6 +161,8 @@ class Tally:
 
     def _take(self, message: dict[str, Any]) -> None:
         self.model = model if isinstance(model := message.get("model"), str) else self.model
+        if isinstance(tier := message.get("service_tier"), str):
+            self.service_tier = tier
         self.usage |= {k: v for k, v in part(message, "usage").items() if v is not None}
 
 
