@@ -27,6 +27,14 @@ def test_it_reports_in_each_form_and_fails_only_if_asked_to(cli, workspace, home
     assert not (home / "daemon").exists()
 
 
+def test_a_model_on_disk_may_be_named_by_a_relative_path(cli, workspace, no_daemon):
+    write_files(workspace, SHOP | {"m.gguf": "no model"})
+
+    notes = json.loads(cli("review", "--explain=1", "--model=m.gguf", "--json").stdout)["notes"]
+
+    assert f"{workspace / 'm.gguf'} is not a GGUF model" in notes[0]
+
+
 @pytest.mark.long
 def test_a_baseline_takes_every_page_of_findings_and_lets_a_new_one_fail(cli, workspace):
     many = "".join(f'boolean is{n}(String s) {{ return s == "a"; }}\n' for n in range(1100))

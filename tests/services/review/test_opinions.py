@@ -3,8 +3,9 @@ from dataclasses import replace
 
 import pytest
 
+from ferrum.api.metering.v1.metering_pb2 import Labels
 from ferrum.api.review.v1 import review_pb2 as pb
-from ferrum.client import Ferrum
+from ferrum.client import Ferrum, PermissionDeniedError
 from ferrum.services.review.opinions.asking import MAX_ANSWERS, MAX_LOOKS, Adviser
 from ferrum.services.review.opinions.reading import Reader
 from ferrum.services.review.scope import scope_of
@@ -127,3 +128,23 @@ async def test_the_plain_report_stands_if_the_model_fails_or_costs_too_much(expl
 
     assert all("cut short" in review.notes[0] for review in (failed, costly))
     assert not asked
+
+
+async def test_a_budget_of_its_own_doesnt_free_a_review_from_its_runs(model):
+    ferrum, asked = model(look("answer"), answer())
+    ferrum = ferrum.using(replace(ferrum.context, run_id="run-1"))
+
+    for of_the_run, own in [("1", "0.000001"), ("0.000001", "1")]:
+        await ferrum.metering.set_budget(labels=Labels(run="run-1"), limit=of_the_run)
+        review = await ferrum.review.review_code(explain=1, model=MODEL, budget=own)
+
+        assert not asked
+        assert "the budget of $0.000001 for run run-1" in review.notes[0]
+
+
+async def test_a_read_only_caller_spends_nothing(model):
+    ferrum, _ = model(look("answer"), answer())
+    reader = ferrum.using(replace(ferrum.context, read_only=True))
+
+    with pytest.raises(PermissionDeniedError, match="read-only"):
+        await reader.review.review_code(explain=1, model=MODEL)

@@ -13,6 +13,7 @@ import click
 from ferrum.api.review.v1 import review_pb2 as pb
 from ferrum.cli.common.formats import count
 from ferrum.cli.common.json_output import print_json
+from ferrum.cli.common.models import model_name
 from ferrum.cli.common.options import json_option
 from ferrum.cli.common.output import write_file
 from ferrum.cli.common.progress import PATIENCE_SECONDS, ProgressLine
@@ -141,7 +142,8 @@ def _request(chosen: Sequence[Path], options: dict[str, Any]) -> pb.ReviewCodeRe
         baseline=os.path.abspath(named) if named and not writes else "",
         no_baseline=options["no_baseline"] or writes,
         limit=_PAGE,
-        **{name: options[name] for name in ("base", "only", "skip", "explain", "model", "budget")},
+        model=model_name(options["model"] or ""),
+        **{name: options[name] for name in ("base", "only", "skip", "explain", "budget")},
     )
 
 

@@ -101,12 +101,13 @@ class Review:
         """Whatever goes wrong here leaves the findings as they are."""
         request, ferrum = self._request, self._ferrum
         chosen, unanswered = report.findings[: request.explain], 0
-        if request.budget or not ferrum.context.run_id:
-            ferrum = ferrum.using(replace(ferrum.context, run_id=self._id))
+        # Within a run it is a task, so that the run's budgets bind it too.
+        run = ferrum.context.run_id
+        labels = Labels(run=run, task=self._id) if run else Labels(run=self._id)
+        ferrum = ferrum.using(replace(ferrum.context, run_id=labels.run))
         try:
-            adviser = await Adviser.open(ferrum, request.model, reader)
+            adviser = await Adviser.open(ferrum, request.model, reader, labels.task)
             if request.budget:
-                labels = Labels(run=self._id)
                 await ferrum.metering.set_budget(labels=labels, unit=UNIT_USD, limit=request.budget)
             for number, finding in enumerate(chosen, 1):
                 self.doing = f"asking {adviser.model} about finding {number} of {len(chosen)}"

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ferrum.api.review.v1 import review_pb2 as pb
-from ferrum.client import CallContext, Channel, InvalidArgumentError
+from ferrum.client import CallContext, Channel, InvalidArgumentError, PermissionDeniedError
 from ferrum.core.operations import Operations
 from ferrum.core.service import Service
 from ferrum.core.settings import Settings
@@ -24,6 +24,9 @@ class ReviewService(Service):
         id = request.id
         if request.cancel and not id:
             raise InvalidArgumentError("`cancel` needs the `id` of the review to stop", field="id")
+        if request.explain and context.read_only:
+            message = "this token is read-only, and `explain` may spend money or download a model"
+            raise PermissionDeniedError(message, field="explain")
         if request.cancel:
             task = await self._operations.cancel(id, context)
         elif id:

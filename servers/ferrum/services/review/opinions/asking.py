@@ -61,15 +61,16 @@ class Adviser:
     _reader: Reader
     model: str
     _max_tokens: int
+    _task: str
 
     @classmethod
-    async def open(cls, ferrum: Ferrum, name: str, reader: Reader) -> Self:
+    async def open(cls, ferrum: Ferrum, name: str, reader: Reader, task: str = "") -> Self:
         """Only a model that is asked for by name is ever downloaded."""
         purpose = inference.PURPOSE_REFLECTION
         model = await ferrum.inference.describe_model(model=name, purpose=purpose)
         if not (name or model.ready):
             raise PreconditionError(f"{model.model} isn't downloaded; see `ferrum model pull`")
-        return cls(ferrum, reader, model.model, 2000 if model.hosted else 400)
+        return cls(ferrum, reader, model.model, 2000 if model.hosted else 400, task)
 
     async def opinion_of(self, finding: pb.Finding) -> pb.Opinion | None:
         """None if the model gives no answer that holds."""
@@ -108,7 +109,7 @@ class Adviser:
             output_schema=Value(string_value=json.dumps(talk.schema_of(shape))),
             max_tokens=self._max_tokens,
             purpose=inference.PURPOSE_REFLECTION,
-            charge=inference.Charge(agent="review"),
+            charge=inference.Charge(agent="review", task=self._task),
         )
         return reply.text
 
