@@ -7,7 +7,7 @@ import pytest
 
 from ferrum.client import LimitExceededError, UnavailableError
 from ferrum.services.inference import queues, tiers
-from tests.host_mock import HANG
+from tests.host_mock import HANG, Failure
 from tests.openai_mock import OpenAiMock
 from tests.support import eventually
 
@@ -33,6 +33,14 @@ async def test_unusable_vectors_are_charged_as_an_estimate(caller, host):
 
     [row] = (await caller.metering.list_usage()).rows
     assert (row.input_tokens, row.estimated, row.failed) == (3, True, True)
+
+
+async def test_the_pause_that_a_host_asks_for_reaches_the_caller(caller, host):
+    host.reply = lambda body: Failure(429, "", "slow down", {"retry-after": "7"})
+    with pytest.raises(LimitExceededError) as raised:
+        await caller.inference.embed(model="openai/e", texts=["a"])
+
+    assert raised.value.retry_after == 7
 
 
 async def test_a_stalled_host_fills_only_its_own_queue_and_is_charged_when_left(

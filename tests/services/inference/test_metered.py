@@ -21,6 +21,7 @@ from ferrum.client import (
     UnavailableError,
 )
 from ferrum.services.inference import generation, meter, queues, tiers
+from ferrum.services.metering import clock, reservations
 from tests.anthropic_mock import AnthropicMock, Failure, events
 from tests.services.inference.helpers import user
 from tests.support import eventually
@@ -95,6 +96,15 @@ async def test_the_model_that_answers_is_the_one_that_is_charged(hosted):
     assert (reply.model, Decimal(reply.cost)) == (row.model, Decimal("0.00866"))
     assert (row.model, row.purpose, row.cost) == ("claude-opus-4-8", "code", reply.cost)
     assert (row.labels.run, row.labels.task, row.labels.agent) == ("run-1", "t", "a")
+
+
+async def test_a_model_at_a_long_path_is_metered_by_the_end_of_it(direct, workspace):
+    (file := workspace / f"{'m' * 200}.gguf").touch()
+
+    with pytest.raises(PreconditionError, match="GGUF"):
+        await direct.inference.generate(model=str(file), messages=user("Hi"))
+
+    assert [row.model for row in await ledger(direct)] == [file.name[-200:]]
 
 
 async def test_a_hosts_zero_usage_stands(hosted):
@@ -177,14 +187,18 @@ async def test_a_client_that_leaves_pays_for_what_it_got(hosted, held):
 
 @pytest.mark.long
 async def test_a_call_that_passes_its_deadline_is_still_recorded(hosted, held):
-    ferrum, _ = hosted(answer("Hi"), stalling(held))
+    ferrum, requests = hosted(answer("Hi"), stalling(held))
     await ferrum.inference.generate(messages=user("Hi"))
-    hurried = ferrum.using(replace(ferrum.context, deadline=time.time() + 1))
 
-    with pytest.raises(DeadlineExceededError):
-        await hurried.inference.generate(messages=user("Hi"))
+    for seconds in (0.2, 2, 20):
+        hurried = ferrum.using(replace(ferrum.context, deadline=time.time() + seconds))
+        with pytest.raises(DeadlineExceededError):
+            await hurried.inference.generate(messages=user("Hi"))
+        if len(requests) > 1:
+            break
 
-    assert [row.failed for row in await ledger(ferrum)] == [False, True]
+    last = (await ledger(ferrum))[-1]
+    assert (last.failed, last.input_tokens > 0) == (True, True)
 
 
 async def test_no_call_is_made_that_a_budget_has_no_room_for(hosted):
@@ -214,13 +228,24 @@ async def test_an_unpriced_model_is_neither_free_nor_let_past_a_budget(hosted):
 
 @pytest.mark.long
 async def test_a_long_call_keeps_its_reservation(hosted, held, monkeypatch):
-    monkeypatch.setattr(meter, "LEASE_SECONDS", 1)
+    now, renewed, renew = clock.now(), [], reservations.renew
+
+    def noted(*arguments):
+        began = now
+        renew(*arguments)
+        renewed.append(began)
+
+    monkeypatch.setattr(clock, "now", lambda: now)
+    monkeypatch.setattr(reservations, "renew", noted)
+    monkeypatch.setattr(meter, "LEASE_SECONDS", 0.06)
     ferrum, _ = hosted(stalling(held))
     await cap(ferrum, "1")
 
     async with aclosing(ferrum.inference.stream_generation(messages=user("Hi"))) as stream:
         await anext(stream)
-        await asyncio.sleep(1.2)
+        for _ in range(2):
+            now += clock.SECOND * 4 // 100
+            await eventually(lambda: clock.now() in renewed)
 
         assert (await budget(ferrum))[1] > 0
 

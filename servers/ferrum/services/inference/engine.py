@@ -106,7 +106,7 @@ class TransientError(Exception):
     def __init__(self, error: FerrumError, after: float | None = None) -> None:
         super().__init__(str(error))
         self.error = error
-        self.after = after
+        self.after = error.retry_after = after
         """The seconds that the host asked for."""
 
 

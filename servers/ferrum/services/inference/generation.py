@@ -51,7 +51,6 @@ class Generation:
                     return
                 except TransientError as failure:
                     errors[name] = failure.error
-                    failure.error.retry_after = failure.after
                     if pause is not None:
                         pause = max(failure.after or 0, pause * random.uniform(0.75, 1))
                 except FerrumError as error:

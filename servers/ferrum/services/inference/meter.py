@@ -15,6 +15,7 @@ from ferrum.services.inference.engine import Usage
 
 LEASE_SECONDS = 60
 
+_MAX_MODEL_NAME = 200
 _RECORD_PAUSES = (0.1, 1, 5, 20)
 
 log = logging.getLogger(__name__)
@@ -31,6 +32,10 @@ class Attempt:
     reservation: str = ""
     lapse: FerrumError | None = None
     """Set when its reservation has run out and there is no room for another: it must stop."""
+
+    def __post_init__(self) -> None:
+        # A path may be longer than the ledger's names, and its end says the most.
+        self.model = self.model[-_MAX_MODEL_NAME:]
 
 
 class Meter:
