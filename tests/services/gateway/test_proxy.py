@@ -5,6 +5,8 @@ import hashlib
 import ssl
 import time
 from datetime import UTC, datetime, timedelta
+from socket import create_connection
+from types import SimpleNamespace
 
 import aiohttp
 import httpx2
@@ -15,6 +17,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from opentelemetry.sdk.trace import TracerProvider
 
+from ferrum.services.gateway.proxy import pools
 from tests.services.gateway.upstream import BLOCK, Upstream
 from tests.support import eventually
 
@@ -23,9 +26,11 @@ SECRET = "s" * 32
 
 async def raw(served, data, *, then=b""):
     """All that comes back before the gateway closes the connection."""
-    reader, writer = await asyncio.open_connection("127.0.0.1", httpx2.URL(served.url).port)
+    # Sent before the gateway can accept it, so that no time limit passes first.
+    connection = create_connection(("127.0.0.1", httpx2.URL(served.url).port))
+    connection.sendall(data)
+    reader, writer = await asyncio.open_connection(sock=connection)
     try:
-        writer.write(data)
         first = await reader.readuntil(b"\r\n\r\n") if then else b""
         writer.write(then)
         return first + await asyncio.wait_for(reader.read(), 20)
@@ -79,7 +84,7 @@ async def test_a_trusted_proxy_is_believed_and_its_client_limited(one_route):
     assert ["x-forwarded-for", "1.1.1.1, 127.0.0.1"] in (await get("1.1.1.1")).json()["headers"]
     assert (await get("2.2.2.2")).status_code == 200
     limited = await get("3.3.3.3, 1.1.1.1")
-    assert (limited.status_code, limited.headers["retry-after"]) == (429, "3600")
+    assert (limited.status_code, 3500 < int(limited.headers["retry-after"]) <= 3600) == (429, True)
 
 
 async def test_keys_and_tokens(one_route, upstream):
@@ -167,20 +172,30 @@ async def test_events_pass_at_once_and_a_client_that_leaves_closes_the_upstream(
     await eventually(lambda: not served.gateway.in_flight)
 
 
-@pytest.mark.parametrize(
-    ("route", "query"), [("", "?cut"), ("read_seconds = 0.2", ""), ("total_seconds = 0.5", "")]
-)
-async def test_a_cut_is_never_shown_as_complete(one_route, upstream, route, query):
-    served = await one_route(route)
-    async with served.http.stream("GET", f"/events{query}") as response:
+async def test_a_cut_is_never_shown_as_complete(one_route, upstream):
+    async with (await one_route()).http.stream("GET", "/events?cut") as response:
         await anext(chunks := response.aiter_raw())
-        if query:
-            upstream.go_on.set()
+        upstream.go_on.set()
         with pytest.raises(httpx2.TransportError):
             await anext(chunks)
-    if route:
-        with pytest.raises(ConnectionResetError):
-            await raw(served, b"GET /events HTTP/1.0\r\n\r\n")
+
+
+@pytest.mark.parametrize("limit", ["read_seconds", "total_seconds"])
+async def test_nor_is_an_answer_that_runs_out_of_time(one_route, limit):
+    async def until_an_answer_begins(ask):
+        for seconds in (0.1, 1, 10):
+            assert await ask(await one_route(f"{limit} = {seconds}")) == 504
+
+    async def chunked(served):
+        return (await served.http.get("/events")).status_code
+
+    async def without_chunks(served):
+        return int((await raw(served, b"GET /events HTTP/1.0\r\n\r\n"))[9:12])
+
+    with pytest.raises((httpx2.RemoteProtocolError, httpx2.ReadError)):
+        await until_an_answer_begins(chunked)
+    with pytest.raises(ConnectionResetError):
+        await until_an_answer_begins(without_chunks)
 
 
 async def test_a_client_that_stops_reading_holds_the_upstream_back(one_route, upstream):
@@ -194,7 +209,7 @@ async def test_an_upstream_that_hangs_or_stops_reading_is_a_504(one_route, upstr
     served = await one_route("read_seconds = 0.3")
     assert (await served.http.get("/hang")).status_code == 504
     assert (await served.http.post("/hang", content=blocks(40))).status_code == 504
-    assert upstream.asked == ["GET /hang", "POST /hang"]
+    await eventually(lambda: upstream.asked == ["GET /hang", "POST /hang"])
 
 
 async def test_only_what_is_safe_is_tried_again(one_route, upstream, stack):
@@ -210,8 +225,8 @@ async def test_only_what_is_safe_is_tried_again(one_route, upstream, stack):
     assert sizes == {len(BLOCK)}
 
 
-async def test_a_breaker_opens_and_closes(one_route, upstream):
-    served = await one_route(pool="breaker = { failures = 2, open_seconds = 1 }")
+async def test_a_breaker_opens_and_closes(one_route, upstream, monkeypatch):
+    served = await one_route(pool="breaker = { failures = 2, open_seconds = 600 }")
 
     async def breaker():
         return (await served.http.get(f"{served.admin}/breakers")).json()["upstreams"][0]["breaker"]
@@ -220,7 +235,7 @@ async def test_a_breaker_opens_and_closes(one_route, upstream):
     assert [(await served.http.get("/")).status_code for _ in "123"] == [502, 502, 503]
     assert (len(upstream.asked), await breaker()) == (2, "open")
     upstream.status = 200
-    await eventually(lambda: served.gateway.table.pools["app"].upstreams[0].usable)
+    monkeypatch.setattr(pools, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + 600))
     assert (await breaker(), (await served.http.get("/")).status_code) == ("half_open", 200)
     assert await breaker() == "closed"
 

@@ -15,14 +15,15 @@ OK = b"HTTP/1.1 200 OK\r\n"
 
 @pytest.fixture
 def raw(stack):
-    """An upstream that answers with these bytes, and then closes or resets."""
+    """An upstream that answers with these bytes, and then closes, or resets at that event."""
 
-    async def raw(answer, *, reset=False):
+    async def raw(answer, *, reset=None):
         async def serve(reader, writer):
             await reader.readuntil(b"\r\n\r\n")
             writer.write(answer)
-            await asyncio.sleep(0.05 * reset)
-            linger = struct.pack("ii", reset, 0)
+            if reset:
+                await reset.wait()
+            linger = struct.pack("ii", bool(reset), 0)
             writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger)
             writer.close()
 
@@ -35,9 +36,11 @@ def raw(stack):
 async def test_a_reset_is_no_end_of_a_body_without_a_length(one_route, raw):
     answer = OK + b"Connection: close\r\n\r\nhalf"
     assert (await (await one_route(urls=await raw(answer))).http.get("/")).text == "half"
-    served = await one_route(urls=await raw(answer, reset=True))
-    with pytest.raises(httpx2.TransportError):
-        await served.http.get("/")
+    served = await one_route(urls=await raw(answer, reset=(begun := asyncio.Event())))
+    async with served.http.stream("GET", "/") as response:
+        begun.set()
+        with pytest.raises(httpx2.TransportError):
+            await response.aread()
 
 
 async def test_an_answers_headers_are_neither_lost_nor_added_to(one_route, raw):

@@ -104,13 +104,19 @@ class TestAtDebugLevel:
         assert output.out == ""
 
 
+def connections_to(address):
+    return {c.laddr for c in psutil.Process().net_connections("tcp") if c.raddr == address}
+
+
 @pytest.mark.long
 async def test_a_server_that_dies_fails_its_call_and_is_replaced(direct, tiny_gguf):
     first = await babble(direct, tiny_gguf)
     [server] = workers("llama_server")
+    [address] = [c.laddr for c in server.net_connections() if c.status == psutil.CONN_LISTEN]
     server.suspend()
+    earlier = connections_to(address)
     call = asyncio.ensure_future(babble(direct, tiny_gguf))
-    await eventually(lambda: any(c.raddr for c in psutil.Process().net_connections("tcp")))
+    await eventually(lambda: connections_to(address) - earlier)
     server.kill()
     with pytest.raises(UnavailableError, match=r"llama\.cpp stopped"):
         await call

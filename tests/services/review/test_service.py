@@ -1,5 +1,6 @@
 import json
 import os
+import sys
 from dataclasses import replace
 
 import jsonschema
@@ -221,16 +222,27 @@ async def test_what_cant_be_wholly_analysed_is_listed_and_the_rest_is_reviewed(r
 
 
 @pytest.mark.long
-async def test_a_file_that_stalls_the_analysis_is_given_up_alone(workspace):
-    files = {"A.java": in_a_class(COMPARISON), "B.java": in_a_class("int x = f(y + 1);" * 200_000)}
+async def test_a_file_that_stalls_the_analysis_is_given_up_alone(workspace, monkeypatch):
+    script = """if True:
+        import time
+        from ferrum.services.review import worker
+        def stall_at_b(message, send=worker._send):
+            if message != "A.java":  # which then has no limit to meet
+                send(message)
+            if message == "B.java":
+                time.sleep(600)
+        worker._send = stall_at_b
+        worker.main()"""
+    monkeypatch.setattr(job, "_COMMAND", (sys.executable, "-c", script))
+    files = dict.fromkeys(("A.java", "B.java"), in_a_class(COMPARISON))
     write_files(workspace, files)
     work = job.Job(workspace, sorted(files), dict.fromkeys(files), {"string-identity"}, 1)
 
-    result = await job.analyse(work, str, seconds=1)
+    result = await job.analyse(work, str, seconds=0.01)
 
     assert len(result.findings) == 1
     assert result.problems == [
-        ("B.java", 0, "not analysed: it took longer than the limit of 1 seconds")
+        ("B.java", 0, "not analysed: it took longer than the limit of 0.01 seconds")
     ]
 
 
