@@ -76,10 +76,28 @@ async def test_a_plan_is_worked_amended_recalled_and_deleted(stored_settings, se
 async def test_plans_are_listed_in_pages_newest_first(local):
     ids = [(await local.graph.create_plan(goal="Ship", steps=STEPS)).plan_id for _ in range(3)]
     first = await local.graph.list_plans(limit=2)
-    last = await local.graph.list_plans(limit=2, page_token=first.next_page_token)
-    assert ([p.id for p in (*first.plans, *last.plans)], last.next_page_token) == (ids[::-1], "")
+
+    async def rest():
+        last = await local.graph.list_plans(limit=2, page_token=first.next_page_token)
+        return [plan.id for plan in last.plans], last.next_page_token
+
+    assert [plan.id for plan in first.plans] == ids[:0:-1]
+    await local.graph.create_plan(goal="Made meanwhile", steps=STEPS)
+    assert await rest() == (ids[:1], "")
+    for plan in first.plans:
+        await local.graph.delete_plan(plan_id=plan.id)
+    assert await rest() == (ids[:1], "")
     with pytest.raises(InvalidArgumentError, match="page_token"):
         await local.graph.list_plans(page_token="-1")
+
+
+async def test_a_step_removed_between_two_pages_hides_no_other(local):
+    steps = [{"key": key, "title": key} for key in "abc"]
+    id = (await local.graph.create_plan(goal="Ship", steps=steps)).plan_id
+    first = await local.graph.get_plan(plan_id=id, limit=2)
+    await local.graph.amend_plan(plan_id=id, remove=["a"])
+    last = await local.graph.get_plan(plan_id=id, page_token=first.next_page_token)
+    assert [step.key for step in (*first.plan.steps, *last.plan.steps)] == ["a", "b", "c"]
 
 
 async def test_rows_are_valid_json_that_fits_a_message(ferrum):

@@ -22,7 +22,7 @@ from ferrum.services.graph.calls import MAX_ROWS, TIMEOUT_SECONDS
 from ferrum.services.graph.export import exported
 from ferrum.services.graph.graph import DEFAULT_NAME, Graph
 from ferrum.services.graph.messages import dependencies, message, new_steps, table
-from ferrum.services.graph.plans import Plans
+from ferrum.services.graph.plans.pages import PagedPlans
 from ferrum.services.graph.plans.plans import LEASE_SECONDS
 from ferrum.services.graph.storage import Store
 
@@ -155,10 +155,7 @@ class GraphService(Service):
     def get_plan(
         self, request: plans.GetPlanRequest, context: CallContext
     ) -> plans.GetPlanResponse:
-        page = Page.of(request, 200)
-        plan = self._by_id(context).get(request.plan_id, offset=page.position, limit=page.limit)
-        end = page.position + page.limit
-        token = str(end) if end < sum(plan.counts.values()) else ""
+        plan, token = self._by_id(context).with_steps(request.plan_id, Page.of(request, 200))
         return message(plans.GetPlanResponse, plan=plan, next_page_token=token)
 
     @_in_thread
@@ -166,9 +163,8 @@ class GraphService(Service):
         self, request: plans.ListPlansRequest, context: CallContext
     ) -> plans.ListPlansResponse:
         page, graph = Page.of(request), self._graph(request.graph, context)
-        found = graph.plans.list(offset=page.position, limit=page.limit + 1)
-        token = str(page.position + page.limit) if len(found) > page.limit else ""
-        return message(plans.ListPlansResponse, plans=found[: page.limit], next_page_token=token)
+        found, token = PagedPlans(self._store, graph.name).page(page)
+        return message(plans.ListPlansResponse, plans=found, next_page_token=token)
 
     @_in_thread
     def recall_plans(
@@ -198,9 +194,9 @@ class GraphService(Service):
             )
         return Graph.over(self._store, name)
 
-    def _by_id(self, context: CallContext) -> Plans:
+    def _by_id(self, context: CallContext) -> PagedPlans:
         """For calls that name a plan or a claim, which may be in any graph of the caller's."""
-        return Plans(self._store, DEFAULT_NAME, within=context.namespaces)
+        return PagedPlans(self._store, DEFAULT_NAME, within=context.namespaces)
 
 
 def _options(request: pb.QueryRequest | pb.WriteRequest, context: CallContext) -> dict[str, Any]:

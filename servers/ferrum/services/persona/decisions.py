@@ -4,15 +4,16 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from sqlalchemy import Row, Select, select
+from sqlalchemy import Row, Select, select, tuple_
 
 from ferrum.api.persona.v1 import persona_pb2 as pb
 from ferrum.client import CallContext, InvalidArgumentError, NotFoundError, PreconditionError
 from ferrum.core.database import Database, Transaction
-from ferrum.core.paging import Page
+from ferrum.core.paging import Page, no_token
 from ferrum.engines import approvals
 from ferrum.engines.retrieval import Corpus, Passage, Prepared
 from ferrum.services.persona.history import History, Version
+from ferrum.services.persona.pages import filled
 from ferrum.services.persona.values import Key, Words, source_columns
 
 
@@ -27,14 +28,26 @@ class Decisions:
         self._database = database
         self._corpus = corpus
 
-    async def pending(self, page: Page, context: CallContext) -> pb.ListProposalsResponse:
+    async def pending(
+        self, request: pb.ListProposalsRequest, context: CallContext
+    ) -> pb.ListProposalsResponse:
+        # A token has the time and the digest of the last one shown.
+        time, _, digest = request.page_token.partition("-")
+        if request.page_token and not (time and digest):
+            raise no_token(request.page_token)
+        page = Page.of(pb.ListProposalsRequest(limit=request.limit, page_token=time))
+
         def read(transaction: Transaction) -> pb.ListProposalsResponse:
             versions = transaction.tables["versions"].c
             query = _versions_in(transaction, context.namespaces)
-            query = query.where(versions.state == pb.STATE_PENDING)
-            query = query.order_by(versions.created_at_us, versions.digest)
-            rows = transaction.sql.execute(page.of_ordered(query)).all()
-            listed, token = page.fill(History(transaction, row).as_proposal(row) for row in rows)
+            order = versions.created_at_us, versions.digest
+            query = query.where(
+                versions.state == pb.STATE_PENDING, tuple_(*order) > (page.position, digest)
+            )
+            rows = transaction.sql.execute(query.order_by(*order).limit(page.limit + 1)).all()
+            proposals = (History(transaction, row).as_proposal(row) for row in rows)
+            places = [f"{row.created_at_us}-{row.digest}" for row in rows]
+            listed, token = filled(page, proposals, places)
             return pb.ListProposalsResponse(proposals=listed, next_page_token=token)
 
         return await self._database.read(read)

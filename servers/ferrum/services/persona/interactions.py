@@ -12,6 +12,7 @@ from ferrum.client import CallContext
 from ferrum.core.database import Database, Transaction
 from ferrum.core.paging import Page
 from ferrum.engines.retrieval import Corpus, Passage
+from ferrum.services.persona.pages import filled
 from ferrum.services.persona.values import one_line, source_columns, source_in, tidy
 
 _MAX_HITS = 1000
@@ -60,13 +61,13 @@ class Interactions:
         return await self._database.write(write)
 
     async def latest(self, namespace: str, page: Page) -> pb.SearchInteractionsResponse:
-        def read(transaction: Transaction) -> list[pb.Interaction]:
+        def read(transaction: Transaction) -> dict[int, pb.Interaction]:
             log = transaction.tables["interactions"]
-            query = select(log).filter_by(namespace=namespace).order_by(log.c.passage.desc())
-            rows = transaction.sql.execute(page.of_ordered(query)).all()
-            return list(self._entries(transaction, rows).values())
+            query = page.of_numbered(select(log).filter_by(namespace=namespace), log.c.passage)
+            return self._entries(transaction, transaction.sql.execute(query).all())
 
-        listed, token = page.fill(await self._database.read(read))
+        entries = await self._database.read(read)
+        listed, token = filled(page, entries.values(), list(entries))
         return pb.SearchInteractionsResponse(interactions=listed, next_page_token=token)
 
     async def search(self, namespace: str, query: str, page: Page) -> pb.SearchInteractionsResponse:

@@ -137,7 +137,7 @@ class PersonaService(Service):
     async def list_proposals(
         self, request: pb.ListProposalsRequest, context: CallContext
     ) -> pb.ListProposalsResponse:
-        return await self._decisions.pending(Page.of(request), context)
+        return await self._decisions.pending(request, context)
 
     async def decide(self, request: pb.DecideRequest, context: CallContext) -> pb.DecideResponse:
         return pb.DecideResponse(asset=await self._decisions.decide(request, context))

@@ -10,6 +10,7 @@ from ferrum.core.database import Transaction
 from ferrum.core.paging import Page
 from ferrum.core.times import now
 from ferrum.services.persona.history import History, Version, tally_in
+from ferrum.services.persona.pages import filled
 from ferrum.services.persona.revising import Evidence, from_template
 from ferrum.services.persona.values import Key, Words, one_line, source_columns, source_in
 
@@ -94,13 +95,15 @@ def configure(history: History, request: pb.ConfigureSkillRequest) -> pb.Skill:
 
 def list_feedback(history: History, page: Page) -> pb.ListFeedbackResponse:
     feedback = history.transaction.tables["feedback"]
-    query = select(feedback).filter_by(asset=history.asset.id).order_by(feedback.c.id.desc())
-    listed, token = page.fill(
+    query = page.of_numbered(select(feedback).filter_by(asset=history.asset.id), feedback.c.id)
+    rows = history.transaction.sql.execute(query).all()
+    reports = (
         pb.Feedback(
             version=row.version, success=row.success, comment=row.comment, source=source_in(row)
         )
-        for row in history.transaction.sql.execute(page.of_ordered(query)).all()
+        for row in rows
     )
+    listed, token = filled(page, reports, [row.id for row in rows])
     return pb.ListFeedbackResponse(feedback=listed, next_page_token=token)
 
 

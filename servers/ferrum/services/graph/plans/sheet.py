@@ -29,6 +29,10 @@ _BY_KEY = text(f"{_STEPS} plan_id = :plan AND key = :key")
 _BY_STATUS = text(f"{_STEPS} plan_id = :plan AND status = :status ORDER BY position LIMIT :limit")
 _LAPSED = text(f"{_STEPS} plan_id = :plan AND expires_at <= :now")
 _PAGE = text(f"{_STEPS} plan_id = :plan ORDER BY position LIMIT :limit OFFSET :offset")
+_AFTER = text(
+    f"{_STEPS} plan_id = :plan AND position > CAST(:position AS BIGINT) "
+    "ORDER BY position LIMIT :limit"
+)
 _DEPENDANTS = text(
     f"SELECT {columns(StepRow)} FROM plan_dependencies JOIN plan_steps ON node = step "
     "WHERE prerequisite = :node"
@@ -72,6 +76,9 @@ class Sheet:
 
     def page(self, offset: int, limit: int) -> list[StepRow]:
         return self._select(_PAGE, offset=offset, limit=limit)
+
+    def after(self, position: int, limit: int) -> list[StepRow]:
+        return self._select(_AFTER, position=position, limit=limit)
 
     def dependants(self, step: StepRow) -> list[StepRow]:
         return self._select(_DEPENDANTS, node=step.node)
