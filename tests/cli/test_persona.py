@@ -2,11 +2,13 @@ import asyncio
 import json
 import re
 from contextlib import aclosing
+from dataclasses import replace
 
 import pytest
 
 from ferrum.api.persona.v1 import persona_pb2 as pb
 from ferrum.client import Ferrum
+from ferrum.client.context import AGENT
 from ferrum.host.host import Host
 from tests.anthropic_mock import AnthropicMock
 
@@ -110,3 +112,14 @@ def test_the_list_of_all_approvals_shows_a_proposal_without_its_colours(cli, pro
     propose(name="review", text="Be brief.")
     shown = cli("approvals").stdout
     assert (len(digests(shown)), "x1b" in shown) == (1, False)
+
+
+def test_the_prompts_that_a_team_installed_are_shown(persona, settings, environ, context):
+    async def install():
+        async with aclosing(Host(settings, environ)) as host:
+            team = Ferrum(host, replace(context, scopes=context.scopes | {AGENT}))
+            await team.persona.use_skill(name="planner", namespace="team", bundled="Plan it.")
+
+    asyncio.run(install())
+    assert "| Plan it." in persona("list", "-n", "team")
+    assert "in force. From Ferrum" in persona("show", "skill", "planner", "-n", "team")

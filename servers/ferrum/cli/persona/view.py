@@ -19,6 +19,7 @@ _AUTHORS = {
     pb.AUTHOR_AGENT: "an agent",
     pb.AUTHOR_MODEL: "Ferrum, with a model",
     pb.AUTHOR_TEMPLATE: "Ferrum, without a model",
+    pb.AUTHOR_BUNDLED: "Ferrum, as it came",
 }
 
 
