@@ -71,6 +71,14 @@ async def test_each_bad_file_is_reported_with_its_cause_and_stops_nothing(librar
     assert await library.cites("yak") == ["half.pdf#page=1"]
 
 
+@pytest.mark.parametrize("between", ["\nVersion: GnuPG v2\n\n", "\n> ", '\\n" +\n    "', "\\r\\n"])
+def test_a_private_key_is_known_behind_headers_and_quotes(between):
+    edge = "-----BEGIN " + "PGP PRIVATE KEY BLOCK-----"
+    with pytest.raises(UnreadableError, match="private key"):
+        parse(".txt", f"{edge}{between}{'A' * 64}".encode())
+    assert parse(".txt", f"It begins with {edge}{between}and so on.".encode())
+
+
 SABOTAGED = """
 import os
 from ferrum.services.knowledge import parsing

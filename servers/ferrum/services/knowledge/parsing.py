@@ -19,7 +19,12 @@ from ferrum.services.knowledge.formats.pdf import pdf
 MAX_CHUNKS = 20_000
 
 _MAX_MEMORY_BYTES = 2 * 1024**3
-_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(\s|\\n)+[\w+/:-]{10}")
+# Its first line may come after PGP's headers, or be quoted in a letter or a program.
+_PRIVATE_KEY = re.compile(
+    r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----"
+    r"((\s|\\n)+[\w+/:-]{10}|((?!-----).){0,500}?[A-Za-z0-9+/]{60})",
+    re.DOTALL,
+)
 
 
 def parse(suffix: str, data: bytes) -> list[Chunk]:
