@@ -54,6 +54,17 @@ async def test_a_write_that_began_first_and_commits_late_isnt_missed(start):
     assert sorted(await reader.find("word")) == ["quick word", "slow word"]
 
 
+@on_sqlite_only
+async def test_a_database_that_was_replaced_is_indexed_afresh(process, start):
+    await process.add("old word")
+    assert await process.find("word") == ["old word"]
+    start().database.set_aside()
+    restored = start()
+    await restored.add("of another scope", scope="other")
+    await restored.add("new word")
+    assert await process.find("word") == ["new word"]
+
+
 @pytest.mark.long
 @on_sqlite_only
 async def test_what_was_stored_without_this_model_is_embedded_later(
@@ -77,8 +88,13 @@ async def test_a_long_backlog_is_worked_off_behind_searches_that_say_so(
 ):
     await start(replace(settings, embedding_model="none")).add(*(f"note {n}" for n in range(40)))
     monkeypatch.setattr(backlog, "WAIT_SECONDS", 0)
+    searched, whole_text = threading.Event(), backlog.whole_text
+    monkeypatch.setattr(backlog, "whole_text", lambda *it: searched.wait() and whole_text(*it))
     process = start()
-    assert (await process.find("note 7"))[0] == "note 7"
+    try:
+        assert (await process.find("note 7"))[0] == "note 7"
+    finally:
+        searched.set()
     assert "still being embedded" in process.found.note
 
     async def is_whole():

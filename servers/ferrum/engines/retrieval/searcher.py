@@ -82,7 +82,7 @@ class Searcher:
             # It is off the list meanwhile, so that one that fails midway is built afresh.
             shelf = self._shelves.pop(scope, None)
             self._current.pop(scope, None)
-            if shelf is None or not shelf.can_follow(until):
+            if shelf is None or not shelf.can_follow(transaction, until):
                 shelf = Shelf(scope)
             shelf.catch_up(transaction, until)
             if dimensions:

@@ -28,6 +28,7 @@ class Shelf:
         self._thread_of: dict[int, str] = {}
         self._threads: dict[str, list[int]] = {}
         self._rows_until = self._vectors_until = 0
+        self._tables: object = None
 
     def __len__(self) -> int:
         return len(self._thread_of)
@@ -40,11 +41,12 @@ class Shelf:
         place = bisect_left(thread, id)
         return thread[max(0, place - before) : place + after + 1]
 
-    def can_follow(self, clock: int) -> bool:
-        """False if the clock has gone back, as it does when a backup is restored."""
-        return clock >= self._rows_until
+    def can_follow(self, transaction: Transaction, clock: int) -> bool:
+        """False if the database was opened anew or its clock went back, as after a restore."""
+        return transaction.tables is self._tables and clock >= self._rows_until
 
     def catch_up(self, transaction: Transaction, until: int) -> None:
+        self._tables = transaction.tables
         if until == self._rows_until:
             return
         stale: set[int] = set()
