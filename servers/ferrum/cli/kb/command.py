@@ -10,6 +10,7 @@ import click
 
 from ferrum.api.knowledge.v1 import knowledge_pb2 as pb
 from ferrum.api.knowledge.v1.knowledge_client import KnowledgeClient
+from ferrum.cli.common.embeddings import finishing_download
 from ferrum.cli.common.formats import count
 from ferrum.cli.common.json_output import print_json
 from ferrum.cli.common.options import json_option, limit_option
@@ -52,6 +53,7 @@ def command() -> None:
 @_one_library
 @json_option
 @with_session
+@finishing_download
 async def add(session: Session, path: str, library: str, as_json: bool) -> int:
     """Index a file or a folder. Exits 1 if a file couldn't be read; the others are indexed."""
     async with _knowledge(session) as knowledge:
@@ -63,6 +65,7 @@ async def add(session: Session, path: str, library: str, as_json: bool) -> int:
 @_any_library
 @json_option
 @with_session
+@finishing_download
 async def sync(session: Session, library: str, as_json: bool) -> int:
     """Index what is new or changed, and drop what is gone. Exits 1 if a file couldn't be read."""
     async with _knowledge(session) as knowledge:
@@ -76,6 +79,7 @@ async def sync(session: Session, library: str, as_json: bool) -> int:
 @limit_option(5, 100)
 @json_option
 @with_session
+@finishing_download
 async def search(session: Session, query: str, library: str, limit: int, as_json: bool) -> int:
     """Show the passages nearest to a query. Exits 1 if there is none."""
     async with _knowledge(session) as knowledge:
@@ -96,6 +100,7 @@ async def search(session: Session, query: str, library: str, limit: int, as_json
 )
 @json_option
 @with_session
+@finishing_download
 async def ask(session: Session, question: str, library: str, model: str, as_json: bool) -> int:
     """Answer a question from the library, with citations. Exits 1 if it has no answer."""
     async with _knowledge(session, model) as knowledge:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from google.protobuf.message import Message
 
 from ferrum.api.memory.v1.memory_client import MemoryClient
+from ferrum.cli.common.embeddings import finishing_download
 from ferrum.cli.common.options import json_option, namespace_option, root_option
 from ferrum.cli.common.output import show
 from ferrum.cli.common.places import Where, here
@@ -31,6 +32,7 @@ def in_namespace(work: _Command) -> Callable[..., None]:
     @root_option
     @json_option
     @with_session
+    @finishing_download
     @wraps(work)
     async def run(
         session: Session, namespace: str, root: str | None, as_json: bool, **arguments: Any

@@ -8,6 +8,7 @@ import click
 from google.protobuf.message import Message
 
 from ferrum.api.persona.v1 import persona_pb2 as pb
+from ferrum.cli.common.embeddings import finishing_download
 from ferrum.cli.common.json_output import print_json
 from ferrum.cli.common.options import json_option
 from ferrum.cli.common.session import Session, with_session
@@ -43,4 +44,4 @@ def as_person(command: Callable[..., Awaitable[Answer]]) -> Callable[..., None]:
         else:
             click.echo(words)
 
-    return json_option(with_session(run))
+    return json_option(with_session(finishing_download(run)))

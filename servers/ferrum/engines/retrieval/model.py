@@ -17,6 +17,7 @@ _TOKENIZER = "tokenizer.json"
 # From the start of a download. Calls wait this long for it, and then go on without the model.
 _WAIT_SECONDS = 20
 _RETRY_SECONDS = 300
+_HUB_SECONDS = 10
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +40,12 @@ class Model:
             if self._encoder is None and time.monotonic() >= self._retry_at:
                 self._encoder = self._load()
             return self._encoder
+
+    def is_downloading(self, after_seconds: float = 0) -> bool:
+        if self._download is None:
+            return False
+        self._download.join(after_seconds)
+        return self._download.is_alive()
 
     def _load(self) -> "Encoder | None":
         if not (files := self.files() or self._downloaded()):
@@ -89,7 +96,7 @@ class Model:
         huggingface_hub.utils.disable_progress_bars()  # type: ignore[attr-defined]
         try:
             # This fails at once if the hub is out of reach, where a download would retry.
-            commit = huggingface_hub.model_info(self.name).sha
+            commit = huggingface_hub.model_info(self.name, timeout=_HUB_SECONDS).sha
             present = huggingface_hub.list_repo_files(self.name, revision=commit)
             weights = next((name for name in _WEIGHTS if name in present), None)
             if weights is None or _TOKENIZER not in present:
