@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 
-from ferrum.engines.retrieval import dates
+from ferrum.engines.retrieval import dates, searcher
 
 SHA = "9fceb02d0ae598e95dc970b74767f19372d61af8"
 WANTED = {
@@ -93,8 +94,9 @@ async def test_a_lone_entry_isnt_beaten_for_having_no_neighbours(process):
     assert (await process.find("tabs indent"))[0] == "Tabs indent"
 
 
-async def test_a_date_in_the_query_picks_among_equals(process):
-    now = datetime.now(UTC)
+async def test_a_date_in_the_query_picks_among_equals(process, monkeypatch):
+    now = datetime(2026, 3, 1, tzinfo=UTC)
+    monkeypatch.setattr(searcher, "datetime", SimpleNamespace(now=lambda zone: now))
     times = {"A": datetime(2023, 5, 8, tzinfo=UTC), "B": datetime(2023, 7, 8, tzinfo=UTC)}
     for name, time in {
         **times,

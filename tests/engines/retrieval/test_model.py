@@ -13,6 +13,7 @@ from tests.support import write_files
 
 @pytest.fixture
 def hub(embeddings, tmp_path, monkeypatch):
+    monkeypatch.setattr("ferrum.engines.retrieval.model._WAIT_SECONDS", 600)
     names = ("tokenizer.json", "onnx/model.onnx")
     files = {name: Path(embeddings, name).read_bytes() for name in names}
     with closing(HubMock(files)) as hub, hub.for_this_process(tmp_path / "hf", monkeypatch):

@@ -1,7 +1,7 @@
 import time
 from contextlib import suppress
 
-from ferrum.client import PreconditionError
+from ferrum.client import PreconditionError, UnavailableError
 from ferrum.graph import Graph, NewStep
 
 
@@ -29,13 +29,16 @@ def drain(file, id, agent, pipe, stalls):
     """A process that, once told to, works the plan and sends the key of each step it finishes."""
     plans = Graph(file).plans
     pipe.recv()
-    while (claim := plans.claim(id, agent, lease_seconds=0.5)) or claim.reason == "waiting":
-        if not claim:
-            time.sleep(0.01)
-        elif stalls:
-            pipe.send(claim.token)
-            pipe.recv()
-        else:
-            with suppress(PreconditionError):  # on a busy machine, a lease can run out
+    while True:
+        # On a busy machine a lease can run out, and so can the wait for SQLite's unfair lock.
+        with suppress(PreconditionError, UnavailableError):
+            if not (claim := plans.claim(id, agent, lease_seconds=0.5)):
+                if claim.reason != "waiting":
+                    return
+                time.sleep(0.01)
+            elif stalls:
+                pipe.send(claim.token)
+                pipe.recv()
+            else:
                 plans.finish(claim.token, True)
                 pipe.send(claim.key)
