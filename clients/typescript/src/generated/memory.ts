@@ -280,7 +280,7 @@ export interface GetMemoryResponse {
   nextPageToken: string;
 }
 
-/** What to erase. What several fields name is all erased. */
+/** What to erase. Just one of `ids`, `key`, `session_id` and `everything` names it. */
 export interface ForgetMemoriesRequest {
   /** These memories. */
   ids?: readonly string[];

@@ -633,7 +633,7 @@ Global___GetMemoryResponse: _TypeAlias = GetMemoryResponse  # noqa: Y015
 
 @_typing.final
 class ForgetMemoriesRequest(_message.Message):
-    """What to erase. What several fields name is all erased."""
+    """What to erase. Just one of `ids`, `key`, `session_id` and `everything` names it."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
