@@ -236,6 +236,20 @@ async def test_revoking_stops_closing_and_what_is_closed_already(desk, what, why
 
 
 @on_sqlite_alone
+async def test_a_merchant_whose_only_key_is_revoked_is_not_taken_for_a_stranger(desk):
+    mandate = await desk.approved()
+    await desk.operator.revoke(id=shop.SELLER.public.kid)
+    for jwt in (offer(), offer(key=shop.STRANGER)):
+        assert (await desk.close(mandate, jwt)).reason == "untrusted_issuer"
+        with pytest.raises(PreconditionError, match="isn't trusted"):
+            await desk.agent.propose_mandate(
+                purpose="x", checkout_jwt=jwt, instruments=mandate.proposal.instruments
+            )
+    await desk.trust(shop.STRANGER, keys.ROLE_MERCHANT, "shop")
+    assert not (await desk.close(mandate, offer(key=shop.STRANGER))).reason
+
+
+@on_sqlite_alone
 async def test_rotation_keeps_earlier_mandates_usable(desk):
     old = await desk.approved()
     await desk.operator.make_key(role=keys.ROLE_AGENT)

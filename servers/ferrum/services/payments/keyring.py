@@ -11,6 +11,8 @@ from ferrum.api.payments.v1 import keys_pb2 as pb
 from ferrum.client import InvalidArgumentError, LimitExceededError, NotFoundError, PreconditionError
 from ferrum.core import times
 from ferrum.core.database import Transaction
+from ferrum.services.payments.ap2.checkout import Checkout
+from ferrum.services.payments.ap2.clock import Clock
 from ferrum.services.payments.ap2.es256 import PrivateKey, PublicKey
 from ferrum.services.payments.ap2.refusal import RefusedError, quoted
 from ferrum.services.payments.ap2.trust import Trust
@@ -49,6 +51,14 @@ class Keyring:
             verifiers=keys(pb.ROLE_VERIFIER),
             owners={row.kid: row.owner for row in rows if row.owner},
         )
+
+    def screen_checkout(self, checkout_jwt: str, clock: Clock) -> None:
+        """A merchant whose keys are all revoked is still known, and so must have signed."""
+        trust, merchant = self.trust(), Checkout.in_jwt(checkout_jwt).merchant
+        revoked = {row.owner for row in self._rows(role=pb.ROLE_MERCHANT, revoked=True)}
+        if merchant and merchant.id in revoked:
+            trust.check_checkout(checkout_jwt, clock)
+        trust.screen_checkout(checkout_jwt, clock)
 
     def audience(self) -> str:
         return self._last_owner(pb.ROLE_VERIFIER) or _AUDIENCE

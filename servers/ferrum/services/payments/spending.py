@@ -40,7 +40,7 @@ def close(
     key = keyring.own_key(json.loads(mandate.holder_jwk)["kid"])
     offer, opened = request.checkout_jwt.strip(), digest(mandate.checkout)
     merchant, processor = (Challenge(**stated(c)) for c in (request.merchant, request.processor))
-    trust.screen_checkout(offer, clock)
+    keyring.screen_checkout(offer, clock)
     whole, paying = not request.withhold_choices, _payment(mandate, offer, request)
     checkout, payment = (
         read_chain(token, trust.issuers, clock, None)

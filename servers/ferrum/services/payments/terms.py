@@ -22,7 +22,7 @@ from ferrum.services.payments.ap2.mandates import (
 from ferrum.services.payments.ap2.model import Instrument, Item, Merchant, Pisp
 from ferrum.services.payments.ap2.money import Amount
 from ferrum.services.payments.ap2.refusal import RefusedError
-from ferrum.services.payments.ap2.trust import Trust
+from ferrum.services.payments.keyring import Keyring
 
 _HOUR = 3600
 _FOR_ONE_CHECKOUT = {"purpose", "checkout_jwt", "instruments", "valid_for_seconds", "request_id"}
@@ -61,11 +61,13 @@ class Draft:
         return checkout, sign_root(self.payment_after(checkout), person)
 
 
-def check_feasible(terms: pb.ProposeMandateRequest, draft: Draft, trust: Trust, now: float) -> None:
+def check_feasible(
+    terms: pb.ProposeMandateRequest, draft: Draft, keyring: Keyring, now: float
+) -> None:
     """So that the person isn't asked for what no purchase could meet."""
     draft.sign(PrivateKey())
     if not isinstance(payment := draft.payment, OpenPayment):
-        trust.screen_checkout(terms.checkout_jwt.strip(), Clock(now))
+        keyring.screen_checkout(terms.checkout_jwt.strip(), Clock(now))
         return
     if terms.not_after and instant(terms.not_after) < now:
         message = f"`not_after` is {in_words(instant(terms.not_after))}, which has passed"

@@ -48,7 +48,7 @@ class Wallet:
     def propose(self, terms: ProposeMandateRequest) -> pb.Mandate:
         holder_jwk = json.dumps(self._keyring.current(ROLE_AGENT).public.jwk)
         now = int(time.time())
-        check_feasible(terms, Draft.of(terms, holder_jwk, now), self._keyring.trust(), now)
+        check_feasible(terms, Draft.of(terms, holder_jwk, now), self._keyring, now)
         own = {"principal": self._context.principal, "state": pb.MANDATE_STATE_PROPOSED}
         waiting = select(func.count()).select_from(self._mandates).filter_by(**own)
         if self._sql.execute(waiting).scalar_one() >= _MAX_WAITING:
