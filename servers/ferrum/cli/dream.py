@@ -37,7 +37,7 @@ async def command(
     """Learn from this repository's episodes: those of runs, and those of `ferrum import`.
 
     It finds repeated failures and what mended them, has a model reflect on them if one is at hand,
-    and puts the lessons on trial. No model is downloaded unless --model names it.
+    and puts the lessons on trial. No model is downloaded to reflect unless --model names it.
     """
     cancel_on_signals()
     learning = call.ferrum.using(replace(call.ferrum.context, patience=PATIENCE_SECONDS)).learning

@@ -85,10 +85,19 @@ async def test_a_failure_that_repeats_across_dreams_is_found_and_then_merged(fer
 
 async def test_twenty_are_replayed_by_priority_and_then_fade(ferrum):
     for number in range(30):
-        await log(ferrum, f"Task {number}", priority=1000 if number < 20 else 10**-9)
+        await log(ferrum, f"Task {number}", priority=10**9 if number < 20 else 10**-9)
     assert (await dream(ferrum)).episodes == 20
     episodes = (await ferrum.memory.list_episodes(limit=30)).episodes
-    assert [one.priority for one in episodes] == pytest.approx([10**-9] * 10 + [100] * 20)
+    assert [one.priority for one in episodes] == pytest.approx([10**-9] * 10 + [10**8] * 20)
+
+
+async def test_a_runs_failures_come_first_however_many_pages_it_has(ferrum):
+    run = ferrum.using(replace(ferrum.context, run_id="night"))
+    failed = await log(run, "The first task", priority=1)
+    for number in range(16):
+        await log(run, f"Task {number}", priority=0.01, test_result="." * 2000)
+    await dream(ferrum, run_id="night", episodes=1)
+    assert (await ferrum.memory.get_episode(id=failed)).episode.priority == pytest.approx(0.1)
 
 
 async def test_steps_that_passing_episodes_share_become_a_skill(ferrum):

@@ -297,6 +297,10 @@ def test_only_a_test_command_s_own_exit_status_is_an_outcome(command, code, outc
 def test_an_edit_after_the_tests_makes_the_outcome_unknown():
     assert read([*ran("pytest"), *used("Edit", {"file_path": "a"}, "")])[0].outcome == "unknown"
     assert read([*ran("pytest"), *ran("sed -i s/a/b/ c")])[0].outcome == "unknown"
+    for line in ("cat <<'E' > a.py\nx\nE", "cd a && cat >> a.py <<E\nx\nE"):
+        assert read([*ran("pytest"), *ran(line)])[0].outcome == "unknown"
+    for line in ("git commit -m \"$(cat <<'E'\na > b\nE\n)\"", "cat a > /tmp/b", "cat <<E >&2\nE"):
+        assert read([*ran("pytest"), *ran(line)])[0].outcome == "passed"
     tested = used("mcp__ferrum__run_tests", {}, '{"status":"passed","passed":3}')
     assert read([*used("Edit", {"file_path": "a"}, ""), *tested])[0].outcome == "passed"
 

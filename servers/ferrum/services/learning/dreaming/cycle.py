@@ -11,7 +11,7 @@ from itertools import islice
 
 from ferrum.api.common.v1.progress_pb2 import Progress
 from ferrum.api.learning.v1 import lessons_pb2 as pb
-from ferrum.api.memory.v1.memory_pb2 import EpisodePriority
+from ferrum.api.memory.v1.memory_pb2 import Episode, EpisodePriority
 from ferrum.api.metering.v1.metering_pb2 import UNIT_USD, Labels
 from ferrum.client import FerrumError, InvalidArgumentError, NotFoundError
 from ferrum.services.learning import episodes
@@ -92,13 +92,18 @@ class Dream:
     async def _choose(self) -> dict[str, float]:
         """The ids of the episodes to replay, with their priorities."""
         wanted, run_id = self._request.episodes or _EPISODES, self._request.run_id
-        found = []
-        if run_id:
-            listed = await self._memory.list_episodes(run_id=run_id, limit=200, **self._where)
-            found += sorted(listed.episodes, key=lambda episode: -episode.priority)
+        found: list[Episode] = []
+        token = ""
+        while run_id:
+            page = await self._memory.list_episodes(
+                run_id=run_id, limit=200, page_token=token, **self._where
+            )
+            found += page.episodes
+            if not (token := page.next_page_token):
+                break
+        found.sort(key=lambda episode: -episode.priority)
         drawn = await self._memory.replay_episodes(limit=_DRAWS, **self._where)
         found += [sample.episode for sample in drawn.samples]
-        token = ""
         # Draws are with replacement, so they may miss some even where there is room for all.
         while drawn.samples and len({episode.id for episode in found}) < wanted:
             page = await self._memory.list_episodes(limit=200, page_token=token, **self._where)

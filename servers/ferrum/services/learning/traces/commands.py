@@ -33,7 +33,10 @@ _TEST = re.compile(rf"(?>(?:{_WRAPPERS}) )*+(?:\S*[/\\])?(?:{_RUNNERS})(?:\.exe)
 _RUNS_NONE = re.compile(r" (?:--(?:help|version|collect-only|co|no-run|listTests|list)|-h)(?= |$)")
 _REDIRECTION = re.compile(r"\d?[<>]&[\d-]|&>")
 _HERE_DOCUMENT = re.compile(r"<<-?\s*['\"]?(\w+)['\"]?(.*)\n(?s:.*?)(?:^\s*\1$|\Z)", re.MULTILINE)
-_IN_PLACE = re.compile(r"\b(?:sed|perl)(?: -\w+)* -\w*i\b")
+_EDITS = re.compile(
+    r"\b(?:sed|perl)(?: -\w+)* -\w*i\b|\bcat +(?:<<-? ?['\"]?\w+['\"]? *>(?!&)|>>? ?[^\s<]+ *<<)"
+)
+"""In place, or from a here-document."""
 
 
 def command_of(tool: str, arguments: Json) -> str:
@@ -88,7 +91,7 @@ def outcome_of(calls: Sequence[Call]) -> tuple[Outcome, str]:
         if (outcome := _tested(call.command, call.exit_code)) is not None:
             said = f"{outcome}: `{call.command[:200]}` exited with {call.exit_code}"
             return outcome, "" if outcome is Outcome.UNKNOWN else said
-        if (call.edited or _IN_PLACE.search(call.command)) and not call.failed:
+        if (call.edited or _EDITS.search(call.command)) and not call.failed:
             break
     return Outcome.UNKNOWN, ""
 
