@@ -13,6 +13,7 @@ from ferrum.client import Ferrum, InvalidArgumentError, to_json
 from ferrum.host.host import Host
 from tests.services.experiments.samples import SIX
 from tests.services.learning.episodes import log_wrong_command
+from tests.support import write_files
 
 
 def test_from_episodes_to_an_instructions_file(cli, settings, environ, context, workspace):
@@ -66,6 +67,25 @@ def test_set_ups_as_they_are_typed(tmp_path):
     for wrong in ("claude", "lessons=some", "model=", "command= "):
         with pytest.raises(InvalidArgumentError):
             arm_of(wrong, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("typed", "removed"),
+    [
+        ("../AGENTS.md", {"AGENTS.md"}),
+        ("../../link/AGENTS.md", {"AGENTS.md"}),
+        ("../CLAUDE.md", {"CLAUDE.md", "AGENTS.md"}),
+        ("../../AGENTS.md", set()),
+    ],
+)
+def test_instructions_leave_the_trees_by_whatever_path_they_are_named(
+    tmp_path, monkeypatch, typed, removed
+):
+    write_files(tmp_path, {"top/AGENTS.md": "Use tabs.", "top/src/a.py": "", "AGENTS.md": "Hi."})
+    (tmp_path / "top/CLAUDE.md").symlink_to("AGENTS.md")
+    (tmp_path / "link").symlink_to("top")
+    monkeypatch.chdir(tmp_path / "top/src")
+    assert set(arm_of(f"instructions={typed}", tmp_path / "top")[1]) == removed
 
 
 def test_a_comparison_states_its_cost_first_pauses_and_is_reported(cli, no_daemon, workspace):

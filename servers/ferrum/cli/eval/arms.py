@@ -42,13 +42,21 @@ def arm_of(text: str, repository: Path) -> tuple[pb.Arm, list[str]]:
             case "instructions":
                 file = Path(value).expanduser().absolute()
                 arm.instructions = read_document(file)
-                if file.name.lower() in _READ_BY_AGENTS and file.is_relative_to(repository):
-                    without.append(file.relative_to(repository).as_posix())
+                without += _read_by_agents(file, repository)
             case _:
                 raise InvalidArgumentError(f"{part!r} is no part of a set-up. {HELP}")
     if arm.agent.lower() in BUILT_IN and not arm.agent_command:
         arm.model = model_name(arm.model)
     return arm, without
+
+
+def _read_by_agents(file: Path, repository: Path) -> list[str]:
+    """Its names in the repository. CLAUDE.md is often a link to AGENTS.md."""
+    return [
+        one.relative_to(repository).as_posix()
+        for one in dict.fromkeys([file.parent.resolve() / file.name, file.resolve()])
+        if one.name.lower() in _READ_BY_AGENTS and one.is_relative_to(repository)
+    ]
 
 
 def _set_lessons(arm: pb.Arm, value: str) -> None:
