@@ -11,20 +11,26 @@ from ferrum.api.agent.v1.agent_pb2 import Caps
 from ferrum.api.agent.v1.exercise_pb2 import Exercise
 from ferrum.api.evals.v1.evals_pb2 import VERDICT_INCONCLUSIVE, Selection
 from ferrum.api.experiments.v1 import experiments_pb2 as pb
+from ferrum.api.learning.v1.learning_client import LearningClient
+from ferrum.api.learning.v1.lessons_pb2 import DreamReport, DreamResponse
 from ferrum.api.metering.v1.metering_pb2 import UNIT_TOKENS, Labels
-from ferrum.api.team.v1.workflow_pb2 import Setup
+from ferrum.api.team.v1.workflow_pb2 import MEMORY_PERSISTENT, Setup
 from ferrum.client import (
     InvalidArgumentError,
+    LimitExceededError,
     NotFoundError,
     PermissionDeniedError,
     PreconditionError,
     to_json,
 )
 from ferrum.client.context import OPERATOR, USE
+from ferrum.services.experiments.trials import Bench
+from tests.services.experiments.conftest import answer
 from tests.services.experiments.samples import SIX, arm, exercise
 from tests.support import eventually
 
 COMPARE = {"design": pb.DESIGN_COMPARE, "exercises": SIX, "a": arm(), "b": arm()}
+WITH_A_TEAM = COMPARE | {"b": arm(team=Setup(memory=MEMORY_PERSISTENT))}
 
 
 def status(state):
@@ -60,16 +66,21 @@ async def test_a_comparison_obeys_its_budget_resumes_and_answers(
         labels=Labels(run=paused.id), unit=UNIT_TOKENS, limit="900000"
     )
 
-    await ferrum.experiments.start_experiment(resume=paused.id)
-    await eventually(lambda: len(host.requests) >= 2)
-    assert (await ferrum.experiments.stop_experiment()).stopped == [paused.id]
-    stopped, asked = (await ferrum.experiments.get_experiment()).experiment, len(host.requests)
-    assert status(stopped) == "cancelled"
+    release = threading.Event()
+    host.reply = lambda body: (len(host.requests) != 2 or release.wait()) and answer(body)
+    try:
+        await ferrum.experiments.start_experiment(resume=paused.id)
+        await eventually(lambda: len(host.requests) == 2, 120)
+        assert (await ferrum.experiments.stop_experiment()).stopped == [paused.id]
+    finally:
+        release.set()
+    stopped = (await ferrum.experiments.get_experiment()).experiment
+    assert (status(stopped), len(stopped.trials)) == ("cancelled", 1)
     assert not list((home / "clones").iterdir())
 
     done = await conduct(resume="latest")
     assert "Going by" in " ".join(done.notes)
-    assert (status(done), len(host.requests)) == ("finished", asked + 4 - len(stopped.trials))
+    assert (status(done), len(host.requests)) == ("finished", 5)
     assert [trial.arm for trial in done.trials] == ["a", "<told>", "<told>", "a"]
     result = done.comparisons[0].result
     assert (result.tasks, result.difference, len(result.flipped)) == (2, 1, 2)
@@ -150,6 +161,28 @@ async def test_a_wrong_request_begins_nothing(ferrum, conduct, change, error, wo
     assert not (await ferrum.experiments.list_experiments()).experiments
 
 
+async def test_a_token_that_can_make_no_namespace_is_refused_before_it_spends(ferrum, conduct):
+    limited = ferrum.using(replace(ferrum.context, namespaces=frozenset({"mine"})))
+    for request in ({"design": pb.DESIGN_CONTINUAL, "suite": "conventions"}, WITH_A_TEAM):
+        with pytest.raises(PermissionDeniedError, match="namespace of its own"):
+            await conduct(limited, **request, dry_run=True)
+
+
+async def test_what_cut_a_dream_short_is_still_said_after_a_resume(conduct, few_tasks, monkeypatch):
+    async def work(bench, trial, *_, **__):
+        if bench.state.dreams:
+            raise LimitExceededError("the budget is spent")
+
+    async def dream(*_, **__):
+        return DreamResponse(report=DreamReport(notes=["The model's part was cut short"]))
+
+    monkeypatch.setattr(Bench, "_work", work)
+    monkeypatch.setattr(LearningClient, "dream", dream)
+    exercises = [exercise(f"{role}{d}", d, role) for d in "xy" for role in ("learn", "probe")]
+    await conduct(design=pb.DESIGN_CONTINUAL, exercises=exercises, a=arm())
+    assert "cut short" in " ".join((await conduct(resume="latest")).notes)
+
+
 @pytest.mark.long
 class TestOnBothDatabases:
     @pytest.fixture
@@ -161,11 +194,11 @@ class TestOnBothDatabases:
     ):
         broken = Exercise(id="broken", text="Do", files={"a.py": ""}, tests=["missing.py"])
         release = threading.Event()
-        host.reply = lambda _: release.wait(60) and ""
+        host.reply = lambda _: release.wait() and ""
         request = COMPARE | {"exercises": [broken, *SIX]}
         working = asyncio.create_task(conduct(**request))
         try:
-            await eventually(lambda: host.requests)
+            await eventually(lambda: host.requests, 120)
             await ferrum.experiments.stop_experiment(id="latest")
             await working
             paused = await conduct(resume="latest", caps=Caps(seconds=0.2))

@@ -172,7 +172,8 @@ async def _dream(bench: Bench, setting: Setting, domain: str) -> None:
         episodes=200,
         namespace=state.namespace,
     )
-    state.notes.extend([f"After {domain}: {dreamt.report.summary}", *dreamt.report.notes])
+    said = (dreamt.report.summary, *dreamt.report.notes)
+    state.notes.extend(f"After {domain}: {one}" for one in said)  # a resume keeps these
     state.dreams += 1
     await bench.save()
 

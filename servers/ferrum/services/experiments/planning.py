@@ -70,6 +70,11 @@ def require_right(plan: pb.StartExperimentRequest, context: CallContext) -> None
             "only an operator may have a command as a set-up's agent; use `ferrum eval`",
             field="agent_command",
         )
+    has_team = plan.a.HasField("team") or plan.b.HasField("team")
+    if context.namespaces is not None and (has_team or plan.design != pb.DESIGN_COMPARE):
+        raise PermissionDeniedError(
+            "this experiment needs a namespace of its own; use a token that isn't limited to some"
+        )
 
 
 async def settings_of(

@@ -39,14 +39,19 @@ async def work(
     trial.measures.CopyFrom(workflow.measures)
     if not workflow.measures.spent.unpriced_calls:
         trial.cost = workflow.measures.spent.cost
-    if workflow.failure or workflow.state == team.STATE_CANCELLED:
-        blocked = workflow.failure in (team.FAILURE_ENVIRONMENT, team.FAILURE_UNSPECIFIED)
-        trial.status = agent.TASK_STATUS_BLOCKED if blocked else agent.TASK_STATUS_FAILED
-        trial.failure, trial.reason = to_json(workflow)["failure"], workflow.error[:500]
+    failure, error = to_json(workflow)["failure"], workflow.error[:500]
+    if workflow.failure == team.FAILURE_ENVIRONMENT or workflow.state == team.STATE_CANCELLED:
+        trial.status, trial.failure, trial.reason = agent.TASK_STATUS_BLOCKED, failure, error
         return
+    # After a failure, this only tells whether anyone could have done the task.
+    patch = b"" if workflow.failure else patch
     judged = await ferrum.agent.work_exercise(exercise=exercise, without=without, try_patch=patch)
     trial.status, trial.reason = judged.task.status, judged.task.reason[:500]
-    if trial.status != agent.TASK_STATUS_VERIFIED:
+    if trial.status == agent.TASK_STATUS_BLOCKED:
+        return
+    if workflow.failure:
+        trial.status, trial.failure, trial.reason = agent.TASK_STATUS_FAILED, failure, error
+    elif trial.status != agent.TASK_STATUS_VERIFIED:
         trial.failure = "wrong_result"
 
 

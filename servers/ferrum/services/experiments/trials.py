@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from ferrum.api.agent.v1 import agent_pb2 as agent
 from ferrum.api.agent.v1.exercise_pb2 import Exercise
 from ferrum.api.experiments.v1 import experiments_pb2 as pb
-from ferrum.client import Ferrum
+from ferrum.client import Ferrum, UnavailableError
 from ferrum.client.context import AGENT
 from ferrum.services.experiments import teams
 from ferrum.services.experiments.store import Store
@@ -36,6 +36,8 @@ class Bench:
     ) -> None:
         self.ferrum, self.plan, self.state, self._store = ferrum, plan, state, store
         self._done = {_key(trial) for trial in state.trials}
+        self._hindered: set[str] = set()
+        """The teams whose last trial, since the start or the resume, failed for its environment."""
 
     async def measure(
         self, setting: Setting, exercise: Exercise, round: int, *, reuse: bool = False
@@ -79,6 +81,7 @@ class Bench:
             await teams.work(
                 agents(self.ferrum), setting.arm, exercise, self.plan.without, namespace, trial
             )
+            self._pause_if_hindered_again(trial)
             cost = trial.cost
         else:
             attempts = _ATTEMPTS_TO_LEARN if trial.learning else self.plan.attempts or 1
@@ -97,6 +100,15 @@ class Bench:
         if cost:
             trial.cost = cost
         await self.take_over(trial)
+
+    def _pause_if_hindered_again(self, trial: pb.Trial) -> None:
+        """A team doesn't say whether its task is the cause, or an outage or a refused login."""
+        if trial.failure != "environment":
+            self._hindered.discard(trial.arm)
+        elif trial.arm in self._hindered:
+            raise UnavailableError(trial.reason)
+        else:
+            self._hindered.add(trial.arm)
 
     def _given_the_same(self, trial: pb.Trial) -> pb.Trial | None:
         earlier = (one for one in self.state.trials if one.status != agent.TASK_STATUS_BLOCKED)
