@@ -11,6 +11,7 @@ from tests.toolchains import NODE_TEST, package_json
 
 TESTED = package_json("node --test")
 MEMBERS = {"packages/a/package.json": TESTED, "packages/b/package.json": TESTED}
+APART = {"web/package.json": TESTED, "web/a.test.js": "", "tool/go.mod": "", "tool/a_test.go": ""}
 GLOB = {"workspaces": ["packages/*"]}
 XML = '<testsuite><testcase classname="Shop" name="sells"/></testsuite>'
 
@@ -34,6 +35,12 @@ def top(test=None, **fields):
         ({"go.mod": "", "tool/go.mod": "", "testdata/go.mod": ""}, [], ". tool"),
         ({"go.mod": "", "tool/go.mod": "", "tool/a_test.go": ""}, ["tool/a_test.go::T"], "tool"),
         (MEMBERS | {"ferrum.toml": '[packages."packages/a/"]'}, [], "packages/a"),
+        (APART, [], "tool web"),
+        (APART, ["web/a.test.js::a"], "web"),
+        (APART, ["web/a.test.js::a", "tool/a_test.go::T"], "web tool"),
+        (APART | {"test_a.py": ""}, ["test_a.py", "web", "tool"], ". web tool"),
+        (APART | {"web/test_a.py": ""}, ["web"], "."),
+        ({"test/package.json": TESTED, "test/a.js": ""}, ["test/a.js"], "."),
     ],
 )
 def test_which_folders_are_run(workspace, files, paths, expected):
@@ -109,3 +116,17 @@ async def test_a_workspace_runs_once_and_finds_its_siblings(run_tests, context, 
 
     assert answer["status"] == "passed", answer
     assert list(answer["by_id"]) == ["packages/a/a.test.js::a", "packages/b/b.test.js::b"]
+
+
+async def test_an_id_in_a_workspace_isnt_missed_by_the_script_at_the_top(run_tests):
+    require_program("npm")
+    files = top("node --test top.test.js") | {
+        "top.test.js": NODE_TEST + "test('top', () => {})",
+        "packages/b/b.test.js": NODE_TEST + "test('b', () => {})",
+    }
+    found, absent = "packages/b/b.test.js::b", "packages/b/b.test.js::absent"
+
+    answer = await run_tests(files, paths=[found, absent], all_results=True)
+
+    outcomes = [(result["id"], result["outcome"]) for result in answer["results"]]
+    assert outcomes == [(found, "passed"), (absent, "error")]

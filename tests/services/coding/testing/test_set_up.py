@@ -4,6 +4,8 @@ from dataclasses import replace
 import pytest
 
 from ferrum.client import Ferrum, PreconditionError
+from ferrum.services.coding.testing.packages import Packages
+from ferrum.services.coding.testing.set_up import set_up_steps
 from ferrum.services.runner import set_ups
 from tests.support import require_program, write_files
 from tests.toolchains import NODE_TEST, package_json
@@ -102,3 +104,12 @@ async def test_a_step_that_fails_says_why_and_is_not_kept(run_tests, workspace, 
         await run_tests()
 
     assert not (home / "set-ups").exists()
+
+
+def test_an_input_may_be_in_a_folder_that_is_otherwise_passed_over(workspace, home):
+    files = {"ferrum.toml": 'setup_command = "true"\nsetup_inputs = ["vendor/*", "**/*.sh"]'}
+    write_files(workspace, files | {"vendor/dep.tgz": "", "dist/built.sh": ""})
+
+    (step,) = set_up_steps(Packages([]), workspace, home)
+
+    assert list(step.inputs) == ["vendor/dep.tgz"]

@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from pathlib import Path
 
 from ferrum.api.coding.v1 import testing_pb2 as pb
@@ -131,16 +132,29 @@ class _Folder:
         needless = members and delegates and not projects.script(self.path, "pretest")
         # With no script at the top, a workspace's files are left to the workspace's own.
         strays = [one for one in own.targets if not any(_is_in(one, name) for name in members)]
+        further = [] if projects.script(self.path) else self._holders(strays, projects.script)
+        further = [name for name in further if SAMPLES.isdisjoint(name.split("/"))]
+        strays = [one for one in strays if not any(_is_in(one, name) for name in further)]
         targets = own.targets if projects.script(self.path) else strays
         if not needless and (tests := NodeTests.found(targets, self.path)):
             yield Package(self.name, tests)
         for at in filter(None, (own.inner(name, members) for name in members)):
             if tests := NodeTests.found(at.targets, at.path):
                 yield Package(at.name, tests, is_workspace=True)
+        for at in filter(None, map(own.inner, further)):
+            yield from at._javascript()
 
     def _go(self) -> Iterator[Package]:
-        if (self.path / "go.mod").is_file() or (self.path / "go.work").is_file():
+        if _has_go(self.path) or self._holders(self.targets, _has_go):
             yield from self._go_modules()
+
+    def _holders(self, targets: list[str], is_project: Callable[[Path], object]) -> list[str]:
+        """The outermost projects further down that the targets are in, Python's targets aside."""
+        holders = []
+        for target in (one for one in targets if not _has_python_tests([one], self.path)):
+            folders = accumulate(file_of(target).split("/"), "{}/{}".format)
+            holders += [one for one in folders if is_project(self.path / one)][:1]
+        return list(dict.fromkeys(holders))
 
     def _go_modules(self) -> Iterator[Package]:
         if own := self._only((".go",)):
@@ -160,6 +174,10 @@ class _Folder:
 
 def _is_in(path: str, folder: str) -> bool:
     return folder == "." or f"{path}/".startswith(f"{folder}/")
+
+
+def _has_go(folder: Path) -> bool:
+    return (folder / "go.mod").is_file() or (folder / "go.work").is_file()
 
 
 def _folder_name(name: str, workspace: Path) -> str:

@@ -13,7 +13,7 @@ from ferrum.services.coding.testing import node_tests
 from ferrum.services.coding.testing.events import LOG, artifact, reporter_inputs
 from ferrum.services.coding.testing.go_tests import GoTests
 from ferrum.services.coding.testing.projects import matches
-from ferrum.services.coding.testing.report import FAILING, Report, Tests, printable
+from ferrum.services.coding.testing.report import FAILING, NO_SUCH_TEST, Report, Tests, printable
 from ferrum.services.coding.testing.verdict import NOTHING_COLLECTED
 
 _FOLDER = ".ferrum-packages"
@@ -83,9 +83,22 @@ class Packages:
             return Report(whole.framework, broken="the tests damaged the file of their results")
         if job.exit_code:
             whole.broken = "the run ended before every package had its turn"
+        workspaces = tuple(
+            f"{self.packages[number].folder}/"
+            for number in runs
+            if self.packages[number].is_workspace
+        )
         for number, run in runs.items():
             package = self.packages[number]
             report = package.tests.read(run)
+            if not package.is_workspace:
+                # Whether a workspace has a test is for its own run to say.
+                report.results = [
+                    one
+                    for one in report.results
+                    if one.message != NO_SUCH_TEST
+                    or not package.placed(one.path).startswith(workspaces)
+                ]
             whole.results += _results(package, report, run)
             whole.hung |= report.hung
             whole.advice = whole.advice or report.advice

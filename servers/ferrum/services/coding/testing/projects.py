@@ -11,13 +11,13 @@ from ferrum.client.errors import InvalidArgumentError
 from ferrum.core.text import read_document
 from ferrum.engines.globs import compile_glob
 
-_NOT_THE_PROJECTS = frozenset(
-    {".git", "node_modules", "vendor", "testdata", "site-packages", "__pycache__", "dist", "target"}
-)
+_NOT_THE_PROJECTS = frozenset({".git", "node_modules", "site-packages", "__pycache__"})
+_ONLY_IF_NAMED = frozenset({"vendor", "testdata", "dist", "target"})
 
 
-def own_files(top: Path, hidden: bool = False) -> Iterator[str]:
+def own_files(top: Path, hidden: bool = False, named: Iterable[str] = ()) -> Iterator[str]:
     """Regular files, by their relative path. None is reached through a link."""
+    passed_over = _NOT_THE_PROJECTS | _ONLY_IF_NAMED.difference(named)
     pending = [""]
     while pending:
         try:
@@ -32,7 +32,7 @@ def own_files(top: Path, hidden: bool = False) -> Iterator[str]:
                 yield folder + entry.name
             elif (
                 entry.is_dir(follow_symlinks=False)
-                and entry.name not in _NOT_THE_PROJECTS
+                and entry.name not in passed_over
                 and (hidden or entry.name[0] != ".")
             ):
                 pending.append(f"{folder}{entry.name}/")

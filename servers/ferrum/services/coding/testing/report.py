@@ -10,6 +10,7 @@ from ferrum.api.runner.v1 import runner_pb2
 from ferrum.services.coding.testing.targets import file_of
 
 FAILING = (pb.TEST_OUTCOME_FAILED, pb.TEST_OUTCOME_ERROR)
+NO_SUCH_TEST = "there is no such test"
 
 
 @dataclass
@@ -57,7 +58,7 @@ def narrowed(report: Report, targets: Sequence[str]) -> Report:
     unloaded = {one.id for one in results}
     for id in () if report.broken else targets:
         if "::" in id and id not in found and file_of(id) not in unloaded:
-            message, outcome = "there is no such test", pb.TEST_OUTCOME_ERROR
+            message, outcome = NO_SUCH_TEST, pb.TEST_OUTCOME_ERROR
             results.append(pb.TestResult(id=id, path=file_of(id), outcome=outcome, message=message))
     dropped = any(one.outcome in FAILING for one in report.results)
     return replace(report, results=results, any_exit_code=dropped)

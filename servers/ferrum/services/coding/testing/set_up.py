@@ -114,7 +114,8 @@ def _inputs(
 ) -> dict[str, bytes]:
     paths = set(filter(manifest.fullmatch, own_files(workspace)))
     if globs:
-        paths |= {path for path in own_files(workspace, hidden=True) if matches(globs, path)}
+        files = own_files(workspace, hidden=True, named=re.split("[/{,}]", "/".join(globs)))
+        paths |= {path for path in files if matches(globs, path)}
     if (private := data_folder.resolve()).is_relative_to(workspace):
         paths = {path for path in paths if not (workspace / path).is_relative_to(private)}
     size = sum((workspace / path).stat().st_size for path in paths)
