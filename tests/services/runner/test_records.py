@@ -13,6 +13,7 @@ from ferrum.client import Ferrum, InvalidArgumentError, NotFoundError, Unavailab
 from ferrum.client.context import OPERATOR, USE
 from ferrum.host.host import Host
 from ferrum.services.runner import jobs
+from ferrum.services.runner.snapshots import Snapshots
 from ferrum.services.runner.store import JobStore
 from tests.services.runner.support import processes_with, set_policy
 from tests.support import FERRUM, eventually, git, make_repository
@@ -107,10 +108,9 @@ async def test_evidence_stays_until_its_branch_is_merged(runner, person, workspa
     git(workspace, "checkout", "--quiet", "-b", "ferrum/task")
     git(workspace, "commit", "--quiet", "--allow-empty", "--message=Work")
     git(workspace, "branch", "ferrum/next")
-    evidence, other = [(await runner.run_command(argv=["cat", "a"])).job_id for _ in range(2)]
-    await runner.keep_jobs(job_ids=[evidence], branch="ferrum/task")
-    with pytest.raises(NotFoundError):
-        await runner.keep_jobs(job_ids=[other, "job-none"], branch="ferrum/task")
+    evidence, _ = [(await runner.run_command(argv=["cat", "a"])).job_id for _ in range(2)]
+    with pytest.raises(NotFoundError, match="job-collected"):
+        await runner.keep_jobs(job_ids=["job-collected", evidence], branch="ferrum/task")
 
     collected = await person.collect_jobs(everything=True)
     assert (collected.records_dropped, collected.evidence_kept) == (1, 1)
@@ -121,15 +121,17 @@ async def test_evidence_stays_until_its_branch_is_merged(runner, person, workspa
     assert not (await runner.list_jobs()).jobs
 
 
-async def test_old_jobs_make_way_unasked(runner, home, workspace, monkeypatch):
-    monkeypatch.setattr(jobs, "_COLLECT_EVERY", 5)
+async def test_old_jobs_make_way_unasked(runner, home, monkeypatch):
+    monkeypatch.setattr(jobs, "_ANNOUNCE_SECONDS", 0)  # so that each is saved twice
+    monkeypatch.setattr(jobs, "_COLLECT_EVERY", 6)
+    monkeypatch.setattr(Snapshots, "size", lambda self: 0)
     set_policy(home, 'storage = "100 KB"')
     ids = []
-    for _ in range(5):
+    for _ in range(6):
         ids.append((await runner.run_command(argv=["od", "-N2500", "/dev/urandom"])).job_id)
 
     async def collected():
-        return 0 < len(left := (await runner.list_jobs()).jobs) < 5 and left
+        return 0 < len(left := (await runner.list_jobs()).jobs) < 6 and left
 
     left = await eventually(collected)
     assert [job.job_id for job in left] == ids[::-1][: len(left)]

@@ -62,7 +62,7 @@ export interface Client {
   /**
    * Marks jobs as the evidence for a branch. They stay replayable until it is merged or deleted.
    *
-   * NOT_FOUND: as for GetJob, and nothing is marked. Safe to retry.
+   * NOT_FOUND: as for GetJob, and the others are marked. Safe to retry.
    */
   keepJobs(request: KeepJobsRequest, options?: CallOptions): Promise<KeepJobsResponse>;
   /** Drops old records and snapshots now, as happens unasked when the store passes its cap. */

@@ -52,7 +52,11 @@ class JobStore:
                 "summary": _summary(record).SerializeToString(),
                 "record": packed,
             }
-            insert = transaction.backend.insert(jobs).values(
+            # No upsert: on PostgreSQL it would use up a number, and collecting goes by those.
+            update = jobs.update().filter_by(id=record.job_id).values(state)
+            if number := transaction.sql.scalar(update.returning(jobs.c.number)):
+                return int(number)
+            insert = jobs.insert().values(
                 id=record.job_id,
                 principal=record.principal,
                 workspace=_uri(record.site.workspace),
@@ -62,8 +66,7 @@ class JobStore:
                 heard_at=transaction.backend.clock(),
                 **state,
             )
-            upsert = insert.on_conflict_do_update(index_elements=["id"], set_=state)
-            return int(transaction.sql.scalar(upsert.returning(jobs.c.number)))
+            return int(transaction.sql.scalar(insert.returning(jobs.c.number)))
 
         return await self._database.write(write)
 
@@ -133,16 +136,18 @@ class JobStore:
         return await self._database.read(read)
 
     async def keep(self, ids: Collection[str], branch: str, context: CallContext) -> None:
-        def write(transaction: Transaction) -> None:
+        """A job that is gone, as the run of a cached baseline may be, costs no other its mark."""
+
+        def write(transaction: Transaction) -> set[str]:
             jobs = transaction.tables["jobs"]
             update = jobs.update().where(jobs.c.id.in_(ids), _own(jobs, context))
             marked = transaction.sql.scalars(
                 update.values(evidence_for=branch).returning(jobs.c.id)
             )
-            if missing := set(ids) - set(marked):
-                raise _unknown(min(missing))
+            return set(ids) - set(marked)
 
-        await self._database.write(write)
+        if missing := await self._database.write(write):
+            raise _unknown(min(missing))
 
     async def entries(self) -> list[Entry]:
         """Every job, newest first."""

@@ -202,7 +202,7 @@ class RunnerServiceServicer:
     def KeepJobs(self, request, context):
         """Marks jobs as the evidence for a branch. They stay replayable until it is merged or deleted.
 
-        NOT_FOUND: as for GetJob, and nothing is marked. Safe to retry.
+        NOT_FOUND: as for GetJob, and the others are marked. Safe to retry.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -87,7 +87,7 @@ class RunnerServiceStub:
     KeepJobs: _grpc.UnaryUnaryMultiCallable[_runner_pb2.KeepJobsRequest, _runner_pb2.KeepJobsResponse]
     """Marks jobs as the evidence for a branch. They stay replayable until it is merged or deleted.
 
-    NOT_FOUND: as for GetJob, and nothing is marked. Safe to retry.
+    NOT_FOUND: as for GetJob, and the others are marked. Safe to retry.
     """
     CollectJobs: _grpc.UnaryUnaryMultiCallable[_runner_pb2.CollectJobsRequest, _runner_pb2.CollectJobsResponse]
     """Drops old records and snapshots now, as happens unasked when the store passes its cap."""
@@ -173,7 +173,7 @@ class RunnerServiceAsyncStub(RunnerServiceStub):
     KeepJobs: _aio.UnaryUnaryMultiCallable[_runner_pb2.KeepJobsRequest, _runner_pb2.KeepJobsResponse]  # type: ignore[assignment]
     """Marks jobs as the evidence for a branch. They stay replayable until it is merged or deleted.
 
-    NOT_FOUND: as for GetJob, and nothing is marked. Safe to retry.
+    NOT_FOUND: as for GetJob, and the others are marked. Safe to retry.
     """
     CollectJobs: _aio.UnaryUnaryMultiCallable[_runner_pb2.CollectJobsRequest, _runner_pb2.CollectJobsResponse]  # type: ignore[assignment]
     """Drops old records and snapshots now, as happens unasked when the store passes its cap."""
@@ -310,7 +310,7 @@ class RunnerServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_runner_pb2.KeepJobsResponse, _abc.Awaitable[_runner_pb2.KeepJobsResponse]]:
         """Marks jobs as the evidence for a branch. They stay replayable until it is merged or deleted.
 
-        NOT_FOUND: as for GetJob, and nothing is marked. Safe to retry.
+        NOT_FOUND: as for GetJob, and the others are marked. Safe to retry.
         """
 
     @_abc_1.abstractmethod
