@@ -63,7 +63,7 @@ def command() -> None:
 async def create(session: Session, root: str | None, as_json: bool, **wanted: Any) -> int:
     """Create a machine. A local one is bound by this folder's policy."""
     async with session.host() as host:
-        ferrum = Ferrum(host, session.context([root] if root else []))
+        ferrum = Ferrum(host, session.context_in([root] if root else session.default_folders()))
         return await _settle(ferrum, (await ferrum.machines.create_machine(**wanted)).id, as_json)
 
 

@@ -14,6 +14,7 @@ from ferrum.services.machines.machine import Entry, Machine, Snapshot, State
 from ferrum.services.machines.migrations import MIGRATIONS
 
 _LOG_SHOWN = 50
+_QUOTA_SETTINGS = {"machines": "FERRUM_MAX_MACHINES", "snapshots": "FERRUM_MAX_MACHINE_SNAPSHOTS"}
 
 
 class Store:
@@ -143,7 +144,7 @@ class Store:
         if sql.execute(select(func.count()).where(*counted)).scalar_one() >= self._quotas[kind]:
             raise LimitExceededError(
                 f"the quota of {self._quotas[kind]} {kind} is used up; "
-                f"delete one, or raise FERRUM_MAX_{kind.upper()}"
+                f"delete one, or raise {_QUOTA_SETTINGS[kind]}"
             )
         sql.execute(table.insert(), {k: v for k, v in vars(record).items() if k != "number"})
         return True
