@@ -1,13 +1,16 @@
+import math
 import os
 import subprocess
 import venv
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
 from ferrum.client import to_json
+from ferrum.services.runner import execution
 from tests.support import write_files
 
 
@@ -38,6 +41,11 @@ def stub_bwrap(context, folder, script):
 def processes_with(word):
     found = psutil.process_iter(["cmdline"])
     return [process for process in found if word in (process.info["cmdline"] or [])]
+
+
+def run_out_of_time(monkeypatch):
+    """Take the jobs that have begun past their time limit."""
+    monkeypatch.setattr(execution, "time", SimpleNamespace(monotonic=lambda: math.inf))
 
 
 def changes(job):

@@ -121,6 +121,9 @@ async def test_a_projects_tests_run_with_its_toolchain_on_another_kernel(
 async def test_an_allowed_network_works_and_a_cancelled_job_leaves_nothing(
     dispatcher, confined, allow, listener, workspace, tmp_path, temporary, variant
 ):
+    async def is_heard():
+        return (await runner.get_job(job_id=started.job_id)).stdout
+
     (tmp_path / "open").mkdir()
     allow(network=True, writable=[tmp_path / "open"])
     earlier = set(psutil.Process().children(recursive=True))
@@ -130,6 +133,7 @@ async def test_an_allowed_network_works_and_a_cancelled_job_leaves_nothing(
     argv = ["sh", "-c", script, "sh", *map(str, [tmp_path, *listener[1:]])]
     started = await runner.run_command(argv=argv, apply_changes=True)
     await eventually((tmp_path / "open/ready").exists, seconds=120)
+    await eventually(is_heard)
     processes = set(psutil.Process().children(recursive=True)) - earlier
 
     await runner.cancel_job(job_id=started.job_id)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from ferrum.api.runner.v1 import runner_pb2 as pb
 from ferrum.client import Ferrum
 from ferrum.services.runner.output import Output
-from tests.services.runner.support import contents, on_one_sandbox, processes_with
+from tests.services.runner.support import contents, on_one_sandbox, processes_with, run_out_of_time
 from tests.support import FERRUM, eventually, write_files
 
 STUBBORN = """trap '' TERM HUP; echo started
@@ -49,10 +49,15 @@ async def test_arguments_stay_text_and_workspace_paths_work(runner, workspace):
 
 
 async def test_a_time_out_keeps_the_output_applies_nothing_and_leaves_no_survivor(
-    sh, nap, workspace
+    sh, nap, workspace, monkeypatch
 ):
-    writer = '(while echo "$1" >&2; do sleep 0.05; done &) | cat &'
-    job = await sh(f"touch half; {writer} {STUBBORN}", nap, timeout_seconds=1.5, apply_changes=True)
+    writer = 'echo "$1" >&2; (while echo "$1" >&2; do sleep 0.05; done &) | cat &'
+    call = asyncio.create_task(sh(f"touch half; {writer} {STUBBORN}", nap, apply_changes=True))
+    await eventually(
+        lambda: sum(one.info["cmdline"][0] == "sleep" for one in processes_with(nap)) == 4
+    )
+    run_out_of_time(monkeypatch)
+    job = await call
     assert (job.status, job.stdout) == (pb.JOB_STATUS_TIMED_OUT, "started\n")
     assert job.stderr.startswith(f"{nap}\n")
     assert processes_with(nap) == []
@@ -101,8 +106,15 @@ async def test_the_death_of_ferrum_leaves_no_survivor_and_the_next_job_sweeps_up
 
 
 @on_one_sandbox
-async def test_endless_output_is_capped(sh):
-    job = await sh("echo first; yes", timeout_seconds=1.5)
+async def test_endless_output_is_capped(dispatcher, confined, runner, monkeypatch):
+    async def has_flooded():
+        return (await hasty.get_job(job_id=started.job_id)).stdout_dropped
+
+    hasty = Ferrum(dispatcher, replace(confined, patience=0)).runner
+    started = await hasty.run_command(argv=["sh", "-c", "echo first; yes"])
+    await eventually(has_flooded)
+    run_out_of_time(monkeypatch)
+    job = await runner.get_job(job_id=started.job_id)
 
     assert job.status == pb.JOB_STATUS_TIMED_OUT
     assert job.stdout.startswith("first\ny\n")

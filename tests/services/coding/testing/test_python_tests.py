@@ -1,11 +1,13 @@
+import asyncio
+import secrets
 import textwrap
 from dataclasses import replace
 
 import pytest
 
 from ferrum.api.coding.v1 import testing_pb2 as pb
-from tests.services.runner.support import contents, make_venv
-from tests.support import write_files
+from tests.services.runner.support import contents, make_venv, processes_with, run_out_of_time
+from tests.support import eventually, write_files
 
 CALC = {"calc.py": "def add(a, b):\n    return a - b\n"}
 STALE = '{"event":"result","id":"a::b","outcome":"passed"}\n{"event":"end"}\n'
@@ -166,13 +168,18 @@ async def test_a_test_that_ignores_its_limit_ends_the_run(run_tests):
 
 
 @pytest.mark.long
-async def test_the_runs_own_limit_keeps_the_results_so_far(run_tests, workspace):
+async def test_the_runs_own_limit_keeps_the_results_so_far(run_tests, workspace, monkeypatch):
     make_venv(workspace / ".venv")
-    test = cases("import time", test_a="pass", test_b="time.sleep(90)")
+    nap = f"900.{secrets.randbelow(10**12)}"
+    test = cases(test_a="pass", test_b=f"os.system('sleep {nap}')")
 
-    answer = await run_tests({"test_a.py": test}, timeout_seconds=3)
+    call = asyncio.create_task(run_tests({"test_a.py": test}, timeout_seconds=300))
+    await eventually(lambda: processes_with(nap))
+    run_out_of_time(monkeypatch)
+    answer = await call
 
     assert (answer["status"], answer["passed"]) == ("timed_out", 1)
+    assert "after 300 s" in answer["message"]
     assert answer["by_id"]["test_a.py::Cases::test_b"]["timed_out"]
 
 
