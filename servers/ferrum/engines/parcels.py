@@ -78,7 +78,7 @@ class Parcels:
         if not re.fullmatch("[0-9a-f]+:[0-9a-f]*:[0-9a-f]*", parcel):
             raise NotFoundError("no copy of the repository was sent")
         source, head, tree = parcel.split(":")
-        stands_for = next(iter(context.roots), None)
+        stands_for = context.stands_for or next(iter(context.roots), None)
         async with self._empty_repository(context) as git:
             for name in await self.packs.chain(source, f"{head}+{tree}" if tree else head):
                 await self._bring(git, source, name)

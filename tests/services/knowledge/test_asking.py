@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from ferrum.api.knowledge.v1 import knowledge_pb2 as pb
-from ferrum.client import NotFoundError, PreconditionError
+from ferrum.client import NotFoundError, PermissionDeniedError, PreconditionError
 from tests.anthropic_mock import AnthropicMock, events
 from tests.services.knowledge.support import Library, last
 from tests.support import write_files
@@ -47,6 +47,13 @@ async def test_an_answer_keeps_what_its_passages_bear_out(hosted, workspace):
     assert [one.source for one in answer.citations] == [f"{workspace}/boiler.md:1-1"]
     assert (answer.unsupported, answer.model) == (["It closes at 2 bar."], "claude-mock")
     assert "Tulips" not in json.dumps(requests[0].body)
+
+
+async def test_a_read_only_caller_spends_nothing(hosted):
+    library, requests = hosted(f"{FACT} [1]", read_only=True)
+    with pytest.raises(PermissionDeniedError, match="read-only"):
+        await library.ask(QUESTION)
+    assert not requests
 
 
 async def test_a_reply_that_is_no_answer_is_reported_as_none(hosted, library, workspace):

@@ -1,8 +1,10 @@
 import pytest
 
+from ferrum.api.agent.v1.exercise_pb2 import Exercise
 from ferrum.api.metering.v1 import metering_pb2 as pb
 from ferrum.client import InvalidArgumentError, PermissionDeniedError
 from ferrum.client.context import OPERATOR, USE
+from ferrum.services.agent.scratch import scratch_repository
 from tests.support import git, make_repository
 
 CALL = {"provider": "anthropic", "model": "claude-sonnet-4-6", "output_tokens": 1000}
@@ -95,7 +97,8 @@ async def test_the_project_follows_its_repository(caller, tmp_path):
     git(base, "clone", "--quiet", "shop", "clone-7")
     assert await project(base / "clone-7", origin=shop) == "shop"
     assert await project(shop) == await project(shop / "src") == "shop"
-    assert await project(shop.rename(base / "moved")) == "shop"
+    shop.rename(base / "moved")
+    assert await project(base / "moved" / "src") == await project(base / "moved") == "shop"
 
     namesake = make_repository(base / "other" / "shop", {"b.py": "2"})
     assert (await project(namesake)).startswith("shop-")
@@ -103,3 +106,18 @@ async def test_the_project_follows_its_repository(caller, tmp_path):
     (base / "broken").mkdir()
     (base / "broken" / ".git").write_text("nonsense")
     assert await project(base / "broken") == "broken"
+
+
+async def test_what_stands_in_for_a_repository_is_charged_to_it(caller, context, workspace, home):
+    async def project(**context):
+        await caller(**context).record_usage(provider="local", model="m")
+        return (await caller().list_usage(limit=1)).rows[0].labels.project
+
+    make_repository(workspace, {"a.py": "1"})
+    git(workspace, "clone", "--quiet", ".", copy := home / "parcels" / "3fa9c1")
+    assert await project(roots=(copy,)) == ""
+    assert await project(roots=(copy,), stands_for=workspace.parent / "far" / "shop") == "shop"
+    assert await project() == "shop"
+    exercise = Exercise(id="e", files={"b.py": "2"})
+    async with scratch_repository(exercise, [], context, home / "exercise") as scratch:
+        assert await project(**vars(scratch.context)) == "shop"

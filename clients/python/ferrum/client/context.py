@@ -76,7 +76,7 @@ class CallContext:
     origin: Path | None = None
     """Set when the only root is a task's clone: the checkout whose toolchain it borrows."""
     stands_for: Path | None = None
-    """Set when the root is a copy of a folder that the caller gave, perhaps on another node."""
+    """Set when the root stands in for a folder that the caller gave, perhaps on another node."""
     run_id: str = ""
     deadline: float | None = None
     """When the call fails if it hasn't ended, in seconds since the epoch."""

@@ -61,7 +61,8 @@ async def scratch_repository(
             yield await _laid_over(clone.git, clone.context, exercise, entries, without, patch)
         return
     try:
-        context = replace(context, roots=(folder,), origin=None)
+        given = context.stands_for or context.origin or context.roots[0]
+        context = replace(context, roots=(folder,), origin=None, stands_for=given)
         git = await Git.create(folder, context)
         yield await _laid_over(git, context, exercise, entries, without, patch)
     finally:

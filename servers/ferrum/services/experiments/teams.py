@@ -30,7 +30,8 @@ async def work(
     try:
         context = ferrum.context
         toolchain = context.roots[0] if exercise.commit else None
-        within = ferrum.using(replace(context, roots=(folder,), origin=toolchain))
+        there = replace(context, roots=(folder,), origin=toolchain, stands_for=context.roots[0])
+        within = ferrum.using(there)
         workflow, patch = await _see_through(within, arm, exercise, namespace)
     finally:
         await asyncio.shield(asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True))

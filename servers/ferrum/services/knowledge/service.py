@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ferrum.api.common.v1.progress_pb2 import Progress
 from ferrum.api.knowledge.v1 import knowledge_pb2 as pb
-from ferrum.client import CallContext, Channel, InvalidArgumentError
+from ferrum.client import CallContext, Channel, InvalidArgumentError, PermissionDeniedError
 from ferrum.core.paging import Page
 from ferrum.core.service import Service
 from ferrum.core.settings import Settings
@@ -65,6 +65,11 @@ class KnowledgeService(Service):
     def ask_question(
         self, request: pb.AskQuestionRequest, context: CallContext
     ) -> AsyncGenerator[pb.AskQuestionResponse, None]:
+        if context.read_only:
+            raise PermissionDeniedError(
+                "this token is read-only, and asking may spend money or download a model; "
+                "use `knowledge_search`"
+            )
         reach = self._reach(context)
         library, question = reach.library(request.library), _words(request.question, "question")
         # The work may outlive this call, and with it the call's deadline and patience.

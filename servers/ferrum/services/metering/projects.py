@@ -1,6 +1,7 @@
 """A workspace's project: the name of its folder when its repository was first seen."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from sqlalchemy import select
@@ -12,17 +13,21 @@ from ferrum.services.metering.labels import digest
 
 
 class Projects:
-    def __init__(self, store: Database) -> None:
-        self._store = store
+    def __init__(self, store: Database, home: Path) -> None:
+        self._store, self._home = store, home
         self._names: dict[str, str] = {}
 
     async def of(self, context: CallContext) -> str:
-        """Empty unless the caller has exactly one root."""
+        """Empty unless the caller has exactly one root, which is or stands for a user's folder."""
         if len(context.roots) != 1:
             return ""
-        folder = _top(context.origin or context.roots[0], context)
+        folder = _top(context.stands_for or context.origin or context.roots[0], context)
+        if folder.is_relative_to(self._home):
+            return ""
+        # Of a folder on another node, only the copy can say which repository it is.
+        here = folder if os.path.isdir(folder) else context.roots[0]
         try:
-            found = await repository_keys(context.roots[0], context)
+            found = await repository_keys(here, replace(context, roots=(here, *context.roots)))
         except (FerrumError, OSError):
             found = []
         # A clone has its origin's first commit, and a path that means nothing.

@@ -26,7 +26,7 @@ class MeteringService(Service):
     def __init__(self, settings: Settings, channel: Channel) -> None:
         super().__init__(settings, channel)
         self._store = Database(settings, "metering", MIGRATIONS)
-        self._projects = Projects(self._store)
+        self._projects = Projects(self._store, settings.home)
 
     async def record_usage(
         self, request: pb.RecordUsageRequest, context: CallContext
