@@ -45,12 +45,36 @@ async def is_busy(ferrum):
     return (await ferrum.daemon.get_status()).busy
 
 
-async def test_clients_that_start_at_once_share_one_daemon(environ):
+@pytest.fixture
+def spawned(monkeypatch):
+    """The processes that clients start."""
+    processes, popen = [], subprocess.Popen
+
+    def noted(*arguments, **options):
+        processes.append(popen(*arguments, **options))
+        return processes[-1]
+
+    monkeypatch.setattr(subprocess, "Popen", noted)
+    return processes
+
+
+async def test_clients_that_start_at_once_start_one_daemon(environ, spawned):
+    """A second one could still be loading when the first is stopped, and would take its place."""
+
     async def pid():
         async with connect([], environ) as ferrum:
             return await pid_of(ferrum)
 
-    assert len(set(await asyncio.gather(*(pid() for _ in range(4))))) == 1
+    assert await asyncio.gather(*(pid() for _ in range(4))) == [one.pid for one in spawned] * 4
+
+
+async def test_one_that_is_still_starting_is_stopped_too(ferrum, spawned):
+    call = asyncio.create_task(pid_of(ferrum))
+    (process,) = await eventually(lambda: spawned)
+    call.cancel()
+    await asyncio.wait([call])
+    assert await ferrum.channel.stop()
+    await eventually(lambda: process.returncode == 0)
 
 
 async def test_its_socket_is_private_and_short_however_long_the_data_folders_path(environ, home):

@@ -12,7 +12,6 @@ from collections.abc import Iterator
 from contextlib import aclosing, contextmanager, suppress
 from pathlib import Path
 
-import filelock
 from packaging.version import InvalidVersion, Version
 
 from ferrum.api.daemon.v1 import daemon_pb2 as pb
@@ -139,22 +138,22 @@ def _socket_address() -> Iterator[str]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def main() -> int:
+def main(lock: int) -> int:
+    """`lock` is the descriptor of the lock file, which the client has taken for this process."""
+    os.set_inheritable(lock, False)
     spare_the_collector()
     try:
         settings = Settings.load(os.environ)
         start_logging(settings.log_level)
         start_tracing(settings, os.environ)
-        files = DaemonFiles(settings.home)
-        settings.folder(files.folder.name)
-        # The short wait outlasts a client that is only looking whether the lock is free.
-        with suppress(filelock.Timeout), filelock.FileLock(files.lock, timeout=0.3):
-            asyncio.run(Daemon(settings).serve())
+        asyncio.run(Daemon(settings).serve())
     except FerrumError as error:
         print(error, file=sys.stderr)
         return 1
+    finally:
+        os.close(lock)
     return 0
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(int(sys.argv[1])))

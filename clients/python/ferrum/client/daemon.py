@@ -9,8 +9,8 @@ from collections.abc import AsyncGenerator, Iterator, Mapping
 from contextlib import aclosing, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import BinaryIO
 
-import filelock
 from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import Message
 
@@ -22,14 +22,13 @@ from ferrum.client.context import (
     ROUTING_VARIABLES,
     CallContext,
 )
-from ferrum.client.errors import UnavailableError
+from ferrum.client.errors import PreconditionError, UnavailableError
 from ferrum.client.grpc_channel import ConnectionLostError, GrpcChannel
 from ferrum.client.home import DaemonFiles, local_secret, private_folder
 from ferrum.client.remote import PLACEMENT_VARIABLE
 from ferrum.client.version import version
 
 _START_SECONDS = 40
-_STOP_SECONDS = 30
 _POLL_SECONDS = 0.03
 # Less than the shortest idle time allowed, so a daemon that answered this recently is still there.
 _TRUST_SECONDS = 1
@@ -86,11 +85,12 @@ class DaemonChannel:
         return None
 
     async def stop(self) -> bool:
-        """End the daemon and wait until it has gone. False if none was running."""
-        if (ferrum := await self.running()) is None:
+        """End the daemon and wait until it has gone. False if none was running or starting."""
+        if (ferrum := await self._settled()) is None:
             return False
         await ferrum.using(replace(ferrum.context, scopes=frozenset({OPERATOR}))).daemon.stop()
-        await self._wait_for_exit()
+        await self.aclose()
+        await self._settled()
         return True
 
     def was_killed(self) -> bool:
@@ -125,12 +125,13 @@ class DaemonChannel:
                 raise UnavailableError(f"the daemon didn't start: {last_words}")
             if time.monotonic() > deadline:
                 raise UnavailableError(f"the daemon didn't start in time; see {self._files.log}")
-            # Of rivals, the one that gets the lock serves, and the others exit with 0.
-            if (process is None or process.returncode == 0) and not self._locked():
-                process = self._spawn()
+            if (process is None or process.returncode == 0) and (lock := self._take_lock()):
+                with lock:
+                    process = self._spawn(lock.fileno())
             await asyncio.sleep(_POLL_SECONDS)
 
-    def _spawn(self) -> subprocess.Popen[bytes]:
+    def _spawn(self, lock: int) -> subprocess.Popen[bytes]:
+        """It inherits the lock, so while it loads nobody starts a rival, or takes it for absent."""
         # These come with each call. The daemon is shared, so one caller's must not be its default.
         per_call = {*PROVIDER_VARIABLES, *ROUTING_VARIABLES, "FERRUM_MODEL", "FERRUM_TOKEN"}
         per_call.update(filter(PLACEMENT_VARIABLE.fullmatch, self._environ))
@@ -139,32 +140,48 @@ class DaemonChannel:
         self._files.rotate_log()
         with self._files.log.open("ab") as output:
             process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "ferrum.host.daemon"],
+                [sys.executable, "-P", "-m", "ferrum.host.daemon", str(lock)],
                 env=environ | {"FERRUM_HOME": str(self._home)},
                 cwd=self._home,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
+                pass_fds=[lock],
                 start_new_session=True,
             )
         threading.Thread(target=process.wait, name="daemon-reaper", daemon=True).start()
         return process
 
-    def _locked(self) -> bool:
-        private_folder(self._home, self._files.folder.name)
-        try:
-            with filelock.FileLock(self._files.lock, blocking=False):
-                return False
-        except filelock.Timeout:
-            return True
+    def _take_lock(self) -> BinaryIO | None:
+        """It is held until every process has closed the file. None if another has it."""
+        if sys.platform == "win32":
+            raise PreconditionError("Ferrum's daemon doesn't run on Windows; use WSL2")
+        import fcntl
 
-    async def _wait_for_exit(self) -> None:
-        await self.aclose()
-        deadline = time.monotonic() + _STOP_SECONDS
-        while self._locked() and not await self.running():
+        private_folder(self._home, self._files.folder.name)
+        lock = self._files.lock.open("ab")
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            lock.close()
+            return None
+        return lock
+
+    def _locked(self) -> bool:
+        if not self._files.lock.exists():
+            return False
+        if lock := self._take_lock():
+            lock.close()
+        return lock is None
+
+    async def _settled(self) -> Ferrum | None:
+        """As `running`, once no daemon is starting or ending."""
+        deadline = time.monotonic() + _START_SECONDS
+        while not (ferrum := await self.running()) and self._locked():
             if time.monotonic() > deadline:
                 raise UnavailableError(f"the daemon hasn't ended yet; see {self._files.log}")
             await asyncio.sleep(_POLL_SECONDS)
+        return ferrum
 
     @contextmanager
     def _noticing_loss(self) -> Iterator[None]:
