@@ -191,6 +191,15 @@ def test_a_secret_is_written_only_on_request(cli, user, client, reference):
     assert entry(user, client)["env"]["ANTHROPIC_API_KEY"] == "hush"
 
 
+def test_every_hosted_model_keeps_its_address_and_key_and_no_chains_key_is_written(cli, user):
+    addresses = {"OPENAI_BASE_URL": "http://127.0.0.1:1/v1", "OLLAMA_HOST": "127.0.0.1:2"}
+    secrets = {"DEEPSEEK_API_KEY": "hush", "FERRUM_CHAIN_URLS": "base=http://127.0.0.1:3/hush"}
+    cli("connect", "codex", **addresses, **secrets)
+    written = entry(user, "codex")
+    assert addresses.items() <= written["env"].items()
+    assert (written["env_vars"], "hush" in str(written)) == (list(secrets), False)
+
+
 def test_an_env_file_is_named_and_not_copied(cli, user, workspace):
     write_files(workspace, {".env": "ANTHROPIC_API_KEY=hush\nFERRUM_MODEL=claude-x\n"})
     cli("connect", "gemini", ANTHROPIC_API_KEY="other")

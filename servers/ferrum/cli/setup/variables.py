@@ -5,6 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 
+from ferrum.client.context import PROVIDER_VARIABLES
+
 ROOTS = "FERRUM_WORKSPACE_ROOTS"
 TOKEN = "FERRUM_TOKEN"
 HIDDEN = "********"
@@ -12,11 +14,11 @@ HIDDEN = "********"
 _PREFIXES = ("FERRUM_", "OTEL_")
 _NAMES = frozenset(
     {"XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME", "JAVA_HOME"}
-    | {"HF_HOME", "HF_HUB_CACHE", "HF_ENDPOINT", "HF_TOKEN"}
-    | {"ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "SSL_CERT_FILE"}
+    | {"HF_HOME", "HF_HUB_CACHE", "HF_ENDPOINT", "HF_TOKEN", "SSL_CERT_FILE"}
+    | PROVIDER_VARIABLES
 )
 _PATH_SUFFIXES = ("_HOME", "_CACHE", "_FILE")
-_SECRET_NAME = r"(?:TOKEN|KEY|SECRET|PASSWORD|HEADERS|AUTHORIZATION)"
+_SECRET_NAME = r"(?:TOKEN|KEY|SECRET|PASSWORD|HEADERS|AUTHORIZATION|CHAIN_URLS)"
 _PASSWORD = re.compile(r"(://[^/:@\s\"]*:(?=[^/\s\"]*@)|password=)[^@&\s\"]+", re.IGNORECASE)
 # A string in JSON, TOML or a shell, and the sign after it if it is a key.
 _STRING = re.compile(r"""("(?:\\.|[^"\\\n])*"|'[^'\n]*')(\s*[:=])?""")
