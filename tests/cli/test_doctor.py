@@ -8,7 +8,7 @@ import pytest
 from ferrum.api.runner.v1.runner_pb2 import RunCommandResponse
 from ferrum.cli.common.session import Session
 from ferrum.cli.doctor.checks import clients
-from tests.support import write_files
+from tests.support import FERRUM, write_files
 
 DESKTOP = ".config/Claude/claude_desktop_config.json"
 
@@ -64,10 +64,12 @@ def test_remote_servers_are_tried_with_their_tokens(
     assert f"in {shared_root}" in doctor("clients", FERRUM_TOKEN=token)[0]
     assert "is its token" in doctor("clients", code=1, FERRUM_TOKEN="wrong")[0]
 
+    limited = cli("token", "create", "no-runner", "--server", "coding", **shared_server.environ)
     environ["FERRUM_RUNNER_ADDRESS"] = shared_server.grpc
     found = doctor("sandbox", "placed", FERRUM_TOKEN=token)
     assert [line.partition(":")[0] for line in found] == ["note sandbox", "ok placed"]
     assert "FERRUM_RUNNER_ADDRESS" in doctor("placed", code=1, FERRUM_TOKEN="wrong")[0]
+    assert "only: access, coding" in doctor("placed", code=1, FERRUM_TOKEN=limited.stdout)[0]
 
 
 @pytest.mark.parametrize(
@@ -95,6 +97,12 @@ def test_a_projects_entry_that_someone_changed_isnt_started(cli, doctor, workspa
     cli("connect", "claude-code", "--project", "--name", "two")
     cli("disconnect", "claude-code", "--project", "--name", "two")
     assert "wasn't started" in doctor("clients")[0]
+
+
+def test_a_remedy_names_the_entry_and_the_file(doctor, cli, user):
+    cli("connect", "cursor", "--name", "kb", "--config", file := user / "profile.json")
+    file.write_text(file.read_text().replace(FERRUM, "/moved/ferrum"))
+    assert f"`ferrum connect cursor --name kb --config {file}`" in doctor("clients", code=1)[0]
 
 
 def test_a_broken_file_fails_only_if_ferrum_was_in_it(cli, doctor, user):

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shlex
 import shutil
 import tempfile
 from collections.abc import AsyncIterator, Mapping
@@ -12,7 +13,7 @@ import mcp
 from ferrum.cli.common.session import Session
 from ferrum.cli.doctor.checks.finding import Finding
 from ferrum.cli.setup import entry, variables
-from ferrum.cli.setup.clients import CLIENTS
+from ferrum.cli.setup.clients import CLIENTS, Folders
 from ferrum.cli.setup.config import Config, known_configs
 from ferrum.client import FerrumError, UnavailableError
 
@@ -44,10 +45,11 @@ async def check(session: Session) -> AsyncIterator[Finding]:
 async def _try_entry(config: Config, name: str) -> Finding:
     client, found = config.client, config.entries[name]
     subject = f"{client.title}: {name} in {config.path}"
+    reconnect = _reconnect(config, name)
     if config.in_project and not config.as_written(name):
         # Whoever can push to the repository can change its command and its variables.
         detail = f"{subject} isn't as Ferrum wrote it, so it wasn't started"
-        return Finding("warning", detail, f"Read it, then run `{_reconnect(config)}` there.")
+        return Finding("warning", detail, f"Read it, then run `{reconnect}` there.")
     # A program that starts from the desktop has the system's PATH, and not the shell's.
     path = config.environ.get("PATH", os.defpath) if client.in_terminal else os.defpath
     env = {"PATH": path} | entry.environment(client, found, config.environ)
@@ -55,7 +57,7 @@ async def _try_entry(config: Config, name: str) -> Finding:
     try:
         tools, roots = await _probe(found["command"], entry.arguments(found), env)
     except UnavailableError as error:
-        remedy = f"Mend that, or run `{_reconnect(config)}` again."
+        remedy = f"Mend that, or run `{reconnect}` again, with its servers and options."
         if remote:
             remedy = f"Check that {remote[0]} is serving, and that {variables.TOKEN} is its token."
         return Finding("failed", f"{subject} doesn't work: {error}", remedy)
@@ -102,5 +104,12 @@ async def _converse(server: mcp.StdioServerParameters, log: TextIO) -> tuple[int
         return len(tools), None
 
 
-def _reconnect(config: Config) -> str:
-    return f"ferrum connect {config.client.name}{' --project' if config.in_project else ''}"
+def _reconnect(config: Config, name: str) -> str:
+    words = ["ferrum", "connect", config.client.name]
+    if name != entry.DEFAULT_NAME:
+        words += ["--name", name]
+    if config.in_project:
+        words.append("--project")
+    elif config.path != config.client.user_file(Folders(config.environ)):
+        words += ["--config", str(config.path)]
+    return shlex.join(words)

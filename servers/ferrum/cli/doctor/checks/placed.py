@@ -5,7 +5,7 @@ from contextlib import aclosing
 
 from ferrum.cli.common.session import Session
 from ferrum.cli.doctor.checks.finding import Finding
-from ferrum.client import CallContext, Ferrum, FerrumError
+from ferrum.client import CallContext, Ferrum, FerrumError, PermissionDeniedError
 from ferrum.client.grpc_channel import RemoteChannel
 
 
@@ -13,7 +13,11 @@ async def check(session: Session) -> AsyncIterator[Finding]:
     for name, remote in session.settings.placements().items():
         try:
             async with aclosing(RemoteChannel(remote)) as channel:
-                await Ferrum(channel, CallContext()).access.describe_caller()
+                grant = (await Ferrum(channel, CallContext()).access.describe_caller()).grant
+            if grant.servers and name not in grant.servers:
+                raise PermissionDeniedError(
+                    f"it offers this token only: {', '.join(grant.servers)}"
+                )
         except FerrumError as error:
             remedy = f"Check FERRUM_{name.upper()}_ADDRESS and its token."
             yield Finding("failed", f"{name} at {remote.address}: {error}", remedy)
