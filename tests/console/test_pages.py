@@ -2,17 +2,21 @@
 
 import re
 import subprocess
+from contextlib import closing
 
 import httpx2
 import pytest
 
 from ferrum.api.access.v1.access_pb2 import Grant
+from ferrum.api.experiments.v1.experiments_pb2 import Experiment, StartExperimentRequest
 from ferrum.api.persona.v1.persona_pb2 import KIND_SKILL
 from ferrum.console import sessions
 from ferrum.console.sessions import new_link
+from ferrum.engines.repository import repository_keys
+from ferrum.services.experiments.store import Store
 from tests.services.learning.episodes import dream, lessons, log_wrong_command
 from tests.services.team.support import at_the_desk, decide, standing, work
-from tests.support import FERRUM, run_cli, write_files
+from tests.support import FERRUM, make_repository, run_cli, write_files
 
 SECTIONS = [
     "approvals",
@@ -149,15 +153,35 @@ async def test_a_run_is_stopped(signed_in, operator, workspace):
     assert "cancelled" in (await send(signed_in, f"runs/{id}/stop")).text
 
 
-def test_the_command_serves_or_finds_a_server(environ, workspace):
+async def test_every_experiment_can_be_paged_to(signed_in, operator, settings, workspace):
+    key, *_ = await repository_keys(workspace, operator.context)
+    with closing(Store(settings)) as store:
+        for number in range(1, 22):
+            state = Experiment(id=f"experiment-{number}", started_at={"seconds": number})
+            await store.add(state, StartExperimentRequest(), key, "local")
+    shown, links = [], ["/console/evals"]
+    while links:
+        page = (await signed_in.get(links[0])).text
+        shown += re.findall(r": experiment-(\d+)</h3>", page)
+        links = re.findall(r'rel="next" href="(.+?)"', page)
+    assert list(map(int, shown)) == list(range(21, 0, -1))
+
+
+def test_the_command_serves_the_repository_or_finds_a_server(environ, workspace):
+    make_repository(workspace, {"src/a.py": ""})
+    saved = f"workspace_roots = ['{environ['HOME']}']"
+    write_files(environ["XDG_CONFIG_HOME"], {"ferrum/ferrum.toml": saved})
     words = [FERRUM, "console", "--no-browser"]
     with subprocess.Popen(
-        words, env=environ, cwd=workspace, stdout=subprocess.PIPE, text=True
+        words, env=environ, cwd=workspace / "src", stdout=subprocess.PIPE, text=True
     ) as first:
         try:
             links = first.stdout.readline(), run_cli(*words[1:], environ=environ).stdout
             assert len({link.partition("?")[0] for link in links}) == 1
-            assert httpx2.get(links[1].strip(), trust_env=False).status_code == 303
+            with httpx2.Client(trust_env=False, timeout=60) as http:
+                assert http.get(links[1].strip()).status_code == 303
+                page = http.get(f"{links[1].partition('/enter')[0]}/search")
+            assert f'title="{workspace}"' in page.text
         finally:
             first.terminate()
     assert first.returncode == 130

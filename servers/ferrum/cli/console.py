@@ -9,6 +9,7 @@ import click
 
 from ferrum.cli.common.options import json_option, roots_option
 from ferrum.cli.common.output import show
+from ferrum.cli.common.places import here
 from ferrum.cli.common.session import Session, cancel_on_signals, with_session
 from ferrum.client import Ferrum
 from ferrum.console.routes import console_routes
@@ -32,7 +33,8 @@ async def command(
     """Open the console, signed in by a link that works once.
 
     It uses the `ferrum serve` that runs on this data folder. Without one, or with --root, it serves
-    on this machine until Ctrl-C.
+    on this machine until Ctrl-C: by default the repository that you are in, whatever roots are
+    saved.
     """
     settings = session.settings
     if url:
@@ -42,7 +44,8 @@ async def command(
     async with AsyncExitStack() as stack:
         host = await stack.enter_async_context(session.host())
         if not (url := found):
-            context = replace(session.context(roots), patience=settings.patience_seconds)
+            own = [] if "FERRUM_WORKSPACE_ROOTS" in session.environ else here()[0]
+            context = replace(session.context(roots or own), patience=settings.patience_seconds)
             gate = await stack.enter_async_context(aclosing(Gate(settings, host, context)))
             serving = serve_http(gate, Address.parse("127.0.0.1:0"), pages=console_routes(gate))
             url = f"http://{await stack.enter_async_context(serving)}"

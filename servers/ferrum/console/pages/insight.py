@@ -10,20 +10,15 @@ _EXPERIMENTS, _DAYS, _MAX_DAYS = 5, 30, 366
 
 
 async def evals(visit: Visit) -> Page:
-    ferrum, start = visit.ferrum, visit.number("from")
+    ferrum = visit.ferrum
     if not ferrum.context.roots:
-        return Page("evals.html", {"slope": None, "experiments": [], "next": 0})
+        return Page("evals.html", {"slope": None})
     performance = await ferrum.evals.query_performance(only=Selection(probe=False), limit=1)
-    listed = (await ferrum.experiments.list_experiments()).experiments
-    end = start + _EXPERIMENTS
+    page = await ferrum.experiments.list_experiments(limit=_EXPERIMENTS, page_token=visit["page"])
     shown = [
-        (await ferrum.experiments.get_experiment(id=one.id)).experiment for one in listed[start:end]
+        (await ferrum.experiments.get_experiment(id=one.id)).experiment for one in page.experiments
     ]
-    values = {
-        "slope": performance.reward_slope,
-        "experiments": shown,
-        "next": end if listed[end:] else 0,
-    }
+    values = {"slope": performance.reward_slope, "experiments": shown, "next": page.next_page_token}
     return Page("evals.html", values)
 
 
