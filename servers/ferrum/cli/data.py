@@ -119,8 +119,8 @@ async def check(session: Session, backup: Path | None, as_json: bool) -> int:
 async def prune(session: Session, days: int | None, as_json: bool) -> None:
     """Delete old workflows, transcripts and logs, as the daemon and workers do each day.
 
-    Memories, lessons, the ledger and what is unfinished are never pruned, nor are files that have
-    changed in the last hour.
+    Memories, lessons, the ledger and unfinished workflows are never pruned, nor are files that
+    have changed in the last hour.
     """
     settings = session.settings
     async with aclosing(Resident(settings)) as host:
