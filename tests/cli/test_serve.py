@@ -55,10 +55,14 @@ async def clients(server):
 async def test_sigterm_lets_the_calls_in_flight_end(environ, workspace):
     with ferrum_serve(environ, "--root", workspace) as server:
         async with clients(server) as doors:
-            argv = ["sh", "-c", "sleep 4; echo finished"]
+            argv = ["sh", "-c", "sleep 100; echo finished"]
             calls = asyncio.gather(*(run(argv) for run in doors))
             await eventually(lambda: len(server.sleepers()) == len(doors))
             server.process.terminate()
+            await eventually(lambda: "draining" in server.log_file.read_text())
+            assert not (await asyncio.wait([calls], timeout=0.5))[0]
+            for sleeper in server.sleepers():
+                sleeper.kill()
             assert all("finished" in answer for answer in await calls)
             assert await asyncio.to_thread(server.process.wait, 20) == 0
         log = server.log()
@@ -84,7 +88,7 @@ async def test_calls_that_outlast_the_drain_are_cancelled(environ, workspace, im
                 server.process.send_signal(signal.SIGINT)
             assert all("shut down" in answer for answer in await calls)
             assert await asyncio.to_thread(server.process.wait, 20) == 0
-    assert not any(job.is_running() for job in jobs)
+    await eventually(lambda: not any(job.is_running() for job in jobs))
 
 
 @pytest.mark.long

@@ -36,6 +36,13 @@ async def call(client, tool, **arguments):
     return result.structured_content
 
 
+async def ended(client, run_id):
+    while True:
+        run = (await call(client, "agent_status", run_id=run_id, wait_seconds=45))["run"]
+        if run["status"] != "running":
+            return run
+
+
 async def refusal(client, tool, **arguments):
     result = await client.call_tool(tool, arguments)
     assert result.is_error
@@ -132,9 +139,7 @@ async def test_two_clients_share_one_daemon_without_mixing_roots_or_keys(tmp_pat
         keys = {"ANTHROPIC_API_KEY": f"key-{name}", "ANTHROPIC_BASE_URL": api.url}
         async with at_the_daemon(folder, environ | keys) as client:
             started = await call(client, "agent_start", model="claude-sonnet-4-6")
-            run = (await call(client, "agent_status", run_id=started["run_id"], wait_seconds=45))[
-                "run"
-            ]
+            run = await ended(client, started["run_id"])
             assert [task["status"] for task in run["tasks"]] == ["verified"]
             assert git(folder, "branch", "--list", "ferrum/*") == f"ferrum/fix-add-for-{name}"
             return run["id"]

@@ -10,6 +10,7 @@ import pytest
 from mcp import Client
 from mcp.client._memory import InMemoryTransport
 
+from ferrum.api.coding.v1.coding_pb2 import ListDirResponse
 from ferrum.client import Ferrum
 from ferrum.host import mcp_progress
 from ferrum.host.catalogue import Catalogue
@@ -18,8 +19,8 @@ from ferrum.host.mcp_door import mcp_server
 from ferrum.host.registry import server_name
 from tests.anthropic_mock import AnthropicMock
 from tests.host.conformance.fixture import FixtureService, fixture_catalogue
-from tests.host.test_mcp import BROKEN, call, every_era
-from tests.support import make_repository
+from tests.host.test_mcp import BROKEN, call, ended, every_era
+from tests.support import eventually, make_repository
 
 
 class Reports(list):
@@ -29,6 +30,9 @@ class Reports(list):
     async def __call__(self, progress, total, message):
         self.append((progress, total, message))
         self._then(message)
+
+    async def until(self, number):
+        await eventually(lambda: len(self) >= number)
 
     def rise(self):
         return all(earlier[0] < later[0] for earlier, later in pairwise(self))
@@ -61,8 +65,18 @@ async def count(servicer, context, reports=None, mode="legacy"):
 
 
 @every_era
-async def test_a_stream_reports_progress_and_its_last_message_is_the_result(context, mode):
-    result = await count(FixtureService, context, reports := Reports(), mode)
+async def test_a_stream_reports_progress_and_its_last_message_is_the_result(
+    context, mode, monkeypatch
+):
+    class Heeding(FixtureService):
+        async def count(self, request, context):
+            for number, done in enumerate((0, 50, 100), start=1):
+                yield self.pb.Step(progress={"done": done, "total": 100})
+                await reports.until(number)
+            yield self.pb.Step(text="Counted.")
+
+    monkeypatch.setattr(mcp_progress, "HEARTBEAT_SECONDS", 600)
+    result = await count(Heeding, context, reports := Reports(), mode)
     assert reports == [(0, 100, None), (50, 100, None), (100, 100, None)]
     assert result.structured_content == {"text": "Counted."}
 
@@ -86,16 +100,17 @@ async def test_a_stream_with_no_message_is_an_error(context):
 
 @every_era
 async def test_a_call_with_nothing_to_say_shows_that_it_goes_on(
-    dispatcher, context, workspace, monkeypatch, mode
+    dispatcher, context, monkeypatch, mode
 ):
+    async def list_dir(request, context):
+        await seen.until(2)
+        return ListDirResponse()
+
+    monkeypatch.setattr(dispatcher.service("coding"), "list_dir", list_dir)
     monkeypatch.setattr(mcp_progress, "HEARTBEAT_SECONDS", 0.2)
     async with connect(Catalogue.everyday(), dispatcher, context, mode) as client:
-        arguments = {"argv": ["sleep", "1"]}
-        job = await client.call_tool(
-            "run_command", arguments, progress_callback=(seen := Reports())
-        )
-    assert job.structured_content["status"] == "exited"
-    assert len(seen) > 1
+        result = await client.call_tool("list_dir", progress_callback=(seen := Reports()))
+    assert not result.is_error
     assert seen.rise()
     assert all(message.startswith("still working after") for *_, message in seen)
 
@@ -126,11 +141,12 @@ async def test_agent_status_says_what_the_run_does_and_the_run_leaves_a_report(
         async with connect(Catalogue.everyday(), dispatcher, context, "auto") as client:
             id = (await call(client, "agent_start", model="claude-sonnet-4-6"))["run_id"]
             arguments = {"run_id": id, "wait_seconds": 45}
-            status = await client.call_tool("agent_status", arguments, progress_callback=reports)
+            await client.call_tool("agent_status", arguments, progress_callback=reports)
+            run = await ended(client, id)
             (report,) = (await client.read_resource(f"ferrum://runs/{id}/report")).contents
             link = report.text.split("Episode: ")[1].split()[0]
             (episode,) = (await client.read_resource(link)).contents
-    assert status.structured_content["run"]["status"] == "finished"
+    assert run["status"] == "finished"
     assert reports.rise()
     assert [r for r in reports if r[:2] == (pytest.approx(0, abs=0.01), 1) and "add: " in str(r[2])]
     assert report.mime_type == "text/markdown"

@@ -15,7 +15,7 @@ import pytest
 from ferrum.api.runner.v1.runner_pb2 import JOB_STATUS_EXITED
 from ferrum.api.team.v1.workflow_pb2 import STATE_DONE
 from ferrum.client import FerrumError, NotFoundError, PreconditionError, UnavailableError
-from ferrum.host.data import backups, checking, moving, retention
+from ferrum.host.data import backups, checking, copying, moving, retention
 from ferrum.host.data.stores import STORES, at_once
 from tests.host.data.formats import load_the_latest
 from tests.host.data.test_formats import rows
@@ -77,7 +77,9 @@ async def goes_on_working(ferrum):
 
 
 @pytest.mark.long
-async def test_a_backup_shows_one_moment_of_all_stores(stored_settings, tmp_path, opened):
+async def test_a_backup_shows_one_moment_of_all_stores(
+    stored_settings, tmp_path, opened, monkeypatch
+):
     """Each mail is sent after its usage is recorded, and they are copied in the other order."""
     stop, sent = threading.Event(), []
 
@@ -88,6 +90,12 @@ async def test_a_backup_shows_one_moment_of_all_stores(stored_settings, tmp_path
                 await ferrum.mail.send_mail(sender="a", recipient="b", type="TYPE_RESULT", body="")
             )
 
+    def copy_after_more_writes(source, target, copy_store=copying.copy_store):
+        so_far = len(sent)
+        asyncio.run(eventually(lambda: len(sent) > so_far + 2))
+        return copy_store(source, target)
+
+    monkeypatch.setattr(copying, "copy_store", copy_after_more_writes)
     async with opened(stored_settings) as ferrum:
         writing = asyncio.create_task(write(ferrum))
         await eventually(lambda: len(sent) > 5)
@@ -98,7 +106,8 @@ async def test_a_backup_shows_one_moment_of_all_stores(stored_settings, tmp_path
     with backups.unpacked(stored_settings, tmp_path / "b.zip") as backup:
         async with opened(backup) as ferrum:
             calls = (await ferrum.metering.report_usage()).total.input_tokens
-            mails = len((await ferrum.mail.poll_mail(recipient="b", limit=100)).messages)
+        with closing(sqlite3.connect(backup.home / "db/mail.sqlite3")) as database:
+            (mails,) = database.execute("SELECT count(*) FROM messages").fetchone()
     assert before <= mails <= calls <= mails + 1 < len(sent)
 
 

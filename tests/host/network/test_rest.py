@@ -2,7 +2,6 @@ import asyncio
 import json
 from dataclasses import replace
 
-import psutil
 import pytest
 from jsonschema import validate
 from openapi_spec_validator import OpenAPIV31SpecValidator
@@ -13,6 +12,7 @@ from ferrum.host import gate
 from ferrum.host.catalogue import Catalogue
 from ferrum.host.registry import SERVERS
 from tests.anthropic_mock import AnthropicMock
+from tests.host.test_mcp_cancellation import long_sleep, running
 from tests.support import eventually, make_repository
 
 
@@ -72,22 +72,17 @@ class TestWithAModel:
         assert (last["run"]["id"], last["run"]["status"]) == (run, "finished")
 
 
-def sleepers(seconds):
-    found = psutil.process_iter(["cmdline"])
-    return [process for process in found if process.info["cmdline"] == ["sleep", seconds]]
-
-
 async def test_a_client_that_leaves_ends_its_job(doors):
-    call = asyncio.create_task(doors.call("run_command", argv=["sleep", "41.5"]))
-    await eventually(lambda: sleepers("41.5"))
+    call = asyncio.create_task(doors.call("run_command", argv=(argv := long_sleep())))
+    await eventually(lambda: running(argv))
     call.cancel()
-    await eventually(lambda: not sleepers("41.5"), seconds=20)
+    await eventually(lambda: not running(argv))
 
 
 async def test_a_token_has_a_limit_on_calls_in_flight(doors, monkeypatch):
     monkeypatch.setattr(gate, "MAX_CALLS_PER_TOKEN", 1)
-    call = asyncio.create_task(doors.call("run_command", argv=["sleep", "42.5"]))
-    await eventually(lambda: sleepers("42.5"))
+    call = asyncio.create_task(doors.call("run_command", argv=(argv := long_sleep())))
+    await eventually(lambda: running(argv))
     assert (await doors.call("list_roots")).status_code == 429
     assert (await doors.call("list_roots", await doors.issue())).status_code == 200
     call.cancel()
