@@ -67,3 +67,9 @@ def test_home_folders_become_a_tilde():
 def test_what_refuses_a_commit_goes_by_shape_alone():
     assert not list(secrets_in("API_KEY=abcd1234 postgres://me:pw@db Authorization: Bearer abc123"))
     assert [secret.kind for secret in secrets_in("ghp_" + "a1" * 18)] == ["a GitHub token"]
+
+
+@pytest.mark.parametrize("between", ["\n", "\nVersion: GnuPG v2\n\n", "\n> ", '\\n" +\n    "'])
+def test_a_private_key_is_found_after_headers_and_quotes(between):
+    assert [secret.kind for secret in secrets_in(BEGIN + between + LINE)] == ["a private key"]
+    assert not list(secrets_in(f"{BEGIN}{between}...{between}{END}{between}{LINE}"))

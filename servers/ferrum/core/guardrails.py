@@ -5,8 +5,14 @@ from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+_KEY_EDGE = r"[A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,10}-----"
+# The key follows at once, or after headers, or with the quotes of mail or code before each line.
+PRIVATE_KEY = re.compile(
+    rf"-----BEGIN {_KEY_EDGE}"
+    r"(?:(?:\s|\\n)+[\w+/:-]{9,}|(?:(?!-----)[\s\S]){0,500}?[A-Za-z0-9+/]{60})"
+)
 _SHAPES = {
-    "a private key": r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,10}-----(?:\s|\\n)+[\w+/:-]{9,}",
+    "a private key": PRIVATE_KEY.pattern,
     "an Anthropic key": r"sk-ant-[\w-]{30,}",
     "an OpenAI key": r"sk-(?:(?:proj|svcacct|admin)-[\w-]{40,}|[A-Za-z0-9]{32,})",
     "an AWS key": r"(?:AKIA|ASIA)[A-Z0-9]{16}\b",
@@ -32,7 +38,6 @@ _SECRET_FILE = re.compile(
 MASK = "[secret]"
 
 # A false alarm refuses a commit but only blurs a record, so what follows is for masking alone.
-_KEY_EDGE = r"[A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,10}-----"
 _KEY_BLOCK = re.compile(
     rf"-----BEGIN {_KEY_EDGE}(?>(?!-----).){{0,20000}}+-----END {_KEY_EDGE}", re.S
 )

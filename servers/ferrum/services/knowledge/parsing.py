@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from itertools import islice
 
 from ferrum.core.charsets import Text, decode
+from ferrum.core.guardrails import PRIVATE_KEY
 from ferrum.services.knowledge.chunks import Chunk, Section, UnreadableError, cut
 from ferrum.services.knowledge.documents import HTML, MARKDOWN, PLAIN
 from ferrum.services.knowledge.formats.code import code
@@ -19,12 +20,6 @@ from ferrum.services.knowledge.formats.pdf import pdf
 MAX_CHUNKS = 20_000
 
 _MAX_MEMORY_BYTES = 2 * 1024**3
-# Its first line may come after PGP's headers, or be quoted in a letter or a program.
-_PRIVATE_KEY = re.compile(
-    r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----"
-    r"((\s|\\n)+[\w+/:-]{10}|((?!-----).){0,500}?[A-Za-z0-9+/]{60})",
-    re.DOTALL,
-)
 
 
 def parse(suffix: str, data: bytes) -> list[Chunk]:
@@ -42,7 +37,7 @@ def _sections(suffix: str, data: bytes) -> Iterable[Section]:
         return epub(data)
     if (text := decode(data)) is None:
         raise UnreadableError("it is a binary file, not text")
-    if _PRIVATE_KEY.search(text.content):
+    if PRIVATE_KEY.search(text.content):
         raise UnreadableError("it holds a private key, so it is not indexed")
     if suffix in HTML:
         return html(text)
