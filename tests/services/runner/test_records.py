@@ -111,6 +111,9 @@ async def test_evidence_stays_until_its_branch_is_merged(runner, person, workspa
     evidence, _ = [(await runner.run_command(argv=["cat", "a"])).job_id for _ in range(2)]
     with pytest.raises(NotFoundError, match="job-collected"):
         await runner.keep_jobs(job_ids=["job-collected", evidence], branch="ferrum/task")
+    for _ in range(2):
+        await runner.keep_jobs(job_ids=[evidence], branch="ferrum/deleted")
+    assert (await runner.list_jobs()).jobs[1].evidence_for == ["ferrum/task", "ferrum/deleted"]
 
     collected = await person.collect_jobs(everything=True)
     assert (collected.records_dropped, collected.evidence_kept) == (1, 1)

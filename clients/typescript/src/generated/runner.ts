@@ -535,8 +535,8 @@ export interface JobSummary {
   seconds: number;
   /** The folder that it belongs to. */
   checkout: string;
-  /** The branch whose evidence it is. */
-  evidenceFor: string;
+  /** The branches whose evidence it is. */
+  evidenceFor: string[];
 }
 
 /** What is kept of a job. */
@@ -565,8 +565,8 @@ export interface JobRecord {
   toolchain: Record<string, string>;
   /** Digests of what it did. */
   digests?: ResultDigests;
-  /** The branch whose evidence it is. */
-  evidenceFor: string;
+  /** The branches whose evidence it is. */
+  evidenceFor: string[];
   /** The job that it is a replay of. */
   replayOf: string;
   /** For a replay, what it had that no snapshot holds. */

@@ -45,7 +45,7 @@ def listing(jobs: Sequence[pb.JobSummary], with_folders: bool) -> Iterator[str]:
             _outcome(job),
             f"{job.seconds:.1f} s",
             job.checkout,
-            job.command[:80] + (f"  [{job.evidence_for}]" if job.evidence_for else ""),
+            job.command[:80] + (f"  [{', '.join(job.evidence_for)}]" if job.evidence_for else ""),
         ]
         for job in jobs
     ]
@@ -62,7 +62,7 @@ def record(job: pb.JobRecord) -> list[str]:
         "Folder": job.checkout,
         "Started": f"{when(job.started_at)} by {job.principal}",
         "Run": job.run_id,
-        "Evidence for": job.evidence_for,
+        "Evidence for": ", ".join(job.evidence_for),
         "Replay of": job.replay_of,
         "Rule": job.result.rule,
         "Not stopped": "; ".join(job.result.isolation_gaps),

@@ -2,7 +2,7 @@
 
 import asyncio
 from dataclasses import replace
-from itertools import accumulate, takewhile
+from itertools import accumulate, filterfalse, takewhile
 from pathlib import Path
 
 from ferrum.api.runner.v1 import runner_pb2 as pb
@@ -22,12 +22,16 @@ async def collect(
 ) -> pb.CollectJobsResponse:
     """Keep the evidence of unmerged work whatever it takes, and then the newest jobs that fit."""
     entries = await store.entries()
-    branches = {(entry.checkout, entry.evidence_for) for entry in entries if entry.evidence_for}
+    branches = {(entry.checkout, name) for entry in entries for name in entry.evidence_for}
     unmerged = {branch for branch in branches if await _awaits_merge(*branch, context)}
-    # Only the node that has a repository can tell what is merged in it.
-    unmerged |= {(e.checkout, e.evidence_for) for e in entries if e.evidence_for and not e.is_here}
-    evidence = [entry for entry in entries if (entry.checkout, entry.evidence_for) in unmerged]
-    others = [entry for entry in entries if (entry.checkout, entry.evidence_for) not in unmerged]
+
+    def is_evidence(entry: Entry) -> bool:
+        # Only the node that has a repository can tell what is merged in it.
+        return any(
+            not entry.is_here or (entry.checkout, name) in unmerged for name in entry.evidence_for
+        )
+
+    evidence, others = list(filter(is_evidence, entries)), list(filterfalse(is_evidence, entries))
 
     sizes = accumulate(entry.size for entry in others[:MAX_RECORDS])
     fitting = sum(1 for _ in takewhile(lambda size: size <= cap * RECORDS_SHARE, sizes))

@@ -30,7 +30,7 @@ class Entry:
     id: str
     checkout: Path
     snapshot: str
-    evidence_for: str
+    evidence_for: list[str]
     size: int
     is_here: bool
 
@@ -112,7 +112,7 @@ class JobStore:
             if (row := transaction.sql.execute(query.where(_own(jobs, context))).first()) is None:
                 raise _unknown(id)
             record = pb.JobRecord.FromString(zlib.decompress(row.record))
-            record.evidence_for = row.evidence_for
+            record.evidence_for[:] = _branches(row.evidence_for)
             return record
 
         return await self._database.read(read)
@@ -130,7 +130,7 @@ class JobStore:
             rows, token = page.cut(found, lambda row: row.number)
             summaries = [pb.JobSummary.FromString(row.summary) for row in rows]
             for summary, row in zip(summaries, rows, strict=True):
-                summary.evidence_for = row.evidence_for
+                summary.evidence_for[:] = _branches(row.evidence_for)
             return summaries, token
 
         return await self._database.read(read)
@@ -140,11 +140,12 @@ class JobStore:
 
         def write(transaction: Transaction) -> set[str]:
             jobs = transaction.tables["jobs"]
-            update = jobs.update().where(jobs.c.id.in_(ids), _own(jobs, context))
-            marked = transaction.sql.scalars(
-                update.values(evidence_for=branch).returning(jobs.c.id)
-            )
-            return set(ids) - set(marked)
+            query = select(jobs.c.id, jobs.c.evidence_for).where(jobs.c.id.in_(ids))
+            found = transaction.sql.execute(query.where(_own(jobs, context))).all()
+            for id, earlier in found:
+                branches = "\n".join(dict.fromkeys([*_branches(earlier), branch]))
+                transaction.sql.execute(jobs.update().filter_by(id=id), {"evidence_for": branches})
+            return set(ids) - {row.id for row in found}
 
         if missing := await self._database.write(write):
             raise _unknown(min(missing))
@@ -159,8 +160,10 @@ class JobStore:
                 query.add_columns(jobs.node).order_by(jobs.number.desc())
             )
             return [
-                Entry(id, _path(checkout), snapshot, branch, size, is_here(self._settings, node))
-                for id, checkout, snapshot, branch, size, node in rows
+                Entry(
+                    id, _path(uri), snapshot, _branches(kept), size, is_here(self._settings, node)
+                )
+                for id, uri, snapshot, kept, size, node in rows
             ]
 
         return await self._database.read(read)
@@ -189,6 +192,11 @@ def _under(jobs: Table, context: CallContext) -> ColumnElement[bool]:
     prefixes = [_uri(bytes(root)) for root in context.roots]
     places = (jobs.c.workspace, jobs.c.checkout)
     return or_(false(), *(func.substr(c, 1, len(p)) == p for p in prefixes for c in places))
+
+
+def _branches(stored: str) -> list[str]:
+    """One to a line: tasks that start from the same tree share the run of its tests."""
+    return stored.split("\n") if stored else []
 
 
 def _uri(path: bytes) -> str:

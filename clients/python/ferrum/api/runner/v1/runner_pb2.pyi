@@ -917,8 +917,6 @@ class JobRecord(_message.Message):
     """Why it can't be replayed, if it can't."""
     toolchain_fingerprint: _builtins.str
     """A digest of `toolchain`."""
-    evidence_for: _builtins.str
-    """The branch whose evidence it is."""
     replay_of: _builtins.str
     """The job that it is a replay of."""
     @_builtins.property
@@ -940,6 +938,10 @@ class JobRecord(_message.Message):
     @_builtins.property
     def digests(self) -> Global___ResultDigests:
         """Digests of what it did."""
+
+    @_builtins.property
+    def evidence_for(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The branches whose evidence it is."""
 
     @_builtins.property
     def notes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -964,7 +966,7 @@ class JobRecord(_message.Message):
         toolchain_fingerprint: _builtins.str = ...,
         toolchain: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         digests: Global___ResultDigests | None = ...,
-        evidence_for: _builtins.str = ...,
+        evidence_for: _abc.Iterable[_builtins.str] | None = ...,
         replay_of: _builtins.str = ...,
         notes: _abc.Iterable[_builtins.str] | None = ...,
         site: Global___Site | None = ...,
@@ -1203,11 +1205,13 @@ class JobSummary(_message.Message):
     """How long it ran."""
     checkout: _builtins.str
     """The folder that it belongs to."""
-    evidence_for: _builtins.str
-    """The branch whose evidence it is."""
     @_builtins.property
     def started_at(self) -> _timestamp_pb2.Timestamp:
         """When it began."""
+
+    @_builtins.property
+    def evidence_for(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The branches whose evidence it is."""
 
     def __init__(
         self,
@@ -1219,7 +1223,7 @@ class JobSummary(_message.Message):
         exit_code: _builtins.int | None = ...,
         seconds: _builtins.float = ...,
         checkout: _builtins.str = ...,
-        evidence_for: _builtins.str = ...,
+        evidence_for: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "exit_code", b"exit_code", "started_at", b"started_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
