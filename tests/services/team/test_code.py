@@ -3,9 +3,12 @@
 import asyncio
 import json
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
+from ferrum.api.agent.v1.agent_client import AgentClient
+from ferrum.api.agent.v1.verify_pb2 import VERDICT_VERIFIED, VerifyChangeResponse
 from ferrum.api.graph.v1.plans_pb2 import PLAN_STATUS_DONE
 from ferrum.api.persona.v1.persona_pb2 import KIND_PREFERENCE, KIND_SKILL
 from ferrum.api.team.v1 import workflow_pb2 as pb
@@ -190,3 +193,39 @@ async def test_without_tests_it_is_suspect_and_a_late_cancel_is_too_late(
     await operator.team.decide(id=waiting.approval.id, approve=True)
     await eventually(lambda: git(workspace, "rev-parse", "main") == waiting.commit)
     assert (await operator.team.cancel(id=waiting.id)).state == pb.STATE_DONE
+
+
+async def test_only_what_was_approved_is_merged_tested_and_into_its_target(
+    operator, repository, desk, monkeypatch
+):
+    async def verify(client, **request):
+        meanwhile()
+        return VerifyChangeResponse(verdict=VERDICT_VERIFIED, job_ids=["job"])
+
+    def fail_to_set_up():
+        raise PreconditionError("the set-up failed")
+
+    async def resumed():
+        await operator.team.resume_workflow(id=first.id)
+        return await rested(operator, first.id)
+
+    monkeypatch.setattr(AgentClient, "verify_change", verify)
+    start, meanwhile = git(repository, "rev-parse", "main"), lambda: None
+    commit(repository, {"regretted.txt": "x"})
+    first = await work(operator, steps=[pb.NewStep(key="fix", title="Fix")])
+    git(repository, "reset", "--quiet", "--hard", start)
+    second = await decide(operator, first)
+    assert (standing(second), second.base_commit) == ("awaiting_approval", start)
+
+    meanwhile = fail_to_set_up
+    assert "the set-up failed" in (await decide(operator, second)).error
+    meanwhile = partial(git, repository, "switch", "--quiet", "--create", "other")
+    assert "check out main" in (await resumed()).error
+    assert git(repository, "rev-parse", "main", "other").split() == [start, start]
+
+
+async def test_a_worker_whose_clone_lacks_the_commit_is_told_to_fetch_it(ferrum, repository):
+    request = {"id": "a", "role": "implementer", "type": "task_request", "instructions": "Fix."}
+    request |= {"schema": {"properties": {"patch": {}}}, "base": "1" * 40}
+    with pytest.raises(PreconditionError, match="fetch"):
+        await ferrum.team.answer(request=json.dumps(request))

@@ -17,14 +17,18 @@ from ferrum.services.team.work import ConflictError, Work
 async def merge(case: Case) -> None:
     workflow, work = case.workflow, Work(case)
     origin = await work.origin()
-    if await checked_out(origin) != workflow.target:
-        raise PreconditionError(f"check out {workflow.target} in {origin.folder}, and resume")
+    await _require_on(workflow.target, origin)
     if not await origin.holds(workflow.commit):
+        if not await origin.holds(workflow.base_commit):
+            # A merge would bring back what was taken off the branch, which nobody has approved.
+            await _start_over(case, origin, [])
+            return
         async with work.clone(origin) as clone:
             if (problems := await _merged(case, clone)) is not None:
                 await _start_over(case, origin, problems)
                 return
             await _confirm(case, work)
+            await _require_on(workflow.target, origin)  # the tests may have taken long
             await origin.advance_to(clone)
     workflow.merge_commit = await origin.git.text("rev-parse", "HEAD")
     said = f"{workflow.target} is at {workflow.merge_commit}"
@@ -48,6 +52,11 @@ async def checked_out(origin: Origin) -> str:
     return await origin.git.text("branch", "--show-current")
 
 
+async def _require_on(target: str, origin: Origin) -> None:
+    if await checked_out(origin) != target:
+        raise PreconditionError(f"check out {target} in {origin.folder}, and resume")
+
+
 async def _merged(case: Case, clone: Clone) -> list[str] | None:
     """None if all is well. Otherwise what the tests object to, which for a conflict is nothing."""
     workflow = case.workflow
@@ -59,7 +68,8 @@ async def _merged(case: Case, clone: Clone) -> list[str] | None:
             return []
         raise
     await case.report("testing the merged result")
-    verification = await verified(case, clone)
+    was_tested = bool(workflow.reviews[-1].verification.job_ids)
+    verification = await verified(case, clone, must_run=was_tested)
     if verification.verdict != VERDICT_REFUSED:
         return None
     return objections(verification) or [verification.summary]

@@ -37,12 +37,19 @@ async def review(case: Case) -> None:
     record.next_round(why)
 
 
-async def verified(case: Case, clone: Clone) -> verify.VerifyChangeResponse:
-    """The clone as it is, beside the commit that it began at."""
+async def verified(
+    case: Case, clone: Clone, *, must_run: bool = False
+) -> verify.VerifyChangeResponse:
+    """The clone as it is, beside the commit that it began at.
+
+    Tests that can't be started make it suspect, or with `must_run` raise PreconditionError.
+    """
     agent = case.ferrum.using(clone.context).agent
     try:
         checked = await agent.verify_change(base=clone.start, tests=case.record.request.tests)
     except PreconditionError as error:
+        if must_run:
+            raise
         summary = f"nothing was tested: {error}"
         return verify.VerifyChangeResponse(verdict=verify.VERDICT_SUSPECT, summary=summary)
     # Tests that the work has removed, or that were asked for, make findings of other kinds.
