@@ -2,13 +2,16 @@
 
 import asyncio
 import json
+import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from cloudevents.core.formats.json import JSONFormat
 from cloudevents.core.v1.event import CloudEvent
 
 from ferrum.api.agent.v1.agent_pb2 import Caps
+from ferrum.api.mail.v1.mail_client import MailClient
 from ferrum.api.persona.v1.persona_pb2 import KIND_SKILL
 from ferrum.api.team.v1 import workflow_pb2 as pb
 from ferrum.client import (
@@ -22,7 +25,8 @@ from ferrum.client import (
     to_json,
 )
 from ferrum.services.team import store
-from tests.anthropic_mock import AnthropicMock
+from ferrum.services.team.roles import elsewhere
+from tests.anthropic_mock import AnthropicMock, Failure, events
 from tests.services.team.support import (
     APPROVED,
     at_the_desk,
@@ -107,24 +111,28 @@ async def test_a_second_reply_that_fits_is_a_recovery(ferrum, writers):
     assert (standing(done), done.measures.recoveries) == ("done", 1)
 
 
-@pytest.mark.long
-async def test_a_silent_role_ends_it_and_is_asked_anew_on_resuming(ferrum, writers):
+async def test_a_silent_role_ends_it_and_is_asked_anew_on_resuming(ferrum, writers, monkeypatch):
+    later = SimpleNamespace(time=lambda: time.time() + 600 * len(writers.requests))
+    monkeypatch.setattr(elsewhere, "time", later)
+    monkeypatch.setattr(elsewhere, "_LONGEST_POLL", 0.02)
     writers.replies["plan_request"] = in_turn(None, plan("a"))
-    silent = await write(ferrum, reply_seconds=2, shape="planner_executor")
+    silent = await write(ferrum, reply_seconds=600, shape="planner_executor")
     assert standing(silent) == "error silent_role"
+    monkeypatch.setattr(elsewhere, "time", time)
     await ferrum.team.resume_workflow(id=silent.id)
     assert standing(await rested(ferrum, silent.id)) == "done"
 
 
-async def test_cancelling_withdraws_the_request(ferrum):
+async def test_cancelling_withdraws_even_a_request_that_was_only_just_sent(ferrum, monkeypatch):
+    async def send_and_linger(client, **mail):
+        monkeypatch.setattr(MailClient, "send_mail", send)
+        await send(client, **mail)
+        await asyncio.Future()
+
+    send = MailClient.send_mail
+    monkeypatch.setattr(MailClient, "send_mail", send_and_linger)
     id = (await ferrum.team.submit(goal="Explain tides", setup=at_the_desk())).id
-    await ferrum.mail.poll_mail(recipient="desk", wait_seconds=30)
-
-    async def is_noted():
-        return (await ferrum.team.get_trace(id=id)).events[-1].subject == "plan_request"
-
-    await eventually(is_noted)
-    await asyncio.sleep(0.2)
+    assert (await ferrum.mail.poll_mail(recipient="desk", wait_seconds=60)).messages
     assert (await ferrum.team.cancel(id=id)).state == pb.STATE_CANCELLED
     assert not (await ferrum.mail.poll_mail(recipient="desk")).messages
     assert (await ferrum.team.cancel(id=id)).state == pb.STATE_CANCELLED
@@ -142,6 +150,48 @@ async def test_a_budget_stops_it_and_only_a_person_raises_that(operator):
             await ferrum.team.resume_workflow(id=stopped.id, caps=Caps(usd="1"))
         await operator.team.resume_workflow(id=stopped.id, caps=Caps(usd="1"))
         assert (await rested(ferrum, stopped.id)).document == "Tides follow the moon."
+
+
+async def test_a_tokens_budget_holds_every_worker_and_a_person_can_raise_it(operator, desk):
+    def holder_of(token):
+        context = replace(operator.context.without_operator(), principal=f"token:{token}")
+        return operator.using(context)
+
+    async def spend(request):
+        call = {"provider": "anthropic", "model": "claude-sonnet-4-6", "input_tokens": 100}
+        call |= {"run": request["run"], "task": request["task"]}
+        try:
+            await holder_of("worker").metering.reserve(**call)
+        except LimitExceededError as error:
+            return {"error": str(error), "reason": error.reason}
+        await holder_of("worker").metering.record_usage(**call)
+        return "Text."
+
+    desk.replies["task_request"] = spend
+    setup = at_the_desk(shape="single_agent")
+    stopped = await work(holder_of("lead"), "Explain tides", setup=setup, caps=Caps(tokens=99))
+    assert standing(stopped) == "error budget"
+    await operator.team.resume_workflow(id=stopped.id, caps=Caps(tokens=500))
+    done = await rested(operator, stopped.id)
+    assert (standing(done), done.measures.spent.tokens) == ("done", 100)
+    budgets = (await operator.metering.list_budgets(run=done.run)).budgets
+    assert [budget.limit for budget in budgets] == ["500"]
+
+
+async def test_resuming_brings_the_key_that_was_mended_and_a_cut_text_is_noted(ferrum):
+    def with_key(key):
+        keys = {"ANTHROPIC_API_KEY": key, "ANTHROPIC_BASE_URL": host.url}
+        return ferrum.using(replace(ferrum.context, providers=keys))
+
+    refusal = Failure(401, "authentication_error", "invalid x-api-key")
+    with AnthropicMock(in_turn(refusal, events("Tides follow the", "max_tokens"))) as host:
+        setup = at_the_desk(shape="single_agent", everyone={"model": "claude-sonnet-4-6"})
+        stopped = await work(with_key("expired"), "Explain tides", setup=setup)
+        assert standing(stopped) == "error environment"
+        await with_key("new").team.resume_workflow(id=stopped.id)
+        done = await rested(ferrum, stopped.id)
+    assert [request.api_key for request in host.requests] == ["expired", "new"]
+    assert "The text of all is unfinished" in done.notes[-1]
 
 
 @pytest.mark.long

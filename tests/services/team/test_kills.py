@@ -88,4 +88,5 @@ async def test_it_ends_with_no_effect_or_charge_doubled(repository, environ):
 def has_written(environ):
     """The model's fix is in the agent's clone, and isn't judged yet."""
     files = Path(environ["FERRUM_HOME"]).glob("clones/*-exercise-*/calc.py")
-    return any(file.read_text() == FIXED for file in files)
+    with suppress(FileNotFoundError):  # a checkout is replacing it
+        return any(file.read_text() == FIXED for file in files)

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from ferrum.api.metering.v1.metering_client import MeteringClient
 from ferrum.client import Ferrum, FerrumError
 from ferrum.client.context import AGENT
 from ferrum.core.database import OUTAGE
@@ -62,3 +63,8 @@ def trusted(ferrum: Ferrum) -> Ferrum:
     """Whoever submitted the workflow has shown the right to its agents."""
     context = ferrum.context
     return ferrum.using(replace(context, scopes=context.scopes | {AGENT}))
+
+
+def whole_ledger(ferrum: Ferrum) -> MeteringClient:
+    """For a workflow's budget and bill. A token's would leave out the workers with other tokens."""
+    return ferrum.using(replace(ferrum.context, principal="local")).metering

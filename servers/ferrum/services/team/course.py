@@ -12,7 +12,7 @@ from ferrum.client.fields import enum_names
 from ferrum.core.database import OUTAGE
 from ferrum.core.failures import explain
 from ferrum.services.team import chronicle
-from ferrum.services.team.case import Case, trusted
+from ferrum.services.team.case import Case, trusted, whole_ledger
 from ferrum.services.team.record import ACTIVE, ENDED, Record, SetbackError, short
 from ferrum.services.team.roles import briefing, elsewhere
 from ferrum.services.team.roles.local import Local
@@ -100,7 +100,7 @@ async def _tally(case: Case) -> None:
     """Read its spending by task, since an experiment's workflows share one run."""
     measures, own = case.workflow.measures, case.record.label("")
     with case.noting_failure("The spending wasn't read"):
-        metering, only = case.ferrum.metering, Labels(run=case.workflow.run)
+        metering, only = whole_ledger(case.ferrum), Labels(run=case.workflow.run)
         groups = (await metering.report_usage(by=["task"], only=only)).groups
         groups_own = [group for group in groups if group.group["task"].startswith(own)]
         measures.spent.cost = f"{sum((Decimal(g.cost or 0) for g in groups_own), Decimal()):f}"

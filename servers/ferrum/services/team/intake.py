@@ -14,7 +14,7 @@ from ferrum.core.workspace import choose_workspace
 from ferrum.engines.addresses import networks, require_permitted, web_url
 from ferrum.engines.caps import set_caps
 from ferrum.engines.origin import Origin
-from ferrum.services.team.case import trusted
+from ferrum.services.team.case import trusted, whole_ledger
 from ferrum.services.team.record import Record, Sheet
 from ferrum.services.team.roles import replies
 from ferrum.services.team.roles.asking import described
@@ -67,7 +67,8 @@ async def admit(
     ferrum = ferrum.using(context)
     # The agent server decides for anyone who isn't an operator, as it would for a run.
     await _meet(record, trusted(ferrum) if {OPERATOR, AGENT} & caller.scopes else ferrum, settings)
-    await set_caps(ferrum.metering, Caps() if request.dry_run else request.caps, workflow.run)
+    if not request.dry_run:
+        await set_caps(whole_ledger(ferrum), request.caps, workflow.run)
     return record
 
 

@@ -78,6 +78,14 @@ class Posting:
                 raise
             record.stay(f"its folder can't be sent to workers: {error}")
 
+    def renew_keys(self, record: Record, caller: CallContext) -> None:
+        """With its submitter's present ones, since those that are held may be why it stopped."""
+        held, keys = self.secrets.get(record.workflow.id), {*record.sheet.keys}
+        is_submitter = caller.principal == record.context.principal
+        if held and is_submitter and keys and keys <= secrets_of(caller):
+            renewed = replace(held, providers=caller.providers, for_agents=caller.for_agents)
+            self.secrets[record.workflow.id] = renewed
+
     def has_keys(self, record: Record) -> bool:
         own = secrets_of(self.shift.context) if self.shift else set()
         return record.workflow.id in self.secrets or own.issuperset(record.sheet.keys)

@@ -8,7 +8,7 @@ from functools import partial
 
 from ferrum.api.team.v1 import team_pb2 as pb
 from ferrum.api.team.v1.workflow_pb2 import STATE_ERROR
-from ferrum.client import CallContext, Channel, Ferrum, NotFoundError
+from ferrum.client import CallContext, Channel, Ferrum, NotFoundError, PreconditionError
 from ferrum.client.context import OPERATOR
 from ferrum.core.ids import id_for
 from ferrum.core.nodes import Shift, is_here
@@ -17,6 +17,7 @@ from ferrum.core.service import Service
 from ferrum.core.settings import Settings
 from ferrum.core.workspace import choose_workspace
 from ferrum.engines.caps import set_caps
+from ferrum.engines.git import Git
 from ferrum.services.team import decisions, intake, scenarios, webhooks
 from ferrum.services.team.case import trusted
 from ferrum.services.team.record import ENDED, Record
@@ -115,6 +116,7 @@ class TeamService(Service):
         record = await self._own(request.id, context)
         workflow = record.workflow
         await self._workflows.supply(record, context)
+        self._workflows.posting.renew_keys(record, context)
         intake.check_amount(request.caps)
         # As the caller, and not on their behalf, since only an operator may raise a budget.
         caller = Ferrum(self._channel, replace(context, servers=None))
@@ -174,6 +176,7 @@ class TeamService(Service):
                 context = await stack.enter_async_context(opening)
             elif asked.base:
                 context = context.within(choose_workspace(context, request.workspace))
+                await _require_commit(asked.base, context)
             ferrum = self.clients(replace(context, run_id=asked.run))
             ferrum = trusted(ferrum) if OPERATOR in context.scopes else ferrum
             local = Local(request.member, ferrum, self.settings)
@@ -228,6 +231,12 @@ class TeamService(Service):
 
     async def _log(self, id: str, after: int = 0) -> str:
         return as_markdown(await self._store.events(id, after, None))
+
+
+async def _require_commit(commit: str, context: CallContext) -> None:
+    git = await Git.open(context.roots[0], context)
+    if not await git.succeeds("cat-file", "-e", "--end-of-options", f"{commit}^{{commit}}"):
+        raise PreconditionError(f"{git.top} lacks {commit}, which the work starts from; fetch it")
 
 
 def _id(request_id: str, context: CallContext) -> str:

@@ -134,4 +134,8 @@ async def _answer(case: Case, member: pb.Member, question: Question, request: Re
     async with asyncio.timeout(request.seconds + grace):
         text = await local.answer(request)
     case.workflow.measures.tool_calls += local.tool_calls
+    if local.was_cut_short:
+        case.record.note(
+            f"The text of {question.topic} is unfinished: it met the limit on a reply."
+        )
     return text

@@ -19,15 +19,11 @@ _OPEN = ("submitted", "working", "input_required")
 async def by_mail(case: Case, mailbox: str, request: Request) -> str:
     """Raises TimeoutError. The time counts from the first sending, whatever has happened since."""
     client = case.ferrum.mail
-    sent = await client.send_mail(
-        sender=case.workflow.id,
-        recipient=mailbox,
-        type=mail.Type.Value(f"TYPE_{request.type.upper()}"),
-        body=request.to_json(),
-        request_id=request.id,
-    )
-    case.sheet.errands[request.id] = ["mail", mailbox, sent.id]
+    # Noted first, so that no request is ever out which `withdraw` doesn't know of.
+    case.sheet.errands[request.id] = ["mail", mailbox, ""]
     await case.save()
+    sent = await _send(case, mailbox, request)
+    case.sheet.errands[request.id] = ["mail", mailbox, sent.id]
     while True:
         asked, *later = (await client.get_thread(thread=sent.thread)).messages
         if answers := [one for one in later if one.recipient == sent.sender]:
@@ -64,12 +60,30 @@ async def by_a2a(case: Case, url: str, request: Request) -> str:
 
 async def withdraw(case: Case) -> None:
     """So that nobody goes on working on what is no longer wanted."""
-    for way, address, id in case.sheet.errands.values():
+    for request_id, (way, address, id) in case.sheet.errands.items():
         with suppress(FerrumError):
             if way == "mail":
-                await case.ferrum.mail.acknowledge_mail(ids=[id])
+                await _take_back(case, address, request_id, id)
                 continue
             from ferrum.services.team.calling import call_agent
 
             await call_agent(case.settings, CallAgentRequest(url=address, task_id=id, cancel=True))
     case.sheet.errands.clear()
+
+
+async def _send(case: Case, mailbox: str, request: Request) -> mail.SendMailResponse:
+    """A second time, it only gives the first message's id."""
+    return await case.ferrum.mail.send_mail(
+        sender=case.workflow.id,
+        recipient=mailbox,
+        type=mail.Type.Value(f"TYPE_{request.type.upper()}"),
+        body=request.to_json(),
+        request_id=request.id,
+    )
+
+
+async def _take_back(case: Case, mailbox: str, request_id: str, mail_id: str) -> None:
+    if not mail_id:
+        stored = await case.paper(f"{request_id.partition('/')[2]}/request")
+        mail_id = (await _send(case, mailbox, Request.from_json(stored or b""))).id
+    await case.ferrum.mail.acknowledge_mail(ids=[mail_id])
