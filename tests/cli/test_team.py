@@ -7,6 +7,11 @@ import subprocess
 import httpx2
 import pytest
 
+from ferrum.api.team.v1.team_client import TeamClient
+from ferrum.api.team.v1.team_pb2 import AnswerResponse
+from ferrum.api.team.v1.workflow_pb2 import Member
+from ferrum.cli.worker import _Post
+from ferrum.client import Ferrum
 from ferrum.host.catalogue import Catalogue
 from tests.services.team.support import FIXED, GOAL, PROJECT, plan
 from tests.serving import ferrum_serve
@@ -106,3 +111,19 @@ def test_a_worker_says_what_it_takes_and_how_it_ends(cli, environ, workspace):
         id = cli("team", "submit", "Explain tides", "--document", "--agent", "command=false").stdout
         converse("", f"{id.strip()} is taken up for planning.* is now error")
     assert json.loads(cli("relay", "show", job, "--json").stdout)["status"] == "succeeded"
+
+
+async def test_a_reply_that_no_message_can_hold_is_answered_with_an_error(
+    dispatcher, context, monkeypatch
+):
+    """Given back, it would be paid for by one worker after another, and end each."""
+
+    async def answer(client, **request):
+        return AnswerResponse(reply="x" * 1_000_001)
+
+    monkeypatch.setattr(TeamClient, "answer", answer)
+    ferrum = Ferrum(dispatcher, context)
+    await ferrum.mail.send_mail(sender="lead", recipient="w", type="TYPE_TASK_REQUEST", body="")
+    await _Post(ferrum, "w", Member(), 60).serve(once=True)
+    [reply] = (await ferrum.mail.poll_mail(recipient="lead")).messages
+    assert "too large" in json.loads(reply.body)["error"]

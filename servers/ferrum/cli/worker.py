@@ -6,6 +6,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeVar
 
 import click
@@ -22,6 +23,7 @@ from ferrum.client import (
     Ferrum,
     FerrumError,
     InvalidArgumentError,
+    LimitExceededError,
     UnavailableError,
     to_json,
 )
@@ -178,7 +180,7 @@ async def _attend(ferrum: Ferrum, mail: Mail, member: Member, lease: float) -> N
                 if (await ferrum.mail.renew_lease(id=mail.id, lease_seconds=lease)).acknowledged:
                     say(["It is no longer wanted."], err=True)
                     return
-        await ferrum.mail.reply_to_mail(id=mail.id, body=work.result(), request_id="answer")
+        await _reply(ferrum, mail, work.result())
         say(["Answered it."], err=True)
     except BaseException:
         with suppress(FerrumError):
@@ -196,3 +198,13 @@ async def _answer(ferrum: Ferrum, mail: Mail, member: Member) -> str:
         if error.field != "request" and error.reason != "budget":
             raise
         return json.dumps({"error": str(error), "reason": error.reason})
+
+
+async def _reply(ferrum: Ferrum, mail: Mail, body: str) -> None:
+    reply = partial(ferrum.mail.reply_to_mail, id=mail.id, request_id="answer")
+    try:
+        await reply(body=body)
+    except LimitExceededError as error:
+        if error.field != "body":
+            raise
+        await reply(body=json.dumps({"error": f"the reply is too large for a mailbox: {error}"}))
