@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from contextlib import AsyncExitStack, aclosing, closing
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing
 from dataclasses import replace
 
 import psycopg
@@ -11,6 +11,7 @@ import pytest
 from ferrum.api.runner.v1 import runner_pb2 as runner
 from ferrum.client import Ferrum, UnauthenticatedError
 from ferrum.client.context import OPERATOR, USE
+from ferrum.core.paging import Page
 from ferrum.core.settings import Settings
 from ferrum.engines.durable.roster import WORKER, Roster
 from ferrum.engines.retrieval import tables
@@ -93,7 +94,7 @@ async def test_a_job_is_seen_cancelled_and_replayed_from_another_node(node, work
     write_files(workspace, {"deep/er/in": "then", "same/er/in": "then"})
     ran = await one.runner.run_command(argv=["cp", "deep/er/in", "out"], artifacts=["out"])
     hasty = one.using(replace(one.context, patience=0.5))
-    id = (await hasty.runner.run_command(argv=["sleep", "60"])).job_id
+    id = (await hasty.runner.run_command(argv=["sleep", "600"])).job_id
     write_files(workspace, {"deep/er/in": "now"})
 
     assert (await other.runner.get_job(job_id=ran.job_id)).artifacts[0].content == b"then"
@@ -126,7 +127,7 @@ async def test_a_run_is_followed_and_stopped_from_another_node(node, workspace):
         "test_a.py": "def test():\n  assert 0",
     }
     make_repository(workspace, files)
-    id = (await one.agent.start_run(agent_command="sleep 60")).run_id
+    id = (await one.agent.start_run(agent_command="sleep 600")).run_id
     async with aclosing(other.agent.watch_run(run_id=id)) as watching:
         await anext(watching)
         await other.agent.stop_run(run_id=id)
@@ -147,11 +148,27 @@ async def test_an_old_dreams_file_on_another_node_undoes_nothing(node, monkeypat
     assert lesson not in await lessons(other)
 
 
+@asynccontextmanager
+async def with_an_idle_worker(node):
+    """It is of the same node, where its lock keeps it on the roster without a heartbeat."""
+    async with aclosing(Roster(node.settings)) as worker:
+        await worker.beat(WORKER)
+        yield
+
+
 async def test_a_command_that_no_worker_takes_still_gets_the_files_as_submitted(node, workspace):
     one = node("one")
     write_files(workspace, {"a": "submitted"})
-    async with aclosing(Roster(replace(one.settings, home=workspace.with_name("w")))) as worker:
-        await worker.beat(WORKER)
+    async with with_an_idle_worker(one):
         id = (await one.relay.submit_job(argv=["cat", "a"])).job_id
         write_files(workspace, {"a": "later"})
     assert (await one.relay.get_job(job_id=id, wait_seconds=60)).stdout == "submitted"
+
+
+async def test_what_git_ignores_doesnt_travel_from_a_subfolder(node, workspace):
+    one = node("one")
+    make_repository(workspace, {".gitignore": ".env\n", "api/.env": "private", "api/a": ""})
+    async with with_an_idle_worker(one):
+        await one.relay.submit_job(argv=["true"], workspace=str(workspace / "api"))
+    [job] = await one.channel.service("relay")._jobs.store.latest("local", 0, Page(0, 1))
+    assert (job.parcel, job.travels) == ("", False)

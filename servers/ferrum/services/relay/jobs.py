@@ -29,6 +29,7 @@ from ferrum.core.times import now
 from ferrum.engines.addresses import GuardedTransport, networks
 from ferrum.engines.durable import COMMANDS, FETCHES, Due, Lane
 from ferrum.engines.durable.hosting import SECONDS_BETWEEN_READS, Launcher, see_through
+from ferrum.engines.ignoring import repository_top
 from ferrum.engines.parcels import Parcels
 from ferrum.services.relay import attempts
 from ferrum.services.relay.store import UNFINISHED, Job, Store
@@ -115,6 +116,8 @@ class Jobs:
             return job
         if job.request.url or not self._settings.database_url:
             return replace(job, travels=True)
+        if repository_top(folder := job.context.roots[0]) not in (None, folder):
+            return job  # its parcel would hold what the repository's .gitignore names
         try:
             parcel = await self._parcels.send(job.context) if durable.has_help else ""
         except FerrumError as error:
