@@ -54,8 +54,9 @@ class Drill:
                     for load in loads:
                         assert load.acknowledged
                         await load.check()
-                for log in folder.glob("**/*log"):
-                    assert "unexpected failure" not in log.read_text(), log
+                for process in cluster.processes:
+                    for log in (process.log, *process.settings.home.glob("daemon/log")):
+                        assert "unexpected failure" not in log.read_text(), log
                 return {type(load).__name__.lower(): len(load.acknowledged) for load in loads}
 
     async def _strike(self, kills):

@@ -4,7 +4,8 @@ import asyncio
 import os
 import signal
 import subprocess
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
+from collections import Counter
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing, suppress
 from pathlib import Path
 
 from ferrum.api.access.v1.access_pb2 import Grant
@@ -13,9 +14,10 @@ from ferrum.client.context import OPERATOR, USE
 from ferrum.client.daemon import DaemonChannel
 from ferrum.client.grpc_channel import RemoteChannel
 from ferrum.client.remote import Remote
+from ferrum.core.database import Database
 from ferrum.core.nodes import node_name
 from ferrum.core.settings import Settings
-from ferrum.engines.durable.roster import Roster
+from ferrum.engines.durable.roster import MIGRATIONS, Roster
 from ferrum.host.dispatch import Dispatcher
 from ferrum.host.registry import SERVERS
 from tests.postgres import free_port
@@ -75,12 +77,47 @@ class Cluster:
         return self._start(name, variables, "worker", *options)
 
     async def until_on_duty(self, *roles):
+        await self._until_listed(roles)
+        if len(roles) > 1:
+            await self._until_all_have_heard()
+
+    async def _until_listed(self, roles):
         async def have_come():
             return sorted(member.role for member in await roster.living()) == sorted(roles)
 
         async with aclosing(Roster(self.settings)) as roster:
             await eventually(have_come, 120)
-        await asyncio.sleep(1.5 * self.settings.silence_seconds / 5)  # until all have heard
+
+    @asynccontextmanager
+    async def steadily_on_duty(self, *roles):
+        """Meanwhile nobody is taken for dead for being slow, since each sees the others' locks."""
+        await self._until_listed(roles)
+        folders = {process.settings.folder("members") for process in self.processes}
+        locks = [lock for folder in folders for lock in folder.iterdir()]
+        lent = {there / lock.name: lock for lock in locks for there in folders - {lock.parent}}
+        for link, lock in lent.items():
+            link.hardlink_to(lock)
+        await self.until_on_duty(*roles)
+        yield
+        for link in lent:
+            link.unlink(missing_ok=True)
+
+    async def _until_all_have_heard(self):
+        """A process reads the roster with each heartbeat, and has taken that in by the next."""
+
+        def read(transaction):
+            members = transaction.sql.execute(transaction.tables["members"].select())
+            return {(member.id, member.heard_at) for member in members}
+
+        async def have_beaten():
+            seen.update(await roster.read(read))
+            beats = Counter(id for id, _ in seen)
+            return all(beats[id] > 2 for id in on_duty)
+
+        with closing(Database(self.settings, "roster", MIGRATIONS)) as roster:
+            seen = await roster.read(read)
+            on_duty = [id for id, _ in seen]
+            await eventually(have_beaten, 120)
 
     def _start(self, name, variables, *words):
         own = {"FERRUM_HOME": str(self._folder / name)} if self.settings.database_url else {}

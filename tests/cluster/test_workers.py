@@ -53,12 +53,13 @@ async def test_work_travels_and_outlives_those_who_do_it(tmp_path, environ, post
             home = cluster.serve("home", root)
             other = cluster.serve("other", make_repository(tmp_path / "elsewhere", {}), **keys)
             worker = cluster.work("worker")
-            await cluster.until_on_duty("server", "server", "worker")
-            await a_change_is_made_by_the_worker_and_merged_at_home(home, other, worker)
-            await a_workflow_whose_key_the_worker_lacks_goes_back(other, worker)
-            await a_job_is_cancelled_from_anywhere(home, other, site)
-            await a_workers_job_is_its_submitters_to_replay(home, worker)
-            await the_work_of_the_dead_is_adopted(home, other, worker, site)
+            async with cluster.steadily_on_duty("server", "server", "worker"):
+                await a_change_is_made_by_the_worker_and_merged_at_home(home, other, worker)
+                await a_workflow_whose_key_the_worker_lacks_goes_back(other, worker)
+                await a_job_is_cancelled_from_anywhere(home, other, site)
+                await a_workers_job_is_its_submitters_to_replay(home, worker)
+                left = await work_is_left_to_a_worker_that_hangs(home, worker, site)
+            await the_work_of_the_dead_is_adopted(*left, other, worker, site)
 
 
 async def a_change_is_made_by_the_worker_and_merged_at_home(home, other, worker):
@@ -104,7 +105,7 @@ async def a_workers_job_is_its_submitters_to_replay(home, worker):
     assert (await ordinary.runner.replay_job(job_id=ran.runner_job_id)).matches
 
 
-async def the_work_of_the_dead_is_adopted(home, other, worker, site):
+async def work_is_left_to_a_worker_that_hangs(home, worker, site):
     """The repository is gone too by the time that the command runs."""
     fetch = await home.ferrum.relay.submit_job(url=f"{site.url}/held")
     await eventually(lambda: site.asked["/held"])
@@ -115,9 +116,12 @@ async def the_work_of_the_dead_is_adopted(home, other, worker, site):
     home.kill()
     assert await home.kill_daemon()
     home.root.rename(home.root.with_name("moved"))
+    return fetch, command, head
+
+
+async def the_work_of_the_dead_is_adopted(fetch, command, head, other, worker, site):
     worker.kill()
     site.open.set()
-
     waits = (other.ferrum.relay.get_job(job_id=j.job_id, wait_seconds=90) for j in (fetch, command))
     fetched, ran = await asyncio.gather(*waits)
     assert (fetched.text, fetched.node, site.asked["/held"]) == ("/held", other.node, 2)
