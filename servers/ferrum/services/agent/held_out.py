@@ -7,7 +7,6 @@ import shlex
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path, PurePosixPath
 from typing import Self
 
@@ -22,6 +21,8 @@ from ferrum.services.agent.frozen import is_under
 from ferrum.services.agent.task_list import Task
 
 _INTERPRETERS = re.compile(r"python[0-9.]*|sh|bash|node")
+_BEFORE_A_SCRIPT = re.compile(r"\w+=.*|-[BIOeux]+")
+_SEPARATORS = ("&&", "||", ";", "(")
 _FIRST_PROGRAM = re.compile(r"\s*(?:(?!PATH=)\w+=[\w./:-]* +)*(\w[\w.+-]*)(?:\s|$)", re.ASCII)
 _MAX_UNCOMMITTED_BYTES = 8 * 1024 * 1024
 _SECONDS = 1800
@@ -34,6 +35,8 @@ class Check:
     """The tests and scripts that it names."""
     uncommitted: dict[str, bytes]
     """Those that the clone lacks or has otherwise, to be laid over it while the check runs."""
+    executable: Sequence[str]
+    """Those of them that are programs, which laying them over doesn't keep."""
 
     @classmethod
     def of(cls, task: Task, origin: Path, clone: Path, tracked: Collection[str]) -> Self:
@@ -48,7 +51,8 @@ class Check:
                 "the uncommitted files of its `check:` pass the limit of 8 MiB; commit them"
             )
         uncommitted = {path: (origin / path).read_bytes() for path in differing}
-        return cls(task.check, frozenset(paths), uncommitted)
+        executable = sorted(path for path in differing if os.access(origin / path, os.X_OK))
+        return cls(task.check, frozenset(paths), uncommitted, executable)
 
     async def require_program(self, ferrum: Ferrum) -> None:
         """Raises PreconditionError if it begins with a program that jobs don't have."""
@@ -65,8 +69,11 @@ class Check:
         """On the working tree of the client's root."""
         if not self.command:
             return True
+        line = self.command
+        if self.executable:
+            line = f"chmod +x {shlex.join(f'./{path}' for path in self.executable)}; {line}"
         job = await ferrum.runner.run_command(
-            argv=["sh", "-c", self.command], timeout_seconds=_SECONDS, inputs=self.uncommitted
+            argv=["sh", "-c", line], timeout_seconds=_SECONDS, inputs=self.uncommitted
         )
         if job.status in (JOB_STATUS_DENIED, JOB_STATUS_NOT_STARTED):
             raise PreconditionError(f"its `check:` couldn't be run: {job.message}")
@@ -107,13 +114,13 @@ def held_out_paths(
 
 
 def _paths(task: Task, origin: Path, tracked: Collection[str]) -> set[str]:
+    split = shlex.shlex(task.check, posix=True, punctuation_chars=True)
+    split.whitespace_split, split.commenters = True, ""
     try:
-        words = [word.removeprefix("./").rstrip("/") for word in shlex.split(task.check)]
+        words = [word.removeprefix("./").rstrip("/") for word in split]
     except ValueError as error:
         raise PreconditionError(f"its `check:` is not a command: {error}") from None
-    run_as_script = {*words[:1]} | {
-        word for before, word in pairwise(words) if _INTERPRETERS.fullmatch(before)
-    }
+    run_as_script = set(_scripts(words))
     named = [word.partition("::")[0] for word in words if word not in ("", ".")]
     return {
         path
@@ -122,6 +129,17 @@ def _paths(task: Task, origin: Path, tracked: Collection[str]) -> set[str]:
         if is_test(path) or path in run_as_script or not _any_under(tracked, name)
         if not _is_own(path, task)
     }
+
+
+def _scripts(words: Sequence[str]) -> Iterator[str]:
+    """What each command or interpreter runs. A program that is piped into is what is tested."""
+    is_next = True
+    for word in words:
+        if is_next and _BEFORE_A_SCRIPT.fullmatch(word):
+            continue
+        if is_next:
+            yield word
+        is_next = word in _SEPARATORS or bool(_INTERPRETERS.fullmatch(word.rpartition("/")[2]))
 
 
 def _is_own(path: str, task: Task) -> bool:

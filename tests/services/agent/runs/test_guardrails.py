@@ -7,7 +7,7 @@ import pytest
 
 from ferrum.client import CallContext
 from ferrum.services.agent import screening
-from ferrum.services.agent.held_out import Check, first_program
+from ferrum.services.agent.held_out import Check, first_program, held_out_paths
 from ferrum.services.agent.screening import screen
 from ferrum.services.agent.task_list import Task
 from ferrum.services.agent.verify.trees import Entry, Tree
@@ -89,6 +89,30 @@ def test_a_checks_untracked_and_edited_files_are_laid_over_the_clone(tmp_path):
     write_files(origin := tmp_path.resolve() / "origin", committed | changes)
     check = Check.of(Task(id="a", title="A", check="pytest hidden/"), origin, clone, committed)
     assert (check.paths, check.uncommitted) == ({*committed, *changes}, changes)
+
+
+@pytest.mark.parametrize(
+    ("check", "is_held_out"),
+    [
+        ("ruff check calc.py && ./accept.sh", True),
+        ("CI=1 ./accept.sh calc.py", True),
+        ("bash -eu accept.sh; echo done", True),
+        (".venv/bin/python accept.sh", True),
+        ("bash -n accept.sh", False),
+        ("echo 2 3 | ./accept.sh | grep 5", False),
+    ],
+)
+def test_a_script_is_held_out_wherever_the_check_runs_it(tmp_path, check, is_held_out):
+    write_files(origin := tmp_path.resolve(), files := {"accept.sh": "", "calc.py": ""})
+    task = Task(id="a", title="A", check=check)
+    assert held_out_paths([task], task, origin, files) == ({"accept.sh"} if is_held_out else set())
+
+
+async def test_a_checks_uncommitted_script_can_be_started(ferrum, workspace, tmp_path):
+    write_files(origin := tmp_path.resolve() / "origin", {"my check": "#!/bin/sh\n"})
+    (origin / "my check").chmod(0o755)
+    check = Check.of(Task(id="a", title="A", check="'./my check'"), origin, workspace, ())
+    assert await check.passes(ferrum)
 
 
 async def test_secrets_big_files_and_litter_stay_out_of_the_commit(workspace, project, command):
