@@ -5,6 +5,8 @@ from dataclasses import replace
 import pytest
 
 from ferrum.client import Ferrum, InvalidArgumentError, PreconditionError, to_json
+from ferrum.engines.origin import Origin
+from ferrum.services.agent.verify.trees import Trees
 from tests.services.agent.verify.cases import FIXED, GREEN, PROJECT, RED, SOURCE, TESTS, edited
 from tests.support import git, make_repository, write_files
 
@@ -173,6 +175,22 @@ async def test_unittest_cases_are_compared_in_the_same_way(verify):
     )
 
     assert found == ("refused", {("test_weakened", "tests.py::T::test_it")})
+
+
+async def test_with_no_change_only_the_named_tests_must_pass(verify):
+    """So it is when a task that was merged by hand is ticked, while others are still open."""
+    found = await verify(PROJECT, {}, base="HEAD", tests=["tests/test_shop.py::test_label"])
+
+    assert found == ("verified", {("failed_before", "tests/test_shop.py::test_discount")})
+
+
+async def test_a_tracked_file_is_no_litter_whatever_its_folder(workspace, context, tmp_path):
+    make_repository(workspace, {"commands/venv/create.py": "old"})
+    write_files(workspace, {"commands/venv/create.py": "new", ".venv/lib.py": ""})
+    origin = await Origin.open(workspace, context)
+    async with origin.clone(tmp_path.resolve() / "clone", ()) as clone:
+        tree = await (trees := Trees(clone.git)).of_working_tree(origin.git)
+        assert await trees.texts(tree, tree.files) == {"commands/venv/create.py": "new"}
 
 
 async def test_a_project_without_tests_is_refused(verify):

@@ -119,7 +119,7 @@ class Comparison:
     def _still_failing(self, id: str) -> Finding:
         if self._is_named(id):
             return self._finding(Kind.STILL_FAILING, id, "still fails", why=True)
-        if self.reading.change.empty:
+        if self.reading.change.empty and not self.task_tests:
             return self._finding(
                 Kind.STILL_FAILING, id, "still fails, as nothing changed", why=True
             )

@@ -93,7 +93,8 @@ class Trees:
         status = ("--porcelain", "-z", "--no-renames", "--untracked-files=all")
         entries = (await origin.run("status", *status, "--ignore-submodules=all")).split(b"\0")[:-1]
         paths = [os.fsdecode(entry[3:]) for entry in entries if not entry.endswith(b"/")]
-        if paths := [path for path in paths if not is_litter(path)]:
+        tracked = (await self.of("HEAD")).files if any(map(is_litter, paths)) else {}
+        if paths := [path for path in paths if path in tracked or not is_litter(path)]:
             await asyncio.to_thread(_mirror, paths, origin.top, self._git.top)
             listed = b"".join(os.fsencode(path) + b"\0" for path in paths)
             update = ("--add", "--remove", "--replace", "-z", "--stdin")
