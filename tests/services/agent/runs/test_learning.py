@@ -31,6 +31,8 @@ async def test_a_lesson_goes_from_one_run_to_the_next(
     assert lesson.helpful == 1
     (row,) = (await ferrum.evals.query_performance(only=Selection(lesson=lesson.id))).rows
     assert row.run == second.id == (await ferrum.agent.get_run(run_id="latest")).run.id
+    report = await ferrum.agent.get_report(run_id=second.id)
+    assert f"Lessons given: {lesson.id}" in report.markdown
 
 
 @pytest.mark.long
