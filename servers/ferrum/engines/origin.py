@@ -102,10 +102,16 @@ class Origin:
             notes.append("Submodules are empty in a task's clone, so tests that need them fail.")
         return notes
 
-    async def awaits_merge(self, work: Task) -> bool:
-        """Whether earlier work is on its branch as it was left, with its tests unchanged since."""
+    async def awaits_merge(self, work: Task, below: Sequence[str]) -> bool:
+        """Whether earlier work is on its branch as it was left, with its tests unchanged since.
+
+        It must also be built on the commits `below`.
+        """
         if (tip := await self.tip(work.branch)) != work.commit or await self.holds(tip):
             return False
+        for commit in below:
+            if not await self.git.succeeds("merge-base", "--is-ancestor", commit, tip):
+                return False
         if not work.tests:
             return True
         files = sorted({f":(literal){test.partition('::')[0]}" for test in work.tests})
@@ -127,6 +133,8 @@ class Origin:
     ) -> AsyncIterator[Clone]:
         """A clone of a clone, with no object but those of `commit` and its last ancestors."""
         await clone.git.run("update-ref", f"refs/heads/{_EXCERPT}", commit)
+        if any((self.git.common_dir / "objects/pack").glob("*.promisor")):
+            depth = 1  # a partial clone lacks the files of earlier commits
         options = ("--no-local", "--no-tags", f"--depth={depth}", f"--branch={_EXCERPT}")
         async with self._copy(clone.git, folder, *options) as git:
             await git.run("remote", "remove", "origin")

@@ -1,12 +1,15 @@
+import secrets
 import threading
+import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from ferrum.client import Ferrum
 from ferrum.client.context import OPERATOR, USE
 from tests.anthropic_mock import AnthropicMock
-from tests.services.agent.samples import FIX, SHOUT
+from tests.services.agent.samples import FIX, SHOUT, is_sleeping
 
 
 class ScriptedModel:
@@ -42,6 +45,27 @@ class ScriptedModel:
 def one_rerun(monkeypatch):
     """A test that a change has broken is run again only once, since each run is a job."""
     monkeypatch.setattr("ferrum.services.agent.verify.flakes.RERUNS", 1)
+
+
+@pytest.fixture(autouse=True)
+def quick_suites(monkeypatch):
+    """Which tests are run after an attempt mustn't depend on how busy the machine is."""
+    monkeypatch.setattr("ferrum.services.agent.referee._QUICK_SUITE_SECONDS", 3600)
+
+
+@pytest.fixture
+def hang(monkeypatch):
+    """A command that hangs. As soon as it does, its job's time runs out."""
+    seconds, skipped = f"600.{secrets.randbelow(10**9)}", 0
+
+    def monotonic():
+        nonlocal skipped
+        skipped = skipped or 600 * is_sleeping(seconds)
+        return time.monotonic() + skipped
+
+    clock = SimpleNamespace(monotonic=monotonic)
+    monkeypatch.setattr("ferrum.services.runner.execution.time", clock)
+    return f"sleep {seconds}"
 
 
 @pytest.fixture

@@ -1,5 +1,7 @@
 """A small project with one bug."""
 
+from pathlib import Path
+
 from ferrum.client import to_json
 
 CALC = '''\
@@ -53,3 +55,13 @@ QUICK_TWO_BUGS = QUICK | {
 
 def statuses(run):
     return [task["status"] for task in to_json(run)["tasks"]]
+
+
+def is_sleeping(seconds):
+    for file in Path("/proc").glob("[0-9]*/cmdline"):
+        try:
+            if file.read_bytes().startswith(f"sleep\0{seconds}".encode()):
+                return True
+        except OSError:
+            continue
+    return False

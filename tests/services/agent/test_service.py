@@ -1,8 +1,12 @@
 """The life of a run, on both channels and both databases."""
 
 import asyncio
+import shutil
 import threading
+import time
 from contextlib import aclosing
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -18,6 +22,7 @@ from ferrum.client import (
 )
 from ferrum.host.dispatch import Dispatcher
 from ferrum.host.registry import SERVERS
+from ferrum.services.agent.pauses import Pauses
 from tests.anthropic_mock import Failure
 from tests.services.agent.samples import (
     CALC,
@@ -124,7 +129,17 @@ async def test_a_later_daemon_reports_an_unfinished_run_as_cancelled(
     assert (run.status, run.error) == (pb.RUN_STATUS_CANCELLED, "its daemon was killed")
 
 
-async def test_a_refused_key_pauses_the_run_and_costs_no_attempt(ferrum, workspace, model, work):
+async def test_a_refused_key_costs_no_attempt_or_time_and_the_run_follows_its_repository(
+    ferrum, workspace, model, work, monkeypatch
+):
+    async def wait_for_hours(*arguments, wait=Pauses.wait):
+        clock.monotonic = lambda: time.monotonic() + 7200
+        await wait(*arguments)
+
+    clock = SimpleNamespace(monotonic=time.monotonic)
+    monkeypatch.setattr(Pauses, "wait", wait_for_hours)
+    for module in ("sitting", "worker"):
+        monkeypatch.setattr(f"ferrum.services.agent.{module}.time", clock)
     make_repository(
         workspace, QUICK | {"TASKS.md": "- [ ] Fix add\n- [ ] Fix more\n  test: gone.py\n"}
     )
@@ -137,7 +152,11 @@ async def test_a_refused_key_pauses_the_run_and_costs_no_attempt(ferrum, workspa
     assert len(model.prompts) == 1
 
     model.writes(FIX)
-    resumed = await work(resume="latest")
+    git(workspace, "clone", ".", moved := workspace.with_name("mövéd here"))
+    there = ferrum.using(replace(ferrum.context, roots=(moved,)))
+    assert not (await there.agent.list_runs()).runs
+    shutil.rmtree(workspace)
+    resumed = await work(there, resume="latest")
     assert (resumed.id, statuses(resumed)[0], resumed.tasks[0].attempts) == (run.id, "verified", 1)
 
 

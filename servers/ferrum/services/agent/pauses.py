@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ferrum.services.agent.executors.protocol import Hindrance, PausedError
 
@@ -57,27 +57,27 @@ class Pauses:
     _tokens: int = 0
     _answered: bool = False
     _waits: int = 0
-    _since: float = 0
+    _since: dict[Hindrance, float] = field(default_factory=dict)
 
-    async def wait(self, pause: PausedError, report: Callable[[str], None]) -> float:
-        """Returns how long it took. Raises HaltError if waiting is no use."""
+    async def wait(self, pause: PausedError, report: Callable[[str], None]) -> None:
+        """Raises HaltError if waiting is no use."""
         if (tokens := await self.tokens_used()) > self._tokens:
             self._tokens = tokens
             self.passed()
-        started, now = time.monotonic(), time.time()
-        if not self._waits:
-            self._since = now
+        now = time.time()
+        since = self._since.setdefault(pause.hindrance, now)
+        self._answered |= pause.hindrance is Hindrance.RATE_LIMIT
         backoff = min(FIRST_WAIT_SECONDS * 2 ** min(self._waits, 20), _LONGEST_WAIT_SECONDS)
         until = now + max(pause.seconds or 0, backoff)
-        too_long = until - self._since > _PATIENCE[pause.hindrance]
+        too_long = until - since > _PATIENCE[pause.hindrance]
         never_answered = pause.hindrance is Hindrance.OUTAGE and not self._answered
         if too_long or (never_answered and self._waits >= _WAITS_FOR_A_FIRST_ANSWER):
             raise HaltError(str(pause)) from pause
         self._waits += 1
         report(f"paused until {time.strftime('%H:%M:%S', time.localtime(until))}: {pause}")
         await Clock(until).run_out()
-        return time.monotonic() - started
 
     def passed(self) -> None:
         """An attempt was made unhindered."""
         self._answered, self._waits = True, 0
+        self._since.clear()

@@ -110,7 +110,8 @@ class Referee:
     async def still_green(self, tests: Sequence[str]) -> bool:
         """Whether tests that an earlier run mended, and the check, pass without any work."""
         passing = all(self.baseline.state(id) is State.PASSED for id in tests)
-        return bool(tests) and passing and await self._check_passes(self._place.start)
+        provable = bool(tests or self._place.check.command)
+        return provable and passing and await self._check_passes(self._place.start)
 
     async def judge(self, work: Work | None = None) -> Judgement:
         work = work or await self._place.look()

@@ -1,6 +1,7 @@
 """The runs of one daemon: begun, resumed, found and stopped."""
 
 import asyncio
+import os
 import secrets
 import shutil
 import time
@@ -9,6 +10,7 @@ from contextlib import aclosing, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from urllib.parse import unquote_to_bytes
 
 from ferrum.api.agent.v1 import agent_pb2 as pb
 from ferrum.client import (
@@ -21,13 +23,14 @@ from ferrum.client import (
 )
 from ferrum.client.context import OPERATOR
 from ferrum.core.charsets import decode_mixed
-from ferrum.core.nodes import node_name
+from ferrum.core.nodes import is_here, node_name
 from ferrum.core.operations import Operations
 from ferrum.core.paging import Page
 from ferrum.core.settings import Settings
 from ferrum.core.workspace import choose_workspace
 from ferrum.engines.caps import set_caps
 from ferrum.engines.origin import Origin
+from ferrum.engines.repository import repository_keys
 from ferrum.services.agent import spending, terms
 from ferrum.services.agent.chronicle import Chronicle
 from ferrum.services.agent.executors.choice import choose_executor, require_right
@@ -96,7 +99,7 @@ class Runs:
 
     async def latest_id(self, context: CallContext) -> str:
         folder = choose_workspace(context)
-        if not (found := await self._latest(1, **_own(folder, context))):
+        if not (found := await self._latest(1, **await self._own(folder, context))):
             raise NotFoundError(
                 f"there is no run in {folder} yet; start one with `agent_start` or `ferrum run`",
                 field="run_id",
@@ -106,7 +109,7 @@ class Runs:
     async def page(self, request: pb.ListRunsRequest, context: CallContext) -> pb.ListRunsResponse:
         which = {"status": "running"} if request.running else {}
         if not request.everywhere:
-            which |= _own(choose_workspace(context, request.workspace), context)
+            which |= await self._own(choose_workspace(context, request.workspace), context)
         elif OPERATOR not in context.scopes:
             raise PermissionDeniedError(
                 "only an operator may list everybody's runs; leave out `everywhere`",
@@ -125,11 +128,12 @@ class Runs:
         if run_id:
             runs = [(await self.find(run_id, context)).run]
         else:
-            own = _own(choose_workspace(context, workspace), context)
+            own = await self._own(choose_workspace(context, workspace), context)
             runs = [stored.run for stored in await self._latest(1, **own)]
         ids = [task.id for run in runs for task in run.tasks]
         numbered = {f"t{number}": id for number, id in enumerate(ids, start=1)}
-        given = (name.lower().removeprefix("ferrum/") for name in names)
+        branches = {task.branch: task.id for run in runs for task in run.tasks if task.branch}
+        given = (branches.get(name) or name.lower().removeprefix("ferrum/") for name in names)
         return [name if name in ids else numbered.get(name, name) for name in given]
 
     async def work_on(self, request: pb.GetWorkRequest, context: CallContext) -> pb.GetWorkResponse:
@@ -183,6 +187,16 @@ class Runs:
                 self._ended.remove(id)
         return self._daemon
 
+    async def _own(self, folder: Path, context: CallContext) -> dict[str, str]:
+        """The columns of the caller's runs in a folder. They follow a repository that has moved."""
+        with suppress(PermissionDeniedError):
+            key, *_ = await repository_keys(folder, context)
+            owner = Owner(context.principal, key, folder.as_uri())
+            for folder_uri, node in await self._store.places(owner):
+                if is_here(self._settings, node) and _is_gone(folder_uri):
+                    await self._store.move(owner, folder_uri, node)
+        return {"principal": context.principal, "folder_uri": folder.as_uri()}
+
     async def _latest(self, limit: int, before_us: int = 0, /, **which: str) -> list[StoredRun]:
         await self.wake()
         return await self._store.find(limit, before_us, **which)
@@ -209,7 +223,7 @@ class Runs:
         self, request: pb.StartRunRequest, folder: Path, context: CallContext
     ) -> StoredRun | None:
         which = {} if request.resume == "latest" else {"id": request.resume}
-        if found := await self._latest(1, **_own(folder, context), **which):
+        if found := await self._latest(1, **await self._own(folder, context), **which):
             return found[0]
         if which or not (request.agent or request.agent_command or request.model):
             raise NotFoundError(
@@ -265,7 +279,7 @@ class Runs:
         for outcome in (one for one in state.tasks if one.status == pb.TASK_STATUS_PENDING):
             task = tasks[outcome.id]
             history = await self._store.records(setup.origin.key, fingerprint=task.fingerprint)
-            if not await take_over(setup.origin, history, outcome):
+            if not await take_over(setup.origin, history, task, state, outcome):
                 terms.foresee(task, files, outcome)
         state.status, state.id, state.records = pb.RUN_STATUS_PLANNED, "", ""
         return state
@@ -319,9 +333,8 @@ async def open_origin(workspace: str, context: CallContext) -> Origin:
     return await Origin.open(folder, context.within(folder))
 
 
-def _own(folder: Path, context: CallContext) -> dict[str, str]:
-    """The columns of the caller's runs in a folder."""
-    return {"principal": context.principal, "folder_uri": folder.as_uri()}
+def _is_gone(folder_uri: str) -> bool:
+    return not os.path.lexists(unquote_to_bytes(folder_uri.removeprefix("file://")) + b"/.git")
 
 
 def _age(folder: Path) -> float:

@@ -18,10 +18,13 @@ from ferrum.services.agent.task_list import Task
 from ferrum.services.agent.workplace import Workplace, open_workplace
 
 
-async def take_over(origin: Origin, history: Sequence[Record], outcome: pb.Task) -> bool:
+async def take_over(
+    origin: Origin, history: Sequence[Record], task: Task, run: pb.Run, outcome: pb.Task
+) -> bool:
     """Make earlier work the outcome, if it awaits its merge."""
+    below = [one.commit for one in run.tasks if one.id in task.after and one.branch]
     for record in history:
-        if record.task.branch and await origin.awaits_merge(record.task):
+        if record.task.branch and await origin.awaits_merge(record.task, below):
             id, reason = outcome.id, record.task.reason
             if not reason.startswith("done by run-"):
                 reason = f"done by {record.run_id}: {reason}"
@@ -29,6 +32,21 @@ async def take_over(origin: Origin, history: Sequence[Record], outcome: pb.Task)
             outcome.id, outcome.seconds, outcome.reason = id, 0, reason
             return True
     return False
+
+
+def prerequisites(task: Task, run: pb.Run) -> list[pb.Task]:
+    """Also those that were ticked before the run was resumed, since its base lacks their work."""
+    outcomes = {outcome.id: outcome for outcome in run.tasks}
+    for id in task.after:
+        if id not in outcomes or outcomes[id].status != pb.TASK_STATUS_VERIFIED:
+            raise PreconditionError(f"it waits for {id}, which isn't verified")
+    ticked = [id for id in task.after_done if id in outcomes]
+    for id in ticked:
+        if not outcomes[id].commit:
+            raise PreconditionError(
+                f"it waits for {id}, which was done after this run began; start a new run"
+            )
+    return [outcomes[id] for id in (*ticked, *task.after)]
 
 
 class Settling:
@@ -43,12 +61,14 @@ class Settling:
         setup, task = self._setup, self._task
         records = await self._store.records(setup.origin.key, fingerprint=task.fingerprint)
         history = [record for record in records if record.run_id != self._run.id]
-        if await take_over(setup.origin, history, self._outcome):
+        if await take_over(setup.origin, history, task, self._run, self._outcome):
             return
         folder = setup.clones / f"{self._run.id}-{task.fingerprint[:8]}"
         async with (
             self._sitting.under_way(),
-            open_workplace(setup.origin, folder, self._prerequisites(), task, setup.tasks) as place,
+            open_workplace(
+                setup.origin, folder, prerequisites(task, self._run), task, setup.tasks
+            ) as place,
         ):
             await self._work(place, history)
         await self._sitting.remember()
@@ -107,10 +127,3 @@ class Settling:
         accept(outcome, judgement)
         with noting_failure(self._run, f"The jobs of {task.id} may not replay"):
             await self._setup.ferrum.runner.keep_jobs(job_ids=judgement.jobs, branch=outcome.branch)
-
-    def _prerequisites(self) -> list[pb.Task]:
-        outcomes = {outcome.id: outcome for outcome in self._run.tasks}
-        for id in self._task.after:
-            if id not in outcomes or outcomes[id].status != pb.TASK_STATUS_VERIFIED:
-                raise PreconditionError(f"it waits for {id}, which isn't verified")
-        return [outcomes[id] for id in self._task.after]

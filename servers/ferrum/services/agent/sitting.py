@@ -57,12 +57,13 @@ class Sitting:
         self.scorecard = Scorecard(setup.ferrum, self._run, task, calls)
         self._folder = ""
         """Where the executor worked, once it has begun."""
+        self._worker: Worker | None = None
 
     @asynccontextmanager
     async def under_way(self) -> AsyncIterator[None]:
         """What goes wrong in the block is the task's outcome, unless it must end the whole run."""
         outcome, metering = self._outcome, self._setup.ferrum.metering
-        started = time.monotonic() - outcome.seconds
+        started = time.monotonic()
         outcome.status = pb.TASK_STATUS_RUNNING
         self.report("cloning the repository")
         try:
@@ -80,7 +81,11 @@ class Sitting:
             outcome.status, outcome.reason = pb.TASK_STATUS_BLOCKED, str(error)
         finally:
             outcome.activity, outcome.attempts = "", self.checkpoint.attempts
-            outcome.seconds = round(time.monotonic() - started, 1)
+            took = time.monotonic() - started
+            if outcome.status in (pb.TASK_STATUS_RUNNING, pb.TASK_STATUS_BLOCKED):
+                # A resumed run takes this from the task's time, which only attempts use up.
+                took = self._worker.worked if self._worker else 0
+            outcome.seconds = round(outcome.seconds + took, 1)
             await self.scorecard.close(outcome)
 
     async def referee(self, place: Workplace) -> Referee:
@@ -106,7 +111,7 @@ class Sitting:
         self._folder = str(place.desk.folder)
         outcome.lessons[:] = self.scorecard.labels.lessons[:] = advice.lessons
         self.scorecard.open(referee, self._folder)
-        worker = Worker(
+        worker = self._worker = Worker(
             session=setup.executor.take(self._assignment(place, referee, advice)),
             place=place,
             referee=referee,

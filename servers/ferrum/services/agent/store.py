@@ -171,6 +171,28 @@ class RunStore:
 
         return await self._database.read(read)
 
+    async def places(self, owner: Owner) -> list[tuple[str, str]]:
+        """The other folders in which a principal has run a repository, each with its node."""
+
+        def read(transaction: Transaction) -> list[tuple[str, str]]:
+            runs = transaction.tables["runs"]
+            query = select(runs.c.folder_uri, runs.c.daemon).distinct()
+            query = query.filter_by(principal=owner.principal, repository=owner.repository)
+            rows = transaction.sql.execute(query.where(runs.c.folder_uri != owner.folder_uri))
+            return [(folder_uri, daemon) for folder_uri, daemon in rows]
+
+        return await self._database.read(read)
+
+    async def move(self, owner: Owner, folder_uri: str, daemon: str) -> None:
+        """The runs of one of its other `places` become the owner's."""
+
+        def write(transaction: Transaction) -> None:
+            which = vars(owner) | {"folder_uri": folder_uri, "daemon": daemon}
+            update = transaction.tables["runs"].update().filter_by(**which)
+            transaction.sql.execute(update.values(folder_uri=owner.folder_uri))
+
+        await self._database.write(write)
+
     async def records(self, repository: str, **which: str) -> list[Record]:
         """The tasks of a repository's runs whose columns have these values, the latest first."""
 

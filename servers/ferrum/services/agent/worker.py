@@ -3,8 +3,8 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from ferrum.api.memory.v1.memory_pb2 import ToolCall
@@ -15,6 +15,7 @@ from ferrum.services.agent.recorder import verdict_call
 from ferrum.services.agent.referee import Judgement, Referee
 from ferrum.services.agent.scorecard import Scorecard
 from ferrum.services.agent.store import Checkpoint
+from ferrum.services.agent.verify.trees import Tree
 from ferrum.services.agent.workplace import Work, Workplace
 
 _GRACE_SECONDS = 10
@@ -33,13 +34,15 @@ class Worker:
     pauses: Pauses
     max_attempts: int
     seconds: float
-    """What is left of the task's time. Pauses take none of it."""
+    """What is left of the task's time, as it begins."""
     checkpoint: Checkpoint
     save: Callable[[], Awaitable[None]]
     """Stores the checkpoint."""
     report: Callable[[str], None]
     remark: str = ""
     """What cut the last attempt short."""
+    worked: float = 0
+    """How much of `seconds` the attempts have taken. Pauses take none of it."""
     setbacks: dict[str, int] = field(default_factory=dict)
     """Each reason for which work wasn't accepted, and the first attempt that had it."""
     _seen: Counter[str] = field(default_factory=Counter)
@@ -55,15 +58,17 @@ class Worker:
                 if not (last := await self.referee.judge(await self._keep())).refused:
                     self.checkpoint.attempts += 1
                     return last
-                if not best.refused:
-                    return best
-                raise
+                if best.refused:
+                    raise
+                break
             except BaseException:
                 with suppress(FerrumError):
                     await self._keep()
                 raise
             if best.refused or not last.refused:
                 best = last
+        if best is not last:  # what is stored is what a person reads before merging
+            await self._store(best.tree)
         return best
 
     async def _pick_up(self) -> Judgement:
@@ -78,7 +83,7 @@ class Worker:
     def _goes_on(self, last: Judgement) -> bool:
         if not last.improvable or self.checkpoint.attempts >= self.max_attempts:
             return False
-        if self.seconds <= 0:
+        if self.worked >= self.seconds:
             self.remark = self.remark or "its time ran out"
             return False
         # An agent that stands by doubtful work isn't asked a third time.
@@ -88,34 +93,45 @@ class Worker:
         return True
 
     async def _attempt(self, last: Judgement) -> Judgement:
-        naps, started, paused = self.clock.naps, time.monotonic(), 0.0
+        naps, worked = self.clock.naps, self.worked
         while True:
             try:
-                self.remark = await self._ask(last, self.seconds + started + paused)
+                with self._timed():
+                    self.remark = await self._ask(last)
                 break
             except PausedError as pause:
                 await self._keep()
-                paused += await self.pauses.wait(pause, self.report)
+                await self.pauses.wait(pause, self.report)
         self.pauses.passed()
         slept = self.clock.naps > naps
         if not slept:
             self.checkpoint.attempts += 1
-        judgement = await self.referee.judge(await self._keep())
+        with self._timed():
+            judgement = await self.referee.judge(await self._keep())
         self.note(verdict_call(judgement, self.checkpoint.patch))
         if judgement.improvable:
             self.setbacks.setdefault(judgement.reason, self.checkpoint.attempts)
         if not slept:
             self._seen[judgement.tree.id] += 1
-            self.seconds -= time.monotonic() - started - paused
             await self.scorecard.judged(judgement)
-        elif not judgement.improvable:
-            self.checkpoint.attempts += 1
+        else:
+            self.worked = worked
+            if not judgement.improvable:
+                self.checkpoint.attempts += 1
         return judgement
 
-    async def _ask(self, last: Judgement, end: float) -> str:
+    @contextmanager
+    def _timed(self) -> Iterator[None]:
+        started = time.monotonic()
+        try:
+            yield
+        finally:
+            self.worked += time.monotonic() - started
+
+    async def _ask(self, last: Judgement) -> str:
         attempt = Attempt(
             number=self.checkpoint.attempts + 1,
-            seconds=max(end - time.monotonic(), 1),
+            seconds=max(self.seconds - self.worked, 1),
             failures=last.failures,
             findings=self._feedback(last),
         )
@@ -136,7 +152,10 @@ class Worker:
 
     async def _keep(self) -> Work:
         work = await self.place.look()
-        self.checkpoint.patch = await self.place.patch(work.tree)
+        await self._store(work.tree)
+        return work
+
+    async def _store(self, tree: Tree) -> None:
+        self.checkpoint.patch = await self.place.patch(tree)
         self.checkpoint.tests = self.referee.tests
         await self.save()
-        return work

@@ -14,6 +14,7 @@ from ferrum.services.agent.executors.outside import open_executor, transcript
 from ferrum.services.agent.executors.protocol import ExecutorError
 from tests.services.agent.loop.helpers import TITLE
 from tests.services.agent.outside.shell_model import FIX, ShellModel, is_fixed
+from tests.services.agent.samples import is_sleeping
 from tests.support import eventually, git, write_files
 
 pytestmark = pytest.mark.anyio
@@ -29,16 +30,6 @@ def program(path, text):
     write_files(path.parent, {path.name: text})
     path.chmod(0o755)
     return path
-
-
-def is_running(marker):
-    for file in Path("/proc").glob("[0-9]*/cmdline"):
-        try:
-            if file.read_bytes().startswith(f"sleep\0{marker}".encode()):
-                return True
-        except OSError:
-            continue
-    return False
 
 
 async def test_it_gets_the_task_and_may_commit(attempt, clone, confined):
@@ -114,15 +105,16 @@ async def test_what_the_policy_opens_stays_open(attempt, home, environ, tmp_path
 
 
 @pytest.mark.long
-async def test_a_hang_ends_with_its_last_output_and_its_work(attempt, clone):
-    remark = await attempt(f"{FIX}; printf thinking >&2; sleep 600", seconds=2)
+async def test_a_hang_ends_with_its_last_output_and_its_work(attempt, clone, hang):
+    remark = await attempt(f"{FIX}; printf thinking >&2; {hang}")
     assert remark == "its time ran out; its last output: thinking"
     assert is_fixed(clone)
 
 
-async def test_a_flood_of_output_is_cut_short(attempt, records, monkeypatch):
+async def test_a_flood_of_output_is_cut_short(attempt, records, monkeypatch, hang):
     monkeypatch.setattr(transcript, "_MAX_FILE_CHARACTERS", 10_000)
-    remark = await attempt(f"yes {'y' * 50}", seconds=0.5)
+    flood = f"yes {'y' * 50}"
+    remark = await attempt(f"{flood} | head -c 500000; {flood} & {hang}")
     assert remark.startswith("its time ran out; its last output: ")
     assert len(remark) < 400
     assert (records / "attempt-1.log").read_text().endswith("[the rest is left out]\n")
@@ -131,11 +123,11 @@ async def test_a_flood_of_output_is_cut_short(attempt, records, monkeypatch):
 async def test_cancelling_keeps_the_work_and_leaves_no_process(attempt, clone, confined):
     marker = f"600.{secrets.randbelow(10**9)}"
     working = asyncio.create_task(attempt(f"{FIX}; setsid sleep {marker} & sleep 600"))
-    await eventually(lambda: is_running(marker))
+    await eventually(lambda: is_sleeping(marker))
     working.cancel()
     with pytest.raises(asyncio.CancelledError):
         await working
-    assert not is_running(marker)
+    assert not is_sleeping(marker)
     assert is_fixed(clone)
 
 

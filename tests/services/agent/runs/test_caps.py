@@ -1,6 +1,8 @@
 """Caps, pauses, and tasks that are worked at once."""
 
 import asyncio
+import time
+from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
@@ -37,9 +39,9 @@ async def test_the_end_of_its_time_stops_an_agent_that_hangs(project, home, comm
 
 
 @pytest.mark.long
-async def test_what_an_agent_did_before_it_hung_is_judged(project, command):
+async def test_what_an_agent_did_before_it_hung_is_judged(project, command, hang):
     project(QUICK)
-    run = await command(f"{MEND}; sleep 600", task_caps=pb.Caps(seconds=2))
+    run = await command(f"{MEND}; {hang}", task_caps=pb.Caps(seconds=300))
     assert statuses(run) == ["verified"]
 
 
@@ -76,6 +78,21 @@ async def test_an_outage_is_waited_out_only_by_a_run_that_gets_answers(monkeypat
     await outages(iter([9] * 6))
     with pytest.raises(pauses.HaltError):
         await outages(iter([0] * 6))
+
+
+async def test_hours_of_a_rate_limit_leave_an_outage_its_own_hour(monkeypatch):
+    async def run_out(waited):
+        clock.time = lambda: waited.deadline
+
+    clock = SimpleNamespace(time=lambda: 0, strftime=time.strftime, localtime=time.localtime)
+    monkeypatch.setattr(pauses, "time", clock)
+    monkeypatch.setattr(pauses.Clock, "run_out", run_out)
+    waiting = pauses.Pauses(lambda: asyncio.sleep(0, 0))
+    await waiting.wait(PausedError(Hindrance.RATE_LIMIT, "later", 4 * 3600), lambda _: None)
+    with suppress(pauses.HaltError):
+        for _ in range(20):
+            await waiting.wait(PausedError(Hindrance.OUTAGE, "down"), lambda _: None)
+    assert 4.5 < clock.time() / 3600 <= 5
 
 
 @pytest.mark.long

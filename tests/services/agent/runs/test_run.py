@@ -341,7 +341,7 @@ async def test_merged_work_counts_only_while_its_tests_pass(workspace, project, 
 
 @pytest.mark.long
 async def test_work_is_redone_once_its_test_or_its_branch_has_changed(
-    workspace, project, model, work
+    ferrum, workspace, project, model, work
 ):
     project(QUICK)
     model.writes(FIX)
@@ -352,6 +352,7 @@ async def test_work_is_redone_once_its_test_or_its_branch_has_changed(
         git(workspace, "commit", "--all", "--message=Ask for more")
         git(workspace, "checkout", "main")
         assert (await work()).tasks[0].branch == branch
+    assert (await ferrum.agent.get_work(task=branch)).task.branch == branch
 
 
 @pytest.mark.long
