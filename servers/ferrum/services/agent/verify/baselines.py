@@ -33,7 +33,9 @@ class Baselines:
         places += [Path(program).resolve() for program in programs if program]
         stamps = [(place, _stamp(place)) for place in (*places, settings.home / "policy.toml")]
         variables = [sorted(one.items()) for one in (context.environment, context.variables)]
-        self._setting = repr((version(), checkout, context.sandbox, variables, sorted(stamps)))
+        # A run names its job, which only the same caller can see and replay.
+        caller = context.principal, context.sandbox, variables
+        self._setting = repr((version(), checkout, caller, sorted(stamps)))
 
     def get(self, tree: str) -> RunTestsResponse | None:
         with suppress(OSError, DecodeError):
