@@ -65,4 +65,8 @@ def _runs(connection: Connection) -> None:
     schema.create_all(connection)
 
 
-MIGRATIONS = (_runs,)
+def _lessons(connection: Connection) -> None:
+    connection.exec_driver_sql("ALTER TABLE tasks ADD COLUMN lessons JSON NOT NULL DEFAULT '[]'")
+
+
+MIGRATIONS = (_runs, _lessons)

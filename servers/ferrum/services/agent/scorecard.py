@@ -3,7 +3,7 @@
 import secrets
 import time
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from decimal import Decimal
 
 from ferrum.api.agent.v1 import agent_pb2 as pb
@@ -142,25 +142,6 @@ class Scorecard:
     async def _record(self, rows: Sequence[evals.Attempt]) -> None:
         with noting_failure(self._run, _INCOMPLETE):
             await briefly(self._ferrum).evals.record_attempts(attempts=rows)
-
-
-async def fill_in_lessons(ferrum: Ferrum, run: pb.Run) -> None:
-    """Which lessons each task of a stored run was given is kept only in its rows."""
-    client, only = briefly(ferrum).evals, evals.Selection(run=run.id)
-    given: dict[str, Sequence[str]] = {}
-    for root in ferrum.context.roots:
-        with suppress(FerrumError):
-            token = ""
-            while True:
-                page = await client.query_performance(
-                    only=only, limit=1000, page_token=token, oldest_first=True, workspace=str(root)
-                )
-                given |= {row.task: row.lessons for row in page.rows}
-                if not (token := page.next_page_token):
-                    break
-    for task in run.tasks:
-        if not task.lessons:
-            task.lessons.extend(given.get(task.id, ()))
 
 
 async def closing_notes(ferrum: Ferrum) -> list[str]:

@@ -19,10 +19,8 @@ from ferrum.core.workspace import choose_workspace
 from ferrum.services.agent import scratch
 from ferrum.services.agent.exercises import Exercising
 from ferrum.services.agent.merging import Merging
-from ferrum.services.agent.progress import Progress
 from ferrum.services.agent.report import opening, report, summary
 from ferrum.services.agent.runs import Runs, open_origin
-from ferrum.services.agent.scorecard import fill_in_lessons
 from ferrum.services.agent.store import RunStore
 from ferrum.services.agent.verify.baselines import Baselines
 from ferrum.services.agent.verify.verifications import Verifications
@@ -54,13 +52,13 @@ class AgentService(Service):
         if request.wait_seconds:
             await self._runs.wait(id, request.wait_seconds)
             progress = await self._runs.find(id, context)
-        return pb.GetRunResponse(run=await self._in_full(progress, context))
+        return pb.GetRunResponse(run=progress.snapshot())
 
     async def get_report(
         self, request: pb.GetReportRequest, context: CallContext
     ) -> pb.GetReportResponse:
         progress = await self._runs.find(request.run_id, context)
-        return pb.GetReportResponse(markdown=report(await self._in_full(progress, context)))
+        return pb.GetReportResponse(markdown=report(progress.run))
 
     async def watch_run(
         self, request: pb.WatchRunRequest, context: CallContext
@@ -135,11 +133,6 @@ class AgentService(Service):
 
     async def aclose(self) -> None:
         self._store.close()
-
-    async def _in_full(self, progress: Progress, context: CallContext) -> pb.Run:
-        if (run := progress.snapshot()).status != pb.RUN_STATUS_RUNNING:
-            await fill_in_lessons(self.clients(context), run)
-        return run
 
     async def _exercising(
         self, request: pb.WorkExerciseRequest, context: CallContext
