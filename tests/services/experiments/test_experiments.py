@@ -2,8 +2,10 @@
 
 import asyncio
 import threading
+import time
 from dataclasses import replace
 from decimal import Decimal
+from types import SimpleNamespace
 
 import pytest
 
@@ -24,6 +26,7 @@ from ferrum.client import (
     to_json,
 )
 from ferrum.client.context import OPERATOR, USE
+from ferrum.services.experiments import experiments
 from ferrum.services.experiments.trials import Bench
 from tests.services.experiments.conftest import answer
 from tests.services.experiments.samples import SIX, arm, exercise
@@ -181,6 +184,18 @@ async def test_what_cut_a_dream_short_is_still_said_after_a_resume(conduct, few_
     exercises = [exercise(f"{role}{d}", d, role) for d in "xy" for role in ("learn", "probe")]
     await conduct(design=pb.DESIGN_CONTINUAL, exercises=exercises, a=arm())
     assert "cut short" in " ".join((await conduct(resume="latest")).notes)
+
+
+async def test_the_time_that_the_machine_slept_counts_by_the_wall_clock(conduct, monkeypatch):
+    async def work(*_, **__):
+        tomorrow = time.time() + 86400
+        monkeypatch.setattr(experiments, "time", SimpleNamespace(time=lambda: tomorrow))
+        await asyncio.sleep(60)
+        raise AssertionError("it goes on")
+
+    monkeypatch.setattr(Bench, "_work", work)
+    paused = await conduct(**COMPARE, caps=Caps(seconds=3600))
+    assert (status(paused), paused.error) == ("paused", "the experiment's time is up")
 
 
 @pytest.mark.long

@@ -2,8 +2,9 @@
 
 import asyncio
 import math
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 
 from ferrum.api.agent.v1 import agent_pb2 as agent
@@ -33,6 +34,7 @@ from ferrum.services.experiments.trials import Bench, Setting
 _SEARCHED, _STOPPED = 200, 1000
 """Among how many of the latest experiments a matrix, or a running one, is looked for."""
 _SECONDS_BETWEEN_READS = 2
+_TICK_SECONDS = 0.25
 
 
 class Experiments:
@@ -190,7 +192,7 @@ class Experiments:
         state = bench.state
         status, error = agent.RUN_STATUS_CANCELLED, "the experiment was stopped"
         try:
-            async with asyncio.timeout(seconds or None):
+            async with _by_the_wall_clock(seconds):
                 await design.work(bench, settings)
             status, error = agent.RUN_STATUS_FINISHED, ""
         except TimeoutError:
@@ -223,3 +225,21 @@ class Experiments:
             await bench.save()
         finally:
             del self._live[state.id]
+
+
+@asynccontextmanager
+async def _by_the_wall_clock(seconds: float) -> AsyncIterator[None]:
+    """A time-out, unless `seconds` is 0. The system's timers stand still while it sleeps."""
+    end = time.time() + (seconds or math.inf)
+
+    async def watch() -> None:
+        while (left := end - time.time()) > 0:  # noqa: ASYNC110
+            await asyncio.sleep(min(left, _TICK_SECONDS))
+        timeout.reschedule(0)
+
+    async with asyncio.timeout(None) as timeout:
+        watching = asyncio.create_task(watch())
+        try:
+            yield
+        finally:
+            watching.cancel()
