@@ -32,6 +32,23 @@ async def test_memories_follow_their_repository_from_before_its_first_commit(mem
 
 
 @on_sqlite_only
+async def test_a_subfolder_has_its_repositorys_memories_before_and_after_the_first_commit(
+    dispatcher, context, memory, workspace
+):
+    (workspace / "src").mkdir()
+    part = Ferrum(dispatcher, replace(context, roots=(workspace / "src",))).memory
+    git(workspace, "init", "--initial-branch=main")
+    await part.store_memory(text="of the part")
+    await memory.store_memory(text="from the top")
+    await memory.store_memory(text="from below", workspace="src")
+    assert await listed(memory) == ["from below", "from the top"]
+    make_repository(workspace, {"src/a": ""})
+    assert await listed(memory, workspace="src") == ["from below", "from the top", "of the part"]
+    assert await listed(memory) == ["from below", "from the top"]
+    assert await listed(part) == ["of the part"]
+
+
+@on_sqlite_only
 async def test_git_is_asked_again_only_when_the_repository_changes(memory, workspace, monkeypatch):
     make_repository(workspace, {"a": "first"})
     await memory.store_memory(text="of the first")

@@ -1,6 +1,5 @@
 """Which rows a call means: those of a named namespace, of a repository, or of the caller."""
 
-import os
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,6 +8,7 @@ from sqlalchemy import ColumnElement, FromClause, exists, func, select
 from ferrum.client import CallContext
 from ferrum.core.database import Transaction
 from ferrum.core.workspace import choose_workspace
+from ferrum.engines.ignoring import repository_top
 from ferrum.engines.namespaces import Addressed, named_namespace
 from ferrum.engines.repository import repository_keys
 from ferrum.services.memory.store import Store, digest
@@ -44,46 +44,55 @@ class Namespaces:
         if name := named_namespace(request, context):
             return Namespace((f"named:{name}",))
         workspace = choose_workspace(context, request.workspace)
-        keys = tuple(await repository_keys(workspace, context))
+        top = repository_top(workspace)
+        if top is None or not context.reaches(top):
+            top = workspace
+        keys = (*await repository_keys(top, context), workspace.as_uri())
         stamp = self._store.database.stamp()
         if stamp is None or stamp != self._stamp:
             self._stamp, self._known = stamp, {}
         known = self._known
         if keys not in known:
-            folder = f"folder:{digest(keys[-1])}"
-            if len(keys) == 1:
-                scopes = [await self._store.read(partial(_scope_of_folder, folder))]
+            *repository, folder, own = keys
+            if repository:
+                scopes = await self._of_repository(repository[0], folder)
             else:
-                is_top = os.path.lexists(workspace / ".git")
-                scopes = await self._of_repository(keys[0], folder, adopt=is_top)
+                scopes = [await self._store.read(partial(_scope_of_folder, folder))]
+            # Not adopted, since a caller whose root is only this part must keep what it stored.
+            if own != folder and (stray := await self._store.read(partial(_used_scope, own))):
+                scopes.append(stray)
             known[keys] = Namespace(tuple(scopes))
         return known[keys]
 
-    async def _of_repository(self, repository: str, folder: str, *, adopt: bool) -> list[str]:
+    async def _of_repository(self, repository: str, uri: str) -> list[str]:
         def find(transaction: Transaction) -> tuple[list[str], str]:
             adoptions = transaction.tables["adoptions"]
             adopted = select(adoptions.c.scope).filter_by(repository=repository)
-            scope = _scope_of_folder(folder, transaction)
-            stray = scope if _is_used(scope, transaction) else ""
-            return [repository, *transaction.sql.scalars(adopted)], stray
+            return [repository, *transaction.sql.scalars(adopted)], _used_scope(uri, transaction)
 
         def take(transaction: Transaction) -> None:
-            adoptions = transaction.tables["adoptions"]
-            transaction.insert_if_new(adoptions, scope=stray, folder=folder, repository=repository)
+            adoption = {"scope": stray, "folder": _folder(uri), "repository": repository}
+            transaction.insert_if_new(transaction.tables["adoptions"], **adoption)
 
         scopes, stray = await self._store.read(find)
-        if stray and adopt:
+        if stray:
             await self._store.write(take)
         return list(dict.fromkeys(filter(None, [*scopes, stray])))
 
 
-def _scope_of_folder(folder: str, transaction: Transaction) -> str:
-    adoptions = transaction.tables["adoptions"]
+def _folder(uri: str) -> str:
+    return f"folder:{digest(uri)}"
+
+
+def _scope_of_folder(uri: str, transaction: Transaction) -> str:
+    adoptions, folder = transaction.tables["adoptions"], _folder(uri)
     adopted = transaction.sql.scalar(select(func.count()).where(adoptions.c.folder == folder))
     return f"{folder}:{adopted}"
 
 
-def _is_used(scope: str, transaction: Transaction) -> bool:
+def _used_scope(uri: str, transaction: Transaction) -> str:
+    """The folder's own scope, if it holds anything."""
+    scope = _scope_of_folder(uri, transaction)
     tables = (transaction.tables[name] for name in ("memories", "sessions", "episodes"))
     used = select(*(exists().where(table.c.scope == scope) for table in tables))
-    return any(transaction.sql.execute(used).one())
+    return scope if any(transaction.sql.execute(used).one()) else ""
