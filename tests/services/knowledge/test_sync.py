@@ -106,6 +106,18 @@ async def test_what_is_removed_is_erased_and_stays_out(library, workspace, home,
         await library.client.remove_source(path="DIARY.md")
 
 
+@long_on_postgres
+async def test_a_removed_file_stays_out_when_its_subfolder_goes_and_returns(library, workspace):
+    write_files(workspace, {"home/diary.md": "axolotl", "home/oven.md": "badger"})
+    await library.add()
+    for path in ("home/diary.md", "home"):
+        await library.client.remove_source(path=path)
+    await library.add("home")
+    assert await library.names() == ["oven.md"]
+    await library.client.remove_source(path=".")
+    assert counts(await library.add()) == {"added": 2}
+
+
 @on_sqlite_only
 async def test_a_file_removed_while_it_is_read_does_not_return(library, workspace, monkeypatch):
     async def remove_first(parser, path, data):

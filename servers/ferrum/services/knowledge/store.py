@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, exists, func, select
 
 from ferrum.client import NotFoundError
 from ferrum.core.database import Database, Transaction
@@ -80,14 +80,20 @@ class Store:
             sources, documents = transaction.tables["sources"], transaction.tables["documents"]
             view = View(frozenset({library}), (path,))
             removed = self._drop(transaction, within(documents, view))
-            dropped = transaction.sql.execute(sources.delete().where(within(sources, view)))
-            if not (removed or dropped.rowcount):
+            inside = within(sources, view)
+            if not (removed or transaction.sql.scalar(select(exists().where(inside)))):
                 raise NotFoundError(
                     f"the library {library!r} has nothing at {path}; see `ferrum kb list`",
                     field="path",
                 )
-            if _is_followed(transaction, library, path):
+            added = sources.c.kind != Kind.EXCLUDED.value
+            transaction.sql.execute(sources.delete().where(inside, added))
+            # What was removed from within it stays out for as long as a folder above is followed.
+            above = sources.c.key.in_([key_of(library, one) for one in path.parents])
+            if transaction.sql.scalar(select(exists().where(above, added))):
                 _put_source(transaction, Source(library, path, Kind.EXCLUDED))
+            else:
+                transaction.sql.execute(sources.delete().where(inside))
             return removed
 
         return await self.database.write(write)
