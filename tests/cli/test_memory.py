@@ -6,6 +6,7 @@ import pytest
 
 from ferrum.api.memory.v1.memories_pb2 import RECORD_KIND_TASK, NewMemory
 from ferrum.api.memory.v1.memory_pb2 import ToolCall
+from ferrum.cli.common.paging import pages
 from ferrum.cli.memory.files import parse
 from ferrum.client import Ferrum, InvalidArgumentError, from_json
 from tests.services.memory.support import day, found, listed
@@ -70,6 +71,19 @@ class TestOnBothDatabases:
         assert await found(memory, "line draft", namespace="copy") == [versions[1].text]
         assert (await memory.store_memories(memories=many, namespace="copy")).duplicates == 250
 
+    async def test_a_later_export_keeps_the_entries_of_a_session_that_has_closed(self, memory):
+        async def carry():
+            exported = [page async for page in pages(memory.export_memories)]
+            items = [item for page in exported for item in page.items]
+            return (await memory.import_memories(items=items, namespace="copy")).added
+
+        await memory.append_to_session(session_id="s", text="a clue")
+        assert [await carry(), await carry()] == [2, 0]
+        await memory.close_session(session_id="s")
+        assert [await carry(), await carry()] == [1, 0]
+        await memory.close_session(session_id="s", discard=True, namespace="copy")
+        assert await found(memory, "clue", namespace="copy") == ["a clue"]
+
     async def test_the_reference_servers_file_is_imported_once(self, memory):
         items = parse(REFERENCE.read_bytes(), "file").items
         assert [(await memory.import_memories(items=items)).added for _ in range(2)] == [9, 0]
@@ -86,9 +100,10 @@ def test_a_file_saved_another_way_reads_the_same(encoding):
     assert parse(saved, "file") == parse(REFERENCE.read_bytes(), "file")
 
 
-def test_a_file_cut_off_within_a_character_keeps_its_encoding():
+@pytest.mark.parametrize("appended", [b"", b"\n" + REFERENCE.read_bytes()], ids=["end", "middle"])
+def test_a_file_cut_off_within_a_character_keeps_its_encoding(appended):
     data = REFERENCE.read_bytes()
-    contents = parse(data[: data.rindex("ë".encode()) + 1], "file")
+    contents = parse(data[: data.rindex("ë".encode()) + 1] + appended, "file")
     assert (contents.items[0].memory.text, len(contents.problems)) == ("Zoë (person)", 1)
 
 

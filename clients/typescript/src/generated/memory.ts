@@ -133,7 +133,8 @@ export interface Client {
   /**
    * Add exported items to a namespace, all or none.
    *
-   * An item whose id is there already is passed over, so it is safe to retry.
+   * An item whose id is there already is passed over, so it is safe to retry. Only a working entry
+   * changes, into the memory that it has since become.
    */
   importMemories(request?: ImportMemoriesRequest, options?: CallOptions): Promise<ImportMemoriesResponse>;
 }

@@ -68,18 +68,23 @@ async def import_(
     store: Store, namespace: Namespace, request: pb.ImportMemoriesRequest
 ) -> pb.ImportMemoriesResponse:
     items = [_completed(item, f"items[{index}]") for index, item in enumerate(request.items)]
+    lasting = [one.memory.id for one in items if one.HasField("memory") and not one.memory.working]
+    entries = await store.read(partial(_still_working, namespace, lasting))
     # Embedding is the slow part, so what is there already is dropped before it as well as after.
     items = await store.read(partial(_new, namespace, items))
     memories = [item.memory for item in items if item.HasField("memory")]
     searched = [memory for memory in memories if not memory.superseded and not memory.working]
-    prepared = await prepare(store, namespace, searched)
+    prepared = await prepare(store, namespace, [*searched, *entries.values()])
     logged = [item.episode for item in items if item.HasField("episode")]
     tasks = await store.corpus.prepare([episodes.passage(namespace, one) for one in logged])
     embedded = {episode.id: task for episode, task in zip(logged, tasks, strict=True)}
 
     def write(transaction: Transaction) -> int:
         writer = Writer(transaction, store.corpus, namespace, prepared)
-        added = 0
+        kept = _still_working(namespace, list(prepared), transaction)
+        for number, entry in kept.items():
+            writer.keep(number, entry.id)
+        added = len(kept)
         for item in _new(namespace, items, transaction):
             if item.HasField("link"):
                 added += _link(transaction, namespace, item.link)
@@ -144,6 +149,16 @@ def _new(namespace: Namespace, items: Sequence[pb.Item], transaction: Transactio
             seen.add(name)
         new.append(item)
     return new
+
+
+def _still_working(
+    namespace: Namespace, ids: Sequence[str], transaction: Transaction
+) -> dict[int, Memory]:
+    """Those of the memories that an earlier import brought while their session was open."""
+    table = transaction.tables["memories"]
+    query = select(table).where(namespace.holds(table), table.c.id.in_(ids), table.c.working)
+    rows = transaction.sql.execute(query).mappings()
+    return dict(sorted((row["number"], from_row(row, Memory)) for row in rows))
 
 
 def _link(transaction: Transaction, namespace: Namespace, link: Link) -> bool:

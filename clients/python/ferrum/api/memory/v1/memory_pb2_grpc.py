@@ -349,7 +349,8 @@ class MemoryServiceServicer:
     def ImportMemories(self, request, context):
         """Add exported items to a namespace, all or none.
 
-        An item whose id is there already is passed over, so it is safe to retry.
+        An item whose id is there already is passed over, so it is safe to retry. Only a working entry
+        changes, into the memory that it has since become.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -152,7 +152,8 @@ class MemoryServiceStub:
     ImportMemories: _grpc.UnaryUnaryMultiCallable[_memory_pb2.ImportMemoriesRequest, _memory_pb2.ImportMemoriesResponse]
     """Add exported items to a namespace, all or none.
 
-    An item whose id is there already is passed over, so it is safe to retry.
+    An item whose id is there already is passed over, so it is safe to retry. Only a working entry
+    changes, into the memory that it has since become.
     """
 
 @_typing.type_check_only
@@ -277,7 +278,8 @@ class MemoryServiceAsyncStub(MemoryServiceStub):
     ImportMemories: _aio.UnaryUnaryMultiCallable[_memory_pb2.ImportMemoriesRequest, _memory_pb2.ImportMemoriesResponse]  # type: ignore[assignment]
     """Add exported items to a namespace, all or none.
 
-    An item whose id is there already is passed over, so it is safe to retry.
+    An item whose id is there already is passed over, so it is safe to retry. Only a working entry
+    changes, into the memory that it has since become.
     """
 
 class MemoryServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -525,7 +527,8 @@ class MemoryServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_memory_pb2.ImportMemoriesResponse, _abc.Awaitable[_memory_pb2.ImportMemoriesResponse]]:
         """Add exported items to a namespace, all or none.
 
-        An item whose id is there already is passed over, so it is safe to retry.
+        An item whose id is there already is passed over, so it is safe to retry. Only a working entry
+        changes, into the memory that it has since become.
         """
 
 def add_MemoryServiceServicer_to_server(servicer: MemoryServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
