@@ -19,7 +19,7 @@ def write_file(place: Place, content: str, locks: Path) -> WriteFileResponse:
     with locked(locks, [place]):
         transaction = Transaction()
         old = transaction.read(place)
-        new = _rewritten(place, old, content) if old else Version(content.encode())
+        new = rewritten(place, old, content) if old else Version(content.encode())
         transaction.write(place, new)
         transaction.commit()
     return WriteFileResponse(path=place.name, created=old is None, size=len(new.data))
@@ -50,7 +50,8 @@ def edit_file(request: EditFileRequest, reach: Reach, locks: Path) -> EditFileRe
     )
 
 
-def _rewritten(place: Place, old: Version, content: str) -> Version:
+def rewritten(place: Place, old: Version, content: str) -> Version:
+    """`old` with other text, in its encoding and with its line ends."""
     text = files.as_text(place, old.data)
     if text.bom:
         content = content.removeprefix(lines.BOM)

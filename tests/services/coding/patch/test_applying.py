@@ -83,6 +83,12 @@ PLACES = {
     "newline removed": ("a\n", "@@\n-a\n+a\n\\ No newline at end of file\n", "a"),
     "mixed ends": ("a\r\nb\nc\r\n", "@@\n-a\n+A\n b\n+B\n c\n", "A\r\nb\nB\nc\r\n"),
     "lines like headers": ("-- a\nb\n", "@@ -1,2 +1,2 @@\n--- a\n+++ c\n b\n", "++ c\nb\n"),
+    "a sentence as context": (
+        "a\n\nSome text.\n- x\n",
+        "@@ -1 +1 @@\n-a\n+b\n\n Some text.\n-- x\n",
+        "b\n\nSome text.\n",
+    ),
+    "right counts, then other text": ("a\n", "@@ -1 +1 @@\n-a\n+b\nOnly in new: g\n", "b\n"),
     "a fence as context": ("```\na\n", "@@\n```\n-a\n+b\n", "```\nb\n"),
 }
 
@@ -116,9 +122,16 @@ REFUSALS = {
     "change outside a hunk": ("*** End Patch\n+stray\n", "belongs to no file"),
     "removal outside a hunk": ("*** End Patch\n-    pass\n", "belongs to no file"),
     "number against heading": (f"{HEAD}@@ -6 +6 @@ class A:\n{PASS}", "line 6.*and at line 3"),
-    "new text without +": ("--- /dev/null\n+++ b/n\n@@ -0,0 +1,2 @@\n+a\nb\n", "'b', follows new"),
+    "new text without +": ("--- /dev/null\n+++ b/n\n@@ -0,0 +1,2 @@\n+a\nb\n", "'b', is new text"),
     "the same after a gap": ("--- /dev/null\n+++ b/n\n@@ -0,0 +1,3 @@\n+a\n\nb\n", "has no `\\+`"),
     "the same in an envelope": ("*** Add File: n\n+a\n\nb\n*** End Patch\n", "has no `\\+`"),
+    "no + at all": ("*** Add File: n\na\nb\n*** End Patch\n", "'a', is new text"),
+    "no + on an indented line": ("*** Add File: n\n+if a:\n    b\n", "has no `\\+`"),
+    "no + on a list's item": ("*** Add File: n\n+a\n- b\n+c\n", "has no `\\+`"),
+    "no + after a blank line": ("*** Add File: n\n+a\n\n+b\nc\n", "'c', is new text"),
+    "no + at the end of a change": (f"{HEAD}@@\n class B:\n+    a = (\n1)\n", "doesn't match"),
+    "unknown action": ("*** Add File: m\n+m\n*** Create File: n\n+n\n", "not understood"),
+    "a late move": ("*** Update File: g\n-g\n+h\n*** Move to: h\n", "not understood"),
     "cut off": ("*** Begin Patch\n*** Update File: g\n-g\n+h", "cut off"),
     "nul in a name": ('--- /dev/null\n+++ "b/\\000"\n@@\n+x\n', "NUL"),
 }
@@ -175,6 +188,14 @@ async def test_one_patch_adds_deletes_renames_and_appends(coding, workspace):
     assert os.access(workspace / "bin/script", os.X_OK)
     with pytest.raises(PreconditionError, match="exists already"):
         await coding.apply_patch(patch=EVERY_KIND)
+
+
+def test_a_file_that_is_deleted_and_added_is_rewritten(reach, workspace, home):
+    (workspace / "f").write_bytes("a\r\n".encode("utf-16"))
+    (workspace / "f").chmod(0o700)
+    apply_patch("*** Delete File: f\n*** Add File: f\n+b\n", reach, home)
+    assert (workspace / "f").read_bytes() == "b\r\n".encode("utf-16")
+    assert (workspace / "f").stat().st_mode & 0o777 == 0o700
 
 
 @pytest.mark.parametrize("call", ["fsync", "replace"])

@@ -7,7 +7,9 @@ from pathlib import Path
 
 from ferrum.api.coding.v1.coding_pb2 import ApplyPatchResponse, Change, PatchedFile
 from ferrum.client.errors import InvalidArgumentError, LimitExceededError, PreconditionError
+from ferrum.core.charsets import decode
 from ferrum.services.coding import files, lines
+from ferrum.services.coding.editing import rewritten
 from ferrum.services.coding.locks import locked
 from ferrum.services.coding.patch.hunks import apply_hunks
 from ferrum.services.coding.patch.model import FilePatch, Hunk
@@ -87,10 +89,15 @@ def _stage(
         return _delete(transaction, old, patch, deadline)
     only_adds = patch.hunks and all(h.start == 0 and not h.side("-") for h in patch.hunks)
     if old is None or (old == new and only_adds and not transaction.read(new)):
-        # A new file has no context: such a line has only lost its `+`.
+        # A new file has no context: a blank line has only lost its `+`.
         added = [("+", text) for hunk in patch.hunks for text in hunk.side("+")]
         patch = replace(patch, hunks=[Hunk(added)])
-        _create(transaction, new, _patched(new, Version(b""), patch, deadline))
+        version = _patched(new, Version(b""), patch, deadline)
+        # Models rewrite a file by deleting and adding it. Git, which states a mode, means it.
+        former = None if transaction.read(new) else transaction.stored(new)
+        if former and patch.executable is None and decode(former.data):
+            version = rewritten(new, former, version.data.decode())
+        _create(transaction, new, version)
         return PatchedFile(path=new.name, change=Change.CHANGE_ADDED)
     if old == new:
         changes = any(sign != " " for hunk in patch.hunks for sign, _ in hunk.lines)

@@ -12,16 +12,18 @@ from ferrum.services.coding.patch.model import FilePatch, Hunk
 
 _FIRST_HEADER = re.compile(r"^([ \t]*)(diff --git |--- \S|\*\*\* [A-Z]).*", re.MULTILINE)
 _ACTION = re.compile(r"\*\*\* (Add|Delete|Update) File: *+(.+)")
+_ANY_ACTION = re.compile(r"\*\*\* \w+ (file|to):", re.IGNORECASE)
 _RANGES = re.compile(r"@@+ *-(\d{1,9})(?:,(\d{1,9}))? +\+\d+(?:,(\d{1,9}))? *(?:@@+|$)(.*)")
 _GIT_FACT = re.compile(
     r"((?:old|new|new file|deleted file) mode|(?:rename|copy) (?:from|to)|index"
     r"|(?:dis)?similarity index|Binary files|GIT binary) (.*)"
 )
 _CHANGE = re.compile(r"\+|-(?!-|$| \S)")  # but not a rule or an item of a list
-_SENTENCE = re.compile(r"[*#]* ?[A-Z][\w\s,'`-]*[.:]\**")
+_SENTENCE = re.compile(r"([*#]+ ?)?[A-Z][\w\s,'`-]*[.:]\**")
 _LINK_MODE, _SUBMODULE_MODE = "120000", "160000"
 _MARKERS = ("*** Begin Patch", "*** End Patch", "*** End of File")
 _FENCES = ("```", "~~~")
+_UNSIGNED = "is new text but has no `+`; begin each new line with `+`"
 
 
 def parse(text: str) -> list[FilePatch]:
@@ -74,6 +76,11 @@ class _Parser:
                 patches.append(self._git_file())
             elif action := _ACTION.fullmatch(line):
                 patches.append(self._envelope_file(action[1], action[2].rstrip()))
+            elif _ANY_ACTION.match(line):
+                raise self._error(
+                    "is not understood; use `*** Add File:`, `*** Delete File:`, or "
+                    "`*** Update File:` with any `*** Move to:` on the next line"
+                )
             elif self._is_name_pair(self._at):
                 patches.append(self._plain_file())
             elif line.startswith(("@@", "diff --cc")) or (
@@ -102,7 +109,6 @@ class _Parser:
         patch = FilePatch(
             None if "new file mode" in facts else old,
             None if "deleted file mode" in facts else new,
-            self._hunks(from_git="index" in facts),
             moved=True,
             copied="copy from" in facts,
         )
@@ -118,11 +124,12 @@ class _Parser:
             )
         if mode := facts.get("new mode") or facts.get("new file mode"):
             patch.executable = mode.strip() == "100755"
+        patch.hunks = self._hunks(is_new=patch.old is None, from_git="index" in facts)
         return patch
 
     def _plain_file(self) -> FilePatch:
         old, new, prefixed = names.without_prefixes(*self._name_pair())
-        return FilePatch(old, new, self._hunks(), moved=prefixed)
+        return FilePatch(old, new, self._hunks(is_new=old is None), moved=prefixed)
 
     def _envelope_file(self, action: str, path: str) -> FilePatch:
         self._at += 1
@@ -131,7 +138,7 @@ class _Parser:
             patch.new, patch.moved = self._take().partition(":")[2].strip(), True
         if self._is_name_pair(self._at) and self._line_at(self._at + 2).startswith("@@"):
             self._at += 2
-        patch.hunks = self._hunks()
+        patch.hunks = self._hunks(is_new=action == "Add")
         for hunk in patch.hunks:
             # In this form, lines that are added without a place go at the end.
             hunk.at_end |= not (hunk.side("-") or hunk.headings or hunk.start is not None)
@@ -140,12 +147,12 @@ class _Parser:
     def _name_pair(self) -> tuple[str | None, str | None]:
         return names.header_name(self._take()[4:]), names.header_name(self._take()[4:])
 
-    def _hunks(self, *, from_git: bool = False) -> list[Hunk]:
+    def _hunks(self, *, is_new: bool, from_git: bool = False) -> list[Hunk]:
         hunks = []
         headings: list[str] = []
         while True:
             start = self._at
-            hunk = self._hunk(from_git)
+            hunk = self._hunk(is_new, from_git)
             headings += hunk.headings
             hunk.headings = headings
             if hunk.lines:
@@ -154,8 +161,8 @@ class _Parser:
             if self._at == start or (hunks and self._prose_follows(self._at)):
                 return hunks
 
-    def _hunk(self, from_git: bool) -> Hunk:
-        hunk, end, promised = Hunk(), None, 0
+    def _hunk(self, is_new: bool, from_git: bool) -> Hunk:
+        hunk, end, counts = Hunk(), None, (0, 0)
         if self._line().startswith("@@"):
             header = self._take()
             heading = header.strip("@ .")
@@ -163,16 +170,17 @@ class _Parser:
                 old_count, new_count = int(ranges[2] or 1), int(ranges[3] or 1)
                 # A range of no lines is numbered by the line before it, any other by its first.
                 hunk.start = max(0, int(ranges[1]) - 1) if old_count else int(ranges[1])
-                heading, promised = ranges[4].strip(), new_count
+                heading, counts = ranges[4].strip(), (old_count, new_count)
                 end = self._counted_end(old_count, new_count, from_git)
             hunk.headings = [heading] if heading else []
         counted = end is not None
         end = self._apparent_end() if end is None else end
         while self._at < end:
+            if is_new and self._line().strip() and not self._line().startswith(("+", "\\ No ")):
+                raise self._error(_UNSIGNED)
             _add_line(hunk, self._take())
-        # With no context to match, nothing else would show that new text has lost its last lines.
-        if not counted and hunk.lines and not hunk.side("-"):
-            self._refuse_unsigned_text(may_be_prose=len(hunk.lines) >= promised)
+        if not counted:
+            self._settle_unsigned_text(hunk, is_new, counts)
         following = self._after_blanks(self._at)
         if self._line_at(following).rstrip() == "*** End of File":
             hunk.at_end, self._at = True, following + 1
@@ -180,15 +188,22 @@ class _Parser:
             self._at = following
         return hunk
 
-    def _refuse_unsigned_text(self, *, may_be_prose: bool) -> None:
-        """Prose stands apart from a patch, and outside its fence or envelope."""
+    def _settle_unsigned_text(self, hunk: Hunk, is_new: bool, counts: tuple[int, int]) -> None:
+        """What follows a hunk without a sign is prose, context, or new text that lost its `+`."""
         following = self._after_blanks(self._at)
         if self._is_boundary(following):
             return
-        enclosed = self._fenced or following <= self._last_marker
-        if following == self._at or enclosed or not may_be_prose:
-            self._at = following
-            raise self._error("follows new text but has no `+`; begin each new line with `+`")
+        # Prose stands apart from a patch, and outside its fence or envelope.
+        is_apart = self._at < following and not self._fenced and self._last_marker < following
+        sizes = len(hunk.side("-")), len(hunk.side("+"))
+        if is_new or (hunk.lines and not sizes[0]):
+            if not is_apart or sizes[1] < counts[1]:
+                self._at = following
+                raise self._error(_UNSIGNED)
+        elif hunk.lines and hunk.lines[-1][0] == "+" and not is_apart and sizes != counts:
+            # Only the file can tell context from new text, and the first line is enough for that.
+            while self._at <= following:
+                _add_line(hunk, self._take())
 
     def _counted_end(self, old: int, new: int, from_git: bool) -> int | None:
         """Where the hunk ends, if its counts are right."""
@@ -234,7 +249,7 @@ class _Parser:
         return (
             at >= len(self._lines)
             or line.startswith(("@@", "diff --git ", "diff -", "Index: ", *_MARKERS))
-            or bool(_ACTION.fullmatch(line))
+            or bool(_ANY_ACTION.match(line))
             or self._is_signature(at)
             or (self._fenced and line.startswith(_FENCES))
         )
