@@ -28,11 +28,13 @@ async def test_a_folder_goes_in_and_comes_back_byte_for_byte(machines, dev, sh, 
 
 async def test_nothing_is_replaced_unasked(machines, dev, sh, workspace):
     write_files(workspace, {"d/z": "mine"})
-    await sh("mkdir d; echo a >d/a; echo theirs >d/z")
+    await sh("mkdir d; echo a >d/a; chmod 600 d/a; echo theirs >d/z")
     with pytest.raises(PreconditionError, match="d/z exists"):
         await machines.copy_out(id=dev, path="d")
     assert os.listdir(workspace / "d") == ["z"]
+    (workspace / "d/z").chmod(0o600)
     await machines.copy_out(id=dev, path="d", overwrite=True)
+    assert [(workspace / "d" / name).stat().st_mode & 0o777 for name in "az"] == [0o600, 0o600]
     assert (workspace / "d/z").read_text() == "theirs\n"
 
 
@@ -71,7 +73,8 @@ async def test_what_is_missing_or_too_large(machines, dev, sh, workspace, monkey
 async def test_neither_an_environment_nor_a_links_target_is_changed(machines, dev, sh, workspace):
     write_files(workspace, {"env/pyvenv.cfg": "", "real": "mine"})
     (workspace / "link").symlink_to("real")
-    await sh("mkdir -p env/lib; : >env/lib/x.pth; : >link")
+    await sh("mkdir -p env/lib app/v; : >env/lib/x.pth; : >link; touch app/v/a app/v/pyvenv.cfg")
+    assert (await machines.copy_out(id=dev, path="app")).left_out == ["app/v"]
     assert (await machines.copy_out(id=dev, path="env")).left_out == ["env"]
     with pytest.raises(PreconditionError, match="another kind"):
         await machines.copy_out(id=dev, path="link", overwrite=True)

@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, TypeVar
 
@@ -111,14 +112,17 @@ class Copier:
         """All is checked before anything is written."""
         copied, planned = pb.CopyOutResponse(), {}
         with tarfile.open(fileobj=archive, mode="r:") as tar:
-            for count, entry in enumerate(tar, 1):
-                _check_limits(count, copied.bytes)
+            entries = list(itertools.islice(tar, MAX_ENTRIES + 1))
+            marks = (one.name for one in entries if posixpath.basename(one.name) == "pyvenv.cfg")
+            is_closed = partial(self._is_closed, {self._inside(target / n).parent for n in marks})
+            for entry in entries:
+                _check_limits(len(entries), copied.bytes)
                 named = Path(os.path.normpath(target / entry.name))
                 place = self._inside(named)
                 shown = ascii(str(PurePosixPath(entry.name)))[1:-1]
                 content = tar.getmember(entry.linkname) if entry.islnk() else entry
-                if self._is_closed(place) or not (content.isfile() or entry.isdir()):
-                    is_top = place.parent == target or not self._is_closed(place.parent)
+                if is_closed(place) or not (content.isfile() or entry.isdir()):
+                    is_top = place.parent == target or not is_closed(place.parent)
                     if is_top and len(copied.left_out) < _NAMED:
                         copied.left_out.append(shown)
                     continue
@@ -129,14 +133,16 @@ class Copier:
                 copied.bytes += content.size
             _check_limits(0, copied.bytes)
             for place, entry in planned.items():
-                _write(place, tar.extractfile(entry), executable=bool(entry.mode & 0o100))
+                _write(place, tar.extractfile(entry), entry.mode)
         return copied
 
-    def _is_closed(self, place: Path) -> bool:
+    def _is_closed(self, new_environments: set[Path], place: Path) -> bool:
         """Whether it is in git's folder or an environment, whose files run outside any sandbox."""
         depth = len(place.relative_to(self.workspace).parts)
         return any(
-            one.name.lower() in (".git", "node_modules") or (one / "pyvenv.cfg").exists()
+            one.name.lower() in (".git", "node_modules")
+            or one in new_environments
+            or (one / "pyvenv.cfg").exists()
             for one in (place, *place.parents)[:depth]
         )
 
@@ -161,13 +167,16 @@ def _require_room(place: Path, shown: str, entry: tarfile.TarInfo, overwrite: bo
         )
 
 
-def _write(place: Path, content: IO[bytes] | None, executable: bool) -> None:
+def _write(place: Path, content: IO[bytes] | None, mode: int) -> None:
     """A file is replaced whole or not at all. Without content it is a folder."""
     (place.parent if content else place).mkdir(parents=True, exist_ok=True)
     if content:
         draft = place.with_name(f".ferrum-{secrets.token_hex(6)}")
         try:
-            draft.touch(0o777 if executable else 0o666, exist_ok=False)
+            # What was private, here or in the machine, stays so.
+            is_shared = mode & 0o044 and (not place.exists() or place.stat().st_mode & 0o044)
+            usual = 0o777 if mode & 0o100 else 0o666
+            draft.touch(usual if is_shared else usual & 0o700, exist_ok=False)
             with draft.open("wb") as file:
                 shutil.copyfileobj(content, file)
             draft.replace(place)
