@@ -88,6 +88,35 @@ async def test_work_done_meanwhile_is_not_overwritten(sh, workspace, meanwhile):
     assert refused == {"edited", "removed", "added", "kept", "folder/"}
 
 
+@on_one_sandbox
+async def test_what_cant_be_moved_stays_where_it_was(sh, workspace, tmp_path, meanwhile):
+    write_files(workspace, {"draft": "work", "old/a": "1"})
+    (workspace / "old/link").symlink_to(tmp_path)
+    meanwhile(lambda: write_files(workspace, {"final": "mine"}))
+
+    await sh("mv draft final; mv old new", apply_changes=True)
+
+    assert contents(workspace) == {
+        "draft": b"work",
+        "final": b"mine",
+        "old": None,
+        "old/link": str(tmp_path),
+        "new": None,
+        "new/a": b"1",
+    }
+
+
+def test_a_name_in_another_case_is_new_though_the_system_finds_it(workspace, tmp_path):
+    write_files(tmp_path, {"layer/README": "a"})
+    write_files(workspace, {"readme": "a"})
+    (workspace / "README").hardlink_to(workspace / "readme")  # as if letter case didn't count
+    written = {"README": (tmp_path / "layer/README").stat()}
+
+    found = changes_module.find_changes(workspace, tmp_path / "layer", written, ["readme"])
+
+    assert [one.path for one in changes_module._in_safe_order(found)] == ["readme", "README"]
+
+
 async def test_nothing_is_applied_through_or_as_a_link_that_leads_out(
     sh, workspace, tmp_path, meanwhile
 ):

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 
 from ferrum.api.runner.v1 import runner_pb2 as pb
@@ -37,14 +38,14 @@ class Change:
 def find_changes(
     workspace: Path, layer: Path, written: Entries, removed: Iterable[str]
 ) -> list[Change]:
-    """The differences, in an order in which they can be applied: removals first, inside out."""
-    changes = [
-        Change(path, pb.CHANGE_KIND_DELETED, _is_folder(_status(workspace, path)))
-        for path in sorted(removed, reverse=True)
-    ]
+    """The differences: removals first, inside out, and then the rest, outside in."""
+    gone = {path: _status(workspace, path) for path in sorted(removed, reverse=True)}
+    changes = [Change(path, pb.CHANGE_KIND_DELETED, _is_folder(old)) for path, old in gone.items()]
+    # Where letter case doesn't count, a name that was only respelled finds the file that is to go.
+    going = {(path.casefold(), old.st_ino) for path, old in gone.items() if old}
     for path, new in sorted(written.items()):
         old = _status(workspace, path)
-        if old is None:
+        if old is None or (path.casefold(), old.st_ino) in going:
             changes.append(Change(path, pb.CHANGE_KIND_ADDED, _is_folder(new), new.st_mode & 0o777))
         elif _differs(workspace / path, old, layer / path, new):
             changes.append(
@@ -83,16 +84,31 @@ class Baseline:
         """Carry each change over from `layer`, or note on it why not."""
         with _applying:
             staying = self._folders_that_stay(changes)
-            for change in changes:
+            unwritten: dict[int, list[str]] = {}
+            for change in _in_safe_order(changes):
                 is_removal = change.kind == pb.CHANGE_KIND_DELETED
                 if is_removal and f"{change.path}/".startswith(staying):
                     change.refusal = _STAYS
-                    continue
-                try:
-                    change.refusal = self._apply(change, layer / change.path, seen_at)
-                except OSError as error:
-                    change.refusal = error.strerror
+                elif is_removal and (moved := self._moved_to(change.path, layer, unwritten)):
+                    change.refusal = f"it was moved to {printable(moved)}, which was refused"
+                else:
+                    try:
+                        change.refusal = self._apply(change, layer / change.path, seen_at)
+                    except OSError as error:
+                        change.refusal = error.strerror
                 change.applied = change.refusal is None
+                if not (change.applied or is_removal or change.is_folder):
+                    size = (layer / change.path).lstat().st_size
+                    unwritten.setdefault(size, []).append(change.path)
+
+    def _moved_to(self, path: str, layer: Path, unwritten: dict[int, list[str]]) -> str | None:
+        """The refused file that holds what `path` holds. `unwritten` has them by their size."""
+        old = self._view.workspace / path
+        if was := _status(self._view.workspace, path):
+            for new in unwritten.get(was.st_size, ()):
+                if not _differs(old, was, layer / new, (layer / new).lstat()):
+                    return new
+        return None
 
     def _folders_that_stay(self, changes: list[Change]) -> tuple[str, ...]:
         """Removed folders that hold what no job may remove. Emptying them would only do harm."""
@@ -132,6 +148,17 @@ class Baseline:
         else:
             _replace(target, source, link)
         return None
+
+
+def _in_safe_order(changes: list[Change]) -> list[Change]:
+    """A moved file is written before it is removed, unless its old name is in the way."""
+    written = {one.path.casefold() for one in changes if one.kind != pb.CHANGE_KIND_DELETED}
+
+    def can_wait(change: Change) -> bool:
+        steps = accumulate(change.path.casefold().split("/"), "{}/{}".format)
+        return change.kind == pb.CHANGE_KIND_DELETED and written.isdisjoint(steps)
+
+    return sorted(changes, key=can_wait)
 
 
 def _remove_folder(folder: Path) -> None:
