@@ -72,6 +72,25 @@ async def test_ignored_files_and_the_toolchain_are_todays_and_a_replay_says_so(f
     assert replay.notes[1] == "changed since the job ran: python packages"
 
 
+@pytest.mark.parametrize("ran_here", [False, True], ids=["a worker's", "an exercise's"])
+async def test_the_folder_that_a_job_stands_for_is_lent_only_in_another_nodes_stead(
+    ferrum, context, workspace, tmp_path, monkeypatch, ran_here
+):
+    write_files(workspace, {"web/node_modules/a": "lent", "node_modules/a": "another"})
+    write_files(copy := tmp_path / "copy", {"web/index.js": ""})
+    origin = None if ran_here else workspace
+    there = replace(context, roots=(copy,), origin=origin, stands_for=workspace)
+    job = await ferrum.using(there).runner.run_command(
+        argv=["cat", "node_modules/a"], workspace="web"
+    )
+    shutil.rmtree(copy)
+    monkeypatch.setattr("ferrum.services.runner.store.is_here", lambda *_: ran_here)
+
+    assert job.stdout == ("" if ran_here else "lent")
+    for caller in (context, replace(context, roots=(), scopes=frozenset({"use", "operator"}))):
+        assert (await ferrum.using(caller).runner.replay_job(job_id=job.job_id)).matches
+
+
 # Ferrum's plugins would double the time of each run.
 PYTEST = "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 pytest"
 TESTS = """import os, pathlib

@@ -108,7 +108,7 @@ class Jobs:
             original = await self.stored(named.replay_of, context)
         else:
             original = named
-            again = await self.run(self._replay_of(original, context))
+            again = await self.run(await self._replay_of(original, context))
         if again.result.status == pb.JOB_STATUS_RUNNING:
             return pb.ReplayJobResponse(
                 job_id=original.job_id, replay_id=again.job_id, status=pb.JOB_STATUS_RUNNING
@@ -145,9 +145,10 @@ class Jobs:
         self.snapshots.close()
         self.store.close()
 
-    def _replay_of(self, original: pb.JobRecord, context: CallContext) -> Job:
+    async def _replay_of(self, original: pb.JobRecord, context: CallContext) -> Job:
         request = replay.request_of(original)
-        site, context = replay.setting_of(original, context)
+        ran_here = await self.store.ran_here(original.job_id)
+        site, context = replay.setting_of(original, context, ran_here=ran_here)
         return Job(
             id=self._operations.new_id(),
             request=request,

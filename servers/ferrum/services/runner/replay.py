@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ferrum.api.runner.v1 import runner_pb2 as pb
 from ferrum.client import CallContext, NotFoundError, PreconditionError
+from ferrum.client.context import OPERATOR
 from ferrum.core.settings import STRONGER_SANDBOXES
 from ferrum.core.text import printable
 from ferrum.services.runner.limits import GIB
@@ -35,15 +36,20 @@ def request_of(job: pb.JobRecord) -> pb.RunCommandRequest:
     return request
 
 
-def setting_of(job: pb.JobRecord, context: CallContext) -> tuple[Site, CallContext]:
+def setting_of(
+    job: pb.JobRecord, context: CallContext, *, ran_here: bool
+) -> tuple[Site, CallContext]:
     """Where a job's replay runs, and the caller's context as it is there."""
     folders = (job.site.workspace, job.site.checkout, job.site.top)
     site = Site(*(Path(os.fsdecode(folder)) for folder in folders))
     if job.site.stands_for:
         submitted_in = Path(os.fsdecode(job.site.stands_for))
-        # The worker's folders mean nothing here, where that one may have git and a toolchain.
-        lender = submitted_in if context.reaches(submitted_in) else site.workspace
-        site = Site(site.workspace, lender, lender)
+        # Another node's folders mean nothing here, where that one may have git and a toolchain.
+        if not ran_here and (OPERATOR in context.scopes or context.reaches(submitted_in)):
+            checkout = submitted_in / site.checkout.relative_to(site.top)
+            site = Site(site.workspace, checkout, submitted_in)
+        elif not ran_here:
+            site = Site(site.workspace, site.workspace, site.workspace)
         context = replace(context, stands_for=submitted_in)
     # No program of the job's own folders may run outside the sandbox.
     return site, replace(context, origin=site.top)

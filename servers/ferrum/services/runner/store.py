@@ -91,6 +91,14 @@ class JobStore:
 
         return bool(self._settings.database_url) and await self._database.read(read)
 
+    async def ran_here(self, id: str) -> bool:
+        def read(transaction: Transaction) -> bool:
+            jobs = transaction.tables["jobs"]
+            node = transaction.sql.scalar(select(jobs.c.node).filter_by(id=id))
+            return is_here(self._settings, node or "")
+
+        return await self._database.read(read)
+
     async def ask_to_cancel(self, id: str) -> None:
         def write(transaction: Transaction) -> None:
             update = transaction.tables["jobs"].update().filter_by(id=id)
