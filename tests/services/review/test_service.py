@@ -18,6 +18,8 @@ from ferrum.client import (
     to_json,
 )
 from ferrum.services.review import baseline, job
+from ferrum.services.review.engine.analysis import Analysis
+from ferrum.services.review.engine.project import Project
 from ferrum.services.review.java import JAVA
 from ferrum.services.review.reports import markdown
 from tests.services.review.support import (
@@ -134,6 +136,34 @@ async def test_a_baseline_hides_what_moves_but_not_another_like_it(review, works
 
     assert (places(found), found.baselined) == ([("string-identity", "A.java", 5)], 1)
     assert (await review(no_baseline=True)).total == 2
+
+
+async def test_a_baseline_doesnt_hide_a_changes_own_flaw_on_an_equal_line(review, workspace):
+    def flawed(name):
+        return f"""@GetMapping Object {name}(@RequestParam String sql, Statement statement) {{
+            return statement.executeQuery(sql);\n}}\nboolean {name}(String s) {{
+            return s == "a";\n}}\n"""
+
+    make_repository(workspace, {"A.java": in_a_class(f"int a;\n{flawed('old')}")})
+    write_files(workspace, {baseline.FILE_NAME: baseline.document((await review()).findings)})
+    write_files(workspace, {"A.java": in_a_class(f"{flawed('fresh')}int a;\n{flawed('old')}")})
+
+    assert places(await review(base="HEAD")) == [
+        ("sql-injection", "A.java", 3),
+        ("string-identity", "A.java", 6),
+    ]
+
+
+def test_a_constant_is_followed_into_a_file_that_isnt_under_review(tmp_path):
+    files = {
+        "Settings.java": 'class Settings { static final String DIGEST = "MD5"; }',
+        "A.java": in_a_class("Object f() { return MessageDigest.getInstance(Settings.DIGEST); }"),
+    }
+    write_files(tmp_path, files)
+
+    outcome = Analysis(Project(tmp_path, sorted(files), JAVA), {"Settings.java": None}, str).run()
+
+    assert [(hit.rule, hit.place.path) for hit in outcome.hits] == [("weak-hash", "A.java")]
 
 
 @pytest.mark.parametrize(

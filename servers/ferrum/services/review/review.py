@@ -59,7 +59,9 @@ class Review:
         news = [one for one in findings if one.fingerprint not in known]
         report = pb.ReviewCodeResponse(
             status=pb.STATUS_DONE,
-            findings=sorted(news, key=lambda one: (-one.severity, one.category)),
+            findings=sorted(
+                news, key=lambda one: (-one.severity, one.category, one.path, one.line)
+            ),
             total=len(news),
             notes=map(printable, result.notes[:_MAX_NOTES]),
             files=len(scope.targets),

@@ -36,17 +36,23 @@ def _analyse(job: Job, project: Project, result: Result) -> None:
     outcome = Analysis(project, job.targets, _send).run()
     secrets = [hit.place for hit in outcome.secrets]
     listings, seen = Listings(project, secrets), Counter[str]()
-    wanted = [hit for hit in (*outcome.hits, *outcome.untouched) if hit.rule in job.rules]
-    untouched = set(outcome.untouched)
-    for hit in sorted(wanted, key=lambda hit: (hit.place, hit.rule)):
-        if (hit.severity or 0) < job.severity:
-            result.below_severity += hit not in untouched
+    touched, outside = set(outcome.hits), set(outcome.outside)
+    wanted = [hit for hit in (*touched, *outcome.untouched, *outside) if hit.rule in job.rules]
+    # Findings on equal lines are numbered, those that aren't shown too and a change's own last.
+    # Otherwise a new one would take the number by which a baseline knows an old one.
+    for hit in sorted(
+        wanted, key=lambda hit: (hit.place.path, hit in touched, hit.place, hit.rule)
+    ):
+        severity = hit.severity or 0
+        result.below_severity += severity < job.severity and hit in touched
+        if severity < min(job.severity, pb.SEVERITY_LOW):
             continue
         _send(hit.place.path)
         finding = _finding(hit, listings, seen)
-        result.findings.append(finding.SerializeToString())
-        if hit in untouched:
-            result.untouched.add(finding.fingerprint)
+        if severity >= job.severity and hit not in outside:
+            result.findings.append(finding.SerializeToString())
+            if hit not in touched:
+                result.untouched.add(finding.fingerprint)
     result.notes += outcome.notes
     result.secrets += secrets
     result.problems += outcome.problems

@@ -31,6 +31,8 @@ class Outcome:
     """Each with its severity."""
     untouched: list[Hit] = field(default_factory=list)
     """In a changed file, but on no changed line. The change may still have caused them."""
+    outside: list[Hit] = field(default_factory=list)
+    """Not for the report, but in a file that has some of those above."""
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     secrets: list[Hit] = field(default_factory=list)
@@ -58,21 +60,24 @@ class Analysis:
                 continue
             if found.secret:
                 outcome.secrets.append(found)
-            if self._is_touched(found) or (found.place.path in self._targets and not found.flow):
-                hit, key = self._weighed(found), (found.rule, found.place.path, found.place.line)
-                hits[key] = max(hits.get(key, hit), hit, key=lambda one: one.severity or 0)
-        for hit in hits.values():
+            hit, key = self._weighed(found), (found.rule, found.place.path, found.place.line)
+            hits[key] = max(hits.get(key, hit), hit, key=self._rank)
+        paths = {hit.place.path for hit in hits.values() if self._is_in_scope(hit)}
+        for hit in (hit for hit in hits.values() if hit.place.path in paths):
             if self._is_silenced(hit):
                 outcome.suppressed += self._is_touched(hit)
+            elif self._is_touched(hit):
+                outcome.hits.append(hit)
             else:
-                (outcome.hits if self._is_touched(hit) else outcome.untouched).append(hit)
+                (outcome.untouched if self._is_in_scope(hit) else outcome.outside).append(hit)
         unreadable = self._project.unreadable
         outcome.problems += [unreadable[path] for path in unreadable.keys() & self._targets.keys()]
         return outcome
 
     def _check(self) -> Iterator[Hit | Problem]:
         project = self._project
-        checker, duplicates = self._language.checker(project), Duplicates(self._language)
+        checker = self._language.checker(project, self._targets)
+        duplicates = Duplicates(self._language)
         for path in project.paths:
             self._begin(path)
             try:
@@ -109,6 +114,12 @@ class Analysis:
         if source.too_deep:
             message = f"analysed in part: it is nested deeper than the limit of {MAX_DEPTH} levels"
             yield Problem(source.path, line_of(source.too_deep), message)
+
+    def _rank(self, hit: Hit) -> tuple[bool, int]:
+        return self._is_in_scope(hit), hit.severity or 0
+
+    def _is_in_scope(self, hit: Hit) -> bool:
+        return self._is_touched(hit) or (hit.place.path in self._targets and not hit.flow)
 
     def _is_touched(self, hit: Hit) -> bool:
         for place in (hit.place, *(step.place for step in hit.flow)):

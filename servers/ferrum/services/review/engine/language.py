@@ -36,7 +36,7 @@ class Checker(Protocol):
         """All that is wrong in a file, or wherever its data flows."""
 
     def follow(self, path: str) -> Iterator[Hit | Problem]:
-        """For a file that isn't under review: what its inputs reach."""
+        """For a file that isn't under review: its flows, if they may cross one that is."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +44,8 @@ class Language:
     suffixes: tuple[str, ...]
     rules: Mapping[str, Rule]
     parse: Callable[[str, bytes], Source]
-    checker: Callable[[Files], Checker]
+    checker: Callable[[Files, Iterable[str]], Checker]
+    """Takes the paths under review too."""
     comments: tuple[str, ...]
     """The kinds of node."""
     bodies: Callable[[Source], Iterable[Node]]

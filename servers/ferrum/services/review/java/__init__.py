@@ -1,7 +1,9 @@
 """Java, for the engine."""
 
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from pathlib import PurePosixPath
 
 from tree_sitter import Node
 
@@ -11,6 +13,7 @@ from ferrum.services.review.engine.rules import load_rules
 from ferrum.services.review.engine.source import Source, line_of
 from ferrum.services.review.java.checks import CHECKS, secrets, transport
 from ferrum.services.review.java.flow import inputs
+from ferrum.services.review.java.flow.classes import CLASS_NAME
 from ferrum.services.review.java.flow.entries import Flows
 from ferrum.services.review.java.syntax import (
     COMMENTS,
@@ -29,8 +32,9 @@ _COMPILERS_NAMES = {rule.also_called for rule in RULES.values()} - {""}
 
 
 class _Checker:
-    def __init__(self, files: Files) -> None:
+    def __init__(self, files: Files, reviewed: Iterable[str]) -> None:
         self._files, self._flows = files, Flows(files)
+        self._reviewed = {os.fsencode(PurePosixPath(path).stem) for path in reviewed}
 
     def check(self, path: str, *, only_security: bool) -> Iterator[Hit | Problem]:
         unit = as_unit(self._files.parse(path))
@@ -41,7 +45,9 @@ class _Checker:
             yield from (hit for hit in check(unit) if self._flows.may_reach(unit, hit.place))
 
     def follow(self, path: str) -> Iterator[Hit | Problem]:
-        if inputs.are_taken_in(self._files.read(path)):
+        code = self._files.read(path)
+        # A class under review may hold its constants, or be its helper.
+        if inputs.are_taken_in(code) or not self._reviewed.isdisjoint(CLASS_NAME.findall(code)):
             yield from self._flows.follow(as_unit(self._files.parse(path)))
 
 

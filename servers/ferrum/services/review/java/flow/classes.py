@@ -27,10 +27,10 @@ from ferrum.services.review.java.syntax import (
 from ferrum.services.review.java.unit import Unit, Variable, as_unit
 
 CONSTRUCTOR = "new"
+CLASS_NAME = re.compile(rb"\b[A-Z][\w$]*")
 
 _DECLARATION = re.compile(rb"(?:class|interface|enum|record)\s+([A-Z][\w$]*)([^{;]{0,400})\{")
 _PACKAGE = re.compile(rb"^\s*package\s+([\w.]+)", re.MULTILINE)
-_NAME = re.compile(rb"\b[A-Z][\w$]*")
 _PLATFORM = ("java.", "javax.", "jakarta.")
 """What their classes do is known, so their source is never followed."""
 _SMALL_BYTES = 8000
@@ -183,7 +183,7 @@ class Classes:
                 self._declared_in[name.decode()].append(path)
                 if helps or len(data) < _SMALL_BYTES or _OF_CONSTANTS.search(name):
                     self._cheap.add(name.decode())
-                for above in _NAME.findall(clauses):
+                for above in CLASS_NAME.findall(clauses):
                     self._heirs[above.decode()].append((path, name.decode()))
 
     def _find(self, name: str, unit: Unit) -> Class | None:
