@@ -64,6 +64,16 @@ def table(text):
             "",
             "line 16: routes: it has the name or the requests of site",
         ),
+        (
+            'name = "site"',
+            'name = "site"\nhosts = ["a.test", "*.example.test"]',
+            "line 17: routes: it has the name or the requests of site",
+        ),
+        (
+            'name = "site"',
+            'name = "site"\npath = "/admin"\nmethods = ["get", "put"]',
+            "line 12: routes: it has the name or the requests of site",
+        ),
         ("[pools.app]", 'admin = "0.0.0.0:1"\n[pools.app]', "line 1: admin: .*admin_key"),
     ],
 )
@@ -92,3 +102,15 @@ def test_the_most_specific_route_gets_a_request_and_no_spelling_gets_round_it(
         assert table(GOOD).match(host, method, path)[0].name == outcome
     except RefusalError as refusal:
         assert refusal.status == outcome  # noqa: PT017
+
+
+def test_a_route_without_a_name_keeps_its_rate_limit_when_another_is_put_before_it():
+    pool, route = GOOD.partition("[[")[0], '[[routes]]\npool = "app"\nrate = "1/day"\n'
+    earlier = table(pool + route)
+    earlier.routes[0].limiter.take("ann")
+
+    new, old = Table(Source("g.toml", f'{pool}{route}path = "/new"\n{route}'), {}, earlier).routes
+
+    new.limiter.take("ann")
+    with pytest.raises(RefusalError, match="too many"):
+        old.limiter.take("ann")

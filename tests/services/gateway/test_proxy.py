@@ -108,6 +108,7 @@ jwt.us = {{ secret = "{SECRET}", algorithms = ["HS256"], audience = "app" }}"""
         return f"Bearer {jwt.encode(claims, key, algorithm)}"
 
     assert [await who(x_api_key="k-1"), await who(authorization="bearer k-2")] == ["ci", "bot"]
+    assert await who(x_api_key="k-1", authorization="Bearer k-1") == "ci"
     assert await who(authorization=bearer(), x_forwarded_user="root") == "jwt:ann"
     wrong = (
         bearer("t" * 32),
@@ -118,7 +119,7 @@ jwt.us = {{ secret = "{SECRET}", algorithms = ["HS256"], audience = "app" }}"""
         "x",
     )
     assert {await who(authorization=one) for one in wrong} == {401}
-    assert len(upstream.asked) == 3
+    assert len(upstream.asked) == 4
 
 
 @pytest.mark.parametrize(

@@ -70,16 +70,15 @@ class Door:
     def __init__(self, keys: Mapping[bytes, str], verifier: Verifier | None) -> None:
         self._keys, self._verifier = keys, verifier
 
-    def admit(self, headers: MultiMapping[str]) -> tuple[str, str]:
-        """The caller's name, and the header that held a key of the gateway's own."""
-        if (given := headers.get("x-api-key")) and (name := self._keys.get(_digest(given))):
-            return name, "x-api-key"
+    def admit(self, headers: MultiMapping[str]) -> tuple[str, list[str]]:
+        """The caller's name, and the headers that held a key of the gateway's own."""
         scheme, _, token = headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer" and (token := token.strip()):
-            if name := self._keys.get(_digest(token)):
-                return name, "authorization"
-            if self._verifier:
-                return f"jwt:{self._verifier.subject(token)}", ""
+        token = token.strip() if scheme.lower() == "bearer" else ""
+        given = {"x-api-key": headers.get("x-api-key"), "authorization": token}
+        if own := {h: n for h, key in given.items() if key and (n := self._keys.get(_digest(key)))}:
+            return next(iter(own.values())), list(own)
+        if token and self._verifier:
+            return f"jwt:{self._verifier.subject(token)}", []
         raise RefusalError(
             401, "send a valid key, as `Authorization: Bearer` or `X-API-Key`", _CHALLENGE
         )

@@ -116,8 +116,9 @@ class Gateway:
         settings = route.settings
         caller = ""
         if route.door:
-            caller, own_header = route.door.admit(given)
-            headers.popall(own_header, None)
+            caller, own_headers = route.door.admit(given)
+            for name in own_headers:
+                headers.popall(name, None)
             headers["X-Forwarded-User"] = passage.caller = ascii(caller)[1:-1]
         if route.limiter:
             route.limiter.take(caller or passage.client)

@@ -100,7 +100,7 @@ class Table:
                     raise ConfigError(
                         ("pools", name, "ca_file"), "it has no certificate in PEM"
                     ) from None
-            limiters = {route.name: route.limiter for route in earlier.routes} if earlier else {}
+            limiters = {_identity(r.settings): r.limiter for r in earlier.routes} if earlier else {}
             self.routes: list[Route] = []
             for number, route in enumerate(self.config.routes):
                 self.routes.append(self._route(route, ("routes", number), adapters, limiters))
@@ -160,13 +160,13 @@ class Table:
         route: config.Route,
         place: Place,
         adapters: Mapping[str, AdapterFactory],
-        limiters: Mapping[str, Limiter | None],
+        limiters: Mapping[object, Limiter | None],
     ) -> Route:
         name = route.name or f"route-{len(self.routes) + 1}"
         for other in self.routes:
-            if other.name == name or _coverage(other.settings) == _coverage(route):
+            if other.name == name or _tie(other.settings, route):
                 raise ConfigError(place, f"it has the name or the requests of {other.name}")
-        adapter, limiter = None, limiters.get(name)
+        adapter, limiter = None, limiters.get(_identity(route))
         if route.adapter:
             _require_among(route.adapter, adapters, "adapters", (*place, "adapter"))
             adapter = adapters[route.adapter](self, route, place)
@@ -203,8 +203,16 @@ class Table:
         return Door(keys, verifier) if keys or verifier else None
 
 
-def _coverage(route: config.Route) -> tuple[set[str], str, set[str]]:
-    return set(route.hosts), route.path.rstrip("/"), set(route.methods)
+def _identity(route: config.Route) -> object:
+    """Across a reload, in which one without a name may get another number."""
+    return route.name or (frozenset(route.hosts), route.path.rstrip("/"), frozenset(route.methods))
+
+
+def _tie(one: config.Route, other: config.Route) -> bool:
+    """Whether a request could fit both equally well, and so pass by the keys of the later."""
+    lists = (one.hosts, other.hosts), (one.methods, other.methods)
+    meet = all(a == b or not set(a).isdisjoint(b) for a, b in lists)
+    return meet and one.path.rstrip("/") == other.path.rstrip("/")
 
 
 def _specificity(route: Route) -> tuple[bool, int, bool]:
