@@ -190,6 +190,24 @@ def test_only_a_trusted_gguf_replaces_conversion(pull, hub, gguf, repository, in
     assert ("converting" in stages, hub.downloads == ["tiny-Q8_0.gguf"]) == (not taken, taken)
 
 
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("config.json", {"architectures": ["Qwen3ForCausalLM"]}),
+        ("tokenizer.json", {"model": {"type": "Unigram"}}),
+    ],
+)
+def test_cached_weights_that_dont_convert_give_way_to_a_gguf(pull, hub, gguf, name, content):
+    hub.files[name] = json.dumps(content).encode()
+    for file in hub.files:
+        huggingface_hub.hf_hub_download(MODEL, file)
+    with pytest.raises(PreconditionError, match="convert"):
+        pull()
+    hub.repositories[f"{MODEL}-GGUF"] = Repository({"tiny-Q8_0.gguf": gguf}, BASED)
+    pull()
+    assert hub.downloads[-1] == "tiny-Q8_0.gguf"
+
+
 def test_a_file_cannot_be_named_out_of_the_cache(pull, hub, gguf):
     hub.repositories["a/b"] = Repository({"../../../../b-Q8_0.gguf": gguf})
     with pytest.raises(UnavailableError, match="malformed"):

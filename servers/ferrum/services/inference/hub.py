@@ -107,16 +107,20 @@ class _Repository:
         return Snapshot(checkpoint, [self.file(name) for name in names])
 
 
-def cached(id: str) -> Snapshot | None:
+def cached(id: str, *, to_convert: bool = True) -> Snapshot | None:
     """The model in safetensors, if all of it is in the cache. It uses no network."""
     model = HubModel(id)
     config = huggingface_hub.try_to_load_from_cache(model.repository, "config.json")
-    # A quantization that Ferrum can't make has to be sought on the hub.
-    if not isinstance(config, str) or not Recipe.makes(model.quantization):
+    if not isinstance(config, str):
         return None
     checkpoint = Checkpoint(Path(config).absolute().parent)
     try:
         checkpoint.require_whole()
+        if to_convert:  # What Ferrum can't make of it has to be sought on the hub.
+            from ferrum.services.inference.vocabulary import require_convertible
+
+            Recipe.of(checkpoint, model.quantization)
+            require_convertible(checkpoint)
     except PreconditionError:
         return None
     return Snapshot(checkpoint)
@@ -137,7 +141,7 @@ def look_up(model: HubModel, shelf: Shelf, *, for_gpu: bool) -> Snapshot | Publi
         for companion in _companions(repository.info.id):
             if len(quantizations.matching(companion.variants, wanted)) == 1:
                 return companion.published(wanted)
-        return repository.snapshot(shelf)
+        return cached(model.id, to_convert=False) or repository.snapshot(shelf)
 
 
 def _companions(id: str) -> Iterator[_Repository]:

@@ -61,7 +61,8 @@ class Library:
     def __init__(self, settings: Settings) -> None:
         self._shelf = Shelf(settings.model_cache / "models")
         self._verbose = settings.log_level == "debug"
-        self._downloaded: dict[HubModel, Checkpoint] = {}
+        self._downloaded: dict[tuple[HubModel, bool], Checkpoint] = {}
+        """By the model, and whether it was sought for the GPU."""
         self._off_gpu: set[LocalModel] = set()
 
     async def plan(self, model: LocalModel) -> Plan:
@@ -154,7 +155,7 @@ class Library:
         """Its safetensors, or else the plan for a published GGUF."""
         if isinstance(model, FolderModel):
             return _Source(Checkpoint(model.path))
-        known = self._downloaded.get(model)
+        known = self._downloaded.get((model, for_gpu))
         if known and all(file.exists() for file in known.files):
             return _Source(known)
         async with self._puller("look_up", model, for_gpu=for_gpu, online=online) as puller:
@@ -172,7 +173,7 @@ class Library:
             return _published_plan(found)
         source = _Source(Checkpoint(Path(found["folder"])), found["missing"], found["whole"])
         if source.whole:
-            self._downloaded[model] = source.checkpoint
+            self._downloaded[model, for_gpu] = source.checkpoint
         return source
 
     def _puller(

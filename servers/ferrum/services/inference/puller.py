@@ -37,7 +37,7 @@ def run(job: Message, send: Send) -> None:
 
 
 def _look_up(model: HubModel, shelf: Shelf, for_gpu: bool, online: bool) -> Message | None:
-    source = hub.cached(model.id) or (
+    source = hub.cached(model.id, to_convert=not for_gpu) or (
         hub.look_up(model, shelf, for_gpu=for_gpu) if online else None
     )
     if source is None:
@@ -84,7 +84,7 @@ class _Pull:
     def _source(self) -> hub.Snapshot | hub.Published:
         if not isinstance(self._model, HubModel):
             return hub.Snapshot(Checkpoint(self._model.path))
-        if snapshot := hub.cached(self._model.id):
+        if snapshot := hub.cached(self._model.id, to_convert=not self._for_gpu):
             # In the cache, a file is a link to a blob that is named by its hash.
             blobs = {file: _blob_behind(file) for file in snapshot.checkpoint.files}
             for link, blob in blobs.items():

@@ -43,7 +43,7 @@ class Recipe:
         """Raises PreconditionError for a model that can't be converted."""
         if obstacle := _obstacle(checkpoint):
             raise PreconditionError(f"Ferrum can't convert {obstacle}; {OTHER_MODELS}")
-        if not cls.makes(quantization):
+        if quantization.upper() not in ("", *_BYTES_PER_WEIGHT):
             raise PreconditionError(
                 f"the model's publisher offers no {quantization} GGUF, and Ferrum converts only to "
                 f"{' and '.join(_BYTES_PER_WEIGHT)}; choose one of those, or {OTHER_MODELS}"
@@ -68,10 +68,6 @@ class Recipe:
             else positions,
             chosen_quantization=quantization.upper(),
         )
-
-    @staticmethod
-    def makes(quantization: str) -> bool:
-        return quantization.upper() in ("", *_BYTES_PER_WEIGHT)
 
     @property
     def quantization(self) -> str:
