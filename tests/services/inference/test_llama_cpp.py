@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from ferrum.client.errors import PreconditionError, UnavailableError
-from ferrum.services.inference import llama_cpp
+from ferrum.services.inference import library, llama_cpp
 from ferrum.services.inference.engine import Prompt, StopReason, Tool, Turn, Usage
 from ferrum.services.inference.library import Library
 from ferrum.services.inference.local import SLOTS, LocalModels
@@ -19,13 +19,14 @@ from tests.services.inference import tiny_checkpoint
 from tests.services.inference.helpers import workers
 from tests.support import eventually, write_files
 
-CONTEXT = 8192
+ENDLESS = 30_000
+"""Each token costs more than the last, so no test waits long enough for so many."""
 
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
     folder = tmp_path_factory.mktemp("long") / "model"
-    write_files(folder, tiny_checkpoint.files(max_position_embeddings=CONTEXT))
+    write_files(folder, tiny_checkpoint.files(max_position_embeddings=32_768))
     return FolderModel(folder)
 
 
@@ -63,12 +64,14 @@ async def busy_slots(models):
 
 
 @pytest.mark.long
-async def test_requests_share_a_batch_and_each_stops_when_it_is_left(models, model):
+async def test_requests_share_a_batch_and_each_stops_when_it_is_left(models, model, monkeypatch):
+    monkeypatch.setattr(library, "MAX_LOCAL_CONTEXT", 32_768)
+    monkeypatch.setattr(llama_cpp, "MAX_LOCAL_CONTEXT", SLOTS * 32_768)
     await answer(models, model, ask())
-    streams = [models.generate(model, ask(str(n), 2000, streamed=True)) for n in range(SLOTS)]
+    streams = [models.generate(model, ask(str(n), ENDLESS, streamed=True)) for n in range(SLOTS)]
     for usage in await asyncio.gather(*map(until_writing, streams)):
         assert usage.input_tokens + usage.cache_read_tokens == 1
-        assert usage.output_tokens < 2000
+        assert usage.output_tokens < ENDLESS
     assert await busy_slots(models) == SLOTS
     with pytest.raises(PreconditionError, match="is answering"):
         await models.unload(model)
@@ -77,7 +80,7 @@ async def test_requests_share_a_batch_and_each_stops_when_it_is_left(models, mod
     await answer(models, model, ask())
     slots = await models._engine._server.call("/slots")
     assert not any(slot["is_processing"] for slot in slots)
-    assert all(slot["next_token"][0]["n_decoded"] < 2000 for slot in slots)
+    assert all(slot["next_token"][0]["n_decoded"] < ENDLESS for slot in slots)
 
 
 @pytest.mark.long
