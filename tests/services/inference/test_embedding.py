@@ -26,9 +26,13 @@ def caller(direct, context, host):
     return direct.using(replace(context, providers=providers))
 
 
-async def test_unusable_vectors_are_charged_as_an_estimate(caller, host):
-    host.reply = lambda body: {"data": []}
-    with pytest.raises(UnavailableError, match="one vector for each text"):
+@pytest.mark.parametrize(
+    ("reply", "words"),
+    [({"data": []}, "one vector for each text"), ([b'{"data": [{"embed'], "no whole reply")],
+)
+async def test_unusable_vectors_are_charged_as_an_estimate(caller, host, reply, words):
+    host.reply = lambda body: reply
+    with pytest.raises(UnavailableError, match=words):
         await caller.inference.embed(model="openai/e", texts=["twelve bytes"])
 
     [row] = (await caller.metering.list_usage()).rows
@@ -41,6 +45,7 @@ async def test_the_pause_that_a_host_asks_for_reaches_the_caller(caller, host):
         await caller.inference.embed(model="openai/e", texts=["a"])
 
     assert raised.value.retry_after == 7
+    assert [row.input_tokens for row in (await caller.metering.list_usage()).rows] == [0]
 
 
 async def test_a_stalled_host_fills_only_its_own_queue_and_is_charged_when_left(

@@ -62,14 +62,17 @@ async def _hosted(
 ) -> pb.EmbedResponse:
     host = hosted.connect(model, context.providers)
     attempt = Attempt(provider=host.provider, model=host.id, most=most)
+
+    def estimate() -> None:
+        attempt.usage = Usage(input_tokens=guess_tokens_of(texts), estimated=True)
+
     async with meter.metering(attempt):
         try:
-            vectors, attempt.usage = await host.embed(texts)
+            vectors, attempt.usage = await host.embed(texts, accepted=estimate)
         except TransientError as failure:
             raise failure.error from failure
-        except (asyncio.CancelledError, UnavailableError):
-            # The host has the texts, and may charge for vectors that were left or unusable.
-            attempt.usage = Usage(input_tokens=guess_tokens_of(texts), estimated=True)
+        except asyncio.CancelledError:
+            estimate()  # A host that has yet to answer may still charge for the texts.
             raise
     return pb.EmbedResponse(
         embeddings=[pb.Embedding(values=vector) for vector in vectors],

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from ferrum.client import InvalidArgumentError, UnavailableError
@@ -45,6 +47,14 @@ async def test_tools_and_their_results_go_out_with_marks_for_the_cache():
     assert "cache_control" not in str(lone)
 
 
+async def test_a_tool_that_failed_without_a_word_is_given_one():
+    mute = [replace(turn, content="") if turn.is_error else turn for turn in TOOL_TURNS]
+    with hosting("claude-x", "ok") as (engine, mock):
+        await reply(engine, turns=mute, tools=TOOLS)
+    results = mock.requests[0].body["messages"][-1]["content"]
+    assert [result["content"] for result in results] == ["Error", ""]
+
+
 async def test_a_schema_is_enforced_unless_closing_it_would_change_its_sense():
     counted = {"type": "object", "properties": {"n": {"type": "integer", "minimum": 1}}}
     node = {"type": "object", "properties": {"next": {"$ref": "#/$defs/node"}}}
@@ -52,6 +62,8 @@ async def test_a_schema_is_enforced_unless_closing_it_would_change_its_sense():
         {"type": "object"},
         {"type": "object", "properties": {"any": {}}},
         {"type": "object", "properties": {"any": True}},
+        {"type": "array"},
+        {"enum": [[1, 2], {"a": 1}]},
         {**PATH, "required": ["other"]},
         {"type": "array", "items": {**PATH, "additionalProperties": {"type": "integer"}}},
         {"$ref": "#/$defs/node", "$defs": {"node": node}},

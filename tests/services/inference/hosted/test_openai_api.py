@@ -50,12 +50,24 @@ def test_each_preset_speaks_its_hosts_dialect():
     assert "tools" not in request_for("ollama/x", tools=TOOLS, tool_choice="none")
     [only] = request_for("ollama/x", tools=TOOLS, required_tool="list")["tools"]
     assert only["function"]["name"] == "list"
+    assert only["function"]["parameters"] == {"type": "object", "properties": {}}
 
     deepseek = request_for("deepseek/x", schema=PATH)
     assert deepseek["response_format"] == {"type": "json_object"}
     assert '"path"' in deepseek["messages"][0]["content"]
     closed = {**PATH, "required": ["path"], "additionalProperties": False}
-    for schema, strict in ((PATH, False), (closed, True)):
+    path = {"$ref": "#/$defs/path"}
+    parts = (
+        path,
+        {**path, "description": "As pydantic writes it."},
+        {"enum": [1]},
+        {"type": "array"},
+    )
+    bare, *refused = (
+        {**closed, "properties": {"path": part}, "$defs": {"path": closed}} for part in parts
+    )
+    for schema in (closed, bare, PATH, *refused):
+        strict = schema in (closed, bare)
         described = request_for("openai/x", schema=schema)["response_format"]["json_schema"]
         assert described == {"name": "reply", "schema": schema, "strict": strict}
     assert "response_format" not in request_for("openai/x", schema={"type": "array"})

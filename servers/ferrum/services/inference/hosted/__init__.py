@@ -1,7 +1,7 @@
 """Models that another's server runs. Each call has a client of its own, with its caller's key."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
 
 from ferrum.client.errors import PreconditionError
@@ -59,10 +59,15 @@ class HostedEngine:
         async with self._api() as api:
             return await api.count_tokens(prompt)
 
-    async def embed(self, texts: Sequence[str]) -> tuple[list[list[float]], Usage]:
-        """A vector for each text, in their order. It fails as `generate` does."""
+    async def embed(
+        self, texts: Sequence[str], accepted: Callable[[], None] = lambda: None
+    ) -> tuple[list[list[float]], Usage]:
+        """A vector for each text, in their order. It fails as `generate` does.
+
+        `accepted` is called once the host has taken the request, and so may charge for it.
+        """
         async with self._api() as api:
-            return await api.embed(texts)
+            return await api.embed(texts, accepted)
 
     async def aclose(self) -> None:
         """It holds nothing between calls."""

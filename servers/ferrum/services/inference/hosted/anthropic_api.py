@@ -1,7 +1,7 @@
 """Anthropic's Messages API."""
 
 import re
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from itertools import groupby
 
 import anthropic
@@ -61,7 +61,9 @@ class AnthropicApi:
                     return tokens
         return None
 
-    async def embed(self, texts: Sequence[str]) -> tuple[list[list[float]], Usage]:
+    async def embed(
+        self, texts: Sequence[str], accepted: Callable[[], None]
+    ) -> tuple[list[list[float]], Usage]:
         raise InvalidArgumentError(
             "Anthropic has no embedding model; leave `model` out for the local one", field="model"
         )
@@ -168,7 +170,8 @@ def _content(turn: Turn) -> str | list[Json]:
 
 def _result(turn: Turn) -> Json:
     result = {"tool_use_id": _id(turn.tool_call_id), "is_error": turn.is_error}
-    return {"type": "tool_result", **result, "content": turn.content}
+    is_mute = turn.is_error and not turn.content.strip()  # which the host refuses
+    return {"type": "tool_result", **result, "content": "Error" if is_mute else turn.content}
 
 
 def _id(id: str) -> str:

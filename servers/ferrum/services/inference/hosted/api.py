@@ -1,6 +1,6 @@
 """What each host's protocol provides."""
 
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol
 
@@ -29,4 +29,6 @@ class Api(Protocol):
 
     async def count_tokens(self, prompt: Prompt) -> int | None: ...
 
-    async def embed(self, texts: Sequence[str]) -> tuple[list[list[float]], Usage]: ...
+    async def embed(
+        self, texts: Sequence[str], accepted: Callable[[], None]
+    ) -> tuple[list[list[float]], Usage]: ...

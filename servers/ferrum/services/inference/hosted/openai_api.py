@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from typing import Any
 
 import openai
@@ -64,7 +64,9 @@ class OpenAiApi:
     async def count_tokens(self, prompt: Prompt) -> int | None:
         return None
 
-    async def embed(self, texts: Sequence[str]) -> tuple[list[list[float]], Usage]:
+    async def embed(
+        self, texts: Sequence[str], accepted: Callable[[], None]
+    ) -> tuple[list[list[float]], Usage]:
         model = self._account.model
         if model.host == "deepseek":
             message = "DeepSeek has no embedding model; leave `model` out for the local one"
@@ -72,6 +74,7 @@ class OpenAiApi:
         async with self._embeddings.create(
             model=model.id, input=list(texts), encoding_format="float", extra_headers=self._headers
         ) as response:
+            accepted()
             body = self._unless_error(await response.json())
         if (vectors := _vectors(body.get("data"), len(texts))) is None:
             raise UnavailableError(f"{model} didn't answer with one vector for each text")

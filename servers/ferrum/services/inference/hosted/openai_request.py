@@ -3,7 +3,7 @@
 import json
 import re
 
-from ferrum.services.inference.engine import Prompt, Schema, Turn
+from ferrum.services.inference.engine import Prompt, Schema, Tool, Turn
 from ferrum.services.inference.hosted import shapes
 from ferrum.services.inference.hosted.account import Account
 from ferrum.services.inference.hosted.api import Json
@@ -72,8 +72,14 @@ def _tools(prompt: Prompt, host: str) -> Json:
     if prompt.required_tool:
         stated = {"type": "function", "function": {"name": prompt.required_tool}}
     return {
-        "tools": [{"type": "function", "function": vars(tool)} for tool in tools],
+        "tools": [{"type": "function", "function": _function(tool)} for tool in tools],
         "tool_choice": stated,
         # It would demand its reasoning back with each result, and a conversation keeps none.
         "extra_body": {"thinking": {"type": "disabled"}} if host == "deepseek" else None,
     }
+
+
+def _function(tool: Tool) -> Json:
+    """OpenAI refuses parameters without `properties`, as MCP's tools may have them."""
+    properties = tool.parameters.get("properties", {})
+    return {**vars(tool), "parameters": {**tool.parameters, "properties": properties}}

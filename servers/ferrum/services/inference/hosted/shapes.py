@@ -35,6 +35,10 @@ def _can_be_closed(part: Any) -> bool:
         return False
     if "$ref" in part:
         return bool(part["$ref"].startswith("#/$defs/"))
+    if any(isinstance(one, dict | list) for one in (*part.get("enum", ()), part.get("const"))):
+        return False
+    if "array" in part.get("type", ()) and "items" not in part:
+        return False
     if not _is_object(part):
         return bool(part.keys() & {"type", "enum", "const", "anyOf", "oneOf", "allOf"})
     others = part.get("additionalProperties", not part.get("properties"))
@@ -43,6 +47,10 @@ def _can_be_closed(part: Any) -> bool:
 
 
 def _is_strict(part: Schema) -> bool:
+    if "$ref" in part:
+        return part.keys() <= {"$ref", "$defs"}
+    if not part.keys() & {"type", "anyOf"}:
+        return False
     is_closed = part.get("additionalProperties") is False
     is_required = set(part.get("required", ())) == set(part.get("properties", ()))
     return part.keys() <= _STRICT_KEYWORDS and (not _is_object(part) or (is_closed and is_required))
