@@ -1,3 +1,4 @@
+import codecs
 import os
 
 import pytest
@@ -50,3 +51,9 @@ def test_what_is_no_document_is_refused(tmp_path):
     }.items():
         with pytest.raises(kind, match=name):
             read_document(tmp_path / name)
+
+
+@pytest.mark.parametrize("mark", [b"", codecs.BOM_UTF8])
+def test_a_stray_byte_garbles_no_other_character(tmp_path, mark):
+    (file := tmp_path / "TASKS.md").write_bytes(mark + "Zoë".encode() + b"\x92s")
+    assert read_document(file) == "Zo\u00eb\u2019s"

@@ -34,6 +34,12 @@ class Text(NamedTuple):
         """The bytes of the file. Raises UnicodeEncodeError if the encoding lacks a character."""
         return self.bom + self.content.encode(self.encoding)
 
+    def legible(self) -> str:
+        """For what is only read: one stray byte doesn't make Windows-1252 of a file's UTF-8."""
+        if self.encoding.startswith("utf"):
+            return self.content
+        return decode_mixed(self.encode().removeprefix(codecs.BOM_UTF8))
+
 
 def decode(data: bytes, *, whole: bool = True) -> Text | None:
     """The text that `data` holds, or None if it is binary. A part may end within a character."""

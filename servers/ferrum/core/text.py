@@ -31,4 +31,4 @@ def read_document(path: Path, max_mib: int = 1) -> str:
         raise LimitExceededError(f"{path} is larger than the limit of {max_mib} MiB")
     if (text := decode(data)) is None:
         raise InvalidArgumentError(f"{path} is a binary file, not text")
-    return text.content.replace("\r\n", "\n").replace("\r", "\n")
+    return text.legible().replace("\r\n", "\n").replace("\r", "\n")

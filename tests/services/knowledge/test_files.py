@@ -135,6 +135,12 @@ async def test_every_way_of_saving_a_text_gives_the_same_passage(library, worksp
     assert await library.cites("Привет") == ["ru.html:1-1"]
 
 
+async def test_a_stray_byte_hides_no_other_word(library, workspace):
+    write_files(workspace, {"a.md": "Das Frühstück gibt es um acht".encode() + b"\x85"})
+    await library.add()
+    assert await library.cites("Frühstück") == ["a.md:1-1"]
+
+
 async def test_a_folder_gives_only_its_documents(library, workspace):
     unwanted = [".git/config", "node_modules/a/README.md", ".env", "prod.env", "id_rsa", "tls.key"]
     unwanted += ["secrets.yaml", "build/out.md", "docs/draft.md", "env/pyvenv.cfg", "uv.lock"]

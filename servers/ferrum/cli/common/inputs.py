@@ -17,7 +17,7 @@ def standard_input(max_mib: int) -> str:
         raise LimitExceededError(f"standard input is larger than the limit of {max_mib} MiB")
     if (text := decode(data)) is None:
         raise InvalidArgumentError("standard input is binary, not text")
-    return text.content
+    return text.legible()
 
 
 def parse_json(text: str, where: str) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 
 from ferrum.api.memory.v1.memory_pb2 import Item
 from ferrum.client import FerrumError, InvalidArgumentError, from_json, to_json
-from ferrum.core.charsets import decode, decode_mixed
+from ferrum.core.charsets import decode
 from ferrum.host.validation import validate
 
 _BATCH_ITEMS = 200
@@ -34,11 +34,9 @@ def parse(data: bytes, name: str) -> Contents:
     # A file that was cut off within a character is still in its encoding.
     if (text := decode(data, whole=False)) is None:
         raise InvalidArgumentError(f"{name} is a binary file, not JSON Lines")
-    # Or one damaged byte would make Windows-1252 of every other line's UTF-8.
-    content = text.content if text.encoding.startswith("utf") else decode_mixed(data)
     contents = Contents()
     # Not `splitlines`, which also splits at characters that a JSON string may hold.
-    for number, line in enumerate(re.split(r"\r*\n|\r", content), 1):
+    for number, line in enumerate(re.split(r"\r*\n|\r", text.legible()), 1):
         if line := line.strip("\ufeff\x1a \t\xa0"):
             try:
                 contents.items += _items(line)

@@ -43,11 +43,12 @@ def _sections(suffix: str, data: bytes) -> Iterable[Section]:
         return html(text)
     if _is_misread(text):
         raise UnreadableError("its encoding is not one that can be told; save it as UTF-8")
+    content = text.legible()
     if suffix in MARKDOWN:
-        return markdown(text.content)
-    if suffix in PLAIN or not (suffix or text.content.startswith("#!")):
-        return underlined(text.content)
-    return code(text.content)
+        return markdown(content)
+    if suffix in PLAIN or not (suffix or content.startswith("#!")):
+        return underlined(content)
+    return code(content)
 
 
 def _reply(suffix: str, data: bytes) -> bytes:
