@@ -15,9 +15,11 @@ import pytest
 from ferrum.api.runner.v1.runner_pb2 import JOB_STATUS_EXITED
 from ferrum.api.team.v1.workflow_pb2 import STATE_DONE
 from ferrum.client import FerrumError, NotFoundError, PreconditionError, UnavailableError
+from ferrum.core.service import ask_to_resume, resumers
 from ferrum.host.data import backups, checking, copying, moving, retention
-from ferrum.host.data.stores import STORES, at_once
-from tests.host.data.formats import load_the_latest
+from ferrum.host.data.stores import STORES, at_once, migrations_of
+from ferrum.services.runner.snapshots import Snapshots
+from tests.host.data.formats import load, load_the_latest
 from tests.host.data.test_formats import rows
 from tests.services.learning.episodes import lessons
 from tests.support import eventually, run_cli, write_files
@@ -165,6 +167,31 @@ async def test_a_restore_overwrites_nothing(stored_settings, tmp_path, opened):
 
         backups.restore(stored_settings, file, [], set_aside=True)
         assert [one.text for one in (await ferrum.memory.list_memories()).memories] == ["First."]
+
+
+def test_snapshots_and_the_work_to_resume_reach_a_used_folder_and_its_next_backup(
+    settings, postgres, tmp_path, workspace
+):
+    def take(place, text):
+        write_files(workspace, {"a.txt": text})
+        load(place, "runner", len(migrations_of("runner")))
+        with closing(Snapshots.of(place)) as snapshots:
+            return snapshots.take(workspace, lambda _: False).digest
+
+    old, used, last = (replace(settings, home=tmp_path / name) for name in "abc")
+    digest = take(old, "evidence")
+    take(used, "left by a trial of the new machine")
+    ask_to_resume(old, "team")
+    used = replace(used, database_url=postgres())
+    for source, target in (old, used), (used, last):
+        backups.back_up(source, file := source.home.with_suffix(".zip"))
+        backups.restore(target, file, [], set_aside=True)
+    (into := tmp_path / "replayed").mkdir()
+    with closing(Snapshots.of(last)) as snapshots:
+        snapshots.restore(digest, into)
+    assert (into / "a.txt").read_text() == "evidence"
+    assert len(list(used.home.glob("snapshots.replaced-*/store.db"))) == 1
+    assert os.listdir(resumers(last)) == ["team"]
 
 
 async def test_pruning_takes_only_what_is_old_and_ended(data, settings, opened, monkeypatch):

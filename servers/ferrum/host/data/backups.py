@@ -18,12 +18,20 @@ from ferrum.client.home import private_folder
 from ferrum.client.version import version
 from ferrum.core.nodes import NAME_FILE
 from ferrum.core.settings import Settings
-from ferrum.host.data.copying import OccupiedError, copy
+from ferrum.host.data.copying import OccupiedError, copy, share_snapshots
 from ferrum.host.data.stores import at_once, existing, open_store
 
 _FORMAT, _MANIFEST = 1, "ferrum-backup.json"
 _SNAPSHOTS = "snapshots/store.db"
-_FILES = (NAME_FILE, "policy.toml", "a2a/*.pem", "signing/*.json", "dreams/*/*", "runs/**/*")
+_FILES = (
+    NAME_FILE,
+    "policy.toml",
+    "a2a/*.pem",
+    "signing/*.json",
+    "dreams/*/*",
+    "runs/**/*",
+    "daemon/resume/*",
+)
 
 
 class DamagedError(InvalidArgumentError):
@@ -76,6 +84,8 @@ def restore(
             ) from None
         if not only:
             moved += _restore_files(stage.home, settings.home)
+            if settings.database_url and "runner" in names:
+                share_snapshots(settings)
     return rows, moved
 
 
@@ -123,13 +133,16 @@ def _set_aside(settings: Settings, name: str) -> str:
 
 
 def _restore_files(stage: Path, home: Path) -> list[str]:
-    """A file that is in the way is kept beside its place. Snapshots that are there stay."""
+    """A file that is in the way is kept beside its place."""
     moved = []
     suffix = f".replaced-{datetime.now(UTC):%Y%m%d%H%M%S}"
+    if (stage / _SNAPSHOTS).exists() and (home / _SNAPSHOTS).exists():
+        folder = (home / _SNAPSHOTS).parent  # which has that database's log too
+        moved.append(str(folder.rename(f"{folder}{suffix}")))
     for name in _files(stage, (*_FILES, _SNAPSHOTS)):
         new, place = stage / name, home / name
         if place.exists():
-            if name == Path(_SNAPSHOTS) or place.read_bytes() == new.read_bytes():
+            if place.read_bytes() == new.read_bytes():
                 continue
             moved.append(str(place.rename(f"{place}{suffix}")))
         place.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

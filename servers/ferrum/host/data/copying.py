@@ -1,6 +1,7 @@
 """Copies stores, row by row, between any two databases."""
 
 from collections.abc import Sequence
+from contextlib import closing
 
 from sqlalchemy import JSON, Table, Text, column, func, inspect, select, table
 from sqlalchemy.dialects.postgresql import REGCLASS
@@ -27,6 +28,14 @@ def copy(source: Settings, target: Settings, names: Sequence[str]) -> dict[str, 
         if taken := [name for name in names if rows_in(write(name))]:
             raise OccupiedError(f"there is data already, in {', '.join(taken)}")
         return {name: copy_store(read(name), write(name)) for name in names}
+
+
+def share_snapshots(settings: Settings) -> None:
+    """Put those on this node's disk into PostgreSQL, for other nodes and for backups."""
+    from ferrum.services.runner.snapshots import Snapshots  # which Windows can't load
+
+    with closing(Snapshots.of(settings)) as snapshots:
+        snapshots.share()
 
 
 def rows_in(transaction: Transaction) -> int:

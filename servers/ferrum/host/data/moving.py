@@ -2,14 +2,14 @@
 
 import asyncio
 from collections.abc import Mapping
-from contextlib import aclosing, closing
+from contextlib import aclosing
 from dataclasses import replace
 
 from ferrum.client import InvalidArgumentError, PreconditionError
 from ferrum.client.daemon import DaemonChannel
 from ferrum.core.settings import Settings
 from ferrum.engines.durable.roster import WORKER, Roster
-from ferrum.host.data.copying import OccupiedError, copy
+from ferrum.host.data.copying import OccupiedError, copy, share_snapshots
 from ferrum.host.data.stores import existing
 
 
@@ -27,10 +27,7 @@ async def to_postgres(target: Settings, environ: Mapping[str, str]) -> dict[str,
     except OccupiedError as error:
         raise PreconditionError(f"{error}; name an empty database") from None
     if "runner" in names:
-        from ferrum.services.runner.snapshots import Snapshots  # which Windows can't load
-
-        with closing(Snapshots.of(target)) as snapshots:
-            await asyncio.to_thread(snapshots.share)
+        await asyncio.to_thread(share_snapshots, target)
     return rows
 
 
