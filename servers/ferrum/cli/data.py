@@ -81,7 +81,10 @@ async def migrate(session: Session, url: str | None, as_json: bool) -> None:
     target = replace(session.settings, database_url=url or session.settings.database_url)
     with ProgressLine("copying to PostgreSQL"):
         rows = await moving.to_postgres(target, session.environ)
-    then = "Set FERRUM_DATABASE_URL, and restart the servers and MCP clients that use SQLite."
+    then = (
+        "Set FERRUM_DATABASE_URL and restart the servers. An MCP client's entry gets it "
+        "when you run `ferrum connect` again."
+    )
     show({"rows": rows}, as_json, [f"Copied {_counted(rows)}.", then])
 
 
