@@ -3,16 +3,20 @@
 import re
 import subprocess
 from contextlib import closing
+from dataclasses import replace
 
 import httpx2
 import pytest
 
 from ferrum.api.access.v1.access_pb2 import Grant
+from ferrum.api.agent.v1.agent_pb2 import RUN_STATUS_FINISHED, Run, StartRunRequest, Task
 from ferrum.api.experiments.v1.experiments_pb2 import Experiment, StartExperimentRequest
 from ferrum.api.persona.v1.persona_pb2 import KIND_SKILL
+from ferrum.client import to_json
 from ferrum.console import sessions
 from ferrum.console.sessions import new_link
 from ferrum.engines.repository import repository_keys
+from ferrum.services.agent import store as runs
 from ferrum.services.experiments.store import Store
 from tests.services.learning.episodes import dream, lessons, log_wrong_command
 from tests.services.team.support import at_the_desk, decide, standing, work
@@ -144,6 +148,40 @@ async def test_lessons_and_prompts_are_decided_and_rolled_back(signed_in, operat
     assert (await operator.persona.use_skill(name="release")).text == "Sign it."
     await send(signed_in, "prompts/skill", name="release", version="1")
     assert (await operator.persona.use_skill(name="release")).text == "Tag it."
+
+
+class TestWithTwoRepositories:
+    @pytest.fixture
+    def context(self, context, tmp_path):
+        make_repository(other := tmp_path.resolve() / "other", {"other.txt": ""})
+        return replace(context, roots=(*context.roots, other))
+
+    async def test_a_tasks_lesson_is_its_own_repositorys_whichever_is_chosen(
+        self, signed_in, operator, settings, context
+    ):
+        first, other = (operator.using(replace(context, roots=(r,))) for r in context.roots)
+        for ferrum, retry in (first, "uv run pytest"), (other, "poetry run pytest"):
+            for task in ("Fix the cart", "Add coupons"):
+                episode = await log_wrong_command(ferrum, task, retry=retry)
+            await dream(ferrum)
+        episodes = {"served": episode, "elsewhere": "episode-0"}
+        tasks = [Task(id=id, episode_id=one, lessons=["L1"]) for id, one in episodes.items()]
+        run = Run(id="run-1", status=RUN_STATUS_FINISHED, executor={}, tasks=tasks)
+        terms = runs.Terms(StartRunRequest(), None, "", "")
+        with closing(runs.RunStore(settings)) as store:
+            await store.add(runs.StoredRun(run, runs.Owner("local", "", ""), terms, episodes))
+
+        page = (await signed_in.get("/console/runs/run-1/tasks/elsewhere")).text
+        assert ("Lesson L1" in page, "lessons/L1" in page) == (True, False)
+        page = (await signed_in.get("/console/runs/run-1/tasks/served")).text
+        page = (await signed_in.get(re.search(r'href="(\S+lessons/L1.*?)"', page)[1])).text
+        assert "poetry run pytest" in page
+
+        await send(signed_in, "workspace", workspace="0")  # as in another tab
+        form = dict(re.findall(r'type="hidden" name="(\w+)" value="(.*?)"', page))
+        await signed_in.post("/console/lessons/L1", data=form | {"decision": "retire"})
+        states = [(await one.learning.explain_lesson(id="L1")).lesson for one in (first, other)]
+        assert [to_json(one)["state"] for one in states] == ["trial", "retired"]
 
 
 async def test_a_run_is_stopped(signed_in, operator, workspace):

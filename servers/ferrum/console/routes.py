@@ -158,8 +158,7 @@ class _Console:
         return response
 
     async def choose(self, request: Request) -> Response:
-        visit = await self._visit(request)
-        request.state.session.workspace = visit.number("workspace")
+        await self._visit(request)
         return self._go(request, path())
 
     async def live(self, request: Request) -> Response:
@@ -188,9 +187,12 @@ class _Console:
             if not session.sent(given.get("form_key", "")):
                 raise PermissionDeniedError("that form is from an earlier sign-in; reload its page")
         context = session.context.new_call(patience=session.context.patience)
+        everywhere = Ferrum(self._gate, context)
+        visit = Visit(everywhere, everywhere, given | request.path_params)
+        # A form or a link says which repository it means, whichever another tab has chosen since.
+        session.workspace = visit.number("workspace", session.workspace)
         chosen = context.roots[session.workspace : session.workspace + 1] or context.roots[:1]
-        here = Ferrum(self._gate, replace(context, roots=chosen))
-        return Visit(here, Ferrum(self._gate, context), given | request.path_params)
+        return replace(visit, ferrum=Ferrum(self._gate, replace(context, roots=chosen)))
 
     def _render(self, request: Request, page: Page) -> Response:
         prefix = request.scope["root_path"]

@@ -1,7 +1,10 @@
 """Runs, and the evidence behind any work: jobs and episodes."""
 
+from contextlib import suppress
+
+from ferrum.api.memory.v1.memory_pb2 import GetEpisodeResponse
 from ferrum.api.runner.v1.runner_pb2 import OUTPUT_STREAM_STDERR, OUTPUT_STREAM_STDOUT
-from ferrum.client import NotFoundError
+from ferrum.client import FerrumError, NotFoundError
 from ferrum.console import figures
 from ferrum.console.visit import PAGE, Page, Redirect, Visit, or_error, path
 
@@ -39,7 +42,12 @@ async def task(visit: Visit) -> Page:
     except NotFoundError:
         patch = b""
     shown = figures.diff(patch, visit.number("from"))
-    return Page("task.html", {"run": run, "task": task, "diff": shown})
+    # Every repository has an L1, and only the episode shows which one this task's lessons are of.
+    workspace = None
+    if task.lessons and task.episode_id:
+        with suppress(FerrumError):
+            workspace, _ = await _find_episode(visit, task.episode_id)
+    return Page("task.html", {"run": run, "task": task, "diff": shown, "workspace": workspace})
 
 
 async def job(visit: Visit, replayed: object = None) -> Page:
@@ -71,14 +79,15 @@ async def episodes(visit: Visit) -> Page:
 
 
 async def episode(visit: Visit) -> Page:
-    """A run's page doesn't say which repository it was for, so each root is asked."""
+    _, found = await _find_episode(visit, visit["id"], visit["page"])
+    return Page("episode.html", {"found": found})
+
+
+async def _find_episode(visit: Visit, id: str, page: str = "") -> tuple[int, GetEpisodeResponse]:
+    """With the number of its root. A run doesn't say which it was for, so each is asked."""
     memory, roots = visit.everywhere.memory, visit.everywhere.context.roots
-    for workspace in dict.fromkeys(map(str, (*visit.ferrum.context.roots, *roots))) or [""]:
-        try:
-            found = await memory.get_episode(
-                id=visit["id"], page_token=visit["page"], workspace=workspace
-            )
-        except NotFoundError:
-            continue
-        return Page("episode.html", {"found": found})
-    raise NotFoundError(f"no repository that is served has an episode {visit['id']!r}")
+    for root in dict.fromkeys((*visit.ferrum.context.roots, *roots)) or [None]:
+        with suppress(NotFoundError):
+            found = await memory.get_episode(id=id, page_token=page, workspace=str(root or ""))
+            return roots.index(root) if root else 0, found
+    raise NotFoundError(f"no repository that is served has an episode {id!r}")
