@@ -87,6 +87,12 @@ def test_the_comment_above_the_next_table_outlives_a_removed_one():
     assert toml.remove(text, ("s", "b")) == "[s.a]\nx = 1\n\n# about c\n[c]\nz = 4\n"
 
 
+@pytest.mark.parametrize("rest", ["\n# about c\n[c]\nz = 4\n", "\n# [s.old]\n# z = 4\n"])
+def test_a_new_key_goes_above_the_comments_that_follow_its_table(rest):
+    """Below them, it would make them the table's own, and they would go with it."""
+    assert toml.put(f"[s.b]\nx = 1\n{rest}", ("s", "b", "y"), 2) == f"[s.b]\nx = 1\ny = 2\n{rest}"
+
+
 def test_a_file_that_changed_since_it_was_read_is_left_alone(tmp_path):
     file = tmp_path / "a.json"
     file.write_text("{}")

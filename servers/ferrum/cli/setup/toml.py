@@ -39,6 +39,9 @@ def put(text: str, keys: Keys, value: object) -> str:
     table = _table(document, keys[:-1])
     if isinstance(value, list) and isinstance(table.get(keys[-1]), Array):
         _revise(table[keys[-1]], value)
+    elif keys[:-1] and keys[-1] not in table:
+        table[keys[-1]] = value
+        return _above_comments(text, document.as_string())
     else:
         table[keys[-1]] = value
     return document.as_string()
@@ -55,10 +58,26 @@ def remove(text: str, keys: Keys) -> str:
     ).get_opcodes():
         kept += new[new_start:new_end]
         if kind != "equal":
-            tail = takewhile(lambda line: line.lstrip()[:1] in ("", "#"), reversed(old[start:end]))
+            tail = takewhile(_has_no_data, reversed(old[start:end]))
             kept.append("".join(reversed([*tail])).lstrip("\r\n"))
     rest = "".join(kept).rstrip("\n")
     return rest and rest + _ending(text)
+
+
+def _above_comments(text: str, extended: str) -> str:
+    """tomlkit adds a key below the comments after its table, which are about the next one."""
+    old, new = text.splitlines(keepends=True), extended.splitlines(keepends=True)
+    at = next((n for n, line in enumerate(old) if [line] != new[n : n + 1]), len(old))
+    added = new[at : at + len(new) - len(old)]
+    if old[:at] + added + old[at:] != new:
+        return extended
+    while at and _has_no_data(old[at - 1]):
+        at -= 1
+    return "".join(old[:at] + added + old[at:])
+
+
+def _has_no_data(line: str) -> bool:
+    return line.lstrip()[:1] in ("", "#")
 
 
 def _append(text: str, keys: Keys, table: dict[str, Any]) -> str:
