@@ -6,7 +6,10 @@ from ferrum.cli.common import embeddings
 from ferrum.engines.retrieval import model
 
 
-@pytest.mark.parametrize("words", ["memory store tea", "kb search tea", "persona log add tea"])
+@pytest.mark.parametrize(
+    "words",
+    ["memory store tea", "kb search tea", "persona log add tea", 'call memory_store {"text":"a"}'],
+)
 def test_a_command_answers_and_then_sees_a_slow_download_through(cli, monkeypatch, words):
     answered, fetched = threading.Event(), threading.Event()
     monkeypatch.setattr(model, "_WAIT_SECONDS", 0)

@@ -4,6 +4,7 @@ import sys
 
 import click
 
+from ferrum.cli.common.embeddings import finishing_download
 from ferrum.cli.common.interrupts import interruptible
 from ferrum.cli.common.json_output import print_json
 from ferrum.cli.common.names import tool_argument
@@ -21,6 +22,7 @@ from ferrum.host.registry import SERVERS
 @roots_option
 @json_option
 @with_session
+@finishing_download
 async def command(
     session: Session, tool: str, arguments: str, roots: tuple[str, ...], as_json: bool
 ) -> None:

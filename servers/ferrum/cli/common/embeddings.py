@@ -1,6 +1,7 @@
 """Commands that may be the first to use the embedding model."""
 
 import asyncio
+import sys
 from collections.abc import Awaitable, Callable
 from functools import wraps
 from typing import Any
@@ -23,7 +24,9 @@ def finishing_download(command: _Command) -> _Command:
     @wraps(command)
     async def run(session: Session, **arguments: Any) -> int | None:
         code = await command(session, **arguments)
-        from ferrum.engines.retrieval.model import shared_model  # `--help` loads no engine
+        if "ferrum.engines.retrieval.model" not in sys.modules:
+            return code  # it is slow to load, and has begun nothing
+        from ferrum.engines.retrieval.model import shared_model
 
         model = shared_model(session.settings.embedding_model, session.settings.home)
         if model.is_downloading():
