@@ -97,6 +97,11 @@ async def test_a_purpose_picks_its_route_and_the_parameters_reach_the_host(clien
     assert sent.items() >= (options | wanted).items()
 
 
+async def test_a_system_message_alone_is_answered(client, host):
+    await chat(client, "code", [{"role": "system", "content": "Name a colour."}])
+    assert host.requests[0].body["messages"] == [{"role": "user", "content": "Name a colour."}]
+
+
 async def test_a_schema_keeps_its_order_and_its_nulls(client, host):
     class Verdict(pydantic.BaseModel):
         why: str
@@ -150,7 +155,7 @@ async def test_what_is_wrong_or_cannot_be_honoured_is_refused_by_name(client):
         ({"max_completion_tokens": 10**7}, "max_completion_tokens"),
         ({"user": "u" * 201}, "user"),
         ({"messages": "Hello"}, "messages"),
-        ({"messages": [system]}, "messages"),
+        ({"messages": []}, "messages"),
         ({"messages": [image]}, "messages[0].content[0].type"),
         ({"messages": [system, {"role": "tool", "content": "x"}]}, "messages[1].tool_call_id"),
         (

@@ -39,12 +39,15 @@ class Chat:
         messages = dict(enumerate(body["messages"]))
         turns = {index: message for index, message in messages.items() if _is_turn(message)}
         instructions = [m for m in messages.values() if m["role"] in ("system", "developer")]
+        system = "\n\n".join(map(_text, instructions))
+        if system and not turns:  # OpenAI answers instructions alone, but other models need a turn
+            system, turns = "", {0: {"role": "user", "content": system}}
         route = body["model"].strip().lower()
         stop = body.get("stop", [])
         fields = {
             "model": "" if route in ROUTES else body["model"],
             "purpose": route if route in ROUTES[1:] else None,
-            "system": "\n\n".join(map(_text, instructions)),
+            "system": system,
             "messages": [_turn(message, f"messages[{index}]") for index, message in turns.items()],
             "tools": list(map(_tool, functions)),
             "output_schema": _output_schema(body.get("response_format")),
