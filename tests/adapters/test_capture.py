@@ -10,10 +10,11 @@ from langchain_core.messages import AIMessage
 from langchain_core.tools import tool
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
+from langgraph.types import interrupt
 from langsmith import tracing_context
 from openai import AsyncOpenAI
 
-from ferrum.adapters import langgraph_capture, openai_agents_capture
+from ferrum.adapters import langgraph_capture, openai_agents_capture, openai_agents_tools
 from ferrum.client import Ferrum, connect_sync, to_json
 
 TASK = "Fix it with API_KEY=abcd1234"
@@ -27,14 +28,19 @@ def shell(command: str) -> str:
     return f"exit 0\n{'.' * 30_000} 1 passed"
 
 
-def graph(*, survives):
+def asking(command: str) -> str:
+    """Run a command, if a person agrees."""
+    return interrupt(command)
+
+
+def graph(*, survives, run=shell):
     used = {"input_tokens": 100, "output_tokens": 5, "total_tokens": 105}
     calls = [[{"name": "shell", "args": {"command": one}, "id": one}] for one in COMMANDS]
     replies = [AIMessage("Done.", tool_calls=one, usage_metadata=used) for one in [*calls, []]]
     model = GenericFakeChatModel(messages=iter(replies))
     made = StateGraph(MessagesState)
     made.add_node("model", lambda state: {"messages": model.invoke(state["messages"])})
-    made.add_node("tools", ToolNode([tool(shell)], handle_tool_errors=survives))
+    made.add_node("tools", ToolNode([tool("shell")(run)], handle_tool_errors=survives))
     made.add_edge(START, "model")
     made.add_conditional_edges("model", tools_condition)
     made.add_edge("tools", "model")
@@ -103,6 +109,17 @@ async def test_the_runs_of_both_frameworks_become_episodes(workspace, environ, p
         with pytest.raises(RuntimeError, match="no such command"):
             graph(survives=False).invoke({"messages": TASK}, capturing("broken"))
         assert "no such command" in stored(ferrum, "broken")["tool_calls"][0]["result"]
+        graph(survives=True, run=asking).invoke({"messages": TASK}, capturing("waits"))
+        assert stored(ferrum, "waits")["tool_calls"] == []
+
+        provider.set_processors([openai_agents_capture(ferrum, namespace="own")])
+        (refusing,) = openai_agents_tools(ferrum, "read_file")
+        refusing.name = "shell"
+        async with openai_model() as model:
+            await Runner.run(Agent("fixer", model=model, tools=[refusing]), TASK)
+        call, _ = stored(ferrum, "own")["tool_calls"]
+        assert (call["failed"], "unknown argument" in call["result"]) == (True, True)
+
         state = graph(survives=True).invoke({"messages": TASK}, capturing(" no namespace"))
         assert state["messages"][-1].text == "Done."
         assert "Ferrum didn't store the run: the namespace" in caplog.text

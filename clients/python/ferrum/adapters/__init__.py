@@ -65,7 +65,7 @@ def langgraph_capture(
         ImportError: The extra `langgraph` isn't installed.
         TypeError: The client is async.
     """
-    with _extra("langgraph", "langchain_core"):
+    with _extra("langgraph", "langchain_core", "langgraph"):
         from ferrum.adapters.langgraph_callbacks import Capture
 
     return Capture(Sink(ferrum, domain, namespace, workspace))

@@ -10,6 +10,7 @@ from uuid import UUID
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, LLMResult
+from langgraph.errors import GraphBubbleUp
 
 from ferrum.adapters.sink import Sink
 
@@ -99,7 +100,13 @@ class Capture(BaseCallbackHandler):
             self._answer(event, str(output), failed=False)
 
     def on_tool_error(self, error: BaseException, **event: Any) -> None:
-        self._answer(event, f"{type(error).__name__}: {error}", failed=True)
+        if not isinstance(error, GraphBubbleUp):
+            self._answer(event, f"{type(error).__name__}: {error}", failed=True)
+            return
+        # No failure, but a hand-over, or a wait for a person after which the tool is called anew.
+        if span := self._spans.get(event["run_id"]):
+            del span.step["tool_calls"]
+        self._end(event)
 
     def _answer(self, event: Json, content: str, *, failed: bool) -> None:
         if span := self._spans.get(event["run_id"]):
