@@ -193,6 +193,14 @@ async def test_a_daemon_that_cant_start_says_why(environ):
             await pid_of(ferrum)
 
 
+async def test_one_that_is_killed_as_it_starts_says_so_and_leaves_the_lock(ferrum, monkeypatch):
+    dying = [sys.executable, "-c", "import os; os.kill(os.getpid(), 9)"]
+    monkeypatch.setattr(subprocess, "Popen", lambda _, p=subprocess.Popen, **how: p(dying, **how))
+    with pytest.raises(UnavailableError, match="didn't start: signal 9 killed it"):
+        await pid_of(ferrum)
+    assert not await ferrum.channel.stop()
+
+
 def test_sqlalchemy_is_whole_before_any_thread_can_use_it():
     probe = "import sys, ferrum.host.daemon; sys.exit('sqlalchemy.orm' not in sys.modules)"
     assert subprocess.run([sys.executable, "-c", probe]).returncode == 0

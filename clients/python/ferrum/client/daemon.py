@@ -121,6 +121,10 @@ class DaemonChannel:
         process = None
         while not await self.running():
             if process and process.returncode:
+                if process.returncode < 0:  # the log's last line is then an earlier daemon's
+                    raise UnavailableError(
+                        f"the daemon didn't start: signal {-process.returncode} killed it"
+                    )
                 last_words = self._files.log.read_text(errors="replace").strip().rpartition("\n")[2]
                 raise UnavailableError(f"the daemon didn't start: {last_words}")
             if time.monotonic() > deadline:
