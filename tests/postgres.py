@@ -6,7 +6,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psycopg
@@ -66,6 +66,16 @@ def postgres_server(*, fsync=False):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """One that stays free while its server is down.
+
+    The kernel gives out none below 32768, and the UDP port of the same number, which is held until
+    this process ends, keeps the other test processes from choosing it.
+    """
+    for port in range(20000, 32768):
+        claim, probe = socket.socket(type=socket.SOCK_DGRAM), socket.socket()
+        with claim, probe, suppress(OSError):
+            claim.bind(("127.0.0.1", port))
+            probe.bind(("127.0.0.1", port))
+            claim.detach()
+            return port
+    raise OSError("no port is free")
