@@ -19,6 +19,7 @@ from ferrum.client import (
     PreconditionError,
 )
 from tests.services.payments import shop
+from tests.services.payments.conftest import PENS
 from tests.services.payments.shop import offer
 
 OFTEN = {"frequency": terms.FREQUENCY_ON_DEMAND, "budget": "25"}
@@ -215,7 +216,8 @@ async def test_a_token_has_only_its_own_mandates(desk):
 
 
 @pytest.mark.parametrize(
-    ("what", "why"), [("mandate", "revoked"), ("agent", "revoked"), ("person", "untrusted_issuer")]
+    ("what", "why"),
+    [*((what, "revoked") for what in ("mandate", "root", "agent")), ("person", "untrusted_issuer")],
 )
 @on_sqlite_alone
 async def test_revoking_stops_closing_and_what_is_closed_already(desk, what, why):
@@ -223,16 +225,27 @@ async def test_revoking_stops_closing_and_what_is_closed_already(desk, what, why
     closed = await desk.close(mandate)
     names = {
         "mandate": mandate.id,
+        "root": (await desk.agent.inspect_token(token=mandate.checkout)).parts[0].id,
         "agent": json.loads(mandate.holder_jwk)["kid"],
         "person": "person",
     }
     await desk.operator.revoke(id=names[what])
     assert (await desk.verify(closed)).reason == why
-    if what == "mandate":
-        with pytest.raises(PreconditionError, match="revoked"):
-            await desk.close(mandate)
-    else:
-        assert (await desk.close(mandate)).reason == why
+    with pytest.raises(PreconditionError, match="revoked"):
+        await desk.close(mandate)
+    listed = await desk.agent.list_mandates(state=pb.MANDATE_STATE_REVOKED)
+    assert [one.id for one in listed.mandates] == [mandate.id]
+
+
+async def test_revoking_the_agents_key_ends_only_the_mandates_that_name_it(desk):
+    waiting, card = await desk.propose(), PENS["instruments"]
+    exact = await desk.agent.propose_mandate(purpose="x", checkout_jwt=offer(), instruments=card)
+    exact = await desk.sign(exact.mandate)
+    await desk.operator.make_key(role=keys.ROLE_AGENT)
+    later = await desk.approved()
+    await desk.operator.revoke(id=json.loads(waiting.holder_jwk)["kid"])
+    states = [(await desk.get(one)).state for one in (waiting, exact, later)]
+    assert states == [pb.MANDATE_STATE_REVOKED, *[pb.MANDATE_STATE_APPROVED] * 2]
 
 
 @on_sqlite_alone

@@ -113,19 +113,32 @@ class Wallet:
     def revoke(self, id: str) -> str:
         """A key, a segment of any chain, or a mandate of this wallet. Says `key` or `mandate`."""
         if self._keyring.revoke(id):
+            self._follow_revocations()
             return "key"
         if re.fullmatch("[0-9a-f]{32}", id.lower()):
             self._books.revoke(id.lower())
-        else:
-            self._revoke_own(id)
-        return "mandate"
-
-    def _revoke_own(self, id: str) -> None:
+            self._follow_revocations()
+            return "mandate"
         try:
-            mandate = self.get(id)
+            self._revoke_own(self.get(id))
         except NotFoundError:
             message = f"there is no mandate or key {quoted(id)}; see `ferrum payments list`"
             raise NotFoundError(message, field="id") from None
+        return "mandate"
+
+    def _follow_revocations(self) -> None:
+        """A mandate ends with either of its roots, with their signer, and with its holder's key."""
+        kids = {key.kid for key in self._keyring.all() if key.revoked}
+        live = self._mandates.c.state.in_((pb.MANDATE_STATE_PROPOSED, pb.MANDATE_STATE_APPROVED))
+        for row in self._sql.execute(self._visible.where(live)).all():
+            roots = [read_unverified(one).segments[0] for one in (row.checkout, row.payment) if one]
+            keys = {root.token.jwt.header.get("kid") for root in roots}
+            if not ProposeMandateRequest.FromString(row.proposal).checkout_jwt:
+                keys.add(json.loads(row.holder_jwk)["kid"])
+            if keys & kids or self._books.is_revoked(*(root.id for root in roots)):
+                self._revoke_own(self.get(row.id))
+
+    def _revoke_own(self, mandate: pb.Mandate) -> None:
         for token in filter(None, (mandate.checkout, mandate.payment)):
             self._books.revoke(read_unverified(token).segments[0].id)
         revoked = self._mandates.update().filter_by(id=mandate.id)
