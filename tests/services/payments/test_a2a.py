@@ -26,6 +26,13 @@ def test_the_older_protocols_parts_say_their_kind():
     assert part == {"kind": "data", "data": {"ap2.mandates.PaymentMandateSdJwt": "x"}}
 
 
+def test_a_member_that_an_sdk_dumps_as_null_is_unset():
+    sent = ap2.Carried(payment="x").added_to(MESSAGE | {"extensions": None}, v0_3=True)
+    assert sent["extensions"] == [ap2.EXTENSION_URI]
+    card = ap2.declaring_ap2({"capabilities": {"extensions": None}}, ["merchant"])
+    assert len(card["capabilities"]["extensions"]) == 1
+
+
 def test_two_payments_in_a_message_are_refused_and_none_is_empty():
     twice = ap2.Carried(payment="a").added_to(ap2.Carried(payment="b").added_to(MESSAGE))
     assert shop.reason(ap2.Carried.in_message, twice) == "malformed"

@@ -108,7 +108,8 @@ def test_only_a_public_p256_key_for_signatures_is_a_key(changes):
 
 
 def test_a_set_of_keys_may_hold_other_kinds():
-    keys = ap2.keys_in({"keys": [P384, {"kty": "RSA"}, PERSON.public.jwk]})
+    sealing = [PERSON.public.jwk | {"kid": "e"} | m for m in ({"use": "enc"}, {"alg": "ECDH-ES"})]
+    keys = ap2.keys_in({"keys": [P384, {"kty": "RSA"}, *sealing, PERSON.public.jwk]})
     assert [key.kid for key in keys] == ["person"]
 
 

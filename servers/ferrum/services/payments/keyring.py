@@ -92,7 +92,7 @@ class Keyring:
                 "an agent's key needs no trust: each mandate names its own", field="role"
             )
         if not keys:
-            raise InvalidArgumentError("`jwks` has no P-256 key", field="jwks")
+            raise InvalidArgumentError("`jwks` has no P-256 key for signatures", field="jwks")
         if len(keys) > _MAX_AT_ONCE:
             raise LimitExceededError(
                 f"at most {_MAX_AT_ONCE} keys can be added at once", field="jwks"

@@ -42,7 +42,7 @@ class Carried:
         kind = {"kind": "data"} if v0_3 else {}
         tokens = {KEYS[field.name]: getattr(self, field.name) for field in fields(self)}
         parts = [kind | {"data": {key: token}} for key, token in tokens.items() if token]
-        extensions = [*dict.fromkeys([*message.get("extensions", ()), EXTENSION_URI])]
+        extensions = [*dict.fromkeys([*(message.get("extensions") or ()), EXTENSION_URI])]
         return {**message, "parts": [*message.get("parts", ()), *parts], "extensions": extensions}
 
 
@@ -53,8 +53,10 @@ def declaring_ap2(
     if not (named := list(roles)) or not set(named) <= set(get_args(Role)):
         choices = ", ".join(get_args(Role))
         raise InvalidArgumentError(f"the roles are {quoted(named)}; give some of {choices}")
-    capabilities = card.get("capabilities", {})
-    others = [one for one in capabilities.get("extensions", ()) if one.get("uri") != EXTENSION_URI]
+    capabilities = card.get("capabilities") or {}
+    others = [
+        one for one in capabilities.get("extensions") or () if one.get("uri") != EXTENSION_URI
+    ]
     own = {
         "uri": EXTENSION_URI,
         "description": "Takes part in payments by AP2 mandates.",

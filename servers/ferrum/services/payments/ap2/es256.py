@@ -131,7 +131,10 @@ def keys_in(document: Any) -> list[PublicKey]:
 
 
 def _is_of_another_kind(jwk: Any) -> bool:
-    return isinstance(jwk, dict) and "kty" in jwk and jwk.get("crv") != "P-256"
+    if not (isinstance(jwk, dict) and "kty" in jwk):
+        return False
+    kind = (jwk.get("crv"), jwk.get("use", "sig"), jwk.get("alg", _ALGORITHM))
+    return kind != ("P-256", "sig", _ALGORITHM)
 
 
 def _point(jwk: Any) -> bytes:
