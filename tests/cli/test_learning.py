@@ -56,6 +56,14 @@ def test_a_skill_gets_its_front_matter_and_half_a_section_is_refused(tmp_path):
     assert "Mine." in skill.read_text()
 
 
+def test_text_between_a_stray_mark_and_the_section_is_not_replaced(tmp_path):
+    lessons_export.write(file := tmp_path / "AGENTS.md", "- One\n")
+    file.write_text(merged := f"<!-- ferrum lessons: begin -->\nMine.\n{file.read_text()}")
+    with pytest.raises(InvalidArgumentError, match="once"):
+        lessons_export.write(file, "- Two\n")
+    assert file.read_text() == merged
+
+
 def test_set_ups_as_they_are_typed(tmp_path):
     (tmp_path / "CLAUDE.md").write_text("Use tabs.")
     text = f"Memory, Agent=claude,instructions={tmp_path}/CLAUDE.md"

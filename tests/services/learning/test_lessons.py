@@ -301,9 +301,41 @@ async def test_saving_an_old_copy_undoes_nothing_that_came_since(ferrum, journal
 
 @pytest.mark.parametrize("damage", [Path.unlink, lambda file: file.write_text("Oops")])
 async def test_a_journal_that_is_lost_retires_nothing_and_comes_back(ferrum, journal, damage):
+    journal.write_text(journal.read_text() + "My own words.\n")
+    await lessons(ferrum)
     damage(journal)
     assert await states(ferrum) == ["trial"] * 3
     assert "**L3**" in journal.read_text()
+    assert "My own words." in journal.read_text()
+
+
+async def test_a_note_in_an_old_copy_is_added_to_the_notes_that_came_since(ferrum, journal):
+    async def notes_after(text):
+        journal.write_text(text)
+        await lessons(ferrum)
+        return journal.read_text().partition("## Your notes")[2].split()
+
+    await notes_after(journal.read_text() + "One\n\nTwo\n")
+    old = journal.read_text()
+    assert await notes_after(old + "Three\n") == ["One", "Two", "Three"]
+    assert await notes_after(old.replace("\nTwo\n", "\nFour\n")) == ["One", "Four", "Three"]
+
+
+async def test_code_among_the_lessons_is_kept_as_it_was_written(ferrum, journal):
+    for name in ("ci", "cd"):
+        code = f"```yaml\n# Retired hosts\n{name}:\n  hosts:\n\n  - old\n```"
+        code += f"\n\nRun:\n\n    make {name}"
+        journal.write_text(journal.read_text().replace("## On trial\n", f"## On trial\n{code}\n"))
+        assert await states(ferrum) == ["trial"] * 3
+        assert journal.read_text().endswith(f"\n\n{code}\n")
+
+
+async def test_a_new_bullet_is_not_taken_for_the_lesson_that_it_looks_like(ferrum, journal):
+    first = (await lessons(ferrum))[0].text
+    bullets = "- **L1** Use tabs.\n- L7 proxies drop the header.\n"
+    journal.write_text(journal.read_text().replace("## Active\n", f"## Active\n{bullets}"))
+    texts = [one.text for one in await lessons(ferrum)]
+    assert (texts[0], *texts[3:]) == (first, "Use tabs.", "L7 proxies drop the header.")
 
 
 async def test_a_journal_that_cannot_be_read_is_not_overwritten(ferrum, journal):

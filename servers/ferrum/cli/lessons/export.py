@@ -40,10 +40,12 @@ def write(file: Path, markdown: str) -> bool:
 def _with_section(file: Path, text: str, markdown: str) -> str | None:
     end = "\r\n" if "\r\n" in text else "\n"
     section = f"{_BEGIN}\n{markdown}{_END}\n".replace("\n", end) if markdown else ""
-    if found := _SECTION.search(text):
+    found = _SECTION.search(text)
+    # After a merge, say, the user's own text may lie between a stray mark and the section.
+    if found and not re.search(rf"\n{_BEGIN}", found[0]):
         return text[: found.start()] + section + text[found.end() :]
     if _BEGIN in text or _END in text:
-        raise InvalidArgumentError(f"{file} must have both {_BEGIN} and {_END}, or neither")
+        raise InvalidArgumentError(f"{file} must have {_BEGIN} and then {_END} once, or neither")
     if not markdown:
         return None
     if not text.strip() and file.name.lower() == "skill.md":

@@ -6,8 +6,10 @@ a file that was opened before the last dream retires none of that dream's lesson
 
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
+from difflib import SequenceMatcher
+from itertools import groupby
 from pathlib import Path
 
 from ferrum.api.learning.v1 import lessons_pb2 as pb
@@ -30,6 +32,8 @@ _HOW = (
     "bullet. Anything else that you write is kept under the last heading."
 )
 _EDITION = re.compile(r"<!-- edition (\d{1,18}) -->")
+_LINE = re.compile(r"(?m)^(?: *(```|~~~)[^`\n]*\n(?:(?!- \*\*L\d).*\n)*? *\1)?.*")
+"""Fenced code counts as one, so that its comments are no headings. It holds no lesson."""
 _HEADING = re.compile(r"#{1,6} +(.*?)[ #:]*")
 _BULLET = re.compile(r" {0,3}(?:[-*+•]|\d+[.)])\s+(?:[*_]*(?i:L)(\d+)[:.]?[*_]*[:.]?\s+)?(.*)")
 
@@ -65,7 +69,8 @@ class Journal:
         base = self._edition(int(marked[1])) if marked else None
         if text.strip() and text != base:
             before = _read(base or self._editions.get(self._latest, ""))
-            self._apply(before, _read(text), may_retire=base is not None)
+            after = _read(text, {entry.id for entry in before.entries})
+            self._apply(before, after, may_remove=base is not None)
 
     def write(self) -> None:
         shelf = self._shelf
@@ -88,15 +93,21 @@ class Journal:
         own = self._as_written.read_text("utf-8", "replace") if self._as_written.exists() else ""
         return own if f"<!-- edition {number} -->" in own else self._editions.get(number)
 
-    def _apply(self, before: _Page, after: _Page, *, may_retire: bool) -> None:
+    def _apply(self, before: _Page, after: _Page, *, may_remove: bool) -> None:
         shelf, old = self._shelf, {entry.id: entry for entry in before.entries}
+        _tell_copies_apart(after.entries, old)
         kept = {self._take(entry, old) for entry in after.entries}
-        for id in (old.keys() & shelf.lessons.keys()) - kept if may_retire else ():
+        for id in (old.keys() & shelf.lessons.keys()) - kept if may_remove else ():
             retired = pb.LESSON_STATE_RETIRED
             standing.decide(shelf, shelf.lessons[id], retired, "deleted from DREAMS.md")
-        notes = after.notes if after.notes != before.notes else shelf.notes
-        stray = [line for line in after.others if line not in (*before.others, *notes.split("\n"))]
-        shelf.set(notes="\n\n".join(filter(None, [notes, "\n".join(stray)])))
+        notes, passages = shelf.notes, _strays(before, after)
+        if after.notes != before.notes:
+            unseen = _added(before.notes if may_remove else after.notes, shelf.notes)
+            notes, passages = after.notes, [*unseen, *passages]
+        for passage in (one.strip("\n") for one in passages):
+            if passage and f"\n{passage}\n" not in f"\n{notes}\n":
+                notes = f"{notes}\n\n{passage}".lstrip("\n")
+        shelf.set(notes=notes)
 
     def _take(self, entry: _Entry, old: dict[str, _Entry]) -> str:
         """Returns the id of the lesson that the entry stands for."""
@@ -126,8 +137,30 @@ class Journal:
         return lesson.id
 
 
-def _read(text: str) -> _Page:
-    page, lines = _Page(), iter(text.split("\n"))
+def _tell_copies_apart(entries: list[_Entry], old: dict[str, _Entry]) -> None:
+    """A line that was copied and then reworded is a new lesson, though it kept the id."""
+    texts = {one.id: one.text for one in entries if one.id in old and one.text == old[one.id].text}
+    for entry in entries:
+        if texts.setdefault(entry.id, entry.text) != entry.text:
+            entry.id = ""
+
+
+def _strays(before: _Page, after: _Page) -> list[str]:
+    """The passages that a person wrote outside the lessons and the notes."""
+    known = {line.strip() for line in before.others if line}
+    runs = groupby(after.others, lambda line: line.strip() in known)
+    return ["\n".join(lines) for is_known, lines in runs if not is_known]
+
+
+def _added(old: str, new: str) -> list[str]:
+    lines = new.split("\n")
+    changes = SequenceMatcher(None, old.split("\n"), lines).get_opcodes()
+    return ["\n".join(lines[start:end]) for kind, _, _, start, end in changes if kind != "equal"]
+
+
+def _read(text: str, ids: Container[str] = ()) -> _Page:
+    """An id that isn't in bold counts only if it is among `ids`."""
+    page, lines = _Page(), (line[0] for line in _LINE.finditer(text))
     states = {name.lower(): state for name, state in _SECTIONS.items()}
     state, entry = None, None
     marked = set(re.findall(r"\*\*(L\d+)\*\*", text))
@@ -135,7 +168,7 @@ def _read(text: str) -> _Page:
         title = heading[1].lower() if (heading := _HEADING.fullmatch(line)) else ""
         bullet = None if entry and line.startswith("  ") else _BULLET.fullmatch(line)
         if title == _NOTES.lower():
-            page.notes = "\n".join(lines).strip()
+            page.notes = "\n".join(lines).rstrip().lstrip("\n")
         elif (name := _section(title)) or title == _DREAM.lower():
             state, entry = states.get(name), None
         elif re.match("##? ", line) and title != "dreams":
@@ -144,15 +177,15 @@ def _read(text: str) -> _Page:
         elif bullet and (state or (state is not None and f"**L{bullet[1]}**" in line)):
             id = f"L{bullet[1]}" if bullet[1] else ""
             words = bullet[2]
-            if id in marked and f"**{id}**" not in line:  # as in “L1 caches are small”
+            if id and f"**{id}**" not in line and (id in marked or id not in ids):
+                # As in “L1 caches are small”.
                 id, words = "", line.split(maxsplit=1)[1]
             page.entries.append(entry := _Entry(id, state, words))
         elif entry and line.strip() and not (heading or line.lstrip().startswith(">")):
-            entry.text += f" {line.strip()}"
+            entry.text += f" {' '.join(map(str.strip, line.splitlines()))}"
         else:
             entry = None
-            if line.strip() and not _EDITION.search(line):
-                page.others.append(line.strip())
+            page.others.append(_EDITION.sub("", line))
     return page
 
 
