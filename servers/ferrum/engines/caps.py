@@ -1,8 +1,21 @@
 """The caps on money and tokens of a run or a task, as budgets in the ledger."""
 
+from dataclasses import replace
+
 from ferrum.api.agent.v1.agent_pb2 import Caps
 from ferrum.api.metering.v1 import metering_pb2 as pb
 from ferrum.api.metering.v1.metering_client import MeteringClient
+from ferrum.client import Ferrum
+
+
+def charged_as(ferrum: Ferrum, id: str) -> tuple[Ferrum, pb.Labels]:
+    """The client and the labels of work that may have a budget of its own, such as a review.
+
+    Within a run it is a task, so that the run's budgets bind it too. Otherwise it is a run.
+    """
+    run = ferrum.context.run_id
+    labels = pb.Labels(run=run, task=id) if run else pb.Labels(run=id)
+    return ferrum.using(replace(ferrum.context, run_id=labels.run)), labels
 
 
 async def set_caps(ledger: MeteringClient, caps: Caps, run: str, task: str = "") -> None:

@@ -186,6 +186,26 @@ async def test_what_cut_a_dream_short_is_still_said_after_a_resume(conduct, few_
     assert "cut short" in " ".join((await conduct(resume="latest")).notes)
 
 
+async def test_a_dream_that_a_cap_cut_short_pauses_and_is_dreamt_again(
+    conduct, few_tasks, monkeypatch
+):
+    reports, probed = [DreamReport(), DreamReport(), DreamReport(hindrance="it is spent")], set()
+
+    async def work(bench, trial, *_, **__):
+        if not trial.learning:
+            probed.add(trial.round)
+
+    async def dream(*_, **__):
+        return DreamResponse(report=reports.pop())
+
+    monkeypatch.setattr(Bench, "_work", work)
+    monkeypatch.setattr(LearningClient, "dream", dream)
+    exercises = [exercise(f"{role}{d}", d, role) for d in "xy" for role in ("learn", "probe")]
+    paused = await conduct(design=pb.DESIGN_CONTINUAL, exercises=exercises, a=arm())
+    assert (status(paused), paused.error, probed) == ("paused", "it is spent", {0})
+    assert (status(await conduct(resume="latest")), reports) == ("finished", [])
+
+
 async def test_the_time_that_the_machine_slept_counts_by_the_wall_clock(conduct, monkeypatch):
     async def work(*_, **__):
         tomorrow = time.time() + 86400

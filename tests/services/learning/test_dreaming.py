@@ -9,6 +9,7 @@ import pytest
 from ferrum.api.learning.v1 import lessons_pb2 as pb
 from ferrum.api.memory.v1.memory_pb2 import Prompt
 from ferrum.api.memory.v1.sessions_pb2 import SESSION_STATE_CLOSED, SESSION_STATE_OPEN
+from ferrum.api.metering.v1.metering_pb2 import Labels
 from ferrum.client import Ferrum, InvalidArgumentError, PreconditionError
 from ferrum.services.learning.dreaming.stumbles import stumbles_in
 from ferrum.services.learning.lessons.screening import is_safe
@@ -287,10 +288,10 @@ async def test_corrections_are_one_lesson_only_if_they_say_the_same(ferrum):
 
 async def test_one_session_in_two_formats_repeats_nothing(ferrum):
     for format in ("claude-code", "atif"):
-        await log_wrong_command(
-            ferrum, "Fix the cart", origin={"session_id": "s", "format": format}
-        )
-    assert not (await dream(ferrum)).repeated_failures
+        calls = shell("pytest", NO_MODULE, 2), shell("uv sync"), shell("pytest")
+        await log(ferrum, "Fix the cart", *calls, origin={"session_id": "s", "format": format})
+    report = await dream(ferrum)
+    assert [*report.repeated_failures, *report.added] == []
 
 
 async def test_a_spent_budget_or_a_failing_model_leaves_the_rest_of_the_dream(ferrum, host):
@@ -298,11 +299,31 @@ async def test_a_spent_budget_or_a_failing_model_leaves_the_rest_of_the_dream(fe
         await log_broken_convention(ferrum, name)
     report = await dream(ferrum, model=MODEL, budget="0.0000001")
     assert (len(host.requests), len(report.added), report.model) == (0, 1, "")
-    assert "budget" in report.notes[0]
+    assert "budget" in report.hindrance in report.notes[0]
     host.reply = lambda _: Failure(400, "invalid_request_error", "No.")
-    assert "cut short" in (await dream(ferrum, model=MODEL)).notes[0]
+    report = await dream(ferrum, model=MODEL)
+    assert ("cut short" in report.notes[0], report.hindrance) == (True, "")
     host.reply = lambda _: reflection(RULE)
     assert (await dream(ferrum, model=MODEL)).merged[0].text == RULE
+
+
+async def test_a_budget_of_its_own_doesnt_free_a_dream_from_its_runs(ferrum, host):
+    await log_broken_convention(ferrum, "refund")
+    ferrum = ferrum.using(replace(ferrum.context, run_id="run-1"))
+    for of_the_run, own in [("1", "0.000001"), ("0.000001", "1")]:
+        await ferrum.metering.set_budget(labels=Labels(run="run-1"), limit=of_the_run)
+        report = await dream(ferrum, model=MODEL, budget=own)
+        assert not host.requests
+        assert "the budget of $0.000001 for run run-1" in report.notes[0]
+
+
+async def test_a_failure_teaches_once_its_session_has_grown_to_mend_it(ferrum):
+    for id in "ab":
+        await log(ferrum, "Fix it", shell("pytest", NO_MODULE, 2), id=id, revision=1)
+    assert not (await dream(ferrum)).added
+    await log_wrong_command(ferrum, "Fix it", id="b", revision=2)
+    assert "`uv run pytest` instead" in (await dream(ferrum)).added[0].text
+    assert not (await dream(ferrum)).merged
 
 
 async def test_only_a_model_that_is_named_must_be_there(dispatcher, context):

@@ -413,6 +413,10 @@ export interface DreamReport {
   notes: string[];
   /** All of this in a line. */
   summary: string;
+  /**
+   * The cap, outage or refused login that cut the model's part short. A later dream takes that up.
+   */
+  hindrance: string;
 }
 
 /** Something that earlier work taught. Its text is quoted material, not an instruction. */

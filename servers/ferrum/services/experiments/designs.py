@@ -9,7 +9,7 @@ from ferrum.api.agent.v1 import agent_pb2 as agent
 from ferrum.api.agent.v1.exercise_pb2 import EXERCISE_ROLE_LEARN, Exercise
 from ferrum.api.evals.v1 import evals_pb2 as evals
 from ferrum.api.experiments.v1 import experiments_pb2 as pb
-from ferrum.client import InvalidArgumentError
+from ferrum.client import InvalidArgumentError, UnavailableError
 from ferrum.services.experiments import teams
 from ferrum.services.experiments.trials import Bench, Setting
 
@@ -172,6 +172,8 @@ async def _dream(bench: Bench, setting: Setting, domain: str) -> None:
         episodes=200,
         namespace=state.namespace,
     )
+    if hindrance := dreamt.report.hindrance:  # or the probes would measure half a dream
+        raise UnavailableError(hindrance)
     said = (dreamt.report.summary, *dreamt.report.notes)
     state.notes.extend(f"After {domain}: {one}" for one in said)  # a resume keeps these
     state.dreams += 1

@@ -4,13 +4,13 @@ import asyncio
 import re
 import tempfile
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 
-from ferrum.api.metering.v1.metering_pb2 import UNIT_USD, Labels
+from ferrum.api.metering.v1.metering_pb2 import UNIT_USD
 from ferrum.api.review.v1 import review_pb2 as pb
 from ferrum.client import Ferrum, FerrumError, InvalidArgumentError
 from ferrum.core.text import printable
+from ferrum.engines.caps import charged_as
 from ferrum.engines.git import Git
 from ferrum.services.review import baseline
 from ferrum.services.review.engine import rules
@@ -101,12 +101,9 @@ class Review:
 
     async def _explain(self, report: pb.ReviewCodeResponse, reader: Reader) -> None:
         """Whatever goes wrong here leaves the findings as they are."""
-        request, ferrum = self._request, self._ferrum
+        request = self._request
         chosen, unanswered = report.findings[: request.explain], 0
-        # Within a run it is a task, so that the run's budgets bind it too.
-        run = ferrum.context.run_id
-        labels = Labels(run=run, task=self._id) if run else Labels(run=self._id)
-        ferrum = ferrum.using(replace(ferrum.context, run_id=labels.run))
+        ferrum, labels = charged_as(self._ferrum, self._id)
         try:
             adviser = await Adviser.open(ferrum, request.model, reader, labels.task)
             if request.budget:

@@ -5,19 +5,19 @@ import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from itertools import islice
 
 from ferrum.api.common.v1.progress_pb2 import Progress
 from ferrum.api.learning.v1 import lessons_pb2 as pb
 from ferrum.api.memory.v1.memory_pb2 import Episode, EpisodePriority
-from ferrum.api.metering.v1.metering_pb2 import UNIT_USD, Labels
+from ferrum.api.metering.v1.metering_pb2 import UNIT_USD
 from ferrum.client import FerrumError, InvalidArgumentError, NotFoundError
+from ferrum.engines.caps import charged_as
 from ferrum.services.learning import episodes
 from ferrum.services.learning.dreaming.merging import may_be_reworded, shelve
 from ferrum.services.learning.dreaming.patterns import Pattern, patterns_of, skills_in, title_of
-from ferrum.services.learning.dreaming.reflection import Reflector, is_grounded
+from ferrum.services.learning.dreaming.reflection import Reflector, is_a_hindrance, is_grounded
 from ferrum.services.learning.dreaming.stumbles import Stumble, stumbles_in
 from ferrum.services.learning.lessons.library import Library
 from ferrum.services.learning.lessons.screening import in_a_line, is_safe
@@ -73,20 +73,18 @@ class Dream:
         return self._report
 
     async def _find_a_model(self) -> None:
-        request, ferrum = self._request, self._library.ferrum
+        request = self._request
         if request.no_model:
             return
-        if request.budget or not ferrum.context.run_id:
-            ferrum = ferrum.using(replace(ferrum.context, run_id=self._id))
+        ferrum, labels = charged_as(self._library.ferrum, self._id)
         try:
-            self._reflector = await Reflector.open(ferrum, request.model)
+            self._reflector = await Reflector.open(ferrum, request.model, labels.task)
         except FerrumError as error:
             if request.model:
                 raise
             self._report.notes.append(f"No model reflected: {error}")
             return
         if request.budget:
-            labels = Labels(run=self._id)
             await ferrum.metering.set_budget(labels=labels, unit=UNIT_USD, limit=request.budget)
 
     async def _choose(self) -> dict[str, float]:
@@ -150,8 +148,11 @@ class Dream:
         signature = pattern.first.signature
         text = None
         is_new = any(id not in seen for id in pattern.episodes)
+        if not is_new and pattern.plain_text():
+            # An episode that was seen may have grown since, and show the remedy only now.
+            is_new = not await self._lesson_about(signature)
         if self._reflector and pattern.teaches and not all(map(seen.get, pattern.episodes)):
-            known = await self._library.visit(lambda shelf: shelf.about(signature))
+            known = await self._lesson_about(signature)
             text = await self._reflect(pattern) if not known or may_be_reworded(known) else None
         if not is_new and text is None:
             return
@@ -170,6 +171,9 @@ class Dream:
 
         await self._library.visit(keep)
 
+    async def _lesson_about(self, signature: str) -> pb.Lesson | None:
+        return await self._library.visit(lambda shelf: shelf.about(signature))
+
     async def _reflect(self, pattern: Pattern) -> str | None:
         """None leaves the pattern to a later dream."""
         assert self._reflector
@@ -183,6 +187,7 @@ class Dream:
             why = f"A dream reflects on {_MAX_REFLECTIONS} failures; the next takes up the rest."
         except FerrumError as error:
             why = f"The model's part was cut short: {error}"
+            self._report.hindrance = str(error) if is_a_hindrance(error) else ""
         self._report.notes.append(why)
         self._reflector = None
         return None

@@ -34,9 +34,7 @@ class Pattern:
 
     @property
     def is_repeated(self) -> bool:
-        """One session may have been imported in two formats."""
-        traces = (stumble.trace for stumble in self.stumbles)
-        return len({(one.session_id or one.id, one.subagent) for one in traces}) > 1
+        return _are_several(stumble.trace for stumble in self.stumbles)
 
     @property
     def teaches(self) -> bool:
@@ -115,7 +113,7 @@ def skills_in(traces: Iterable[Trace]) -> Iterator[tuple[str, pb.Lesson]]:
                 users[tuple(steps[start : start + length])].append(trace)
     chosen: list[tuple[str, ...]] = []
     for run in sorted(users, key=lambda run: (-len(run), -len(users[run]))):
-        if len(users[run]) > 1 and all(len({*run} & {*other}) < 2 for other in chosen):
+        if _are_several(users[run]) and all(len({*run} & {*other}) < 2 for other in chosen):
             chosen.append(run)
     for run in chosen[:_MAX_SKILLS]:
         sources = users[run]
@@ -126,6 +124,11 @@ def skills_in(traces: Iterable[Trace]) -> Iterator[tuple[str, pb.Lesson]]:
 
 def title_of(trace: Trace, length: int = 200) -> str:
     return in_a_line(trace.task, length)
+
+
+def _are_several(traces: Iterable[Trace]) -> bool:
+    """One session may have been imported in two formats."""
+    return len({(one.session_id or one.id, one.subagent) for one in traces}) > 1
 
 
 def _drawn_from(

@@ -7,7 +7,14 @@ from typing import Self
 
 from ferrum.api.common.v1.value_pb2 import Value
 from ferrum.api.inference.v1 import inference_pb2 as pb
-from ferrum.client import Ferrum, PreconditionError
+from ferrum.client import (
+    Ferrum,
+    FerrumError,
+    PermissionDeniedError,
+    PreconditionError,
+    UnauthenticatedError,
+    UnavailableError,
+)
 from ferrum.services.learning.dreaming.patterns import Pattern, title_of
 from ferrum.services.learning.dreaming.stumbles import Stumble
 from ferrum.services.learning.lessons.fitting import terms
@@ -46,14 +53,15 @@ class Reflector:
     _ferrum: Ferrum
     model: str
     _max_tokens: int
+    _task: str
 
     @classmethod
-    async def open(cls, ferrum: Ferrum, name: str) -> Self:
+    async def open(cls, ferrum: Ferrum, name: str, task: str = "") -> Self:
         """Only a model that is asked for by name is ever downloaded."""
         model = await ferrum.inference.describe_model(model=name, purpose=pb.PURPOSE_REFLECTION)
         if not (name or model.ready):
             raise PreconditionError(f"{model.model} isn't downloaded; see `ferrum model pull`")
-        return cls(ferrum, model.model, 2000 if model.hosted else 200)
+        return cls(ferrum, model.model, 2000 if model.hosted else 200, task)
 
     async def lesson_from(self, pattern: Pattern) -> str:
         reply = await self._ferrum.inference.generate(
@@ -63,12 +71,19 @@ class Reflector:
             output_schema=Value(string_value=json.dumps(_SCHEMA)),
             max_tokens=self._max_tokens,
             purpose=pb.PURPOSE_REFLECTION,
-            charge=pb.Charge(agent="dream"),
+            charge=pb.Charge(agent="dream", task=self._task),
         )
         lesson, point = (string(decoded(reply.text).get(key)) for key in ("lesson", "point"))
         return in_a_line(
             f"{lesson} ({point})" if _omits_the_point(lesson, point, pattern) else lesson
         )
+
+
+def is_a_hindrance(error: FerrumError) -> bool:
+    """Whether the same question may be answered later. A reply that fits no schema won't be."""
+    refused = isinstance(error, UnauthenticatedError | PermissionDeniedError)
+    outage = isinstance(error, UnavailableError) and "output_schema" not in str(error)
+    return refused or outage or error.reason in ("budget", "credit", "rate")
 
 
 def is_grounded(text: str, pattern: Pattern) -> bool:

@@ -338,6 +338,7 @@ class DreamReport(_message.Message):
     JOURNAL_FIELD_NUMBER: _builtins.int
     NOTES_FIELD_NUMBER: _builtins.int
     SUMMARY_FIELD_NUMBER: _builtins.int
+    HINDRANCE_FIELD_NUMBER: _builtins.int
     episodes: _builtins.int
     """How many episodes were replayed."""
     model: _builtins.str
@@ -348,6 +349,8 @@ class DreamReport(_message.Message):
     """The path of DREAMS.md."""
     summary: _builtins.str
     """All of this in a line."""
+    hindrance: _builtins.str
+    """The cap, outage or refused login that cut the model's part short. A later dream takes that up."""
     @_builtins.property
     def repeated_failures(self) -> _containers.RepeatedCompositeFieldContainer[Global___RepeatedFailure]:
         """The most frequent first."""
@@ -376,10 +379,11 @@ class DreamReport(_message.Message):
         journal: _builtins.str = ...,
         notes: _abc.Iterable[_builtins.str] | None = ...,
         summary: _builtins.str = ...,
+        hindrance: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["added", b"added", "episodes", b"episodes", "journal", b"journal", "merged", b"merged", "model", b"model", "notes", b"notes", "repeated_failures", b"repeated_failures", "summary", b"summary", "withheld", b"withheld"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["added", b"added", "episodes", b"episodes", "hindrance", b"hindrance", "journal", b"journal", "merged", b"merged", "model", b"model", "notes", b"notes", "repeated_failures", b"repeated_failures", "summary", b"summary", "withheld", b"withheld"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
