@@ -13,7 +13,7 @@ from ferrum.client import (
     from_json,
     to_json,
 )
-from ferrum.services.inference import messages
+from ferrum.services.inference import messages, schemas
 
 HELLO = {"role": "user", "content": "Hello there, world"}
 CALL = {"role": "assistant", "tool_calls": [{"id": "1", "name": "add"}, {"id": "2", "name": "add"}]}
@@ -101,6 +101,7 @@ def test_a_schema_keeps_the_order_of_its_properties(as_text):
         ({"tools": [ADD], "output_schema": {}}, "beside `tools`"),
         ({"output_schema": "{"}, "is not JSON"),
         ({"output_schema": {"type": "text"}}, "is not a JSON Schema"),
+        ({"output_schema": {"pattern": "("}}, "is not a JSON Schema"),
         ({"output_schema": {"items": {"$ref": "other.json"}}}, "must begin with #"),
         ({"output_schema": {"$ref": "#/$defs/gone"}}, "which it doesn't have"),
     ],
@@ -108,6 +109,13 @@ def test_a_schema_keeps_the_order_of_its_properties(as_text):
 async def test_a_wrong_request_names_its_fault(direct, fields, words):
     with pytest.raises(InvalidArgumentError, match=words):
         await direct.inference.generate(**request(**fields))
+
+
+def test_a_pattern_may_be_in_javascripts_dialect():
+    schema = schemas.read({"type": "string", "pattern": r"^(?<name>\p{L}+)$"}, "tools")
+    schemas.check('"Zoë"', schema)
+    with pytest.raises(UnavailableError, match="doesn't fit"):
+        schemas.check('"Zoë 2"', schema)
 
 
 async def test_a_prompt_past_the_context_is_refused_and_can_be_counted(direct):

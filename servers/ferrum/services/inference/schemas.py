@@ -15,7 +15,8 @@ _MATCH_SECONDS = 0.2
 
 def read(given: object, field: str) -> Schema:
     """From JSON text, or from an object, which has lost the order of its keys on the way."""
-    from jsonschema import Draft202012Validator, SchemaError
+    import regex
+    from jsonschema import Draft202012Validator, FormatChecker, SchemaError
     from jsonschema.validators import validator_for
 
     try:
@@ -36,7 +37,10 @@ def read(given: object, field: str) -> Schema:
     try:
         if not isinstance(schema.get("$schema", ""), str):
             raise SchemaError("$schema must be text")
-        validator_for(schema, Draft202012Validator).check_schema(schema)
+        # As `check` reads patterns. `re` would refuse JavaScript's \p{L}.
+        formats = FormatChecker(())
+        formats.checks("regex", raises=regex.error)(_is_pattern)
+        validator_for(schema, Draft202012Validator).check_schema(schema, formats)
     except SchemaError as error:
         message = f"`{field}` is not a JSON Schema: {error.message[:200]}"
         raise InvalidArgumentError(message, field=field) from None
@@ -72,6 +76,12 @@ def check(text: str, schema: Schema) -> None:
     if fault:
         problem = f"{fault.json_path}: {fault.message[:200]}"
         raise UnavailableError(f"the reply doesn't fit `output_schema` ({problem}); try again")
+
+
+def _is_pattern(value: object) -> bool:
+    import regex
+
+    return not isinstance(value, str) or bool(regex.compile(value))
 
 
 def _pattern(validator: Any, pattern: str, instance: object, schema: Schema) -> Iterator[Exception]:
