@@ -4,13 +4,13 @@ import os
 import re
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.postgres import free_port
 from tests.support import FERRUM, PROJECT, make_repository
 
 DOCS = PROJECT / "docs"
@@ -48,11 +48,7 @@ def steps_of(text):
 
 def with_free_ports(text):
     """So that an example reaches only the servers that it starts."""
-    with ExitStack() as held:
-        ports = {
-            port: held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
-            for port in set(_PORT.findall(text))
-        }
+    ports = {port: free_port() for port in set(_PORT.findall(text))}
     return _PORT.sub(lambda port: str(ports[port[0]]), text)
 
 
