@@ -10,6 +10,7 @@ import platformdirs
 
 from ferrum.api.learning.v1 import learning_pb2 as pb
 from ferrum.api.learning.v1.lessons_pb2 import STATUS_RUNNING
+from ferrum.cli.common.embeddings import finishing_download
 from ferrum.cli.common.formats import count
 from ferrum.cli.common.options import complete_folder, json_option
 from ferrum.cli.common.output import show
@@ -43,6 +44,7 @@ _LISTED_AS_TEXT = 40
 )
 @json_option
 @with_session
+@finishing_download
 async def command(
     session: Session,
     sources: tuple[str, ...],

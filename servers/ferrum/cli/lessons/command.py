@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import click
 
 from ferrum.api.learning.v1 import lessons_pb2 as pb
+from ferrum.cli.common.embeddings import finishing_download
 from ferrum.cli.common.formats import when
 from ferrum.cli.common.options import json_option, namespace_option, root_option
 from ferrum.cli.common.output import show
@@ -39,6 +40,7 @@ def about_lessons(work: Callable[..., Awaitable[int | None]]) -> Callable[..., N
     @root_option
     @json_option
     @with_session
+    @finishing_download
     @wraps(work)
     async def run(
         session: Session, namespace: str, root: str | None, as_json: bool, **arguments: Any
