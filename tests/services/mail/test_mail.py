@@ -104,6 +104,14 @@ async def test_a_subscription_has_what_waits_and_then_each_new_message_once(mail
     assert ["old", *heard] == await bodies(mail, limit=200)
 
 
+async def test_a_subscription_doesnt_miss_what_a_worker_has_leased(mail):
+    await send(mail, "leased")
+    await bodies(mail, lease_seconds=600)
+    await send(mail, "free")
+    async with aclosing(mail.subscribe(recipient="coder")) as stream:
+        assert (await anext(stream)).message.body == "leased"
+
+
 async def test_large_messages_come_in_pages(mail):
     first = await send(mail, "é" * 1_000_000)
     for _ in range(2):

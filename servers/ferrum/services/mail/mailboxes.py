@@ -38,14 +38,16 @@ def deliver(transaction: Transaction, mail: pb.Mail) -> pb.Mail:
 
 
 def waiting(
-    transaction: Transaction, request: pb.PollMailRequest, after: int = 0
+    transaction: Transaction, request: pb.PollMailRequest, after: int | None = None
 ) -> dict[int, pb.Mail]:
-    """By their place in the mailbox, in which they were committed."""
+    """By their place in the mailbox, in which they were committed.
+
+    Whoever reads on `after` a place never comes back, and so gets those that are leased too.
+    """
     messages = transaction.tables["messages"]
     which = [
         _waits_in(transaction, request.recipient),
-        messages.c.place > after,
-        messages.c.hidden_until_us <= now(),
+        messages.c.hidden_until_us <= now() if after is None else messages.c.place > after,
     ]
     if request.thread:
         which.append(messages.c.thread == request.thread)

@@ -127,7 +127,7 @@ class MailService(Service):
         self._database.close()
 
     async def _await_some(
-        self, wanted: pb.PollMailRequest, deadline: float, after: int = 0
+        self, wanted: pb.PollMailRequest, deadline: float, after: int | None = None
     ) -> dict[int, pb.Mail]:
         """Senders are other processes, so it watches the database. A lease ends with no commit."""
         while True:
