@@ -1,4 +1,5 @@
 import asyncio
+import gzip
 import json
 import os
 import signal
@@ -12,13 +13,14 @@ import pytest
 
 from ferrum.api.relay.v1 import relay_pb2 as pb
 from ferrum.client import (
+    CallContext,
     Ferrum,
     InvalidArgumentError,
     LimitExceededError,
     NotFoundError,
 )
 from ferrum.client.daemon import DaemonChannel
-from ferrum.services.relay import attempts, jobs, store
+from ferrum.services.relay import attempts, jobs, store, views
 from tests.engines.used_folder import with_queues
 from tests.services.relay.site import Site
 from tests.support import eventually, run_cli
@@ -91,6 +93,35 @@ async def test_a_connection_that_fails_without_a_word_is_named_by_its_kind(site)
 
     attempt = await attempts.fetch(httpx2.MockTransport(fail), pb.SubmitJobRequest(url=site.url))
     assert (attempt.result.error, attempt.may_pass) == ("the connection failed: ReadError", True)
+
+
+async def fetched(site, content, headers, **job):
+    def answer(request):
+        return httpx2.Response(200, headers=headers, stream=httpx2.ByteStream(content))
+
+    request = pb.SubmitJobRequest(url=site.url, **job)
+    result = (await attempts.fetch(httpx2.MockTransport(answer), request)).result
+    job = store.Job.new("id", request, CallContext())
+    return views.in_full(replace(job, result=result.SerializeToString()), 0)
+
+
+async def test_an_answer_that_is_compressed_unasked_is_unpacked_within_the_cap(site):
+    packed, headers = gzip.compress(b"a" * 1000), {"content-encoding": "gzip"}
+    assert (await fetched(site, packed, headers, max_bytes=1000)).text == "a" * 1000
+    assert (await fetched(site, packed * 2, headers)).size == 2000
+    assert "larger than" in (await fetched(site, packed, headers, max_bytes=999)).error
+    assert "damaged" in (await fetched(site, packed[:-9], headers)).error
+
+
+async def test_text_is_read_in_the_charset_that_it_declares(site):
+    feed, page = '<?xml version="1.0" encoding="koi8-r"?>Привет', "<meta charset=shift_jis>日本"
+    for kind, content, text in [
+        ("application/rss+xml", feed.encode("koi8-r"), feed),
+        ("text/html", page.encode("shift_jis"), page),
+        ("text/html", page.encode(), page),
+        ("image/png; charset=utf-8", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", ""),
+    ]:
+        assert (await fetched(site, content, {"content-type": kind})).text == text
 
 
 async def test_a_command_runs_in_the_sandbox_and_is_repeated_only_if_asked(relay, workspace):

@@ -1,7 +1,10 @@
 """One attempt at a fetch or a command."""
 
 import asyncio
+import gzip
+import io
 import re
+import zlib
 from typing import NamedTuple
 
 import httpx2
@@ -47,7 +50,6 @@ async def fetch(transport: httpx2.AsyncBaseTransport, request: pb.SubmitJobReque
 async def _follow(transport: httpx2.AsyncBaseTransport, request: pb.SubmitJobRequest) -> Attempt:
     """With no client, there is no jar in which one job's cookies could reach another's host."""
     url = web_url(request.url, "url")
-    # A compressed answer could be far larger than the bytes that are counted.
     headers = {"user-agent": f"ferrum/{version()}", "accept": "*/*", "accept-encoding": "identity"}
     for _ in range(_REDIRECTS + 1):
         response = await transport.handle_async_request(httpx2.Request("GET", url, headers=headers))
@@ -63,21 +65,34 @@ async def _follow(transport: httpx2.AsyncBaseTransport, request: pb.SubmitJobReq
 
 
 async def _read(response: httpx2.Response, url: httpx2.URL, limit: int) -> Attempt:
-    content, status = bytearray(), response.status_code
-    async for piece in response.aiter_raw():
-        content += piece
-        if len(content) > limit:
-            return failed(f"the answer is larger than `max_bytes`, {limit:,}")
+    try:
+        content, status = await _content(response, limit + 1), response.status_code
+    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+        return failed(f"its compressed answer is damaged: {error}")
+    if len(content) > limit:
+        return failed(f"the answer is larger than `max_bytes`, {limit:,}")
     result = pb.GetJobResponse(
         http_status=status,
         url=str(url),
         content_type=response.headers.get("content-type", "")[:200],
         size=len(content),
-        content=bytes(content),
+        content=content,
         error="" if response.is_success else f"the server answered {status}",
     )
     wait = re.fullmatch("[0-9]{1,9}", response.headers.get("retry-after", ""))
     return Attempt(result, status in _MAY_PASS, min(int(wait[0]), _LONGEST_WAIT) if wait else 0)
+
+
+async def _content(response: httpx2.Response, enough: int) -> bytes:
+    """Some servers compress unasked, and httpx would unpack a piece however large it comes out."""
+    raw = bytearray()
+    async for piece in response.aiter_raw():
+        raw += piece
+        if len(raw) >= enough:
+            return bytes(raw)
+    if response.headers.get("content-encoding", "").lower() == "gzip":
+        return gzip.GzipFile(fileobj=io.BytesIO(raw)).read(enough)
+    return bytes(raw)
 
 
 async def compute(ferrum: Ferrum, request: pb.SubmitJobRequest) -> Attempt:

@@ -12,6 +12,7 @@ from ferrum.services.relay.store import Job
 
 _TEXT_A_PAGE = 50_000
 _MAX_TITLE = 200
+_CHARSET, _HEAD = re.compile(r"""(?i)(?:charset|<\?xml[^>]*encoding)=["']?([\w-]+)"""), 1024
 
 
 def in_full(job: Job, offset: int) -> pb.GetJobResponse:
@@ -38,10 +39,13 @@ def listing(jobs: Iterable[Job], next_page_token: str) -> pb.ListJobsResponse:
 
 
 def _text(answer: pb.GetJobResponse) -> str:
-    """By the charset that the server has stated, or else by the look of it."""
-    if stated := re.search(r'(?i)charset="?([\w-]+)', answer.content_type):
+    """In the server's charset, or else as Unicode, or else in the one that it declares itself."""
+    found, stated = decode(answer.content), _CHARSET.search(answer.content_type)
+    if not stated and found and not found.encoding.startswith("utf"):
+        stated = _CHARSET.search(found.content[:_HEAD])
+    if stated:
         with suppress(LookupError, ValueError):
             text = answer.content.decode(codecs.lookup(stated[1]).name, "replace")
-            return text.removeprefix("\N{BYTE ORDER MARK}").encode(errors="replace").decode()
-    found = decode(answer.content)
+            text = text.removeprefix("\N{BYTE ORDER MARK}").encode(errors="replace").decode()
+            return "" if "\0" in text else text
     return found.content if found else ""
