@@ -1,6 +1,9 @@
 """Merges the commit that a person approved, if the merged result passes its tests."""
 
+import asyncio
 from contextlib import suppress
+from pathlib import Path
+from weakref import WeakValueDictionary
 
 from ferrum.api.agent.v1.verify_pb2 import VERDICT_REFUSED
 from ferrum.api.team.v1 import workflow_pb2 as pb
@@ -13,11 +16,15 @@ from ferrum.services.team.roles.asking import Question, ask
 from ferrum.services.team.stages.reviewing import objections, verified
 from ferrum.services.team.work import ConflictError, Work
 
+_landing: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
+
 
 async def merge(case: Case) -> None:
+    """If the target moves meanwhile, as by another merge, the state stays and this runs again."""
     workflow, work = case.workflow, Work(case)
     origin = await work.origin()
     await _require_on(workflow.target, origin)
+    tip = origin.base
     if not await origin.holds(workflow.commit):
         if not await origin.holds(workflow.base_commit):
             # A merge would bring back what was taken off the branch, which nobody has approved.
@@ -28,9 +35,13 @@ async def merge(case: Case) -> None:
                 await _start_over(case, origin, problems)
                 return
             await _confirm(case, work)
-            await _require_on(workflow.target, origin)  # the tests may have taken long
-            await origin.advance_to(clone)
-    workflow.merge_commit = await origin.git.text("rev-parse", "HEAD")
+            async with _landing.setdefault(origin.folder, asyncio.Lock()):
+                await _require_on(workflow.target, origin)  # the tests may have taken long
+                if await origin.git.text("rev-parse", "HEAD") != origin.base:
+                    return
+                await origin.advance_to(clone)
+            tip = await clone.git.text("rev-parse", "HEAD")
+    workflow.merge_commit = tip
     said = f"{workflow.target} is at {workflow.merge_commit}"
     case.record.tell("message", "merge_confirmed", said, sender="integrator", to="team")
     case.record.move(pb.STATE_DONE, f"it is merged into {workflow.target}")
