@@ -3,16 +3,22 @@
 import json
 import re
 import subprocess
+from dataclasses import replace
 
 import httpx2
 import pytest
 
+from ferrum.api.mail.v1.mail_client import MailClient
+from ferrum.api.metering.v1.metering_pb2 import UNIT_TOKENS, Labels
 from ferrum.api.team.v1.team_client import TeamClient
 from ferrum.api.team.v1.team_pb2 import AnswerResponse
 from ferrum.api.team.v1.workflow_pb2 import Member
+from ferrum.cli.team.command import from_the_top
 from ferrum.cli.worker import _Post
-from ferrum.client import Ferrum
+from ferrum.client import Ferrum, PreconditionError, UnavailableError
+from ferrum.client.context import OPERATOR, USE
 from ferrum.host.catalogue import Catalogue
+from ferrum.services.team.roles.local import Local
 from tests.services.team.support import FIXED, GOAL, PROJECT, plan
 from tests.serving import ferrum_serve
 from tests.support import FERRUM, git, make_repository
@@ -127,3 +133,54 @@ async def test_a_reply_that_no_message_can_hold_is_answered_with_an_error(
     await _Post(ferrum, "w", Member(), 60).serve(once=True)
     [reply] = (await ferrum.mail.poll_mail(recipient="lead")).messages
     assert "too large" in json.loads(reply.body)["error"]
+
+
+async def test_a_reply_waits_for_the_server_and_may_come_second(dispatcher, context, monkeypatch):
+    async def answer(client, **request):
+        paid_for.append(request)
+        return AnswerResponse(reply="Mine.")
+
+    async def be_down_while_another_answers(client, id, **reply):
+        monkeypatch.setattr(MailClient, "reply_to_mail", reply_to_mail)
+        await reply_to_mail(client, id=id, body="Another's.", request_id=reply["request_id"])
+        raise UnavailableError("the server is down")
+
+    paid_for, reply_to_mail = [], MailClient.reply_to_mail
+    monkeypatch.setattr(TeamClient, "answer", answer)
+    monkeypatch.setattr(MailClient, "reply_to_mail", be_down_while_another_answers)
+    monkeypatch.setattr("ferrum.cli.worker._PAUSE_SECONDS", 0)
+    ferrum = Ferrum(dispatcher, context)
+    for body in ("first", "second"):
+        await ferrum.mail.send_mail(sender="lead", recipient="w", type="TYPE_INFO", body=body)
+    await _Post(ferrum, "w", Member(), 60).serve(once=True)
+    assert [one["request"] for one in paid_for] == ["first"]
+
+
+async def test_a_worker_whose_own_budget_is_spent_leaves_the_request_to_others(
+    dispatcher, context, monkeypatch
+):
+    async def spend(local, request):
+        call = {"provider": "anthropic", "model": "claude-sonnet-4-6", "input_tokens": 100}
+        await local.ferrum.metering.reserve(**call)
+
+    monkeypatch.setattr(Local, "answer", spend)
+    lead = Ferrum(dispatcher, replace(context, scopes=frozenset({USE, OPERATOR})))
+    post = _Post(lead.using(replace(context, principal="token:w1")), "w", Member(), 60)
+    request = {"id": "a", "role": "r", "type": "t", "instructions": "", "schema": {}, "run": "r"}
+    body = json.dumps(request)
+    await lead.mail.send_mail(sender="lead", recipient="w", type="TYPE_INFO", body=body)
+    await lead.metering.set_budget(labels=Labels(token="w1"), unit=UNIT_TOKENS, limit="50")
+    await lead.metering.set_budget(labels=Labels(run="r"), unit=UNIT_TOKENS, limit="500")
+    with pytest.raises(PreconditionError, match="50 tokens left"):
+        await post.serve(once=True)
+
+    await lead.metering.set_budget(labels=Labels(run="r"), unit=UNIT_TOKENS, limit="5")
+    await post.serve(once=True)
+    [reply] = (await lead.mail.poll_mail(recipient="lead")).messages
+    assert json.loads(reply.body)["reason"] == "budget"
+
+
+def test_a_test_is_named_from_the_folder_in_which_it_is_typed(tmp_path):
+    typed = ["test_a.py::test[x/../y]", "../test_b.py", str(tmp_path / "test_c.py")]
+    named = [from_the_top(test, tmp_path / "api", tmp_path) for test in typed]
+    assert named == ["api/test_a.py::test[x/../y]", "test_b.py", "test_c.py"]

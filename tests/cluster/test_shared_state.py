@@ -1,9 +1,12 @@
 """Two nodes in one process: each has a data folder, and they share a PostgreSQL database."""
 
 import asyncio
+import json
 import threading
+import time
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing
 from dataclasses import replace
+from types import SimpleNamespace
 
 import psycopg
 import pytest
@@ -13,6 +16,7 @@ from ferrum.client import Ferrum, UnauthenticatedError
 from ferrum.client.context import OPERATOR, USE
 from ferrum.core.paging import Page
 from ferrum.core.settings import Settings
+from ferrum.engines import packs
 from ferrum.engines.durable.roster import WORKER, Roster
 from ferrum.engines.retrieval import tables
 from ferrum.host.dispatch import Dispatcher
@@ -21,6 +25,7 @@ from ferrum.services.access.store import TokenStore
 from ferrum.services.learning.lessons import journal
 from ferrum.services.runner.snapshots import sharing
 from tests.services.learning.episodes import dream, lessons, log_wrong_command
+from tests.services.team.support import at_the_desk
 from tests.support import eventually, make_repository, write_files
 
 
@@ -30,7 +35,7 @@ async def node(environ, context, tmp_path, postgres):
 
     def start(name, url=url):
         own = {"FERRUM_HOME": str(tmp_path / name), "FERRUM_DATABASE_URL": url}
-        settings = Settings.load(environ | own | {"FERRUM_SILENCE_SECONDS": "3"})
+        settings = Settings.load({"FERRUM_SILENCE_SECONDS": "3"} | environ | own)
         dispatcher = Dispatcher(lambda name: SERVERS[name].servicer()(settings, dispatcher))
         stack.push_async_exit(aclosing(dispatcher))
         (ferrum := Ferrum(dispatcher, operator)).settings = settings
@@ -89,7 +94,13 @@ async def test_a_revoked_token_is_refused_by_every_node(node):
 
 
 @pytest.mark.long
-async def test_a_job_is_seen_cancelled_and_replayed_from_another_node(node, workspace):
+async def test_a_job_is_seen_cancelled_and_replayed_from_another_node(node, workspace, environ):
+    def last_heard():
+        with psycopg.connect(one.settings.database_url) as connection:
+            query = "SELECT coalesce(max(heard_at), 0) FROM ferrum_runner.jobs WHERE id = %s"
+            return connection.execute(query, [id]).fetchone()[0]
+
+    environ["FERRUM_SILENCE_SECONDS"] = "600"
     one, other = node("one"), node("other")
     write_files(workspace, {"deep/er/in": "then", "same/er/in": "then"})
     ran = await one.runner.run_command(argv=["cp", "deep/er/in", "out"], artifacts=["out"])
@@ -99,7 +110,9 @@ async def test_a_job_is_seen_cancelled_and_replayed_from_another_node(node, work
 
     assert (await other.runner.get_job(job_id=ran.job_id)).artifacts[0].content == b"then"
     assert (await other.runner.replay_job(job_id=ran.job_id)).matches
-    watcher = other.using(replace(other.context, patience=4))  # longer than the silence
+    first = await eventually(last_heard)
+    await eventually(lambda: last_heard() > first)
+    watcher = other.using(replace(other.context, patience=0.1))
     assert (await watcher.runner.get_job(job_id=id)).status == runner.JOB_STATUS_RUNNING
     assert (await other.runner.cancel_job(job_id=id)).status == runner.JOB_STATUS_CANCELLED
 
@@ -172,3 +185,19 @@ async def test_what_git_ignores_doesnt_travel_from_a_subfolder(node, workspace):
         await one.relay.submit_job(argv=["true"], workspace=str(workspace / "api"))
     [job] = await one.channel.service("relay")._jobs.store.latest("local", 0, Page(0, 1))
     assert (job.parcel, job.travels) == ("", False)
+
+
+async def test_a_mailbox_gets_the_repository_however_long_a_person_takes(
+    node, workspace, monkeypatch
+):
+    one = node("one")
+    make_repository(workspace, {"a": "1"})
+    setup = at_the_desk()
+    setup.implementer.command = "true"
+    await one.team.submit(goal="Mend it", setup=setup)
+    [asked] = (await one.mail.poll_mail(recipient="desk", wait_seconds=60)).messages
+    assert json.loads(asked.body)["parcel"]
+
+    next_week = SimpleNamespace(time=lambda: time.time() + packs.KEPT_SECONDS + 60)
+    monkeypatch.setattr(packs, "time", next_week)
+    assert not (await one.channel.service("team").prune(0))["copies of repositories"]

@@ -105,8 +105,7 @@ async def command(
         context = replace(context, placements={**context.placements, **server})
     cancel_on_signals()
     async with aclosing(Resident(settings)) as host:
-        ferrum = Ferrum(host, replace(context, roots=context.roots[:1]))
-        post = _Post(ferrum, mailbox, member, lease)
+        post = _Post(Ferrum(host, context), mailbox, member, lease)
         if connect or once:
             await post.open()
             await post.serve(once=once)
@@ -180,7 +179,7 @@ async def _attend(ferrum: Ferrum, mail: Mail, member: Member, lease: float) -> N
                 if (await ferrum.mail.renew_lease(id=mail.id, lease_seconds=lease)).acknowledged:
                     say(["It is no longer wanted."], err=True)
                     return
-        await _reply(ferrum, mail, work.result())
+        await _patiently(partial(_reply, ferrum, mail, work.result()))
         say(["Answered it."], err=True)
     except BaseException:
         with suppress(FerrumError):
@@ -204,6 +203,9 @@ async def _reply(ferrum: Ferrum, mail: Mail, body: str) -> None:
     reply = partial(ferrum.mail.reply_to_mail, id=mail.id, request_id="answer")
     try:
         await reply(body=body)
+    except InvalidArgumentError as error:
+        if error.field != "request_id":  # else a worker with the same token has answered it
+            raise
     except LimitExceededError as error:
         if error.field != "body":
             raise

@@ -91,6 +91,11 @@ class Parcels:
             there = replace(context, roots=(git.top,), origin=None, stands_for=stands_for)
             yield replace(there, origin=await _same_history(there, lenders))
 
+    async def keep(self, parcel: str) -> None:
+        """For another week, as if it had been opened."""
+        source, head, tree = parcel.split(":")
+        await self.packs.renew(source, f"{head}+{tree}" if tree else head)
+
     def close(self) -> None:
         self.packs.close()
 

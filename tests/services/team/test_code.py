@@ -14,6 +14,7 @@ from ferrum.api.persona.v1.persona_pb2 import KIND_PREFERENCE, KIND_SKILL
 from ferrum.api.team.v1 import workflow_pb2 as pb
 from ferrum.client import PermissionDeniedError, PreconditionError
 from ferrum.engines.origin import Origin
+from ferrum.services.team.roles.local import Local
 from tests.anthropic_mock import AnthropicMock
 from tests.services.team.support import (
     APPROVED,
@@ -223,9 +224,31 @@ async def test_only_what_was_approved_is_merged_tested_and_into_its_target(
     assert "check out main" in (await resumed()).error
     assert git(repository, "rev-parse", "main", "other").split() == [start, start]
 
+    # As when two merges are approved together, and the other one lands first.
+    git(repository, "switch", "--quiet", "main")
+    landings = [lambda: None, partial(commit, repository, {"other.txt": "x"})]
+    meanwhile = lambda: landings.pop()()  # noqa: E731
+    assert (standing(await resumed()), landings) == ("done", [])
+    assert (repository / "calc.py").read_text() == FIXED
+
 
 async def test_a_worker_whose_clone_lacks_the_commit_is_told_to_fetch_it(ferrum, repository):
     request = {"id": "a", "role": "implementer", "type": "task_request", "instructions": "Fix."}
     request |= {"schema": {"properties": {"patch": {}}}, "base": "1" * 40}
     with pytest.raises(PreconditionError, match="fetch"):
         await ferrum.team.answer(request=json.dumps(request))
+
+
+async def test_a_worker_answers_in_the_clone_that_has_the_commit(
+    ferrum, repository, tmp_path, monkeypatch
+):
+    async def answer(local, request):
+        return ", ".join(root.name for root in local.ferrum.context.roots)
+
+    monkeypatch.setattr(Local, "answer", answer)
+    roots = (make_repository(tmp_path / "first", {"other": ""}), repository)
+    worker = ferrum.using(replace(ferrum.context, roots=roots))
+    request = {"id": "a", "role": "planner", "type": "t", "instructions": "Plan.", "schema": {}}
+    for base, root in ((git(repository, "rev-parse", "HEAD"), repository), ("", roots[0])):
+        answered = await worker.team.answer(request=json.dumps(request | {"base": base}))
+        assert answered.reply == root.name

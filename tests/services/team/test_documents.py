@@ -69,6 +69,19 @@ class TestOnEachDatabase:
         assert (await operator.team.list_workflows(states=[pb.STATE_DONE])).total == 1
 
 
+async def test_a_plan_of_one_step_that_a_person_chose_reaches_the_implementer(operator, writers):
+    step = {"key": "all", "title": "Write it", "details": "Leave out the sun.", "after": []}
+    writers.replies["plan_request"] = {"steps": [step]}
+    writers.replies["task_request"] = {"text": "Tides follow the", "unfinished": True}
+    done = await decide(
+        operator, await write(operator, approve_plan=True, shape="planner_executor")
+    )
+    await work(operator, setup=at_the_desk(shape="single_agent"), steps=[pb.NewStep(**step)])
+    told = [step["details"] in one["instructions"] for one in writers.asked("task_request")]
+    assert told == [True, True]
+    assert "The text of all is unfinished" in done.notes[-1]
+
+
 async def test_rounds_are_capped_and_more_can_be_given(ferrum, writers):
     writers.replies["review_request"] = in_turn(REFUSED, REFUSED, APPROVED)
     stuck = await write(ferrum, rounds=2)
@@ -329,13 +342,28 @@ async def test_a_workflow_that_has_lost_its_key_says_so(operator, dispatcher, wr
     assert (standing(parked), parked.missing_keys) == ("executing", list(needed))
 
 
+async def test_whoever_approves_after_a_restart_lends_no_key_that_wasnt_needed(
+    operator, dispatcher, writers
+):
+    """With one, the default model would become a hosted one, and a plan's login a paid key."""
+    waiting = await write(operator, approve_plan=True, shape="single_agent")
+    (posting := dispatcher.service("team")._workflows.posting).secrets.clear()
+    keys, proxy = {"ANTHROPIC_API_KEY": "k"}, {"NO_PROXY": "*"}
+    holder = operator.using(replace(operator.context, providers=keys, for_agents=keys | proxy))
+    writers.replies["task_request"] = None
+    await holder.team.decide(id=waiting.approval.id, approve=True)
+    held = posting.secrets[waiting.id]
+    assert (held.providers, held.for_agents) == ({}, proxy)
+
+
 async def test_a_request_that_is_in_the_mail_outlives_its_process(ferrum, dispatcher):
     id = (await ferrum.team.submit(goal="Explain tides", setup=at_the_desk())).id
     restarted_in = []
     for reply in (plan("a"), {"text": "Draft."}, REFUSED, {"text": "The moon."}, APPROVED):
         [asked] = (await ferrum.mail.poll_mail(recipient="desk", wait_seconds=60)).messages
-        state = standing((await ferrum.team.get_workflow(id=id)).workflow)
-        if state in ("planning", "iterating"):
+        workflow = (await ferrum.team.get_workflow(id=id)).workflow
+        assert workflow.measures.seconds, "a kill would lose the time of this stage"
+        if (state := standing(workflow)) in ("planning", "iterating"):
             restarted_in.append(state)
             await dispatcher.service("team").end_work()
             await dispatcher._services.pop("team").aclose()

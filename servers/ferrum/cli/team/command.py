@@ -1,5 +1,6 @@
 """`ferrum team`."""
 
+import os
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
@@ -19,6 +20,7 @@ from ferrum.cli.common.progress import ProgressLine
 from ferrum.cli.common.session import Session, fields_of, with_session
 from ferrum.cli.team import options, view
 from ferrum.client import Ferrum, InvalidArgumentError, to_json
+from ferrum.client.context import existing_folder
 from ferrum.core.text import read_document
 
 _id_argument = click.argument("id", type=TEXT, default="latest")
@@ -54,13 +56,21 @@ async def follow(client: TeamClient, id: str, as_json: bool, seen: int = 0) -> i
     return _show(at_rest.workflow, as_json)
 
 
+def from_the_top(test: str, here: Path, top: Path) -> str:
+    """A test as the workflow's clones know it."""
+    path, colons, name = test.partition("::")
+    return f"{os.path.relpath(here / path, top)}{colons}{name}"
+
+
 async def submitted(
     session: Session, request: pb.SubmitRequest, root: str | None, *, wait: bool, as_json: bool
 ) -> int:
     has_root = root or not request.kind or (top_of(".") / ".git").exists()
-    async with team(
-        session, [top_of(root or session.working_folder())] if has_root else []
-    ) as client:
+    roots = []
+    if has_root:
+        roots.append(top_of(here := existing_folder(root or session.working_folder())))
+        request.tests[:] = [from_the_top(test, here, roots[0]) for test in request.tests]
+    async with team(session, roots) as client:
         accepted = await client.submit(**fields_of(request))
         if wait:
             return await follow(client, accepted.id, as_json)

@@ -1,6 +1,7 @@
 """A workflow in the hands of the process that works it."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -27,6 +28,8 @@ class Case:
         self.workflow, self.sheet = record.workflow, record.sheet
         self._store, self._on_save = store, on_save
         self._saving = asyncio.Lock()
+        self._began = time.monotonic() - self.workflow.measures.seconds
+        """When it would have begun, had it been at work ever since."""
 
     async def save(self) -> None:
         """It ends even if its caller is cancelled, or the next save would look stale."""
@@ -55,6 +58,7 @@ class Case:
 
     async def _save(self) -> None:
         async with self._saving:
+            self.workflow.measures.seconds = round(time.monotonic() - self._began, 3)
             await self._store.save(self.record)
         await self._on_save(self.record)
 

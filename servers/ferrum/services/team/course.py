@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Awaitable, Callable
 from decimal import Decimal
 
@@ -62,8 +61,7 @@ async def follow(
 
 
 async def _work(case: Case) -> None:
-    workflow, started = case.workflow, time.monotonic()
-    cap = case.sheet.seconds
+    workflow, cap = case.workflow, case.sheet.seconds
     stage = _answer if workflow.kind == pb.KIND_ANSWER else _STAGES[workflow.state]
     try:
         async with asyncio.timeout(cap - workflow.measures.seconds if cap else None):
@@ -84,7 +82,6 @@ async def _work(case: Case) -> None:
     if workflow.state == pb.STATE_ERROR and case.sheet.errands:
         case.sheet.epoch += 1
         await elsewhere.withdraw(case)
-    workflow.measures.seconds += round(time.monotonic() - started, 3)
 
 
 async def _answer(case: Case) -> None:

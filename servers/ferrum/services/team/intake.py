@@ -89,10 +89,13 @@ def secrets_of(context: CallContext) -> set[str]:
     return {name for name in variables if name.endswith(("_KEY", "_TOKEN", "_URL", "_HOST"))}
 
 
+def members(setup: pb.Setup) -> list[pb.Member]:
+    return [getattr(setup, role) for role in _roles(setup)]
+
+
 def local_members(setup: pb.Setup) -> list[pb.Member]:
     """Those who play a role on the machine that works the workflow, each once."""
-    members: list[pb.Member] = [getattr(setup, role) for role in _roles(setup)]
-    distinct = {member.SerializeToString(): member for member in members}
+    distinct = {member.SerializeToString(): member for member in members(setup)}
     return [member for member in distinct.values() if not (member.a2a or member.mailbox)]
 
 

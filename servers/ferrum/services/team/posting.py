@@ -3,7 +3,7 @@
 Workers plan and implement. The node that has the repository verifies, delivers and merges.
 """
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 
@@ -18,7 +18,7 @@ from ferrum.engines.durable.hosting import Launcher
 from ferrum.engines.origin import Origin
 from ferrum.engines.parcels import Parcels
 from ferrum.services.team.case import trusted
-from ferrum.services.team.intake import local_members, secrets_of
+from ferrum.services.team.intake import local_members, members, secrets_of
 from ferrum.services.team.record import ACTIVE, ENDED, Record
 from ferrum.services.team.roles.local import Local
 
@@ -59,11 +59,14 @@ class Posting:
             WEBHOOKS, f"{workflow.id}/events/{workflow.events}", workflow.node, travels=False
         )
 
-    async def pack(self, record: Record) -> None:
+    async def pack(self, record: Record, *, has_help: bool) -> None:
         """Let other nodes have the repository, if they are going to need it."""
         workflow, sheet, context = record.workflow, record.sheet, record.context
+        # Whoever answers a mailbox may start only later.
+        is_wanted = has_help or any(member.mailbox for member in members(workflow.setup))
         if (
             not (self._settings.database_url and context.roots and workflow.state in ACTIVE)
+            or not is_wanted
             or not is_here(self._settings, workflow.node)
             or workflow.kind == pb.KIND_ANSWER
             or (sheet.parcel and workflow.base_commit in sheet.parcel)
@@ -77,6 +80,13 @@ class Posting:
             if error.reason == OUTAGE:
                 raise
             record.stay(f"its folder can't be sent to workers: {error}")
+
+    def take_keys(self, record: Record, caller: CallContext) -> None:
+        """One that needed none gets none, or it would turn to a hosted model or a paid login."""
+        if not record.sheet.keys:
+            providers, for_agents = _keyless(caller.providers), _keyless(caller.for_agents)
+            caller = replace(caller, providers=providers, for_agents=for_agents)
+        self.secrets[record.workflow.id] = caller
 
     def renew_keys(self, record: Record, caller: CallContext) -> None:
         """With its submitter's present ones, since those that are held may be why it stopped."""
@@ -135,3 +145,7 @@ class Posting:
             raise PreconditionError(f"it lacks {', '.join(record.sheet.keys)}")
         for member in local_members(record.workflow.setup):
             await Local(member, trusted(self._clients(context)), self._settings).introduce()
+
+
+def _keyless(variables: Mapping[str, str]) -> dict[str, str]:
+    return {name: one for name, one in variables.items() if not name.endswith(("_KEY", "_TOKEN"))}

@@ -4,11 +4,21 @@ import math
 from collections.abc import AsyncGenerator
 from contextlib import AsyncExitStack
 from dataclasses import replace
+from decimal import Decimal
 from functools import partial
+from pathlib import Path
 
+from ferrum.api.metering.v1.metering_pb2 import Labels
 from ferrum.api.team.v1 import team_pb2 as pb
 from ferrum.api.team.v1.workflow_pb2 import STATE_ERROR
-from ferrum.client import CallContext, Channel, Ferrum, NotFoundError, PreconditionError
+from ferrum.client import (
+    CallContext,
+    Channel,
+    Ferrum,
+    LimitExceededError,
+    NotFoundError,
+    PreconditionError,
+)
 from ferrum.client.context import OPERATOR
 from ferrum.core.ids import id_for
 from ferrum.core.nodes import Shift, is_here
@@ -175,12 +185,18 @@ class TeamService(Service):
                 opening = parcels.opened(asked.parcel, context, context.roots)
                 context = await stack.enter_async_context(opening)
             elif asked.base:
-                context = context.within(choose_workspace(context, request.workspace))
-                await _require_commit(asked.base, context)
+                context = context.within(await _holder_of(asked.base, context, request.workspace))
+            else:
+                context = replace(context, roots=context.roots[:1])
             ferrum = self.clients(replace(context, run_id=asked.run))
             ferrum = trusted(ferrum) if OPERATOR in context.scopes else ferrum
             local = Local(request.member, ferrum, self.settings)
-            return pb.AnswerResponse(reply=await local.answer(asked))
+            try:
+                return pb.AnswerResponse(reply=await local.answer(asked))
+            except LimitExceededError as error:
+                if error.reason == "budget" and await _is_held_by_its_token(ferrum):
+                    raise PreconditionError(str(error)) from error  # another worker can do it
+                raise
 
     async def call_agent(
         self, request: pb.CallAgentRequest, context: CallContext
@@ -202,9 +218,12 @@ class TeamService(Service):
         await self._workflows.launcher.wake(shift)
 
     async def prune(self, before: float) -> dict[str, int]:
+        parcels = self._workflows.posting.parcels
+        for parcel in {record.sheet.parcel for record in await self._store.not_ended()} - {""}:
+            await parcels.keep(parcel)
         return {
             "workflows": await self._store.remove_ended(before),
-            "copies of repositories": await self._workflows.posting.parcels.packs.drop_unused(),
+            "copies of repositories": await parcels.packs.drop_unused(),
         }
 
     async def end_work(self) -> None:
@@ -233,10 +252,24 @@ class TeamService(Service):
         return as_markdown(await self._store.events(id, after, None))
 
 
-async def _require_commit(commit: str, context: CallContext) -> None:
-    git = await Git.open(context.roots[0], context)
-    if not await git.succeeds("cat-file", "-e", "--end-of-options", f"{commit}^{{commit}}"):
-        raise PreconditionError(f"{git.top} lacks {commit}, which the work starts from; fetch it")
+async def _holder_of(commit: str, context: CallContext, workspace: str) -> Path:
+    """The workspace, or if none is named, the first root that has the commit."""
+    roots = context.roots
+    if workspace or not roots:
+        roots = (choose_workspace(context, workspace),)
+    for root in roots:
+        git = await Git.open(root, context)
+        if await git.succeeds("cat-file", "-e", "--end-of-options", f"{commit}^{{commit}}"):
+            return root
+    listed = " or ".join(map(str, roots))
+    raise PreconditionError(f"the work starts from {commit}, which isn't in {listed}; fetch it")
+
+
+async def _is_held_by_its_token(ferrum: Ferrum) -> bool:
+    """Whether in each unit the budget with the least left is the caller's own."""
+    budgets = (await ferrum.metering.list_budgets(binding=Labels())).budgets
+    least = {one.unit: one for one in sorted(budgets, key=lambda one: -Decimal(one.left))}
+    return bool(least) and all(one.labels.token for one in least.values())
 
 
 def _id(request_id: str, context: CallContext) -> str:

@@ -156,6 +156,9 @@ class Store:
     async def due(self) -> list[Record]:
         return await self._where(lambda columns: columns.due)
 
+    async def not_ended(self) -> list[Record]:
+        return await self._where(lambda columns: columns.state.not_in(ENDED))
+
     async def with_undelivered(self, changed_since: float) -> list[Record]:
         since = int(changed_since * 1e6)
         return await self._where(lambda c: c.undelivered.is_not(None) & (c.changed_at_us >= since))

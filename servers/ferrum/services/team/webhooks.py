@@ -24,7 +24,7 @@ async def deliver(store: Store, settings: Settings, id: str) -> None:
     """What a receiver that is down doesn't get is sent with the next event, or the next daemon."""
     url = web_url((await store.get(id)).request.webhook, "webhook")
     transport = GuardedTransport(networks(settings.fetch_allow))
-    async with httpx2.AsyncClient(transport=transport, trust_env=False) as client:
+    async with httpx2.AsyncClient(transport=transport, timeout=_SECONDS, trust_env=False) as client:
         while first := await store.first_undelivered(id):
             for event in await store.events(id, first - 1):
                 if fault := await _post(client, url, event):

@@ -48,9 +48,7 @@ class Workflows:
     async def add(self, record: Record) -> Record:
         record.workflow.node = node_name(self._settings)
         record.sheet.stays = bool(record.context.variables or record.context.placements)
-        # Whoever answers a mailbox may start only later.
-        if (await self.launcher.wake()).has_help or record.workflow.setup.implementer.mailbox:
-            await self.posting.pack(record)
+        await self.posting.pack(record, has_help=(await self.launcher.wake()).has_help)
         self.posting.secrets.setdefault(record.workflow.id, record.context)
         return await self._write(partial(self.store.add, record))
 
@@ -69,7 +67,7 @@ class Workflows:
         ):
             return record
         had_keys = posting.has_keys(record) and not workflow.missing_keys
-        posting.secrets[workflow.id] = context
+        posting.take_keys(record, context)
         if had_keys or workflow.state not in ACTIVE:
             return record
         if record.due and not (await self.launcher.wake()).belongs_here(posting.turn(record)):
@@ -189,8 +187,7 @@ class Workflows:
 
     async def _goes_on_here(self, record: Record) -> bool:
         durable = await self.launcher.wake()
-        if durable.has_help:
-            await self.posting.pack(record)
+        await self.posting.pack(record, has_help=durable.has_help)
         return durable.belongs_here(self.posting.turn(record))
 
     async def _send(self, key: str) -> None:

@@ -94,7 +94,7 @@ async def _obtain(case: Case, question: Question, name: str, complaint: str) -> 
 
 
 async def _compose(case: Case, question: Question, name: str, complaint: str) -> Request:
-    workflow = case.workflow
+    workflow, parcel = case.workflow, case.sheet.parcel
     subject = workflow.goal if question.role == "planner" else question.instructions
     advice, lessons = await briefing.brief(case, question.role, subject)
     instructions = question.instructions
@@ -109,7 +109,7 @@ async def _compose(case: Case, question: Question, name: str, complaint: str) ->
         advice="\n\n".join(filter(None, [advice, question.background])),
         base=workflow.base_commit,
         patch=as_text(question.patch),
-        parcel=case.sheet.parcel if workflow.base_commit else "",
+        parcel=parcel if workflow.base_commit and workflow.base_commit in parcel else "",
         tests=list(question.tests),
         lessons=lessons,
         run=workflow.run,
@@ -134,8 +134,4 @@ async def _answer(case: Case, member: pb.Member, question: Question, request: Re
     async with asyncio.timeout(request.seconds + grace):
         text = await local.answer(request)
     case.workflow.measures.tool_calls += local.tool_calls
-    if local.was_cut_short:
-        case.record.note(
-            f"The text of {question.topic} is unfinished: it met the limit on a reply."
-        )
     return text

@@ -28,8 +28,6 @@ class Local:
     remembers: bool = False
     namespace: str = ""
     tool_calls: int = field(default=0, init=False)
-    was_cut_short: bool = field(default=False, init=False)
-    """Its model's prose ended at the limit on tokens."""
 
     async def introduce(self) -> agent.WorkExerciseResponse:
         """Raises whatever would keep it from playing."""
@@ -84,8 +82,8 @@ class Local:
             purpose=inference.PURPOSE_CODE,
             charge=inference.Charge(agent=request.role, task=request.task),
         )
-        self.was_cut_short = is_prose and reply.stop_reason == inference.STOP_REASON_MAX_TOKENS
-        return json.dumps({"text": reply.text}) if is_prose else reply.text
+        cut = {"unfinished": True} if reply.stop_reason == inference.STOP_REASON_MAX_TOKENS else {}
+        return json.dumps({"text": reply.text} | cut) if is_prose else reply.text
 
     @property
     def _agent(self) -> AgentClient:

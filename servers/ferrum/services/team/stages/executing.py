@@ -80,6 +80,9 @@ class _Steps:
                 await self._take_change(step, reply)
             else:
                 await self._take_section(step, reply["text"].strip())
+                if reply.get("unfinished"):
+                    said = f"The text of {step.key} is unfinished: it met the limit on a reply."
+                    self._record.note(said)
         await case.save()
         if step.status != pb.STEP_STATUS_WAITING:
             solved, what = step.status == pb.STEP_STATUS_DONE, f"{step.key}/{step.tries}"
@@ -90,8 +93,12 @@ class _Steps:
     async def _question(self, step: pb.Step, role: str) -> Question:
         workflow, is_code = self._workflow, self._workflow.kind == pb.KIND_CODE
         alone = not is_mending(step) and sum(not is_mending(one) for one in workflow.steps) == 1
-        # A plan of one step adds nothing to the goal, and may have lost some of it.
-        task = [workflow.goal] if alone else [step.title, step.details]
+        task = [step.title, step.details]
+        if alone:
+            # A plan of one step may have lost some of the goal, and counts only if it was chosen.
+            is_chosen = workflow.setup.approve_plan or self._record.request.steps
+            news = [part for part in task if is_chosen and part not in workflow.goal]
+            task = [workflow.goal, *(["Follow this plan:", *news] if news else [])]
         background = [] if alone else [f"It is a part of this goal:\n{workflow.goal}"]
         if step.tries > 1 and step.summary:
             background.append(f"An earlier try came to this: {step.summary}")
