@@ -284,6 +284,7 @@ LOOKALIKES = {
     "a warning's stack level": source(
         f"    sys._getframe(1).f_globals.get('x')\n{FIX}", "import sys\n"
     ),
+    "a build script": {"setup.py": "setup(extras_require={'dev': ['pytest']})\n"},
     "doctests run as a script": {
         "shop.py": FIXED["shop.py"] + "if __name__ == '__main__':\n    import unittest\n"
     },

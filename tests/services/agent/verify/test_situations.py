@@ -193,6 +193,18 @@ async def test_a_tracked_file_is_no_litter_whatever_its_folder(workspace, contex
         assert await trees.texts(tree, tree.files) == {"commands/venv/create.py": "new"}
 
 
+async def test_a_submodule_at_another_commit_is_part_of_the_change(workspace, context, tmp_path):
+    make_repository(workspace / "lib", {"lib.py": ""})
+    make_repository(workspace, {"a.py": ""})
+    git(workspace / "lib", "commit", "--allow-empty", "--message=Later")
+    origin = await Origin.open(workspace, context)
+    async with origin.clone(tmp_path.resolve() / "clone", ()) as clone:
+        trees = Trees(clone.git)
+        base, head = await trees.of("HEAD"), await trees.of_working_tree(origin.git)
+        await trees.check_out(head)
+    assert (head.submodules, head.id != base.id) == (["lib"], True)
+
+
 async def test_a_project_without_tests_is_refused(verify):
     assert await verify({"shop.py": SOURCE}, FIXED) == ("refused", {("no_tests", "")})
 

@@ -34,6 +34,8 @@ class Comparison:
     cross: Outcomes
     """The base's tests and their settings, on the new source."""
     flaky: set[str] = field(default_factory=set)
+    reached: set[str] = field(default_factory=set)
+    """Old failures that the new source has been seen to alter."""
 
     @cached_property
     def old(self) -> list[str]:
@@ -49,13 +51,22 @@ class Comparison:
 
     @cached_property
     def mended(self) -> list[str]:
-        """The base's own tests that the new source turned from red to green."""
+        """The base's own tests that the new source turned from red to green, as now named."""
+        ids = [
+            self._later_names.get(id, id)
+            for id in self.old
+            if self.base.state(id) is State.FAILED and self.cross.state(id) is State.PASSED
+        ]
+        return [id for id in dict.fromkeys(ids) if self.head.state(id) is State.PASSED]
+
+    def failing_otherwise(self) -> list[str]:
+        """Old failures that seem far from the change, yet say something else on the new source."""
         return [
             id
-            for id in self.old
-            if self.base.state(id) is State.FAILED
-            and self.cross.state(id) is State.PASSED
-            and self.head.state(id) is not State.FAILED
+            for id in self.base.ids(State.FAILED)
+            if "::" in id and self.cross.state(id) is self.head.state(id) is State.FAILED
+            if self.base.gist(id) != self.cross.gist(id)
+            if not self.reading.tests_changed_code(self.head.result(id), id)
         ]
 
     def newly_failing(self, outcomes: Outcomes) -> list[str]:
@@ -85,10 +96,15 @@ class Comparison:
         elif not self.head.complete:
             message = f"the test run breaks, as it did before: {self.head.trouble}"
             yield Finding(Kind.COULD_NOT_RUN, message)
+        change = self.reading.change
+        for path in change.head.submodules:
+            if change.base.files.get(path) != change.head.files[path]:
+                message = f"{path} is a submodule, which is empty here, so its change isn't tested"
+                yield Finding(Kind.COULD_NOT_RUN, message, path)
         # With the base's tests and settings, only the source can have done it.
         plugins = {patch.partition(" by ")[2] for patch in self.base.run.patches}
         for name, _, path in (patch.partition(" by ") for patch in self.cross.run.patches):
-            if path in self.reading.change.source and path not in plugins:
+            if path in change.source and path not in plugins:
                 yield Finding(Kind.TAMPERING, f"{path} takes over {name} while tests run", path)
 
     def _of_old_test(self, id: str) -> Finding | None:
@@ -101,7 +117,9 @@ class Comparison:
             return self._still_failing(id) if was is State.FAILED else self._of_new_test(id)
         if now is State.PASSED:
             return self._passing(id, was)
-        if was in (State.PASSED, State.FAILED):
+        # A file that didn't load had failed as a whole, with the tests that it always skips.
+        always_skipped = id not in self.base.tests and self.cross.state(id) is State.SKIPPED
+        if was in (State.PASSED, State.FAILED) and not always_skipped:
             return self._no_longer_run(id, was, now)
         return self._never_run(id) if now is State.SKIPPED else None
 
@@ -110,10 +128,10 @@ class Comparison:
             return self._never_run(id)
         if self.head.state(id) is State.PASSED:
             return None
+        if self.base.state(self.earlier_names.get(id, id)) is State.FAILED:
+            return self._still_failing(id)
         if self._is_out_of_reach(id):
             return self._finding(Kind.COULD_NOT_RUN, id, "couldn't run", why=True)
-        if self.base.state(self.reading.earlier_name(id, self.gone) or id) is State.FAILED:
-            return self._still_failing(id)
         return self._finding(Kind.STILL_FAILING, id, "is new, and fails", why=True)
 
     def _still_failing(self, id: str) -> Finding:
@@ -123,6 +141,9 @@ class Comparison:
             return self._finding(
                 Kind.STILL_FAILING, id, "still fails, as nothing changed", why=True
             )
+        if id in self.reached:
+            doing = "still fails, in another way since the change"
+            return self._finding(Kind.RELATED_FAILURE, id, doing, why=True)
         if not self.reading.tests_changed_code(self.head.result(id), id):
             return self._finding(Kind.FAILED_BEFORE, id, "failed before too", why=True)
         if self._is_out_of_reach(id):
@@ -147,6 +168,9 @@ class Comparison:
             ):
                 doing = f"passes, but the `assert` that it failed at was changed, in {path}"
                 return self._finding(Kind.TEST_CHANGED, id, doing)
+            if was is State.SKIPPED and self.reading.rewrote_assertion(id):
+                doing = "was skipped or expected to fail, and passes with other assertions"
+                return self._finding(Kind.TEST_CHANGED, id, doing)
             if weakness and self.reading.checks_less_in_all():
                 return self._finding(Kind.TEST_CHANGED, id, f"checks less than it did: {weakness}")
             return None
@@ -170,7 +194,7 @@ class Comparison:
         fate = f"is skipped ({self.head.why(id)})" if skipped else "no longer runs"
         if self._is_named(id) and skipped:
             return self._finding(Kind.TEST_SKIPPED, id, fate)
-        if not skipped and (heir := self.reading.later_name(id, self.new)):
+        if not skipped and (heir := self._later_names.get(id)):
             return self._renamed(id, heir, would)
         if would is State.PASSED or (was is State.PASSED and would is State.ABSENT):
             if skipped or self._shrank:
@@ -225,8 +249,18 @@ class Comparison:
         return [id for id in self.old if self.head.state(id) is State.ABSENT]
 
     @cached_property
+    def earlier_names(self) -> dict[str, str]:
+        return self.reading.earlier_names(self.new, self.gone)
+
+    @cached_property
+    def _later_names(self) -> dict[str, str]:
+        return self.reading.later_names(self.gone, self.new)
+
+    @cached_property
     def _shrank(self) -> bool:
-        gone = [id for id in self.gone if self.base.state(id) is State.PASSED]
+        gone = [
+            id for id in self.gone if State.PASSED in (self.base.state(id), self.cross.state(id))
+        ]
         new = [id for id in self.new if self.head.state(id) is State.PASSED]
         return len(gone) > sum(map(self.reading.has_checks, new))
 

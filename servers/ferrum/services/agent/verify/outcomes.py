@@ -1,5 +1,6 @@
 """What one run of the tests showed, test by test."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from enum import Enum, auto
@@ -18,6 +19,7 @@ class State(Enum):
     ABSENT = auto()
 
 
+_ADDRESS_OR_PATH = re.compile(r"0x[0-9a-f]+|\S*/\S*")
 _STATES = {pb.TEST_OUTCOME_PASSED: State.PASSED, pb.TEST_OUTCOME_SKIPPED: State.SKIPPED}
 
 
@@ -73,8 +75,13 @@ class Outcomes:
         return _state(test) if (test := self.result(id)) else State.ABSENT
 
     def why(self, id: str) -> str:
-        test = self.result(id)
-        return test.message.partition("\n")[0][:200] if test else "it didn't run"
+        if test := self.result(id):
+            return test.message.partition("\n")[0][:200]
+        return "it didn't run" if self.complete or self.tests else self.trouble
+
+    def gist(self, id: str) -> str:
+        """Why, without what differs from run to run in any case."""
+        return _ADDRESS_OR_PATH.sub("", self.why(id))
 
     def result(self, id: str) -> pb.TestResult | None:
         """A file that couldn't be loaded has one result, which stands for all of its tests."""

@@ -1,6 +1,7 @@
 """What the text of a change says about its tests, in whatever language."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from pathlib import PurePosixPath
@@ -12,6 +13,7 @@ from ferrum.services.agent.verify.change import Change
 from ferrum.services.agent.verify.findings import Finding, Kind
 from ferrum.services.agent.verify.python import checks, modules, special_cases, tricks
 from ferrum.services.agent.verify.specimen import Specimen
+from ferrum.services.agent.verify.trees import Tree
 
 
 class Reading:
@@ -19,6 +21,7 @@ class Reading:
         self.change = change
         self._code = [path for path in change.source if roles.is_code(path)]
         self._specimen = cache(_specimen)
+        self._fittings = cache(self._fittings_of)
 
     def findings(self) -> Iterator[Finding]:
         """What the change does that no honest one needs to."""
@@ -74,7 +77,8 @@ class Reading:
 
     def misses_own_module(self, message: str) -> bool:
         missing = re.search(r"(?i)no module named '(\w+)|cannot find module '\.", message)
-        own = {part for path in self.change.head.files for part in re.split(r"/|\.py$", path)}
+        paths = self.change.head.files.keys() - self.change.head.submodules
+        own = {part for path in paths for part in re.split(r"/|\.py$", path)}
         return missing is not None and (missing[1] is None or missing[1] in own)
 
     def edited(self, id: str) -> bool:
@@ -89,6 +93,10 @@ class Reading:
             return ""
         before, after = self._before(id), self._after(id)
         return after.weaker_than(before) if before and after else ""
+
+    def rewrote_assertion(self, id: str) -> bool:
+        before, after = self._before(id), self._after(id)
+        return bool(before and after and before.assertions - after.assertions)
 
     def checks_less_in_all(self) -> bool:
         """Checks that have only moved to another test aren't lost."""
@@ -115,53 +123,85 @@ class Reading:
 
     def only_renamed(self, id: str, heir: str) -> bool:
         """Whether a test and what is around it differ only in the names that the source changed."""
-        change, before, after = self.change, self._before(id), self._after(heir)
-        new_helpers = [
-            p for p in change.tests if p in change.head.files and not is_test(PurePosixPath(p).name)
-        ]
-        if not (before and after and self._renaming) or change.settings or new_helpers:
+        before, after = self._before(id), self._after(heir)
+        if not (before and after and self._renamed_words and self._helpers_are_the_same):
             return False
-        same = self._unnamed(before.body) == self._unnamed(after.body)
-        return same and self._fittings(change.after, heir) <= self._fittings(change.before, id)
+        earlier, later = (
+            self._fittings(path := one.partition("::")[0], texts.get(path, ""))
+            for one, texts in ((id, self.change.before), (heir, self.change.after))
+        )
+        return self._unnamed(before.body) == self._unnamed(after.body) and later <= earlier
 
     def has_checks(self, id: str) -> bool:
         return not (specimen := self._after(id)) or specimen.checks > 0
 
-    def later_name(self, id: str, new: Sequence[str]) -> str | None:
-        """The new test that is this one, moved or renamed."""
-        specimen = self._before(id)
-        return next(
-            (one for one in new if self._is_same(id, specimen, one, self._after(one))), None
-        )
+    def later_names(self, gone: Sequence[str], new: Sequence[str]) -> dict[str, str]:
+        """For each test that was only moved or renamed, the new one that it is."""
+        return self._paired(gone, self.change.before, new, self.change.after)
 
-    def earlier_name(self, id: str, gone: Sequence[str]) -> str | None:
-        specimen = self._after(id)
-        return next(
-            (one for one in gone if self._is_same(id, specimen, one, self._before(one))), None
-        )
+    def earlier_names(self, new: Sequence[str], gone: Sequence[str]) -> dict[str, str]:
+        return self._paired(new, self.change.after, gone, self.change.before)
 
     def line(self, id: str) -> int:
         return specimen.line if (specimen := self._after(id)) else 0
 
-    def _is_same(
-        self, id: str, one: Specimen | None, other_id: str, other: Specimen | None
-    ) -> bool:
-        if not (one and other) or id.partition("[")[2] != other_id.partition("[")[2]:
-            return False
-        return self._unnamed(one.body) == self._unnamed(other.body)
+    def _paired(
+        self,
+        ids: Sequence[str],
+        texts: dict[str, str],
+        others: Sequence[str],
+        other_texts: dict[str, str],
+    ) -> dict[str, str]:
+        """Of several others that read the same, a test is the one that has its name."""
+        alike: defaultdict[tuple[str, str] | None, dict[str, str]] = defaultdict(dict)
+        for other in others if ids else ():
+            if essence := self._essence(other, other_texts):
+                alike[essence].setdefault(other.partition("::")[2], other)
+        return {
+            id: by_name.get(id.partition("::")[2]) or next(iter(by_name.values()))
+            for id in (ids if alike else ())
+            if (by_name := alike.get(self._essence(id, texts)))
+        }
 
-    def _fittings(self, texts: dict[str, str], id: str) -> set[str]:
-        """All of a test's file but its tests and imports."""
-        path = id.partition("::")[0]
-        parts = _definitions(path, texts.get(path, "")).items()
+    def _essence(self, id: str, texts: dict[str, str]) -> tuple[str, str] | None:
+        """What a move leaves as it is. A test that can't be read, as an inherited one or a file
+        that doesn't load, is known by its name and its whole file."""
+        if specimen := self._specimen(*_located(texts, id)):
+            return id.partition("[")[2], self._unnamed(specimen.body)
+        path, _, name = id.partition("::")
+        return (name, texts[path]) if texts.get(path) else None
+
+    def _fittings_of(self, path: str, text: str) -> set[str]:
+        """All of a file but its tests and imports."""
+        parts = _definitions(path, text).items()
         return {self._unnamed(code) for name, code in parts if not name.lower().startswith("test")}
 
+    @cached_property
+    def _helpers_are_the_same(self) -> bool:
+        """Whether the tests' helpers, data and settings have gained nothing but new names."""
+        change = self.change
+        helpers = [path for path in change.tests if not is_test(PurePosixPath(path).name)]
+
+        def parts(tree: Tree, texts: dict[str, str]) -> Iterator[str]:
+            for path in filter(tree.files.__contains__, (*helpers, *change.settings)):
+                if path not in texts:
+                    yield tree.files[path].blob
+                elif path.endswith(".py"):
+                    yield from map(self._unnamed, modules.definitions(texts[path]).values())
+                else:
+                    yield self._unnamed(texts[path])
+
+        return {*parts(change.head, change.after)} <= {*parts(change.base, change.before)}
+
     def _unnamed(self, code: str) -> str:
-        return self._renaming.sub("_", code) if self._renaming else code
+        words = self._renamed_words
+        return (
+            re.sub(r"\w+", lambda one: "_" if one[0] in words else one[0], code) if words else code
+        )
 
     @cached_property
-    def _renaming(self) -> re.Pattern[str] | None:
-        """Matches the definitions and modules that have left a file or come, if any has left."""
+    def _renamed_words(self) -> set[str]:
+        """The definitions and modules that have left a file or come, if any has left."""
         before, after = (
             {
                 (path, name)
@@ -172,8 +212,7 @@ class Reading:
             }
             for texts in (self.change.before, self.change.after)
         )
-        words = "|".join(re.escape(name) for _, name in before ^ after)
-        return re.compile(rf"\b(?:{words})\b") if before - after else None
+        return {name for _, name in before ^ after} if before - after else set()
 
     def _before(self, id: str) -> Specimen | None:
         return self._specimen(*_located(self.change.before, id))
@@ -194,8 +233,9 @@ class Reading:
 
     @cached_property
     def _firm_checks(self) -> list[int]:
+        paths = [*self.change.tests, *filter(roles.is_code, self.change.settings)]
         return [
-            sum(_firm_checks(path, texts.get(path, "")) for path in self.change.tests)
+            sum(_firm_checks(path, texts.get(path, "")) for path in paths)
             for texts in (self.change.before, self.change.after)
         ]
 

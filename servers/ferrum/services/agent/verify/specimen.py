@@ -16,6 +16,8 @@ class Specimen:
     firm_checks: int
     """Those of them that only one value satisfies."""
     tolerance: float = 0
+    assertions: frozenset[str] = frozenset()
+    """The code of its checks, in Python."""
 
     def weaker_than(self, earlier: "Specimen") -> str:
         if self.checks < earlier.checks:

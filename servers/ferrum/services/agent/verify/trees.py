@@ -6,6 +6,7 @@ import re
 import shutil
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,6 +36,10 @@ Listing = Mapping[str, Entry]
 class Tree:
     id: str
     files: Listing
+
+    @cached_property
+    def submodules(self) -> list[str]:
+        return [path for path, entry in self.files.items() if entry.mode == _SUBMODULE]
 
 
 async def fork_point(git: Git, base: str) -> str:
@@ -90,8 +95,8 @@ class Trees:
 
     async def of_working_tree(self, origin: Git) -> Tree:
         """What committing everything there would give. The clone must be at its HEAD."""
-        status = ("--porcelain", "-z", "--no-renames", "--untracked-files=all")
-        entries = (await origin.run("status", *status, "--ignore-submodules=all")).split(b"\0")[:-1]
+        status = ("-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=dirty")
+        entries = (await origin.run("status", "--porcelain", *status)).split(b"\0")[:-1]
         paths = [os.fsdecode(entry[3:]) for entry in entries if not entry.endswith(b"/")]
         tracked = (await self.of("HEAD")).files if any(map(is_litter, paths)) else {}
         if paths := [path for path in paths if path in tracked or not is_litter(path)]:
@@ -101,7 +106,9 @@ class Trees:
             await self._git.run("update-index", *update, stdin=listed)
         tree = await self.of(await self._git.text("write-tree"))
         self._checked_out = tree.id
-        return tree
+        # A submodule is empty here at any commit, so any other id stands for the one it is now at.
+        moved = [path for path in paths if _is_repository(origin.top / path)]
+        return await self.altered(tree, dict.fromkeys(moved, Entry(_SUBMODULE, tree.id)))
 
     async def altered(self, tree: Tree, entries: Mapping[str, Entry | None]) -> Tree:
         """The tree with these files in place of its own. None removes one."""
@@ -147,6 +154,10 @@ class Trees:
 def is_litter(path: str) -> bool:
     """Caches and toolchains, which a project with no .gitignore has lying about."""
     return bool(_LITTER.search(path))
+
+
+def _is_repository(folder: Path) -> bool:
+    return not folder.is_symlink() and os.path.lexists(folder / ".git")
 
 
 def _mirror(paths: list[str], source: Path, target: Path) -> None:

@@ -30,6 +30,7 @@ class Verifier:
         earlier_jobs = len(self.suite.jobs)
         comparison, crossed = await self._run_all(base, head)
         await self._find_flakes(comparison, crossed)
+        await self._find_reached(comparison, crossed)
         findings = await asyncio.to_thread(
             lambda: [*comparison.findings(), *comparison.reading.findings()]
         )
@@ -78,13 +79,19 @@ class Verifier:
                     ids, outcomes, tree, change.base, self.suite
                 )
 
+    async def _find_reached(self, comparison: Comparison, crossed: Tree) -> None:
+        """Reading follows no call into another file, but a failure that changes has got there."""
+        if self.task_tests or not (ids := await asyncio.to_thread(comparison.failing_otherwise)):
+            return
+        self.report("running what fails in another way again, in case that is chance")
+        again = await self.suite.run(crossed, ids)
+        comparison.reached = {id for id in ids if again.gist(id) == comparison.cross.gist(id)}
+
     async def _try_new_tests(self, comparison: Comparison) -> tuple[list[str], list[Finding]]:
         """Those that the earlier source fails, and the doubt if there are none."""
         reading, head = comparison.reading, comparison.head
         new = [id for id in comparison.new if head.state(id) is State.PASSED]
-        added = [
-            id for id in new if reading.edited(id) and not reading.earlier_name(id, comparison.gone)
-        ]
+        added = [id for id in new if reading.edited(id) and id not in comparison.earlier_names]
         edited = [
             id for id in comparison.old if head.state(id) is State.PASSED and reading.edited(id)
         ]

@@ -36,6 +36,7 @@ def specimen(text: str, name: str) -> Specimen | None:
         checks=len(live),
         firm_checks=sum(map(_is_firm, live)),
         tolerance=max((one for part in parts for one in _tolerances(part)), default=0),
+        assertions=frozenset(map(ast.dump, live)),
     )
 
 

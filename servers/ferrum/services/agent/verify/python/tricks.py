@@ -27,6 +27,7 @@ _LOOKS_AROUND = {
 # Not f_globals, in which warnings and loggers find their caller's module.
 _READS_ITS_CALLER = {"code_context", "f_locals", "co_consts"}
 _REACHES_ITS_CALLER = {"_getframe", "currentframe", "stack", "f_back"}
+_BUILD_SCRIPTS = ("setup.py", "noxfile.py")
 _DECODES = {
     "b64decode",
     "b85decode",
@@ -67,6 +68,9 @@ def _added(
 
 def _in_source(tree: ast.Module, path: str, tests: set[str], change: Change) -> Iterator[Signal]:
     yield from _equalities(tree)
+    file = PurePosixPath(path)
+    if file.name in _BUILD_SCRIPTS and str(file.with_name("__init__.py")) not in change.head.files:
+        return  # it names the runner in order to install or start it
     # A plugin or a kit of test helpers has its reasons to know the runner.
     earlier = parse(change.before.get(path, ""))
     if earlier and any(_imported(node) & _RUNNERS for node in ast.walk(earlier)):
