@@ -37,7 +37,13 @@ class Merging:
         async with self.origin.clone(folder, ()) as clone:
             for work in chosen.values():
                 await clone.merge(work)
-            taken = {t: work for t, work in finished.items() if await clone.holds(work.commit)}
+            # Work that the branch had already may have been reverted, and holds up no other.
+            taken = {
+                task: work
+                for task, work in finished.items()
+                if await clone.holds(work.commit)
+                if task in chosen or not await self.origin.holds(work.commit)
+            }
             verification = await self._verify(clone, taken)
             response = pb.MergeTasksResponse(
                 tasks=[task.id for task in taken], verification=verification
@@ -45,6 +51,7 @@ class Merging:
             doubt = verification.verdict == verify_pb2.VERDICT_SUSPECT
             if verification.verdict == verify_pb2.VERDICT_REFUSED or (doubt and not accept_suspect):
                 return response
+            response.notes.extend(await _other_commits(clone, taken))
             await self.origin.advance_to(clone)
         try:
             await self._tick(list(taken))
@@ -98,6 +105,18 @@ class Merging:
             identity = await self.origin.identity()
             options = [word for item in identity.items() for word in ("-c", "=".join(item))]
             await git.run(*options, "commit", "--quiet", "--only", "-m", message, *named)
+
+
+async def _other_commits(clone: Clone, taken: Finished) -> list[str]:
+    """A note, if the run began on another branch or at a commit that was since rewritten."""
+    commits = (await clone.git.text("rev-list", "--no-merges", f"{clone.start}..HEAD")).split()
+    if not (others := set(commits) - {work.commit for work in taken.values()}):
+        return []
+    count = f"{len(others)} commit{'s' if len(others) > 1 else ''}"
+    return [
+        f"The work was built on {count} that this branch lacked, and now has too. "
+        f"`git reset --keep {clone.start[:10]}` undoes the merge."
+    ]
 
 
 def _chosen(finished: Finished, ids: Sequence[str], accept_suspect: bool) -> Finished:
