@@ -1,13 +1,17 @@
 """What a task starts from, which earlier work stands, and which of its own is stored."""
 
+from types import SimpleNamespace
 from unittest.mock import AsyncMock, MagicMock
 
 import pytest
 
 from ferrum.api.agent.v1 import agent_pb2 as pb
+from ferrum.api.agent.v1.verify_pb2 import VERDICT_VERIFIED, VerifyChangeResponse
 from ferrum.api.coding.v1.testing_pb2 import RunTestsResponse
 from ferrum.client import PreconditionError
 from ferrum.engines.origin import Origin
+from ferrum.services.agent.executors.protocol import Hindrance, PausedError
+from ferrum.services.agent.merging import Merging
 from ferrum.services.agent.referee import Judgement, Referee
 from ferrum.services.agent.settling import prerequisites, take_over
 from ferrum.services.agent.store import Checkpoint, Record
@@ -88,3 +92,48 @@ async def test_the_stored_work_is_that_which_was_accepted_and_not_a_later_try():
         report=print,
     )
     assert ((await worker.work()).tree.id, stored[-1]) == ("doubted", b"doubted")
+
+
+async def test_retrying_in_vain_before_a_pause_takes_none_of_the_tasks_time(monkeypatch):
+    async def attempt(given):
+        allowed.append(given.seconds)
+        if len(allowed) == 1:
+            clock.monotonic = lambda: 130
+            pause = PausedError(Hindrance.OUTAGE, "down")
+            pause.lost_seconds = 120
+            raise pause
+
+    allowed, clock = [], SimpleNamespace(monotonic=lambda: 0)
+    monkeypatch.setattr("ferrum.services.agent.worker.time", clock)
+    refused = Judgement(Tree("id", {}), findings=listed([Finding(Kind.STILL_FAILING, "why")]))
+    await Worker(
+        session=SimpleNamespace(attempt=attempt),
+        place=AsyncMock(patch=AsyncMock(return_value=b"")),
+        referee=AsyncMock(judge=AsyncMock(return_value=refused)),
+        scorecard=MagicMock(judged=AsyncMock()),
+        note=print,
+        clock=MagicMock(naps=0),
+        pauses=MagicMock(wait=AsyncMock()),
+        max_attempts=1,
+        seconds=600,
+        checkpoint=Checkpoint(),
+        save=AsyncMock(),
+        report=print,
+    ).work()
+    assert allowed == [600, 590]
+
+
+async def test_a_merge_takes_what_it_is_asked_for_and_tells_what_came_along(
+    workspace, context, tmp_path
+):
+    make_repository(workspace, {"TASKS.md": TASKS})
+    git(workspace, "merge", (reverted := done(workspace, "a", "a", "main")).branch)
+    work = done(workspace, "b", "b", done(workspace, "", "feature", "main").commit)
+    merging = Merging(await Origin.open(workspace, context), None, None, None)
+    merging._finished = AsyncMock(
+        return_value=dict(zip(parse_tasks(TASKS), (reverted, work), strict=True))
+    )
+    merging._verify = AsyncMock(return_value=VerifyChangeResponse(verdict=VERDICT_VERIFIED))
+    merged = await merging.merge(["b"], tmp_path.resolve() / "clone", accept_suspect=False)
+    assert (merged.merged, merged.tasks) == (True, ["b"])
+    assert "built on 1 commit that this branch lacked" in merged.notes[0]

@@ -100,6 +100,7 @@ class Worker:
                     self.remark = await self._ask(last)
                 break
             except PausedError as pause:
+                self.worked -= pause.lost_seconds
                 await self._keep()
                 await self.pauses.wait(pause, self.report)
         self.pauses.passed()

@@ -38,6 +38,7 @@ async def test_what_is_no_fault_of_the_task_pauses_it(hosted, assignment, host, 
     with pytest.raises(PausedError, match=failure.message) as raised:
         await ask(hosted, assignment)
     assert raised.value.hindrance is hindrance
+    assert raised.value.lost_seconds > 0
 
 
 async def test_a_pause_is_as_long_as_the_host_asks(hosted, assignment, host, on_each_channel):

@@ -209,6 +209,7 @@ async def test_endless_retries_become_a_pause(work, environ, host, monkeypatch):
     with pytest.raises(PausedError, match="Reconnecting") as raised:
         await work(Failure(503, "error", "Down"))
     assert raised.value.hindrance is Hindrance.OUTAGE
+    assert raised.value.lost_seconds >= 0.2
 
 
 @pytest.mark.long

@@ -1,6 +1,7 @@
 """The built-in agent's model, and what its failures mean for a run."""
 
 import asyncio
+import time
 from collections.abc import Callable, Sequence
 from contextlib import aclosing
 from typing import Any
@@ -164,6 +165,7 @@ class TaskModel:
     ) -> pb.GenerateResponse:
         await self._model.pull(ferrum, self._report)
         self._report(doing)
+        asked = time.monotonic()
         try:
             return await ferrum.inference.generate(
                 model=self._model.name, purpose=pb.PURPOSE_CODE, charge=self.charge, **request
@@ -172,7 +174,9 @@ class TaskModel:
             if error.reason in ("budget", "context", OUTAGE):
                 raise
             if hindrance := self._hindrance(error):
-                raise PausedError(hindrance, str(error), error.retry_after) from error
+                pause = PausedError(hindrance, str(error), error.retry_after)
+                pause.lost_seconds = time.monotonic() - asked
+                raise pause from error
             raise ExecutorError(str(error)) from error
 
     def _hindrance(self, error: FerrumError) -> Hindrance | None:

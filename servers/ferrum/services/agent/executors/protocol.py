@@ -94,6 +94,8 @@ class PausedError(Exception):
         self.hindrance = hindrance
         self.seconds = seconds
         """How long the host asked to be left alone."""
+        self.lost_seconds = 0.0
+        """How long the executor had been trying in vain, which is no part of the task's time."""
 
 
 class ExecutorError(Exception):

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import AsyncGenerator
 from contextlib import AsyncExitStack, aclosing, suppress
 from dataclasses import dataclass, replace
@@ -32,7 +33,13 @@ from ferrum.services.agent.executors.outside.hindrances import Troubles
 from ferrum.services.agent.executors.outside.logins import LentLogin
 from ferrum.services.agent.executors.outside.meter import Meter
 from ferrum.services.agent.executors.outside.transcript import Lines, Scrubber, Transcript
-from ferrum.services.agent.executors.protocol import Assignment, Attempt, ExecutorError, Post
+from ferrum.services.agent.executors.protocol import (
+    Assignment,
+    Attempt,
+    ExecutorError,
+    PausedError,
+    Post,
+)
 from ferrum.services.agent.recorder import tool_call
 
 T = TypeVar("T")
@@ -103,6 +110,8 @@ class _Start:
         self._repetition, self._troubles = Repetition(), Troubles(self._about.name)
         self._events: list[Event] = []
         self._job_id = ""
+        self._got_on = time.monotonic()
+        """When it last had an answer or made a step. Not every agent tells of its retries."""
         self._stop: Exception | str = ""
         """Why it is being stopped: what to raise, or the attempt's remark."""
 
@@ -116,6 +125,9 @@ class _Start:
             await _despite_cancelling(asyncio.create_task(self._wind_up(job)))
         try:
             return self._conclude(job.result())
+        except PausedError as pause:
+            pause.lost_seconds = time.monotonic() - self._got_on
+            raise
         except ExecutorError as error:
             raise ExecutorError(self._scrubber.scrub(str(error))) from None
         except PreconditionError as error:
@@ -206,6 +218,8 @@ class _Start:
                         self._stop = f"it was stopped for looping: {loop}"
                 case Trouble():
                     self._troubles.see(replace(event, message=self._scrubber.scrub(event.message)))
+        if any(isinstance(event, Answered | Step) for event in events):
+            self._got_on = time.monotonic()
         if doings := [event.text for event in events if isinstance(event, Doing)]:
             self._report(doings[-1])
         return any(isinstance(event, Usage) for event in events)
