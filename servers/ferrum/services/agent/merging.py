@@ -14,6 +14,7 @@ from ferrum.services.agent.task_list import Task, read_tasks, task_file
 from ferrum.services.agent.ticking import tick
 from ferrum.services.agent.verify.baselines import Baselines
 from ferrum.services.agent.verify.findings import Finding, Kind, listed
+from ferrum.services.agent.verify.outcomes import Outcomes
 from ferrum.services.agent.verify.suite import Suite
 from ferrum.services.agent.verify.trees import Trees
 from ferrum.services.agent.verify.verifier import Verifier
@@ -79,9 +80,10 @@ class Merging:
     async def _verify(self, clone: Clone, taken: Finished) -> verify_pb2.VerifyChangeResponse:
         ferrum, trees = self.clients(clone.context), Trees(clone.git)
         head = await trees.of_head()
-        tests = [test for work in taken.values() for test in work.tests]
-        verifier = Verifier(trees, Suite(ferrum, trees, self.baselines), tests, lambda _: None)
-        verification = await verifier.verify(await trees.of(clone.start), head)
+        base, suite = await trees.of(clone.start), Suite(ferrum, trees, self.baselines)
+        await suite.baseline(base)
+        tests = _tests_of(taken, await suite.once(head))
+        verification = await Verifier(trees, suite, tests, lambda _: None).verify(base, head)
         verification.base_commit = clone.start
         await trees.check_out(head)
         for task in taken:
@@ -105,6 +107,19 @@ class Merging:
             identity = await self.origin.identity()
             options = [word for item in identity.items() for word in ("-c", "=".join(item))]
             await git.run(*options, "commit", "--quiet", "--only", "-m", message, *named)
+
+
+def _tests_of(taken: Finished, merged: Outcomes) -> list[str]:
+    """Those that must pass in the merged result."""
+    built_on = {id for task in taken for id in task.after}
+    tests: list[str] = []
+    for task, work in taken.items():
+        # A test whose edit made the work suspect would, once it is named, refuse it.
+        doubted = {one.test for one in work.findings if one.severity == verify_pb2.SEVERITY_SUSPECT}
+        own = [test for test in work.tests if test not in doubted]
+        # A later task may have renamed or replaced one, and was verified for that.
+        tests += filter(merged.result, own) if task.id in built_on else own
+    return tests
 
 
 async def _other_commits(clone: Clone, taken: Finished) -> list[str]:

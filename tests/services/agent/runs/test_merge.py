@@ -67,11 +67,25 @@ async def test_whatever_is_in_the_way_nothing_is_merged_or_lost(
 
 @pytest.mark.long
 async def test_suspect_work_is_merged_only_when_asked_for(project, operator, command):
-    project(QUICK)
-    await command("sed -i 's/a - b/5/' calc.py", attempts=1)
+    project(QUICK | {"TASKS.md": "- [ ] Sum up\n  id: fix-add\n"})
+    await command("sed -i 's/a - b/6/; s/, 5)/, 6)/' calc.py tests/test_add.py", attempts=1)
     with pytest.raises(PreconditionError, match=r"ignores its arguments.*--suspect"):
         await operator.agent.merge_tasks(tasks=["fix-add"])
     assert (await operator.agent.merge_tasks(accept_suspect=True)).merged
+
+
+@pytest.mark.long
+async def test_tests_that_were_added_to_an_old_file_or_renamed_hold_up_no_merge(
+    project, operator, command
+):
+    project(QUICK | {"TASKS.md": "- [ ] Fix `add`\n- [ ] Triple a number\n  after: fix-add\n"})
+    triple = (
+        "echo 'def triple(a): return 3 * a' >> calc.py; sed -i s/test_add/test_sum/ tests/*.py; "
+        "echo '    def test_it(self): self.assertEqual(calc.triple(2), 6)' >> tests/test_add.py"
+    )
+    await command(f"if grep -q 'a - b' calc.py; then {MEND}; else {triple}; fi")
+    done = await operator.agent.merge_tasks()
+    assert (done.merged, done.tasks) == (True, ["fix-add", "triple-a-number"]), done.verification
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

@@ -19,6 +19,7 @@ class State(Enum):
     ABSENT = auto()
 
 
+_NO_SUCH_TEST = "there is no such test"
 _ADDRESS_OR_PATH = re.compile(r"0x[0-9a-f]+|\S*/\S*")
 _STATES = {pb.TEST_OUTCOME_PASSED: State.PASSED, pb.TEST_OUTCOME_SKIPPED: State.SKIPPED}
 
@@ -57,6 +58,14 @@ class Outcomes:
         run.results.extend(test for id, test in other.tests.items() if id not in self.tests)
         if run.status == pb.TEST_STATUS_NO_TESTS:
             run.status = other.run.status
+        return Outcomes(run)
+
+    def existing(self) -> "Outcomes":
+        """Without the errors for ids that were asked for, and that the tree doesn't have."""
+        run = pb.RunTestsResponse()
+        run.CopyFrom(self.run)
+        del run.results[:]
+        run.results.extend(test for test in self.run.results if test.message != _NO_SUCH_TEST)
         return Outcomes(run)
 
     def named(self, names: Sequence[str]) -> list[str]:

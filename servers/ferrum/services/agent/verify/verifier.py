@@ -58,7 +58,8 @@ class Verifier:
         if cross is None:
             self.report("running the base's tests on the new source")
             cross = await self.suite.whole(crossed, self.task_tests)
-        return Comparison(Reading(change), self.task_tests, before, after, cross), crossed
+        runs = before.existing(), after.existing(), cross.existing()
+        return Comparison(Reading(change), self.task_tests, *runs), crossed
 
     async def _find_flakes(self, comparison: Comparison, crossed: Tree) -> None:
         change = comparison.reading.change
