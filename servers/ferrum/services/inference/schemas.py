@@ -40,7 +40,7 @@ def read(given: object, field: str) -> Schema:
         # As `check` reads patterns. `re` would refuse JavaScript's \p{L}.
         formats = FormatChecker(())
         formats.checks("regex", raises=regex.error)(_is_pattern)
-        validator_for(schema, Draft202012Validator).check_schema(schema, formats)
+        validator_for(schema, Draft202012Validator).check_schema(schema, formats)  # type: ignore[call-arg]
     except SchemaError as error:
         message = f"`{field}` is not a JSON Schema: {error.message[:200]}"
         raise InvalidArgumentError(message, field=field) from None
