@@ -91,7 +91,7 @@ async def cancel(session: Session, job_id: str, as_json: bool) -> None:
 async def list_(
     session: Session, status: str | None, limit: int, page_token: str, as_json: bool
 ) -> None:
-    """List the jobs that were submitted on this machine, newest first."""
+    """List your jobs, newest first."""
     wanted = pb.Status.Value(f"STATUS_{(status or 'unspecified').upper()}")
     async with session.host() as host:
         relay = Ferrum(host, session.context_in([])).relay

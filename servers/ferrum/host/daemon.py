@@ -139,7 +139,10 @@ def _socket_address() -> Iterator[str]:
 
 
 def main(lock: int) -> int:
-    """`lock` is the descriptor of the lock file, which the client has taken for this process."""
+    """`lock` is the descriptor of the lock file, which the client has taken for this process.
+
+    A client of an older release that is still running starts a newer daemon so, too.
+    """
     os.set_inheritable(lock, False)
     spare_the_collector()
     try:
