@@ -17,7 +17,7 @@ from ferrum.client import (
 from ferrum.client.context import OPERATOR, USE
 from tests.services.learning.support import lines, ran, used, user
 from tests.services.memory.support import files_with
-from tests.support import make_repository, write_files
+from tests.support import git, make_repository, write_files
 
 START = [user("Fix dates", timestamp="2026-03-01T09:00:00Z"), *ran("pytest", "KeyError", 1)]
 END = [user("Use UTC"), *used("Edit", {"file_path": "a.py"}, "Done"), *ran("pytest")]
@@ -94,6 +94,16 @@ async def test_episodes_go_to_the_repository_that_was_worked_in(client, workspac
     assert await tasks(client.using(replace(client.context, roots=(outside,)))) == ["outside"]
     await imported(client, "t", namespace="all")
     assert len(await tasks(client, namespace="all")) == 4
+
+
+async def test_a_project_has_the_sessions_of_its_other_worktrees(client, workspace):
+    main = make_repository(workspace / "main", {"a": "1"})
+    git(main, "worktree", "add", "--quiet", str(workspace / "feature"))
+    for name in ("main", "feature", "other"):
+        said = user(name, cwd=str(workspace / name / "src"), sessionId=name)
+        write_files(workspace, {f"t/{name}.jsonl": lines([said])})
+    for project, worked in {"main": 2, "feature": 2, "t": 0}.items():
+        assert (await imported(client, "t", project=project, dry_run=True)).added == worked
 
 
 async def test_a_bad_file_spoils_nothing_and_links_lead_nowhere(client, workspace, tmp_path):

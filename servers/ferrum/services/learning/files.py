@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from json import loads
@@ -11,6 +11,7 @@ from pathlib import Path
 from ferrum.client import CallContext, FerrumError, NotFoundError, PermissionDeniedError
 from ferrum.client.context import OPERATOR
 from ferrum.core.workspace import choose_workspace
+from ferrum.engines.git import Git
 from ferrum.services.learning.traces.reading import chunks_of
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".jsonl.gz", ".jsonl.zst")
@@ -57,17 +58,31 @@ class Reach:
                     yield real
 
 
-def is_outside(folder: str, project: Path) -> bool:
+async def folders_of(project: Path, context: CallContext) -> list[Path]:
+    """The folder and, if it is the top of a repository, all of that one's worktrees."""
+    listed = ""
+    if os.path.lexists(project / ".git"):
+        with suppress(FerrumError):
+            listed = await (await Git.open(project, context)).text(
+                "worktree", "list", "--porcelain"
+            )
+    worktrees = re.findall(r"(?m)^worktree (.+)", listed)
+    return [project, *(Path(os.path.realpath(one)) for one in worktrees)]
+
+
+def is_outside(folder: str, project: Sequence[Path]) -> bool:
     """A trace that doesn't say where it was worked isn't outside anything."""
     try:
-        return os.path.isabs(folder) and not Path(os.path.realpath(folder)).is_relative_to(project)
+        return os.path.isabs(folder) and not any(
+            map(Path(os.path.realpath(folder)).is_relative_to, project)
+        )
     except ValueError:
         return True
 
 
-def begins_outside(file: Path, project: Path | None) -> bool:
+def begins_outside(file: Path, project: Sequence[Path]) -> bool:
     """Spares reading gigabytes of other projects' sessions, each of which has a file of its own."""
-    if project is None:
+    if not project:
         return False
     with suppress(FerrumError, ValueError), closing(chunks_of(file)) as chunks:
         start = next(chunks, b"")

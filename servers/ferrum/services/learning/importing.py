@@ -34,7 +34,7 @@ class Import:
     places: Places
     redactor: Redactor
     domain: str = ""
-    project: Path | None = None
+    project: Sequence[Path] = ()
     dry_run: bool = False
     limit: int = LISTED
     progress: Progress = field(default_factory=Progress)

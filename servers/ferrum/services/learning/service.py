@@ -20,7 +20,7 @@ from ferrum.core.settings import Settings
 from ferrum.engines.namespaces import Addressed
 from ferrum.services.learning import answers, episodes
 from ferrum.services.learning.dreaming.cycle import Dream
-from ferrum.services.learning.files import Reach
+from ferrum.services.learning.files import Reach, folders_of
 from ferrum.services.learning.importing import LISTED, Import
 from ferrum.services.learning.lessons import standing, wording
 from ferrum.services.learning.lessons.fitting import recall
@@ -56,7 +56,8 @@ class LearningService(Service):
         paths = [reach.locate(path, request.workspace, "paths") for path in request.paths]
         work = self._import(request, _unhurried(context))
         if request.project:
-            work.project = reach.locate(request.project, request.workspace, "project")
+            project = reach.locate(request.project, request.workspace, "project")
+            work.project = await folders_of(project, context)
         work.dry_run = request.dry_run
         work.limit = request.limit if request.HasField("limit") else LISTED
         id = self._imports.new_id()
