@@ -193,6 +193,24 @@ async def test_a_forgotten_lesson_is_nowhere_and_its_id_is_not_reused(ferrum, jo
     assert [lesson.id for lesson in (await dream(ferrum)).added] == ["L4"]
 
 
+async def test_saving_an_old_copy_undoes_no_forgetting_nor_any_other_decision(ferrum, journal):
+    opened = journal.read_text()
+    await decide(ferrum, "L1", "approve")
+    await decide(ferrum, "L3", "forget")
+    journal.write_text(f"{opened}\nMy note\n")
+    states = {one.id: one.state for one in await lessons(ferrum)}
+    assert states == {"L1": pb.LESSON_STATE_ACTIVE, "L2": pb.LESSON_STATE_TRIAL}
+    assert journal.read_text().endswith("## Your notes\n\nMy note\n")
+
+
+async def test_headings_may_have_no_break_spaces(ferrum, journal):
+    await decide(ferrum, "L3", "retire")
+    written = journal.read_text()
+    journal.write_text(re.sub("(?m)^#.*", lambda line: line[0].replace(" ", "\xa0"), written))
+    await lessons(ferrum)
+    assert journal.read_text() == written
+
+
 async def test_a_forgotten_lesson_leaves_no_text_in_the_databases_files(ferrum, journal, settings):
     def holds_it():
         return any(text in file.read_bytes() for file in settings.home.glob("db/learning*"))

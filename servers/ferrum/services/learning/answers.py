@@ -9,6 +9,7 @@ from ferrum.services.learning import episodes
 from ferrum.services.learning.dreaming.patterns import title_of
 from ferrum.services.learning.dreaming.stumbles import stumbles_in
 from ferrum.services.learning.lessons import standing
+from ferrum.services.learning.lessons.journal import blot_out
 from ferrum.services.learning.lessons.library import Library
 from ferrum.services.learning.lessons.shelf import Shelf, number_of
 from ferrum.services.learning.traces import Redactor
@@ -68,7 +69,7 @@ def _decide(request: pb.DecideLessonRequest, shelf: Shelf) -> pb.Lesson:
     lesson = shelf.get(request.id)
     if request.decision == pb.DECISION_FORGET:
         shelf.erase(lesson)
-        shelf.delete("editions")
+        blot_out(shelf, lesson)
     elif request.decision == pb.DECISION_ROLLBACK:
         standing.roll_back(shelf, lesson)
     else:

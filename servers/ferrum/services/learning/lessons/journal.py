@@ -32,9 +32,10 @@ _HOW = (
     "bullet. Anything else that you write is kept under the last heading."
 )
 _EDITION = re.compile(r"<!-- edition (\d{1,18}) -->")
+_FINDING = re.compile(r"(?m)^- In \d+ episodes: .*")
 _LINE = re.compile(r"(?m)^(?: *(```|~~~)[^`\n]*\n(?:(?!- \*\*L\d).*\n)*? *\1)?.*")
 """Fenced code counts as one, so that its comments are no headings. It holds no lesson."""
-_HEADING = re.compile(r"#{1,6} +(.*?)[ #:]*")
+_HEADING = re.compile(r"#{1,6}\s+(.*?)[\s#:]*")
 _BULLET = re.compile(r" {0,3}(?:[-*+•]|\d+[.)])\s+(?:[*_]*(?i:L)(\d+)[:.]?[*_]*[:.]?\s+)?(.*)")
 
 
@@ -137,6 +138,16 @@ class Journal:
         return lesson.id
 
 
+def blot_out(shelf: Shelf, lesson: pb.Lesson) -> None:
+    """Only its id stays in the editions, so that saving an old copy doesn't bring it back."""
+    for edition in shelf.rows("editions"):
+        text = re.sub(rf"(?m)^(- \*\*{lesson.id}\*\*) .*", r"\1 Forgotten.", edition.text)
+        # An earlier dream may quote the failure or the correction that it came from.
+        text = _FINDING.sub(lambda line: line[0] if line[0] in shelf.dream else "", text)
+        if text != edition.text:
+            shelf.update("editions", {"number": edition.number}, text=text)
+
+
 def _tell_copies_apart(entries: list[_Entry], old: dict[str, _Entry]) -> None:
     """A line that was copied and then reworded is a new lesson, though it kept the id."""
     texts = {one.id: one.text for one in entries if one.id in old and one.text == old[one.id].text}
@@ -147,8 +158,8 @@ def _tell_copies_apart(entries: list[_Entry], old: dict[str, _Entry]) -> None:
 
 def _strays(before: _Page, after: _Page) -> list[str]:
     """The passages that a person wrote outside the lessons and the notes."""
-    known = {line.strip() for line in before.others if line}
-    runs = groupby(after.others, lambda line: line.strip() in known)
+    known = {tuple(line.split()) for line in before.others if line}
+    runs = groupby(after.others, lambda line: tuple(line.split()) in known)
     return ["\n".join(lines) for is_known, lines in runs if not is_known]
 
 
@@ -165,13 +176,14 @@ def _read(text: str, ids: Container[str] = ()) -> _Page:
     state, entry = None, None
     marked = set(re.findall(r"\*\*(L\d+)\*\*", text))
     for line in map(str.rstrip, lines):
-        title = heading[1].lower() if (heading := _HEADING.fullmatch(line)) else ""
+        heading = _HEADING.fullmatch(line)
+        title = " ".join(heading[1].lower().split()) if heading else ""
         bullet = None if entry and line.startswith("  ") else _BULLET.fullmatch(line)
         if title == _NOTES.lower():
             page.notes = "\n".join(lines).rstrip().lstrip("\n")
         elif (name := _section(title)) or title == _DREAM.lower():
             state, entry = states.get(name), None
-        elif re.match("##? ", line) and title != "dreams":
+        elif re.match(r"##?\s", line) and title != "dreams":
             state, entry = pb.LESSON_STATE_UNSPECIFIED, None
             page.others.append(line)
         elif bullet and (state or (state is not None and f"**L{bullet[1]}**" in line)):
