@@ -194,6 +194,17 @@ def test_snapshots_and_the_work_to_resume_reach_a_used_folder_and_its_next_backu
     assert os.listdir(resumers(last)) == ["team"]
 
 
+async def test_a_scenarios_repository_is_kept_while_its_workflow_waits(settings, opened):
+    load_the_latest(settings)
+    async with opened(settings) as ferrum:
+        waiting = (await ferrum.team.list_approvals()).approvals[0].workflow_id
+        for name in (waiting, "team-gone"):
+            (folder := settings.folder("scenarios") / name).mkdir()
+            os.utime(folder, (0, 0))
+        await retention.prune(settings, ferrum.channel, 0)
+    assert os.listdir(settings.home / "scenarios") == [waiting]
+
+
 async def test_pruning_takes_only_what_is_old_and_ended(data, settings, opened, monkeypatch):
     load_the_latest(settings)
     write_files(settings.home, {"runs/old/a": "", "runs/in-use/a": "", "runs/in-use/b": ""})

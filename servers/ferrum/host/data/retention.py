@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import time
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,7 +19,6 @@ _DAY = 86400
 _FIRST_SECONDS, _SECONDS_BETWEEN_LOOKS = 60, 3600
 _FILES = {
     "transcripts": "runs/*/",
-    "scenarios": "scenarios/*/",
     "logs": "daemon/log.old",
     "copies from before an upgrade": "db/*.backup",
     "packs": "packs/*",
@@ -32,10 +32,14 @@ async def prune(settings: Settings, host: Resident, days: float) -> dict[str, in
     from ferrum.host.data.stores import existing
 
     before = max(0, time.time() - min(days, time.time()) * _DAY)
-    gone = await asyncio.to_thread(_prune_files, settings.home, before)
+    gone = {
+        kind: await asyncio.to_thread(_prune_files, settings.home.glob(pattern), before)
+        for kind, pattern in _FILES.items()
+    }
     queued = [server.name for server in SERVERS.values() if server.queued]
     for name in await asyncio.to_thread(existing, settings, queued):
         gone |= await host.service(name).prune(before)
+    gone["scenarios"] = await asyncio.to_thread(_prune_files, _spent_scenarios(settings), before)
     return gone
 
 
@@ -54,17 +58,30 @@ async def keep_pruning(settings: Settings, host: Resident) -> None:
         await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
 
 
-def _prune_files(home: Path, before: float) -> dict[str, int]:
+def _spent_scenarios(settings: Settings) -> Iterator[Path]:
+    """A scenario's repository is needed while its workflow is kept, which may wait for months."""
+    from sqlalchemy import select
+
+    from ferrum.host.data.stores import open_store
+
+    if folders := list(settings.home.glob("scenarios/*/")):
+        with open_store(settings, "team") as team:
+            kept = team.read_blocking(
+                lambda t: set(t.sql.scalars(select(t.tables["workflows"].c.id)))
+            )
+        yield from (folder for folder in folders if folder.name not in kept)
+
+
+def _prune_files(paths: Iterable[Path], before: float) -> int:
     # Whatever is that fresh may be in use.
     before = min(before, time.time() - _SECONDS_BETWEEN_LOOKS)
-    gone = dict.fromkeys(_FILES, 0)
-    for kind, pattern in _FILES.items():
-        for path in home.glob(pattern):
-            with suppress(FileNotFoundError):
-                if _last_changed(path) < before:
-                    remove = remove_tree if path.is_dir() else os.unlink
-                    remove(path)
-                    gone[kind] += 1
+    gone = 0
+    for path in paths:
+        with suppress(FileNotFoundError):
+            if _last_changed(path) < before:
+                remove = remove_tree if path.is_dir() else os.unlink
+                remove(path)
+                gone += 1
     return gone
 
 
