@@ -11,6 +11,7 @@ from ferrum.api.metering.v1 import metering_pb2 as metering
 from ferrum.client import InvalidArgumentError, LimitExceededError
 from ferrum.client.context import OPERATOR, USE
 from ferrum.services.agent.executors.outside import open_executor, transcript
+from ferrum.services.agent.executors.outside.meter import Meter
 from ferrum.services.agent.executors.protocol import ExecutorError
 from tests.services.agent.loop.helpers import TITLE
 from tests.services.agent.outside.shell_model import FIX, ShellModel, is_fixed
@@ -163,6 +164,18 @@ async def test_it_is_not_started_once_a_budget_is_spent(attempt, caller, clone):
         await attempt(FIX)
     assert raised.value.reason == "budget"
     assert not is_fixed(clone)
+
+
+async def test_a_spent_budget_is_named_with_its_period_and_how_to_raise_it(caller):
+    operator = caller().using(replace(caller().context, scopes=frozenset({USE, OPERATOR})))
+    labels = {"agent": "my agent"}
+    await operator.metering.set_budget(labels=labels, period=metering.PERIOD_DAY, limit="0")
+    with pytest.raises(LimitExceededError) as raised:
+        await Meter(caller(), "double", "my agent").dollars_left()
+    assert str(raised.value) == (
+        "the budget of $0/day for agent my agent is spent: $0; wait for the next day (UTC), "
+        "or have an operator raise it with `ferrum budget set USD/day '--agent=my agent'`"
+    )
 
 
 async def test_what_is_said_of_it_holds_no_key(caller, environ):

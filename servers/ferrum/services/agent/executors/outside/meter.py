@@ -1,6 +1,7 @@
 """An outside agent's account in the ledger."""
 
 import secrets
+import shlex
 from collections.abc import Sequence
 from dataclasses import asdict
 from decimal import Decimal
@@ -9,6 +10,8 @@ from ferrum.api.metering.v1 import metering_pb2 as pb
 from ferrum.client import Ferrum, LimitExceededError
 from ferrum.services.agent.executors.outside.agent import Usage
 from ferrum.services.agent.executors.protocol import ExecutorError
+
+_PERIODS = {pb.PERIOD_DAY: "day", pb.PERIOD_MONTH: "month"}
 
 
 class Meter:
@@ -59,7 +62,17 @@ class Meter:
 
 
 def _spent(budget: pb.Budget) -> str:
-    whose = ", ".join(f"{field.name} {label}" for field, label in budget.labels.ListFields())
-    amount = "${}" if budget.unit == pb.UNIT_USD else "{} tokens"
-    used, limit = amount.format(budget.spent), amount.format(budget.limit)
-    return f"the budget of {whose or 'all calls'} is spent: {used} of {limit}"
+    labels = {field.name: label for field, label in budget.labels.ListFields()}
+    whose = ", ".join(f"{name} {label}" for name, label in labels.items())
+    whose = whose.replace("token token:", "token ") or "everything"
+    amount, new = ("${}", "USD") if budget.unit == pb.UNIT_USD else ("{} tokens", "Ntokens")
+    used, limit, wait = amount.format(budget.spent), amount.format(budget.limit), ""
+    if period := _PERIODS.get(budget.period):
+        limit, new = f"{limit}/{period}", f"{new}/{period}"
+        wait = f"wait for the next {period} (UTC), or "
+    spent = f"the budget of {limit} for {whose} is spent: {used}"
+    if budget.labels.task:  # Its run doesn't wait for it to be raised.
+        return spent
+    # Without its period and labels, the command would set another budget beside this one.
+    command = shlex.join([new, *(f"--{name}={label}" for name, label in labels.items())])
+    return f"{spent}; {wait}have an operator raise it with `ferrum budget set {command}`"
