@@ -7,6 +7,8 @@ from subprocess import PIPE
 import psutil
 import pytest
 
+from ferrum.api.agent.v1 import agent_pb2 as pb
+from ferrum.cli.run.view import RunView
 from tests.anthropic_mock import AnthropicMock
 from tests.postgres import free_port
 from tests.services.agent.samples import FIX, PROJECT, WRONG_FIX
@@ -65,6 +67,21 @@ def test_the_demos_tasks_can_be_done(cli, no_daemon, environ, tmp_path, monkeypa
     assert "2 verified." in done.stdout
 
 
+@pytest.mark.parametrize(
+    ("status", "reason", "advice"),
+    [
+        ("paused", "the run ended first", ["--resume", "budget set"]),
+        ("finished", "the budget of $1 for run r, task t is spent: $2", ["--task-budget"]),
+        ("finished", "no test is named for the budget of the shop", []),
+    ],
+)
+def test_the_advice_fits_the_budget_that_stopped_the_work(capsys, status, reason, advice):
+    task = pb.Task(id="t", status=pb.TASK_STATUS_BLOCKED, reason=reason)
+    RunView().print_table(pb.Run(status=f"RUN_STATUS_{status.upper()}", tasks=[task]))
+    said = capsys.readouterr().out
+    assert [one for one in ("--resume", "budget set", "--task-budget") if one in said] == advice
+
+
 def test_a_night_from_its_budget_to_its_merge(cli, workspace, environ):
     def ferrum(*arguments, code=0):
         return cli(*arguments, code=code, **hosted(environ, api)).output
@@ -77,6 +94,9 @@ def test_a_night_from_its_budget_to_its_merge(cli, workspace, environ):
         assert "no run yet" in ferrum("report", code=2)
         assert "Paused: " in ferrum("run", "--agent=steps", "--budget=0.01", code=1)
         assert "didn't finish: the budget of $0.01" in ferrum("status")
+        id = re.search("--run=(run-[0-9a-f]+)", ferrum("status"))[1]
+        ferrum("budget", "set", "0.011", "--run", id)
+        assert "Caps: $0.011 for the run" in ferrum("run", "--resume", code=1)
         assert "1 verified." in ferrum("run", "--resume", "--budget=1", "--until=1h")
     assert ferrum("status") == "Nothing is under way.\n"
     report = ferrum("report")

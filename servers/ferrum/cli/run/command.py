@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from ferrum.api.agent.v1 import agent_pb2 as pb
-from ferrum.api.metering.v1.metering_pb2 import UNIT_TOKENS, UNIT_USD, Labels
+from ferrum.api.metering.v1.metering_pb2 import PERIOD_TOTAL, UNIT_TOKENS, UNIT_USD, Labels
 from ferrum.cli.common.json_output import print_json
 from ferrum.cli.common.models import BUILT_IN, model_name
 from ferrum.cli.common.options import json_option
@@ -106,7 +106,10 @@ async def _watch(ferrum: Ferrum, run_id: str, view: RunView) -> pb.Run:
 
 
 async def _raise_caps(ferrum: Ferrum, request: pb.StartRunRequest) -> None:
-    """Only a person may raise a budget, so the run can't do it for itself."""
+    """Only a person may raise a budget, so the run can't do it for itself.
+
+    A cap that the request leaves out is taken from the ledger, where it may have been changed.
+    """
     runs = (await gathered(ferrum.agent.list_runs, 1 if request.resume == "latest" else None)).runs
     for run in (run for run in runs if request.resume in ("latest", run.id)):
         for budget in (await gathered(ferrum.metering.list_budgets, run=run.id)).budgets:
@@ -114,3 +117,8 @@ async def _raise_caps(ferrum: Ferrum, request: pb.StartRunRequest) -> None:
             if limit := {UNIT_USD: caps.usd, UNIT_TOKENS: caps.tokens}[budget.unit]:
                 labels = Labels(run=run.id, task=budget.labels.task)
                 await ferrum.metering.set_budget(labels=labels, unit=budget.unit, limit=str(limit))
+            elif budget.labels == Labels(run=run.id) and budget.period == PERIOD_TOTAL:
+                if budget.unit == UNIT_USD:
+                    caps.usd = budget.limit
+                else:
+                    caps.tokens = int(budget.limit)

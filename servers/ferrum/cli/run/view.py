@@ -23,6 +23,7 @@ _COLOURS = {
     "pending": "",
 }
 _REPEAT_SECONDS = 10
+_OUT_OF_BUDGET = re.compile(r"the budget of |by .* count the budget is spent")
 
 
 class RunView:
@@ -116,11 +117,23 @@ def _hints(run: pb.Run) -> Iterator[str]:
         mended = ", once the error is mended" if run.status == pb.RUN_STATUS_FAILED else ""
         yield f"To go on{mended}: ferrum run --resume"
     if run.status == pb.RUN_STATUS_PAUSED:
-        yield "If one of its caps was reached, add a higher --budget or a later --until."
+        yield (
+            "If one of its own caps was reached, add a higher --budget or a later --until. "
+            "A wider budget is raised with `ferrum budget set`."
+        )
+    if run.status == pb.RUN_STATUS_FINISHED and any(map(_is_out_of_budget, run.tasks)):
+        yield (
+            "The run has finished, so it can't be resumed. To try again what ran out of budget, "
+            "start a new one with a higher --task-budget, or `budget:` in TASKS.md."
+        )
     if id := next((task.id for task in run.tasks if task.branch), None):
         yield f"Next: ferrum report, ferrum diff {id}, ferrum merge"
     if run.plan_id:
         yield f"To see the run's record: ferrum graph show {run.plan_id}"
+
+
+def _is_out_of_budget(task: pb.Task) -> bool:
+    return task.status == pb.TASK_STATUS_BLOCKED and bool(_OUT_OF_BUDGET.match(task.reason))
 
 
 def _status(task: pb.Task) -> Text:
