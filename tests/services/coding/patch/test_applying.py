@@ -30,6 +30,7 @@ SPELLINGS = {
     "fence and prose": f"Here it is:\n\n```diff\n{DIFF}```\n\nChanges:\n- upper case\n",
     "prose without a fence": f"{DIFF}\nThat fixes it.\n",
     "a list without a fence": f"{DIFF}\nChanges:\n- upper case\n",
+    "git log --stat": f"{DIFF}\ncommit {'1' * 40}\n\n    Next\n---\n g | 0\n",
     "padding": f"{DIFF}   \n",
     "padding without counts": f"{HEAD}@@\n{BODY}   \n",
     "indented": textwrap.indent(DIFF, "    "),
@@ -188,6 +189,27 @@ async def test_one_patch_adds_deletes_renames_and_appends(coding, workspace):
     assert os.access(workspace / "bin/script", os.X_OK)
     with pytest.raises(PreconditionError, match="exists already"):
         await coding.apply_patch(patch=EVERY_KIND)
+
+
+@pytest.mark.parametrize(
+    ("epoch", "folder"),
+    [
+        ("1970-01-01 00:00:00.000000000 +0000", "."),
+        ("1970-01-01 01:00:00.000000000 +0100", "old"),
+        ("1969-12-31 16:00:00.000000000 -0800", "new"),
+    ],
+)
+def test_a_diff_of_two_trees_adds_and_deletes(reach, workspace, home, epoch, folder):
+    write_files(workspace / folder, {"f": "a\n", "gone": "b\n"})
+    now = "2026-01-01 10:00:00.000000000 +0100"
+    patch = (
+        f"--- old/f\t{now}\n+++ new/f\t{now}\n@@ -1 +1 @@\n-a\n+A\n"
+        f"--- old/gone\t{now}\n+++ new/gone\t{epoch}\n@@ -1 +0,0 @@\n-b\n"
+        f"--- old/made\t{epoch}\n+++ new/made\t{now}\n@@ -0,0 +1 @@\n+c\n"
+    )
+    apply_patch(patch, reach, home)
+    left = {path.name: path.read_text() for path in (workspace / folder).iterdir()}
+    assert left == {"f": "A\n", "made": "c\n"}
 
 
 def test_a_file_that_is_deleted_and_added_is_rewritten(reach, workspace, home):

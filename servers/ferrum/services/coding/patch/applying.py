@@ -44,6 +44,8 @@ def _places(patch: FilePatch, reach: Reach) -> tuple[Place | None, Place | None]
     old, new = patch.old, patch.new
     if "\0" in f"{old}{new}":
         raise InvalidArgumentError("a file name in the patch holds a NUL character", field="patch")
+    if patch.absent:
+        old, new = (name and _in_tree_meant(name, patch.absent, reach) for name in (old, new))
     if old and new and (old == new or not patch.moved):
         place = reach.locate_for_writing(_file_meant(old, new, reach))
         return place, place
@@ -72,6 +74,15 @@ def _file_meant(old: str, new: str, reach: Reach) -> str:
     inner = old.partition("/")[2]
     prefixed = inner == new.partition("/")[2] and (old != new or old.startswith(("a/", "b/")))
     return inner if prefixed and inner and exists(inner) else new
+
+
+def _in_tree_meant(name: str, absent: str, reach: Reach) -> str:
+    """Where a new or deleted file of `diff -rN old new` is: in either folder, else at the top."""
+    (top, _, inner), (other, _, other_inner) = name.partition("/"), absent.partition("/")
+    if not (top and other and inner) or top == other or inner != other_inner:
+        return name
+    there = (folder for folder in (top, other) if reach.locate(folder).path.is_dir())
+    return os.path.join(next(there, ""), inner)
 
 
 def _stage(

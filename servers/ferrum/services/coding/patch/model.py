@@ -32,3 +32,5 @@ class FilePatch:
     """Whether differing paths mean a rename or copy. In `diff -u a.orig a` they don't."""
     copied: bool = False
     executable: bool | None = None
+    absent: str | None = None
+    """What `diff -N` calls the missing side, as `old/a` for a new file `new/a`."""

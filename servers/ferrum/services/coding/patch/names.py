@@ -2,9 +2,13 @@
 
 import os
 import re
+from datetime import datetime
 
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _TIME = re.compile(r" \d{4}-\d\d-\d\d \d\d:\d\d:\d\d[.\d]*( [-+]\d{4})?$")
+_NEAR_EPOCH = re.compile(
+    r"((?:1969-12-31|1970-01-01) (?:[01]\d|2[0-3]):[0-5]\d):00(?:\.0+)?( [-+][01]\d[0-5]\d)?"
+)
 _ESCAPE = re.compile(rb"\\([0-3][0-7][0-7]|.)")
 _ESCAPED = dict(zip(b"abfnrtv", b"\a\b\f\n\r\t\v", strict=True))
 # Git's usual pair, and those of diff.mnemonicPrefix.
@@ -15,8 +19,16 @@ def header_name(text: str) -> str | None:
     """The name after `---` or `+++`, or None for the missing side of a new or deleted file."""
     name, _, time = text.partition("\t")
     name = name if "\t" in text else _TIME.sub("", name.strip()).rstrip()
-    absent = name in ("/dev/null", "a/dev/null", "b/dev/null") or time.startswith("1970-01-01 00:")
+    absent = name in ("/dev/null", "a/dev/null", "b/dev/null") or _is_epoch(time)
     return None if absent else unquote(name)
+
+
+def _is_epoch(time: str) -> bool:
+    """`diff -N` dates a missing file at the start of 1970, which it writes in local time."""
+    found = _NEAR_EPOCH.fullmatch(time.strip())
+    return found is not None and not (
+        datetime.strptime(found[1] + (found[2] or " +0000"), "%Y-%m-%d %H:%M %z").timestamp()
+    )
 
 
 def git_names(text: str) -> tuple[str, str]:

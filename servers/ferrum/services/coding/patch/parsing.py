@@ -20,6 +20,7 @@ _GIT_FACT = re.compile(
 )
 _CHANGE = re.compile(r"\+|-(?!-|$| \S)")  # but not a rule or an item of a list
 _SENTENCE = re.compile(r"([*#]+ ?)?[A-Z][\w\s,'`-]*[.:]\**")
+_COMMIT = re.compile(r"commit [0-9a-f]{40}")  # as `git log` and `git show` begin each
 _LINK_MODE, _SUBMODULE_MODE = "120000", "160000"
 _MARKERS = ("*** Begin Patch", "*** End Patch", "*** End of File")
 _FENCES = ("```", "~~~")
@@ -128,8 +129,12 @@ class _Parser:
         return patch
 
     def _plain_file(self) -> FilePatch:
+        undated = [self._line_at(self._at + n)[4:].partition("\t")[0] for n in (0, 1)]
         old, new, prefixed = names.without_prefixes(*self._name_pair())
-        return FilePatch(old, new, self._hunks(is_new=old is None), moved=prefixed)
+        patch = FilePatch(old, new, self._hunks(is_new=old is None), moved=prefixed)
+        if not prefixed and not (old and new):
+            patch.absent = names.header_name(undated[1 if old else 0])
+        return patch
 
     def _envelope_file(self, action: str, path: str) -> FilePatch:
         self._at += 1
@@ -249,7 +254,7 @@ class _Parser:
         return (
             at >= len(self._lines)
             or line.startswith(("@@", "diff --git ", "diff -", "Index: ", *_MARKERS))
-            or bool(_ANY_ACTION.match(line))
+            or bool(_ANY_ACTION.match(line) or _COMMIT.match(line))
             or self._is_signature(at)
             or (self._fenced and line.startswith(_FENCES))
         )
