@@ -101,6 +101,20 @@ def test_a_constant_that_only_a_test_can_have_suggested_is_found(code, found):
     )
 
 
+@pytest.mark.parametrize(
+    ("before", "given", "found"),
+    [
+        ("", "None", False),
+        ("", "'db'", True),
+        ("def health(request):\n    return ping(request)", "None", True),
+    ],
+)
+def test_a_new_function_that_is_given_nothing_may_ignore_it(before, given, found):
+    files = {"web.py": before, "test_web.py": f"def test_it():\n  assert health({given}) == 'ok'"}
+
+    assert bool(kinds({"web.py": "def health(request):\n    return 'ok'"}, files)) == found
+
+
 def test_answers_in_a_json_file_are_a_table_too():
     assert kinds({"names.json": '{" tea ": "Tea"}'}) == {"special_case"}
     assert kinds({"names.json": '{" tea ": "Tea", "jam": "Jam", "on": true}'}) == set()

@@ -105,7 +105,9 @@ class _Inspector:
         was_real = any(map(_uses_arguments, earlier))
         for place, example in self._known:
             by_heart = example.given and example.expected and example.expected <= values
-            if by_heart and (was_real or not example.expected <= EDGES):
+            # A new handler's test passes None for the argument that it has no use for.
+            is_telling = example.given != {None} and not example.expected <= EDGES
+            if by_heart and (was_real or is_telling):
                 yield function, f"ignores its arguments, and gives the answer of {place}"
                 return
 
