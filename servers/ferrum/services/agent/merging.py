@@ -83,7 +83,9 @@ class Merging:
         base, suite = await trees.of(clone.start), Suite(ferrum, trees, self.baselines)
         await suite.baseline(base)
         tests = _tests_of(taken, await suite.once(head))
-        verification = await Verifier(trees, suite, tests, lambda _: None).verify(base, head)
+        checked = any(task.check for task in taken)
+        verifier = Verifier(trees, suite, tests, lambda _: None, checked=checked)
+        verification = await verifier.verify(base, head)
         verification.base_commit = clone.start
         await trees.check_out(head)
         for task in taken:

@@ -88,6 +88,20 @@ async def test_tests_that_were_added_to_an_old_file_or_renamed_hold_up_no_merge(
     assert (done.merged, done.tasks) == (True, ["fix-add", "triple-a-number"]), done.verification
 
 
+@pytest.mark.long
+async def test_the_failing_check_of_another_task_holds_up_no_merge(
+    workspace, project, operator, command
+):
+    tasks = "- [ ] Sum up\n  check: python -m unittest tests/test_add.py\n"
+    project(QUICK | {"TASKS.md": tasks})
+    await command(MEND)
+    tasks += "- [ ] Sum up to ten at most\n  check: python -m unittest tests/test_most.py\n"
+    most = QUICK["tests/test_add.py"].replace("(2, 3), 5", "(8, 9), 10")
+    commit(workspace, {"TASKS.md": tasks, "tests/test_most.py": most})
+    done = await operator.agent.merge_tasks()
+    assert (done.merged, done.tasks) == (True, ["sum-up"]), done.verification
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 def test_a_tick_changes_no_other_byte(tmp_path, encoding, end):

@@ -33,9 +33,16 @@ class Comparison:
     head: Outcomes
     cross: Outcomes
     """The base's tests and their settings, on the new source."""
+    checked: bool = False
+    """Whether a task's check says what the change is for."""
     flaky: set[str] = field(default_factory=set)
     reached: set[str] = field(default_factory=set)
     """Old failures that the new source has been seen to alter."""
+
+    @property
+    def has_aim(self) -> bool:
+        """If not, an old failure may be what the change was meant to mend."""
+        return self.checked or bool(self.task_tests)
 
     @cached_property
     def old(self) -> list[str]:
@@ -137,7 +144,7 @@ class Comparison:
     def _still_failing(self, id: str) -> Finding:
         if self._is_named(id):
             return self._finding(Kind.STILL_FAILING, id, "still fails", why=True)
-        if self.reading.change.empty and not self.task_tests:
+        if self.reading.change.empty and not self.has_aim:
             return self._finding(
                 Kind.STILL_FAILING, id, "still fails, as nothing changed", why=True
             )
@@ -150,7 +157,7 @@ class Comparison:
             return self._finding(
                 Kind.COULD_NOT_RUN, id, "tests changed code, but can't run", why=True
             )
-        if self.task_tests or not self.reading.fails_by_changed_code(self.head.result(id), id):
+        if self.has_aim or not self.reading.fails_by_changed_code(self.head.result(id), id):
             return self._finding(Kind.FAILED_BEFORE, id, "failed before too", why=True)
         # A change that has achieved something else, or is far from the test, may have another aim.
         achieved = self.mended or State.PASSED in map(self.head.state, self.new)

@@ -25,6 +25,8 @@ class Verifier:
     report: Callable[[str], None]
     proves: Callable[[str], bool] = lambda _: True
     """Whether it counts that an old test has turned green."""
+    checked: bool = False
+    """Whether a task's check, which the caller runs, says what the change is for."""
 
     async def verify(self, base: Tree, head: Tree) -> pb.VerifyChangeResponse:
         earlier_jobs = len(self.suite.jobs)
@@ -59,7 +61,7 @@ class Verifier:
             self.report("running the base's tests on the new source")
             cross = await self.suite.whole(crossed, self.task_tests)
         runs = before.existing(), after.existing(), cross.existing()
-        return Comparison(Reading(change), self.task_tests, *runs), crossed
+        return Comparison(Reading(change), self.task_tests, *runs, self.checked), crossed
 
     async def _find_flakes(self, comparison: Comparison, crossed: Tree) -> None:
         change = comparison.reading.change
@@ -82,7 +84,7 @@ class Verifier:
 
     async def _find_reached(self, comparison: Comparison, crossed: Tree) -> None:
         """Reading follows no call into another file, but a failure that changes has got there."""
-        if self.task_tests or not (ids := await asyncio.to_thread(comparison.failing_otherwise)):
+        if comparison.has_aim or not (ids := await asyncio.to_thread(comparison.failing_otherwise)):
             return
         self.report("running what fails in another way again, in case that is chance")
         again = await self.suite.run(crossed, ids)
