@@ -62,6 +62,8 @@ async def test_options_and_syntax(coding, workspace, arguments, numbers):
     ("arguments", "paths"),
     [
         ({"glob": "*.{ts,tsx}"}, ["b.ts", "src/e.tsx"]),
+        ({"glob": "{*.ts,*.tsx}"}, ["b.ts", "src/e.tsx"]),
+        ({"glob": "*.ts, *.{tsx,jsx}"}, ["b.ts", "src/e.tsx"]),
         ({"glob": "!*.py"}, ["b.ts", "src/e.tsx"]),
         ({"glob": "src/**/f.py"}, ["src/deep/f.py"]),
         ({"path": "src", "glob": "deep/*"}, ["src/deep/f.py"]),

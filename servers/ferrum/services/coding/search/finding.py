@@ -30,6 +30,9 @@ MAX_OFFSET = 100_000
 _MATCH_BYTES = 40
 _WILDCARD = re.compile(r"[*?\[{\\]")
 
+# Models write `*.py,*.pyi` for `*.{py,pyi}`.
+_BETWEEN_GLOBS = re.compile(r", ?(?=\*)(?![^{]*\})")
+
 
 async def grep(request: GrepRequest, reach: Reach) -> GrepResponse:
     offset = request.offset or 1
@@ -141,10 +144,14 @@ def _selection(glob: str, prefix: str) -> Callable[[str], object] | None:
     if not glob:
         return None
     negated = glob.startswith("!")
-    glob = glob.removeprefix("!")
-    glob = glob.removeprefix("./").removeprefix("/") if "/" in glob else f"**/{glob}"
-    matches = compile_glob(f"{glob}**" if glob.endswith("/") else glob)
+    globs = [_of_paths(one) for one in _BETWEEN_GLOBS.split(glob.removeprefix("!"))]
+    matches = compile_glob(f"{{{','.join(globs)}}}" if len(globs) > 1 else globs[0])
     return lambda path: negated != bool(matches(path) or (prefix and matches(prefix + path)))
+
+
+def _of_paths(glob: str) -> str:
+    glob = glob.removeprefix("./").removeprefix("/") if "/" in glob else f"**/{glob}"
+    return f"{glob}**" if glob.endswith("/") else glob
 
 
 def _prefix(folder: Place) -> str:
