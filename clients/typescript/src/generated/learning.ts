@@ -81,7 +81,7 @@ export interface Client {
 export interface ImportTracesRequest {
   /** Files, or folders to search for .json, .jsonl, .ndjson and .traj files. */
   paths: readonly string[];
-  /** Leave out the traces that were worked outside this folder. */
+  /** Leave out the traces that were worked outside this folder and its worktrees. */
   project?: string;
   /** Report what would be stored, and store nothing. */
   dryRun?: boolean;

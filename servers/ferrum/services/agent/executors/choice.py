@@ -34,7 +34,8 @@ def require_right(request: pb.StartRunRequest, context: CallContext) -> None:
         )
     if _name(request) in outside.NAMES and context.principal != "local":
         raise PermissionDeniedError(
-            "only an operator's token may start an outside agent; use the built-in one",
+            "only an operator's token may start an outside agent, over gRPC and not as a tool; "
+            "use the built-in one",
             field="agent",
         )
 

@@ -249,7 +249,7 @@ class ImportTracesRequest(_message.Message):
     NAMESPACE_FIELD_NUMBER: _builtins.int
     WORKSPACE_FIELD_NUMBER: _builtins.int
     project: _builtins.str
-    """Leave out the traces that were worked outside this folder."""
+    """Leave out the traces that were worked outside this folder and its worktrees."""
     dry_run: _builtins.bool
     """Report what would be stored, and store nothing."""
     limit: _builtins.int
