@@ -137,7 +137,7 @@ async def test_with_a_key_it_is_stopped_before_it_passes_its_cap(
 @pytest.mark.long
 async def test_without_one_it_is_stopped_once_its_tokens_are_spent(work, subscribed, caller, clone):
     await cap(caller(), metering.UNIT_TOKENS, "2000", task="double")
-    with pytest.raises(LimitExceededError, match="tokens of 2000") as raised:
+    with pytest.raises(LimitExceededError, match="budget of 2000 tokens") as raised:
         await work(FIX, "sleep 1", "sleep 600")
     assert raised.value.reason == "budget"
     assert is_fixed(clone)
