@@ -4,10 +4,23 @@ import os
 import pty
 import re
 import select
+import signal
 import subprocess
+import time
 from contextlib import contextmanager
 
+import psutil
+
 from tests.support import FERRUM
+
+
+def press_ctrl_c(process):
+    """Once it waits, since Python overlooks a signal that comes just as it begins to."""
+    deadline = time.monotonic() + 30
+    while psutil.Process(process.pid).status() != psutil.STATUS_SLEEPING:
+        assert time.monotonic() < deadline, "it never came to wait"
+        time.sleep(0.01)
+    process.send_signal(signal.SIGINT)
 
 
 @contextmanager

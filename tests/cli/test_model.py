@@ -1,7 +1,6 @@
 import json
 import os
 import re
-import signal
 from contextlib import ExitStack
 
 import pytest
@@ -11,7 +10,7 @@ from tests.anthropic_mock import AnthropicMock, events, in_turn
 from tests.host_mock import HANG
 from tests.services.inference import tiny_checkpoint
 from tests.support import write_files
-from tests.terminal import terminal
+from tests.terminal import press_ctrl_c, terminal
 
 
 @pytest.fixture
@@ -87,7 +86,7 @@ def test_a_conversation_is_kept_and_outlasts_ctrl_c(environ, workspace):
         converse("", "> ")
         converse("first\n", r"Reply 1.*on anthropic.*> ")
         converse("second\n", "Once")
-        process.send_signal(signal.SIGINT)
+        press_ctrl_c(process)
         converse("", "Stopped.*> ")
         assert host.left.wait(30)
         converse("third\n", "Reply 3.*> ")

@@ -1,7 +1,6 @@
 """`ferrum payments` as a person uses it, beside an agent on a real MCP client."""
 
 import json
-import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -10,7 +9,7 @@ from mcp import Client, StdioServerParameters
 from ferrum import payments as ap2
 from tests.services.payments import shop
 from tests.support import FERRUM
-from tests.terminal import terminal
+from tests.terminal import press_ctrl_c, terminal
 
 PASSPHRASE = "a long passphrase"
 TERMS = {
@@ -124,7 +123,7 @@ def test_check_judges_a_file_however_it_was_saved(payments, workspace):
 def test_ctrl_c_at_a_prompt_ends_the_command_and_makes_no_key(environ, workspace, home):
     with terminal("payments", "keys", "new", environ=environ, cwd=workspace) as (program, converse):
         converse("", "passphrase")
-        program.send_signal(signal.SIGINT)
+        press_ctrl_c(program)
         assert program.wait(30) == 130
     assert not list(home.glob("signing/*"))
 
