@@ -17,6 +17,7 @@ UV = Path(sys.executable).with_name("uv")
 
 def sources(folder):
     """The files that a commit of the working tree would hold."""
+    require((PROJECT / ".git").exists(), "a git clone of the project")
     listed = git(folder, "ls-files", "--cached", "--others", "--exclude-standard").splitlines()
     return {name for name in listed if (folder / name).is_file()}
 

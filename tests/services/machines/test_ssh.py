@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from ferrum.client import UnavailableError
+from ferrum.client import PreconditionError, UnavailableError
 from ferrum.services.machines.drivers.base import Command
 from ferrum.services.machines.drivers.ssh import Ssh
 from tests.support import eventually, require
@@ -22,6 +22,7 @@ pytestmark = pytest.mark.long
 @pytest.fixture
 async def ssh(tmp_path):
     require(sshd := shutil.which("sshd") or shutil.which("/usr/sbin/sshd"), "the program sshd")
+    require(shutil.which("ssh") and shutil.which("ssh-keygen"), "OpenSSH's client")
     require(os.geteuid() or os.path.isdir("/run/sshd"), "sshd's folder /run/sshd")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -66,3 +67,9 @@ async def test_words_stay_words_and_endings_are_told_apart(ssh, tmp_path):
     (ssh.folder / "machine-1").write_text(f"machine-1 {ssh.public_key()}\n")
     with pytest.raises(UnavailableError, match="Host key verification failed"):
         await run(ssh, "true")
+
+
+def test_a_missing_client_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(PreconditionError, match="install OpenSSH's client"):
+        Ssh(tmp_path, "ubuntu").public_key()

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ferrum.client import UnavailableError
+from ferrum.client import PreconditionError, UnavailableError
 from ferrum.services.machines.drivers.base import Command
 
 _SSH_FAILED = 255
@@ -36,7 +36,12 @@ class Ssh:
     def public_key(self) -> str:
         if not (key := self.folder / "key").exists():
             making = ["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "ferrum", "-f", str(key)]
-            subprocess.run(making, stdin=subprocess.DEVNULL, capture_output=True)
+            try:
+                subprocess.run(making, stdin=subprocess.DEVNULL, capture_output=True)
+            except FileNotFoundError:
+                raise PreconditionError(
+                    "a VM is reached by ssh, and there is no ssh-keygen; install OpenSSH's client"
+                ) from None
         return key.with_suffix(".pub").read_text().strip()
 
     def forget(self, machine_id: str) -> None:
