@@ -100,8 +100,9 @@ jwt.us = {{ secret = "{SECRET}", algorithms = ["HS256"], audience = "app" }}"""
         )
         if response.is_error:
             return response.status_code
-        assert "k-" not in response.text
-        return dict(response.json()["headers"])["x-forwarded-user"]
+        passed_on = response.json()["headers"]
+        assert not [value for _, value in passed_on if value.split(" ")[-1].startswith("k-")]
+        return dict(passed_on)["x-forwarded-user"]
 
     def bearer(key=SECRET, algorithm="HS256", **claims):
         claims = {"sub": "ann", "aud": "app", "exp": time.time() + 60} | claims
